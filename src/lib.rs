@@ -1,0 +1,1 @@
+//! A drop-in replacement for HTCondor's `condor_negotiator`.
