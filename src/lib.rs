@@ -1,1 +1,3 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
+
+pub mod sys;

@@ -1,0 +1,118 @@
+//! The only module with `unsafe` code: small, safe wrappers around what a process inherits and who it is.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::sync::{Mutex, PoisonError};
+
+use nix::libc;
+use nix::unistd::{Uid, geteuid, getuid};
+
+/// Takes ownership of a descriptor that the parent process left open for us, and marks it close-on-exec.
+///
+/// Refuses the standard streams, a closed descriptor, and any that is close-on-exec already: such a one cannot have
+/// been inherited, so something in this process owns it.
+pub fn take_inherited(descriptor: RawFd) -> io::Result<OwnedFd> {
+    static TAKEN: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
+    let mut taken = TAKEN.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: F_GETFD reads a flag, and fails cleanly on a number that is not open.
+    let flags = unsafe { libc::fcntl(descriptor, libc::F_GETFD) };
+    if flags < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    if descriptor <= libc::STDERR_FILENO || flags & libc::FD_CLOEXEC != 0 || !taken.insert(descriptor) {
+        return Err(io::Error::other(format!("descriptor {descriptor} was not inherited")));
+    }
+    // SAFETY: it is open, and ours alone: Rust opens everything close-on-exec, and each number is taken once.
+    unsafe {
+        libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+        Ok(OwnedFd::from_raw_fd(descriptor))
+    }
+}
+
+/// Removes a variable from the environment, so that no program we start sees it, and returns its value.
+///
+/// Fails unless the process has a single thread, since another might be reading the environment.
+pub fn take_variable(name: &str) -> io::Result<Option<OsString>> {
+    let Some(value) = std::env::var_os(name) else { return Ok(None) };
+    require_single_thread()?;
+    // SAFETY: there is no other thread.
+    unsafe { std::env::remove_var(name) };
+    Ok(Some(value))
+}
+
+/// Goes on in the background, in a session of its own; the calling process exits with status 0.
+///
+/// Fails unless the process has a single thread, since only the calling one survives a fork.
+pub fn detach(keep_streams: bool) -> io::Result<()> {
+    require_single_thread()?;
+    Ok(nix::unistd::daemon(true, keep_streams)?)
+}
+
+fn require_single_thread() -> io::Result<()> {
+    match std::fs::read_dir("/proc/self/task")?.count() {
+        1 => Ok(()),
+        threads => Err(io::Error::other(format!("{threads} threads are running already"))),
+    }
+}
+
+/// Runs `work` with root's rights if the process was started as root and now works as another account; otherwise
+/// just runs it. This is how root-only configuration, keys and tokens are read.
+///
+/// Only the calling thread gains the rights, so `work` must not start threads, which would keep them.
+pub fn as_root<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(Uid);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            if !set_thread_user(self.0) {
+                // Going on as root would be worse than stopping.
+                std::process::abort();
+            }
+        }
+    }
+    let account = geteuid();
+    let raised = getuid().is_root() && !account.is_root() && set_thread_user(Uid::from_raw(0));
+    let _restore = raised.then(|| Restore(account));
+    work()
+}
+
+/// The C library's `seteuid` changes every thread; the bare system call changes this one.
+fn set_thread_user(user: Uid) -> bool {
+    const UNCHANGED: libc::uid_t = libc::uid_t::MAX;
+    // SAFETY: the call takes three integers and touches no memory.
+    unsafe { libc::syscall(libc::SYS_setresuid, UNCHANGED, user.as_raw(), UNCHANGED) == 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::{AsRawFd, IntoRawFd};
+
+    use super::*;
+
+    #[test]
+    fn an_inherited_descriptor_is_taken_once() {
+        let file = tempfile::tempfile().unwrap();
+        let inherited = nix::unistd::dup(&file).unwrap().into_raw_fd();
+        let owned = take_inherited(inherited).unwrap();
+        assert_eq!(owned.as_raw_fd(), inherited);
+        assert!(take_inherited(inherited).is_err());
+    }
+
+    #[test]
+    fn descriptors_that_were_not_inherited_are_refused() {
+        let file = tempfile::tempfile().unwrap();
+        for descriptor in [file.as_raw_fd(), 0, 2, -1, 1_000_000] {
+            assert!(take_inherited(descriptor).is_err(), "{descriptor}");
+        }
+    }
+
+    #[test]
+    fn the_environment_is_not_changed_beside_other_threads() {
+        let outcome = std::thread::spawn(|| take_variable("CARGO_PKG_NAME")).join().unwrap();
+        assert!(outcome.is_err());
+        assert!(std::env::var_os("CARGO_PKG_NAME").is_some());
+    }
+}
