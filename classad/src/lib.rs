@@ -1,1 +1,54 @@
-//! HTCondor's ClassAd language.
+//! HTCondor's ClassAd language: parsing, evaluation, matching and file forms.
+//!
+//! An [`Ad`] is a set of named expressions. Two ads match if the `Requirements` of each is true with the other as
+//! its `TARGET`. Results are those of HTCondor 25.14's daemons, oddities included.
+//!
+//! ```
+//! use classad::{Ad, At, Expr, Value};
+//!
+//! let mut slot = Ad::new();
+//! slot.set("Memory", 4096);
+//!
+//! let mut job = Ad::new();
+//! job.set("RequestMemory", 1024);
+//! job.set("Requirements", Expr::parse("TARGET.Memory >= RequestMemory")?);
+//!
+//! assert_eq!(job.evaluate("Requirements", Some(&slot), &At(0)), Value::Boolean(true));
+//! assert_eq!(job.evaluate("Requirements", None, &At(0)), Value::Undefined);
+//! # Ok::<(), classad::ParseError>(())
+//! ```
+//!
+//! Input need not be trusted: depth, steps, string growth and back-tracking are all bounded.
+
+#![warn(missing_docs)]
+
+mod ad;
+mod attribute;
+mod calendar;
+mod context;
+mod eval;
+mod expr;
+mod functions;
+mod interner;
+mod name;
+mod operators;
+mod parse;
+mod printf;
+mod references;
+mod stack;
+mod table;
+mod unparse;
+mod value;
+
+pub use ad::Ad;
+pub use attribute::Attribute;
+pub use context::{At, Context, SystemClock};
+pub use eval::{evaluate, evaluate_as_right};
+pub use expr::Expr;
+pub use functions::Function;
+pub use interner::Interner;
+pub use name::{AsName, Name};
+pub use operators::{BinaryOp, UnaryOp};
+pub use parse::ParseError;
+pub use references::{Reference, Scope};
+pub use value::{Text, Value};

@@ -1,0 +1,191 @@
+//! Ads: sets of attributes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::name::Special;
+use crate::table::Table;
+use crate::{AsName, Attribute, Context, Expr, Name, SystemClock, Value};
+
+/// A ClassAd: attributes, found by name without regard to case.
+///
+/// Clones share what they have in common, so cloning a large ad and changing a few attributes is cheap.
+#[derive(Clone, Default)]
+pub struct Ad {
+    base: Arc<Table>,
+    changes: Vec<Change>,
+    /// Has a bit set for the hash of each name in `changes`, so that most look-ups can skip them.
+    changed: u64,
+    changed_special_name: bool,
+}
+
+#[derive(Clone)]
+struct Change {
+    hash: u32,
+    attribute: Attribute,
+    in_base: bool,
+    removed: bool,
+}
+
+/// Beyond this many changes they are merged into a new base.
+const MAX_CHANGES: usize = 64;
+
+fn bit(hash: u32) -> u64 {
+    1 << (hash % 64)
+}
+
+impl Ad {
+    /// An empty ad.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The attribute with this name.
+    #[inline]
+    pub fn get(&self, name: impl AsName) -> Option<&Attribute> {
+        self.find(name.key())
+    }
+
+    /// Whether the ad has an attribute with this name.
+    #[inline]
+    pub fn contains(&self, name: impl AsName) -> bool {
+        self.get(name).is_some()
+    }
+
+    fn find(&self, key: (u32, &str)) -> Option<&Attribute> {
+        match self.change(key) {
+            Some(index) => self.changes[index].current(),
+            None => self.base.get(key),
+        }
+    }
+
+    #[inline]
+    fn change(&self, key: (u32, &str)) -> Option<usize> {
+        if self.changed & bit(key.0) == 0 {
+            return None;
+        }
+        self.changes.iter().position(|change| change.hash == key.0 && change.attribute.name().matches(key))
+    }
+
+    /// Adds an attribute, in place of any with its name.
+    pub fn insert(&mut self, attribute: Attribute) {
+        self.record(attribute, false);
+    }
+
+    /// Sets an attribute to a value or an expression. A string is taken as a string, never parsed.
+    pub fn set(&mut self, name: impl Into<Name>, expr: impl Into<Expr>) {
+        self.insert(Attribute::new(name, expr));
+    }
+
+    /// Takes an attribute out.
+    pub fn remove(&mut self, name: impl AsName) -> Option<Attribute> {
+        let attribute = self.get(name)?.clone();
+        self.record(attribute.clone(), true);
+        Some(attribute)
+    }
+
+    fn record(&mut self, attribute: Attribute, removed: bool) {
+        let key = attribute.name().key();
+        if let Some(index) = self.change(key) {
+            (self.changes[index].attribute, self.changes[index].removed) = (attribute, removed);
+            return;
+        }
+        self.changed |= bit(key.0);
+        self.changed_special_name |= attribute.name().special() != Special::No;
+        self.changes.push(Change { hash: key.0, in_base: self.base.get(key).is_some(), attribute, removed });
+        if self.changes.len() > MAX_CHANGES {
+            *self = self.iter().cloned().collect();
+        }
+    }
+
+    /// The attributes, in the order in which their names were first added.
+    pub fn iter(&self) -> impl Iterator<Item = &Attribute> + Clone {
+        let kept = self.base.attributes().iter().filter_map(|attribute| {
+            let change = if self.changes.is_empty() { None } else { self.change(attribute.name().key()) };
+            change.map_or(Some(attribute), |index| self.changes[index].current())
+        });
+        kept.chain(self.changes.iter().filter(|change| !change.in_base).filter_map(Change::current))
+    }
+
+    /// The number of attributes.
+    pub fn len(&self) -> usize {
+        let added = self.changes.iter().filter(|change| !change.in_base && !change.removed).count();
+        let removed = self.changes.iter().filter(|change| change.in_base && change.removed).count();
+        self.base.attributes().len() + added - removed
+    }
+
+    /// Whether the ad has no attributes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Evaluates an attribute of this ad, in a match with `target` if there is one. Undefined if this ad lacks it.
+    pub fn evaluate(&self, name: impl AsName, target: Option<&Ad>, context: &dyn Context) -> Value {
+        self.get(name).map_or(Value::Undefined, |attribute| crate::evaluate(attribute.expr(), self, target, context))
+    }
+
+    /// An attribute that evaluates to a string, on this ad alone and by the system's clock.
+    pub fn string(&self, name: impl AsName) -> Option<String> {
+        match self.evaluate(name, None, &SystemClock) {
+            Value::String(text) => Some(text.to_string_lossy().into_owned()),
+            _ => None,
+        }
+    }
+
+    /// As [`string`](Self::string), for what [`Value::as_integer`] accepts.
+    pub fn integer(&self, name: impl AsName) -> Option<i64> {
+        self.evaluate(name, None, &SystemClock).as_integer()
+    }
+
+    /// As [`string`](Self::string), for what [`Value::as_number`] accepts.
+    pub fn number(&self, name: impl AsName) -> Option<f64> {
+        self.evaluate(name, None, &SystemClock).as_number()
+    }
+
+    /// As [`string`](Self::string), for what [`Value::as_bool`] accepts.
+    pub fn boolean(&self, name: impl AsName) -> Option<bool> {
+        self.evaluate(name, None, &SystemClock).as_bool()
+    }
+
+    /// Whether the ad may have an attribute that hides a name such as `TARGET`.
+    #[inline]
+    pub(crate) fn may_hide_special_name(&self) -> bool {
+        self.changed_special_name || self.base.has_special_name
+    }
+}
+
+impl Change {
+    fn current(&self) -> Option<&Attribute> {
+        (!self.removed).then_some(&self.attribute)
+    }
+}
+
+impl FromIterator<Attribute> for Ad {
+    /// Of several attributes with one name, the last wins.
+    fn from_iter<I: IntoIterator<Item = Attribute>>(attributes: I) -> Self {
+        let base = Arc::new(Table::new(attributes.into_iter().collect()));
+        Self { base, changes: Vec::new(), changed: 0, changed_special_name: false }
+    }
+}
+
+impl Extend<Attribute> for Ad {
+    fn extend<I: IntoIterator<Item = Attribute>>(&mut self, attributes: I) {
+        attributes.into_iter().for_each(|attribute| self.insert(attribute));
+    }
+}
+
+/// Ads are equal if they have equal attributes, in whatever order.
+impl PartialEq for Ad {
+    fn eq(&self, other: &Self) -> bool {
+        self.len() == other.len() && self.iter().all(|attribute| other.get(attribute.name()) == Some(attribute))
+    }
+}
+
+impl Eq for Ad {}
+
+/// Private values are left out.
+impl fmt::Debug for Ad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

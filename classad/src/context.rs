@@ -1,0 +1,53 @@
+//! What an evaluation may ask of the world outside its ads.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::{Name, Value};
+
+/// The clock, user maps and extra functions of the program that evaluates.
+pub trait Context: Sync {
+    /// Seconds since the epoch, for `time()` and `CurrentTime`.
+    fn now(&self) -> i64;
+
+    /// What the named map makes of `input`, for `userMap`. See [`UserMap`](crate::UserMap).
+    fn user_map(&self, _map: &str, _input: &str) -> Option<String> {
+        None
+    }
+
+    /// A user's home directory, for `userHome`. By default it comes from the password database.
+    fn user_home(&self, user: &str) -> Option<String> {
+        let entry = nix::unistd::User::from_name(user).ok()??;
+        Some(entry.dir.to_string_lossy().into_owned())
+    }
+
+    /// Calls a function that is not built in. `None` means that there is no such function; for wrong arguments
+    /// give `Some(Value::Error)`.
+    fn call(&self, _function: &Name, _args: &[Value]) -> Option<Value> {
+        None
+    }
+
+    /// Whether [`call`](Self::call) knows a function. Flattening turns a call to any other into `error`.
+    fn provides(&self, function: &Name) -> bool {
+        self.call(function, &[]).is_some()
+    }
+}
+
+/// A context whose clock stands at the given second since the epoch.
+#[derive(Clone, Copy, Debug)]
+pub struct At(pub i64);
+
+impl Context for At {
+    fn now(&self) -> i64 {
+        self.0
+    }
+}
+
+/// A context that reads the system's clock.
+#[derive(Clone, Copy, Debug)]
+pub struct SystemClock;
+
+impl Context for SystemClock {
+    fn now(&self) -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs() as i64)
+    }
+}

@@ -1,0 +1,191 @@
+//! The syntax tree.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::functions::Callee;
+use crate::parse::{self, Syntax};
+use crate::unparse::{Style, Writer};
+use crate::{Ad, BinaryOp, Name, ParseError, UnaryOp, Value, stack};
+
+/// A parsed expression. Cloning one is O(1).
+///
+/// `Display` writes old syntax, as daemons do. Two expressions are equal if they are written alike.
+#[derive(Clone)]
+pub struct Expr(Arc<Node>);
+
+struct Node {
+    kind: Kind,
+    height: u32,
+}
+
+pub(crate) enum Kind {
+    /// A constant, or a list of scalar constants.
+    Literal(Value),
+    /// `relTime("…")`, which is written as a duration but evaluates to a real.
+    Duration(f64),
+    /// `name`
+    Reference(Name),
+    /// `.name`
+    Absolute(Name),
+    /// `base.name`
+    Select(Expr, Name),
+    /// What flattening makes of `TARGET` or `TARGET.name`: it means the same ad in whatever scope it is evaluated.
+    Partner(Option<Name>),
+    Parentheses(Expr),
+    Unary(UnaryOp, Expr),
+    Binary(BinaryOp, Expr, Expr),
+    Conditional(Expr, Expr, Expr),
+    Call(Box<Call>),
+    List(Box<[Expr]>),
+    Record(Arc<Ad>),
+}
+
+pub(crate) struct Call {
+    pub name: Name,
+    pub callee: Callee,
+    pub arguments: Vec<Expr>,
+}
+
+impl Expr {
+    /// Parses old syntax: that of the wire, `-long` files and configuration.
+    pub fn parse(text: impl AsRef<[u8]>) -> Result<Self, ParseError> {
+        parse::whole(text.as_ref(), Syntax::Old)
+    }
+
+    /// Parses new syntax, in which strings have C's escapes.
+    pub fn parse_new(text: impl AsRef<[u8]>) -> Result<Self, ParseError> {
+        parse::whole(text.as_ref(), Syntax::New)
+    }
+
+    /// The value, if the expression is a literal or a list of scalar literals.
+    #[inline]
+    pub fn as_literal(&self) -> Option<&Value> {
+        match self.kind() {
+            Kind::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The expression in new syntax.
+    pub fn to_new_syntax(&self) -> String {
+        String::from_utf8_lossy(&self.written(Style::New)).into_owned()
+    }
+
+    /// `left op right`. It is written with whatever brackets it needs.
+    pub fn binary(op: BinaryOp, left: Expr, right: Expr) -> Self {
+        Self::new(Kind::Binary(op, left, right))
+    }
+
+    /// The operands of the outermost chain of `&&`, left to right, without their brackets.
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        let (mut conjuncts, mut pending) = (Vec::new(), vec![self]);
+        while let Some(expr) = pending.pop() {
+            match expr.kind() {
+                Kind::Parentheses(inner) => pending.push(inner),
+                Kind::Binary(BinaryOp::And, left, right) => pending.extend([right, left]),
+                _ => conjuncts.push(expr),
+            }
+        }
+        conjuncts
+    }
+
+    #[inline]
+    pub(crate) fn new(kind: Kind) -> Self {
+        let mut height = 0;
+        kind.for_each_child(|child| height = height.max(child.height() + 1));
+        Self(Arc::new(Node { kind, height }))
+    }
+
+    pub(crate) fn list(elements: Vec<Expr>) -> Self {
+        let scalar = |element: &Expr| element.as_literal().filter(|value| value.is_scalar()).cloned();
+        match elements.iter().map(scalar).collect::<Option<Vec<_>>>() {
+            Some(values) => Value::from(values).into(),
+            None => Self::new(Kind::List(elements.into())),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    #[inline]
+    pub(crate) fn height(&self) -> u32 {
+        self.0.height
+    }
+
+    pub(crate) fn written(&self, style: Style) -> Vec<u8> {
+        Writer::write(style, |writer| writer.expr(self))
+    }
+}
+
+impl Kind {
+    #[inline]
+    pub(crate) fn for_each_child<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
+        match self {
+            Self::Literal(_) | Self::Duration(_) | Self::Reference(_) | Self::Absolute(_) | Self::Partner(_) => {}
+            Self::Select(child, _) | Self::Parentheses(child) | Self::Unary(_, child) => visit(child),
+            Self::Binary(_, left, right) => [left, right].into_iter().for_each(visit),
+            Self::Conditional(condition, yes, no) => [condition, yes, no].into_iter().for_each(visit),
+            Self::Call(call) => call.arguments.iter().for_each(visit),
+            Self::List(elements) => elements.iter().for_each(visit),
+            Self::Record(ad) => ad.iter().for_each(|attribute| visit(attribute.expr())),
+        }
+    }
+}
+
+impl Drop for Node {
+    #[inline]
+    fn drop(&mut self) {
+        // Dropping recurses, and a chain of operators is as deep as it is long.
+        if self.height > 64 {
+            let kind = std::mem::replace(&mut self.kind, Kind::Partner(None));
+            stack::with_room(|| drop(kind));
+        }
+    }
+}
+
+impl<T: Into<Value>> From<T> for Expr {
+    #[inline]
+    fn from(value: T) -> Self {
+        Self::new(Kind::Literal(value.into()))
+    }
+}
+
+impl From<&Expr> for Expr {
+    fn from(expr: &Expr) -> Self {
+        expr.clone()
+    }
+}
+
+impl std::str::FromStr for Expr {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::parse(text)
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        match (self.as_literal(), other.as_literal()) {
+            (Some(a), Some(b)) => a == b,
+            _ => Arc::ptr_eq(&self.0, &other.0) || self.written(Style::Exact) == other.written(Style::Exact),
+        }
+    }
+}
+
+impl Eq for Expr {}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&String::from_utf8_lossy(&self.written(Style::Old)))
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,233 @@
+//! The built-in functions. Each file has a table of those that it defines.
+
+pub(crate) mod convert;
+mod lists;
+mod numbers;
+pub(crate) mod patterns;
+mod string_lists;
+mod strings;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use crate::{Context, Name, Value};
+
+/// The longest string that a function makes. A longer one is `error`.
+const MAX_TEXT: usize = 4 << 20;
+
+/// A function's result. `Err` is `undefined` or `error`, so that `?` can pass those on.
+type Answer = Result<Value, Value>;
+type Arguments<'a> = &'a [&'a Value];
+
+struct Builtin {
+    name: &'static str,
+    arity: RangeInclusive<usize>,
+    reads: fn(usize, usize) -> Reads,
+    run: fn(Arguments<'_>, &dyn Context) -> Answer,
+    /// Whether this result, for the first elements of a list, is the result for all of it.
+    stops_at: fn(&Value) -> bool,
+    extra_steps: usize,
+}
+
+impl Builtin {
+    const fn new(
+        name: &'static str,
+        arity: RangeInclusive<usize>,
+        run: fn(Arguments<'_>, &dyn Context) -> Answer,
+    ) -> Self {
+        Self { name, arity, reads: |_, _| Reads::Shape, run, stops_at: Value::is_error, extra_steps: 0 }
+    }
+
+    /// Says what is read of each argument, given its index and the number of arguments.
+    const fn reading(self, reads: fn(usize, usize) -> Reads) -> Self {
+        Self { reads, ..self }
+    }
+
+    const fn on_text(self) -> Self {
+        self.reading(|_, _| Reads::Text)
+    }
+
+    /// For functions whose second argument is a list.
+    const fn on_list(self) -> Self {
+        self.reading(|index, _| if index == 1 { Reads::Elements } else { Reads::Shape })
+    }
+
+    const fn stopping_at(self, stops_at: fn(&Value) -> bool) -> Self {
+        Self { stops_at, ..self }
+    }
+
+    const fn costing(self, extra_steps: usize) -> Self {
+        Self { extra_steps, ..self }
+    }
+}
+
+/// What a function reads of a list or record, whose parts are not evaluated unless they must be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reads {
+    /// Its type and size.
+    Shape,
+    /// How it is written.
+    Text,
+    /// The elements of a list, evaluated in the caller's scope.
+    Elements,
+    ElementsAsText,
+    Everything,
+}
+
+/// A built-in function whose result depends only on the values of its arguments and on the [`Context`].
+#[derive(Clone, Copy)]
+pub struct Function(&'static Builtin);
+
+impl Function {
+    /// The function with this name, in any case. Those that do not take plain values, such as `eval`, and
+    /// `random` have none.
+    pub fn named(name: &str) -> Option<Self> {
+        match Callee::named(&Name::new(name)) {
+            Callee::Pure(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    /// The name, as HTCondor's manual spells it.
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    /// Calls the function.
+    pub fn apply(self, arguments: &[Value], context: &dyn Context) -> Value {
+        self.run(&arguments.iter().collect::<SmallVec<[_; 4]>>(), context)
+    }
+
+    /// As [`apply`](Self::apply), for values that lie in different places.
+    #[inline]
+    pub fn run(self, arguments: &[&Value], context: &dyn Context) -> Value {
+        if !self.accepts(arguments.len()) {
+            return Value::Error;
+        }
+        let (Ok(value) | Err(value)) = (self.0.run)(arguments, context);
+        value
+    }
+
+    #[inline]
+    pub(crate) fn accepts(self, count: usize) -> bool {
+        self.0.arity.contains(&count)
+    }
+
+    pub(crate) fn aborts_on_wrong_count(self) -> bool {
+        self.0.name == "userHome"
+    }
+
+    pub(crate) fn reads(self, index: usize, count: usize) -> Reads {
+        (self.0.reads)(index, count)
+    }
+
+    pub(crate) fn stops_at(self, result: &Value) -> bool {
+        (self.0.stops_at)(result)
+    }
+
+    pub(crate) fn extra_steps(self) -> usize {
+        self.0.extra_steps
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The functions that the evaluator carries out itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    IfThenElse,
+    Debug,
+    Eval,
+    Random,
+    Unparse,
+    Unresolved,
+    EvalInEachContext,
+    CountMatches,
+}
+
+const FORMS: [(&str, Form); 8] = [
+    ("ifThenElse", Form::IfThenElse),
+    ("debug", Form::Debug),
+    ("eval", Form::Eval),
+    ("random", Form::Random),
+    ("unparse", Form::Unparse),
+    ("unresolved", Form::Unresolved),
+    ("evalInEachContext", Form::EvalInEachContext),
+    ("countMatches", Form::CountMatches),
+];
+
+/// What a call calls, as settled by the parser.
+#[derive(Clone, Copy)]
+pub(crate) enum Callee {
+    Pure(Function),
+    Form(Form),
+    /// Left to [`Context::call`].
+    Host,
+}
+
+impl Callee {
+    pub fn named(name: &Name) -> Self {
+        static CALLEES: LazyLock<HashMap<Name, Callee>> = LazyLock::new(|| {
+            let tables =
+                [convert::TABLE, numbers::TABLE, lists::TABLE, strings::TABLE, string_lists::TABLE, patterns::TABLE];
+            let pure = tables.into_iter().flatten().map(|builtin| (builtin.name, Callee::Pure(Function(builtin))));
+            let forms = FORMS.into_iter().map(|(name, form)| (name, Callee::Form(form)));
+            pure.chain(forms).map(|(name, callee)| (Name::new(name), callee)).collect()
+        });
+        CALLEES.get(name).copied().unwrap_or(Self::Host)
+    }
+}
+
+/// Passes `undefined` on.
+fn defined(arguments: Arguments<'_>) -> Result<(), Value> {
+    if arguments.iter().any(|argument| argument.is_undefined()) { Err(Value::Undefined) } else { Ok(()) }
+}
+
+/// Passes `error` on, or failing that `undefined`.
+fn strict(arguments: Arguments<'_>) -> Result<(), Value> {
+    if arguments.iter().any(|argument| argument.is_error()) { Err(Value::Error) } else { defined(arguments) }
+}
+
+fn string(value: &Value) -> Result<&[u8], Value> {
+    value.as_bytes().ok_or(Value::Error)
+}
+
+fn string_or<'a>(arguments: Arguments<'a>, index: usize, default: &'a [u8]) -> Result<&'a [u8], Value> {
+    arguments.get(index).map_or(Ok(default), |argument| string(argument))
+}
+
+fn list(value: &Value) -> Result<&[Value], Value> {
+    value.as_list().ok_or(Value::Error)
+}
+
+/// Adds to a string that a function is making.
+fn append(text: &mut Vec<u8>, more: &[u8]) -> Result<(), Value> {
+    if text.len() + more.len() > MAX_TEXT {
+        return Err(Value::Error);
+    }
+    text.extend_from_slice(more);
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! Attribute and function names.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+/// A name that keeps its spelling but compares, orders and hashes without regard to ASCII case.
+#[derive(Clone)]
+pub struct Name {
+    text: Arc<str>,
+    hash: u32,
+    special: Special,
+}
+
+/// What a name means in a scope that does not define it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Special {
+    No,
+    // Known in every scope.
+    My,
+    Root,
+    Parent,
+    CurrentTime,
+    // Known only in a match.
+    Target,
+    Ad,
+    Left,
+    Right,
+    LeftContext,
+    RightContext,
+    Verdict,
+}
+
+const SPECIAL_NAMES: [(&str, Special); 18] = [
+    ("my", Special::My),
+    ("self", Special::My),
+    ("root", Special::Root),
+    ("toplevel", Special::Root),
+    ("parent", Special::Parent),
+    ("CurrentTime", Special::CurrentTime),
+    ("target", Special::Target),
+    ("other", Special::Target),
+    ("ad", Special::Ad),
+    ("left", Special::Left),
+    ("right", Special::Right),
+    ("lCtx", Special::LeftContext),
+    ("rCtx", Special::RightContext),
+    ("symmetricMatch", Special::Verdict),
+    ("leftMatchesRight", Special::Verdict),
+    ("rightMatchesLeft", Special::Verdict),
+    ("leftRankValue", Special::Verdict),
+    ("rightRankValue", Special::Verdict),
+];
+
+impl Name {
+    /// Makes a name. Keep it if you look it up often: that saves hashing it each time.
+    pub fn new(text: &str) -> Self {
+        let special = SPECIAL_NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        Self { text: text.into(), hash: hash(text.as_bytes()), special: special.map_or(Special::No, |entry| entry.1) }
+    }
+
+    /// The name as it was spelled.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    #[inline]
+    pub(crate) fn special(&self) -> Special {
+        self.special
+    }
+
+    #[inline]
+    pub(crate) fn matches(&self, (hash, text): (u32, &str)) -> bool {
+        self.hash == hash && (*self.text == *text || self.text.eq_ignore_ascii_case(text))
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.text) > 1
+    }
+}
+
+/// Hashes a name without regard to case. The seed is random because users choose names.
+#[inline]
+pub(crate) fn hash(text: &[u8]) -> u32 {
+    const LOWER_CASE: u64 = 0x2020_2020_2020_2020;
+    static SEED: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+    let mut hasher = SEED.build_hasher();
+    let (words, rest) = text.as_chunks::<8>();
+    for word in words {
+        hasher.write_u64(u64::from_le_bytes(*word) | LOWER_CASE);
+    }
+    let last = match text.last_chunk::<8>() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    hasher.write_u64(last | LOWER_CASE);
+    hasher.finish() as u32
+}
+
+/// Orders bytes as `strcasecmp` does.
+pub(crate) fn compare_ignoring_case(a: &[u8], b: &[u8]) -> Ordering {
+    a.iter().map(u8::to_ascii_lowercase).cmp(b.iter().map(u8::to_ascii_lowercase))
+}
+
+/// Anything by which an attribute can be looked up: a [`Name`] or a string.
+pub trait AsName {
+    /// The name's hash and text.
+    #[doc(hidden)]
+    fn key(&self) -> (u32, &str);
+}
+
+impl AsName for Name {
+    #[inline]
+    fn key(&self) -> (u32, &str) {
+        (self.hash, &self.text)
+    }
+}
+
+impl AsName for str {
+    #[inline]
+    fn key(&self) -> (u32, &str) {
+        (hash(self.as_bytes()), self)
+    }
+}
+
+impl AsName for String {
+    fn key(&self) -> (u32, &str) {
+        self.as_str().key()
+    }
+}
+
+impl<T: AsName + ?Sized> AsName for &T {
+    #[inline]
+    fn key(&self) -> (u32, &str) {
+        (**self).key()
+    }
+}
+
+impl From<&str> for Name {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Name {
+    fn from(text: String) -> Self {
+        Self::new(&text)
+    }
+}
+
+impl From<&String> for Name {
+    fn from(text: &String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&Name> for Name {
+    fn from(name: &Name) -> Self {
+        name.clone()
+    }
+}
+
+impl PartialEq for Name {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.matches(other.key())
+    }
+}
+
+impl Eq for Name {}
+
+impl Hash for Name {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u32(self.hash);
+    }
+}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare_ignoring_case(self.text.as_bytes(), other.text.as_bytes())
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}

@@ -1,0 +1,67 @@
+//! The names that an expression mentions.
+
+use foldhash::HashSet;
+
+use crate::expr::Kind;
+use crate::name::Special;
+use crate::{Expr, Name, stack};
+
+/// How a name is qualified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// `name`: the ad's own attribute if it has one, else the other ad's.
+    Bare,
+    /// `MY.name`
+    My,
+    /// `TARGET.name`
+    Target,
+}
+
+/// A mention of an attribute.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reference {
+    /// How the name is qualified.
+    pub scope: Scope,
+    /// The attribute's name.
+    pub name: Name,
+}
+
+impl Expr {
+    /// The attributes that the expression mentions, each once, in the order written.
+    ///
+    /// `a.b` and `a[0]` mention `a`. Names with a meaning of their own in every ad (`MY`, `CurrentTime`) and
+    /// names computed for `eval` are not listed. [`Attribute::references`](crate::Attribute::references) keeps
+    /// its answer.
+    pub fn references(&self) -> Vec<Reference> {
+        let mut found = Vec::new();
+        collect(self, &mut found);
+        let mut seen = HashSet::default();
+        let distinct = found.into_iter().filter(|&mention| seen.insert(mention));
+        distinct.map(|(scope, name)| Reference { scope, name: name.clone() }).collect()
+    }
+}
+
+fn collect<'a>(expr: &'a Expr, found: &mut Vec<(Scope, &'a Name)>) {
+    match expr.kind() {
+        Kind::Reference(name) | Kind::Absolute(name) => {
+            if !matches!(name.special(), Special::My | Special::Root | Special::Parent | Special::CurrentTime) {
+                found.push((Scope::Bare, name));
+            }
+        }
+        Kind::Partner(Some(name)) => found.push((Scope::Target, name)),
+        Kind::Select(base, name) => match prefix(base) {
+            Some(scope) => found.push((scope, name)),
+            None => stack::with_room(|| collect(base, found)),
+        },
+        kind => stack::with_room(|| kind.for_each_child(|child| collect(child, found))),
+    }
+}
+
+fn prefix(base: &Expr) -> Option<Scope> {
+    match base.kind() {
+        Kind::Reference(name) if name.special() == Special::My => Some(Scope::My),
+        Kind::Reference(name) if name.special() == Special::Target => Some(Scope::Target),
+        Kind::Absolute(name) if matches!(name.special(), Special::Left | Special::Right) => Some(Scope::Target),
+        _ => None,
+    }
+}
