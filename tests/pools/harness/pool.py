@@ -151,6 +151,11 @@ class Pool:
     def wait_for_slots(self, number: int, constraint: str = "true") -> None:
         wait_until_equal(lambda: len(self.slots(constraint)), number)
 
+    def usage(self, name: str) -> float | None:
+        """The weight that a submitter or group is charged with, in its accounting ad."""
+        ads = self.ads("-any", "-constraint", 'MyType == "Accounting"')
+        return next((ad["WeightedResourcesUsed"] for ad in ads if ad["Name"] == name), None)
+
     def advertise(self, *ads: str, command: str = "UPDATE_STARTD_AD") -> None:
         """Sends ads, given in the long form. The collector may not hold them yet on return."""
         text = "\n\n".join(dedent(ad).strip() for ad in ads) + "\n"
@@ -177,7 +182,7 @@ class Pool:
     def remove_jobs(self) -> None:
         """Empties the queue, and waits until the collector shows no idle job and no claimed slot."""
         self.try_run("condor_rm", "-all")
-        wait_until_equal(self.jobs, [])
+        wait_until_equal(lambda: len(self.jobs()), 0)
         self.wait_for_idle(0)
         self.wait_for_slots(0, 'DynamicSlot =?= true || State != "Unclaimed" || (NumDynamicSlots ?: 0) > 0')
 

@@ -26,7 +26,7 @@ class Release:
     def stock(self) -> Path:
         return self.root / "sbin" / "condor_negotiator"
 
-    @property
+    @cached_property
     def version(self) -> str:
         command = [self.root / "bin" / "condor_version"]
         return subprocess.check_output(command, env={"CONDOR_CONFIG": "ONLY_ENV"}, text=True).splitlines()[0]
