@@ -90,6 +90,17 @@ impl Expr {
         conjuncts
     }
 
+    /// The bare reference `name`.
+    pub fn reference(name: impl Into<Name>) -> Self {
+        Self::new(Kind::Reference(name.into()))
+    }
+
+    /// The call `function(arguments)`.
+    pub fn call(function: impl Into<Name>, arguments: impl IntoIterator<Item = Expr>) -> Self {
+        let (name, arguments) = (function.into(), arguments.into_iter().collect());
+        Self::new(Kind::Call(Box::new(Call { callee: Callee::named(&name), name, arguments })))
+    }
+
     #[inline]
     pub(crate) fn new(kind: Kind) -> Self {
         let mut height = 0;

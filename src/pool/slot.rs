@@ -1,0 +1,218 @@
+//! A slot ad, with what every cycle reads of it worked out once.
+
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use classad::{Ad, Context, Name, Value};
+
+use super::{BadAd, external_references};
+
+/// A slot's `State`, as far as negotiation tells states apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    /// Promised to a schedd that has not claimed it yet.
+    Matched,
+    /// Held by a schedd.
+    Claimed,
+    /// Being taken from its job.
+    Preempting,
+    /// `Unclaimed`, `Owner`, `Drained` and the rest.
+    Other,
+}
+
+/// The IP families over which a daemon can be reached.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct IpFamilies {
+    v4: bool,
+    v6: bool,
+}
+
+impl IpFamilies {
+    /// The families of an address's primary host and of its `addrs` list.
+    pub fn of(address: &str) -> Self {
+        let listed = address.split_once("addrs=").and_then(|(_, rest)| rest.split(['>', '&', ';']).next());
+        let hosts = address.get(1..).into_iter().chain(listed.into_iter().flat_map(|list| list.split('+')));
+        hosts.fold(Self::default(), |found, host| Self {
+            v4: found.v4 || host.starts_with(|first: char| first.is_ascii_digit()),
+            v6: found.v6 || host.starts_with('['),
+        })
+    }
+
+    /// Whether two daemons can talk to each other.
+    pub fn overlaps(self, other: Self) -> bool {
+        (self.v4 && other.v4) || (self.v6 && other.v6)
+    }
+}
+
+/// A slot as the collector last described it.
+#[derive(Debug)]
+pub struct Slot {
+    ad: Ad,
+    name: Box<str>,
+    startd_address: Option<Box<str>>,
+    charged_to: Option<Box<str>>,
+    state: State,
+    suspended: bool,
+    partitionable: bool,
+    offline: bool,
+    wants_reevaluation: bool,
+    holds_limits: bool,
+    fixed_weight: Option<f64>,
+    ghost_multiplier: i64,
+    reference_signature: u64,
+}
+
+impl Slot {
+    /// Takes a public slot ad.
+    pub fn new(mut ad: Ad) -> Result<Self, BadAd> {
+        let name = ad.string("Name").ok_or(BadAd::Missing("Name"))?;
+        ad.remove("_condor_PrivRemoteAdminCapability");
+        let flag = |name: &str| ad.boolean(name).unwrap_or(false);
+        let state = match ad.string("State").as_deref() {
+            Some("Matched") => State::Matched,
+            Some("Claimed") => State::Claimed,
+            Some("Preempting") => State::Preempting,
+            _ => State::Other,
+        };
+        Ok(Self {
+            name: name.into(),
+            startd_address: ad.string("StartdIpAddr").map(Into::into),
+            charged_to: ad.string("AccountingGroup").or_else(|| ad.string("RemoteUser")).map(Into::into),
+            state,
+            suspended: ad.string("Activity").is_some_and(|activity| activity == "Suspended"),
+            partitionable: flag("PartitionableSlot"),
+            offline: flag("Offline"),
+            wants_reevaluation: flag("WantAdRevaluate"),
+            holds_limits: ad.get("ConcurrencyLimits").is_some() || ad.get("PreemptingConcurrencyLimits").is_some(),
+            fixed_weight: fixed_weight(&ad),
+            ghost_multiplier: ad.integer("GhostMultiplier").unwrap_or(1),
+            reference_signature: references(&ad).fold(0, |sum, name| sum.wrapping_add(SIGNER.hash_one(name))),
+            ad,
+        })
+    }
+
+    /// The ad as fetched.
+    pub fn ad(&self) -> &Ad {
+        &self.ad
+    }
+
+    /// `Name`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// `StartdIpAddr`.
+    pub fn startd_address(&self) -> Option<&str> {
+        self.startd_address.as_deref()
+    }
+
+    /// Who pays for the slot while it is claimed: `AccountingGroup`, else `RemoteUser`.
+    pub fn charged_to(&self) -> Option<&str> {
+        self.charged_to.as_deref()
+    }
+
+    /// Whom a new job would displace: a waiting preemptor, else the one who is charged.
+    pub fn occupant(&self) -> Option<String> {
+        let waiting = self.ad.string("PreemptingAccountingGroup").or_else(|| self.ad.string("PreemptingUser"));
+        waiting.or_else(|| self.charged_to().map(str::to_owned))
+    }
+
+    /// `State`.
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Whether the state is `Claimed` or `Preempting`.
+    pub fn is_claimed(&self) -> bool {
+        matches!(self.state, State::Claimed | State::Preempting)
+    }
+
+    /// Whether `Activity` is `Suspended`.
+    pub fn is_suspended(&self) -> bool {
+        self.suspended
+    }
+
+    /// `PartitionableSlot`.
+    pub fn is_partitionable(&self) -> bool {
+        self.partitionable
+    }
+
+    /// `Offline`.
+    pub fn is_offline(&self) -> bool {
+        self.offline
+    }
+
+    /// `WantAdRevaluate`: the slot may be matched again and again.
+    pub fn wants_reevaluation(&self) -> bool {
+        self.wants_reevaluation
+    }
+
+    /// The concurrency limits of the running job and of a waiting preemptor.
+    pub fn concurrency_limits(&self) -> impl Iterator<Item = String> {
+        let names: &[&str] =
+            if self.holds_limits { &["ConcurrencyLimits", "PreemptingConcurrencyLimits"] } else { &[] };
+        names.iter().filter_map(|name| self.ad.string(*name))
+    }
+
+    /// `SlotWeight`, if it is a number that the ad alone decides.
+    pub fn fixed_weight(&self) -> Option<f64> {
+        self.fixed_weight
+    }
+
+    /// `GhostMultiplier`: how many slots this ad stands for in the pool's size.
+    pub fn ghost_multiplier(&self) -> i64 {
+        self.ghost_multiplier
+    }
+
+    /// The names that the ad refers to but does not define, with repeats.
+    pub fn external_references(&self) -> impl Iterator<Item = &Name> {
+        references(&self.ad)
+    }
+
+    /// Equal for slots with equal [`Self::external_references`], so that a cycle walks one ad of each kind.
+    pub fn reference_signature(&self) -> u64 {
+        self.reference_signature
+    }
+}
+
+static SIGNER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+
+fn references(ad: &Ad) -> impl Iterator<Item = &Name> {
+    ad.iter()
+        .filter(|attribute| !attribute.is_constant() && !attribute.is_list())
+        .flat_map(|attribute| external_references(attribute, ad))
+}
+
+fn fixed_weight(ad: &Ad) -> Option<f64> {
+    let probe = Probe::default();
+    let weight = ad.evaluate("SlotWeight", None, &probe).as_number();
+    weight.filter(|_| !probe.touched.load(Ordering::Relaxed))
+}
+
+/// Notices an evaluation that looks beyond the ad.
+#[derive(Default)]
+struct Probe {
+    touched: AtomicBool,
+}
+
+impl Probe {
+    fn touch<T: Default>(&self) -> T {
+        self.touched.store(true, Ordering::Relaxed);
+        T::default()
+    }
+}
+
+impl Context for Probe {
+    fn now(&self) -> i64 {
+        self.touch()
+    }
+
+    fn user_map(&self, _: &str, _: &str) -> Option<String> {
+        self.touch()
+    }
+
+    fn call(&self, _: &Name, _: &[Value]) -> Option<Value> {
+        self.touch()
+    }
+}

@@ -1,0 +1,43 @@
+//! A submitter ad: one user's (or accounting group's) jobs on one schedd.
+
+use classad::Ad;
+
+use super::BadAd;
+
+/// One submitter on one schedd.
+#[derive(Debug, Clone)]
+pub struct Submitter {
+    /// The whole ad, with its private `Capability`.
+    pub ad: Ad,
+    /// The name under which it is charged: the advertised one, after the cycle has applied `GROUP_PREFIX`.
+    pub name: String,
+    /// The name that its schedd knows.
+    pub advertised_name: String,
+    /// `ScheddIpAddr`.
+    pub schedd_address: String,
+    /// `ScheddName`. Without it the submitter takes part in the shares, but its turn fails.
+    pub schedd_name: Option<String>,
+    /// `IdleJobs`.
+    pub idle_jobs: i64,
+    /// `RunningJobs`.
+    pub running_jobs: i64,
+}
+
+impl Submitter {
+    /// Takes a submitter ad.
+    pub fn new(ad: Ad) -> Result<Self, BadAd> {
+        let name = ad.string("Name").ok_or(BadAd::Missing("Name"))?;
+        if name.is_empty() || name.contains(|c: char| c.is_ascii_whitespace() || c.is_ascii_control()) {
+            return Err(BadAd::InvalidName);
+        }
+        Ok(Self {
+            advertised_name: name.clone(),
+            name,
+            schedd_address: ad.string("ScheddIpAddr").ok_or(BadAd::Missing("ScheddIpAddr"))?,
+            schedd_name: ad.string("ScheddName"),
+            idle_jobs: ad.integer("IdleJobs").unwrap_or(0),
+            running_jobs: ad.integer("RunningJobs").unwrap_or(0),
+            ad,
+        })
+    }
+}
