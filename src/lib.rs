@@ -1,4 +1,5 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
 
+pub mod fairshare;
 pub mod pool;
 pub mod sys;

@@ -1,5 +1,6 @@
 //! Typed views of what the pool's daemons say, and of what is said back to them.
 
+mod allowance;
 mod claim;
 mod outcome;
 #[cfg(test)]
@@ -7,15 +8,18 @@ pub mod random;
 mod references;
 mod request;
 mod slot;
+mod stock_order;
 mod submitter;
 
 use std::sync::Arc;
 
+pub use allowance::Allowance;
 pub use claim::{ClaimId, Claims};
 pub use outcome::{Match, Rejection};
 pub use references::external_references;
 pub use request::Request;
 pub use slot::{IpFamilies, Slot, State};
+pub use stock_order::stock_sort;
 pub use submitter::Submitter;
 
 /// Why an ad cannot be used. It costs only that ad.
