@@ -1,5 +1,6 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
 
+pub mod cedar;
 pub mod fairshare;
 pub mod pool;
 pub mod sys;

@@ -5,10 +5,11 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::{Mutex, PoisonError};
 
 use nix::libc;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::unistd::{Uid, geteuid, getuid};
 
 /// Takes ownership of a descriptor that the parent process left open for us, and marks it close-on-exec.
@@ -31,6 +32,38 @@ pub fn take_inherited(descriptor: RawFd) -> io::Result<OwnedFd> {
         libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
         Ok(OwnedFd::from_raw_fd(descriptor))
     }
+}
+
+/// Receives one byte from a Unix socket, and returns the descriptor that comes with it.
+pub fn receive_descriptor(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    // Room for as many as the kernel lets a sender pass, so that none arrives unseen and stays open.
+    let mut control = nix::cmsg_space!([RawFd; 253]);
+    let mut byte = [0];
+    let mut data = [io::IoSliceMut::new(&mut byte)];
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut data, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let mut received = Vec::new();
+    for control in message.cmsgs()? {
+        if let ControlMessageOwned::ScmRights(descriptors) = control {
+            // SAFETY: the kernel has just opened these for us, and nothing else knows their numbers.
+            received.extend(descriptors.into_iter().map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) }));
+        }
+    }
+    received.pop().ok_or_else(|| io::Error::other("no descriptor was passed"))
+}
+
+/// Whether the system's netgroup database has this host, user and domain in `group`.
+pub fn in_netgroup(group: &str, host: &str, user: &str, domain: &str) -> bool {
+    type Text = *const libc::c_char;
+    unsafe extern "C" {
+        fn innetgr(group: Text, host: Text, user: Text, domain: Text) -> libc::c_int;
+    }
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let [Ok(group), Ok(host), Ok(user), Ok(domain)] = [group, host, user, domain].map(std::ffi::CString::new) else {
+        return false;
+    };
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: the four are C strings that outlive the call, and the lock keeps other threads out of it.
+    unsafe { innetgr(group.as_ptr(), host.as_ptr(), user.as_ptr(), domain.as_ptr()) == 1 }
 }
 
 /// Removes a variable from the environment, so that no program we start sees it, and returns its value.
@@ -88,7 +121,7 @@ fn set_thread_user(user: Uid) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::os::fd::{AsRawFd, IntoRawFd};
+    use std::os::fd::IntoRawFd;
 
     use super::*;
 

@@ -1,0 +1,79 @@
+//! From an address to a connection on which a handshake can start.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+
+use super::{Reach, Settings, bind, new_socket, on_free_port, shared_port};
+use crate::cedar::command::SHARED_PORT_CONNECT;
+use crate::cedar::{Address, Connection, Error, Node, Result};
+
+/// The address to use from here: on a shared private network, the private one and no broker.
+pub fn route(settings: &Settings, address: &Address) -> Address {
+    let network = address.parameter("PrivNet");
+    if network.is_none() || network != settings.private_network.as_deref() {
+        return address.clone();
+    }
+    let private = address.parameter("PrivAddr").and_then(|text| Address::from_config(text, address.port()).ok());
+    match (private, address.parameter("alias")) {
+        (Some(private), Some(alias)) => private.with("alias", alias),
+        (Some(private), None) => private,
+        (None, _) => address.clone().without("CCBID"),
+    }
+}
+
+/// Connects without a broker, and gets past the shared port daemon if there is one.
+pub async fn connect(node: &Node, address: &Address, timeout: Duration) -> Result<Connection> {
+    let settings = node.settings();
+    let target = resolve(&settings.network, address).await?;
+    let id = address.parameter("sock").map(shared_port::check_id).transpose()?;
+    if let (0, Some(id)) = (target.port(), id) {
+        let cookie = node.endpoint().and_then(|endpoint| endpoint.cookie.clone());
+        let stream = shared_port::connect_locally(&settings.network, cookie.as_deref(), target.ip(), id).await?;
+        return Connection::new(stream, timeout);
+    }
+    let stream = connect_tcp(&settings.network, target).await;
+    let stream = stream.map_err(|error| Error::Unreachable(format!("cannot connect to {target}: {error}")))?;
+    let mut connection = Connection::new(stream, timeout)?;
+    if let Some(id) = id {
+        let seconds = i32::try_from(timeout.as_secs().max(1)).unwrap_or(-1);
+        let mut message = connection.message();
+        message.int(SHARED_PORT_CONNECT).string(id).string(node.description()).int(seconds).int(0);
+        connection.send(&message).await?;
+        if id != "self" {
+            connection.restart_handshake();
+        }
+    }
+    Ok(connection)
+}
+
+async fn resolve(settings: &Settings, address: &Address) -> Result<SocketAddr> {
+    let mut candidates = address.socket_addresses();
+    if candidates.is_empty() {
+        let found = tokio::net::lookup_host((address.host(), address.port())).await;
+        candidates.extend(found.map_err(|error| Error::Unreachable(format!("{}: {error}", address.host())))?);
+    }
+    best(settings, &candidates).ok_or_else(|| {
+        Error::Unreachable(format!("{address} has no address in a protocol enabled here (ENABLE_IPV4, ENABLE_IPV6)"))
+    })
+}
+
+/// Only the best is tried: a lesser one, such as loopback, may well lead to another daemon.
+pub(super) fn best(settings: &Settings, candidates: &[SocketAddr]) -> Option<SocketAddr> {
+    let usable = candidates.iter().copied().filter(|candidate| settings.address_like(candidate.ip()).is_some());
+    usable.min_by_key(|candidate| (Reach::of(candidate.ip()), settings.prefer_ipv4 && candidate.is_ipv6()))
+}
+
+async fn connect_tcp(settings: &Settings, target: SocketAddr) -> io::Result<TcpStream> {
+    let socket = new_socket(target.ip())?;
+    socket.set_keepalive(true)?;
+    if let Some(ours) = settings.address_like(target.ip())
+        && (!settings.bind_all || settings.outbound_ports.is_some())
+    {
+        let source = settings.bound_address(ours);
+        on_free_port(settings.outbound_ports.as_ref(), |port| bind(&socket, SocketAddr::new(source, port)))?;
+    }
+    socket.connect(target).await
+}

@@ -1,0 +1,161 @@
+//! Getting a TCP connection, in either direction: directly, through the shared port daemon or through a broker.
+
+pub(super) mod ccb;
+pub(super) mod dial;
+mod inherited;
+pub(super) mod listen;
+mod shared_port;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+pub use inherited::Inherited;
+pub use listen::Listen;
+use tokio::net::TcpSocket;
+
+/// How this host is reached, and reaches others.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Our address in each protocol that is enabled, the one to advertise first.
+    pub addresses: Vec<IpAddr>,
+    /// `PREFER_OUTBOUND_IPV4`.
+    pub prefer_ipv4: bool,
+    /// `BIND_ALL_INTERFACES`; otherwise every socket is bound to one of `addresses`.
+    pub bind_all: bool,
+    /// `HOST_ALIAS`: the name in our address.
+    pub alias: Option<String>,
+    /// `PRIVATE_NETWORK_NAME`.
+    pub private_network: Option<String>,
+    /// What `PRIVATE_NETWORK_INTERFACE` selects.
+    pub private_address: Option<IpAddr>,
+    /// `TCP_FORWARDING_HOST`: advertised in place of this host.
+    pub forwarding_host: Option<String>,
+    /// `IN_LOWPORT` to `IN_HIGHPORT`.
+    pub inbound_ports: Option<RangeInclusive<u16>>,
+    /// `OUT_LOWPORT` to `OUT_HIGHPORT`.
+    pub outbound_ports: Option<RangeInclusive<u16>>,
+    /// `USE_SHARED_PORT`.
+    pub use_shared_port: bool,
+    /// `SHARED_PORT_DAEMON_AD_FILE`.
+    pub shared_port_ad_file: PathBuf,
+    /// `DAEMON_SOCKET_DIR`.
+    pub socket_directory: PathBuf,
+}
+
+impl Default for Settings {
+    /// Loopback only, and no shared port.
+    fn default() -> Self {
+        Self {
+            addresses: vec![Ipv4Addr::LOCALHOST.into()],
+            prefer_ipv4: true,
+            bind_all: false,
+            alias: None,
+            private_network: None,
+            private_address: None,
+            forwarding_host: None,
+            inbound_ports: None,
+            outbound_ports: None,
+            use_shared_port: false,
+            shared_port_ad_file: PathBuf::new(),
+            socket_directory: PathBuf::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Our address in the protocol of `other`, if that is enabled.
+    fn address_like(&self, other: IpAddr) -> Option<IpAddr> {
+        self.addresses.iter().copied().find(|ours| ours.is_ipv4() == other.is_ipv4())
+    }
+
+    /// What a socket that stands for our address `ip` is bound to.
+    fn bound_address(&self, ip: IpAddr) -> IpAddr {
+        match ip {
+            _ if !self.bind_all => ip,
+            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            IpAddr::V6(_) => std::net::Ipv6Addr::UNSPECIFIED.into(),
+        }
+    }
+}
+
+/// From how far away an address can be used, the farthest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Anywhere.
+    Public,
+    /// One site.
+    Private,
+    /// One IPv4 link.
+    LinkLocal,
+    /// This host.
+    Loopback,
+    /// One IPv6 link, which an address alone does not name.
+    Ipv6LinkLocal,
+}
+
+impl Reach {
+    /// Classifies an address.
+    pub fn of(ip: IpAddr) -> Self {
+        match ip {
+            _ if ip.is_loopback() => Self::Loopback,
+            IpAddr::V4(ip) if ip.is_link_local() => Self::LinkLocal,
+            IpAddr::V4(ip) if ip.is_private() => Self::Private,
+            IpAddr::V6(ip) if ip.is_unicast_link_local() => Self::Ipv6LinkLocal,
+            IpAddr::V6(ip) if ip.is_unique_local() => Self::Private,
+            _ => Self::Public,
+        }
+    }
+}
+
+/// Each address of an interface that is up, with the interface's name.
+pub fn interfaces() -> io::Result<Vec<(String, IpAddr)>> {
+    let up = nix::ifaddrs::getifaddrs()?.filter(|entry| entry.flags.contains(nix::net::if_::InterfaceFlags::IFF_UP));
+    let addresses = up.filter_map(|entry| {
+        let address = entry.address?;
+        let ipv4 = address.as_sockaddr_in().map(|address| address.ip().into());
+        let ip = ipv4.or_else(|| address.as_sockaddr_in6().map(|address| address.ip().into()))?;
+        Some((entry.interface_name, ip))
+    });
+    Ok(addresses.collect())
+}
+
+pub(super) fn is_this_host(ip: IpAddr) -> bool {
+    ip.is_loopback() || interfaces().is_ok_and(|interfaces| interfaces.iter().any(|(_, ours)| *ours == ip))
+}
+
+/// Calls `attempt` with the ports of a range, from a random one on, until one is free. No range means port 0.
+fn on_free_port<T>(
+    range: Option<&RangeInclusive<u16>>,
+    mut attempt: impl FnMut(u16) -> io::Result<T>,
+) -> io::Result<T> {
+    let Some(range) = range.filter(|range| !range.is_empty()) else { return attempt(0) };
+    let (low, high, first) = (*range.start(), *range.end(), fastrand::u16(range.clone()));
+    for port in (first..=high).chain(low..first) {
+        match attempt(port) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            outcome => return outcome,
+        }
+    }
+    Err(io::Error::other(format!("every port from {low} to {high} is in use")))
+}
+
+fn new_socket(ip: IpAddr) -> io::Result<TcpSocket> {
+    if ip.is_ipv4() {
+        return TcpSocket::new_v4();
+    }
+    let socket = TcpSocket::new_v6()?;
+    nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::Ipv6V6Only, &true)?;
+    Ok(socket)
+}
+
+/// Ports below 1024 are root's.
+fn bind(socket: &TcpSocket, address: SocketAddr) -> io::Result<()> {
+    match address.port() {
+        1..1024 => crate::sys::as_root(|| socket.bind(address)),
+        _ => socket.bind(address),
+    }
+}

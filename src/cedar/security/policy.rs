@@ -1,0 +1,111 @@
+//! What one side wants of a connection, and how two sides' wishes are reconciled.
+
+use std::time::Duration;
+
+use super::{Level, Method, Peer};
+
+/// How much a side wants authentication, encryption or integrity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Requirement {
+    /// Refuses it.
+    Never,
+    /// Goes along with it.
+    Optional,
+    /// Asks for it.
+    Preferred,
+    /// Insists on it.
+    Required,
+}
+
+impl Requirement {
+    /// As in HTCondor, only the first letter counts, and yes/no and true/false are understood.
+    pub fn parse(word: &str) -> Option<Self> {
+        match word.trim_start().chars().next()?.to_ascii_uppercase() {
+            'R' | 'Y' | 'T' => Some(Self::Required),
+            'P' => Some(Self::Preferred),
+            'O' => Some(Self::Optional),
+            'N' | 'F' => Some(Self::Never),
+            _ => None,
+        }
+    }
+
+    pub(in crate::cedar) fn name(self) -> &'static str {
+        match self {
+            Self::Never => "NEVER",
+            Self::Optional => "OPTIONAL",
+            Self::Preferred => "PREFERRED",
+            Self::Required => "REQUIRED",
+        }
+    }
+
+    /// Whether the feature is used; `None` if one side insists and the other refuses.
+    pub(in crate::cedar) fn reconcile(self, other: Self) -> Option<bool> {
+        match (self.min(other), self.max(other)) {
+            (Self::Never, Self::Required) => None,
+            (Self::Never, _) | (_, Self::Optional) => Some(false),
+            _ => Some(true),
+        }
+    }
+}
+
+/// The `SEC_<level>_*` knobs of one level.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    /// `AUTHENTICATION`.
+    pub authentication: Requirement,
+    /// `ENCRYPTION`.
+    pub encryption: Requirement,
+    /// `INTEGRITY`. AES gives it together with encryption.
+    pub integrity: Requirement,
+    /// `NEGOTIATION` is `REQUIRED`: a command must come with a handshake.
+    pub requires_handshake: bool,
+    /// `AUTHENTICATION_METHODS`, the favourite first.
+    pub methods: Vec<Method>,
+    /// `SESSION_DURATION`.
+    pub session_duration: Duration,
+    /// `SESSION_LEASE`: how long a session may go unused; zero for ever.
+    pub session_lease: Duration,
+    /// `AUTHENTICATION_TIMEOUT`.
+    pub authentication_timeout: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            authentication: Requirement::Optional,
+            encryption: Requirement::Optional,
+            integrity: Requirement::Optional,
+            requires_handshake: false,
+            methods: [Method::Fs, Method::Token, Method::Kerberos, Method::Ssl]
+                .into_iter()
+                .filter(|method| method.is_built_in())
+                .collect(),
+            session_duration: Duration::from_secs(86400),
+            session_lease: Duration::from_secs(3600),
+            authentication_timeout: Duration::from_secs(20),
+        }
+    }
+}
+
+impl Policy {
+    /// Fails, naming the knob, if a connection lacks something that this policy requires.
+    pub(in crate::cedar) fn check(&self, level: Level, peer: &Peer, is_encrypted: bool) -> Result<(), String> {
+        let features = [
+            ("AUTHENTICATION", self.authentication, peer.is_authenticated()),
+            ("ENCRYPTION", self.encryption, is_encrypted),
+            ("INTEGRITY", self.integrity, is_encrypted),
+        ];
+        match features.iter().find(|(_, wanted, present)| *wanted == Requirement::Required && !present) {
+            Some((feature, ..)) => Err(format!("SEC_{level}_{feature} is REQUIRED, and the connection has none")),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the peer authenticated by a method that this policy does not list.
+    pub(in crate::cedar) fn check_method(&self, level: Level, peer: &Peer) -> Result<(), String> {
+        match peer.method().filter(|method| !self.methods.contains(method)) {
+            Some(method) => Err(format!("{method} is not in SEC_{level}_AUTHENTICATION_METHODS")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Security sessions: the outcome of a handshake, kept so that later commands can skip it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::peer::Proof;
+use super::{Level, Peer, SessionKey, Settings, capability, random};
+use crate::cedar::{Address, Error, Result, lock, unix_time};
+
+/// The most sessions that callers can make us keep.
+pub(super) const MAX_SERVED: usize = 10_000;
+const ADMINISTRATION_LIFETIME: Duration = Duration::from_secs(1800);
+const ADMINISTRATION_RENEWAL: Duration = Duration::from_secs(30);
+
+const PARENT_LEVELS: &[Level] = &[Level::Administrator, Level::Daemon];
+const FAMILY_LEVELS: &[Level] = &[
+    Level::Administrator,
+    Level::Daemon,
+    Level::Negotiator,
+    Level::AdvertiseStartd,
+    Level::AdvertiseSchedd,
+    Level::AdvertiseMaster,
+];
+const ADMINISTRATION_IDENTITY: &str = "collector-side@matchsession";
+
+pub struct Session {
+    pub id: String,
+    pub key: Option<SessionKey>,
+    pub peer: Peer,
+    /// The level by whose policy a served session was negotiated.
+    pub level: Option<Level>,
+    expires: Option<Instant>,
+    lease: Duration,
+    last_used: Mutex<Instant>,
+}
+
+impl Session {
+    pub fn lasting(id: String, key: Option<SessionKey>, peer: Peer) -> Self {
+        Self { id, key, peer, level: None, expires: None, lease: Duration::ZERO, last_used: Mutex::new(Instant::now()) }
+    }
+
+    /// Ends the session after `duration`, or once it has gone unused for `lease`, unless that is zero.
+    pub fn expiring(self, duration: Duration, lease: Duration) -> Self {
+        Self { expires: Instant::now().checked_add(duration), lease, ..self }
+    }
+
+    pub fn at_level(self, level: Level) -> Self {
+        Self { level: Some(level), ..self }
+    }
+
+    /// The session in a capability that a daemon gave out so that we can call it.
+    pub fn from_capability(capability: &str) -> Option<Self> {
+        capability::session(capability, Peer::new("submit-side@matchsession", Proof::Capability(&[])))
+    }
+
+    fn is_live(&self) -> bool {
+        let is_lapsed = !self.lease.is_zero() && lock(&self.last_used).elapsed() >= self.lease;
+        !is_lapsed && self.expires.is_none_or(|end| Instant::now() < end)
+    }
+
+    fn renewed(self: &Arc<Self>) -> Option<Arc<Self>> {
+        self.is_live().then(|| {
+            *lock(&self.last_used) = Instant::now();
+            self.clone()
+        })
+    }
+}
+
+/// A session that a server gave us, and the commands that it is for.
+struct Filed {
+    session: Arc<Session>,
+    commands: HashSet<i32>,
+}
+
+#[derive(Default)]
+pub struct Sessions {
+    /// Those that callers may resume, by id.
+    served: HashMap<String, Arc<Session>>,
+    filed: HashMap<Address, Vec<Filed>>,
+    parent: Option<(Address, Arc<Session>)>,
+    family: Option<Arc<Session>>,
+    /// Daemons on this host that turned out to have another master.
+    strangers: HashSet<Address>,
+    administration: Option<(Instant, String)>,
+}
+
+impl Sessions {
+    pub fn len(&self) -> usize {
+        self.served.len() + self.filed.values().map(Vec::len).sum::<usize>()
+    }
+
+    pub fn inherit(&mut self, private_inherit: &str, parent: Option<&Address>, use_family: bool) {
+        for (kind, text) in private_inherit.split_whitespace().filter_map(|word| word.split_once(':')) {
+            let peer = match kind {
+                "SessionKey" => Peer::new("condor@parent", Proof::Capability(PARENT_LEVELS)),
+                "FamilySessionKey" if use_family => Peer::new("condor@family", Proof::Capability(FAMILY_LEVELS)),
+                _ => continue,
+            };
+            let Some(session) = capability::session(text, peer) else {
+                tracing::warn!("The {kind} in CONDOR_PRIVATE_INHERIT is malformed or allows no AES; it is not used.");
+                continue;
+            };
+            let session = self.serve(session);
+            if kind == "SessionKey" {
+                self.parent = parent.map(|address| (address.clone(), session));
+            } else {
+                self.family = Some(session);
+            }
+        }
+    }
+
+    /// Lets callers resume a session. When there are too many, those that cost least to make go first.
+    pub fn serve(&mut self, session: Session) -> Arc<Session> {
+        if self.served.len() >= MAX_SERVED || self.served.len().is_power_of_two() {
+            self.served.retain(|_, session| session.is_live());
+        }
+        if self.served.len() >= MAX_SERVED {
+            let mut victims: Vec<_> = self.served.values().filter(|s| !s.peer.has_capability()).cloned().collect();
+            victims.sort_by_cached_key(|session| (session.peer.is_mapped(), *lock(&session.last_used)));
+            for victim in victims.iter().take(MAX_SERVED / 10) {
+                self.served.remove(&victim.id);
+            }
+        }
+        let session = Arc::new(session);
+        self.served.insert(session.id.clone(), session.clone());
+        session
+    }
+
+    pub fn resume(&self, id: &str) -> Option<Arc<Session>> {
+        self.served.get(id)?.renewed()
+    }
+
+    /// Ends the sessions that rest on something which new settings have withdrawn.
+    pub fn reconsider(&mut self, settings: &Settings) {
+        self.served.retain(|_, session| match &session.peer.token {
+            Some(claims) => !claims.is_revoked(&settings.tokens),
+            None if session.peer.has_capability() && session.peer.identity == ADMINISTRATION_IDENTITY => {
+                settings.remote_administration
+            }
+            None => true,
+        });
+        self.administration.take_if(|_| !settings.remote_administration);
+    }
+
+    pub fn file(&mut self, server: &Address, commands: HashSet<i32>, session: Session) {
+        self.filed.retain(|_, sessions| {
+            sessions.retain(|filed| filed.session.is_live());
+            !sessions.is_empty()
+        });
+        let sessions = self.filed.entry(server.clone()).or_default();
+        sessions.retain(|older| !older.commands.is_subset(&commands));
+        sessions.push(Filed { session: Arc::new(session), commands });
+    }
+
+    /// The session that we have for this command to this server.
+    pub fn find(&self, server: &Address, command: i32) -> Option<Arc<Session>> {
+        if let Some((_, session)) = self.parent.as_ref().filter(|(parent, _)| parent == server) {
+            return Some(session.clone());
+        }
+        let sessions = self.filed.get(server)?.iter().rev();
+        sessions.filter(|filed| filed.commands.contains(&command)).find_map(|filed| filed.session.renewed())
+    }
+
+    pub fn family(&self, server: &Address) -> Option<Arc<Session>> {
+        self.family.clone().filter(|_| !self.strangers.contains(server))
+    }
+
+    /// Stops offering a session to a server that does not know it.
+    pub fn forget(&mut self, server: &Address, session: &Arc<Session>) {
+        if self.family.as_ref().is_some_and(|family| Arc::ptr_eq(family, session)) {
+            self.strangers.insert(server.clone());
+        }
+        self.parent.take_if(|(_, parent)| Arc::ptr_eq(parent, session));
+        if let Some(sessions) = self.filed.get_mut(server) {
+            sessions.retain(|filed| !Arc::ptr_eq(&filed.session, session));
+        }
+    }
+
+    pub fn administration_capability(&mut self, address: &Address, commands: &str) -> Result<String> {
+        if let Some((_, text)) =
+            self.administration.as_ref().filter(|(made, _)| made.elapsed() < ADMINISTRATION_RENEWAL)
+        {
+            return Ok(text.clone());
+        }
+        // The id alone is enough to send a command that has no payload, so it must be as hard to guess as the secret.
+        let id = format!("admin_{address}#{}#{}", unix_time(), hex::encode(random::<16>()?));
+        let info = format!(r#"[Encryption="YES";Integrity="YES";ValidCommands="{commands}"]"#);
+        let text = format!("{id}#{info}{}", hex::encode(random::<32>()?));
+        let peer = Peer::new(ADMINISTRATION_IDENTITY, Proof::Capability(&[Level::Administrator]));
+        let session = capability::session(&text, peer).ok_or_else(|| Error::security("malformed capability"))?;
+        self.serve(session.expiring(ADMINISTRATION_LIFETIME, Duration::ZERO));
+        self.administration = Some((Instant::now(), text.clone()));
+        Ok(text)
+    }
+}

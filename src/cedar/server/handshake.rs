@@ -1,0 +1,276 @@
+//! The server's half of opening a command.
+
+use std::time::Duration;
+
+use classad::Ad;
+
+use super::Door;
+use super::commands::Command;
+use crate::cedar::command::{DC_AUTHENTICATE, DC_SEC_QUERY};
+use crate::cedar::error::printable;
+use crate::cedar::security::methods::{self, AsServer};
+use crate::cedar::security::{
+    HandshakeAd, KeyExchange, Level, Method, Peer, Policy, Requirement, Session, SessionKey, Settings, nonce, random,
+};
+use crate::cedar::{Connection, Error, Incoming, Result, VERSION};
+
+/// A server keeps a session this much longer than its client does.
+const SESSION_SLACK: Duration = Duration::from_secs(20);
+
+/// The command to run and its caller; `None` if the caller only wanted a session, or to know whether it may.
+type Opened<'d> = Result<Option<(&'d Command, Peer)>>;
+
+pub struct Handshake<'d, 'c> {
+    pub door: &'d Door,
+    pub settings: &'c Settings,
+    pub connection: &'c mut Connection,
+}
+
+impl<'d> Handshake<'d, '_> {
+    /// A command that came with no handshake at all.
+    pub async fn raw(self, number: i32, payload: Incoming) -> Opened<'d> {
+        let (command, peer) = (self.command(Some(number))?, Peer::unauthenticated());
+        let (level, policy) = (command.level, self.settings.policy(command.level));
+        if level != Level::Allow {
+            policy.check(level, &peer, false).map_err(|cause| self.denial(command, &peer, &cause))?;
+            if policy.requires_handshake {
+                return Err(self.denial(command, &peer, &format!("SEC_{level}_NEGOTIATION is REQUIRED")));
+            }
+        }
+        self.authorize(command, &peer).await?;
+        self.connection.end_handshake(None)?;
+        self.connection.keep_payload(payload);
+        Ok(Some((command, peer)))
+    }
+
+    pub async fn secured(mut self, mut first: Incoming) -> Opened<'d> {
+        let request = HandshakeAd::read(&mut first)?;
+        let number = request.command("Command");
+        let is_inquiry = matches!(number, Some(DC_AUTHENTICATE | DC_SEC_QUERY));
+        let command = self.command(if is_inquiry { request.command("AuthCommand") } else { number })?;
+        self.connection.set_peer_version(request.version());
+        let peer = match request.is_yes("UseSession") {
+            true => self.resume(&request, command).await?,
+            false => self.negotiate(&request, command).await?,
+        };
+        if number == Some(DC_SEC_QUERY) {
+            self.send(&ping_answer(&peer)).await?;
+        }
+        Ok((!is_inquiry).then_some((command, peer)))
+    }
+
+    fn command(&self, number: Option<i32>) -> Result<&'d Command> {
+        let number = number.ok_or_else(|| Error::protocol("the handshake names no command"))?;
+        self.door.commands.get(number).ok_or_else(|| Error::Protocol(format!("command {number} is not served here")))
+    }
+
+    async fn send(&mut self, ad: &Ad) -> Result<()> {
+        self.connection.send(self.connection.message().ad(ad)).await
+    }
+
+    async fn resume(&mut self, request: &HandshakeAd, command: &Command) -> Result<Peer> {
+        let session = self.door.node.sessions().resume(&request.text("Sid").unwrap_or_default());
+        if request.boolean("ResumeResponse") == Some(true) {
+            let mut answer = Ad::new();
+            answer.set("ReturnCode", if session.is_some() { "AUTHORIZED" } else { "SID_NOT_FOUND" });
+            answer.set("RemoteVersion", VERSION);
+            answer.set("Nonce", nonce()?);
+            self.send(&answer).await?;
+        }
+        let session = session.ok_or_else(|| Error::security("the session that it offers is unknown or has expired"))?;
+        self.connection.end_handshake(session.key.as_ref())?;
+        // A session from a laxer level's handshake must not open a stricter level's commands.
+        let (level, peer) = (command.level, &session.peer);
+        if level != Level::Allow && !session.level.is_some_and(|negotiated| negotiated.implies(level)) {
+            let policy = self.settings.policy(level);
+            let verdict = policy.check(level, peer, session.key.is_some()).and(policy.check_method(level, peer));
+            verdict.map_err(|cause| self.denial(command, peer, &cause))?;
+        }
+        self.authorize(command, peer).await?;
+        Ok(peer.clone())
+    }
+
+    async fn negotiate(&mut self, request: &HandshakeAd, command: &Command) -> Result<Peer> {
+        let decision = Decision::new(self.settings, command, request).map_err(|cause| {
+            Error::Security(format!("command {} ({}), level {}: {cause}", command.number, command.name, command.level))
+        })?;
+        let mut answer = decision.ad(self.settings);
+        let key = decision.client_key.as_deref().map(|theirs| exchange_keys(theirs, &mut answer)).transpose()?;
+        self.send(&answer).await?;
+        let peer = if decision.authenticates { self.authenticate(&decision, command).await? } else { None };
+        let peer = peer.unwrap_or_else(Peer::unauthenticated);
+        self.connection.end_handshake(key.as_ref())?;
+
+        let verdict = self.authorize(command, &peer).await;
+        // The id alone is enough to send a command that has no payload, so it must be as hard to guess as a key.
+        let id = hex::encode(random::<24>()?);
+        let mut answer = Ad::new();
+        answer.set("ReturnCode", if verdict.is_ok() { "AUTHORIZED" } else { "DENIED" });
+        answer.set("Sid", id.as_str());
+        answer.set("User", peer.identity.as_str());
+        answer.set("TriedAuthentication", decision.authenticates);
+        answer.set("ValidCommands", self.door.commands.valid_at(command.level, peer.is_mapped()));
+        if verdict.is_ok() {
+            let lease = if decision.lease.is_zero() { decision.lease } else { decision.lease + SESSION_SLACK };
+            let session = Session::lasting(id, key, peer.clone()).expiring(decision.duration + SESSION_SLACK, lease);
+            self.door.node.sessions().serve(session.at_level(command.level));
+        }
+        let sent = self.send(&answer).await;
+        verdict.and(sent).map(|()| peer)
+    }
+
+    async fn authenticate(&mut self, decision: &Decision, command: &Command) -> Result<Option<Peer>> {
+        let address = self.door.endpoint.address();
+        let server = AsServer { settings: self.settings, address: &address, level: command.level };
+        let outcome = server.authenticate(self.connection, decision.methods.clone()).await;
+        if outcome.peer.is_err() || (decision.requires_authentication && matches!(outcome.peer, Ok(None))) {
+            return Err(Error::Security(format!("authentication for {} failed: {}", command.name, outcome.causes())));
+        }
+        // FS fails for every caller from another host, which is no news.
+        for (method, cause) in outcome.failures.iter().filter(|(method, _)| *method != Method::Fs) {
+            tracing::warn!("DC_AUTHENTICATE: {} failed {method}: {cause}", self.connection.peer_address().ip());
+        }
+        let peer = outcome.peer?;
+        if let Some((method, peer)) = peer.as_ref().and_then(|peer| Some((peer.method()?, peer))) {
+            tracing::info!(target: "D_SECURITY", "DC_AUTHENTICATE: authenticated {} by {method}", peer.identity);
+            // "No wrapped key follows."
+            self.connection.send_int(0).await?;
+        }
+        Ok(peer)
+    }
+
+    async fn authorize(&self, command: &Command, peer: &Peer) -> Result<()> {
+        if command.forces_authentication && !peer.is_mapped() {
+            return Err(self.denial(command, peer, "the command needs an authenticated, mapped identity"));
+        }
+        let (access, ip) = (&self.settings.access, self.connection.peer_address().ip());
+        let Err(cause) = access.check(command.level, peer, ip).await else { return Ok(()) };
+        for &level in &command.alternatives {
+            if access.check(level, peer, ip).await.is_ok() {
+                return Ok(());
+            }
+        }
+        Err(self.denial(command, peer, &cause))
+    }
+
+    fn denial(&self, Command { number, name, level, .. }: &Command, peer: &Peer, cause: &str) -> Error {
+        let (user, ip) = (&peer.identity, self.connection.peer_address().ip());
+        Error::Denied(format!(
+            "{user} from host {ip} for command {number} ({name}), access level {level}: reason: {cause}"
+        ))
+    }
+}
+
+fn exchange_keys(client_key: &str, answer: &mut Ad) -> Result<SessionKey> {
+    let exchange = KeyExchange::new()?;
+    answer.set("ECDHPublicKey", exchange.public_key());
+    exchange.finish(client_key)
+}
+
+fn ping_answer(peer: &Peer) -> Ad {
+    let mut answer = Ad::new();
+    answer.set("AuthorizationSucceeded", true);
+    for (name, claim) in [("AuthTokenSubject", "sub"), ("AuthTokenIssuer", "iss"), ("AuthTokenId", "jti")] {
+        if let Some(value) = peer.token.as_ref().and_then(|claims| claims.text(claim)) {
+            answer.set(name, value);
+        }
+    }
+    answer
+}
+
+/// What the two sides' policies come to.
+struct Decision {
+    authenticates: bool,
+    requires_authentication: bool,
+    methods: Vec<Method>,
+    /// The client's ECDH key, if the connection is to be encrypted.
+    client_key: Option<String>,
+    /// Whether either side asked for encryption or integrity. With a key, AES is on regardless.
+    wants_protection: bool,
+    duration: Duration,
+    lease: Duration,
+}
+
+impl Decision {
+    fn new(settings: &Settings, command: &Command, request: &HandshakeAd) -> std::result::Result<Self, String> {
+        let policy = settings.policy(command.level);
+        let offered = request.list("AuthMethods");
+        let ours = methods::usable(settings, command.level);
+        let is_offered = |method: &Method| offered.iter().any(|name| Method::parse(name) == Some(*method));
+        let methods: Vec<_> = ours.iter().copied().filter(is_offered).collect();
+
+        let (our_wish, their_wish) = authentication_wishes(policy, command, request);
+        let requires_authentication = our_wish.max(their_wish) == Requirement::Required;
+        let wants_authentication = reconcile("authentication", our_wish, their_wish)?;
+        if requires_authentication && methods.is_empty() {
+            let (offered, ours) = (printable(&offered.join(",")), Method::wire_list(&ours));
+            return Err(format!("no authentication method in common: the client has '{offered}', and we '{ours}'"));
+        }
+        let authenticates = wants_authentication && !methods.is_empty();
+
+        let theirs = |name| request.requirement(name).unwrap_or(Requirement::Never);
+        let wants_protection = reconcile("encryption", policy.encryption, theirs("Encryption"))?
+            | reconcile("integrity", policy.integrity, theirs("Integrity"))?;
+        let client_key = request.text("ECDHPublicKey").filter(|_| request.lists_aes("CryptoMethods"));
+        if wants_protection && client_key.is_none() {
+            return Err("encryption is needed, and the client does not offer ECDH and AES".into());
+        }
+        let leases = [Some(policy.session_lease), request.seconds("SessionLease")];
+        Ok(Self {
+            authenticates,
+            requires_authentication,
+            methods,
+            client_key,
+            wants_protection,
+            duration: request.seconds("SessionDuration").unwrap_or(Duration::MAX).min(policy.session_duration),
+            lease: leases.into_iter().flatten().filter(|lease| !lease.is_zero()).min().unwrap_or_default(),
+        })
+    }
+
+    fn ad(&self, settings: &Settings) -> Ad {
+        let word = |yes| if yes { "YES" } else { "NO" };
+        let is_protected = self.client_key.is_some() && (self.wants_protection || self.authenticates);
+        let mut ad = Ad::new();
+        ad.set("Authentication", word(self.authenticates));
+        ad.set("Encryption", word(is_protected));
+        ad.set("Integrity", word(is_protected));
+        ad.set("AuthRequired", self.requires_authentication);
+        ad.set("AuthMethodsList", Method::wire_list(&self.methods));
+        ad.set("AuthMethods", Method::wire_list(self.methods.get(..1).unwrap_or_default()));
+        if self.client_key.is_some() {
+            ad.set("CryptoMethodsList", "AES");
+            ad.set("CryptoMethods", "AES");
+        }
+        ad.set("SessionDuration", self.duration.as_secs().to_string());
+        ad.set("SessionLease", self.lease.as_secs() as i64);
+        ad.set("TrustDomain", settings.tokens.trust_domain.as_str());
+        if self.methods.contains(&Method::Token) {
+            ad.set("IssuerKeys", settings.tokens.signing_key_names().join(","));
+        }
+        ad.set("Enact", "YES");
+        ad.set("NegotiatedSession", true);
+        ad.set("RemoteVersion", VERSION);
+        ad
+    }
+}
+
+/// Ours and the client's. An older client makes a key only by authenticating, so for it encryption implies that.
+fn authentication_wishes(policy: &Policy, command: &Command, request: &HandshakeAd) -> (Requirement, Requirement) {
+    let ours = match command.level {
+        _ if command.forces_authentication => Requirement::Required,
+        Level::Allow => Requirement::Optional,
+        _ => policy.authentication,
+    };
+    match request.requirement("AuthenticationNew") {
+        Some(theirs) => (ours, theirs),
+        None => {
+            let theirs = request.requirement("Authentication").unwrap_or(Requirement::Never);
+            (ours.max(policy.encryption).max(policy.integrity), theirs)
+        }
+    }
+}
+
+fn reconcile(feature: &str, ours: Requirement, theirs: Requirement) -> std::result::Result<bool, String> {
+    let conflict = || format!("{feature} is {} here, and {} for the client", ours.name(), theirs.name());
+    ours.reconcile(theirs).ok_or_else(conflict)
+}

@@ -1,0 +1,226 @@
+//! A TCP connection that carries messages.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use nix::errno::Errno;
+use nix::sys::socket::{MsgFlags, recv};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::framing::Framing;
+use super::{AdStream, Encoding, Incoming, Message};
+use crate::cedar::error::within;
+use crate::cedar::security::{SessionKey, random};
+use crate::cedar::{Error, Result, Version};
+
+/// Enough for any handshake message, a long certificate chain included.
+const HANDSHAKE_MESSAGE_LIMIT: usize = 128 << 10;
+const MIN_READ: usize = 4 << 10;
+const MAX_READ: usize = 256 << 10;
+
+/// A connection to another daemon or a tool. After any error but [`Error::BadAd`], drop it.
+pub struct Connection {
+    stream: TcpStream,
+    framing: Framing,
+    inbound: BytesMut,
+    /// Grows while reads fill it, so that only busy connections hold a large buffer.
+    read_size: usize,
+    outbound: Vec<u8>,
+    /// What followed a raw command's number in its message.
+    payload: Option<Incoming>,
+    timeout: Duration,
+    message_limit: usize,
+    peer_address: SocketAddr,
+    local_address: SocketAddr,
+    peer_version: Option<Version>,
+}
+
+impl Connection {
+    pub(in crate::cedar) fn new(stream: TcpStream, timeout: Duration) -> Result<Self> {
+        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+        stream.set_nodelay(true)?;
+        Ok(Self {
+            peer_address: canonical(stream.peer_addr()?),
+            local_address: canonical(stream.local_addr()?),
+            stream,
+            framing: Framing::new(),
+            inbound: BytesMut::new(),
+            read_size: MIN_READ,
+            outbound: Vec::new(),
+            payload: None,
+            timeout,
+            message_limit: HANDSHAKE_MESSAGE_LIMIT,
+            peer_version: None,
+        })
+    }
+
+    /// What a [`Message`] for this connection must be made with.
+    pub fn encoding(&self) -> Encoding {
+        self.framing.encoding()
+    }
+
+    /// An empty message for this connection.
+    pub fn message(&self) -> Message {
+        Message::new(self.encoding())
+    }
+
+    /// Whether all that follows is encrypted, and safe from change.
+    pub fn is_encrypted(&self) -> bool {
+        self.encoding() == Encoding::Counted
+    }
+
+    /// The other end.
+    pub fn peer_address(&self) -> SocketAddr {
+        self.peer_address
+    }
+
+    /// Our end.
+    pub fn local_address(&self) -> SocketAddr {
+        self.local_address
+    }
+
+    /// The release that the peer named in the handshake.
+    pub fn peer_version(&self) -> Option<Version> {
+        self.peer_version
+    }
+
+    /// Sets how long the peer may send nothing, or take nothing, while we wait for it.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
+    /// Sets the size of the largest message, or of one ad in a stream, that is accepted.
+    pub fn set_message_limit(&mut self, bytes: usize) {
+        self.message_limit = bytes;
+    }
+
+    /// Whether a kept connection is still there, without waiting.
+    pub fn is_open(&self) -> bool {
+        let peeked = recv(self.stream.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT);
+        matches!(peeked, Ok(1..) | Err(Errno::EAGAIN))
+    }
+
+    /// Adds a message to those that the next [`flush`](Self::flush) writes.
+    pub fn queue(&mut self, message: &Message) -> Result<()> {
+        if message.encoding != self.encoding() {
+            return Err(Error::protocol("a message was written for a connection with another encoding"));
+        }
+        self.framing.write_message(&message.bytes, &mut self.outbound)
+    }
+
+    /// The number of bytes that wait for a flush.
+    pub fn queued(&self) -> usize {
+        self.outbound.len()
+    }
+
+    /// Writes all queued messages. Not cancel-safe.
+    pub async fn flush(&mut self) -> Result<()> {
+        let mut rest = self.outbound.as_slice();
+        while !rest.is_empty() {
+            let written = within(self.timeout, async { transferred(self.stream.write(rest).await) }).await?;
+            rest = &rest[written..];
+        }
+        self.outbound.clear();
+        self.outbound.shrink_to(MAX_READ);
+        Ok(())
+    }
+
+    /// Queues a message and flushes.
+    pub async fn send(&mut self, message: &Message) -> Result<()> {
+        self.queue(message)?;
+        self.flush().await
+    }
+
+    /// Writes bytes outside any packet, as a file is sent on a connection without encryption.
+    pub async fn send_unframed(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.is_encrypted() {
+            return Err(Error::protocol("bare bytes cannot be sent on an encrypted connection"));
+        }
+        self.outbound.extend_from_slice(bytes);
+        self.flush().await
+    }
+
+    /// Reads one whole message. Not cancel-safe.
+    pub async fn receive(&mut self) -> Result<Incoming> {
+        if let Some(payload) = self.payload.take() {
+            return Ok(payload);
+        }
+        let mut message = self.message();
+        while !self.read_packet(&mut message.bytes).await? {}
+        Ok(message.into())
+    }
+
+    /// Reads the answer to a query, ad by ad.
+    pub fn receive_ads(&mut self) -> AdStream<'_> {
+        AdStream::new(self)
+    }
+
+    /// Flushes and hangs up.
+    pub async fn close(mut self) -> Result<()> {
+        self.flush().await?;
+        Ok(self.stream.shutdown().await?)
+    }
+
+    /// Appends one packet's plaintext to `message`, and returns whether it was the last.
+    pub(super) async fn read_packet(&mut self, message: &mut Vec<u8>) -> Result<bool> {
+        loop {
+            if let Some(is_last) = self.framing.read_packet(&mut self.inbound, message, self.message_limit)? {
+                return Ok(is_last);
+            }
+            self.inbound.reserve(self.read_size);
+            let read = async { transferred(self.stream.read_buf(&mut self.inbound).await) };
+            if within(self.timeout, read).await? >= self.read_size {
+                self.read_size = (self.read_size * 2).min(MAX_READ);
+            }
+        }
+    }
+
+    pub(in crate::cedar) async fn send_int(&mut self, value: impl Into<i64>) -> Result<()> {
+        self.send(self.message().int(value)).await
+    }
+
+    pub(in crate::cedar) async fn receive_int(&mut self) -> Result<i64> {
+        self.receive().await?.int()
+    }
+
+    /// Leaves what went before out of the handshake's digests.
+    pub(in crate::cedar) fn restart_handshake(&mut self) {
+        self.framing = Framing::new();
+    }
+
+    /// Switches encryption on if the session has a key.
+    pub(in crate::cedar) fn end_handshake(&mut self, key: Option<&SessionKey>) -> Result<()> {
+        match key {
+            Some(key) => self.framing.encrypt(key, random()?),
+            None => self.framing.stay_clear(),
+        }
+        Ok(())
+    }
+
+    pub(in crate::cedar) fn set_peer_version(&mut self, version: Option<Version>) {
+        self.peer_version = version;
+    }
+
+    /// Makes the rest of a raw command's message the next one received.
+    pub(in crate::cedar) fn keep_payload(&mut self, payload: Incoming) {
+        self.payload = Some(payload).filter(Incoming::has_more);
+    }
+}
+
+fn transferred(outcome: std::io::Result<usize>) -> Result<usize> {
+    match outcome {
+        Ok(0) => Err(Error::Closed),
+        Err(error) if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => Err(Error::Closed),
+        other => Ok(other?),
+    }
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connection").field("peer_address", &self.peer_address).finish_non_exhaustive()
+    }
+}

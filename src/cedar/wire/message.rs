@@ -1,0 +1,131 @@
+//! Writing a message.
+
+use classad::Ad;
+
+use super::{MANTISSA_SCALE, NULL_STRING, scale};
+
+/// How a connection writes strings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// In the clear: the bytes and a NUL.
+    Plain,
+    /// Under encryption: a length first.
+    Counted,
+}
+
+/// A message being written. It needs no connection, so any thread can fill it.
+#[derive(Clone)]
+pub struct Message {
+    pub(super) encoding: Encoding,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Message {
+    /// An empty message for connections with this encoding.
+    pub fn new(encoding: Encoding) -> Self {
+        Self::with_capacity(encoding, 0)
+    }
+
+    /// An empty message with room for `bytes`.
+    pub fn with_capacity(encoding: Encoding, bytes: usize) -> Self {
+        Self { encoding, bytes: Vec::with_capacity(bytes) }
+    }
+
+    /// Empties the message and keeps its memory.
+    pub fn clear(&mut self) -> &mut Self {
+        self.bytes.clear();
+        self
+    }
+
+    /// The number of bytes written.
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Whether nothing is written. An empty message is never sent.
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Appends an integer of any width, or a boolean.
+    pub fn int(&mut self, value: impl Into<i64>) -> &mut Self {
+        self.bytes(&value.into().to_be_bytes())
+    }
+
+    /// Appends a real number, of which 31 bits arrive. Infinity and NaN have no encoding and go as 0.
+    pub fn double(&mut self, value: f64) -> &mut Self {
+        if value == 0.0 || !value.is_finite() {
+            return self.int(0).int(0);
+        }
+        let mut exponent = value.abs().log2().floor() as i32;
+        while scale(value.abs(), -exponent) >= 1.0 {
+            exponent += 1;
+        }
+        self.int((scale(value, -exponent) * MANTISSA_SCALE) as i64).int(exponent)
+    }
+
+    /// Appends a string or a secret. It is cut at a NUL, lest the peer read the rest as further values.
+    pub fn string(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        let text = text.as_ref();
+        let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
+        if text.first() == Some(&NULL_STRING) {
+            return self.null_string();
+        }
+        self.length(text.len() + 1).bytes(text).bytes(&[0])
+    }
+
+    /// Appends the string that stands for "none".
+    pub fn null_string(&mut self) -> &mut Self {
+        self.length(1).bytes(&[NULL_STRING])
+    }
+
+    /// Appends bytes as they are.
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.bytes.extend_from_slice(bytes);
+        self
+    }
+
+    /// Appends a length and that many bytes.
+    pub(in crate::cedar) fn blob(&mut self, bytes: &[u8]) -> &mut Self {
+        self.int(bytes.len() as i64).bytes(bytes)
+    }
+
+    /// Appends an ad, private attributes included.
+    pub fn ad(&mut self, ad: &Ad) -> &mut Self {
+        self.ad_lines(ad.iter().map(|attribute| attribute.line()))
+    }
+
+    /// Appends an ad without its private attributes.
+    pub fn public_ad(&mut self, ad: &Ad) -> &mut Self {
+        self.ad_lines(ad.iter().filter(|attribute| !attribute.is_private()).map(|attribute| attribute.line()))
+    }
+
+    /// Appends an ad for the few protocols that leave out the two trailing type strings.
+    pub fn ad_without_types(&mut self, ad: &Ad) -> &mut Self {
+        self.lines(ad.iter().map(|attribute| attribute.line()))
+    }
+
+    /// Appends an ad given as `Name = expression` lines.
+    pub fn ad_lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
+        self.lines(lines).string("").string("")
+    }
+
+    fn lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
+        let start = self.bytes.len();
+        let mut count = 0i64;
+        self.int(count);
+        for line in lines {
+            self.string(line);
+            count += 1;
+        }
+        self.bytes[start..start + 8].copy_from_slice(&count.to_be_bytes());
+        self
+    }
+
+    fn length(&mut self, length: usize) -> &mut Self {
+        match self.encoding {
+            Encoding::Plain => self,
+            Encoding::Counted => self.int(length as i64),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! Values, messages and packets, and the connection that carries them.
+
+mod ads;
+mod cipher;
+mod connection;
+mod framing;
+mod incoming;
+mod message;
+#[cfg(test)]
+mod tests;
+
+pub use ads::{AdStream, RawAd};
+pub use connection::Connection;
+pub use incoming::Incoming;
+pub use message::{Encoding, Message};
+
+/// Stands for "no string at all".
+const NULL_STRING: u8 = 0xad;
+
+/// A `double` travels as its mantissa times this, and an exponent.
+const MANTISSA_SCALE: f64 = i32::MAX as f64;
+
+/// `value` times 2 to the `exponent`, in two steps because the power alone may be out of range.
+fn scale(value: f64, exponent: i32) -> f64 {
+    value * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2)
+}
