@@ -1,6 +1,8 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
 
 pub mod cedar;
+pub mod cli;
+pub mod config;
 pub mod fairshare;
 pub mod pool;
 pub mod sys;

@@ -1,0 +1,62 @@
+//! The command line: arguments and printing only.
+
+mod config;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// A fast drop-in replacement for HTCondor's condor_negotiator.
+///
+/// With no subcommand this is the daemon, and takes condor_negotiator's options (-f, -t, -local-name NAME, ...).
+#[derive(Parser)]
+#[command(name = "negotiator", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a knob's value as the daemon sees it
+    Config(config::Arguments),
+}
+
+/// How a subcommand ends. An error is printed to standard error, and gives status 1.
+///
+/// Each subcommand is a `run(arguments, out) -> Outcome` that writes its results to `out`.
+type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+
+/// The description of the subcommands, for manual pages and completions.
+pub fn command() -> clap::Command {
+    Arguments::command()
+}
+
+/// Runs the program with the process's arguments.
+pub fn main() -> ExitCode {
+    let mut out = BufWriter::new(io::stdout());
+    let outcome = match Arguments::parse().command {
+        Command::Config(arguments) => config::run(arguments, &mut out),
+    };
+    let flushed = out.flush();
+    match outcome.and_then(|status| Ok(flushed.map(|()| status)?)) {
+        Ok(status) => status,
+        // The reader has all that it wants, as in `| head`.
+        Err(error) if is_closed_pipe(error.as_ref()) => ExitCode::SUCCESS,
+        Err(error) => {
+            complain(error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
+    let in_json = || error.downcast_ref::<serde_json::Error>()?.io_error_kind();
+    error.downcast_ref::<io::Error>().map(io::Error::kind).or_else(in_json) == Some(io::ErrorKind::BrokenPipe)
+}
+
+/// Prints a line to standard error, if that is still open.
+fn complain(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "negotiator: {message}");
+}

@@ -1,0 +1,251 @@
+//! The sources of a configuration, in HTCondor's order.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{User, geteuid, getuid};
+
+use super::host::Machine;
+use super::loader::Loaded;
+use super::table::Table;
+use super::{input, is_blank, strip_prefix_ignoring_case, trim, value};
+use crate::config::{ConfigError, LoadOptions, Origin, Place, SUBSYSTEM};
+
+const LOCAL_FILE: &str = "LOCAL_CONFIG_FILE";
+const LOCAL_DIR: &str = "LOCAL_CONFIG_DIR";
+const PLACEHOLDER: &str = "YOU_MUST_CHANGE_THIS_INVALID_CONDOR_CONFIGURATION_VALUE";
+
+type Step = Result<(), ConfigError>;
+
+pub fn load(options: &LoadOptions, machine: &Machine) -> Result<Loaded, ConfigError> {
+    let mut loaded = Loaded::new(Table::new(options.local_name.clone(), options.environment.clone()), machine);
+    let root = find_root(options, &loaded.table)?;
+    if !root.eq_ignore_ascii_case("ONLY_ENV") {
+        loaded.read_root(&root)?;
+        loaded.read_locals(machine)?;
+        loaded.read_user_file()?;
+    }
+    loaded.finish(machine, &options.overrides)
+}
+
+pub fn load_text(text: &str, machine: &Machine) -> Result<Loaded, ConfigError> {
+    let mut loaded = Loaded::new(Table::default(), machine);
+    loaded.read("<text>", text, 0)?;
+    loaded.read_locals(machine)?;
+    loaded.finish(machine, &[])
+}
+
+fn find_root(options: &LoadOptions, table: &Table) -> Result<String, ConfigError> {
+    let given = options.root.as_ref().map(|path| path.to_string_lossy().into_owned());
+    let homes = ["/etc/condor", "/usr/local/etc"].into_iter().chain(table.raw("TILDE"));
+    let mut usual = homes.map(|home| format!("{home}/condor_config"));
+    let root = given.or_else(|| options.environment.get("CONDOR_CONFIG").cloned());
+    root.or_else(|| usual.find(|path| File::open(path).is_ok())).ok_or_else(|| {
+        let message =
+            "there is no condor_config in /etc/condor, /usr/local/etc or ~condor; set CONDOR_CONFIG to its path";
+        ConfigError::Source(message.into())
+    })
+}
+
+impl Loaded {
+    fn new(mut table: Table, machine: &Machine) -> Self {
+        machine.define_platform(&mut table);
+        Self { table, ..Self::default() }
+    }
+
+    fn read_root(&mut self, root: &str) -> Step {
+        let path = Path::new(root);
+        let text = if path.is_dir() { Err("it is a folder".into()) } else { self.text_of(root) };
+        let text =
+            text.map_err(|cause| ConfigError::Source(format!("cannot read the configuration {root:?}: {cause}")))?;
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        self.table.insert("CONFIG_ROOT", folder.to_string_lossy().into_owned(), Place::Detected);
+        self.root = Some(root.to_owned());
+        self.read(root, &text, 0)
+    }
+
+    fn text_of(&self, source: &str) -> Result<String, String> {
+        if !input::is_command(source) {
+            return input::read_file(source).map_err(|error| error.to_string());
+        }
+        let (text, status) = input::run(source, &self.table.environment).map_err(|error| error.to_string())?;
+        if status.success() { Ok(text) } else { Err(status.to_string()) }
+    }
+
+    fn read_locals(&mut self, machine: &Machine) -> Step {
+        machine.define_names(&mut self.table)?;
+        let folders = self.table.value(LOCAL_DIR)?;
+        self.read_folders()?;
+        self.read_local_files()?;
+        if self.table.value(LOCAL_DIR)? != folders {
+            self.read_folders()?;
+        }
+        Ok(())
+    }
+
+    fn read_folders(&mut self) -> Step {
+        let required = self.are_locals_required()?;
+        for folder in value::list(&self.table.value(LOCAL_DIR)?.unwrap_or_default()) {
+            for file in self.files_in(folder)? {
+                self.read_listed(&file.to_string_lossy(), LOCAL_DIR, required)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn files_in(&mut self, folder: &str) -> Result<Vec<PathBuf>, ConfigError> {
+        const EXCLUDE: &str = "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP";
+        let pattern = self.table.value(EXCLUDE)?.map(|pattern| pcre2::bytes::Regex::new(&pattern)).transpose();
+        let pattern = pattern.map_err(|error| self.table.invalid(EXCLUDE, error))?;
+        let is_excluded = |name: &[u8]| pattern.as_ref().is_some_and(|pattern| pattern.is_match(name).unwrap_or(false));
+        let entries = match std::fs::read_dir(folder) {
+            Ok(entries) => entries.flatten(),
+            Err(error) => {
+                if error.kind() != std::io::ErrorKind::NotFound {
+                    self.warnings
+                        .push(self.table.invalid(LOCAL_DIR, format!("{folder} is skipped: {error}")).to_string());
+                }
+                return Ok(Vec::new());
+            }
+        };
+        let wanted =
+            entries.filter(|entry| !is_excluded(entry.file_name().as_encoded_bytes())).map(|entry| entry.path());
+        let mut files: Vec<PathBuf> = wanted.filter(|path| path.metadata().is_ok_and(|file| !file.is_dir())).collect();
+        files.sort();
+        Ok(files)
+    }
+
+    /// A file may change the list that named it; what the new list adds is then read too.
+    fn read_local_files(&mut self) -> Step {
+        let required = self.are_locals_required()?;
+        let (mut list, mut waiting, mut done) = (String::new(), VecDeque::new(), Vec::new());
+        loop {
+            if let Some(changed) = self.table.value(LOCAL_FILE)?.filter(|now| *now != list) {
+                list = changed;
+                let sources = if input::is_command(&list) { vec![list.as_str()] } else { value::list(&list).collect() };
+                waiting = sources.into_iter().map(str::to_owned).filter(|source| !done.contains(source)).collect();
+            }
+            let Some(source) = waiting.pop_front() else { return Ok(()) };
+            self.read_listed(&source, LOCAL_FILE, required)?;
+            done.push(source);
+        }
+    }
+
+    fn are_locals_required(&self) -> Result<bool, ConfigError> {
+        const KNOB: &str = "REQUIRE_LOCAL_CONFIG_FILE";
+        match self.table.value(KNOB)?.and_then(|text| text.chars().next()) {
+            Some('t' | 'T') => Ok(true),
+            Some('f' | 'F') => Ok(false),
+            _ => self.boolean(KNOB, true),
+        }
+    }
+
+    fn boolean(&self, knob: &str, default: bool) -> Result<bool, ConfigError> {
+        let holds = self.table.value(knob)?.map_or(Some(default), |text| value::boolean(&text));
+        holds.ok_or_else(|| self.table.invalid(knob, "expected true or false"))
+    }
+
+    fn read_listed(&mut self, source: &str, knob: &str, required: bool) -> Step {
+        match self.text_of(source) {
+            Ok(text) => self.read_local(source, &text, 1),
+            Err(_) if !required && !input::is_command(source) => Ok(()),
+            Err(cause) => Err(self.table.invalid(knob, format!("cannot read {source}: {cause}"))),
+        }
+    }
+
+    fn read_user_file(&mut self) -> Step {
+        const KNOB: &str = "USER_CONFIG_FILE";
+        match (self.table.value(KNOB)?, User::from_uid(geteuid())) {
+            (Some(name), Ok(Some(user))) if !getuid().is_root() => {
+                self.read_listed(&user.dir.join(".condor").join(name).to_string_lossy(), KNOB, false)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn finish(mut self, machine: &Machine, overrides: &[(String, String)]) -> Result<Self, ConfigError> {
+        for (variable, value) in self.table.environment.clone() {
+            if let Some(name) =
+                strip_prefix_ignoring_case(&variable, "_CONDOR_").map(trim).filter(|name| !name.is_empty())
+            {
+                self.set(name, value.trim_start_matches(is_blank), Place::Environment)?;
+            }
+        }
+        machine.define_identity(&mut self.table)?;
+        self.read_persistent()?;
+        for (name, value) in overrides {
+            self.set(name, value, Place::Override)?;
+        }
+        machine.define_identity(&mut self.table)?;
+        for domain in ["UID_DOMAIN", "FILESYSTEM_DOMAIN"] {
+            if self.table.value(domain)?.is_none() {
+                self.table.insert(domain, self.table.value("FULL_HOSTNAME")?.unwrap_or_default(), Place::Detected);
+            }
+        }
+        self.apply_automatic_templates()?;
+        if let Some(Origin { name, place, .. }) = self.table.assigned().find(|origin| origin.raw.contains(PLACEHOLDER))
+        {
+            return Err(ConfigError::Statement {
+                place: place.clone(),
+                cause: format!("{name} still holds {PLACEHOLDER}"),
+            });
+        }
+        Ok(self)
+    }
+
+    fn set(&mut self, name: &str, value: &str, place: Place) -> Step {
+        let outcome = self.table.assign(name, value, place.clone());
+        outcome.map_err(|cause| ConfigError::Statement { place, cause: format!("{name}: {cause}") })
+    }
+
+    /// What `condor_config_val -set` left: a file that lists names, and beside it one file for each.
+    fn read_persistent(&mut self) -> Step {
+        const KNOB: &str = "ENABLE_PERSISTENT_CONFIG";
+        if !self.boolean(KNOB, false)? {
+            return Ok(());
+        }
+        let folder = self.table.value("PERSISTENT_CONFIG_DIR")?;
+        let in_folder = folder.map(|folder| format!("{folder}/.config.{SUBSYSTEM}"));
+        let index = match self.table.value("NEGOTIATOR_CONFIG")?.or(in_folder) {
+            Some(index) if File::open(&index).is_ok() => index,
+            None if self.root.is_some() => {
+                return Err(self.table.invalid(KNOB, "PERSISTENT_CONFIG_DIR must be set too"));
+            }
+            _ => return Ok(()),
+        };
+        self.read_own_file(&index)?;
+        let names = self.table.value("RUNTIME_CONFIG_ADMIN")?.unwrap_or_default();
+        let names: std::collections::BTreeSet<&str> = value::list(&names).collect();
+        names.into_iter().try_for_each(|name| self.read_own_file(&format!("{index}.{name}")))
+    }
+
+    /// These files lie in a folder that others may write, and a statement can run a command.
+    fn read_own_file(&mut self, path: &str) -> Step {
+        let text = File::open(path).and_then(|file| match file.metadata()?.uid() == getuid().as_raw() {
+            true => input::read(file),
+            false => Err(std::io::Error::other("it does not belong to the account that started the daemon")),
+        });
+        let text =
+            text.map_err(|error| ConfigError::Source(format!("cannot read the persistent settings {path}: {error}")))?;
+        self.read_local(path, &text, 0)
+    }
+
+    /// `AUTO_USE_<category>_<template> = <condition>`. As in HTCondor, a mistake in one is not fatal.
+    fn apply_automatic_templates(&mut self) -> Step {
+        for knob in self.table.assigned().map(|origin| origin.name.clone()).collect::<Vec<_>>() {
+            let template = strip_prefix_ignoring_case(&knob, "AUTO_USE_").and_then(|rest| rest.split_once('_'));
+            let Some((category, name)) = template else { continue };
+            let (Some(condition), Some(origin)) = (self.table.value(&knob)?, self.table.find(&knob)) else { continue };
+            let place = origin.place.clone();
+            let outcome = match self.test(&condition) {
+                Ok(true) => self.apply(category, name, "", &place, 1),
+                Ok(false) => Ok(()),
+                Err(cause) => Err(self.table.invalid(&knob, cause)),
+            };
+            self.warnings.extend(outcome.err().map(|error| format!("{error}; {knob} is ignored")));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Raw values by name, and the order in which prefixes and defaults are tried.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::LazyLock;
+
+use super::macros::Expander;
+use super::strip_prefix_ignoring_case;
+use crate::config::error::excerpt;
+use crate::config::{ConfigError, Origin, Place, SUBSYSTEM};
+
+/// Keyed by the name in upper case.
+type Entries = BTreeMap<String, Origin>;
+
+/// The values of HTCondor 25.14 for what a negotiator reads and for what a site's macros may refer to.
+static DEFAULTS: LazyLock<Entries> = LazyLock::new(|| {
+    let entry = |(name, raw): (&str, &str)| {
+        (name.to_ascii_uppercase(), Origin { name: name.into(), raw: raw.into(), place: Place::Default })
+    };
+    include_str!("defaults.tsv").lines().filter_map(|line| line.split_once('\t')).map(entry).collect()
+});
+
+/// A knob's built-in default.
+pub fn default(knob: &str) -> Option<&'static Origin> {
+    let key = knob.to_ascii_uppercase();
+    DEFAULTS.get(&format!("{SUBSYSTEM}.{key}")).or_else(|| DEFAULTS.get(&key))
+}
+
+#[derive(Clone, Default)]
+pub struct Table {
+    entries: Entries,
+    local_name: Option<String>,
+    pub environment: BTreeMap<String, String>,
+}
+
+impl Table {
+    pub fn new(local_name: Option<String>, environment: BTreeMap<String, String>) -> Self {
+        Self { entries: Entries::new(), local_name: local_name.filter(|name| !name.is_empty()), environment }
+    }
+
+    pub fn local_name(&self) -> Option<&str> {
+        self.local_name.as_deref()
+    }
+
+    /// The first that exists, even if it is empty, of the local name's, the subsystem's and the plain entry.
+    pub fn find(&self, knob: &str) -> Option<&Origin> {
+        let key = knob.to_ascii_uppercase();
+        let exact = |key: &str| self.entries.get(key).or_else(|| DEFAULTS.get(key));
+        let prefixed = |prefix: &str| exact(&format!("{}.{key}", prefix.to_ascii_uppercase()));
+        self.local_name().and_then(prefixed).or_else(|| prefixed(SUBSYSTEM)).or_else(|| exact(&key))
+    }
+
+    pub fn raw(&self, knob: &str) -> Option<&str> {
+        self.find(knob).map(|origin| origin.raw.as_str())
+    }
+
+    /// The expanded value, unless that is empty.
+    pub fn value(&self, knob: &str) -> Result<Option<String>, ConfigError> {
+        let Some(origin) = self.find(knob) else { return Ok(None) };
+        let text = self.expand(&origin.raw).map_err(|cause| self.invalid(knob, cause))?;
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    pub fn expand(&self, text: &str) -> Result<String, String> {
+        Expander::new(self).expand(text)
+    }
+
+    /// Stores a value in which references to the knob itself have been replaced by its value so far.
+    pub fn assign(&mut self, name: &str, value: &str, place: Place) -> Result<(), String> {
+        let mut raw = Expander::new(self).expand_only(value, [name, self.without_prefix(name).unwrap_or(name)])?;
+        // HTCondor keeps the default's own spelling when a first assignment only repeats a boolean default.
+        if let Some(default) = default(name.split_once('.').map_or(name, |(_, plain)| plain))
+            && ["true", "false"]
+                .iter()
+                .any(|word| raw.eq_ignore_ascii_case(word) && default.raw.eq_ignore_ascii_case(word))
+            && !self.entries.contains_key(&name.to_ascii_uppercase())
+        {
+            raw.clone_from(&default.raw);
+        }
+        self.insert(name, raw, place);
+        Ok(())
+    }
+
+    pub fn insert(&mut self, name: &str, raw: String, place: Place) {
+        self.entries.insert(name.to_ascii_uppercase(), Origin { name: name.into(), raw, place });
+    }
+
+    /// Everything that has been assigned, by name.
+    pub fn assigned(&self) -> impl Iterator<Item = &Origin> {
+        self.entries.values()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let written = DEFAULTS.values().chain(self.assigned()).map(|origin| origin.name.as_str());
+        let names = written.flat_map(|name| [Some(name), self.without_prefix(name)]).flatten();
+        let distinct: BTreeMap<String, &str> = names.map(|name| (name.to_ascii_uppercase(), name)).collect();
+        distinct.into_values().map(str::to_owned).collect()
+    }
+
+    fn without_prefix<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let strip = |prefix| strip_prefix_ignoring_case(name, prefix)?.strip_prefix('.');
+        self.local_name().and_then(strip).or_else(|| strip(SUBSYSTEM))
+    }
+
+    pub fn invalid(&self, knob: &str, cause: impl Display) -> ConfigError {
+        let (knob, value, place) = match self.find(knob) {
+            Some(origin) => {
+                let value = self.expand(&origin.raw).unwrap_or_else(|_| origin.raw.clone());
+                (origin.name.clone(), excerpt(&value), origin.place.clone())
+            }
+            None => (knob.to_owned(), "(not set)".to_owned(), Place::Default),
+        };
+        ConfigError::Knob { knob, value, place, cause: cause.to_string() }
+    }
+}
