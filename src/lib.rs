@@ -3,6 +3,7 @@
 pub mod cedar;
 pub mod cli;
 pub mod config;
+pub mod daemon;
 pub mod fairshare;
 pub mod pool;
 pub mod sys;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use classad::{Ad, Attribute};
+use classad::{Ad, Attribute, Expr};
 
 use super::{BEGIN, COMMIT, CREATE, DESTROY, HEADER, Header, SET, UNSET};
 
@@ -162,10 +162,11 @@ fn parse(line: &str) -> Result<Line<'_>, &'static str> {
         SET | UNSET if name.is_empty() => return Err("it has no attribute name"),
         CREATE => Change::Create,
         DESTROY => Change::Destroy,
-        SET => Change::Set(
-            Attribute::parse(format!("{name} = {value}").as_bytes())
-                .map_err(|_| "its value is missing or is not a ClassAd expression")?,
-        ),
+        // An attribute alone would ignore text after its value, which is what a lost line end looks like.
+        SET => Expr::parse(value)
+            .and_then(|_| Attribute::parse(format!("{name} = {value}").as_bytes()))
+            .map(Change::Set)
+            .map_err(|_| "its value is missing or is not a ClassAd expression")?,
         UNSET => Change::Unset(name),
         _ => return Err("it does not start with a record number from 101 to 107"),
     };

@@ -1,0 +1,4 @@
+//! The long-running process: timers, signals, served commands, logs and the state file.
+
+pub mod accountant_file;
+pub mod userprio;
