@@ -1,6 +1,7 @@
 """Fixtures for tests on real pools. docs/testing.md lists the variables that steer them."""
 
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -42,7 +43,14 @@ def release(request: pytest.FixtureRequest) -> Release:
 
 
 def pytest_report_header() -> list[str]:
-    return [f"negotiator: {program_under_test()}", *(release.version for release in (CURRENT, OLDER))]
+    return [f"negotiator: {program_under_test()}", _version(CURRENT), _version(OLDER)]
+
+
+def _version(release: Release) -> str:
+    try:
+        return release.version
+    except subprocess.CalledProcessError:
+        return f"HTCondor {release.series} is missing: the tests that need it will fail"
 
 
 @pytest.hookimpl(tryfirst=True)
