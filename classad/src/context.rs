@@ -10,6 +10,8 @@ pub trait Context: Sync {
     fn now(&self) -> i64;
 
     /// What the named map makes of `input`, for `userMap`. See [`UserMap`](crate::UserMap).
+    ///
+    /// Names of maps ignore case, and `name.method` asks for the lines of `name` that start with `method`.
     fn user_map(&self, _map: &str, _input: &str) -> Option<String> {
         None
     }

@@ -34,6 +34,10 @@ impl Writer {
         self.out.extend_from_slice(text.as_bytes());
     }
 
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
+        self.out.extend_from_slice(bytes);
+    }
+
     pub fn expr(&mut self, expr: &Expr) {
         stack::with_room(|| self.node(expr.kind()));
     }
@@ -115,7 +119,7 @@ impl Writer {
         self.push(name.as_str());
     }
 
-    pub fn name(&mut self, name: &Name) {
+    fn name(&mut self, name: &Name) {
         let text = name.as_str().as_bytes();
         if tokens::is_word(text) && !tokens::is_keyword(text) && !text.eq_ignore_ascii_case(b"parent") {
             self.out.extend_from_slice(text);
@@ -177,12 +181,16 @@ impl Writer {
         }
     }
 
-    pub fn list<T>(&mut self, elements: &[T], write: impl Fn(&mut Self, &T)) {
+    fn list<T>(&mut self, elements: &[T], write: impl Fn(&mut Self, &T)) {
         self.container(["{", ",", "}"], 3, elements, write);
     }
 
-    pub fn record(&mut self, ad: &Ad) {
-        self.container(["[", "; ", "]"], 4, &in_record_order(ad), |writer, attribute| {
+    fn record(&mut self, ad: &Ad) {
+        self.attributes(&in_record_order(ad));
+    }
+
+    pub fn attributes(&mut self, attributes: &[&Attribute]) {
+        self.container(["[", "; ", "]"], 4, attributes, |writer, attribute| {
             writer.name(attribute.name());
             writer.bracketed(" = ", attribute.expr(), "");
         });

@@ -250,27 +250,34 @@ impl<'a> Evaluator<'a> {
     fn attribute(&mut self, attribute: &'a Attribute) -> Outcome<'a> {
         match attribute.expr().kind() {
             Kind::Literal(value) if self.depth < self.max_depth => Ok(Operand::Borrowed(value)),
-            kind => self.deeper(|this| match this.while_active(attribute, |this| this.compound(kind)) {
-                Some(outcome) => outcome,
-                None if this.is_speculative() => Err(Halt::Unknown),
-                None => Ok(Operand::UNDEFINED),
+            kind => self.deeper(|this| {
+                let Some(home) = this.activate(attribute) else {
+                    return if this.is_speculative() { Err(Halt::Unknown) } else { Ok(Operand::UNDEFINED) };
+                };
+                let outcome = this.compound(kind);
+                this.deactivate(home);
+                outcome
             }),
         }
     }
 
-    /// Does `work` on an attribute of the current scope, unless it is being evaluated already.
-    fn while_active<T>(&mut self, attribute: &Attribute, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    /// Notes that an attribute of the current scope is being evaluated, unless it is already. Gives what
+    /// [`deactivate`](Self::deactivate) needs.
+    #[inline]
+    pub fn activate(&mut self, attribute: &Attribute) -> Option<Side> {
         // Interning may have put one attribute in both ads.
         let entry = (attribute.address(), self.side(self.current));
         if self.active[self.active_from..].contains(&entry) {
             return None;
         }
         self.active.push(entry);
-        let home = std::mem::replace(&mut self.home, entry.1);
-        let result = work(self);
+        Some(std::mem::replace(&mut self.home, entry.1))
+    }
+
+    #[inline]
+    pub fn deactivate(&mut self, home: Side) {
         self.home = home;
         self.active.pop();
-        Some(result)
     }
 
     /// Evaluates in another scope. An abort stops there, and becomes `error`.

@@ -70,7 +70,7 @@ fn boolean(value: &Value) -> Answer {
 }
 
 /// The number that text starts with, by the rules of C's `strtod`.
-pub(super) fn leading_real(text: &[u8]) -> Option<f64> {
+pub(crate) fn leading_real(text: &[u8]) -> Option<f64> {
     let infinity = value(f64::INFINITY, tag_no_case("inf"));
     let nan = value(f64::NAN, tag_no_case("nan"));
     let mut number = (opt(one_of("+-")), alt((hexadecimal, decimal, infinity, nan)));

@@ -1,11 +1,13 @@
 //! The built-in functions. Each file has a table of those that it defines.
 
 pub(crate) mod convert;
+mod jobs;
 mod lists;
 mod numbers;
 pub(crate) mod patterns;
 mod string_lists;
 mod strings;
+mod time;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -191,8 +193,16 @@ pub(crate) enum Callee {
 impl Callee {
     pub fn named(name: &Name) -> Self {
         static CALLEES: LazyLock<HashMap<Name, Callee>> = LazyLock::new(|| {
-            let tables =
-                [convert::TABLE, numbers::TABLE, lists::TABLE, strings::TABLE, string_lists::TABLE, patterns::TABLE];
+            let tables = [
+                convert::TABLE,
+                numbers::TABLE,
+                lists::TABLE,
+                strings::TABLE,
+                string_lists::TABLE,
+                patterns::TABLE,
+                time::TABLE,
+                jobs::TABLE,
+            ];
             let pure = tables.into_iter().flatten().map(|builtin| (builtin.name, Callee::Pure(Function(builtin))));
             let forms = FORMS.into_iter().map(|(name, form)| (name, Callee::Form(form)));
             pure.chain(forms).map(|(name, callee)| (Name::new(name), callee)).collect()

@@ -178,12 +178,7 @@ fn substitute(arguments: Arguments<'_>, kept: bool, all: bool) -> Answer {
 }
 
 /// Writes a template with `\0` to `\9` filled in. A group after the last one that matched is an error.
-pub(crate) fn expand(
-    mut template: &[u8],
-    subject: &[u8],
-    groups: &CaptureLocations,
-    out: &mut Vec<u8>,
-) -> Result<(), Value> {
+fn expand(mut template: &[u8], subject: &[u8], groups: &CaptureLocations, out: &mut Vec<u8>) -> Result<(), Value> {
     loop {
         template = match template {
             [] => return Ok(()),

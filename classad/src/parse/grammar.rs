@@ -112,7 +112,7 @@ impl Grammar {
         }
     }
 
-    fn primary(self, input: &[u8]) -> Parsed<'_, Expr> {
+    pub fn primary(self, input: &[u8]) -> Parsed<'_, Expr> {
         match input {
             [b'(', rest @ ..] => {
                 let (rest, inner) = self.expression(rest)?;

@@ -32,6 +32,15 @@ impl ParseError {
         Self { offset, expected, attribute: None }
     }
 
+    pub(crate) fn locate(error: nom::Err<Fault>, text: &[u8]) -> Self {
+        match error {
+            nom::Err::Error(fault) | nom::Err::Failure(fault) => {
+                Self::new(text.len().saturating_sub(fault.remaining), fault.expected)
+            }
+            nom::Err::Incomplete(_) => Self::new(text.len(), "more text"),
+        }
+    }
+
     /// Places the error in an attribute's line, whose text begins at `start`.
     pub(crate) fn within(self, name: &Name, start: usize) -> Self {
         // What stands before the `=` of a garbled line may be anything.
@@ -73,20 +82,24 @@ impl nom::error::ParseError<&[u8]> for Fault {
     }
 }
 
-type Parsed<'a, T> = nom::IResult<&'a [u8], T, Fault>;
+pub(crate) type Parsed<'a, T> = nom::IResult<&'a [u8], T, Fault>;
 
-fn fail<'a, T>(input: &[u8], expected: &'static str) -> Parsed<'a, T> {
+pub(crate) fn fail<'a, T>(input: &[u8], expected: &'static str) -> Parsed<'a, T> {
     Err(nom::Err::Error(Fault { remaining: input.len(), expected }))
 }
 
 /// Parses the expression that `text` starts with, and gives what follows it.
 fn prefix(text: &[u8], syntax: Syntax) -> Result<(&[u8], Expr), ParseError> {
-    Grammar::new(syntax).expression(text).map_err(|error| match error {
-        nom::Err::Error(fault) | nom::Err::Failure(fault) => {
-            ParseError::new(text.len() - fault.remaining, fault.expected)
-        }
-        nom::Err::Incomplete(_) => ParseError::new(text.len(), "more text"),
-    })
+    expression(text, syntax).map_err(|error| ParseError::locate(error, text))
+}
+
+fn expression(input: &[u8], syntax: Syntax) -> Parsed<'_, Expr> {
+    Grammar::new(syntax).expression(input)
+}
+
+/// A record in new syntax, whatever follows it.
+pub(crate) fn record(input: &[u8]) -> Parsed<'_, Expr> {
+    Grammar::new(Syntax::New).primary(input)
 }
 
 /// Parses text that holds one expression.

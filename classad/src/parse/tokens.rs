@@ -56,7 +56,7 @@ pub(crate) fn is_word(text: &[u8]) -> bool {
 }
 
 #[inline]
-pub(super) fn word(input: &[u8]) -> Parsed<'_, &[u8]> {
+pub(crate) fn word(input: &[u8]) -> Parsed<'_, &[u8]> {
     match input.first() {
         Some(b'a'..=b'z' | b'A'..=b'Z' | b'_') => take_while(is_word_byte)(input),
         _ => fail(input, "a name"),
@@ -100,11 +100,11 @@ pub(super) fn identifier(input: &[u8], syntax: Syntax) -> Parsed<'_, Cow<'_, [u8
 
 /// Whether a number starts here, given that an operand is due: a `-` then belongs to the number.
 #[inline]
-pub(super) fn starts_number(input: &[u8]) -> bool {
+pub(crate) fn starts_number(input: &[u8]) -> bool {
     matches!(input.strip_prefix(b"-").unwrap_or(input), [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
 }
 
-pub(super) fn number(input: &[u8]) -> Parsed<'_, Value> {
+pub(crate) fn number(input: &[u8]) -> Parsed<'_, Value> {
     let (rest, (minus, digits)) = (opt(char('-')), digit0).parse_complete(input)?;
     if matches!(rest.first(), Some(b'.' | b'e' | b'E')) {
         return real(input);

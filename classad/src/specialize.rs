@@ -1,0 +1,283 @@
+//! Partial evaluation that preserves meaning, for programs that match one ad against many.
+
+use smallvec::SmallVec;
+
+use crate::eval::{Evaluator, Found, Halt, Keep, MAX_DEPTH, Operand, Other, Outcome, Place};
+use crate::expr::{Call, Kind};
+use crate::functions::{Callee, Form, Reads};
+use crate::name::Special;
+use crate::{Ad, Attribute, BinaryOp, Context, Expr, Function, Name, UnaryOp, Value, stack};
+
+/// Less than half of the evaluator's limit, so that a residual and an attribute that it reads stay within it.
+const DEPTH_LIMIT: u32 = MAX_DEPTH / 2 - 10;
+const STEP_LIMIT: usize = 100_000;
+
+/// What is left of an expression once all that its own ad decides has been worked out. See [`specialize`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Residual {
+    /// A value that does not depend on the other ad.
+    Constant(Value),
+    /// The other ad's attribute, evaluated there. Undefined if it has none.
+    Other(Name),
+    /// See [`UnaryOp::apply`].
+    Unary(UnaryOp, Box<Residual>),
+    /// See [`BinaryOp::short_circuit`] and [`BinaryOp::apply`].
+    Binary(BinaryOp, Box<Residual>, Box<Residual>),
+    /// `c ? a : b` or `ifThenElse`. See [`Value::branch`].
+    Conditional(Box<Residual>, Box<Residual>, Box<Residual>),
+    /// See [`Function::apply`].
+    Call(Function, Vec<Residual>),
+    /// A part that only [`evaluate`](crate::evaluate) can work out.
+    Opaque,
+}
+
+/// Evaluates as much of an expression as can be without knowing the other ad of the match.
+///
+/// The ad's own attributes are inlined, the clock is read, and constants are folded. [`Residual::Opaque`] stands
+/// for each smallest part that is not a pure function of the other ad's attributes: `random`, `eval` or
+/// `countMatches` that reach the other ad, records, lists that are not literals, circular definitions, and what
+/// is very deep or large.
+///
+/// Work a residual out from left to right, with short circuits. If you reach no `Opaque`, and each
+/// [`Residual::Other`] that you read is absent or itself specializes to a constant, then the result is exactly
+/// that of [`evaluate`](crate::evaluate).
+///
+/// ```
+/// use classad::{Ad, At, BinaryOp, Expr, Residual, specialize};
+///
+/// let mut job = Ad::new();
+/// job.set("RequestMemory", 1024);
+/// let residual = specialize(&Expr::parse("Memory >= 2 * RequestMemory")?, &job, &At(0));
+///
+/// let (memory, needed) = (Residual::Other("Memory".into()), Residual::Constant(2048.into()));
+/// assert_eq!(residual, Residual::Binary(BinaryOp::GreaterOrEqual, memory.into(), needed.into()));
+/// # Ok::<(), classad::ParseError>(())
+/// ```
+pub fn specialize(expr: &Expr, my: &Ad, context: &dyn Context) -> Residual {
+    if let Some(value) = expr.as_literal() {
+        return Residual::Constant(value.clone());
+    }
+    let keep = Keep::default();
+    let mut evaluator = Evaluator::new(my, Other::Unknown, context, &keep);
+    (evaluator.max_depth, evaluator.steps_left) = (DEPTH_LIMIT, STEP_LIMIT);
+    Specializer { evaluator, my, astray: false }.part(expr).into_residual()
+}
+
+enum Part<'a> {
+    Known(Operand<'a>),
+    Open(Residual),
+}
+
+const OPAQUE: Part<'static> = Part::Open(Residual::Opaque);
+
+impl Part<'_> {
+    #[inline]
+    fn into_residual(self) -> Residual {
+        match self {
+            Self::Known(operand) if !operand.is_evaluated() => Residual::Opaque,
+            part => part.into_operand(),
+        }
+    }
+
+    /// For the operators that look only at the type of a list or record.
+    #[inline]
+    fn into_operand(self) -> Residual {
+        match self {
+            Self::Known(operand) => Residual::Constant(operand.into_shape()),
+            Self::Open(residual) => residual,
+        }
+    }
+}
+
+struct Specializer<'a> {
+    evaluator: Evaluator<'a>,
+    my: &'a Ad,
+    /// A function may have left another scope current, as `countMatches` can. It stays so to the end of the
+    /// attribute, and until then names mean nothing certain.
+    astray: bool,
+}
+
+impl<'a> Specializer<'a> {
+    #[inline]
+    fn part(&mut self, expr: &'a Expr) -> Part<'a> {
+        match expr.kind() {
+            Kind::Literal(value) => Part::Known(Operand::Borrowed(value)),
+            _ if self.evaluator.depth >= DEPTH_LIMIT || self.evaluator.charge(1).is_err() => OPAQUE,
+            Kind::Partner(Some(name)) => other(name),
+            _ => {
+                self.evaluator.depth += 1;
+                let part = stack::at_depth(self.evaluator.depth, || self.compound(expr));
+                self.evaluator.depth -= 1;
+                part
+            }
+        }
+    }
+
+    fn compound(&mut self, expr: &'a Expr) -> Part<'a> {
+        match expr.kind() {
+            Kind::Parentheses(inner) => self.part(inner),
+            Kind::Unary(op, operand) => match self.part(operand) {
+                Part::Known(operand) => Part::Known(op.apply(operand.shape()).into()),
+                Part::Open(operand) => Part::Open(Residual::Unary(*op, operand.into())),
+            },
+            Kind::Binary(op, left, right) => self.binary(*op, left, right),
+            Kind::Conditional(condition, yes, no) => self.conditional(condition, yes, no),
+            Kind::Call(call) => self.call(expr, call),
+            _ if self.astray => OPAQUE,
+            Kind::Reference(_) | Kind::Select(..) => self.reference(expr),
+            _ => self.attempt(|evaluator| evaluator.eval(expr)),
+        }
+    }
+
+    /// Lets the evaluator try. It halts if it needs the other ad.
+    fn attempt(&mut self, work: impl FnOnce(&mut Evaluator<'a>) -> Outcome<'a>) -> Part<'a> {
+        let outcome = work(&mut self.evaluator);
+        let stayed = std::mem::replace(&mut self.evaluator.current, Place::MY) == Place::MY;
+        self.astray |= !stayed;
+        outcome.ok().filter(|_| stayed).map_or(OPAQUE, Part::Known)
+    }
+
+    fn reference(&mut self, expr: &'a Expr) -> Part<'a> {
+        let (place, name) = match expr.kind() {
+            Kind::Select(base, name) => (self.evaluator.plain_prefix(base), name),
+            Kind::Reference(name) => (Some(Place::NOWHERE), name),
+            _ => return OPAQUE,
+        };
+        match place {
+            Some(Place::OTHER) => other(name),
+            Some(_) => match self.my.get(name) {
+                Some(attribute) => self.inline(attribute),
+                None if place == Some(Place::NOWHERE) && name.special() == Special::No => other(name),
+                None => self.attempt(|evaluator| evaluator.eval(expr)),
+            },
+            None => self.attempt(|evaluator| evaluator.eval(expr)),
+        }
+    }
+
+    fn inline(&mut self, attribute: &'a Attribute) -> Part<'a> {
+        if let Some(value) = attribute.expr().as_literal() {
+            return Part::Known(Operand::Borrowed(value));
+        }
+        let Some(home) = self.evaluator.activate(attribute) else { return OPAQUE };
+        let part = self.part(attribute.expr());
+        self.evaluator.deactivate(home);
+        self.astray = false;
+        part
+    }
+
+    fn binary(&mut self, op: BinaryOp, left: &'a Expr, right: &'a Expr) -> Part<'a> {
+        let left = self.part(left);
+        if let Part::Known(known) = &left {
+            if op == BinaryOp::Elvis {
+                return if known.shape().is_undefined() { self.part(right) } else { left };
+            }
+            if let Some(decided) = op.short_circuit(known.shape()) {
+                return Part::Known(decided.into());
+            }
+        }
+        let (left, right) = match (op, left, self.part(right)) {
+            (BinaryOp::Subscript, Part::Known(container), Part::Known(index)) => {
+                return self.attempt(|evaluator| evaluator.subscript(container, index.shape()));
+            }
+            (_, Part::Known(left), Part::Known(right)) => {
+                return Part::Known(op.apply(left.shape(), right.shape()).into());
+            }
+            (BinaryOp::Subscript, Part::Known(container), index) => (self.table(container), index.into_operand()),
+            (BinaryOp::Elvis, left, right) => (left.into_operand(), right.into_residual()),
+            (_, left, right) => (left.into_operand(), right.into_operand()),
+        };
+        Part::Open(Residual::Binary(op, left.into(), right.into()))
+    }
+
+    /// What is subscripted by something unknown. A list will do if all its elements come out as scalars.
+    fn table(&mut self, container: Operand<'a>) -> Residual {
+        if container.is_evaluated() {
+            return Residual::Constant(container.into_shape());
+        }
+        match self.argument(container, Reads::Everything) {
+            Residual::Constant(Value::List(elements)) if elements.iter().all(Value::is_scalar) => {
+                Residual::Constant(Value::List(elements))
+            }
+            _ => Residual::Opaque,
+        }
+    }
+
+    fn conditional(&mut self, condition: &'a Expr, yes: &'a Expr, no: &'a Expr) -> Part<'a> {
+        match self.part(condition) {
+            Part::Known(condition) => match condition.shape().branch() {
+                Ok(truth) => self.part(if truth { yes } else { no }),
+                Err(result) => Part::Known(result.into()),
+            },
+            Part::Open(condition) => {
+                let (yes, no) = (self.part(yes).into_residual(), self.part(no).into_residual());
+                Part::Open(Residual::Conditional(condition.into(), yes.into(), no.into()))
+            }
+        }
+    }
+
+    fn call(&mut self, expr: &'a Expr, call: &'a Call) -> Part<'a> {
+        match (call.callee, &call.arguments[..]) {
+            (Callee::Pure(function), arguments) if function.accepts(arguments.len()) => self.pure(function, arguments),
+            (Callee::Form(Form::IfThenElse), [condition, yes, no]) => self.conditional(condition, yes, no),
+            (Callee::Form(Form::Debug), [argument]) => self.part(argument),
+            _ if self.astray => OPAQUE,
+            (Callee::Form(Form::CountMatches | Form::EvalInEachContext | Form::Unresolved), [first, ..]) => {
+                let strays = first.is_reference() && !self.ends_at_home(first);
+                self.astray = strays;
+                if strays { OPAQUE } else { self.attempt(|evaluator| evaluator.eval(expr)) }
+            }
+            _ => self.attempt(|evaluator| evaluator.eval(expr)),
+        }
+    }
+
+    /// Whether looking a reference up is sure to leave this ad the current scope.
+    fn ends_at_home(&mut self, reference: &'a Expr) -> bool {
+        let found: Result<Found<'_>, Halt> = self.evaluator.find(reference.kind());
+        std::mem::replace(&mut self.evaluator.current, Place::MY) == Place::MY && found.is_ok()
+    }
+
+    fn pure(&mut self, function: Function, arguments: &'a [Expr]) -> Part<'a> {
+        let parts: SmallVec<[Part<'a>; 4]> = arguments.iter().map(|argument| self.part(argument)).collect();
+        let known = |part: &Part<'a>| match part {
+            Part::Known(operand) if operand.is_evaluated() => Some(operand.clone()),
+            _ => None,
+        };
+        if let Some(mut operands) = parts.iter().map(known).collect::<Option<SmallVec<[_; 4]>>>() {
+            return self.attempt(|evaluator| evaluator.apply(function, &mut operands));
+        }
+        let residuals = parts.into_iter().enumerate().map(|(index, part)| match part {
+            Part::Known(operand) if !operand.is_evaluated() => {
+                self.argument(operand, function.reads(index, arguments.len()))
+            }
+            part => part.into_operand(),
+        });
+        let residuals: Vec<_> = residuals.collect();
+        let constant = |residual: &Residual| match residual {
+            Residual::Constant(value) => Some(Operand::Owned(value.clone())),
+            _ => None,
+        };
+        if residuals.iter().all(|residual| matches!(residual, Residual::Constant(_))) {
+            let mut operands: SmallVec<[_; 4]> = residuals.iter().filter_map(constant).collect();
+            return self.attempt(|evaluator| evaluator.apply(function, &mut operands));
+        }
+        Part::Open(Residual::Call(function, residuals))
+    }
+
+    /// An unevaluated list or record, as far as a function reads it.
+    fn argument(&mut self, operand: Operand<'a>, reads: Reads) -> Residual {
+        if self.astray {
+            return Residual::Opaque;
+        }
+        let part = self.attempt(|evaluator| {
+            let mut cut_short = false;
+            let value = evaluator.argument(operand, reads, &mut cut_short)?;
+            if cut_short { Err(Halt::Abort) } else { Ok(value.into()) }
+        });
+        part.into_residual()
+    }
+}
+
+/// A special name that the other ad lacks does not come out as undefined.
+fn other<'a>(name: &Name) -> Part<'a> {
+    if name.special() == Special::No { Part::Open(Residual::Other(name.clone())) } else { OPAQUE }
+}
