@@ -5,6 +5,8 @@
 mod error;
 pub mod fairshare;
 mod language;
+pub mod network;
+pub mod security;
 mod typed;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,121 @@
+//! The knobs that exist once for each authorization level.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use crate::cedar::security::{Entry, Level, Method, Policy, Requirement, Settings};
+use crate::config::{Config, ConfigError, SUBSYSTEM};
+
+/// Fills in every level's policy and access lists.
+pub fn read(config: &Config, settings: &mut Settings) -> Result<(), ConfigError> {
+    let is_legacy = config.boolean("LEGACY_ALLOW_SEMANTICS", false)?;
+    let mut reader = Reader { config, is_legacy, warned: HashSet::new() };
+    for level in Level::ALL {
+        *settings.policy_mut(level) = reader.policy(level)?;
+        settings.access.allow(level, reader.entries("ALLOW", level)?);
+        settings.access.deny(level, reader.entries("DENY", level)?);
+    }
+    Ok(())
+}
+
+struct Reader<'a> {
+    config: &'a Config,
+    is_legacy: bool,
+    /// What has been warned about, since many levels share one knob.
+    warned: HashSet<String>,
+}
+
+impl Reader<'_> {
+    /// The first that has a value of the knobs for this level and for those that it falls back to.
+    fn knob(&self, level: Level, name: impl Fn(&str) -> String) -> Result<Option<String>, ConfigError> {
+        let fallback = |level: &Level| match level {
+            Level::Daemon if self.is_legacy => Some(Level::Write),
+            _ => level.is_advertising().then_some(Level::Daemon),
+        };
+        for level in std::iter::successors(Some(level), fallback).map(Level::name).chain(["DEFAULT"]) {
+            for knob in [format!("{}_{SUBSYSTEM}", name(level)), name(level)] {
+                if self.config.string(&knob)?.is_some() {
+                    return Ok(Some(knob));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn policy_knob(&self, level: Level, feature: &str) -> Result<Option<String>, ConfigError> {
+        self.knob(level, |level| format!("SEC_{level}_{feature}"))
+    }
+
+    fn policy(&mut self, level: Level) -> Result<Policy, ConfigError> {
+        self.require_aes(level)?;
+        let default = Policy::default();
+        Ok(Policy {
+            authentication: self.requirement(level, "AUTHENTICATION")?,
+            encryption: self.requirement(level, "ENCRYPTION")?,
+            integrity: self.requirement(level, "INTEGRITY")?,
+            requires_handshake: self.requirement(level, "NEGOTIATION")? == Requirement::Required,
+            session_duration: self.seconds(level, "SESSION_DURATION")?.unwrap_or(default.session_duration),
+            session_lease: self.seconds(level, "SESSION_LEASE")?.unwrap_or(default.session_lease),
+            authentication_timeout: (self.seconds(level, "AUTHENTICATION_TIMEOUT")?.filter(|limit| !limit.is_zero()))
+                .unwrap_or(default.authentication_timeout),
+            methods: self.methods(level)?.unwrap_or(default.methods),
+        })
+    }
+
+    fn requirement(&self, level: Level, feature: &str) -> Result<Requirement, ConfigError> {
+        let Some(knob) = self.policy_knob(level, feature)? else { return Ok(Requirement::Optional) };
+        let requirement = self.config.string(&knob)?.and_then(|word| Requirement::parse(&word));
+        requirement.ok_or_else(|| self.config.invalid(&knob, "expected REQUIRED, PREFERRED, OPTIONAL or NEVER"))
+    }
+
+    fn seconds(&self, level: Level, feature: &str) -> Result<Option<Duration>, ConfigError> {
+        let seconds = self.policy_knob(level, feature)?.map(|knob| self.config.integer(&knob, 0, 0..)).transpose()?;
+        Ok(seconds.map(|seconds| Duration::from_secs(seconds as u64)))
+    }
+
+    fn require_aes(&self, level: Level) -> Result<(), ConfigError> {
+        let Some(knob) = self.policy_knob(level, "CRYPTO_METHODS")? else { return Ok(()) };
+        if self.config.list(&knob)?.iter().any(|cipher| cipher.eq_ignore_ascii_case("AES")) {
+            return Ok(());
+        }
+        let remedy = format!("add this line on every host of the pool: {knob} = AES, $({knob})");
+        Err(self.config.invalid(&knob, format!("this negotiator encrypts only with AES; {remedy}")))
+    }
+
+    fn methods(&mut self, level: Level) -> Result<Option<Vec<Method>>, ConfigError> {
+        let Some(knob) = self.policy_knob(level, "AUTHENTICATION_METHODS")? else { return Ok(None) };
+        let mut methods = Vec::new();
+        for name in self.config.list(&knob)?.iter().map(|name| name.to_ascii_uppercase()) {
+            let cause = match Method::parse(&name) {
+                Some(method) if method.is_built_in() => {
+                    methods.extend(Some(method).filter(|method| !methods.contains(method)));
+                    continue;
+                }
+                Some(_) => format!("needs a build with the cargo feature `{}`", name.to_ascii_lowercase()),
+                None if name == "GSI" => "is obsolete".into(),
+                None if name.starts_with("SCITOKEN") || name == "NTSSPI" => "is not supported".into(),
+                None => "is not an authentication method".into(),
+            };
+            // HTCondor's own default names methods that we lack, which is nothing that the site asked for.
+            if self.config.is_set(&knob) && self.warned.insert(name.clone()) {
+                self.config.warn(&knob, format!("{name} {cause}, and is skipped"));
+            }
+        }
+        Ok(Some(methods))
+    }
+
+    /// An entry that cannot be read allows nobody. In a `DENY_` list that would be too lax, so there it is an error.
+    fn entries(&mut self, kind: &str, level: Level) -> Result<Vec<Entry>, ConfigError> {
+        let Some(knob) = self.knob(level, |level| format!("{kind}_{level}"))? else { return Ok(Vec::new()) };
+        let mut entries = Vec::new();
+        for text in self.config.list(&knob)? {
+            match text.parse() {
+                Ok(entry) => entries.push(entry),
+                Err(error) if kind == "DENY" => return Err(self.config.invalid(&knob, error)),
+                Err(error) if self.warned.insert(text) => self.config.warn(&knob, format!("{error}, and is skipped")),
+                Err(_) => {}
+            }
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,149 @@
+//! The `SEC_*`, `ALLOW_*`, `DENY_*` and `AUTH_SSL_*` knobs.
+
+mod levels;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pcre2::bytes::Regex;
+
+use super::{Config, ConfigError};
+use crate::cedar::security::{Certificates, FileSystem, Kerberos, MapFile, Settings, Ssl, Tokens};
+
+/// Reads all that talking to other daemons needs, the network's settings included.
+pub fn read(config: &Config) -> Result<crate::cedar::Settings, ConfigError> {
+    Ok(crate::cedar::Settings { network: super::network::read(config)?, security: security(config)? })
+}
+
+fn security(config: &Config) -> Result<Settings, ConfigError> {
+    let tokens = tokens(config)?;
+    let mut settings = Settings {
+        policies: Default::default(),
+        access: Default::default(),
+        map_file: map_file(config, tokens.excluded_names.as_ref())?,
+        uid_domain: config.string("UID_DOMAIN")?.unwrap_or_default(),
+        use_family_session: config.boolean("SEC_USE_FAMILY_SESSION", true)?,
+        use_capabilities: config.boolean("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION", true)?,
+        remote_administration: config.boolean("SEC_ENABLE_REMOTE_ADMINISTRATION", true)?,
+        handshake_deadline: Duration::from_secs(config.integer("SEC_TCP_SESSION_DEADLINE", 120, 1..)? as u64),
+        claimed_user: config.string("SEC_CLAIMTOBE_USER")?,
+        claim_includes_domain: config.boolean("SEC_CLAIMTOBE_INCLUDE_DOMAIN", true)?,
+        file_system: file_system(config)?,
+        tokens,
+        ssl: ssl(config)?,
+        kerberos: kerberos(config)?,
+    };
+    levels::read(config, &mut settings)?;
+    Ok(settings)
+}
+
+fn path(config: &Config, knob: &str) -> Result<Option<PathBuf>, ConfigError> {
+    Ok(config.string(knob)?.map(PathBuf::from))
+}
+
+fn paths(config: &Config, knob: &str) -> Result<Vec<PathBuf>, ConfigError> {
+    Ok(config.list(knob)?.into_iter().map(PathBuf::from).collect())
+}
+
+fn map_file(config: &Config, excluded_names: Option<&Regex>) -> Result<MapFile, ConfigError> {
+    const KNOB: &str = "CERTIFICATE_MAPFILE";
+    let Some(path) = path(config, KNOB)? else { return Ok(MapFile::default()) };
+    let literal_patterns = config.boolean("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS", false)?;
+    if crate::sys::as_root(|| matches!(path.try_exists(), Ok(false))) {
+        config.warn(KNOB, "there is no such file; no names are mapped");
+        return Ok(MapFile::default());
+    }
+    MapFile::load(&path, literal_patterns, excluded_names).map_err(|error| config.invalid(KNOB, error))
+}
+
+fn file_system(config: &Config) -> Result<FileSystem, ConfigError> {
+    if config.boolean("FS_ALLOW_UNSAFE", false)? {
+        config.warn("FS_ALLOW_UNSAFE", "not supported; an FS client must make a folder");
+    }
+    Ok(FileSystem {
+        local_directory: path(config, "FS_LOCAL_DIR")?.unwrap_or("/tmp".into()),
+        remote_directory: path(config, "FS_REMOTE_DIR")?.unwrap_or("/tmp".into()),
+        channel_binding: config.boolean("SEC_FS_ENFORCE_CHANNEL_BINDING", true)?,
+        root_is_condor: config.boolean("FS_ROOT_TO_CONDOR", true)?,
+    })
+}
+
+fn tokens(config: &Config) -> Result<Tokens, ConfigError> {
+    const EXCLUDE: &str = "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP";
+    let excluded_names = config.string(EXCLUDE)?.map(|pattern| Regex::new(&pattern)).transpose();
+    let account = nix::unistd::getuid();
+    let token_directory = match path(config, "SEC_TOKEN_DIRECTORY")? {
+        None if account.is_root() => path(config, "SEC_TOKEN_SYSTEM_DIRECTORY")?,
+        None => nix::unistd::User::from_uid(account).ok().flatten().map(|user| user.dir.join(".condor/tokens.d")),
+        directory => directory,
+    };
+    if config.boolean("SEC_USE_TOKENS_DATABASE", false)? {
+        config.warn("SEC_USE_TOKENS_DATABASE", "not supported; only SEC_TOKEN_REVOCATION_EXPR revokes tokens");
+    }
+    Ok(Tokens {
+        trust_domain: config.list("TRUST_DOMAIN")?.into_iter().next().unwrap_or_default(),
+        token_directory,
+        key_directory: path(config, "SEC_PASSWORD_DIRECTORY")?,
+        pool_key_file: path(config, "SEC_TOKEN_POOL_SIGNING_KEY_FILE")?,
+        pool_key_is_password: config.boolean("SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD", false)?,
+        password_file: path(config, "SEC_PASSWORD_FILE")?,
+        excluded_names: excluded_names.map_err(|error| config.invalid(EXCLUDE, error))?,
+        max_age: Some(config.integer("SEC_TOKEN_MAX_AGE", -1, ..)?).filter(|age| *age > 0),
+        revocation: config.expression("SEC_TOKEN_REVOCATION_EXPR")?.or(config.expression("SEC_TOKEN_BLACKLIST_EXPR")?),
+    })
+}
+
+fn ssl(config: &Config) -> Result<Ssl, ConfigError> {
+    if config.is_set("AUTH_SSL_CIPHERLIST") {
+        config.warn("AUTH_SSL_CIPHERLIST", "not supported; TLS uses only ECDHE with AES-GCM or ChaCha20");
+    }
+    if config.boolean("AUTH_SSL_ALLOW_CLIENT_PROXY", false)? {
+        config.warn("AUTH_SSL_ALLOW_CLIENT_PROXY", "not supported; proxy certificates are refused");
+    }
+    Ok(Ssl {
+        client: certificates(config, "CLIENT")?,
+        server: certificates(config, "SERVER")?,
+        require_client_certificate: config.boolean("AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE", false)?,
+        require_client_mapping: config.boolean("AUTH_SSL_REQUIRE_CLIENT_MAPPING", false)?,
+        skip_host_check: config.boolean("SSL_SKIP_HOST_CHECK", false)?,
+        known_hosts: path(config, "SEC_KNOWN_HOSTS")?.or(path(config, "SEC_SYSTEM_KNOWN_HOSTS")?),
+        trust_on_first_use: config.boolean("BOOTSTRAP_SSL_SERVER_TRUST", false)?,
+    })
+}
+
+fn certificates(config: &Config, side: &str) -> Result<Certificates, ConfigError> {
+    let knob = |name| format!("AUTH_SSL_{side}_{name}");
+    Ok(Certificates {
+        own: paths(config, &knob("CERTFILE"))?.into_iter().zip(paths(config, &knob("KEYFILE"))?).collect(),
+        authority_files: paths(config, &knob("CAFILE"))?,
+        authority_directory: path(config, &knob("CADIR"))?,
+        system_authorities: config.boolean(&knob("USE_DEFAULT_CAS"), true)?,
+    })
+}
+
+fn kerberos(config: &Config) -> Result<Kerberos, ConfigError> {
+    Ok(Kerberos {
+        keytab: config.string("KERBEROS_SERVER_KEYTAB")?,
+        principal: config.string("KERBEROS_SERVER_PRINCIPAL")?,
+        service: config.string("KERBEROS_SERVER_SERVICE")?.unwrap_or("host".into()),
+        user: config.string("KERBEROS_SERVER_USER")?.unwrap_or("condor".into()),
+        realms: realms(config)?,
+    })
+}
+
+/// Reads the lines `REALM = domain`.
+fn realms(config: &Config) -> Result<Option<HashMap<String, String>>, ConfigError> {
+    const KNOB: &str = "KERBEROS_MAP_FILE";
+    let Some(path) = path(config, KNOB)? else { return Ok(None) };
+    let text = crate::sys::as_root(|| std::fs::read_to_string(path)).map_err(|error| config.invalid(KNOB, error))?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+    let pairs = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
+        let pair = line.split_once(['=', ' ', '\t']);
+        let pair = pair.map(|(realm, domain)| (realm.into(), domain.trim_start_matches(['=', ' ', '\t']).into()));
+        pair.ok_or_else(|| config.invalid(KNOB, format!("line {number}: expected REALM = domain")))
+    });
+    pairs.collect::<Result<_, _>>().map(Some)
+}
