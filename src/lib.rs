@@ -3,7 +3,9 @@
 pub mod cedar;
 pub mod cli;
 pub mod config;
+pub mod cycle;
 pub mod daemon;
 pub mod fairshare;
+pub mod matching;
 pub mod pool;
 pub mod sys;

@@ -2,12 +2,15 @@
 //!
 //! A [`Config`] is immutable. A reconfiguration loads a new one and runs the readers again.
 
+pub mod cycle;
 mod error;
 pub mod fairshare;
 mod language;
+pub mod matching;
 pub mod network;
 pub mod security;
 mod typed;
+pub mod user_maps;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,0 +1,92 @@
+//! The knobs that a cycle reads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use classad::{Attribute, Expr, Name};
+use pcre2::bytes::RegexBuilder;
+
+use super::{Config, ConfigError, fairshare, matching, user_maps};
+use crate::cycle::{Settings, SignificantAttributes, TimeLimits};
+
+const MATCH_EXPR_PREFIX: &str = "NegotiatorMatchExpr";
+
+/// Reads everything that [`crate::cycle::Negotiator::run`] and the accountant need.
+pub fn read(config: &Config) -> Result<Settings, ConfigError> {
+    let pool_size_knob = match config.string("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")? {
+        Some(_) => "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT",
+        None => "GROUP_DYNAMIC_MACH_CONSTRAINT",
+    };
+    let slot_weight =
+        lenient(config, "SLOT_WEIGHT", "using Cpus").unwrap_or_else(|| Expr::reference(Name::new("Cpus")));
+    let reevaluation = match config.string("STARTD_AD_REEVAL_EXPR")? {
+        Some(_) => lenient(config, "STARTD_AD_REEVAL_EXPR", "treating it as true"),
+        None => Expr::parse("TARGET.UpdateSequenceNumber > MY.UpdateSequenceNumber").ok(),
+    };
+    let resource_prefix = config.string("STARTD_RESOURCE_PREFIX")?.unwrap_or_else(|| "slot".into());
+    Ok(Settings {
+        policy: matching::read(config)?,
+        fairshare: fairshare::read(config)?,
+        user_maps: Arc::new(user_maps::read(config)?),
+        slot_weight: Attribute::new("SlotWeight", slot_weight),
+        force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT", false)?,
+        pool_size_constraint: lenient(config, pool_size_knob, "counting every slot"),
+        early_preemption: config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION", false)?,
+        shutdown_threshold: config.expression("NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD")?,
+        match_working_cm_slots: config.boolean("MATCH_WORKING_CM_SLOTS", false)?,
+        reevaluation,
+        match_expressions: match_expressions(config)?,
+        cross_slot_prefix: config.boolean("NEGOTIATOR_CROSS_SLOT_PRIOS", false)?.then_some(resource_prefix),
+        depth_first: config.boolean("NEGOTIATOR_DEPTH_FIRST", false)?,
+        significant: significant_attributes(config)?,
+        time_limits: time_limits(config)?,
+    })
+}
+
+/// An expression that stock goes on without if it does not parse. `instead` says what happens then.
+fn lenient(config: &Config, knob: &str, instead: &str) -> Option<Expr> {
+    config.expression(knob).inspect_err(|error| tracing::warn!("WARNING: {error}; {instead}")).ok().flatten()
+}
+
+fn match_expressions(config: &Config) -> Result<Vec<Attribute>, ConfigError> {
+    let mut attributes = Vec::new();
+    for knob in config.list("NEGOTIATOR_MATCH_EXPRS")? {
+        if config.string(&knob)?.is_none() {
+            config.warn("NEGOTIATOR_MATCH_EXPRS", format!("{knob} is not defined, so matches will not carry it"));
+        } else if let Some(expr) = lenient(config, &knob, "matches will not carry it") {
+            let name = format!("{MATCH_EXPR_PREFIX}{}", knob.strip_prefix(MATCH_EXPR_PREFIX).unwrap_or(&knob));
+            attributes.push(Attribute::new(name.as_str(), expr));
+        }
+    }
+    Ok(attributes)
+}
+
+fn significant_attributes(config: &Config) -> Result<SignificantAttributes, ConfigError> {
+    let names = |knobs: &[&str]| -> Result<BTreeSet<Name>, ConfigError> {
+        let lists = knobs.iter().map(|knob| config.list(knob)).collect::<Result<Vec<_>, _>>()?;
+        Ok(lists.iter().flatten().map(|name| Name::new(name)).collect())
+    };
+    let knob = "REMOVE_SIGNIFICANT_ATTRIBUTES_REGEX";
+    let compile = |pattern: String| {
+        let compiled = RegexBuilder::new().caseless(true).build(&pattern);
+        compiled.inspect_err(|error| config.warn(knob, format!("{error}; no name is removed by pattern"))).ok()
+    };
+    Ok(SignificantAttributes {
+        copied_to_slots: names(&["STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS"])?,
+        // The reader of the schedds' settings reports a constraint that does not parse.
+        job_constraint: config.expression("NEGOTIATOR_JOB_CONSTRAINT").ok().flatten(),
+        removed: names(&["REMOVE_SIGNIFICANT_ATTRIBUTES"])?,
+        removed_pattern: config.string(knob)?.and_then(compile),
+    })
+}
+
+fn time_limits(config: &Config) -> Result<TimeLimits, ConfigError> {
+    let seconds = |knob, fallback| config.integer(knob, fallback, ..).map(|n| Duration::from_secs(n.max(0) as u64));
+    Ok(TimeLimits {
+        cycle: seconds("NEGOTIATOR_MAX_TIME_PER_CYCLE", 1200)?,
+        schedd: seconds("NEGOTIATOR_MAX_TIME_PER_SCHEDD", 120)?,
+        submitter: seconds("NEGOTIATOR_MAX_TIME_PER_SUBMITTER", 60)?,
+        turn: seconds("NEGOTIATOR_MAX_TIME_PER_PIESPIN", 120)?,
+    })
+}

@@ -1,0 +1,113 @@
+//! The attributes that the negotiator adds to slots and requests, for policy expressions to read.
+
+use classad::{Ad, Attribute, Expr};
+use foldhash::HashMap;
+
+use super::Settings;
+use crate::fairshare::{Ledger, Turn};
+use crate::matching::{GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
+
+/// A startd has at most a few hundred slots; an ad that claims more must not stall the cycle.
+const MOST_SLOTS_ON_A_MACHINE: i64 = 4096;
+
+impl Usage for Ledger {
+    fn of_user(&self, user: &str) -> f64 {
+        self.usage(user)
+    }
+
+    fn of_group(&self, user: &str) -> Option<f64> {
+        self.group(user).map(|group| group.usage)
+    }
+}
+
+/// Adds to slots what the accountant knows of their occupants.
+pub(super) struct SlotInjector<'a> {
+    ledger: &'a Ledger,
+    settings: &'a Settings,
+    by_occupant: HashMap<String, Vec<Attribute>>,
+}
+
+impl<'a> SlotInjector<'a> {
+    pub fn new(ledger: &'a Ledger, settings: &'a Settings) -> Self {
+        Self { ledger, settings, by_occupant: HashMap::default() }
+    }
+
+    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) {
+        self.settings.match_expressions.iter().for_each(|attribute| ad.insert(attribute.clone()));
+        if !self.settings.policy.consider_preemption {
+            return;
+        }
+        if let Some(occupant) = occupant {
+            let attributes = self.by_occupant.entry(occupant.to_owned()).or_insert_with(|| {
+                let mut attributes = standing(self.ledger, "", occupant);
+                attributes.push(Attribute::new("RemoteUserFloor", self.ledger.floor(occupant)));
+                attributes
+            });
+            attributes.iter().for_each(|attribute| ad.insert(attribute.clone()));
+        }
+        if let Some(rank) = ad.number("PreemptingRank") {
+            ad.set("CurrentRank", rank);
+        }
+        if let Some(prefix) = &self.settings.cross_slot_prefix {
+            for number in 1..=ad.integer("TotalSlots").unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE) {
+                self.inject_neighbour(ad, &format!("{prefix}{number}_"));
+            }
+        }
+    }
+
+    fn inject_neighbour(&self, ad: &mut Ad, prefix: &str) {
+        let names = ["PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser"];
+        if let Some(occupant) = names.iter().find_map(|name| ad.string(format!("{prefix}{name}").as_str())) {
+            standing(self.ledger, prefix, &occupant).into_iter().for_each(|attribute| ad.insert(attribute));
+        }
+    }
+}
+
+fn standing(ledger: &Ledger, prefix: &str, user: &str) -> Vec<Attribute> {
+    let attribute = |name: &str, expr: Expr| Attribute::new(format!("{prefix}{name}").as_str(), expr);
+    let mut attributes = vec![
+        attribute("RemoteUserPrio", f64::from(ledger.priority(user) as f32).into()),
+        attribute("RemoteUserResourcesInUse", usage_call(USER_USAGE, user)),
+    ];
+    if let Some(group) = ledger.group(user) {
+        attributes.extend([
+            attribute("RemoteGroup", group.name.into()),
+            attribute("RemoteGroupQuota", group.quota.into()),
+            attribute("RemoteGroupResourcesInUse", usage_call(GROUP_USAGE, user)),
+        ]);
+    }
+    attributes
+}
+
+/// What every request of a turn is given. Usage goes in as calls, which stay right as matches are made.
+pub(super) fn for_requests(turn: &Turn<'_>, submitter: &str) -> Vec<Attribute> {
+    let mut attributes = vec![
+        Attribute::new("SubmitterUserPrio", turn.priority()),
+        Attribute::new("SubmittorPrio", turn.priority()),
+        Attribute::new("SubmitterUserResourcesInUse", usage_call(SUBMITTER_USAGE, submitter)),
+        Attribute::new("SubmitterNegotiatingGroup", turn.negotiating_group()),
+        Attribute::new("SubmitterAutoregroup", turn.autoregroup()),
+    ];
+    if let Some(group) = turn.group() {
+        attributes.extend([
+            Attribute::new("SubmitterGroup", group.name),
+            Attribute::new("SubmitterGroupQuota", group.quota),
+            Attribute::new("SubmitterGroupResourcesInUse", usage_call(GROUP_USAGE, submitter)),
+        ]);
+    }
+    attributes
+}
+
+/// Tells the schedd which request a match is for, and under which group it was made.
+pub(super) fn into_match(slot: &mut Ad, job: &Ad, cluster: i64, proc: i64) {
+    for (to, from) in [("RemoteGroup", "SubmitterGroup"), ("RemoteNegotiatingGroup", "SubmitterNegotiatingGroup")] {
+        match job.get(from) {
+            Some(group) => slot.set(to, group.expr().clone()),
+            None => _ = slot.remove(to),
+        }
+    }
+    // Stock means to copy this from the job too, but looks in the slot, and so only ever removes it.
+    slot.remove("RemoteAutoregroup");
+    slot.set("_condor_RESOURCE_CLUSTER", cluster);
+    slot.set("_condor_RESOURCE_PROC", proc);
+}

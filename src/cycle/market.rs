@@ -1,0 +1,76 @@
+//! Where fair share meets matching: it calls the turns, and this gives each its schedd, its slots and its time.
+
+use super::report::Stopwatch;
+use super::time_limits::TimeBudget;
+use super::turn::Conversation;
+use super::{Clock, Negotiator, Queue, Report, Schedds, Settings};
+use crate::fairshare::{self, Seat, TimeUsed, Turn, TurnEnd};
+use crate::matching::{LimitCounts, Matcher};
+use crate::pool::Submitter;
+
+pub(super) struct Market<'a> {
+    pub negotiator: &'a mut Negotiator,
+    pub settings: &'a Settings,
+    pub matcher: Matcher<'a>,
+    pub schedds: &'a mut dyn Schedds,
+    pub clock: &'a dyn Clock,
+    pub report: Report,
+    submitters: &'a [Submitter],
+    time: TimeBudget<'a>,
+}
+
+impl<'a> Market<'a> {
+    pub fn new(
+        negotiator: &'a mut Negotiator,
+        settings: &'a Settings,
+        submitters: &'a [Submitter],
+        matcher: Matcher<'a>,
+        schedds: &'a mut dyn Schedds,
+        clock: &'a dyn Clock,
+    ) -> Self {
+        let time = TimeBudget::new(settings.time_limits, submitters);
+        Self { negotiator, settings, matcher, schedds, clock, report: Report::default(), submitters, time }
+    }
+
+    pub fn close(self) -> (Report, LimitCounts) {
+        (self.report, self.matcher.into_counts())
+    }
+
+    fn queue(&self, seat: Seat) -> Queue<'a> {
+        let job_priorities = seat.job_priorities.map(|(least, most)| least..=most);
+        Queue { submitter: &self.submitters[seat.submitter], job_priorities }
+    }
+}
+
+impl fairshare::Market for Market<'_> {
+    fn now(&self) -> i64 {
+        self.clock.start().saturating_add_unsigned(self.clock.elapsed().as_secs())
+    }
+
+    fn slots_left(&self) -> usize {
+        self.matcher.slots_left()
+    }
+
+    fn begin_spin(&mut self, seats: &[Seat]) {
+        let mut watch = Stopwatch::start(self.clock);
+        let queues = seats.iter().map(|seat| self.queue(*seat));
+        self.schedds.prefetch(&queues.filter(|queue| queue.submitter.idle_jobs != 0).collect::<Vec<_>>());
+        let spent = watch.lap();
+        self.report.prefetching += spent;
+        self.report.negotiating += spent;
+    }
+
+    fn time_used(&mut self, seat: Seat) -> Option<TimeUsed> {
+        self.time.check(seat, self.clock.elapsed(), &mut self.report)
+    }
+
+    fn take_turn(&mut self, turn: &mut Turn<'_>) -> TurnEnd {
+        let (seat, mut watch) = (turn.seat(), Stopwatch::start(self.clock));
+        let (queue, deadline) = (self.queue(seat), self.time.deadline(seat, self.clock.elapsed()));
+        let end = Conversation::open(self, turn, &queue).and_then(|conversation| conversation.run(deadline));
+        let spent = watch.lap();
+        self.time.spend(seat, spent.wall);
+        self.report.negotiating += spent;
+        end.unwrap_or(TurnEnd::Failed)
+    }
+}

@@ -1,0 +1,89 @@
+//! One negotiation cycle: account, prepare the slots, share out, match.
+//!
+//! The daemon, the simulator and the tests all run this. It touches no socket, file or clock of its own.
+
+mod inject;
+mod market;
+mod measure;
+mod needs;
+mod offline;
+mod prepare;
+mod reevaluation;
+mod report;
+mod schedds;
+mod settings;
+mod significant;
+#[cfg(test)]
+mod tests;
+mod time_limits;
+mod turn;
+
+use std::sync::{Mutex, PoisonError};
+
+use classad::Ad;
+
+pub use needs::ClaimedSlots;
+pub use report::{Report, Spent};
+pub use schedds::{Clock, Delivery, Queue, ScheddFailed, Schedds, Stopped};
+pub use settings::{Settings, SignificantAttributes, TimeLimits};
+
+use crate::fairshare::{self, Accountant};
+use crate::matching::{Environment, Matcher};
+use crate::pool::Snapshot;
+use market::Market;
+use needs::ReadByJobs;
+use reevaluation::Reevaluated;
+use report::Stopwatch;
+
+/// What one cycle leaves for the next, besides the accountant.
+#[derive(Debug, Default)]
+pub struct Negotiator {
+    /// The negotiator's own ad, which `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD` may read.
+    pub own_ad: Ad,
+    reevaluated: Reevaluated,
+    read_by_jobs: ReadByJobs,
+}
+
+impl Negotiator {
+    /// How much of claimed slots' ads the next cycle needs.
+    pub fn claimed_slots(&self, settings: &Settings) -> ClaimedSlots {
+        self.read_by_jobs.claimed_slots(settings)
+    }
+
+    /// Runs a cycle on `snapshot`. The accountant is locked only briefly, at the start and at the end.
+    pub fn run(
+        &mut self,
+        snapshot: &Snapshot,
+        settings: &Settings,
+        accountant: &Mutex<Accountant>,
+        schedds: &mut dyn Schedds,
+        clock: &dyn Clock,
+    ) -> Report {
+        let accountant = || accountant.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut watch, cx) = (Stopwatch::start(clock), Environment::new(clock.start(), &settings.user_maps, None));
+
+        tracing::info!("Phase 2:  Performing accounting ...");
+        let slots = self.reevaluated.substitute(&snapshot.slots, settings, &cx);
+        let submitters = prepare::submitters(&snapshot.submitters, settings);
+        schedds.begin_cycle(&significant::attributes(&slots, settings));
+        let weights = measure::weights(&slots, settings, &cx);
+        let weighed = slots.iter().map(|each| &*each.slot).zip(weights.iter().copied());
+        let mut ledger = accountant().begin_cycle(clock.start(), weighed, &submitters);
+        let size = measure::pool(&slots, &weights, settings, &cx);
+
+        let listed = prepare::trim(&slots, settings, &self.own_ad, &cx);
+        let offers = prepare::offers(&listed, &submitters, &ledger, settings, clock.start());
+        let matcher = Matcher::new(&settings.policy, offers, measure::limit_counts(&slots, &ledger), &cx);
+        let mut market = Market::new(self, settings, &submitters, matcher, schedds, clock);
+        market.report.accounting = watch.lap();
+
+        let statistics = fairshare::share_out(&size.shares, &submitters, &mut ledger, &cx, &mut market);
+
+        let (mut report, limit_counts) = market.close();
+        report.complete(statistics, watch.lap(), &submitters);
+        (report.total_slots, report.trimmed_slots) = (slots.len(), listed.len());
+        report.candidate_slots = if ledger.settings().groups.in_force() { size.slots } else { listed.len() };
+        accountant().end_cycle(ledger, limit_counts);
+        report
+    }
+}

@@ -1,0 +1,71 @@
+//! The knobs that a cycle reads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use classad::{Attribute, Expr, Name};
+
+use crate::fairshare;
+use crate::matching::{Policy, UserMaps};
+
+/// Everything that the configuration says about a cycle.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// How slots are chosen.
+    pub policy: Policy,
+    /// How the pool is shared; the accountant is given these.
+    pub fairshare: fairshare::Settings,
+    /// The maps of `NEGOTIATOR_CLASSAD_USER_MAP_NAMES`.
+    pub user_maps: Arc<UserMaps>,
+    /// `SlotWeight` as `SLOT_WEIGHT` defines it.
+    pub slot_weight: Attribute,
+    /// `FORCE_NEGOTIATOR_SLOT_WEIGHT`.
+    pub force_slot_weight: bool,
+    /// `NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT`.
+    pub pool_size_constraint: Option<Expr>,
+    /// `NEGOTIATOR_CONSIDER_EARLY_PREEMPTION`.
+    pub early_preemption: bool,
+    /// `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD`.
+    pub shutdown_threshold: Option<Expr>,
+    /// `MATCH_WORKING_CM_SLOTS`.
+    pub match_working_cm_slots: bool,
+    /// `STARTD_AD_REEVAL_EXPR`; without one, a fetched ad always replaces the remembered one.
+    pub reevaluation: Option<Expr>,
+    /// The attributes that `NEGOTIATOR_MATCH_EXPRS` adds to each slot.
+    pub match_expressions: Vec<Attribute>,
+    /// `STARTD_RESOURCE_PREFIX`, if `NEGOTIATOR_CROSS_SLOT_PRIOS` is on.
+    pub cross_slot_prefix: Option<String>,
+    /// `NEGOTIATOR_DEPTH_FIRST`.
+    pub depth_first: bool,
+    /// Which names schedds are told of.
+    pub significant: SignificantAttributes,
+    /// The `NEGOTIATOR_MAX_TIME_PER_...` knobs.
+    pub time_limits: TimeLimits,
+}
+
+/// What adds to, and takes from, the names that slots refer to.
+#[derive(Debug, Clone, Default)]
+pub struct SignificantAttributes {
+    /// `STARTD_JOB_ATTRS` and its kin: names that count as a slot's own in the negotiator's expressions.
+    pub copied_to_slots: BTreeSet<Name>,
+    /// `NEGOTIATOR_JOB_CONSTRAINT`.
+    pub job_constraint: Option<Expr>,
+    /// `REMOVE_SIGNIFICANT_ATTRIBUTES`.
+    pub removed: BTreeSet<Name>,
+    /// `REMOVE_SIGNIFICANT_ATTRIBUTES_REGEX`.
+    pub removed_pattern: Option<pcre2::bytes::Regex>,
+}
+
+/// How long negotiation may take.
+#[derive(Debug, Clone, Copy)]
+pub struct TimeLimits {
+    /// For the whole cycle.
+    pub cycle: Duration,
+    /// For each schedd in a cycle.
+    pub schedd: Duration,
+    /// For each submitter ad in a cycle.
+    pub submitter: Duration,
+    /// For one turn.
+    pub turn: Duration,
+}

@@ -1,0 +1,68 @@
+//! The significant attributes: the job attributes that matching can read, by which schedds form autoclusters.
+
+use std::collections::BTreeSet;
+
+use classad::{Expr, Name, Scope};
+use foldhash::HashSet;
+
+use super::Settings;
+use crate::pool::PoolSlot;
+
+/// Names that expressions leave undefined but that are no job's, or that change too often to cluster jobs by.
+const NEVER_SIGNIFICANT: [&str; 24] = [
+    "CurrentTime",
+    "DSlotId",
+    "DynamicSlot",
+    "JobCurrentStartDate",
+    "JobState",
+    "KFlops",
+    "LastHeardFrom",
+    "MachineLastMatchTime",
+    "Mips",
+    "Offline",
+    "PartitionableSlot",
+    "PelicanPluginVersion",
+    "RemoteGroupResourcesInUse",
+    "RemoteOwner",
+    "RemoteUser",
+    "RemoteUserFloor",
+    "RemoteUserPrio",
+    "RemoteUserResourcesInUse",
+    "SlotID",
+    "SubmitterGroupResourcesInUse",
+    "SubmitterUserPrio",
+    "SubmitterUserResourcesInUse",
+    "SubmittorPrio",
+    "TotalJobRunTime",
+];
+
+/// The list for schedds: sorted without regard to case, and joined by commas.
+pub(super) fn attributes(slots: &[PoolSlot], settings: &Settings) -> String {
+    let Some(first) = slots.first() else { return String::new() };
+    let (policy, rules) = (&settings.policy, &settings.significant);
+    let mut names: BTreeSet<Name> = BTreeSet::new();
+
+    let mut kinds = HashSet::default();
+    for each in slots.iter().filter(|each| kinds.insert(each.slot.reference_signature())) {
+        names.extend(each.slot.external_references().cloned());
+    }
+    // Stock judges its own expressions against the first slot only.
+    let is_slots_own = |name: &Name| first.slot.ad().get(name).is_some() || rules.copied_to_slots.contains(name);
+    let own = [&policy.preemption_requirements, &policy.preemption_rank, &policy.pre_job_rank, &policy.post_job_rank];
+    for reference in own.into_iter().flatten().flat_map(Expr::references) {
+        if reference.scope == Scope::Target || !is_slots_own(&reference.name) {
+            names.insert(reference.name);
+        }
+    }
+    names.extend(rules.job_constraint.iter().flat_map(Expr::references).map(|reference| reference.name));
+
+    let is_removed = |name: &Name| {
+        NEVER_SIGNIFICANT.iter().any(|never| never.eq_ignore_ascii_case(name.as_str()))
+            || rules.removed.contains(name)
+            || rules.removed_pattern.as_ref().is_some_and(|re| re.is_match(name.as_str().as_bytes()).unwrap_or(false))
+    };
+    let list = names.iter().filter(|name| !is_removed(name)).map(Name::as_str).collect::<Vec<_>>().join(",");
+    let shown = if list.is_empty() { "(none)" } else { &list };
+    tracing::info!("Leaving compute_significant_attrs() - result={shown}");
+    list
+}

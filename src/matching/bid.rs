@@ -1,0 +1,63 @@
+//! A request as it stands for an attempt.
+
+use classad::{Ad, Context, Expr, Value};
+
+use super::offer::requirements_of;
+use crate::pool::IpFamilies;
+
+/// Who asks, and from where.
+#[derive(Debug, Clone, Copy)]
+pub struct Bidder<'a> {
+    /// The submitter's name.
+    pub submitter: &'a str,
+    /// Its schedd's name.
+    pub schedd: &'a str,
+    /// How its schedd can be reached.
+    pub families: IpFamilies,
+}
+
+/// When a request's `ConcurrencyLimits` can be tested.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Limits {
+    None,
+    /// Before looking at any slot.
+    Fixed(String),
+    /// Only against a slot.
+    PerSlot,
+}
+
+/// A request with the negotiator's attributes in it.
+#[derive(Debug, Clone)]
+pub struct Bid<'a> {
+    pub(super) bidder: Bidder<'a>,
+    pub(super) ad: Ad,
+    pub(super) requirements: Expr,
+    pub(super) limits: Limits,
+}
+
+impl<'a> Bid<'a> {
+    /// Stock folds `Requirements` with the job's own attributes unless a consumption policy might override some.
+    pub(super) fn new(bidder: Bidder<'a>, ad: Ad, fold: bool, cx: &dyn Context) -> Self {
+        let written = requirements_of(&ad);
+        let requirements = if fold { classad::flatten(&written, &ad, cx) } else { written };
+        let limits = match ad.get("ConcurrencyLimits").map(|limits| classad::evaluate(limits.expr(), &ad, None, cx)) {
+            None => Limits::None,
+            Some(Value::String(list)) => Limits::Fixed(list.to_string_lossy().into()),
+            Some(_) => Limits::PerSlot,
+        };
+        Self { bidder, ad, requirements, limits }
+    }
+
+    /// The request's ad.
+    pub fn ad(&self) -> &Ad {
+        &self.ad
+    }
+}
+
+/// Evaluates `name` as stock's match code does: in `first` if that has it, and otherwise in `second`.
+pub(super) fn evaluate_in_either(name: &str, first: &Ad, second: &Ad, cx: &dyn Context) -> Value {
+    match first.get(name) {
+        Some(_) => first.evaluate(name, Some(second), cx),
+        None => second.evaluate(name, Some(first), cx),
+    }
+}

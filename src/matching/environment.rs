@@ -1,0 +1,85 @@
+//! What expressions can see besides the two ads: the clock, the user maps and live usage.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use classad::{Context, Expr, Name, UserMap, Value};
+
+/// Stock's function for a user's usage, which it rounds to 32 bits.
+pub const USER_USAGE: &str = "ResourcesInUseByUser";
+/// Stock's function for the usage of a user's group.
+pub const GROUP_USAGE: &str = "ResourcesInUseByUsersGroup";
+/// A user's usage at full precision. Requests get it as a call, so that reading it can be noticed.
+pub const SUBMITTER_USAGE: &str = "ResourcesInUseBySubmitter";
+
+/// The maps of `userMap()`, by name in lower case.
+pub type UserMaps = HashMap<String, UserMap>;
+
+/// Weighted usage, which moves with each match.
+pub trait Usage: Sync {
+    /// What `user` holds.
+    fn of_user(&self, user: &str) -> f64;
+    /// What the group of `user` holds, if there are groups.
+    fn of_group(&self, user: &str) -> Option<f64>;
+}
+
+/// The expression `function("user")`.
+pub fn usage_call(function: &str, user: &str) -> Expr {
+    Expr::call(function, [Expr::from(Value::from(user))])
+}
+
+/// The context of a cycle's evaluations.
+pub struct Environment<'a> {
+    now: i64,
+    maps: &'a UserMaps,
+    usage: Option<&'a dyn Usage>,
+    read_usage: AtomicBool,
+}
+
+impl<'a> Environment<'a> {
+    /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
+    pub fn new(now: i64, maps: &'a UserMaps, usage: Option<&'a dyn Usage>) -> Self {
+        Self { now, maps, usage, read_usage: AtomicBool::new(false) }
+    }
+
+    /// The same, less what a match can change.
+    pub fn without_usage(&self) -> Self {
+        Self::new(self.now, self.maps, None)
+    }
+
+    /// Whether an evaluation has read usage, and so is out of date after the next match.
+    pub fn has_read_usage(&self) -> bool {
+        self.read_usage.load(Ordering::Relaxed)
+    }
+}
+
+impl Context for Environment<'_> {
+    fn now(&self) -> i64 {
+        self.now
+    }
+
+    fn user_map(&self, map: &str, input: &str) -> Option<String> {
+        self.maps.get(&map.to_ascii_lowercase())?.lookup(input)
+    }
+
+    fn provides(&self, function: &Name) -> bool {
+        [USER_USAGE, GROUP_USAGE, SUBMITTER_USAGE].iter().any(|name| name.eq_ignore_ascii_case(function.as_str()))
+    }
+
+    fn call(&self, function: &Name, args: &[Value]) -> Option<Value> {
+        let usage = self.usage?;
+        let is = |name: &str| function.as_str().eq_ignore_ascii_case(name);
+        let user = if let [user] = args { user.as_str() } else { None };
+        let amount = if is(USER_USAGE) {
+            user.map(|user| f64::from(usage.of_user(user) as f32))
+        } else if is(SUBMITTER_USAGE) {
+            user.map(|user| usage.of_user(user))
+        } else if is(GROUP_USAGE) {
+            user.and_then(|user| usage.of_group(user))
+        } else {
+            return None;
+        };
+        self.read_usage.store(true, Ordering::Relaxed);
+        Some(amount.map_or(Value::Error, Value::Real))
+    }
+}

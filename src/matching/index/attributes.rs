@@ -1,0 +1,68 @@
+//! The job's side: slot attributes as columns, and a job's formulas evaluated down them.
+
+use std::ops::Range;
+
+use classad::{Ad, Context, Name, Residual, Value};
+use foldhash::HashMap;
+
+use super::column::Column;
+use super::formula::{self, Leaves};
+use super::rows::Table;
+use super::vector::{Cell, Vector};
+
+/// A column for each slot attribute that some job has read.
+#[derive(Debug, Default)]
+pub(super) struct Attributes(HashMap<Name, Column>);
+
+impl Attributes {
+    /// Evaluates a job's `formula` for `rows`.
+    pub fn evaluate(&mut self, formula: &Residual, table: Table<'_>, rows: Range<usize>) -> Vector<'_> {
+        for name in formula::names_read(formula) {
+            let column = self.0.entry(name.clone()).or_default();
+            for row in table.after(column.len()) {
+                column.push(match residual_of(&table.offer(row).ad, &name, table.lasting) {
+                    Residual::Constant(value) => Some(value),
+                    _ => None,
+                });
+            }
+        }
+        formula::evaluate(formula, &JobLeaves { columns: &self.0, rows: rows.clone() }, rows.len(), table.lasting)
+    }
+
+    /// A job's attribute as every slot sees it; unknown if they might see it differently.
+    pub fn job_input(&mut self, job: &Ad, name: &Name, table: Table<'_>, cx: &dyn Context) -> Cell {
+        match residual_of(job, name, cx) {
+            Residual::Constant(value) => Some(value),
+            // The default RequestMemory asks for MemoryUsage, which falls through to slots that all lack it.
+            formula => match self.evaluate(&formula, table, table.after(0)) {
+                Vector::Same(cell) => cell,
+                _ => None,
+            },
+        }
+    }
+}
+
+/// What is left of the attribute `name` once its own ad is known.
+pub(super) fn residual_of(ad: &Ad, name: &Name, cx: &dyn Context) -> Residual {
+    let Some(attribute) = ad.get(name) else { return Residual::Constant(Value::Undefined) };
+    match attribute.expr().as_literal() {
+        Some(value) => Residual::Constant(value.clone()),
+        // Going through the name, not the text, lets an attribute that refers to itself be seen as a cycle.
+        None => classad::specialize(&classad::Expr::reference(name.clone()), ad, cx),
+    }
+}
+
+struct JobLeaves<'a> {
+    columns: &'a HashMap<Name, Column>,
+    rows: Range<usize>,
+}
+
+impl<'a> Leaves<'a> for JobLeaves<'a> {
+    fn constant(&self, value: &Value) -> Vector<'a> {
+        Vector::Same(Some(value.clone()))
+    }
+
+    fn other(&self, name: &Name) -> Vector<'a> {
+        self.columns.get(name).map_or(Vector::Same(None), |column| column.vector(self.rows.clone()))
+    }
+}

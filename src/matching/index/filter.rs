@@ -1,0 +1,155 @@
+//! Clauses as bit sets: the rows for which a clause is surely not true.
+
+use std::hash::Hash;
+
+use classad::{Ad, Context, Residual, Value};
+use fixedbitset::FixedBitSet;
+
+use super::attributes::Attributes;
+use super::formula;
+use super::memo::Memo;
+use super::rows::Table;
+use super::shapes::Shapes;
+use super::vector::{Cell, Vector};
+use crate::matching::Offer;
+
+const REMEMBERED_CLAUSES: usize = 1024;
+
+/// How much work to spend on narrowing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// Only what earlier requests have worked out. That is enough to reject most.
+    Remembered,
+    /// Every clause, until no row is left.
+    Full,
+}
+
+/// One clause's result for one input.
+#[derive(Debug, Default)]
+struct Excluded {
+    covered: usize,
+    rows: FixedBitSet,
+}
+
+impl Excluded {
+    /// Adds the results for `rows`, which brings it up to all `total` rows.
+    fn extend(&mut self, rows: impl ExactSizeIterator<Item = usize>, values: &Vector<'_>, total: usize) {
+        let fails = |cell: &Cell| cell.as_ref().is_some_and(|value| Value::as_bool(value) != Some(true));
+        self.covered = total;
+        if matches!(values, Vector::Same(cell) if !fails(cell)) {
+            return;
+        }
+        self.rows.grow(total);
+        let failures = values.to_vec(rows.len(), fails);
+        let (words, bits) = (self.rows.as_mut_slice(), usize::BITS as usize);
+        // Gathering a word at a time keeps the loop free of branches that cannot be predicted.
+        let (mut place, mut word) = (0, 0);
+        for (row, failed) in rows.zip(failures) {
+            if row / bits != place {
+                words[place] |= word;
+                (place, word) = (row / bits, 0);
+            }
+            word |= usize::from(failed) << (row % bits);
+        }
+        words[place] |= word;
+    }
+}
+
+/// The clauses of jobs' `Requirements`.
+#[derive(Debug)]
+pub(super) struct JobClauses(Memo<Residual, Excluded>);
+
+impl Default for JobClauses {
+    fn default() -> Self {
+        Self(Memo::keeping(REMEMBERED_CLAUSES))
+    }
+}
+
+impl JobClauses {
+    /// Removes from `rows` those that fail one of `clauses`.
+    pub fn narrow(
+        &mut self,
+        rows: &mut FixedBitSet,
+        clauses: &[Residual],
+        effort: Effort,
+        attributes: &mut Attributes,
+        table: Table<'_>,
+    ) {
+        for clause in clauses {
+            if rows.is_clear() {
+                return;
+            }
+            exclude(rows, &mut self.0, clause, effort, table, |excluded| {
+                let new_rows = table.after(excluded.covered);
+                excluded.extend(new_rows.clone(), &attributes.evaluate(clause, table, new_rows), table.len());
+            });
+        }
+    }
+}
+
+/// The clauses of one expression of the slots.
+#[derive(Debug, Default)]
+pub(super) struct SlotClauses {
+    shapes: Shapes,
+    /// Parallel to the shapes.
+    memos: Vec<Memo<Vec<Cell>, Excluded>>,
+    cheapest_first: Vec<usize>,
+}
+
+impl SlotClauses {
+    /// Takes in new rows. `formula_of` gives nothing for an offer that the expression does not concern.
+    pub fn extend(&mut self, table: Table<'_>, formula_of: impl Fn(&Offer) -> Option<Residual> + Sync) {
+        if self.shapes.extend(table, |offer| formula_of(offer).map(formula::clauses).unwrap_or_default()) {
+            let shapes = &self.shapes.all;
+            self.memos.resize_with(shapes.len(), || Memo::keeping(REMEMBERED_CLAUSES));
+            self.cheapest_first = (0..shapes.len()).collect();
+            self.cheapest_first.sort_by_key(|place| shapes[*place].variety());
+        }
+    }
+
+    /// Removes from `rows` those with a clause that `job` fails.
+    pub fn narrow(
+        &mut self,
+        rows: &mut FixedBitSet,
+        (job, cx): (&Ad, &dyn Context),
+        effort: Effort,
+        attributes: &mut Attributes,
+        table: Table<'_>,
+    ) {
+        let mut inputs = Vec::new();
+        for place in &self.cheapest_first {
+            if rows.is_clear() {
+                return;
+            }
+            let (shape, memo) = (&self.shapes.all[*place], &mut self.memos[*place]);
+            inputs.clear();
+            inputs.extend(shape.inputs.iter().map(|name| attributes.job_input(job, name, table, cx)));
+            exclude(rows, memo, &inputs, effort, table, |excluded| {
+                let (members, values) = shape.evaluate(excluded.covered, &inputs, table.lasting);
+                excluded.extend(members.iter().map(|row| *row as usize), &values, table.len());
+            });
+        }
+    }
+}
+
+/// Removes from `rows` what `memo` excludes for `key`, first having `complete` it if the effort allows.
+fn exclude<K: Hash + Eq + Clone>(
+    rows: &mut FixedBitSet,
+    memo: &mut Memo<K, Excluded>,
+    key: &K,
+    effort: Effort,
+    table: Table<'_>,
+    complete: impl FnOnce(&mut Excluded),
+) {
+    match memo.get(key) {
+        Some(known) if effort == Effort::Remembered || known.covered == table.len() => {
+            rows.difference_with(&known.rows)
+        }
+        _ if effort == Effort::Remembered => {}
+        _ => {
+            let excluded = memo.entry(key.clone(), table.len() / 8);
+            complete(excluded);
+            rows.difference_with(&excluded.rows);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Walking and evaluating what is left of an expression once its own ad is known.
+
+use classad::{BinaryOp, Context, Name, Residual, Value};
+
+use super::arithmetic;
+use super::vector::{Cell, Vector};
+
+/// Where a formula's leaves get their values.
+pub(super) trait Leaves<'a> {
+    fn constant(&self, value: &Value) -> Vector<'a>;
+    fn other(&self, name: &Name) -> Vector<'a>;
+}
+
+/// Evaluates `formula` for `len` rows. What is unknown stays so, unless a short circuit passes it by.
+pub(super) fn evaluate<'a>(formula: &Residual, leaves: &impl Leaves<'a>, len: usize, cx: &dyn Context) -> Vector<'a> {
+    let walk = |operand: &Residual| evaluate(operand, leaves, len, cx);
+    match formula {
+        Residual::Constant(value) => leaves.constant(value),
+        Residual::Other(name) => leaves.other(name),
+        Residual::Opaque => Vector::Same(None),
+        Residual::Unary(op, operand) => {
+            Vector::combine(vec![walk(operand)], len, |cells| cells[0].as_ref().map(|value| op.apply(value)))
+        }
+        Residual::Binary(op, left, right) => {
+            let left = walk(left);
+            match &left {
+                Vector::Same(None) => return left,
+                Vector::Same(Some(value)) if let Some(result) = op.short_circuit(value) => {
+                    return Vector::Same(Some(result));
+                }
+                _ => {}
+            }
+            binary(*op, left, walk(right), len)
+        }
+        Residual::Conditional(condition, then, otherwise) => match walk(condition) {
+            Vector::Same(cell) => match cell.as_ref().map(Value::branch) {
+                Some(Ok(truth)) => walk(if truth { then } else { otherwise }),
+                result => Vector::Same(result.and_then(Result::err)),
+            },
+            condition => Vector::combine(vec![condition, walk(then), walk(otherwise)], len, |cells| {
+                cells[0].as_ref()?.branch().map_or_else(Some, |truth| cells[if truth { 1 } else { 2 }].clone())
+            }),
+        },
+        Residual::Call(function, args) => Vector::combine(args.iter().map(walk).collect(), len, |cells| {
+            let values: Vec<Value> = cells.iter().map(|cell| (*cell).clone()).collect::<Option<_>>()?;
+            Some(function.apply(&values, cx))
+        }),
+    }
+}
+
+fn binary<'a>(op: BinaryOp, left: Vector<'a>, right: Vector<'a>, len: usize) -> Vector<'a> {
+    let apply = |left: &Cell, right: &Cell| {
+        let left = left.as_ref()?;
+        op.short_circuit(left).or_else(|| Some(op.apply(left, right.as_ref()?)))
+    };
+    let by_rows = match (&left, &right) {
+        (Vector::Same(left), Vector::Same(right)) => return Vector::Same(apply(left, right)),
+        (Vector::Numbers(..), _) | (_, Vector::Numbers(..)) => true,
+        (Vector::Coded { cells: left, .. }, Vector::Coded { cells: right, .. }) => left.len() * right.len() > len / 16,
+        _ => false,
+    };
+    let computed = if by_rows { arithmetic::apply(op, &left, &right) } else { None };
+    computed.unwrap_or_else(|| Vector::combine(vec![left, right], len, |cells| apply(cells[0], cells[1])))
+}
+
+/// Splits at `&&`: the whole can be true only if each clause is.
+pub(super) fn clauses(formula: Residual) -> Vec<Residual> {
+    let (mut pending, mut found) = (vec![formula], Vec::new());
+    while let Some(next) = pending.pop() {
+        match next {
+            Residual::Binary(BinaryOp::And, left, right) => pending.extend([*right, *left]),
+            Residual::Constant(value) if value.as_bool() == Some(true) => {}
+            Residual::Opaque => {}
+            clause => found.push(clause),
+        }
+    }
+    found
+}
+
+/// Visits the constants from left to right.
+pub(super) fn for_each_constant(formula: &mut Residual, visit: &mut impl FnMut(&mut Value)) {
+    match formula {
+        Residual::Constant(value) => visit(value),
+        Residual::Unary(_, operand) => for_each_constant(operand, visit),
+        Residual::Binary(_, a, b) => [a, b].into_iter().for_each(|part| for_each_constant(part, visit)),
+        Residual::Conditional(a, b, c) => [a, b, c].into_iter().for_each(|part| for_each_constant(part, visit)),
+        Residual::Call(_, args) => args.iter_mut().for_each(|part| for_each_constant(part, visit)),
+        Residual::Other(_) | Residual::Opaque => {}
+    }
+}
+
+/// The names that `formula` reads in the other ad, each once.
+pub(super) fn names_read(formula: &Residual) -> Vec<Name> {
+    let (mut pending, mut names) = (vec![formula], Vec::new());
+    while let Some(next) = pending.pop() {
+        match next {
+            Residual::Other(name) if !names.contains(name) => names.push(name.clone()),
+            Residual::Unary(_, operand) => pending.push(operand),
+            Residual::Binary(_, a, b) => pending.extend([&**a, b]),
+            Residual::Conditional(a, b, c) => pending.extend([&**a, b, c]),
+            Residual::Call(_, args) => pending.extend(args),
+            _ => {}
+        }
+    }
+    names
+}

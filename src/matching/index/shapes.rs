@@ -1,0 +1,116 @@
+//! The slots' side: their formulas grouped by shape, with the constants in which they differ as columns.
+//!
+//! `TARGET.RequestMemory <= 2048` and `TARGET.RequestMemory <= 512` are one shape, evaluated once for a job down a
+//! column of 2048, 512 and so on.
+
+use std::ops::Range;
+
+use classad::{Context, Name, Residual, Value};
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::column::Column;
+use super::formula::{self, Leaves};
+use super::rows::Table;
+use super::vector::{Cell, Vector};
+use crate::matching::Offer;
+
+/// Rows specialised at a time: enough to share among cores, few enough to keep memory flat.
+const BATCH: usize = 512;
+
+/// The formulas that differ only in their constants.
+#[derive(Debug)]
+pub(super) struct Shape {
+    /// Each constant stands for the column of that number.
+    formula: Residual,
+    /// The job attributes that it reads.
+    pub inputs: Vec<Name>,
+    rows: Vec<u32>,
+    columns: Vec<Column>,
+}
+
+impl Shape {
+    /// The rows from `first` on that have this shape, and their values for a job with these `inputs`.
+    pub fn evaluate<'a>(&'a self, first: usize, inputs: &'a [Cell], cx: &dyn Context) -> (&'a [u32], Vector<'a>) {
+        let members = self.rows.partition_point(|row| (*row as usize) < first)..self.rows.len();
+        let rows = &self.rows[members.clone()];
+        if rows.is_empty() {
+            return (rows, Vector::Same(None));
+        }
+        (rows, formula::evaluate(&self.formula, &SlotLeaves { shape: self, inputs, members }, rows.len(), cx))
+    }
+
+    /// Roughly what an evaluation costs.
+    pub fn variety(&self) -> usize {
+        self.columns.iter().map(Column::distinct).max().unwrap_or(0)
+    }
+}
+
+struct SlotLeaves<'a> {
+    shape: &'a Shape,
+    inputs: &'a [Cell],
+    members: Range<usize>,
+}
+
+impl<'a> Leaves<'a> for SlotLeaves<'a> {
+    fn constant(&self, number: &Value) -> Vector<'a> {
+        let column = number.as_integer().and_then(|number| self.shape.columns.get(number as usize));
+        column.map_or(Vector::Same(None), |column| column.vector(self.members.clone()))
+    }
+
+    fn other(&self, name: &Name) -> Vector<'a> {
+        let mut inputs = self.shape.inputs.iter().zip(self.inputs);
+        Vector::Same(inputs.find(|(input, _)| *input == name).and_then(|(_, cell)| cell.clone()))
+    }
+}
+
+/// The shapes that one expression takes across the slots.
+#[derive(Debug, Default)]
+pub(super) struct Shapes {
+    pub all: Vec<Shape>,
+    by_formula: HashMap<Residual, usize>,
+    covered: usize,
+}
+
+impl Shapes {
+    /// Takes in the rows added since the last call, each with the formulas that `formulas_of` gives for its offer.
+    /// Returns whether there were any.
+    pub fn extend(&mut self, table: Table<'_>, formulas_of: impl Fn(&Offer) -> Vec<Residual> + Sync) -> bool {
+        let new_rows = table.after(self.covered);
+        self.covered = new_rows.end;
+        for first in new_rows.clone().step_by(BATCH) {
+            let batch = first..new_rows.end.min(first + BATCH);
+            let lift_all = |row: usize| {
+                let formulas = if table.rows.live.contains(row) { formulas_of(table.offer(row)) } else { Vec::new() };
+                formulas.into_iter().map(lift).collect::<Vec<_>>()
+            };
+            let lifted: Vec<_> = batch.clone().into_par_iter().with_min_len(BATCH / 8).map(lift_all).collect();
+            for (row, formulas) in batch.zip(lifted) {
+                formulas.into_iter().for_each(|(formula, constants)| self.add(row, formula, constants));
+            }
+        }
+        !new_rows.is_empty()
+    }
+
+    fn add(&mut self, row: usize, formula: Residual, constants: Vec<Value>) {
+        let place = *self.by_formula.entry(formula).or_insert_with_key(|formula| {
+            let columns = constants.iter().map(|_| Column::default()).collect();
+            let inputs = formula::names_read(formula);
+            self.all.push(Shape { formula: formula.clone(), inputs, rows: Vec::new(), columns });
+            self.all.len() - 1
+        });
+        let shape = &mut self.all[place];
+        shape.rows.push(row as u32);
+        shape.columns.iter_mut().zip(constants).for_each(|(column, constant)| column.push(Some(constant)));
+    }
+}
+
+/// Takes the constants out of `formula`, leaving their numbers in their place.
+fn lift(mut formula: Residual) -> (Residual, Vec<Value>) {
+    let mut constants = Vec::new();
+    formula::for_each_constant(&mut formula, &mut |constant| {
+        let number = Value::Integer(constants.len() as i64);
+        constants.push(std::mem::replace(constant, number));
+    });
+    (formula, constants)
+}

@@ -1,0 +1,29 @@
+//! Which slot for this request?
+//!
+//! An [`Offer`] is a slot as it stands in this cycle, and a [`Bid`] a request as it stands for one attempt.
+//! `judge` and `rank` state the rules on one pair with the plain evaluator. `index` evaluates clauses and ranks over
+//! all offers at once, and `search` uses that to put only a few pairs before the judge.
+
+mod bid;
+mod consumption;
+mod environment;
+mod eviction;
+mod index;
+mod judge;
+mod limits;
+mod matcher;
+mod offer;
+mod policy;
+mod rank;
+mod search;
+#[cfg(test)]
+mod tests;
+
+pub use bid::{Bid, Bidder};
+pub use environment::{Environment, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, UserMaps, usage_call};
+pub use judge::{Budget, Candidate, Kind};
+pub use limits::{LimitCounts, LimitMaxima};
+pub use matcher::{Choice, Matcher, Sale};
+pub use offer::{Offer, charged_weight};
+pub use policy::Policy;
+pub use search::Search;
