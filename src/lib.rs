@@ -7,5 +7,7 @@ pub mod cycle;
 pub mod daemon;
 pub mod fairshare;
 pub mod matching;
+pub mod peers;
 pub mod pool;
+pub mod simulate;
 pub mod sys;

@@ -8,6 +8,7 @@ pub mod fairshare;
 mod language;
 pub mod matching;
 pub mod network;
+pub mod peers;
 pub mod security;
 mod typed;
 pub mod user_maps;

@@ -1,0 +1,87 @@
+# Each job takes one of 5 cores, so 5 jobs fit.
+MyType = "Machine"
+Name = "slot1@node.example.org"
+SlotID = 1
+State = "Unclaimed"
+OpSys = "LINUX"
+PartitionableSlot = true
+Requirements = Cpus > 0
+Rank = 0
+KFlops = 1000000
+MachineResources = "Cpus Memory Disk Tokens"
+Cpus = 5
+Memory = 100
+Disk = 1000000
+Tokens = 0
+ConsumptionCpus = quantize(TARGET.RequestCpus, {1})
+ConsumptionMemory = quantize(TARGET.RequestMemory, {1})
+ConsumptionDisk = quantize(TARGET.RequestDisk, {100})
+ConsumptionTokens = TARGET.RequestTokens ?: 0
+SlotWeight = Cpus
+NumClaims = 10
+
+# Memory goes in portions of 25 MB, so 4 jobs fit.
+MyType = "Machine"
+Name = "slot2@node.example.org"
+SlotID = 2
+State = "Unclaimed"
+OpSys = "LINUX"
+PartitionableSlot = true
+Requirements = Cpus > 0
+Rank = 0
+KFlops = 1000000
+MachineResources = "Cpus Memory Disk Tokens"
+Cpus = 5
+Memory = 100
+Disk = 1000000
+Tokens = 0
+ConsumptionCpus = quantize(TARGET.RequestCpus, {1})
+ConsumptionMemory = quantize(TARGET.RequestMemory, {25})
+ConsumptionDisk = quantize(TARGET.RequestDisk, {100})
+ConsumptionTokens = TARGET.RequestTokens ?: 0
+SlotWeight = floor(Memory / 25)
+NumClaims = 5
+
+# Each job takes one of 3 tokens and nothing else, so 3 jobs fit.
+MyType = "Machine"
+Name = "slot3@node.example.org"
+SlotID = 3
+State = "Unclaimed"
+OpSys = "LINUX"
+PartitionableSlot = true
+Requirements = Cpus > 0
+Rank = 0
+KFlops = 1000000
+MachineResources = "Cpus Memory Disk Tokens"
+Cpus = 5
+Memory = 100
+Disk = 1000000
+Tokens = 3
+ConsumptionCpus = 0
+ConsumptionMemory = 0
+ConsumptionDisk = 0
+ConsumptionTokens = 1
+SlotWeight = Tokens
+NumClaims = 5
+
+# The first job takes everything, and is charged for 5 cores.
+MyType = "Machine"
+Name = "slot4@node.example.org"
+SlotID = 4
+State = "Unclaimed"
+OpSys = "LINUX"
+PartitionableSlot = true
+Requirements = Cpus > 0
+Rank = 0
+KFlops = 1000000
+MachineResources = "Cpus Memory Disk Tokens"
+Cpus = 5
+Memory = 100
+Disk = 1000000
+Tokens = 0
+ConsumptionCpus = Cpus
+ConsumptionMemory = Memory
+ConsumptionDisk = Disk
+ConsumptionTokens = Tokens
+SlotWeight = Cpus
+NumClaims = 5

@@ -1,0 +1,85 @@
+//! `negotiator simulate`: one cycle on a folder of files.
+
+use std::fmt::Debug;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use classad::{Context as _, SystemClock};
+use tracing::field::Field;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use super::{Outcome, complain};
+use crate::simulate::{Simulation, simulate};
+
+#[derive(clap::Args)]
+#[command(after_help = "DIR holds condor_config, slots.ads and jobs.ads, and may hold submitters.ads and \
+                        Accountantnew.log.\nNothing in it is changed, and no daemon is contacted.")]
+pub struct Arguments {
+    /// Print the matches and rejections as a JSON object
+    #[arg(long)]
+    json: bool,
+    /// Negotiate as if it were this time, in Unix seconds
+    #[arg(long, value_name = "SECONDS")]
+    now: Option<u32>,
+    /// The folder that describes the pool
+    dir: PathBuf,
+}
+
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    let now = arguments.now.map_or_else(|| SystemClock.now(), i64::from);
+    let subscriber = tracing_subscriber::registry().with(Warnings).with(LevelFilter::WARN);
+    let simulation = tracing::subscriber::with_default(subscriber, || simulate(&arguments.dir, now))?;
+    if arguments.json {
+        serde_json::to_writer_pretty(&mut *out, &simulation)?;
+        writeln!(out)?;
+    } else {
+        print(&simulation, out)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the warnings that the daemon would log.
+struct Warnings;
+
+impl<S: Subscriber> Layer<S> for Warnings {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |_: &Field, text: &dyn Debug| {
+            complain(format_args!("warning: {}", format!("{text:?}").trim_start().trim_start_matches("WARNING: ")));
+        });
+    }
+}
+
+fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
+    let matches = simulation.matches.iter().map(|made| {
+        let note = if made.preempts.is_empty() { String::new() } else { format!(" (preempts {})", made.preempts.join(", ")) };
+        vec![made.job.clone(), made.submitter.clone(), format!("{}{note}", made.slot)]
+    });
+    print_table(&["JOB", "SUBMITTER", "SLOT"], matches.collect(), out)?;
+    let unmatched = simulation.rejections.iter().chain(&simulation.not_considered).map(|run| {
+        let reason = run.reason.as_deref().unwrap_or("not considered in this cycle");
+        vec![run.job.clone(), run.submitter.clone(), run.count.to_string(), reason.to_owned()]
+    });
+    print_table(&["STILL IDLE", "SUBMITTER", "JOBS", "REASON"], unmatched.collect(), out)?;
+    let Simulation { idle_jobs, slots, .. } = simulation;
+    let jobs_word = if *idle_jobs == 1 { "job" } else { "jobs" };
+    let slots_word = if *slots == 1 { "slot" } else { "slots" };
+    writeln!(out, "Matched {} of {idle_jobs} idle {jobs_word} in a pool of {slots} {slots_word}.", simulation.matches.len())
+}
+
+/// Prints nothing if there are no rows.
+fn print_table(headings: &[&str], mut rows: Vec<Vec<String>>, out: &mut dyn Write) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    rows.insert(0, headings.iter().map(|heading| (*heading).to_owned()).collect());
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(80);
+    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
+    for row in &rows {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        writeln!(out, "{}", cells.join("  ").trim_end())?;
+    }
+    writeln!(out)
+}

@@ -1,0 +1,84 @@
+//! Finds a collector that answers, and puts queries to it.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::mirror::Source;
+use super::query::Query;
+use crate::cedar::{self, Address, Client, Options};
+
+pub(super) const QUERY_MULTIPLE_PVT_ADS: i32 = 54;
+pub(super) const DC_QUERY_INSTANCE: i32 = 60045;
+
+/// How long a collector may keep silent before the next is asked as well. A change of collector costs a full fetch,
+/// so a merely busy one should not lose.
+const HEAD_START: Duration = Duration::from_millis(500);
+
+/// Random bytes that a daemon keeps for as long as its process lives.
+pub(super) type Instance = [u8; 16];
+
+/// A collector that has just answered.
+pub(super) struct Collector {
+    pub address: Address,
+    /// `None` if it would not say, so that a restart cannot be ruled out.
+    pub instance: Option<Instance>,
+    pub bytes_read: u64,
+    client: Client,
+    timeout: Duration,
+}
+
+/// Takes the first of `untried` to answer out of the list, and moves those that fail meanwhile to `failures`.
+pub(super) async fn first_alive(
+    client: &Client,
+    untried: &mut Vec<Address>,
+    timeout: Duration,
+    failures: &mut Vec<String>,
+) -> Option<Collector> {
+    let mut waiting = untried.clone().into_iter();
+    let mut probes = JoinSet::new();
+    loop {
+        if let Some(address) = waiting.next() {
+            let client = client.clone();
+            probes.spawn(async move { (ask_instance(&client, &address, timeout).await, address) });
+        }
+        let Ok(finished) = tokio::time::timeout(HEAD_START, probes.join_next()).await else { continue };
+        let (answer, address) = finished?.ok()?;
+        untried.retain(|other| *other != address);
+        match answer {
+            Ok(instance) => {
+                return Some(Collector { address, instance, bytes_read: 0, client: client.clone(), timeout });
+            }
+            Err(error) => failures.push(format!("{address}: {error}")),
+        }
+    }
+}
+
+async fn ask_instance(client: &Client, address: &Address, timeout: Duration) -> cedar::Result<Option<Instance>> {
+    let answer = async {
+        let mut connection = client.start_command(address, DC_QUERY_INSTANCE, Options::timeout(timeout)).await?;
+        Ok(connection.receive().await?.bytes(size_of::<Instance>())?.try_into().ok())
+    };
+    match answer.await {
+        // It is alive, and may allow a query all the same.
+        Err(cedar::Error::Denied(_) | cedar::Error::Security(_)) => Ok(None),
+        other => other,
+    }
+}
+
+impl Source for Collector {
+    async fn ask(&mut self, query: &Query, mut take: impl FnMut(&[&[u8]]) + Send) -> cedar::Result<()> {
+        let options = Options::timeout(self.timeout);
+        let mut connection = self.client.start_command(&self.address, QUERY_MULTIPLE_PVT_ADS, options).await?;
+        let mut message = connection.message();
+        connection.send(message.ad_lines(query.lines())).await?;
+        let mut ads = connection.receive_ads();
+        while let Some(ad) = ads.next().await? {
+            let mut lines = Vec::with_capacity(ad.len());
+            lines.extend(ad.lines());
+            take(&lines);
+        }
+        self.bytes_read += ads.bytes_read();
+        Ok(())
+    }
+}

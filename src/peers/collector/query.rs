@@ -1,0 +1,133 @@
+//! The three query ads: everything, a listing, and slots by name.
+
+use std::fmt::Write;
+
+use super::header::STAMP_ATTRIBUTES;
+use crate::cycle::ClaimedSlots;
+
+const IS_CLAIMED: &str = r#"TARGET.State == "Claimed" && TARGET.PartitionableSlot =!= true"#;
+
+/// No job can outrank the running one if `Rank` is a plain number that does not exceed `CurrentRank`.
+/// `unparse` only sees the ad that it is called in, hence the detour.
+const IS_NEVER_OUTRANKED: &str = "TARGET.PreemptingRank =?= undefined && TARGET.Rank <= TARGET.CurrentRank \
+    && regexp(\"^-?[0-9][0-9.E+-]*$\", evalInEachContext(unparse(Rank), {TARGET})[0])";
+
+/// What stock fetches of a claimed slot when preemption is off. The collector adds all that these refer to.
+pub const CLAIMED_ATTRIBUTES: &str =
+    "MyType State Activity StartdIpAddr AccountingGroup Owner RemoteUser Requirements SlotWeight ConcurrencyLimits";
+
+/// Without `MyType`, which is all that tells a private ad from a public one in the same answer.
+const PRIVATE_ATTRIBUTES: &str = "Name MyAddress ClaimId Capability ClaimIdList ChildClaimIds";
+
+/// Holds for at least the ads that [`plain_name`] refuses.
+const HAS_ODD_NAME: &str = r#"!isString(Name) || !regexp("^[-A-Za-z0-9_.@:]+$", Name)"#;
+
+/// Which ads a cycle wants, and how much of each.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Selection {
+    pub slots: Option<String>,
+    pub submitters: Option<String>,
+    pub claimed: ClaimedSlots,
+}
+
+/// The lines of a query ad.
+pub(super) struct Query(Vec<String>);
+
+impl Selection {
+    /// Whether slots fetched for this selection will do for `next`.
+    pub fn serves(&self, next: &Self) -> bool {
+        self.slots == next.slots
+            && match (&self.claimed, &next.claimed) {
+                (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(_)) => true,
+                (ClaimedSlots::Unpreemptable(held), ClaimedSlots::Unpreemptable(wanted)) => wanted.is_subset(held),
+                (held, wanted) => held == wanted,
+            }
+    }
+
+    /// Submitters, slots, and then private ads, all from one moment.
+    pub fn everything(&self) -> Query {
+        Query::of("Submitter,Machine,MachinePrivate")
+            .with("SubmitterRequirements", self.submitters.as_deref())
+            .with("MachineRequirements", self.slots.as_deref())
+            .with("MachineProjection", self.projection().as_deref())
+            .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
+    }
+
+    /// Submitters, and then each slot's name and stamp.
+    pub fn listing(&self) -> Query {
+        Query::of("Submitter,Machine")
+            .with("SubmitterRequirements", self.submitters.as_deref())
+            .with("MachineRequirements", self.slots.as_deref())
+            .with("MachineProjection", Some(&format!("\"{STAMP_ATTRIBUTES}\"")))
+    }
+
+    /// At least the slots whose `Name` has one of these texts, and then their private ads.
+    pub fn by_name<'a>(&self, names: impl Iterator<Item = &'a [u8]>) -> Query {
+        let named = name_test(names);
+        let slots =
+            self.slots.as_ref().map_or_else(|| named.clone(), |constraint| format!("({named}) && ({constraint})"));
+        Query::of("Machine,MachinePrivate")
+            .with("MachineRequirements", Some(&slots))
+            .with("MachineProjection", self.projection().as_deref())
+            .with("MachinePrivateRequirements", Some(&named))
+            .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
+    }
+
+    fn projection(&self) -> Option<String> {
+        let mut attributes = format!("{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}");
+        let condition = match &self.claimed {
+            ClaimedSlots::Whole => return None,
+            ClaimedSlots::Accounting => IS_CLAIMED.to_owned(),
+            ClaimedSlots::Unpreemptable(names) => {
+                for name in names {
+                    if !name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+                        return None;
+                    }
+                    let _ = write!(attributes, " {}", name.as_str());
+                }
+                format!("{IS_CLAIMED} && {IS_NEVER_OUTRANKED}")
+            }
+        };
+        Some(format!(r#"ifThenElse({condition}, "{attributes}", "")"#))
+    }
+}
+
+/// A look-up in a record costs the collector one hash for each ad; `member` would walk the whole list.
+fn name_test<'a>(names: impl Iterator<Item = &'a [u8]>) -> String {
+    let mut test = String::from("[");
+    let mut any_odd = false;
+    for name in names {
+        match plain_name(name) {
+            Some(name) => test.extend(["'", name, "'=true;"]),
+            None => any_odd = true,
+        }
+    }
+    test.push_str("][Name]");
+    if any_odd { format!("{HAS_ODD_NAME} || {test}") } else { test }
+}
+
+/// The name in the text of a `Name`, if it can be written into a query with no escaping.
+pub(super) fn plain_name(text: &[u8]) -> Option<&str> {
+    let name = text.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    let plain = !name.is_empty() && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@:".contains(byte));
+    str::from_utf8(name).ok().filter(|_| plain)
+}
+
+impl Query {
+    fn of(types: &str) -> Self {
+        Self(vec![
+            r#"MyType = "Query""#.into(),
+            format!(r#"TargetType = "{types}""#),
+            "SendPrivateAttributes = true".into(),
+        ])
+    }
+
+    fn with(mut self, name: &str, expression: Option<&str>) -> Self {
+        self.0.extend(expression.map(|expression| format!("{name} = {expression}")));
+        self
+    }
+
+    pub fn lines(&self) -> &[String] {
+        &self.0
+    }
+}

@@ -1,0 +1,7 @@
+//! The conversations with the pool's other daemons.
+
+pub mod collector;
+pub mod schedd;
+mod startd;
+#[cfg(test)]
+pub(crate) mod testing;

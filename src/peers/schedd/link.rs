@@ -1,0 +1,304 @@
+//! The task that owns the connection to one schedd, and carries out the cycle's orders in turn.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use classad::{Ad, Interner};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+use tracing::warn;
+
+use super::wire::{self, Answer, Offer};
+use crate::cedar::{self, Address, Client, Connection, Options};
+use crate::pool::Request;
+
+/// Queued bytes at which they are written even though more orders wait.
+const WRITE_SIZE: usize = 128 * 1024;
+
+/// All that a conversation about one submitter's jobs needs. It lasts for a cycle.
+pub(super) struct Subject {
+    pub submitter: String,
+    pub address: Address,
+    pub header: Ad,
+    /// Secret.
+    pub capability: Option<String>,
+    /// Requests in a batch; 1 means SEND_JOB_INFO.
+    pub batch_size: u32,
+    pub timeout: Duration,
+    pub failed: AtomicBool,
+}
+
+impl Subject {
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+}
+
+/// The answer to one call for requests.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub requests: Vec<Request>,
+    /// How many more there were that could not be used.
+    pub malformed: usize,
+    /// The schedd has said NO_MORE_JOBS.
+    pub is_last: bool,
+}
+
+/// The bounds on a prefetch. Passing one only means that the turn fetches for itself.
+#[derive(Clone, Copy)]
+pub(super) struct Patience {
+    pub silence: Duration,
+    pub deadline: Option<Instant>,
+}
+
+/// A reply that is dropped means that there is no batch; [`Subject::failed`] tells whether to give up.
+pub(super) type Reply = oneshot::Sender<Batch>;
+
+pub(super) enum Order {
+    /// A conversation for each subject, only to get its first batch.
+    Prefetch(Vec<(Arc<Subject>, Reply)>, Patience),
+    /// The next batch. Like `Answer`, this opens a conversation unless one is open.
+    Fetch(Arc<Subject>, Reply),
+    Answer(Arc<Subject>, Vec<Answer>),
+    EndTurn(Arc<Subject>),
+    /// Replies, once all is written, whether there is a connection worth keeping.
+    EndCycle(oneshot::Sender<bool>),
+}
+
+pub(super) struct Link {
+    client: Client,
+    interner: Arc<Mutex<Interner>>,
+    connection: Option<Connection>,
+    /// Whose conversation is open.
+    open: Option<Arc<Subject>>,
+    /// The schedd cannot be reached or keeps silent, so its other submitters do not wait for it in this cycle.
+    is_down: bool,
+    /// A prefetch ran out of patience, and the rest are not tried in this cycle.
+    is_slow: bool,
+}
+
+impl Link {
+    pub fn new(client: Client, interner: Arc<Mutex<Interner>>) -> Self {
+        Self { client, interner, connection: None, open: None, is_down: false, is_slow: false }
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
+        while let Some(order) = orders.recv().await {
+            let subject = self.carry_out(order).await;
+            if orders.is_empty()
+                && let Some(subject) = subject
+                && let Err(error) = self.flush().await
+            {
+                self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
+            }
+        }
+    }
+
+    /// Gives the subject on whose behalf bytes may have been left queued.
+    async fn carry_out(&mut self, order: Order) -> Option<Arc<Subject>> {
+        match order {
+            Order::Prefetch(subjects, patience) => {
+                let last = subjects.last().map(|(subject, _)| subject.clone());
+                for (subject, reply) in subjects {
+                    self.prefetch(&subject, reply, patience).await;
+                }
+                last
+            }
+            Order::Fetch(subject, reply) => {
+                if self.may_talk(&subject) {
+                    match self.fetch(&subject, subject.timeout).await {
+                        Ok(batch) => drop(reply.send(batch)),
+                        Err(error) => self.fail(&subject, "    Failed to get reply from schedd of", &error),
+                    }
+                }
+                Some(subject)
+            }
+            Order::Answer(subject, answers) => {
+                if self.may_talk(&subject)
+                    && let Err(error) = self.answer(&subject, answers).await
+                {
+                    self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
+                }
+                Some(subject)
+            }
+            Order::EndTurn(subject) => {
+                self.end_conversation();
+                Some(subject)
+            }
+            Order::EndCycle(reply) => {
+                let _ = reply.send(self.end_cycle().await);
+                None
+            }
+        }
+    }
+
+    async fn end_cycle(&mut self) -> bool {
+        self.end_conversation();
+        let address = self.connection.as_ref().map(Connection::peer_address);
+        if let (Err(error), Some(address)) = (self.flush().await, address) {
+            warn!("      Could not send PERMISSION or rejection to the schedd at {address}: {error}");
+            self.hang_up();
+        }
+        (self.is_down, self.is_slow) = (false, false);
+        self.connection.as_ref().is_some_and(Connection::is_open)
+    }
+
+    fn may_talk(&self, subject: &Subject) -> bool {
+        subject.failed.fetch_or(self.is_down, Ordering::Relaxed);
+        !subject.has_failed()
+    }
+
+    async fn prefetch(&mut self, subject: &Arc<Subject>, reply: Reply, patience: Patience) {
+        if !self.may_talk(subject) || self.is_slow {
+            return;
+        }
+        let fetch = self.fetch(subject, patience.silence);
+        let result = match patience.deadline {
+            Some(deadline) => timeout_at(deadline, fetch).await.ok(),
+            None => Some(fetch.await),
+        };
+        match result {
+            Some(Ok(batch)) => {
+                self.end_conversation();
+                let _ = reply.send(batch);
+            }
+            Some(Err(error)) if patience.silence >= subject.timeout || !matches!(error, cedar::Error::Timeout(_)) => {
+                self.fail(subject, "    Failed to get reply from schedd of", &error);
+            }
+            _ => {
+                let address = &subject.address;
+                warn!(
+                    "Timeout when prefetching from {address}; will skip this schedd for the remainder of prefetch cycle."
+                );
+                self.hang_up();
+                (self.is_down, self.is_slow) = (false, true);
+            }
+        }
+    }
+
+    /// A kept connection may have been closed unnoticed. If nothing else was said on it, a new one is tried.
+    async fn fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
+        let is_kept = self.connection.is_some() && self.open.is_none();
+        match self.try_fetch(subject, silence).await {
+            Err(cedar::Error::Closed | cedar::Error::Io(_)) if is_kept && !self.is_down => {
+                self.hang_up();
+                self.try_fetch(subject, silence).await
+            }
+            result => result,
+        }
+    }
+
+    async fn try_fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
+        let interner = self.interner.clone();
+        let connection = self.converse(subject).await?;
+        let mut message = connection.message();
+        match subject.batch_size {
+            1 => message.int(wire::SEND_JOB_INFO),
+            size => message.int(wire::SEND_RESOURCE_REQUEST_LIST).int(size),
+        };
+        connection.send(&message).await?;
+        connection.set_timeout(silence);
+        let batch = read_batch(connection, subject, &interner).await?;
+        connection.set_timeout(subject.timeout);
+        if batch.requests.is_empty() && batch.malformed == 0 {
+            // An answer of nothing but NO_MORE_JOBS closes the conversation, and END_NEGOTIATE must not follow.
+            self.open = None;
+        }
+        Ok(batch)
+    }
+
+    async fn answer(&mut self, subject: &Arc<Subject>, answers: Vec<Answer>) -> cedar::Result<()> {
+        let connection = self.converse(subject).await?;
+        let mut message = connection.message();
+        for answer in answers {
+            message.clear();
+            answer.write(&subject.submitter, &mut message);
+            connection.queue(&message)?;
+            if connection.queued() >= WRITE_SIZE {
+                connection.flush().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The connection, with the subject's conversation open on it.
+    async fn converse(&mut self, subject: &Arc<Subject>) -> cedar::Result<&mut Connection> {
+        if self.open.is_none() {
+            let connection = match self.connection.take().filter(Connection::is_open) {
+                Some(mut kept) => {
+                    kept.set_timeout(subject.timeout);
+                    kept.queue(kept.message().int(wire::NEGOTIATE).ad(&subject.header))?;
+                    kept
+                }
+                None => self.connect(subject).await?,
+            };
+            self.connection = Some(connection);
+            self.open = Some(subject.clone());
+        }
+        self.connection.as_mut().ok_or(cedar::Error::Closed)
+    }
+
+    async fn connect(&mut self, subject: &Subject) -> cedar::Result<Connection> {
+        let options = Options { capability: subject.capability.as_deref(), timeout: subject.timeout };
+        let started = self.client.start_command(&subject.address, wire::NEGOTIATE, options).await;
+        // A refusal may concern only this submitter's capability.
+        self.is_down = matches!(started, Err(cedar::Error::Io(_) | cedar::Error::Unreachable(_)));
+        let mut connection = started?;
+        connection.queue(connection.message().ad(&subject.header))?;
+        Ok(connection)
+    }
+
+    fn end_conversation(&mut self) {
+        if self.open.take().is_some()
+            && let Some(connection) = &mut self.connection
+            && connection.queue(connection.message().int(wire::END_NEGOTIATE)).is_err()
+        {
+            self.hang_up();
+        }
+    }
+
+    async fn flush(&mut self) -> cedar::Result<()> {
+        match &mut self.connection {
+            Some(connection) if connection.queued() > 0 => connection.flush().await,
+            _ => Ok(()),
+        }
+    }
+
+    /// A schedd hangs up on a submitter that it no longer advertises, so only silence counts against all the others.
+    fn fail(&mut self, subject: &Subject, what: &str, error: &cedar::Error) {
+        let what = if self.connection.is_some() { what } else { "    Failed to connect to" };
+        warn!("{what} {} ({}): {error}", subject.submitter, subject.address);
+        subject.failed.store(true, Ordering::Relaxed);
+        self.is_down |= matches!(error, cedar::Error::Timeout(_));
+        self.hang_up();
+    }
+
+    fn hang_up(&mut self) {
+        (self.connection, self.open) = (None, None);
+    }
+}
+
+async fn read_batch(
+    connection: &mut Connection,
+    subject: &Subject,
+    interner: &Mutex<Interner>,
+) -> cedar::Result<Batch> {
+    let mut batch = Batch::default();
+    for _ in 0..subject.batch_size {
+        let mut message = connection.receive().await?;
+        let offer = wire::read_offer(&mut message, &mut interner.lock().unwrap_or_else(PoisonError::into_inner))?;
+        match offer {
+            Offer::Request(request) => batch.requests.push(request),
+            Offer::Malformed(cause) => {
+                warn!("WARNING: from {} ({}), ignoring {cause}", subject.submitter, subject.address);
+                batch.malformed += 1;
+            }
+            Offer::NoMoreJobs => {
+                batch.is_last = true;
+                break;
+            }
+        }
+    }
+    Ok(batch)
+}

@@ -1,0 +1,174 @@
+//! The messages of NEGOTIATE.
+
+use std::ops::RangeInclusive;
+
+use classad::{Ad, Attribute, Interner, Value};
+
+use super::Settings;
+use crate::cedar::{self, Incoming, Message};
+use crate::pool::{ClaimId, Rejection, Request};
+
+pub(super) const NEGOTIATE: i32 = 416;
+pub(super) const SEND_JOB_INFO: i32 = 417;
+pub(super) const NO_MORE_JOBS: i32 = 418;
+pub(super) const JOB_INFO: i32 = 419;
+pub(super) const END_NEGOTIATE: i32 = 425;
+pub(super) const REJECTED: i32 = 426;
+pub(super) const PERMISSION_AND_AD: i32 = 472;
+pub(super) const REJECTED_WITH_REASON: i32 = 476;
+pub(super) const SEND_RESOURCE_REQUEST_LIST: i32 = 518;
+
+/// The ad that opens a conversation.
+pub(super) fn header(
+    settings: &Settings,
+    significant_attributes: &str,
+    owner: &str,
+    tag: &str,
+    job_priorities: Option<&RangeInclusive<i32>>,
+) -> Ad {
+    let mut ad = Ad::new();
+    ad.set("Owner", owner);
+    ad.set("AutoClusterAttrs", significant_attributes);
+    ad.set("SubmitterTag", tag);
+    ad.set("MatchClaimedPslots", true);
+    ad.set("MatchCaps", "MatchDiag3");
+    ad.set("NegotiatorName", settings.negotiator_name.as_str());
+    if let Some(constraint) = &settings.job_constraint {
+        ad.set("NegotiatorJobConstraint", constraint.clone());
+    }
+    if let Some(range) = job_priorities {
+        ad.set("JOBPRIO_MIN", i64::from(*range.start()));
+        ad.set("JOBPRIO_MAX", i64::from(*range.end()));
+    }
+    ad
+}
+
+/// What is said to a schedd about one request. It is encoded only once the connection's encoding is known.
+pub(super) enum Answer {
+    Match {
+        claim: Option<ClaimId>,
+        preempted: Vec<ClaimId>,
+        ad: Ad,
+    },
+    Rejection {
+        job: Job,
+        rejection: Rejection,
+    },
+    /// A rejection of whichever job the schedd offered last.
+    Pass,
+}
+
+/// What a rejection says of its request.
+pub(super) struct Job {
+    cluster: i64,
+    proc: i64,
+    autocluster: i64,
+    /// `WantMatchDiagnostics`: 23.9 asks for 2, and would choke on the ad that 3 brings.
+    diagnostics: i64,
+}
+
+impl From<&Request> for Job {
+    fn from(request: &Request) -> Self {
+        Self {
+            cluster: request.cluster,
+            proc: request.proc,
+            autocluster: request.autocluster.unwrap_or(-1),
+            diagnostics: request.ad.integer("WantMatchDiagnostics").unwrap_or(0),
+        }
+    }
+}
+
+impl Answer {
+    pub fn write(&self, submitter: &str, message: &mut Message) {
+        match self {
+            Self::Match { claim, preempted, ad } => {
+                message.int(PERMISSION_AND_AD).string(claim_ids(claim.as_ref(), preempted)).public_ad(ad);
+            }
+            Self::Rejection { job, rejection } if job.diagnostics != 0 => job.reject(rejection, submitter, message),
+            Self::Rejection { .. } | Self::Pass => {
+                message.int(REJECTED);
+            }
+        }
+    }
+}
+
+/// Schedds count the preempted claims by the blanks that follow them.
+fn claim_ids(claim: Option<&ClaimId>, preempted: &[ClaimId]) -> Vec<u8> {
+    let Some(claim) = claim else { return b"null".to_vec() };
+    let mut ids = claim.expose().to_vec();
+    if !preempted.is_empty() {
+        ids.push(b' ');
+    }
+    for id in preempted {
+        ids.extend_from_slice(id.expose());
+        ids.push(b' ');
+    }
+    ids
+}
+
+impl Job {
+    fn reject(&self, rejection: &Rejection, submitter: &str, message: &mut Message) {
+        let Self { cluster, proc, autocluster, diagnostics } = self;
+        message.int(REJECTED_WITH_REASON);
+        match diagnostics & 2 {
+            0 => message.string(rejection.to_string()),
+            _ => message.string(format!("{rejection} |{autocluster}|{cluster}.{proc}|")),
+        };
+        if *diagnostics > 2 {
+            let limits = &rejection.concurrency_limits;
+            let lines = [
+                Some(format!("AutoClusterId = {autocluster}")),
+                Some(format!("JobId = \"{cluster}.{proc}\"")),
+                Some(format!("Reason = \"{}\"", rejection.reason())),
+                (!limits.is_empty()).then(|| format!("ConcurrencyLimits = {}", Value::from(limits.join(", ")))),
+                rejection.submitter_limit.then(|| format!("SubmitterLimit = {}", Value::from(submitter))),
+            ];
+            message.ad_lines(lines.iter().flatten());
+        }
+    }
+}
+
+/// What a schedd says when asked for a request.
+pub(super) enum Offer {
+    Request(Request),
+    /// A request that cannot be used, and why.
+    Malformed(String),
+    NoMoreJobs,
+}
+
+pub(super) fn read_offer(message: &mut Incoming, interner: &mut Interner) -> cedar::Result<Offer> {
+    let code = message.int()?;
+    if code == i64::from(NO_MORE_JOBS) {
+        return Ok(Offer::NoMoreJobs);
+    }
+    if code != i64::from(JOB_INFO) {
+        return Err(cedar::Error::Protocol(format!("got illegal command {code} from schedd")));
+    }
+    let raw = message.raw_ad()?;
+    let mut unparsable = None;
+    let mut attributes: Vec<Attribute> = Vec::with_capacity(raw.len());
+    for line in raw.lines() {
+        match interner.attribute(line) {
+            Ok(attribute) => attributes.push(attribute),
+            Err(_) => unparsable = Some(line),
+        }
+    }
+    Ok(match (Request::new(attributes.into_iter().collect()), unparsable) {
+        (Ok(request), None) => Offer::Request(request),
+        (Ok(request), Some(line)) => Offer::Malformed(format!(
+            "request {}.{}: its attribute {} does not parse",
+            request.cluster,
+            request.proc,
+            attribute_name(line)
+        )),
+        (Err(cause), _) => Offer::Malformed(format!("a request: {cause}")),
+    })
+}
+
+/// The rest of the line is the user's text, and stays out of the log.
+fn attribute_name(line: &[u8]) -> String {
+    line.iter()
+        .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+        .map(|byte| char::from(*byte))
+        .collect()
+}

@@ -1,0 +1,136 @@
+//! One negotiation cycle on a folder of files, with the daemon's own cycle and no network.
+
+mod files;
+mod job;
+mod queue;
+mod schedds;
+mod slots;
+mod submitters;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use classad::{Ad, Context, Expr, Name, Scope};
+use foldhash::HashSet;
+use serde::Serialize;
+
+use self::schedds::FileSchedds;
+use crate::config::{self, Config, ConfigError, LoadOptions};
+use crate::cycle::{Negotiator, Stopped};
+use crate::daemon::accountant_file;
+use crate::fairshare::Accountant;
+use crate::pool::Snapshot;
+
+/// Why there was no cycle.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file is missing or unreadable.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// A file has content, but not one ad that can be used.
+    #[error("{} holds no usable ad", .0.display())]
+    NoUsableAd(PathBuf),
+    /// The configuration is bad.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The accountant's file is damaged.
+    #[error(transparent)]
+    Accountant(#[from] accountant_file::FileError),
+}
+
+/// What a cycle decided.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Simulation {
+    /// The slots that took part, claimed or not.
+    pub slots: usize,
+    /// The jobs that were idle at the start.
+    pub idle_jobs: i64,
+    /// In the order in which they were made.
+    pub matches: Vec<Matched>,
+    /// The jobs that were turned down, and that no later spin matched.
+    pub rejections: Vec<Unmatched>,
+    /// The jobs that the cycle did not reach, as when their submitter's share was used up.
+    pub not_considered: Vec<Unmatched>,
+}
+
+/// A job and its slot.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Matched {
+    /// Who is charged.
+    pub submitter: String,
+    /// `cluster.proc`.
+    pub job: String,
+    /// The slot's name.
+    pub slot: String,
+    /// Who would be displaced from a claimed slot, or the dynamic slots that would make way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preempts: Vec<String>,
+}
+
+/// A run of alike jobs that stay idle.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Unmatched {
+    /// Whose they are.
+    pub submitter: String,
+    /// The first of them, as `cluster.proc`.
+    pub job: String,
+    /// How many they are.
+    pub count: i64,
+    /// What the schedd would be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Negotiates the pool in `folder` as if it were `now`, in Unix seconds. Ads that cannot be used are logged as warnings.
+pub fn simulate(folder: &Path, now: i64) -> Result<Simulation, Error> {
+    let config = load_config(folder)?;
+    let settings = config::cycle::read(&config)?;
+    let context = classad::At(now);
+    let slots = slots::read(&folder.join("slots.ads"), &config, &settings, &context)?;
+    let jobs = job::read(&folder.join("jobs.ads"), &config, &context)?;
+    let (submitters, queues) = submitters::read(&folder.join("submitters.ads"), jobs, &config, &context)?;
+    let history = folder.join("Accountantnew.log");
+    let accountant = match history.exists() {
+        true => accountant_file::load(&history, settings.fairshare.clone())?,
+        false => Accountant::new(settings.fairshare.clone()),
+    };
+    let snapshot = Snapshot { slots, submitters };
+    let mut schedds = FileSchedds::new(queues);
+    Negotiator::default().run(&snapshot, &settings, &Mutex::new(accountant), &mut schedds, &Stopped(now));
+    Ok(Simulation { slots: snapshot.slots.len(), ..schedds.finish() })
+}
+
+fn load_config(folder: &Path) -> Result<Config, Error> {
+    let root = folder.join("condor_config");
+    std::fs::metadata(&root).map_err(|cause| Error::Read { path: root.clone(), cause })?;
+    let config = Config::load(&LoadOptions { root: Some(root), ..LoadOptions::default() })?;
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(config)
+}
+
+/// Whether the ad passes a constraint, as a collector or a schedd would judge it.
+fn passes(ad: &Ad, constraint: Option<&Expr>, context: &dyn Context) -> bool {
+    constraint.is_none_or(|constraint| classad::evaluate(constraint, ad, None, context).as_bool() == Some(true))
+}
+
+/// The attributes of `ad` with these names, and all of its own that they refer to.
+fn project(ad: &Ad, names: &[Name]) -> Ad {
+    let mut pending: Vec<&Name> = names.iter().collect();
+    let mut seen = HashSet::default();
+    let mut kept = Vec::new();
+    while let Some(name) = pending.pop() {
+        if let Some(attribute) = ad.get(name).filter(|_| seen.insert(name)) {
+            let own = attribute.references().iter().filter(|reference| reference.scope != Scope::Target);
+            pending.extend(own.map(|reference| &reference.name));
+            kept.push(attribute.clone());
+        }
+    }
+    kept.into_iter().collect()
+}

@@ -1,0 +1,117 @@
+//! One submitter's idle jobs on one schedd, formed into autoclusters and requests as a schedd forms them.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use classad::{Ad, Name};
+use foldhash::HashMap;
+
+use super::job::Job;
+use super::{Unmatched, project};
+use crate::pool::Request;
+
+/// Numbers each distinct set of significant attributes.
+pub(super) type Autoclusters = HashMap<Vec<(Name, Vec<u8>)>, i64>;
+
+pub(super) struct JobQueue {
+    pub submitter: String,
+    pub schedd: String,
+    jobs: Vec<Idle>,
+    /// Positions in `jobs` of each autocluster's unmatched ones.
+    waiting: HashMap<i64, VecDeque<usize>>,
+    /// The latest word on each autocluster.
+    rejections: HashMap<i64, String>,
+}
+
+/// `job.count` falls, and `job.proc` rises, with each match.
+struct Idle {
+    job: Job,
+    significant: Ad,
+    autocluster: i64,
+}
+
+impl JobQueue {
+    pub fn new(submitter: String, schedd: String, jobs: Vec<Job>) -> Self {
+        let idle = jobs.into_iter().filter(|job| !job.is_running);
+        let jobs = idle.map(|job| Idle { job, significant: Ad::new(), autocluster: 0 }).collect();
+        Self { submitter, schedd, jobs, waiting: HashMap::default(), rejections: HashMap::default() }
+    }
+
+    pub fn idle_jobs(&self) -> i64 {
+        self.jobs.iter().map(|idle| idle.job.count).sum()
+    }
+
+    pub fn form_autoclusters(&mut self, significant: &[Name], autoclusters: &mut Autoclusters) {
+        self.waiting.clear();
+        for (position, idle) in self.jobs.iter_mut().enumerate().filter(|(_, idle)| !idle.job.is_hidden) {
+            idle.significant = project(&idle.job.ad, significant);
+            let mut signature: Vec<_> =
+                idle.significant.iter().map(|each| (each.name().clone(), each.text().to_vec())).collect();
+            signature.sort_unstable();
+            let next = autoclusters.len() as i64 + 1;
+            idle.autocluster = *autoclusters.entry(signature).or_insert(next);
+            self.waiting.entry(idle.autocluster).or_default().push_back(position);
+        }
+    }
+
+    /// A request for each run of jobs of one autocluster.
+    pub fn requests(&self, priorities: Option<&RangeInclusive<i32>>) -> VecDeque<Request> {
+        let in_range = |job: &Job| priorities.is_none_or(|range| range.contains(&(job.priority() as i32)));
+        self.runs(|job| !job.is_hidden && in_range(job)).into_iter().map(|(idle, count)| idle.request(count)).collect()
+    }
+
+    fn runs(&self, is_wanted: impl Fn(&Job) -> bool) -> Vec<(&Idle, i64)> {
+        let mut runs: Vec<(&Idle, i64)> = Vec::new();
+        for idle in self.jobs.iter().filter(|idle| idle.job.count > 0 && is_wanted(&idle.job)) {
+            match runs.last_mut() {
+                Some((first, count)) if first.autocluster == idle.autocluster => *count += idle.job.count,
+                _ => runs.push((idle, idle.job.count)),
+            }
+        }
+        runs
+    }
+
+    /// Uses a match for the first idle job of the request's autocluster, and gives that job's id.
+    pub fn start_job(&mut self, request: &Request) -> Option<String> {
+        let autocluster = request.autocluster?;
+        self.rejections.remove(&autocluster);
+        let waiting = self.waiting.get_mut(&autocluster)?;
+        let job = &mut self.jobs.get_mut(*waiting.front()?)?.job;
+        let id = job.id();
+        job.proc += 1;
+        job.count -= 1;
+        if job.count == 0 {
+            waiting.pop_front();
+        }
+        Some(id)
+    }
+
+    pub fn reject(&mut self, request: &Request, reason: String) {
+        self.rejections.extend(request.autocluster.map(|autocluster| (autocluster, reason)));
+    }
+
+    pub fn unmatched(&self) -> impl Iterator<Item = Unmatched> {
+        self.runs(|_| true).into_iter().map(|(idle, count)| Unmatched {
+            submitter: self.submitter.clone(),
+            job: idle.job.id(),
+            count,
+            reason: self.rejections.get(&idle.autocluster).cloned(),
+        })
+    }
+}
+
+impl Idle {
+    fn request(&self, count: i64) -> Request {
+        let Job { cluster, proc, .. } = self.job;
+        let mut ad = self.significant.clone();
+        for name in ["Owner", "GlobalJobId"] {
+            self.job.ad.get(name).into_iter().for_each(|attribute| ad.insert(attribute.clone()));
+        }
+        ad.set("ClusterId", cluster);
+        ad.set("ProcId", proc);
+        ad.set("AutoClusterId", self.autocluster);
+        ad.set("_condor_RESOURCE_COUNT", count);
+        ad.set("WantPslotPreemption", true);
+        Request { ad, cluster, proc, autocluster: Some(self.autocluster), count }
+    }
+}

@@ -1,0 +1,66 @@
+//! `slots.ads` as a collector would serve it, with stand-ins for the claim ids that files do not hold.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use classad::{Ad, Context, Name, Value};
+use foldhash::HashSet;
+
+use super::{Error, files, passes, project};
+use crate::config::Config;
+use crate::cycle::{self, ClaimedSlots, Negotiator};
+use crate::peers::collector::CLAIMED_ATTRIBUTES;
+use crate::pool::{ClaimId, Claims, PoolSlot, Slot, State};
+
+/// For ads that name no address.
+const NOWHERE: &str = "<127.0.0.1:0>";
+
+/// Any more claim ids than this are as good as no limit.
+const MOST_CLAIMS: i64 = 10_000;
+
+pub(super) fn read(
+    path: &Path,
+    config: &Config,
+    settings: &cycle::Settings,
+    context: &dyn Context,
+) -> Result<Vec<PoolSlot>, Error> {
+    let constraint = config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?;
+    let mut seen = HashSet::default();
+    let mut slots = files::read(path, "Machine", |mut ad, _| {
+        let address = ad.string("StartdIpAddr").or_else(|| ad.string("MyAddress")).unwrap_or_else(|| NOWHERE.into());
+        for name in ["StartdIpAddr", "MyAddress"] {
+            if ad.get(name).is_none() {
+                ad.set(name, address.as_str());
+            }
+        }
+        let slot = Slot::new(ad).map_err(|cause| cause.to_string())?;
+        if seen.insert((slot.name().to_owned(), address)) { Ok(slot) } else { Err("an earlier ad has its Name".into()) }
+    })?;
+    slots.retain(|slot| slot.ad().boolean("Absent") != Some(true) && passes(slot.ad(), constraint.as_ref(), context));
+    let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
+    let kept: Vec<Name> = CLAIMED_ATTRIBUTES.split(' ').chain(["Name"]).map(Name::new).collect();
+    let serve = |slot: Slot| {
+        let claims = Some(Arc::new(claims(&slot, context)));
+        let is_cut = accounting_only && slot.state() == State::Claimed && !slot.is_partitionable();
+        let cut = is_cut.then(|| Slot::new(project(slot.ad(), &kept)).ok()).flatten();
+        PoolSlot { slot: Arc::new(cut.unwrap_or(slot)), claims }
+    };
+    Ok(slots.into_iter().map(serve).collect())
+}
+
+/// A dynamic slot's stand-in is its name, so that a match can tell which ones it preempts.
+fn claims(slot: &Slot, context: &dyn Context) -> Claims {
+    let ad: &Ad = slot.ad();
+    let children = match ad.evaluate("ChildName", None, context) {
+        Value::List(names) => names.iter().map(|name| ClaimId::new(name.as_str().unwrap_or_default())).collect(),
+        _ => Vec::new(),
+    };
+    let has_policy = slot.is_partitionable() && ad.get("ConsumptionCpus").is_some();
+    let count = ad.integer("SnapshotClaimCount").or_else(|| if has_policy { ad.integer("NumClaims") } else { None });
+    match count.or((!slot.is_partitionable()).then_some(1)) {
+        Some(count @ ..=MOST_CLAIMS) => {
+            Claims::new((0..count).map(|n| ClaimId::new(n.to_string())).collect(), children)
+        }
+        _ => Claims::unlimited(children),
+    }
+}

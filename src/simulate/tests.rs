@@ -1,0 +1,121 @@
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::peers::testing::warnings;
+
+const NOW: i64 = 1_800_000_000;
+
+/// The ads' lines are separated by semicolons.
+fn ads(ads: &[&str]) -> String {
+    ads.iter().map(|ad| ad.replace("; ", "\n") + "\n\n").collect()
+}
+
+fn slots(count: usize, more: &str) -> String {
+    let slot = |n| format!(r#"Name = "s{n}"; Cpus = 1; Memory = {n}; Rank = 0; Requirements = true{more}"#);
+    (1..=count).map(|n| ads(&[&slot(n)])).collect()
+}
+
+fn pool(config: &str, slots: &str, jobs: &[&str]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let config = format!("UID_DOMAIN = pool\n{config}\n");
+    for (name, text) in [("condor_config", &*config), ("slots.ads", slots), ("jobs.ads", &ads(jobs))] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
+
+fn matches(folder: &TempDir) -> Vec<String> {
+    let simulation = simulate(folder.path(), NOW).unwrap();
+    simulation.matches.iter().map(|made| format!("{} {} {}", made.submitter, made.job, made.slot)).collect()
+}
+
+#[test]
+fn the_example_fills_its_four_slots_in_order() {
+    let simulation = simulate(Path::new("config/pools/four-slots"), NOW).unwrap();
+    let slots: String = simulation.matches.iter().map(|made| &made.slot[4..5]).collect();
+    assert_eq!(slots, "1111122223334");
+    assert_eq!((simulation.matches[12].job.as_str(), simulation.rejections.len()), ("1.12", 0));
+}
+
+#[test]
+fn jobs_are_read_as_condor_q_prints_them() {
+    let job = |id: &str, more: &str| {
+        let (cluster, proc) = id.split_once('.').unwrap();
+        let identity = format!(r#"ClusterId = {cluster}; ProcId = {proc}; GlobalJobId = "ap.example.org#{id}#1""#);
+        format!(
+            r#"MyType = "Job"; {identity}; Owner = "ann"; User = "ann@there"; JobStatus = 1; Requirements = true; {more}"#
+        )
+    };
+    let jobs = [
+        job("1.0", "JobStatus = 2"),
+        job("1.1", "JobStatus = 5"),
+        job("1.2", "JobUniverse = 7"),
+        job("1.3", "JobPrio = 0"),
+        job("2.0", "JobPrio = 5"),
+        job("3.0", r#"AccountingGroup = "physics.ann""#),
+    ];
+    let folder = pool("", &slots(9, ""), &jobs.each_ref().map(String::as_str));
+    assert_eq!(matches(&folder), ["ann@there 2.0 s1", "ann@there 1.3 s2", "physics.ann@there 3.0 s3"]);
+}
+
+#[test]
+fn priorities_come_from_the_accountants_file_which_stays_as_it_is() {
+    let jobs = [r#"Owner = "ann"; Requirements = true"#, r#"Submitter = "bob@pool"; Requirements = true"#];
+    let folder = pool("", &slots(1, ""), &jobs);
+    assert_eq!(matches(&folder), ["ann@pool 1.0 s1"]);
+    let path = folder.path().join("Accountantnew.log");
+    let history = format!(
+        "101 Accountant. * *\n103 Accountant. LastUpdateTime {NOW}\n\
+         105 \n101 Customer.ann@pool * *\n103 Customer.ann@pool Priority 50.0\n106 \n"
+    );
+    fs::write(&path, &history).unwrap();
+    assert_eq!(matches(&folder), ["bob@pool 2.0 s1"]);
+    assert_eq!((fs::read_to_string(path).unwrap(), fs::read_dir(folder.path()).unwrap().count()), (history, 4));
+}
+
+#[test]
+fn claim_ids_limit_the_matches_of_a_consumption_policy() {
+    let policy = r#"; PartitionableSlot = true; MachineResources = "Cpus"; Cpus = 9; ConsumptionCpus = 1"#;
+    let job = r#"Owner = "ann"; Requirements = true; _condor_RESOURCE_COUNT = 7"#;
+    for (claims, expected) in [("", 7), ("; NumClaims = 4", 4), ("; NumClaims = 4; SnapshotClaimCount = 2", 2)] {
+        assert_eq!(matches(&pool("", &slots(1, &format!("{policy}{claims}")), &[job])).len(), expected, "{claims}");
+    }
+}
+
+#[test]
+fn the_three_constraints_apply() {
+    let config = "NEGOTIATOR_SLOT_CONSTRAINT = Memory > 1\nNEGOTIATOR_JOB_CONSTRAINT = ClusterId != 1\n\
+                  NEGOTIATOR_SUBMITTER_CONSTRAINT = Name != \"bob@pool\"";
+    let (ann, bob) = (r#"Owner = "ann"; Requirements = true"#, r#"Owner = "bob"; Requirements = true"#);
+    assert_eq!(matches(&pool(config, &slots(5, ""), &[ann, ann, bob])), ["ann@pool 2.0 s2"]);
+}
+
+#[test]
+fn alike_jobs_share_one_rejection() {
+    let big = |colour| format!(r#"Owner = "ann"; Requirements = Memory > Size; Size = 9; Colour = "{colour}""#);
+    let folder = pool("", &slots(1, ""), &[&big("red"), &big("blue")]);
+    let rejection =
+        Unmatched { submitter: "ann@pool".into(), job: "1.0".into(), count: 2, reason: Some("no match found".into()) };
+    assert_eq!(simulate(folder.path(), NOW).unwrap().rejections, [rejection]);
+}
+
+#[test]
+fn a_bad_ad_is_named_and_costs_only_itself() {
+    let slots = slots(1, "") + &ads(&[r#"Name = "bad"; Cpus = 1 +"#, "Cpus = 1"]);
+    let folder = pool("", &slots, &["Requirements = true", r#"Owner = "ann"; Requirements = true"#]);
+    let said = warnings(|| assert_eq!(matches(&folder), ["ann@pool 2.0 s1"]));
+    assert_eq!(said.len(), 3, "{said:?}");
+    for (warning, place) in said.iter().zip(["bad", "slots.ads: ad 3: it has no usable Name", "jobs.ads: ad 1"]) {
+        assert!(warning.contains(place), "{warning}");
+    }
+}
+
+#[test]
+fn a_missing_or_mistaken_file_is_an_error() {
+    let folder = pool("", &ads(&[r#"MyType = "Job""#]), &[]);
+    assert!(matches!(simulate(folder.path(), NOW), Err(Error::NoUsableAd(_))));
+    fs::remove_file(folder.path().join("slots.ads")).unwrap();
+    assert!(simulate(folder.path(), NOW).unwrap_err().to_string().contains("slots.ads"));
+}

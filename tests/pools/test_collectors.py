@@ -1,0 +1,136 @@
+"""Fetching: what changes in a real collector reaches the next cycle, and another collector can take over."""
+
+import os
+import re
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness import Cycle, Pool, Pools, Release, wait_for, wait_until_equal
+from layouts import static_slots
+
+EVERY_SECOND = """
+NEGOTIATOR_INTERVAL = 1
+NEGOTIATOR_FULL_FETCH_INTERVAL = 86400
+"""
+RED_JOB = """
+requirements = TARGET.Color == "red" && TARGET.Arch != ""
+should_transfer_files = yes
+"""
+
+
+def slot(name: str, color: str) -> str:
+    """An ad as from a file that is edited and sent again: its time and its sequence number never move.
+
+    It wants no claiming, so the schedd drops its matches and offers the same job in every cycle.
+    """
+    return f"""
+    MyType = "Machine"
+    Name = "{name}"
+    MyAddress = "<127.0.0.1:1>"
+    StartdIpAddr = "<127.0.0.1:1>"
+    LastHeardFrom = 2000000000
+    UpdateSequenceNumber = 1
+    State = "Unclaimed"
+    WantClaiming = false
+    Color = "{color}"
+    Arch = "any"
+    OpSys = "LINUX"
+    HasFileTransfer = true
+    Cpus = 1
+    Memory = 1000
+    Disk = 1000000
+    Requirements = true
+    """
+
+
+def paint(pool: Pool, **colors: str) -> None:
+    pool.advertise(*(slot(name, color) for name, color in colors.items()))
+    wait_for("the ads", lambda: colors.items() <= {ad["Name"]: ad["Color"] for ad in pool.slots()}.items())
+
+
+@contextmanager
+def paused(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def slots_fetched(cycle: Cycle) -> int:
+    found = re.search(r"Public ads include \d+ submitter, (\d+) startd", cycle.text)
+    return int(found[1]) if found else -1
+
+
+def test_changes_deletions_and_a_restart_reach_the_next_cycle(pools: Pools, release: Release) -> None:
+    pool = pools.start(EVERY_SECOND, release=release, daemons=["SCHEDD"])
+    paint(pool, a="red", b="blue", c="blue", d="blue")
+    pool.submit(RED_JOB)
+    pool.wait_for_idle(1)
+    assert pool.next_cycle().slots == ["a"]
+
+    since = len(pool.log())
+    paint(pool, a="blue", b="red")
+    assert pool.next_cycle().slots == ["b"]
+    assert re.search(r" [12] of 4 slots have changed", pool.log()[since:])
+
+    gone = 'MyType = "Query"\nTargetType = "Machine"\nRequirements = Name == "b"'
+    pool.advertise(gone, command="INVALIDATE_STARTD_ADS")
+    pool.wait_for_slots(3)
+    cycle = pool.next_cycle()
+    assert (slots_fetched(cycle), cycle.slots) == (3, [])
+
+    # The new collector counts updates from 1 again, so that c comes back with the very stamp that it had.
+    negotiator = pool.negotiator_pid()
+    assert negotiator
+    with paused(negotiator):
+        pool.run("condor_restart", "-daemon", "COLLECTOR")
+        wait_for("an empty collector", lambda: not pool.try_run("condor_status", "-af", "Name").stdout.strip())
+        wait_for("the schedd", lambda: "1" in pool.try_run("condor_status", "-submitters", "-af", "IdleJobs").stdout)
+        paint(pool, a="blue", c="red", d="blue")
+    assert pool.next_cycle().slots == ["c"]
+
+
+def test_a_slot_runs_job_after_job_on_new_claim_ids(pools: Pools) -> None:
+    config = EVERY_SECOND + static_slots(4) + "UPDATE_INTERVAL = 3600\nNEGOTIATOR_CONSIDER_PREEMPTION = false"
+    pool = pools.start(config)
+    pool.wait_for_slots(4, 'State == "Unclaimed"')
+    for _ in range(2):
+        pool.submit("requirements = SlotID == 1")
+        pool.wait_for_running(1)
+        pool.remove_jobs()
+    assert " 1 of 4 slots have changed" in pool.log()
+    assert "ClaimId from schedd" not in pool.log("StartLog")
+
+
+def test_a_dead_and_a_silent_collector_delay_nothing_and_a_spare_takes_over(pools: Pools) -> None:
+    dead, spare = pools.port(), pools.port()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        pool = pools.start(daemons=[], negotiator=False)
+        alone = {
+            "_CONDOR_USE_SHARED_PORT": "false",
+            "_CONDOR_SEC_USE_FAMILY_SESSION": "false",
+            "_CONDOR_COLLECTOR_HOST": f"127.0.0.1:{spare}",
+            "_CONDOR_COLLECTOR_LOG": str(pool.folder / "log" / "SpareLog"),
+            "_CONDOR_COLLECTOR_ADDRESS_FILE": str(pool.folder / "log" / ".spare_address"),
+        }
+        first = pool.spawn("condor_collector", "-f", "-p", str(spare), env=alone)
+        wait_for("a second collector", lambda: pool.try_run("condor_status", "-collector", env=alone).returncode == 0)
+        paint(pool, a="red", b="red")
+
+        ports = (dead, silent.getsockname()[1], spare, pool.port)
+        pool.configure(f"""
+            {EVERY_SECOND}
+            NEGOTIATOR.COLLECTOR_HOST = {", ".join(f"127.0.0.1:{port}" for port in ports)}
+            HAD_USE_PRIMARY = true
+            QUERY_TIMEOUT = 86400
+            """)
+        pool.run("condor_advertise", "UPDATE_STARTD_AD", pool.write("one.ad", slot("z", "red")), env=alone)
+        pool.spawn_negotiator()
+        wait_for("a cycle on the first live collector", lambda: 1 in map(slots_fetched, pool.cycles()))
+
+        first.stop(signal.SIGKILL)
+        wait_until_equal(lambda: slots_fetched(pool.next_cycle()), 2)
+        assert "Aborting negotiation cycle" not in pool.log()
