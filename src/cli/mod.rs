@@ -1,6 +1,7 @@
 //! The command line: arguments and printing only.
 
 mod config;
+mod simulate;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -19,6 +20,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run one negotiation cycle on a folder of files
+    Simulate(simulate::Arguments),
     /// Print a knob's value as the daemon sees it
     Config(config::Arguments),
 }
@@ -37,6 +40,7 @@ pub fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
+        Command::Simulate(arguments) => simulate::run(arguments, &mut out),
         Command::Config(arguments) => config::run(arguments, &mut out),
     };
     let flushed = out.flush();
