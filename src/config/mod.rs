@@ -6,6 +6,7 @@ pub mod cycle;
 mod error;
 pub mod fairshare;
 mod language;
+pub mod log;
 pub mod matching;
 pub mod network;
 pub mod peers;
