@@ -36,14 +36,17 @@ pub(super) fn read(path: &Path, config: &Config, context: &dyn Context) -> Resul
     let constraint = config.expression("NEGOTIATOR_JOB_CONSTRAINT")?;
     let domain = config.string("UID_DOMAIN")?.unwrap_or_default();
     let accounting_domain = config.string("ACCOUNTING_DOMAIN")?.filter(|_| config.is_set("ACCOUNTING_DOMAIN"));
-    let jobs = files::read(path, "Job", |ad, position| {
+    let jobs = files::read(path, "Job", |mut ad, position| {
+        let (cluster, proc) = (integer(&ad, "ClusterId", position as i64)?, integer(&ad, "ProcId", 0)?);
+        ad.set("ClusterId", cluster);
+        ad.set("ProcId", proc);
         let needs_slot = !UNIVERSES_WITHOUT_SLOTS.contains(&ad.integer("JobUniverse").unwrap_or(0));
         let status = integer(&ad, "JobStatus", IDLE)?;
         let job = Job {
             submitter: submitter(&ad, accounting_domain.as_deref(), &domain)?,
             schedd: ad.string("ScheddName").or_else(|| Some(ad.string("GlobalJobId")?.split_once('#')?.0.to_owned())),
-            cluster: integer(&ad, "ClusterId", position as i64)?,
-            proc: integer(&ad, "ProcId", 0)?,
+            cluster,
+            proc,
             count: integer(&ad, "_condor_RESOURCE_COUNT", 1)?.max(1),
             is_running: status == RUNNING,
             is_hidden: !passes(&ad, constraint.as_ref(), context),
