@@ -5,6 +5,7 @@
 pub mod cycle;
 mod error;
 pub mod fairshare;
+mod knobs;
 mod language;
 pub mod log;
 pub mod matching;
@@ -19,6 +20,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use error::{ConfigError, Place};
+pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
 
 /// The prefix that singles out a negotiator's settings, as in `NEGOTIATOR.LOG`.

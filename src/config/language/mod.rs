@@ -16,6 +16,8 @@ mod sources;
 mod statement;
 mod table;
 mod templates;
+#[cfg(test)]
+mod tests;
 pub(super) mod value;
 
 pub(super) use host::Machine;

@@ -1,0 +1,58 @@
+//! Which knobs are honoured, and the warnings about those that are not.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use super::Config;
+use super::language::value;
+
+/// What becomes of a knob.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Support {
+    Honoured,
+    /// There is nothing here for it to steer, for the given reason. No warning is due.
+    WithoutEffect(&'static str),
+    /// It would change what stock does.
+    Unsupported {
+        /// The value that asks for nothing.
+        harmless: &'static str,
+        instead: &'static str,
+    },
+}
+
+/// Logs what loading had to say, and a warning for each knob that the site sets and that only stock would obey.
+pub fn warn_about_unsupported(config: &Config) {
+    for warning in config.warnings().iter().chain(&unsupported(config)) {
+        tracing::warn!("WARNING: {warning}");
+    }
+}
+
+fn unsupported(config: &Config) -> Vec<String> {
+    let warning = |knob: &String| {
+        let (harmless, instead) = knobs().find_map(|(pattern, support)| match support {
+            Support::Unsupported { harmless, instead } if matches(pattern, knob) => Some((harmless, instead)),
+            _ => None,
+        })?;
+        let is_harmless =
+            |text: String| value::boolean(harmless).is_some_and(|usual| value::boolean(&text) == Some(usual));
+        let is_asked_for = !config.string(knob).is_ok_and(|text| text.is_none_or(is_harmless));
+        is_asked_for.then(|| config.invalid(knob, format!("not supported; {instead}")).to_string())
+    };
+    config.names().iter().filter(|knob| config.is_set(knob)).filter_map(warning).collect()
+}
+
+fn knobs() -> impl Iterator<Item = (&'static str, Support)> {
+    table::KNOBS.iter().flat_map(|(names, support)| names.split_whitespace().map(|name| (name, *support)))
+}
+
+/// Whether `knob` has the text of `pattern` before its first `<` and after its last `>`, and something between.
+fn matches(pattern: &str, knob: &str) -> bool {
+    let (pattern, knob) = (pattern.to_ascii_uppercase(), knob.to_ascii_uppercase());
+    match (pattern.split_once('<'), pattern.rsplit_once('>')) {
+        (Some((start, _)), Some((_, end))) => {
+            knob.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)).is_some_and(|middle| !middle.is_empty())
+        }
+        _ => pattern == knob,
+    }
+}
