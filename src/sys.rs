@@ -2,6 +2,13 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "kerberos")]
+pub mod krb5;
+#[cfg(any(feature = "kerberos", feature = "munge"))]
+mod library;
+#[cfg(feature = "munge")]
+pub mod munge;
+
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;

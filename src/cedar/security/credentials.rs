@@ -67,7 +67,7 @@ impl Tokens {
         Ok(Secret::new(read_key(path, true)?.repeat(2)))
     }
 
-    pub(super) fn signing_key(&self, name: &str) -> Result<Secret, String> {
+    pub(in crate::cedar) fn signing_key(&self, name: &str) -> Result<Secret, String> {
         if name == POOL {
             let path = self.pool_key_file.as_deref().ok_or("SEC_TOKEN_POOL_SIGNING_KEY_FILE is not set")?;
             return Ok(Secret::new(read_key(path, self.pool_key_is_password)?.repeat(2)));

@@ -28,3 +28,5 @@ pub(super) use peer::Peer;
 pub use policy::{Policy, Requirement};
 pub(super) use session::{Session, Sessions};
 pub use settings::{Certificates, FileSystem, Kerberos, Settings, Ssl, Tokens};
+#[cfg(test)]
+pub(super) use token::Token;

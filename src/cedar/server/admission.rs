@@ -36,3 +36,20 @@ impl Drop for Admission {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_host_cannot_take_every_place() {
+        let (hosts, greedy, other) = (Hosts::default(), [10, 0, 0, 1].into(), [10, 0, 0, 2].into());
+        let mut taken: Vec<_> = (0..MAX_CONNECTIONS).filter_map(|_| hosts.admit(greedy)).collect();
+        assert_eq!(taken.len(), MAX_CONNECTIONS_PER_HOST);
+        assert!(hosts.admit(other).is_some());
+        taken.pop();
+        assert!(hosts.admit(greedy).is_some());
+        drop(taken);
+        assert!(lock(&hosts.0).is_empty());
+    }
+}

@@ -1,8 +1,15 @@
 //! Authentication: the two sides try the methods that they share, in the server's order, until one succeeds.
 
+mod certificates;
 mod claim;
 mod fs;
+#[cfg(feature = "kerberos")]
+mod kerberos;
+#[cfg(feature = "munge")]
+mod munge;
 pub(super) mod shared_key;
+mod ssl;
+mod subject;
 
 use std::fmt;
 use std::sync::Arc;
@@ -56,7 +63,7 @@ impl Method {
 
     /// Whether this build has the method.
     pub fn is_built_in(self) -> bool {
-        !matches!(self, Self::Kerberos | Self::Munge | Self::Ssl)
+        (self != Self::Kerberos || cfg!(feature = "kerberos")) && (self != Self::Munge || cfg!(feature = "munge"))
     }
 
     /// Peers know IDTOKENS only as `TOKEN`.
@@ -89,6 +96,7 @@ pub fn usable(settings: &Settings, level: Level) -> Vec<Method> {
         Method::Token => {
             !tokens.signing_key_names().is_empty() || (level == Level::Client && !tokens.token_files().is_empty())
         }
+        Method::Ssl if level != Level::Client => certificates::own_certificate(&settings.ssl.server).is_ok(),
         _ => method.is_built_in(),
     };
     settings.policy(level).methods.iter().copied().filter(can_work).collect()
@@ -198,6 +206,12 @@ impl AsClient<'_> {
             Method::ClaimToBe => claim::client(connection, self.settings).await,
             Method::Fs | Method::FsRemote => fs::client(connection, self, method).await,
             Method::Token | Method::Password => shared_key::client(connection, self, method).await,
+            Method::Ssl => Box::pin(ssl::client(connection, self)).await,
+            #[cfg(feature = "kerberos")]
+            Method::Kerberos => kerberos::client(connection, self).await,
+            #[cfg(feature = "munge")]
+            Method::Munge => munge::client(connection).await,
+            #[cfg(not(all(feature = "kerberos", feature = "munge")))]
             _ => Err(Error::Security(format!("this build has no {method}"))),
         }
     }
@@ -249,6 +263,12 @@ impl AsServer<'_> {
             Method::ClaimToBe => claim::server(connection, self.settings).await,
             Method::Fs | Method::FsRemote => fs::server(connection, self, method).await,
             Method::Token | Method::Password => shared_key::server(connection, self.settings, method).await,
+            Method::Ssl => Box::pin(ssl::server(connection, self.settings)).await,
+            #[cfg(feature = "kerberos")]
+            Method::Kerberos => kerberos::server(connection, &self.settings.kerberos).await,
+            #[cfg(feature = "munge")]
+            Method::Munge => munge::server(connection, self.settings).await,
+            #[cfg(not(all(feature = "kerberos", feature = "munge")))]
             _ => Err(Error::Security(format!("this build has no {method}"))),
         }
     }
@@ -262,4 +282,12 @@ fn account_name(uid: nix::unistd::Uid) -> std::result::Result<String, String> {
 /// The client's view of a method that ends with the server's bare verdict.
 fn verdict(is_accepted: bool) -> Attempt {
     if is_accepted { Ok(Proved::nothing()) } else { Err("the server refused us".into()) }
+}
+
+/// Runs a library's call that may wait for a daemon of its own.
+#[cfg(any(feature = "kerberos", feature = "munge"))]
+async fn blocking<T: Send + 'static>(
+    call: impl FnOnce() -> std::result::Result<T, String> + Send + 'static,
+) -> std::result::Result<T, String> {
+    tokio::task::spawn_blocking(call).await.unwrap_or_else(|error| Err(error.to_string()))
 }

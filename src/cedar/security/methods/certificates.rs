@@ -1,0 +1,255 @@
+//! Our own certificate, and which of others' we believe.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme};
+
+use super::Method;
+use super::subject::{common_names, subject};
+use crate::cedar::error::printable;
+use crate::cedar::security::{Certificates, MapFile, Settings, Ssl};
+use crate::sys::as_root;
+
+type Certificate = CertificateDer<'static>;
+type Verdict<T> = Result<T, rustls::Error>;
+
+#[allow(deprecated, reason = "it lacks post-quantum key exchange, but no secret of ours rests on the TLS key")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn algorithms() -> WebPkiSupportedAlgorithms {
+    provider().signature_verification_algorithms
+}
+
+fn read_certificates(path: &Path) -> Option<Vec<Certificate>> {
+    CertificateDer::pem_file_iter(path).ok()?.collect::<Result<_, _>>().ok()
+}
+
+/// The first chain and key that can be read.
+pub fn own_certificate(files: &Certificates) -> Result<(Vec<Certificate>, PrivateKeyDer<'static>), String> {
+    let read =
+        |(chain, key): &(_, _)| Some((read_certificates(Path::new(chain))?, PrivateKeyDer::from_pem_file(key).ok()?));
+    as_root(|| files.own.iter().find_map(read)).ok_or_else(|| "no certificate and key of ours can be read".into())
+}
+
+fn authorities(files: &Certificates) -> Vec<Certificate> {
+    as_root(|| {
+        let mut found = files.authority_files.iter().find_map(|path| read_certificates(path)).unwrap_or_default();
+        found.extend(rustls_native_certs::load_certs_from_paths(None, files.authority_directory.as_deref()).certs);
+        if files.system_authorities {
+            found.extend(rustls_native_certs::load_native_certs().certs);
+        }
+        found
+    })
+}
+
+/// What the first line about a host in the known hosts file says.
+enum KnownHost {
+    Unknown,
+    /// Its line starts with `!`, or cannot be read.
+    Refused,
+    /// Its own certificate, or its authority's.
+    Trusted(Certificate),
+}
+
+fn known_host(path: &Path, host: &str) -> KnownHost {
+    let text = as_root(|| std::fs::read(path)).unwrap_or_default();
+    for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, "SSL", data] if name.eq_ignore_ascii_case(host) => {
+                return BASE64_STANDARD.decode(data).map_or(KnownHost::Refused, |der| KnownHost::Trusted(der.into()));
+            }
+            [name, ..] if name.trim_start_matches('!').eq_ignore_ascii_case(host) => return KnownHost::Refused,
+            _ => {}
+        }
+    }
+    KnownHost::Unknown
+}
+
+fn remember_host(path: &Path, host: &str, certificate: &CertificateDer) -> Result<(), String> {
+    if host.contains(char::is_whitespace) || host.starts_with(['!', '#']) {
+        return Err(format!("'{}' is not a host's name", printable(host)));
+    }
+    let append = || {
+        let has_open_line = std::fs::read(path).is_ok_and(|text| text.last().is_some_and(|last| *last != b'\n'));
+        let start = if has_open_line { "\n" } else { "" };
+        let line = format!("{start}{host} SSL {}\n", BASE64_STANDARD.encode(certificate));
+        std::fs::OpenOptions::new().append(true).create(true).open(path)?.write_all(line.as_bytes())
+    };
+    as_root(append).map_err(|error| format!("cannot add {host} to {}: {error}", path.display()))?;
+    tracing::warn!("SSL: trusting {host} on first use, and recording its certificate in {}", path.display());
+    Ok(())
+}
+
+/// Judges the peer's certificate. The authorities are read only if there is one to judge.
+#[derive(Debug)]
+pub struct Trust {
+    ssl: Ssl,
+    map_file: MapFile,
+    /// The name that a server's certificate must be for.
+    host: String,
+}
+
+impl Trust {
+    pub fn in_server(settings: &Settings, host: &str) -> Self {
+        Self { ssl: settings.ssl.clone(), map_file: MapFile::default(), host: host.into() }
+    }
+
+    pub fn in_client(settings: &Settings) -> Self {
+        Self { ssl: settings.ssl.clone(), map_file: settings.map_file.clone(), host: String::new() }
+    }
+
+    fn check_server(&self, leaf: &CertificateDer, chain: &[CertificateDer], now: UnixTime) -> Result<(), String> {
+        let parsed = ParsedCertificate::try_from(leaf).map_err(explain)?;
+        let verify = |trusted: &[Certificate]| {
+            check_chain(leaf, trusted, |roots| {
+                rustls::client::verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, algorithms().all)
+            })
+        };
+        let Err(cause) = verify(&authorities(&self.ssl.client)) else { return self.check_name(leaf, &parsed) };
+        let Some(path) = &self.ssl.known_hosts else { return Err(cause) };
+        match known_host(path, &self.host) {
+            // The line itself ties this very certificate to the name.
+            KnownHost::Trusted(known) if known == *leaf => verify(&[known]),
+            KnownHost::Trusted(known) => {
+                verify(&[known]).map_err(|cause| format!("{cause}, and {} has another", path.display()))?;
+                self.check_name(leaf, &parsed)
+            }
+            KnownHost::Unknown if self.ssl.trust_on_first_use => {
+                let top = chain.last().unwrap_or(leaf).clone().into_owned();
+                verify(std::slice::from_ref(&top)).and(self.check_name(leaf, &parsed))?;
+                remember_host(path, &self.host, &top)
+            }
+            KnownHost::Unknown | KnownHost::Refused => Err(cause),
+        }
+    }
+
+    fn check_name(&self, leaf: &CertificateDer, parsed: &ParsedCertificate) -> Result<(), String> {
+        let name = ServerName::try_from(self.host.as_str());
+        let is_named = self.ssl.skip_host_check
+            || name.is_ok_and(|name| rustls::client::verify_server_name(parsed, &name).is_ok())
+            || common_names(leaf).iter().any(|name| name.eq_ignore_ascii_case(&self.host));
+        if is_named { Ok(()) } else { Err(format!("it is not for the host {}", self.host)) }
+    }
+
+    fn check_client(&self, leaf: &CertificateDer, chain: &[CertificateDer], now: UnixTime) -> Result<(), String> {
+        check_chain(leaf, &authorities(&self.ssl.server), |roots| {
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build();
+            verifier.map_err(|_| CertificateError::UnknownIssuer)?.verify_client_cert(leaf, chain, now).map(drop)
+        })?;
+        if self.ssl.require_client_mapping && self.map_file.identity(Method::Ssl, &subject(leaf)?).is_none() {
+            return Err("AUTH_SSL_REQUIRE_CLIENT_MAPPING is set, and the map file has no line for it".into());
+        }
+        Ok(())
+    }
+}
+
+/// A certificate that is itself among the trusted needs no issuer, but must still be in date.
+fn check_chain(
+    leaf: &CertificateDer,
+    trusted: &[Certificate],
+    verify: impl FnOnce(RootCertStore) -> Verdict<()>,
+) -> Result<(), String> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted.iter().cloned());
+    match verify(roots) {
+        Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)))
+            if trusted.iter().any(|known| known == leaf) =>
+        {
+            Ok(())
+        }
+        outcome => outcome.map_err(explain),
+    }
+}
+
+fn explain(error: rustls::Error) -> String {
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => "no trusted authority issued it".into(),
+        rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => match cause.to_string().as_str() {
+            "CaUsedAsEndEntity" => "it is an authority's own, and not a trusted one's".into(),
+            "UnsupportedCertVersion" => "it is not of X.509 version 3".into(),
+            other => other.into(),
+        },
+        other => other.to_string(),
+    }
+}
+
+fn untrusted(leaf: &CertificateDer, cause: &str) -> rustls::Error {
+    let subject = printable(&subject(leaf).unwrap_or_default());
+    rustls::Error::General(format!("untrusted certificate '{subject}': {cause}"))
+}
+
+/// The methods that both verifier traits have, and that leave everything to the library.
+macro_rules! signature_checks {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signature: &DigitallySignedStruct,
+        ) -> Verdict<HandshakeSignatureValid> {
+            verify_tls12_signature(message, certificate, signature, &algorithms())
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer,
+            signature: &DigitallySignedStruct,
+        ) -> Verdict<HandshakeSignatureValid> {
+            verify_tls13_signature(message, certificate, signature, &algorithms())
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            algorithms().supported_schemes()
+        }
+    };
+}
+
+impl ServerCertVerifier for Trust {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        chain: &[CertificateDer],
+        _name: &ServerName,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        self.check_server(leaf, chain, now).map_err(|cause| untrusted(leaf, &cause))?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    signature_checks!();
+}
+
+impl ClientCertVerifier for Trust {
+    fn client_auth_mandatory(&self) -> bool {
+        self.ssl.require_client_certificate
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer,
+        chain: &[CertificateDer],
+        now: UnixTime,
+    ) -> Verdict<ClientCertVerified> {
+        self.check_client(leaf, chain, now).map_err(|cause| untrusted(leaf, &cause))?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    signature_checks!();
+}

@@ -1,0 +1,96 @@
+//! KERBEROS: a ticket for the server's host, got with our keytab, and the server's proof that it could read it.
+
+use super::{AsClient, Attempt, Proved, blocking};
+use crate::cedar::error::printable;
+use crate::cedar::security::Kerberos;
+use crate::cedar::{Connection, Result};
+use crate::sys::{as_root, krb5};
+
+const ABORT: i64 = -1;
+const DENY: i64 = 0;
+const GRANT: i64 = 1;
+const MUTUAL: i64 = 3;
+const PROCEED: i64 = 4;
+
+pub async fn client(connection: &mut Connection, client: &AsClient<'_>) -> Result<Attempt> {
+    let settings = &client.settings.kerberos;
+    let (ip, alias, ours) = (connection.peer_address().ip(), client.server.host_name().to_owned(), settings.clone());
+    let request = blocking(move || {
+        let host = dns_lookup::lookup_addr(&ip).unwrap_or(alias);
+        as_root(|| krb5::Request::new(ours.keytab.as_deref(), ours.principal.as_deref(), &ours.service, &host))
+    });
+    let (mut request, server) =
+        match request.await.and_then(|request| Ok((proved(settings, &request.server)?, request))) {
+            Ok((server, request)) => (request, server),
+            Err(cause) => return connection.send_int(ABORT).await.map(|()| Err(cause)),
+        };
+    connection.queue(connection.message().int(PROCEED))?;
+    connection.send(connection.message().int(PROCEED).blob(&request.bytes)).await?;
+    if connection.receive_int().await? != MUTUAL {
+        return Ok(Err("the server refused our ticket; its log says why".into()));
+    }
+    let mut reply = connection.receive().await?;
+    reply.int()?;
+    // The protocol has no way to go on after this check fails.
+    request.check_reply(&reply.blob()?).map_err(|cause| crate::cedar::Error::Security(format!("KERBEROS: {cause}")))?;
+    connection.send_int(GRANT).await?;
+    Ok(if connection.receive_int().await? == GRANT {
+        Ok(server)
+    } else {
+        Err("the server refused our principal".into())
+    })
+}
+
+pub async fn server(connection: &mut Connection, settings: &Kerberos) -> Result<Attempt> {
+    if connection.receive_int().await? != PROCEED {
+        return Ok(Err("the client has no ticket".into()));
+    }
+    let mut message = connection.receive().await?;
+    if message.int()? != PROCEED {
+        return Ok(Err("the client could not use its ticket".into()));
+    }
+    let (request, keytab) = (message.blob()?, settings.keytab.clone());
+    let (principal, reply) = match blocking(move || as_root(|| krb5::accept(keytab.as_deref(), &request))).await {
+        Ok(accepted) => accepted,
+        Err(cause) => return connection.send_int(DENY).await.map(|()| Err(printable(&cause))),
+    };
+    connection.queue(connection.message().int(MUTUAL))?;
+    connection.send(connection.message().int(PROCEED).blob(&reply)).await?;
+    let client = match connection.receive_int().await? {
+        GRANT => proved(settings, &principal),
+        _ => Err("the client did not believe our reply".into()),
+    };
+    connection.send_int(if client.is_ok() { GRANT } else { DENY }).await?;
+    Ok(client)
+}
+
+/// `name/instance@REALM` is `name` in the realm's domain, and a host's own principal is the daemons' user.
+fn proved(settings: &Kerberos, principal: &str) -> Attempt {
+    let (name, realm) = principal.rsplit_once('@').ok_or("the principal has no realm")?;
+    let first = name.split_once('/').map_or(name, |(first, _)| first);
+    let is_daemon = first == settings.service || settings.principal.as_deref() == Some(principal);
+    let user = if is_daemon { &settings.user } else { first };
+    let domain = match &settings.realms {
+        Some(realms) => {
+            realms.get(realm).ok_or_else(|| format!("KERBEROS_MAP_FILE lacks the realm {}", printable(realm)))?
+        }
+        None => realm,
+    };
+    Ok(Proved { name: Some(principal.into()), ..Proved::identity(format!("{user}@{domain}")) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn principals_become_identities() {
+        let mut settings = Kerberos { service: "host".into(), user: "condor".into(), ..Kerberos::default() };
+        let identity = |settings: &Kerberos, principal| proved(settings, principal).map(|proved| proved.identity);
+        assert_eq!(identity(&settings, "ann/admin@A.ORG").unwrap(), "ann@A.ORG");
+        assert_eq!(identity(&settings, "host/cm@A.ORG").unwrap(), "condor@A.ORG");
+        settings.realms = Some([("A.ORG".into(), "site".into())].into());
+        assert_eq!(identity(&settings, "ann@A.ORG").unwrap(), "ann@site");
+        assert!(identity(&settings, "ann@B.ORG").unwrap_err().contains("lacks the realm B.ORG"));
+    }
+}
