@@ -54,7 +54,8 @@ impl<S: Subscriber> Layer<S> for Warnings {
 
 fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
     let matches = simulation.matches.iter().map(|made| {
-        let note = if made.preempts.is_empty() { String::new() } else { format!(" (preempts {})", made.preempts.join(", ")) };
+        let note =
+            if made.preempts.is_empty() { String::new() } else { format!(" (preempts {})", made.preempts.join(", ")) };
         vec![made.job.clone(), made.submitter.clone(), format!("{}{note}", made.slot)]
     });
     print_table(&["JOB", "SUBMITTER", "SLOT"], matches.collect(), out)?;
@@ -66,7 +67,11 @@ fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
     let Simulation { idle_jobs, slots, .. } = simulation;
     let jobs_word = if *idle_jobs == 1 { "job" } else { "jobs" };
     let slots_word = if *slots == 1 { "slot" } else { "slots" };
-    writeln!(out, "Matched {} of {idle_jobs} idle {jobs_word} in a pool of {slots} {slots_word}.", simulation.matches.len())
+    writeln!(
+        out,
+        "Matched {} of {idle_jobs} idle {jobs_word} in a pool of {slots} {slots_word}.",
+        simulation.matches.len()
+    )
 }
 
 /// Prints nothing if there are no rows.

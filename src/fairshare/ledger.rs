@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::accountant::{Field, MIN_PRIORITY, Record, Resource, resource_key};
+use super::accountant::{Field, MIN_PRIORITY, Record, Resource};
 use super::groups::{GroupId, GroupStatus};
 use super::number::stored;
 use super::settings::Settings;
@@ -187,11 +187,9 @@ impl Ledger {
         for changed in self.settings.groups.named_lineage(self.accounts[account].group).chain([account]) {
             self.accounts[changed].matched = true;
         }
-        let mut key = String::new();
-        resource_key(charge.slot, &mut key);
         let user = Arc::clone(&self.accounts[account].name);
         let resource = Resource::new(user, charge.cost, now, charge.limits);
-        self.matches.push(NewMatch { key, consumption_policy: charge.consumption_policy, resource });
+        self.matches.push(NewMatch { key: charge.slot.key(), consumption_policy: charge.consumption_policy, resource });
     }
 
     fn account(&self, name: &str) -> Option<&Account> {

@@ -51,6 +51,7 @@ pub struct Slot {
     ad: Ad,
     name: Box<str>,
     startd_address: Option<Box<str>>,
+    key_hash: u64,
     charged_to: Option<Box<str>>,
     state: State,
     suspended: bool,
@@ -75,9 +76,11 @@ impl Slot {
             Some("Preempting") => State::Preempting,
             _ => State::Other,
         };
+        let startd_address = ad.string("StartdIpAddr");
         Ok(Self {
+            key_hash: Self::hash_key(&key(&name, startd_address.as_deref())),
             name: name.into(),
-            startd_address: ad.string("StartdIpAddr").map(Into::into),
+            startd_address: startd_address.map(Into::into),
             charged_to: ad.string("AccountingGroup").or_else(|| ad.string("RemoteUser")).map(Into::into),
             state,
             suspended: ad.string("Activity").is_some_and(|activity| activity == "Suspended"),
@@ -105,6 +108,21 @@ impl Slot {
     /// `StartdIpAddr`.
     pub fn startd_address(&self) -> Option<&str> {
         self.startd_address.as_deref()
+    }
+
+    /// What the accountant calls the slot: `Name@StartdIpAddr`.
+    pub fn key(&self) -> String {
+        key(&self.name, self.startd_address())
+    }
+
+    /// The hash of [`Self::key`], so that accounting need not read the long key of each slot in each cycle.
+    pub fn key_hash(&self) -> u64 {
+        self.key_hash
+    }
+
+    /// Hashes a key as [`Self::key_hash`] does, within this process.
+    pub fn hash_key(key: &str) -> u64 {
+        SIGNER.hash_one(key)
     }
 
     /// Who pays for the slot while it is claimed: `AccountingGroup`, else `RemoteUser`.
@@ -177,6 +195,10 @@ impl Slot {
 }
 
 static SIGNER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+
+fn key(name: &str, startd_address: Option<&str>) -> String {
+    [name, "@", startd_address.unwrap_or("")].concat()
+}
 
 fn references(ad: &Ad) -> impl Iterator<Item = &Name> {
     ad.iter()

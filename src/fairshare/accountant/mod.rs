@@ -17,8 +17,8 @@ use foldhash::HashMap;
 pub use lease::{Lease, LeaseError};
 pub(super) use record::MIN_PRIORITY;
 pub use record::{Field, Record};
+pub(super) use resources::Resource;
 use resources::Resources;
-pub(super) use resources::{Resource, resource_key};
 
 use super::groups::GroupStatus;
 use super::ledger::{Ledger, Usage};
@@ -106,17 +106,14 @@ impl Accountant {
         self.expire_leases(now);
         self.update_priorities(now);
         let mut ledger = Ledger::new(Arc::clone(&self.settings), self.groups.clone(), now, &self.records);
-        let mut key = String::new();
         for (slot, weight) in slots {
             let is_billed = slot.is_claimed() && !(self.settings.discount_suspended && slot.is_suspended());
             if let Some(user) = slot.charged_to().filter(|_| is_billed) {
                 let (account, weight) = (ledger.id(user), if weight.is_finite() { weight } else { 1.0 });
                 ledger.bill(account, weight, now);
-                resource_key(slot, &mut key);
-                self.resources.see_claimed(&key, &ledger.accounts[account].name, weight, now);
+                self.resources.see_claimed(slot, &ledger.accounts[account].name, weight, now);
             } else if slot.state() == State::Matched {
-                resource_key(slot, &mut key);
-                ledger.matched_limits.extend(self.resources.see_matched(&key).map(str::to_owned));
+                ledger.matched_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
             }
         }
         self.resources.drop_unseen();

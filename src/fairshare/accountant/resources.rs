@@ -11,12 +11,6 @@ use foldhash::HashMap;
 use crate::fairshare::number::stored;
 use crate::pool::Slot;
 
-/// Puts the name of a slot's record in `key`.
-pub fn resource_key(slot: &Slot, key: &mut String) {
-    key.clear();
-    key.extend([slot.name(), "@", slot.startd_address().unwrap_or("")]);
-}
-
 /// A slot that is held or promised.
 #[derive(Debug, Clone)]
 pub struct Resource {
@@ -38,49 +32,54 @@ impl Resource {
 /// The resource records, and which of them the file does not have yet.
 #[derive(Debug, Default)]
 pub struct Resources {
-    by_key: HashMap<Arc<str>, Resource>,
+    /// By [`Slot::key_hash`]. Should two keys ever share all 64 bits, one record is lost, but no usage.
+    by_hash: HashMap<u64, (Arc<str>, Resource)>,
     /// Changed and removed records, with whether the file has an older version.
     unsaved: BTreeMap<Arc<str>, bool>,
 }
 
 impl Resources {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Resource)> {
-        self.by_key.iter().map(|(key, resource)| (&**key, resource))
+        self.by_hash.values().map(|(key, resource)| (&**key, resource))
     }
 
     pub fn get(&self, key: &str) -> Option<&Resource> {
-        self.by_key.get(key)
+        self.by_hash.get(&Slot::hash_key(key)).map(|(_, resource)| resource)
     }
 
     pub fn insert(&mut self, key: &str, resource: Resource) {
         let key: Arc<str> = key.into();
-        let replaced = self.by_key.insert(Arc::clone(&key), resource).is_some();
+        let replaced = self.by_hash.insert(Slot::hash_key(&key), (Arc::clone(&key), resource)).is_some();
         self.unsaved.entry(key).or_insert(replaced);
     }
 
     /// Notes during a walk that `user` holds a slot.
-    pub fn see_claimed(&mut self, key: &str, user: &Arc<str>, weight: f64, now: i64) {
-        let resource = match self.by_key.get_mut(key).filter(|known| known.user == *user) {
+    pub fn see_claimed(&mut self, slot: &Slot, user: &Arc<str>, weight: f64, now: i64) {
+        let known = self.by_hash.get_mut(&slot.key_hash()).map(|(_, known)| known);
+        let resource = match known.filter(|known| Arc::ptr_eq(&known.user, user) || known.user == *user) {
             Some(known) if known.weight == stored(weight) => {
                 known.seen = true;
+                if !Arc::ptr_eq(&known.user, user) {
+                    known.user = Arc::clone(user);
+                }
                 return;
             }
             Some(known) => Resource::new(Arc::clone(user), weight, known.since, known.limits.as_deref()),
             None => Resource::new(Arc::clone(user), weight, now, None),
         };
-        self.insert(key, Resource { seen: true, ..resource });
+        self.insert(&slot.key(), Resource { seen: true, ..resource });
     }
 
     /// Notes during a walk that a slot is `Matched`, and returns the limits of that match.
-    pub fn see_matched(&mut self, key: &str) -> Option<&str> {
-        let resource = self.by_key.get_mut(key)?;
+    pub fn see_matched(&mut self, slot: &Slot) -> Option<&str> {
+        let (_, resource) = self.by_hash.get_mut(&slot.key_hash())?;
         resource.seen = true;
         resource.limits.as_deref()
     }
 
     /// Ends a walk: drops the records that it did not meet.
     pub fn drop_unseen(&mut self) {
-        self.by_key.retain(|key, resource| {
+        self.by_hash.retain(|_, (key, resource)| {
             let seen = std::mem::take(&mut resource.seen);
             if !seen && !*self.unsaved.entry(Arc::clone(key)).or_insert(true) {
                 self.unsaved.remove(key);
