@@ -84,12 +84,12 @@ pub fn take_variable(name: &str) -> io::Result<Option<OsString>> {
     Ok(Some(value))
 }
 
-/// Goes on in the background, in a session of its own; the calling process exits with status 0.
+/// Goes on in the background, in a session of its own and with no standard streams; the calling process exits with status 0.
 ///
 /// Fails unless the process has a single thread, since only the calling one survives a fork.
-pub fn detach(keep_streams: bool) -> io::Result<()> {
+pub fn detach() -> io::Result<()> {
     require_single_thread()?;
-    Ok(nix::unistd::daemon(true, keep_streams)?)
+    Ok(nix::unistd::daemon(true, false)?)
 }
 
 fn require_single_thread() -> io::Result<()> {

@@ -8,11 +8,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::daemon;
+
 /// A fast drop-in replacement for HTCondor's condor_negotiator.
 ///
 /// With no subcommand this is the daemon, and takes condor_negotiator's options (-f, -t, -local-name NAME, ...).
 #[derive(Parser)]
-#[command(name = "negotiator", version)]
+#[command(name = "negotiator", version, after_help = daemon::HELP)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -38,6 +40,9 @@ pub fn command() -> clap::Command {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
+    if is_for_daemon(std::env::args_os().nth(1).as_deref()) {
+        return daemon::main(std::env::args_os().skip(1));
+    }
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
@@ -53,6 +58,11 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// The daemon's options are words behind a single dash, which are not clap's to read.
+fn is_for_daemon(first_argument: Option<&std::ffi::OsStr>) -> bool {
+    first_argument.is_none_or(|word| matches!(word.as_encoded_bytes(), [b'-', second, ..] if !b"-hV".contains(second)))
 }
 
 fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {

@@ -3,6 +3,7 @@
 //! A [`Config`] is immutable. A reconfiguration loads a new one and runs the readers again.
 
 pub mod cycle;
+pub mod daemon;
 mod error;
 pub mod fairshare;
 mod knobs;

@@ -64,9 +64,9 @@ pub fn register(commands: Commands) -> Commands {
     })
 }
 
-/// Whether a command is one of these.
-pub fn serves(command: i32) -> bool {
-    action_of(command).is_some()
+/// Whether a command is one of these, and does more than read.
+pub fn changes_accounts(command: i32) -> bool {
+    !matches!(action_of(command), None | Some(Action::ListResources | Action::Table { .. } | Action::Query))
 }
 
 fn action_of(command: i32) -> Option<Action> {

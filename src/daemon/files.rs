@@ -1,0 +1,58 @@
+//! The small files that the daemon writes for others to read.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tracing::warn;
+
+/// Writes a file so that no reader ever sees a part of it.
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let draft = path.with_added_extension("new");
+    std::fs::write(&draft, text)?;
+    std::fs::rename(draft, path)
+}
+
+/// A pid or address file, which is removed when the daemon ends.
+#[derive(Debug, Default)]
+pub struct Notice(Option<PathBuf>);
+
+impl Notice {
+    /// Puts `text` at `path`, or nowhere. As in stock, a failure costs only a warning.
+    pub fn post(&mut self, path: Option<&Path>, text: &str) {
+        if self.0.as_deref() != path {
+            *self = Self(None);
+        }
+        let Some(path) = path else { return };
+        match replace(path, text) {
+            Ok(()) => self.0 = Some(path.to_owned()),
+            Err(error) => warn!("WARNING: cannot write {}: {error}", path.display()),
+        }
+    }
+}
+
+impl Drop for Notice {
+    fn drop(&mut self) {
+        if let Some(path) = &self.0 {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notice_moves_and_goes_with_its_owner() {
+        let folder = tempfile::tempdir().unwrap();
+        let (first, second) = (folder.path().join("first"), folder.path().join("second"));
+        let mut notice = Notice::default();
+        notice.post(Some(&first), "a");
+        notice.post(Some(&second), "b");
+        notice.post(Some(&second), "c");
+        assert!(!first.exists());
+        assert_eq!(std::fs::read_to_string(&second).unwrap(), "c");
+        drop(notice);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,223 @@
+//! The thread that runs cycles, so that commands and signals are served meanwhile.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use classad::Ad;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use tracing::info;
+
+use super::accountant_file::AccountantFile;
+use super::log::Log;
+use super::monitor::{Stopwatch, unix_time};
+use super::quiet::{Outline, Quiet};
+use super::statistics::CycleStatistics;
+use super::{Failure, Settings, Status, userprio};
+use crate::cedar::Client;
+use crate::cycle::{Clock, Negotiator, Report};
+use crate::peers::collector::Fetcher;
+use crate::peers::schedd::Connections;
+
+/// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
+const STACK_SIZE: usize = 64 << 20;
+
+/// A cycle that has negotiated.
+pub struct Finished {
+    /// What it did, and how long that took.
+    pub statistics: CycleStatistics,
+    /// False if it changed nothing and is to leave no trace.
+    pub is_news: bool,
+    /// The Accounting ads to publish, if any.
+    pub accounting_ads: Vec<Ad>,
+}
+
+enum Job {
+    Adopt(Arc<Settings>),
+    ReconfigureAccountant,
+    Disturb,
+    Cycle { own_ad: Ad },
+}
+
+/// The service's end of the thread. Jobs are done in order, so settings never change within a cycle.
+pub struct Worker {
+    jobs: mpsc::UnboundedSender<Job>,
+    ends: mpsc::UnboundedReceiver<Option<Finished>>,
+    stopping: watch::Sender<bool>,
+}
+
+impl Worker {
+    /// Starts the thread and its helpers. Must be called within the runtime, and only once.
+    pub fn start(
+        settings: Arc<Settings>,
+        client: Client,
+        file: Arc<AccountantFile>,
+        log: Log,
+    ) -> Result<Self, Failure> {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = settings.threads.map_or(cores, |most| cores.min(most.get()));
+        let helpers = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE);
+        helpers.thread_name(|index| format!("matcher-{index}")).build_global().map_err(Status::Fatal.because())?;
+
+        let ((jobs, waiting), (ended, ends)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (stopping, runtime) = (watch::Sender::new(false), Handle::current());
+        let cycles = Cycles {
+            fetcher: Fetcher::new(client.clone(), settings.collector.clone()),
+            schedds: Connections::new(client, runtime.clone(), settings.schedd.clone()),
+            negotiator: Negotiator::default(),
+            quiet: Quiet::default(),
+            stopping: stopping.subscribe(),
+            settings,
+            file,
+            log,
+            runtime,
+        };
+        let thread = std::thread::Builder::new().name("cycle".into()).stack_size(STACK_SIZE);
+        thread.spawn(move || cycles.work(waiting, &ended)).map_err(Status::Fatal.because())?;
+        Ok(Self { jobs, ends, stopping })
+    }
+
+    /// The cycles that start from now on use these settings.
+    pub fn adopt(&self, settings: Arc<Settings>) {
+        self.give(Job::Adopt(settings));
+    }
+
+    /// Gives the accountant the adopted settings. That rebuilds the groups, which lose their turns in the round robin.
+    pub fn reconfigure_accountant(&self) {
+        self.give(Job::ReconfigureAccountant);
+    }
+
+    /// Has the next cycle logged and published, however little it does.
+    pub fn disturb(&self) {
+        self.give(Job::Disturb);
+    }
+
+    /// Starts a cycle; [`Self::cycle_end`] gives its outcome.
+    pub fn start_cycle(&self, own_ad: Ad) {
+        self.give(Job::Cycle { own_ad });
+    }
+
+    /// Has a cycle that is only waiting, for the collector say, give up. One that is negotiating goes on.
+    pub fn stop_waiting(&self) {
+        self.stopping.send_replace(true);
+    }
+
+    /// Waits for a cycle to end; `None` if it was aborted. Cancel-safe.
+    pub async fn cycle_end(&mut self) -> Result<Option<Finished>, Failure> {
+        self.ends.recv().await.ok_or_else(|| Status::Fatal.because()("the negotiation cycle has crashed"))
+    }
+
+    fn give(&self, job: Job) {
+        // If the thread has crashed, `cycle_end` says so.
+        let _ = self.jobs.send(job);
+    }
+}
+
+/// All that lasts from one cycle to the next.
+struct Cycles {
+    settings: Arc<Settings>,
+    fetcher: Fetcher,
+    schedds: Connections,
+    negotiator: Negotiator,
+    quiet: Quiet,
+    file: Arc<AccountantFile>,
+    log: Log,
+    runtime: Handle,
+    stopping: watch::Receiver<bool>,
+}
+
+impl Cycles {
+    fn work(mut self, mut jobs: mpsc::UnboundedReceiver<Job>, ended: &mpsc::UnboundedSender<Option<Finished>>) {
+        while let Some(job) = jobs.blocking_recv() {
+            match job {
+                Job::Adopt(settings) => self.adopt(settings),
+                Job::ReconfigureAccountant => {
+                    let Settings { accountant_file, cycle, .. } = &*self.settings;
+                    self.file.reconfigure(accountant_file, cycle.fairshare.clone(), unix_time());
+                }
+                Job::Disturb => self.quiet.disturb(),
+                Job::Cycle { own_ad } => {
+                    self.negotiator.own_ad = own_ad;
+                    let finished = self.logged_cycle();
+                    let is_news = finished.as_ref().is_some_and(|finished| finished.is_news);
+                    let _ = ended.send(finished);
+                    if is_news {
+                        self.file.save();
+                    }
+                }
+            }
+        }
+    }
+
+    fn adopt(&mut self, settings: Arc<Settings>) {
+        self.fetcher.reconfigure(settings.collector.clone());
+        self.schedds.reconfigure(settings.schedd.clone());
+        self.settings = settings;
+    }
+
+    fn logged_cycle(&mut self) -> Option<Finished> {
+        if !self.settings.quiet_interval.is_zero() {
+            self.log.hold();
+        }
+        info!("---------- Started Negotiation Cycle ----------");
+        self.log.flush();
+        let Some((statistics, outline)) = self.cycle() else {
+            info!("Aborting negotiation cycle");
+            self.quiet.disturb();
+            self.log.release();
+            self.log.flush();
+            return None;
+        };
+        info!("---------- Finished Negotiation Cycle ----------");
+        let is_news = self.quiet.is_news(outline, Instant::now(), self.settings.quiet_interval);
+        if is_news {
+            self.log.release();
+        } else {
+            self.log.discard();
+        }
+        self.log.flush();
+        let accounting_ads = if is_news { self.accounting_ads(&statistics.report) } else { Vec::new() };
+        Some(Finished { statistics, is_news, accounting_ads })
+    }
+
+    /// Fetch and negotiate.
+    fn cycle(&mut self) -> Option<(CycleStatistics, Outline)> {
+        let (clock, settings) = (Stopwatch::new(), &self.settings.cycle);
+        let claimed_slots = self.negotiator.claimed_slots(settings);
+        let fetch = self.fetcher.fetch(&claimed_slots);
+        let snapshot = self.runtime.block_on(unless_stopping(&mut self.stopping, fetch))?.ok()?;
+        let fetching = clock.spent();
+        let report = self.negotiator.run(&snapshot, settings, self.file.accountant(), &mut self.schedds, &clock);
+        self.schedds.finish();
+        self.pause_for_tests(self.settings.test_duration);
+        let outline = Outline::of(&snapshot, &report);
+        Some((
+            CycleStatistics { start: clock.start(), end: unix_time(), fetching, total: clock.spent(), report },
+            outline,
+        ))
+    }
+
+    fn pause_for_tests(&mut self, pause: Duration) {
+        if !pause.is_zero() {
+            info!("begin sleep: {} seconds", pause.as_secs());
+            self.runtime.block_on(unless_stopping(&mut self.stopping, async { tokio::time::sleep(pause).await }));
+            info!("end sleep: {} seconds", pause.as_secs());
+        }
+    }
+
+    fn accounting_ads(&self, report: &Report) -> Vec<Ad> {
+        if !self.settings.publishing.accounting {
+            return Vec::new();
+        }
+        let accountant = self.file.lock();
+        userprio::accounting_ads(&accountant, &self.settings.name, report.submitters.iter().map(String::as_str))
+    }
+}
+
+async fn unless_stopping<T>(stopping: &mut watch::Receiver<bool>, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        result = work => Some(result),
+        _ = stopping.wait_for(|stopping| *stopping) => None,
+    }
+}
