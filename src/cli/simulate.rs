@@ -54,13 +54,15 @@ impl<S: Subscriber> Layer<S> for Warnings {
 
 fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
     let matches = simulation.matches.iter().map(|made| {
-        let note =
-            if made.preempts.is_empty() { String::new() } else { format!(" (preempts {})", made.preempts.join(", ")) };
-        vec![made.job.clone(), made.submitter.clone(), format!("{}{note}", made.slot)]
+        let mut slot = made.slot.clone() + if made.offline { " (offline)" } else { "" };
+        if !made.preempts.is_empty() {
+            slot += &format!(" (preempts {})", made.preempts.join(", "));
+        }
+        vec![made.job.clone(), made.submitter.clone(), slot]
     });
     print_table(&["JOB", "SUBMITTER", "SLOT"], matches.collect(), out)?;
-    let unmatched = simulation.rejections.iter().chain(&simulation.not_considered).map(|run| {
-        let reason = run.reason.as_deref().unwrap_or("not considered in this cycle");
+    let unmatched = simulation.rejections.iter().chain(&simulation.waiting).map(|run| {
+        let reason = run.reason.as_deref().unwrap_or("waits for a later cycle");
         vec![run.job.clone(), run.submitter.clone(), run.count.to_string(), reason.to_owned()]
     });
     print_table(&["STILL IDLE", "SUBMITTER", "JOBS", "REASON"], unmatched.collect(), out)?;

@@ -56,7 +56,9 @@ pub(super) fn read(path: &Path, config: &Config, context: &dyn Context) -> Resul
     })?;
     let mut jobs: Vec<Job> = jobs.into_iter().flatten().collect();
     jobs.sort_by_cached_key(|job| {
-        (Reverse(PRIORITIES.map(|name| job.ad.integer(name).unwrap_or(0))), job.cluster, job.proc)
+        // Ads with a count are requests, which a schedd has put in order already.
+        let id = job.ad.get("_condor_RESOURCE_COUNT").is_none().then_some((job.cluster, job.proc));
+        (Reverse(PRIORITIES.map(|name| job.ad.integer(name).unwrap_or(0))), id)
     });
     Ok(jobs)
 }

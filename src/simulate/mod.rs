@@ -56,8 +56,8 @@ pub struct Simulation {
     pub matches: Vec<Matched>,
     /// The jobs that were turned down, and that no later spin matched.
     pub rejections: Vec<Unmatched>,
-    /// The jobs that the cycle did not reach, as when their submitter's share was used up.
-    pub not_considered: Vec<Unmatched>,
+    /// The other jobs that stay idle: the cycle did not reach them, or matched them only to offline slots.
+    pub waiting: Vec<Unmatched>,
 }
 
 /// A job and its slot.
@@ -69,6 +69,9 @@ pub struct Matched {
     pub job: String,
     /// The slot's name.
     pub slot: String,
+    /// The machine would have to be woken first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub offline: bool,
     /// Who would be displaced from a claimed slot, or the dynamic slots that would make way.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preempts: Vec<String>,

@@ -72,14 +72,15 @@ impl JobQueue {
     }
 
     /// Uses a match for the first idle job of the request's autocluster, and gives that job's id.
-    pub fn start_job(&mut self, request: &Request) -> Option<String> {
+    /// Without a claim the job stays idle, and is offered again in the next spin.
+    pub fn use_match(&mut self, request: &Request, has_claim: bool) -> Option<String> {
         let autocluster = request.autocluster?;
         self.rejections.remove(&autocluster);
         let waiting = self.waiting.get_mut(&autocluster)?;
         let job = &mut self.jobs.get_mut(*waiting.front()?)?.job;
         let id = job.id();
-        job.proc += 1;
-        job.count -= 1;
+        job.proc += i64::from(has_claim);
+        job.count -= i64::from(has_claim);
         if job.count == 0 {
             waiting.pop_front();
         }

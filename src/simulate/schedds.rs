@@ -36,9 +36,9 @@ impl FileSchedds {
     }
 
     pub fn finish(self) -> Simulation {
-        let (rejections, not_considered) =
+        let (rejections, waiting) =
             self.queues.iter().flat_map(JobQueue::unmatched).partition(|unmatched| unmatched.reason.is_some());
-        Simulation { slots: 0, idle_jobs: self.idle_jobs, matches: self.matches, rejections, not_considered }
+        Simulation { slots: 0, idle_jobs: self.idle_jobs, matches: self.matches, rejections, waiting }
     }
 
     fn queue(&mut self) -> Result<&mut JobQueue, ScheddFailed> {
@@ -72,7 +72,7 @@ impl Schedds for FileSchedds {
     }
 
     fn send_match(&mut self, request: &Request, made: &Match) -> Result<Delivery, ScheddFailed> {
-        if let Some(job) = self.queue()?.start_job(request) {
+        if let Some(job) = self.queue()?.use_match(request, made.claim.is_some()) {
             let dynamic_slots = made.preempted.iter().map(|name| String::from_utf8_lossy(name.expose()).into_owned());
             let occupant = made.slot.occupant().filter(|_| !made.slot.is_partitionable());
             let preempts = dynamic_slots.chain(occupant).collect();
@@ -80,6 +80,7 @@ impl Schedds for FileSchedds {
                 submitter: self.submitter.clone(),
                 job,
                 slot: made.slot.name().into(),
+                offline: made.slot.is_offline(),
                 preempts,
             });
         }

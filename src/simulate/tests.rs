@@ -119,3 +119,19 @@ fn a_missing_or_mistaken_file_is_an_error() {
     fs::remove_file(folder.path().join("slots.ads")).unwrap();
     assert!(simulate(folder.path(), NOW).unwrap_err().to_string().contains("slots.ads"));
 }
+
+#[test]
+fn requests_keep_the_order_of_the_file_and_single_jobs_that_of_their_ids() {
+    for (more, expected) in [("; _condor_RESOURCE_COUNT = 1", "ann@pool 7.0 s1"), ("", "ann@pool 3.0 s1")] {
+        let job = |cluster| format!(r#"Owner = "ann"; Requirements = true; ClusterId = {cluster}{more}"#);
+        assert_eq!(matches(&pool("", &slots(1, ""), &[&job(7), &job(3)])), [expected]);
+    }
+}
+
+#[test]
+fn a_job_that_is_matched_to_an_offline_slot_stays_idle() {
+    let folder = pool("", &slots(1, "; Offline = true"), &[r#"Owner = "ann"; Requirements = true"#]);
+    let simulation = simulate(folder.path(), NOW).unwrap();
+    assert!(simulation.matches[0].offline);
+    assert_eq!(simulation.waiting[0].job, "1.0");
+}
