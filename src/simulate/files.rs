@@ -16,6 +16,9 @@ pub(super) fn read<T>(
     let bytes = std::fs::read(path).map_err(|cause| Error::Read { path: path.to_owned(), cause })?;
     let ads = forms::read(&bytes);
     let is_empty = ads.is_empty();
+    if is_empty {
+        warn!("{} holds no ad: it is empty, or all of it is a comment", path.display());
+    }
     let mut usable = Vec::new();
     for (ad, position) in ads.into_iter().zip(1..) {
         let converted = ad.map_err(|error| error.to_string()).and_then(|ad| {
