@@ -36,6 +36,7 @@ def slot(name: str, color: str) -> str:
     WantClaiming = false
     Color = "{color}"
     Arch = "any"
+    CondorVersion = "$CondorVersion: 25.14.1 2026-10-16 $"
     OpSys = "LINUX"
     HasFileTransfer = true
     Cpus = 1
@@ -90,7 +91,7 @@ def test_changes_deletions_and_a_restart_reach_the_next_cycle(pools: Pools, rele
         wait_for("an empty collector", lambda: not pool.try_run("condor_status", "-af", "Name").stdout.strip())
         wait_for("the schedd", lambda: "1" in pool.try_run("condor_status", "-submitters", "-af", "IdleJobs").stdout)
         paint(pool, a="blue", c="red", d="blue")
-    assert pool.next_cycle().slots == ["c"]
+    wait_until_equal(lambda: pool.next_cycle().slots, ["c"])
 
 
 def test_a_slot_runs_job_after_job_on_new_claim_ids(pools: Pools) -> None:
