@@ -35,7 +35,8 @@ pub enum Residual {
 ///
 /// The ad's own attributes are inlined, the clock is read, and constants are folded. [`Residual::Opaque`] stands
 /// for each smallest part that is not a pure function of the other ad's attributes: `random`, `eval` or
-/// `countMatches` that reach the other ad, records, lists that are not literals, circular definitions, and what
+/// `countMatches` that reach the other ad, records, lists that are not literals, `=?=` on what may be two lists,
+/// circular definitions, and what
 /// is very deep or large.
 ///
 /// Work a residual out from left to right, with short circuits. If you reach no `Opaque`, and each
@@ -71,6 +72,15 @@ enum Part<'a> {
 const OPAQUE: Part<'static> = Part::Open(Residual::Opaque);
 
 impl Part<'_> {
+    fn may_be_list(&self) -> bool {
+        match self {
+            Self::Known(operand) => matches!(operand.shape(), Value::List(_)),
+            Self::Open(Residual::Unary(..)) => false,
+            Self::Open(Residual::Binary(op, ..)) => matches!(op, BinaryOp::Elvis | BinaryOp::Subscript),
+            Self::Open(_) => true,
+        }
+    }
+
     #[inline]
     fn into_residual(self) -> Residual {
         match self {
@@ -180,9 +190,11 @@ impl<'a> Specializer<'a> {
                 return self.attempt(|evaluator| evaluator.subscript(container, index.shape()));
             }
             (_, Part::Known(left), Part::Known(right)) => {
-                return Part::Known(op.apply(left.shape(), right.shape()).into());
+                return Part::Known(left.combined(op, &right).into());
             }
             (BinaryOp::Subscript, Part::Known(container), index) => (self.table(container), index.into_operand()),
+            // For two lists the answer depends on how they were made, which a value does not tell.
+            (BinaryOp::Is | BinaryOp::Isnt, left, right) if left.may_be_list() && right.may_be_list() => return OPAQUE,
             (BinaryOp::Elvis, left, right) => (left.into_operand(), right.into_residual()),
             (_, left, right) => (left.into_operand(), right.into_operand()),
         };

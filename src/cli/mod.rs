@@ -1,6 +1,7 @@
 //! The command line: arguments and printing only.
 
 mod config;
+mod eval;
 mod simulate;
 
 use std::io::{self, BufWriter, Write};
@@ -24,6 +25,8 @@ struct Arguments {
 enum Command {
     /// Run one negotiation cycle on a folder of files
     Simulate(simulate::Arguments),
+    /// Evaluate a ClassAd expression as the daemon does
+    Eval(eval::Arguments),
     /// Print a knob's value as the daemon sees it
     Config(config::Arguments),
 }
@@ -46,6 +49,7 @@ pub fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
+        Command::Eval(arguments) => eval::run(arguments, &mut out),
         Command::Config(arguments) => config::run(arguments, &mut out),
     };
     let flushed = out.flush();

@@ -59,7 +59,8 @@ impl Context for Environment<'_> {
     }
 
     fn user_map(&self, map: &str, input: &str) -> Option<String> {
-        self.maps.get(&map.to_ascii_lowercase())?.lookup(input)
+        let (map, method) = map.split_once('.').unwrap_or((map, "*"));
+        self.maps.get(&map.to_ascii_lowercase())?.lookup_method(method, input)
     }
 
     fn provides(&self, function: &Name) -> bool {

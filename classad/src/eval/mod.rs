@@ -87,6 +87,20 @@ impl Operand<'_> {
         }
     }
 
+    /// Applies an operator that looks only at shapes.
+    #[inline]
+    pub fn combined(&self, op: BinaryOp, right: &Self) -> Value {
+        match (op, self.shape(), right.shape()) {
+            // To HTCondor a list that a function made and one that was written are of different types.
+            (BinaryOp::Is | BinaryOp::Isnt, Value::List(_), Value::List(_))
+                if matches!(self, Self::Owned(_)) != matches!(right, Self::Owned(_)) =>
+            {
+                Value::Boolean(op == BinaryOp::Isnt)
+            }
+            (_, left, right) => op.apply(left, right),
+        }
+    }
+
     #[inline]
     pub fn is_evaluated(&self) -> bool {
         matches!(self, Self::Owned(_) | Self::Borrowed(_))
@@ -216,7 +230,7 @@ impl<'a> Evaluator<'a> {
             }
             _ => {}
         }
-        Ok(op.apply(left.shape(), self.eval(right)?.shape()).into())
+        Ok(left.combined(op, &self.eval(right)?).into())
     }
 
     fn conditional(&mut self, condition: &'a Expr, yes: &'a Expr, no: &'a Expr) -> Outcome<'a> {

@@ -69,7 +69,10 @@ impl<'a> Evaluator<'a> {
                 results.push(result);
             }
         }
-        if count { Ok(Value::Integer(matches).into()) } else { self.list_of(results) }
+        if count {
+            return Ok(Value::Integer(matches).into());
+        }
+        self.list_of(results).map(|list| if list.is_evaluated() { list.into_shape().into() } else { list })
     }
 
     fn in_context(&mut self, expr: &'a Expr, record: Operand<'a>) -> Outcome<'a> {

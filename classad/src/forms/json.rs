@@ -112,7 +112,7 @@ fn write_expr(writer: &mut Writer, expr: &Expr, level: usize) {
     match expr.kind() {
         Kind::Literal(Value::Undefined) => writer.push("null"),
         Kind::Literal(value @ (Value::Boolean(_) | Value::Integer(_))) => writer.value(value),
-        Kind::Literal(value @ Value::Real(real)) if real.is_finite() => writer.value(value),
+        Kind::Literal(value @ Value::Real(real)) if real.is_finite() => writer.push(&value.to_string()),
         Kind::Literal(value) if let Some(text) = value.as_str() => writer.push(&quoted(text)),
         Kind::Literal(Value::List(values)) => {
             write_items(writer, ["[", "]"], values, level, |writer, value| {

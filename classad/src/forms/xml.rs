@@ -139,36 +139,38 @@ fn unescaped(mut text: &[u8]) -> Option<Value> {
 }
 
 pub(super) fn write(writer: &mut Writer, attributes: &[&Attribute]) {
-    write_ad(writer, attributes, "    ", "\n");
+    write_ad(writer, attributes, 0);
+    writer.push("\n");
 }
 
-fn write_ad(writer: &mut Writer, attributes: &[&Attribute], indent: &str, line_end: &str) {
-    writer.push(&format!("<c>{line_end}"));
+fn write_ad(writer: &mut Writer, attributes: &[&Attribute], level: usize) {
+    let indent = "    ".repeat(level);
+    writer.push("<c>\n");
     for attribute in attributes {
-        writer.push(&format!("{indent}<a n=\"{}\">", escape(attribute.name().as_str())));
-        write_expr(writer, attribute.expr());
-        writer.push(&format!("</a>{line_end}"));
+        writer.push(&format!("{indent}    <a n=\"{}\">", escape(attribute.name().as_str())));
+        write_expr(writer, attribute.expr(), level + 1);
+        writer.push("</a>\n");
     }
-    writer.push(&format!("</c>{line_end}"));
+    writer.push(&format!("{indent}</c>"));
 }
 
-fn write_list(writer: &mut Writer, elements: impl Iterator<Item = Expr>) {
+fn write_list(writer: &mut Writer, elements: impl Iterator<Item = Expr>, level: usize) {
     writer.push("<l>");
-    elements.for_each(|element| stack::with_room(|| write_expr(writer, &element)));
+    elements.for_each(|element| stack::with_room(|| write_expr(writer, &element, level)));
     writer.push("</l>");
 }
 
-fn write_expr(writer: &mut Writer, expr: &Expr) {
+fn write_expr(writer: &mut Writer, expr: &Expr, level: usize) {
     let (tag, text) = match expr.kind() {
         Kind::Literal(Value::Undefined) => return writer.push("<un/>"),
         Kind::Literal(Value::Error) => return writer.push("<er/>"),
         Kind::Literal(Value::Boolean(truth)) => {
             return writer.push(if *truth { "<b v=\"t\"/>" } else { "<b v=\"f\"/>" });
         }
-        Kind::Literal(Value::List(values)) => return write_list(writer, values.iter().cloned().map(Expr::from)),
-        Kind::List(elements) => return write_list(writer, elements.iter().cloned()),
+        Kind::Literal(Value::List(values)) => return write_list(writer, values.iter().cloned().map(Expr::from), level),
+        Kind::List(elements) => return write_list(writer, elements.iter().cloned(), level),
         Kind::Record(ad) | Kind::Literal(Value::Record(ad)) => {
-            return stack::with_room(|| write_ad(writer, &in_record_order(ad), "", ""));
+            return stack::with_room(|| write_ad(writer, &in_record_order(ad), level));
         }
         Kind::Literal(Value::Integer(integer)) => ("i", integer.to_string()),
         Kind::Literal(Value::Real(real)) if real.is_finite() && *real != 0.0 => ("r", printf::scientific(*real, 15)),

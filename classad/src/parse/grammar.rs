@@ -171,7 +171,7 @@ impl Grammar {
         Ok((skip_blanks(rest), super::name(&text)))
     }
 
-    /// Expressions up to a closing bracket. The last one may have a separator after it too.
+    /// Expressions up to a closing bracket.
     fn sequence<'a>(
         self,
         input: &'a [u8],
@@ -180,16 +180,18 @@ impl Grammar {
         expected: &'static str,
     ) -> Parsed<'a, Vec<Expr>> {
         let (mut input, mut items) = (skip_blanks(input), Vec::new());
-        while input.first() != Some(&close) {
+        if let Some(rest) = input.strip_prefix(&[close]) {
+            return Ok((skip_blanks(rest), items));
+        }
+        loop {
             let (rest, item) = self.expression(input)?;
             items.push(item);
             input = match rest {
-                [first, rest @ ..] if separators.contains(first) => skip_blanks(rest),
-                [first, ..] if *first == close => rest,
+                [first, rest @ ..] if separators.contains(first) => rest,
+                [first, rest @ ..] if *first == close => return Ok((skip_blanks(rest), items)),
                 _ => return fail(rest, expected),
             };
         }
-        Ok((skip_blanks(&input[1..]), items))
     }
 
     fn record(self, mut input: &[u8]) -> Parsed<'_, Expr> {

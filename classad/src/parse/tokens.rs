@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_till, take_until, take_while};
-use nom::character::complete::{char, digit0, digit1, one_of};
+use nom::character::complete::{char, digit0, digit1, hex_digit1, one_of};
 use nom::combinator::{opt, recognize};
 
 use super::{Fault, Parsed, Syntax, fail};
@@ -111,7 +111,10 @@ pub(crate) fn number(input: &[u8]) -> Parsed<'_, Value> {
     }
     let hexadecimal = digits == b"0" && matches!(rest.first(), Some(b'x' | b'X'));
     let leading_zero = matches!(digits, [b'0', _, ..]);
-    // HTCondor's check for octal numbers overlooks negative ones.
+    // HTCondor's check for other bases overlooks negative numbers, which it reads as decimal as far as it can.
+    if hexadecimal && minus.is_some() {
+        return hex_digit1(&rest[1..]).map(|(rest, _)| (rest, Value::Integer(0)));
+    }
     if hexadecimal || leading_zero && (minus.is_none() || digits.iter().any(|&digit| digit > b'7')) {
         return fail(input, "a decimal number without a leading zero");
     }
@@ -245,14 +248,15 @@ pub(crate) fn is_constant(text: &[u8]) -> bool {
 }
 
 fn skip_constant_list(mut input: &[u8]) -> Option<&[u8]> {
-    while input.first() != Some(&b'}') {
+    if let Some(rest) = input.strip_prefix(b"}") {
+        return Some(rest);
+    }
+    loop {
         input = match skip_spaces(skip_literal(input)?) {
             [b',', rest @ ..] => skip_spaces(rest),
-            rest @ [b'}', ..] => rest,
-            _ => return None,
+            rest => return rest.strip_prefix(b"}"),
         };
     }
-    input.get(1..)
 }
 
 fn skip_literal(input: &[u8]) -> Option<&[u8]> {

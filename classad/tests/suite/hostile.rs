@@ -1,0 +1,120 @@
+//! Input made to exhaust the stack, memory or time. Each test runs on a stack far smaller than a thread's usual one.
+
+use classad::forms::{self, Form};
+use classad::{Ad, Attribute, Expr, Value, evaluate, flatten, specialize};
+
+use crate::{NOW, ad, expr};
+
+fn on_small_stack(test: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new().stack_size(512 * 1024).spawn(test).unwrap().join().unwrap();
+}
+
+/// Puts an expression through every walk, and gives its value.
+fn exercise(expr: &Expr, my: &Ad) -> Value {
+    let flat = flatten(expr, my, &NOW);
+    for expr in [expr, &flat] {
+        let _ = (specialize(expr, my, &NOW), expr.references(), expr.to_string());
+    }
+    evaluate(expr, my, Some(&Ad::new()), &NOW)
+}
+
+/// `A0` to `A{length}`, each defined from the next, which the template calls `@`.
+fn chain(length: usize, template: &str, last: &str) -> Ad {
+    let links = (0..length).map(|index| format!("A{index} = {}", template.replace('@', &format!("A{}", index + 1))));
+    links.chain([format!("A{length} = {last}")]).map(|line| Attribute::parse(line.as_bytes()).unwrap()).collect()
+}
+
+#[test]
+fn nesting_is_refused_beyond_the_limit_and_handled_up_to_it() {
+    on_small_stack(|| {
+        for (open, close) in [
+            ("(", ")"),
+            ("{", "}"),
+            ("[a=", "]"),
+            ("int(", ")"),
+            ("!", ""),
+            ("x?:", ""),
+            ("x?1:", ""),
+            ("x[", "]"),
+            ("1||1&&1|1^1&1==1<1<<1+1*(", ")"),
+        ] {
+            let nested = |depth| Expr::parse(format!("{}x{}", open.repeat(depth), close.repeat(depth)));
+            assert_eq!(nested(50_000).unwrap_err().expected(), "less deep nesting", "{open}");
+            let deepest = (0..500).collect::<Vec<_>>().partition_point(|&depth| nested(depth).is_ok()) - 1;
+            assert!(deepest >= 160, "{open}");
+            let mut holder = Ad::new();
+            holder.set("A", nested(deepest).unwrap());
+            exercise(&expr("A"), &holder);
+            for form in [Form::Long, Form::New, Form::Json, Form::Xml] {
+                assert_eq!(forms::read(&forms::write(form, [&holder])).len(), 1, "{open} {form:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn long_chains_parse_but_abort() {
+    on_small_stack(|| {
+        for link in ["||x", ".x", "[0]"] {
+            assert_eq!(exercise(&expr(&format!("x{}", link.repeat(1500))), &Ad::new()), Value::Error, "{link}");
+            assert!(Expr::parse(format!("x{}", link.repeat(100_000))).is_err());
+        }
+        assert_eq!(exercise(&expr(&format!("x{}", "||x".repeat(19_000))), &Ad::new()), Value::Error);
+    });
+}
+
+#[test]
+fn endless_recursion_is_an_error() {
+    on_small_stack(|| {
+        for text in [
+            "[a={sum(a)}].a[0]",
+            "[a=self[\"a\"]].a",
+            "[a=\"eval(a)\"; b=eval(a)].b",
+            "[a={a.x}; b=a.x].b",
+            "[a=evalInEachContext(a, {self})[0]].a",
+        ] {
+            assert_eq!(exercise(&expr(text), &Ad::new()), Value::Error, "{text}");
+        }
+        let nested_calls = format!("{}@{}", "int(".repeat(150), ")".repeat(150));
+        assert_eq!(exercise(&expr("A0"), &chain(300, &nested_calls, "1")), Value::Error);
+    });
+}
+
+#[test]
+fn a_record_that_holds_itself_has_a_finite_value() {
+    on_small_stack(|| {
+        assert!(exercise(&expr("[a = self]"), &Ad::new()).to_string().contains("a = error"));
+        assert_eq!(exercise(&expr("[a = self; b = self]"), &Ad::new()), Value::Error);
+    });
+}
+
+#[test]
+fn exponential_work_is_cut_off() {
+    on_small_stack(|| assert_eq!(exercise(&expr("isError(A0)"), &chain(60, "@ + @", "X")), Value::Error));
+}
+
+#[test]
+fn strings_cannot_grow_without_bound() {
+    on_small_stack(|| {
+        let ten_times = format!("replace(\".*\", @, \"{}\")", "\\0".repeat(10));
+        assert_eq!(exercise(&expr("size(A0)"), &chain(3, &ten_times, "\"x\"")), Value::Integer(1000));
+        assert_eq!(exercise(&expr("size(A0)"), &chain(30, &ten_times, "\"x\"")), Value::Error);
+    });
+}
+
+#[test]
+fn back_tracking_is_bounded() {
+    let my = ad(&[&format!("S = \"{}!\"", "a".repeat(60))]);
+    for pattern in ["^(a|aa)+$", "(*LIMIT_MATCH=4000000000)^(a|aa)+$"] {
+        assert_eq!(evaluate(&expr(&format!("regexp(\"{pattern}\", S)")), &my, None, &NOW), Value::Error);
+    }
+}
+
+#[test]
+fn deep_files_are_refused() {
+    on_small_stack(|| {
+        for file in [format!("{{\"a\":{}", "[".repeat(100_000)), format!("<c><a n=\"a\">{}", "<l>".repeat(100_000))] {
+            assert!(matches!(forms::read(file.as_bytes())[..], [Err(_)]));
+        }
+    });
+}
