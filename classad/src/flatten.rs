@@ -8,6 +8,7 @@ use crate::eval::{Evaluator, Found, Halt, Keep, Operand, Other, Place};
 use crate::expr::{Call, Kind};
 use crate::functions::Callee;
 use crate::name::Special;
+use crate::value::truncate;
 use crate::{Ad, Attribute, BinaryOp, Context, Expr, Name, Value, stack};
 
 /// Inlining can make a tree exponentially large, or very deep. Beyond these limits it is left as it is.
@@ -58,7 +59,7 @@ impl<'a> Constant<'a> {
     fn into_literal(self) -> Result<Expr, Halt> {
         match (self.1, self.0.shape()) {
             (Some(literal), _) => Ok(literal.clone()),
-            (_, Value::RelTime(seconds)) => Ok(Expr::new(Kind::Duration(seconds.trunc()))),
+            (_, Value::RelTime(seconds)) => Ok(Expr::new(Kind::Duration(truncate(*seconds) as f64))),
             (_, value) if value.is_scalar() => Ok(self.0.into_shape().into()),
             _ => Err(Halt::Abort),
         }
@@ -124,7 +125,7 @@ fn gather<'a>(op: BinaryOp, left: Gathered<'a>, right: Gathered<'a>) -> Result<G
         if let Some(decided @ Value::Boolean(_)) = op.short_circuit(constant) {
             return Ok(Gathered::Done(Flat::of(decided)));
         }
-        if op == BinaryOp::And && *constant == Value::Boolean(true) {
+        if op == BinaryOp::And && constant.as_bool() == Some(true) {
             // A constant still pending on the other side is lost.
             let rest = left.into_parts().1.or(right.into_parts().1);
             return rest.map(|rest| Gathered::Done(Flat::Tree(rest))).ok_or(Halt::Abort);

@@ -161,6 +161,11 @@ impl<'a> Evaluator<'a> {
                     found => Ok(found),
                 }
             }
+            // Finding the base takes two levels. With none left HTCondor gives `error`, with one it aborts.
+            Kind::Select(..) if self.depth + 2 > self.max_depth => match self.limit_reached() {
+                Halt::Abort if self.depth >= self.max_depth => Ok(Found::Operand(Operand::ERROR)),
+                halt => Err(halt),
+            },
             Kind::Select(base, name) => match self.plain_prefix(base) {
                 Some(place) => self.search(place, name),
                 None => self.deeper(|this| this.eval(base)).and_then(|base| self.select(base, name)),

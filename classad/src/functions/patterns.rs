@@ -167,6 +167,8 @@ fn substitute(arguments: Arguments<'_>, kept: bool, all: bool) -> Answer {
                 append(&mut out, &subject[position..=position])?;
                 (position, after_empty_match) = (position + 1, false);
             }
+            // HTCondor steps beyond the end, which PCRE2 refuses.
+            None if after_empty_match => return Err(Value::Error),
             None => break,
         }
         if !all {

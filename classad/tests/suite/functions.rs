@@ -66,3 +66,10 @@ fn a_prefix_map_takes_the_longest_prefix() {
         [Some("long".into()), Some("short".into()), None]
     );
 }
+
+#[test]
+fn replacing_all_fails_on_an_empty_match_at_the_end_as_in_htcondor() {
+    let value =
+        evaluate(&expr(r#"{replaceAll("b*", "abc", "-"), replaceAll("(?=b)", "abc", "-")}"#), &Ad::new(), None, &Host);
+    assert_eq!(value.to_string(), r#"{ error,"a-bc" }"#);
+}

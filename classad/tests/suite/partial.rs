@@ -79,3 +79,13 @@ fn own_lists_and_records_are_worked_out_where_they_are_used() {
         Residual::Constant(4.into())
     );
 }
+
+#[test]
+fn flattening_drops_any_true_number_from_a_conjunction() {
+    assert_eq!(flatten(&expr("2.5 && X && 7"), &ad(&[]), &NOW), expr("X"));
+}
+
+#[test]
+fn flattening_a_cycle_through_my_gives_error_as_in_htcondor() {
+    assert_eq!(flatten(&expr("C"), &ad(&["C = D", "D = MY.C"]), &NOW), expr("error"));
+}
