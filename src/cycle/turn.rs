@@ -28,6 +28,9 @@ pub(super) struct Conversation<'t, 'm, 'l> {
     bidder: Bidder<'m>,
     injected: Vec<Attribute>,
     rejected_autoclusters: HashSet<i64>,
+    /// The limits met by the last look at the slots, and since. Stock forgets them only when it looks again,
+    /// so it names them in the rejection of a request that fails its own limits before any look.
+    limits_met: Vec<String>,
 }
 
 impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
@@ -40,7 +43,15 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         market.schedds.begin_turn(queue)?;
         let bidder = Bidder { submitter: &submitter.name, schedd, families: IpFamilies::of(&submitter.schedd_address) };
         let injected = inject::for_requests(turn, &submitter.name);
-        Ok(Self { market, turn, submitter, bidder, injected, rejected_autoclusters: HashSet::default() })
+        Ok(Self {
+            market,
+            turn,
+            submitter,
+            bidder,
+            injected,
+            rejected_autoclusters: HashSet::default(),
+            limits_met: Vec::new(),
+        })
     }
 
     /// `deadline` is in the cycle's elapsed time.
@@ -103,7 +114,16 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         let (choice, made) = loop {
             let choice = match market.matcher.choose(search, bid, &budget, &cx) {
                 Ok(choice) => choice,
-                Err(rejection) => return Ok(Err(rejection)),
+                Err(mut rejection) => {
+                    let limits = &mut rejection.concurrency_limits;
+                    if bid.has_fixed_limits() && !limits.is_empty() {
+                        limits.append(&mut self.limits_met);
+                        limits.sort_unstable();
+                        limits.dedup();
+                    }
+                    self.limits_met.clone_from(limits);
+                    return Ok(Err(rejection));
+                }
             };
             match deliver(market, &choice, request, bid, self.submitter, &cx)? {
                 Some(made) => break (choice, made),
@@ -111,6 +131,8 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             }
         };
         log_match(&made, request, bid.ad(), self.submitter, turn, &cx);
+        let may_be_last = number >= count || market.settings.depth_first;
+        self.limits_met = if may_be_last { market.matcher.limits_met(bid, &budget, &cx) } else { Vec::new() };
 
         let consumption_policy = market.matcher.offer(&choice).has_consumption_policy();
         let (sale, left) = market.matcher.commit(choice, made.ad, &cx);

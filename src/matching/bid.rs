@@ -52,6 +52,11 @@ impl<'a> Bid<'a> {
     pub fn ad(&self) -> &Ad {
         &self.ad
     }
+
+    /// Whether its concurrency limits are tested before any slot is.
+    pub fn has_fixed_limits(&self) -> bool {
+        matches!(self.limits, Limits::Fixed(_))
+    }
 }
 
 /// Evaluates `name` as stock's match code does: in `first` if that has it, and otherwise in `second`.

@@ -142,6 +142,17 @@ impl<'p> Matcher<'p> {
         Ok(Choice { id, candidate })
     }
 
+    /// The limits that keep `bid` from some slot, if it computes them from the slot. Sorted.
+    pub fn limits_met(&self, bid: &Bid<'_>, budget: &Budget, cx: &dyn Context) -> Vec<String> {
+        let mut rejection = Rejection::default();
+        if bid.limits == Limits::PerSlot {
+            let judge = Judge { policy: self.policy, counts: &self.counts, bid, budget, cx };
+            let listed = self.offers.iter().zip(&self.positions).filter(|(_, position)| position.is_some());
+            listed.filter_map(|(offer, _)| judge.verdict(offer).err()).for_each(|why| why.record(&mut rejection));
+        }
+        rejection.concurrency_limits
+    }
+
     pub(super) fn test_fixed_limits(&self, bid: &Bid<'_>) -> Result<Rejection, Rejection> {
         match &bid.limits {
             Limits::Fixed(list) if let Some(name) = self.counts.first_reached(list, &self.policy.limits) => {

@@ -157,6 +157,18 @@ fn a_limit_computed_from_the_slot_names_all_that_were_reached() {
 }
 
 #[test]
+fn a_rejection_for_a_limit_also_names_those_met_just_before() {
+    let mut pool = Pool::new("A_LIMIT = 0\nB_LIMIT = 0")
+        .slot("s", "")
+        .jobs("ann@pool", 1, "ConcurrencyLimits = \"b\"")
+        .jobs("ann@pool", 1, "ConcurrencyLimits = \"a\"")
+        .jobs("ann@pool", 1, "Requirements = false")
+        .jobs("ann@pool", 1, "ConcurrencyLimits = \"A\"");
+    let reached = |names| format!("concurrency limit {names} reached");
+    assert_eq!(pool.cycle().rejections, [reached("b"), reached("a, b"), "no match found".into(), reached("a")]);
+}
+
+#[test]
 fn a_consumption_policy_that_would_abort_stock_costs_only_its_slot() {
     let policy = "PartitionableSlot = true; ConsumptionCpus = 1; ConsumptionGpus = 0; MachineResources = \"Cpus Gpus\"";
     let mut pool = Pool::new("")
