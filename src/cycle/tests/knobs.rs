@@ -161,9 +161,9 @@ fn a_rejection_for_a_limit_also_names_those_met_just_before() {
     let mut pool = Pool::new("A_LIMIT = 0\nB_LIMIT = 0")
         .slot("s", "")
         .jobs("ann@pool", 1, "ConcurrencyLimits = \"b\"")
-        .jobs("ann@pool", 1, "ConcurrencyLimits = \"a\"")
-        .jobs("ann@pool", 1, "Requirements = false")
-        .jobs("ann@pool", 1, "ConcurrencyLimits = \"A\"");
+        .jobs("ann@pool", 1, "AutoClusterId = 2; ConcurrencyLimits = \"a\"")
+        .jobs("ann@pool", 1, "AutoClusterId = 3; Requirements = false")
+        .jobs("ann@pool", 1, "AutoClusterId = 4; ConcurrencyLimits = \"a\"");
     let reached = |names| format!("concurrency limit {names} reached");
     assert_eq!(pool.cycle().rejections, [reached("b"), reached("a, b"), "no match found".into(), reached("a")]);
 }

@@ -116,7 +116,10 @@ impl Pool {
              RequestMemory = 100; Rank = 0.0; Requirements = true; {changes}"
         );
         let request = Request::new(ad(usual.split(';').filter(|line| !line.trim().is_empty()))).unwrap();
-        self.queues.push((submitter.into(), vec![request]));
+        match self.queues.iter_mut().find(|(name, _)| name == submitter) {
+            Some((_, requests)) => requests.push(request),
+            None => self.queues.push((submitter.into(), vec![request])),
+        }
         self
     }
 
