@@ -130,10 +130,10 @@ mod tests {
     fn debug_words_add_up() {
         let words = |text| settings(text).main.selection.to_string().replace("D_ALWAYS D_ERROR D_STATUS", "..");
         assert_eq!(words(""), ".. D_MATCH");
-        assert_eq!(words("NEGOTIATOR_DEBUG = D_ALWAYS:2, nonsense"), ".. D_FULLDEBUG");
+        assert_eq!(words("NEGOTIATOR_DEBUG = D_ALWAYS:2, nonsense"), "D_ALWAYS:2 D_ERROR D_STATUS");
         assert_eq!(words("ALL_DEBUG = D_FULLDEBUG D_JOB:2\nNEGOTIATOR_DEBUG = -D_FULLDEBUG D_JOB:0"), ".. D_JOB");
         assert_eq!(words("NEGOTIATOR_DEBUG =\nDEFAULT_DEBUG = D_COMMAND:2"), ".. D_COMMAND:2");
-        assert!(words("NEGOTIATOR_DEBUG = D_ANY").contains("D_FULLDEBUG D_SECURITY D_COMMAND D_MATCH"));
+        assert!(words("NEGOTIATOR_DEBUG = D_ANY").starts_with(".. D_ZKM D_JOB D_MACHINE"));
     }
 
     #[test]

@@ -25,3 +25,23 @@ pub fn read(config: &Config) -> Result<HashMap<String, UserMap>, ConfigError> {
     }
     Ok(maps)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_map_comes_from_its_file_before_its_knob_and_a_missing_one_costs_only_itself() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "* ann filed\r\n").unwrap();
+        let text = format!(
+            "NEGOTIATOR_CLASSAD_USER_MAP_NAMES = Both, Inline, Lost\nCLASSAD_USER_MAPFILE_Lost = {0}.none\n\
+             CLASSAD_USER_MAPFILE_both = {0}\nCLASSAD_USER_MAPDATA_both = * ann inline\n\
+             CLASSAD_USER_MAPDATA_Inline @=end\n* bob other\n* ann inline\n@end\n",
+            file.path().display()
+        );
+        let maps = read(&Config::from_text(&text).unwrap()).unwrap();
+        let found = ["both", "inline", "lost"].map(|name| maps.get(name).and_then(|map| map.lookup("ann")));
+        assert_eq!(found, [Some("filed".into()), Some("inline".into()), None]);
+    }
+}

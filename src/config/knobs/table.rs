@@ -12,7 +12,8 @@ pub const KNOBS: &[(&str, Support)] = &[
     // The process.
     ("NEGOTIATOR_INTERVAL NEGOTIATOR_MIN_INTERVAL NEGOTIATOR_CYCLE_DELAY NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE
       NEGOTIATOR_QUIET_INTERVAL NEGOTIATOR_NUM_THREADS INSERT_NEGOTIATOR_CYCLE_TEST_DURATION CONDOR_IDS
-      NOT_RESPONDING_TIMEOUT NEGOTIATOR_NOT_RESPONDING_TIMEOUT NEGOTIATOR_ADDRESS_FILE", Honoured),
+      NOT_RESPONDING_TIMEOUT NEGOTIATOR_NOT_RESPONDING_TIMEOUT NEGOTIATOR_ADDRESS_FILE ENABLE_RUNTIME_CONFIG
+      SETTABLE_ATTRS_<level>", Honoured),
     // Publishing.
     ("NEGOTIATOR_NAME NEGOTIATOR_UPDATE_INTERVAL NEGOTIATOR_UPDATE_AFTER_CYCLE NEGOTIATOR_ADVERTISE_ACCOUNTING
       NEGOTIATION_CYCLE_STATS_LENGTH NEGOTIATOR_ATTRS NEGOTIATOR_EXPRS SYSTEM_NEGOTIATOR_ATTRS DAEMON_SHUTDOWN
@@ -80,6 +81,8 @@ pub const KNOBS: &[(&str, Support)] = &[
     ("UPDATE_COLLECTOR_WITH_TCP WANT_UDP_COMMAND_SOCKET", WithoutEffect("everything goes over TCP")),
     ("NEGOTIATOR_LOCK LOCK_DEBUG_LOG_TO_APPEND NEGOTIATOR_LOG_KEEP_OPEN",
         WithoutEffect("logs stay open and need no lock, since whole lines are appended and a renamed file is noticed")),
+    ("MAX_FILE_DESCRIPTORS NEGOTIATOR_MAX_FILE_DESCRIPTORS",
+        WithoutEffect("the daemon takes as many descriptors as its hard limit allows")),
     ("ENABLE_CLASSAD_CACHING", WithoutEffect("equal expressions are always shared")),
     ("MAX_ACCEPTS_PER_CYCLE MAX_TIMER_EVENTS_PER_CYCLE MAX_UDP_MSGS_PER_CYCLE",
         WithoutEffect("commands are served while a cycle runs, so there is no event loop to tune")),
@@ -87,23 +90,17 @@ pub const KNOBS: &[(&str, Support)] = &[
 
     ("CLASSAD_USER_LIBS CLASSAD_USER_PYTHON_MODULES PLUGINS PLUGIN_DIR NEGOTIATOR_PLUGINS",
         unsupported("", "plug-ins are not loaded, and a call of one of their functions is an error")),
-    ("STRICT_CLASSAD_EVALUATION", unsupported("false", "a bare name is still looked up in the other ad")),
+    ("STRICT_CLASSAD_EVALUATION", unsupported("false", "expressions keep the old ClassAd semantics")),
     ("CLASSAD_ENABLE_USER_HOME", unsupported("true", "userHome() stays available")),
     ("CLASSAD_LOG_STRICT_PARSING", unsupported("true", "damage inside the accountant's file still stops start-up")),
     ("CONDOR_FSYNC", unsupported("true", "the accountant's file is still synced")),
-    ("ENABLE_RUNTIME_CONFIG", unsupported("false", "`condor_config_val -rset` is refused; edit a file and reconfigure")),
-    ("SETTABLE_ATTRS_<level> NEGOTIATOR_SETTABLE_ATTRS_<level>",
-        unsupported("", "no knob of the negotiator can be set remotely; edit a file and reconfigure")),
     ("NEG_SLEEP", unsupported("0", "there is no pause before a request")),
     ("ABORT_ON_EXCEPTION", unsupported("false", "a fatal error is logged and leaves no core file")),
-    ("MAX_FILE_DESCRIPTORS NEGOTIATOR_MAX_FILE_DESCRIPTORS",
-        unsupported("", "the limit is the one that condor_master or systemd passes on")),
     ("TIMEOUT_MULTIPLIER NEGOTIATOR_TIMEOUT_MULTIPLIER", unsupported("0", "timeouts are taken as they are written")),
     ("STATISTICS_TO_PUBLISH STATISTICS_TO_PUBLISH_LIST", unsupported("", "the ad always has the same statistics")),
     ("OUTBOUND_CCB_ADDRESS", unsupported("", "connections are not tunnelled through a broker")),
     ("FIPS", unsupported("false", "the cryptography is not a validated module")),
-    ("DISABLE_AUTHENTICATION_IP_CHECK", unsupported("false", "it changes nothing in authentication")),
-    ("USE_POOL_USERNAME_EQUIVALENT", unsupported("true", "`condor_pool` and `condor@password` stay equivalent")),
+    ("USE_POOL_USERNAME_EQUIVALENT", unsupported("true", "the users `condor` and `condor_pool` stay equivalent")),
     ("SEC_DEBUG_PRINT_KEYS", unsupported("false", "keys are never logged")),
     ("FS_ALLOW_UNSAFE", unsupported("false", "an FS client must make a folder")),
     ("SEC_USE_TOKENS_DATABASE", unsupported("false", "only SEC_TOKEN_REVOCATION_EXPR revokes tokens")),

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use nom::Parser;
 use nom::branch::alt;
-use nom::bytes::complete::{tag, tag_no_case, take_while1};
+use nom::bytes::complete::{tag, tag_no_case, take_while, take_while1};
 use nom::character::complete::{char, one_of, u32};
-use nom::combinator::{all_consuming, eof, opt, rest, value, verify};
+use nom::combinator::{all_consuming, eof, opt, value, verify};
+use nom::multi::many0_count;
 use nom::number::complete::recognize_float;
 use nom::sequence::preceded;
 
@@ -127,7 +128,9 @@ fn defined(input: &str) -> Parsed<'_, Condition<'_>> {
 fn version(input: &str) -> Parsed<'_, bool> {
     let operator = alt((tag("<="), tag(">="), tag("=="), tag("!="), tag("<"), tag(">"), tag("=")));
     let number = (verify(u32, |major| *major >= 6), preceded(char('.'), u32), opt(preceded(char('.'), u32)));
-    let mut grammar = (tag_no_case("version"), blanks, operator, blanks, opt(one_of("vV")), number, rest);
+    let words = take_while(|c: char| c.is_ascii_alphanumeric() || is_blank(c));
+    let remainder = (many0_count((char('.'), u32)), words, eof);
+    let mut grammar = (tag_no_case("version"), blanks, operator, blanks, opt(one_of("vV")), number, remainder);
     let (input, (_, _, operator, _, _, (major, minor, patch), _)) = grammar.parse(input)?;
     let holds = match VERSION.cmp(&[major, minor, patch.unwrap_or(VERSION[2])]) {
         Ordering::Less => matches!(operator, "<" | "<=" | "!="),

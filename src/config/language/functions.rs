@@ -58,7 +58,7 @@ pub fn call(function: Function<'_>, body: &str, expander: &mut Expander<'_>) -> 
             let (name, default) = body.split_once(':').unwrap_or((body, "UNDEFINED"));
             Ok(expander.table.environment.get(name).map_or(default, String::as_str).to_owned())
         }
-        Function::Int => format(rest.unwrap_or("%d"), "diouxX", integer(first, expander)?.to_arg()),
+        Function::Int => format(rest.unwrap_or("%lld"), "diouxX", integer(first, expander)?.to_arg()),
         Function::Real => real(&expander.knob_or_text(first)?, rest),
         Function::String => string(&expander.knob_or_text(first)?, rest),
         Function::Eval => eval(body, expander),
@@ -95,7 +95,7 @@ fn eval(argument: &str, expander: &mut Expander<'_>) -> Outcome {
     let text = expander.knob_or_text(argument)?;
     Ok(match value::evaluate(&text) {
         Some(Value::String(string)) => string.to_string_lossy().into(),
-        Some(other) => Expr::from(other).to_string(),
+        Some(other) => Expr::from(other).to_new_syntax(),
         // HTCondor gives back what it cannot parse only if there were macros in it.
         None if expander.table.raw(argument).unwrap_or(argument).contains('$') => text,
         None => String::new(),
@@ -105,15 +105,18 @@ fn eval(argument: &str, expander: &mut Expander<'_>) -> Outcome {
 /// `printf` with one argument, whose conversion must be one of `conversions`.
 fn format(template: &str, conversions: &str, argument: Arg<'_>) -> Outcome {
     let bare = template.replace("%%", "");
-    let conversion =
-        bare.split_once('%').and_then(|(_, rest)| rest.chars().find(|c| c.is_alphabetic() && !"hlLz".contains(*c)));
-    let mut printed = Bounded(String::new());
-    // C prints a negative number's bits for an unsigned conversion.
-    let argument = match (argument, conversion) {
-        (Arg::SInt(number, _), Some('o' | 'u' | 'x' | 'X')) => Arg::UInt(number.cast_unsigned()),
-        (argument, _) => argument,
+    let directive = bare.split_once('%').map_or("", |(_, rest)| rest);
+    let (modifiers, rest) =
+        directive.split_at(directive.find(|c: char| c.is_alphabetic() && c != 'l').unwrap_or_default());
+    // C takes 32 bits unless there is an `l`, and prints a negative number's bits for an unsigned conversion.
+    let argument = match (argument, modifiers.contains('l'), rest.starts_with(['d', 'i'])) {
+        (Arg::SInt(number, _), true, false) => (number as u64).to_arg(),
+        (Arg::SInt(number, _), false, false) => (number as u32).to_arg(),
+        (Arg::SInt(number, _), false, true) => (number as i32).to_arg(),
+        (argument, ..) => argument,
     };
-    let fits = conversion.is_some_and(|conversion| conversions.contains(conversion))
+    let mut printed = Bounded(String::new());
+    let fits = rest.starts_with(|conversion| conversions.contains(conversion))
         && fish_printf::printf_c_locale(&mut printed, template, &mut [argument]).is_ok();
     if fits { Ok(printed.0) } else { Err(format!("{:?} is not a format for this function", excerpt(template))) }
 }

@@ -59,7 +59,7 @@ impl Machine {
     pub fn define_names(&self, table: &mut Table) -> Result<(), ConfigError> {
         let name = match table.value("NETWORK_HOSTNAME")? {
             Some(name) => name,
-            None if switch(table, "NO_DNS")? == Some(true) => self.name.clone(),
+            None if switch(table, "NO_DNS")? == Some(true) => self.name_from_address(table)?,
             None => self.canonical_name.get_or_init(|| canonical_name(&self.name).unwrap_or(self.name.clone())).clone(),
         };
         define(table, "HOSTNAME", name.split_once('.').map_or(name.as_str(), |(short, _)| short));
@@ -67,6 +67,13 @@ impl Machine {
         let suffix = domain.map(|domain| format!(".{}", domain.trim_start_matches('.')));
         define(table, "FULL_HOSTNAME", name + &suffix.unwrap_or_default());
         Ok(())
+    }
+
+    /// Without DNS a host is named after its address, as in `10-0-0-5`.
+    fn name_from_address(&self, table: &Table) -> Result<String, ConfigError> {
+        let (v4, v6) = self.addresses(table)?;
+        let name = v4.or(v6).map_or(self.name.clone(), |address| address.to_string().replace(['.', ':'], "-"));
+        Ok(if name.starts_with('-') { format!("0{name}") } else { name })
     }
 
     /// The macros that files cannot override.
@@ -210,6 +217,9 @@ mod tests {
         let names = |text| detected(text, "$(HOSTNAME) $(FULL_HOSTNAME) $(UID_DOMAIN)");
         assert_eq!(names("HOSTNAME = x\nUID_DOMAIN ="), "cm cm.example.org cm.example.org");
         assert_eq!(names("NETWORK_HOSTNAME = a.b.c\nDEFAULT_DOMAIN_NAME = d"), "a a.b.c a.b.c");
-        assert_eq!(names("NO_DNS = true\nDEFAULT_DOMAIN_NAME = .lan"), "cm cm.lan cm.lan");
+        assert_eq!(
+            names("NO_DNS = true\nDEFAULT_DOMAIN_NAME = .lan"),
+            "198-51-100-7 198-51-100-7.lan 198-51-100-7.lan"
+        );
     }
 }

@@ -63,6 +63,10 @@ impl Loaded {
             let cause = "there is a NUL byte; if the file is UTF-16, save it as UTF-8".into();
             return Err(ConfigError::Statement { place: place(before.matches('\n').count() + 1), cause });
         }
+        if let Some(index) = text.lines().position(|line| trim(line).contains('\r')) {
+            self.warnings
+                .push(format!("{}: a CR does not end a line; save the file with LF or CRLF", place(index + 1)));
+        }
         self.run(text, &place, depth)
     }
 
@@ -156,6 +160,9 @@ impl Loaded {
             (Operator::Append(separator), current) if separator.len() == 1 => format!("{current}{separator}{value}"),
             (Operator::Append(separator), current) => format!("{current} {separator} {value}"),
         };
+        if value.contains('\u{a0}') {
+            self.warnings.push(format!("{place}: {name} holds a no-break space, which does not count as a blank"));
+        }
         self.table.assign(&name, &value, place.clone())
     }
 

@@ -1,18 +1,17 @@
 //! The parts of a path, for `$F...()`, `$DIRNAME()` and `$BASENAME()`.
 
-const SEPARATORS: [char; 2] = ['/', '\\'];
-
 /// The parts that `letters` choose: the whole `p`ath or one `d`irectory for each `d`, the `n`ame, the e`x`tension.
 pub fn parts(path: &str, letters: &str) -> String {
     let letters = letters.to_ascii_lowercase();
     let has = |letter| letters.contains(letter);
     let path = match letters.chars().rfind(|letter| matches!(letter, 'u' | 'w')) {
-        Some(letter) => unquote(path).replace(SEPARATORS, if letter == 'u' { "/" } else { "\\" }),
+        Some(letter) => unquote(path).replace(['/', '\\'], if letter == 'u' { "/" } else { "\\" }),
         None => unquote(path).to_owned(),
     };
     let name = name_start(&path);
     let extension = path.rfind('.').filter(|dot| *dot > name).unwrap_or(path.len());
-    let start = match (has('d'), has('p'), has('n'), has('x')) {
+    let has_folder = |letter| has(letter) && name > 0;
+    let start = match (has_folder('d'), has_folder('p'), has('n'), has('x')) {
         (true, ..) => folders_start(&path[..name], letters.matches('d').count()),
         (_, false, true, _) => name,
         (_, false, false, true) => extension + usize::from(has('b') && extension < path.len()),
@@ -44,10 +43,10 @@ fn unquote(path: &str) -> &str {
 }
 
 fn name_start(path: &str) -> usize {
-    path.rfind(SEPARATORS).map_or(0, |separator| separator + 1)
+    path.rfind('/').map_or(0, |separator| separator + 1)
 }
 
 /// Where the last `count` folders start, in a path that is empty or ends in a separator.
 fn folders_start(folders: &str, count: usize) -> usize {
-    folders.rmatch_indices(SEPARATORS).nth(count).map_or(0, |(separator, _)| separator + 1)
+    folders.rmatch_indices('/').nth(count).map_or(0, |(separator, _)| separator + 1)
 }

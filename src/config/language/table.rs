@@ -56,6 +56,8 @@ impl Table {
 
     /// The expanded value, unless that is empty.
     pub fn value(&self, knob: &str) -> Result<Option<String>, ConfigError> {
+        #[cfg(test)]
+        crate::config::knobs::tests::note_read(knob);
         let Some(origin) = self.find(knob) else { return Ok(None) };
         let text = self.expand(&origin.raw).map_err(|cause| self.invalid(knob, cause))?;
         Ok(Some(text).filter(|text| !text.is_empty()))
@@ -68,12 +70,12 @@ impl Table {
     /// Stores a value in which references to the knob itself have been replaced by its value so far.
     pub fn assign(&mut self, name: &str, value: &str, place: Place) -> Result<(), String> {
         let mut raw = Expander::new(self).expand_only(value, [name, self.without_prefix(name).unwrap_or(name)])?;
-        // HTCondor keeps the default's own spelling when a first assignment only repeats a boolean default.
+        // HTCondor keeps the default's own spelling when an assignment only repeats a boolean default.
         if let Some(default) = default(name.split_once('.').map_or(name, |(_, plain)| plain))
             && ["true", "false"]
                 .iter()
                 .any(|word| raw.eq_ignore_ascii_case(word) && default.raw.eq_ignore_ascii_case(word))
-            && !self.entries.contains_key(&name.to_ascii_uppercase())
+            && self.entries.get(&name.to_ascii_uppercase()).is_none_or(|current| current.raw == default.raw)
         {
             raw.clone_from(&default.raw);
         }

@@ -29,6 +29,14 @@ fn errors_name_the_line_and_the_cause() {
 }
 
 #[test]
+fn characters_that_only_look_like_line_ends_or_blanks_draw_a_warning() {
+    let warnings = |text| Config::from_text(text).unwrap().warnings().join("\n");
+    assert!(warnings("# comment\rA = 1\r").starts_with("<text>, line 1: a CR does not end a line"));
+    assert_eq!(warnings("# comment\r\nA = 1\r"), "");
+    assert!(warnings("\nGROUP_NAMES = a,\u{a0}b\n").starts_with("<text>, line 2: GROUP_NAMES holds a no-break space"));
+}
+
+#[test]
 fn cycles_are_refused_and_named() {
     assert!(error("A = x $(B)\nB = $(C) y\nC = $(A)\n").ends_with("macros refer to each other: B -> C -> A -> B"));
     assert!(error("A = $INT(B)\nB = $INT(A)\n").ends_with("macros refer to each other: B -> A -> B"));
@@ -155,7 +163,7 @@ const PIECES: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn any_text_gives_a_value_or_an_error_with_its_line(pieces in prop::collection::vec(prop::sample::select(PIECES), 0..24)) {

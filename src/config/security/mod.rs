@@ -60,9 +60,6 @@ fn map_file(config: &Config, excluded_names: Option<&Regex>) -> Result<MapFile, 
 }
 
 fn file_system(config: &Config) -> Result<FileSystem, ConfigError> {
-    if config.boolean("FS_ALLOW_UNSAFE", false)? {
-        config.warn("FS_ALLOW_UNSAFE", "not supported; an FS client must make a folder");
-    }
     Ok(FileSystem {
         local_directory: path(config, "FS_LOCAL_DIR")?.unwrap_or("/tmp".into()),
         remote_directory: path(config, "FS_REMOTE_DIR")?.unwrap_or("/tmp".into()),
@@ -80,9 +77,6 @@ fn tokens(config: &Config) -> Result<Tokens, ConfigError> {
         None => nix::unistd::User::from_uid(account).ok().flatten().map(|user| user.dir.join(".condor/tokens.d")),
         directory => directory,
     };
-    if config.boolean("SEC_USE_TOKENS_DATABASE", false)? {
-        config.warn("SEC_USE_TOKENS_DATABASE", "not supported; only SEC_TOKEN_REVOCATION_EXPR revokes tokens");
-    }
     Ok(Tokens {
         trust_domain: config.list("TRUST_DOMAIN")?.into_iter().next().unwrap_or_default(),
         token_directory,
@@ -97,12 +91,6 @@ fn tokens(config: &Config) -> Result<Tokens, ConfigError> {
 }
 
 fn ssl(config: &Config) -> Result<Ssl, ConfigError> {
-    if config.is_set("AUTH_SSL_CIPHERLIST") {
-        config.warn("AUTH_SSL_CIPHERLIST", "not supported; TLS uses only ECDHE with AES-GCM or ChaCha20");
-    }
-    if config.boolean("AUTH_SSL_ALLOW_CLIENT_PROXY", false)? {
-        config.warn("AUTH_SSL_ALLOW_CLIENT_PROXY", "not supported; proxy certificates are refused");
-    }
     Ok(Ssl {
         client: certificates(config, "CLIENT")?,
         server: certificates(config, "SERVER")?,

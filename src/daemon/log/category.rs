@@ -100,9 +100,10 @@ impl Selection {
                 level.chars().next().and_then(|digit| digit.to_digit(10)).unwrap_or(u32::from(!name.starts_with('-')));
             let name = name.trim_start_matches(['-', '+']);
             fields.apply(name, level > 0);
-            for category in
-                Category::all().filter(|category| matches!(name, "D_ALL" | "D_ANY") || category.name() == name)
-            {
+            let is_wildcard = matches!(name, "D_ALL" | "D_ANY");
+            let is_named =
+                |category: &Category| category.name() == name || (is_wildcard && *category != Category::FULL_DEBUG);
+            for category in Category::all().filter(is_named) {
                 self.0 = match level {
                     // Only the verbose lines go: a category that has been turned on stays on.
                     0 => self.0 & !category.verbose_lines().0,
@@ -118,12 +119,10 @@ impl Selection {
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let word = |category: Category| {
-            let is_verbose = category != Category::ALWAYS
-                && category != Category::FULL_DEBUG
-                && self.overlaps(category.verbose_lines());
-            format!("{}{}", category.name(), if is_verbose { ":2" } else { "" })
+            format!("{}{}", category.name(), if self.overlaps(category.verbose_lines()) { ":2" } else { "" })
         };
-        let words: Vec<String> = Category::all().filter(|category| self.overlaps(category.lines())).map(word).collect();
+        let is_listed = |category: &Category| *category != Category::FULL_DEBUG && self.overlaps(category.lines());
+        let words: Vec<String> = Category::all().filter(is_listed).map(word).collect();
         f.write_str(&words.join(" "))
     }
 }
