@@ -43,6 +43,7 @@ def advertise_site(pool: Pool) -> None:
         """
         for number, (user, weight) in enumerate(held, 1)
     ]
+    # Demand exceeds usage, or else stock's group limits would be NaN, which we do not publish.
     submitters = [
         f"""
         MyType = "Submitter"
@@ -54,7 +55,7 @@ def advertise_site(pool: Pool) -> None:
         IdleJobs = 0
         RunningJobs = {len(weights)}
         WeightedIdleJobs = 0
-        WeightedRunningJobs = {sum(weights)}
+        WeightedRunningJobs = {sum(weights) + 1}
         """
         for user, weights in CLAIMS.items()
     ]

@@ -13,12 +13,14 @@ from accounts import ANN, BOB, CAT, CLAIMS, CONFIG, DAN, FILE, advertise_site, h
 from harness import CURRENT, Ad, Pool, Pools, Process, Release, stock_is_under_test, wait_for, wait_until_equal
 
 ONE_CYCLE = "NEGOTIATOR_INTERVAL = 86400\nNEGOTIATOR_CYCLE_DELAY = 86400\n"
+# Started by hand, our daemon logs in as a 25.14 one does, which by default refuses 23.9's kind of FS challenge.
+OLD_LOGIN = "SEC_FS_ENFORCE_CHANNEL_BINDING = false\n"
 KEPT = ("Priority", "PriorityFactor", "Floor", "Ceiling", "Remark", "BeginUsageTime")
 USAGE = ("ResourcesUsed", "WeightedResourcesUsed", "HierWeightedResourcesUsed")
 
 
 def start_site(pools: Pools, release: Release = CURRENT) -> Pool:
-    pool = pools.start(CONFIG + ONE_CYCLE, daemons=(), negotiator=False, release=release)
+    pool = pools.start(CONFIG + ONE_CYCLE + OLD_LOGIN, daemons=(), negotiator=False, release=release)
     advertise_site(pool)
     return pool
 
@@ -83,16 +85,18 @@ def test_from_stock_to_us_and_back(pools: Pools, release: Release) -> None:
     assert "FIXING" not in pool.log()
 
 
+@pytest.fixture(scope="class")
+def pool(class_pools: Pools) -> Pool:
+    return start_site(class_pools)
+
+
+@pytest.fixture
+def past() -> str:
+    return history(int(time.time()))
+
+
 @pytest.mark.skipif(stock_is_under_test(), reason="stock is less careful with its file")
 class TestDamage:
-    @pytest.fixture(scope="class")
-    def pool(self, class_pools: Pools) -> Pool:
-        return start_site(class_pools)
-
-    @pytest.fixture
-    def past(self) -> str:
-        return history(int(time.time()))
-
     def test_a_torn_tail_is_dropped_with_a_warning(self, pool: Pool, past: str) -> None:
         pool.write(FILE, f"{past}105 \n103 Customer.{DAN} Floor 9\n103 Customer.{DAN} Ceil", 0o600)
         with running(pool, pool.program):

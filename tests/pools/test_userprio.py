@@ -44,6 +44,7 @@ def userprio(pool: Pool, *options: str, env: dict[str, str] | None = None) -> st
     """The exit status and output, without the present time and the pool's port."""
     done = pool.try_run("condor_userprio", *options, env=env)
     text = f"status {done.returncode}\n{done.stdout}{done.stderr}".replace(str(pool.port), "PORT")
+    text = re.sub(r"(?m)^(Number of users.*?) +\d+/\d+/\d+ +\d+:\d+.*", r"\1", text)
     return re.sub(r"(?<=Last Priority Update:).*| *\d+\+\d\d:\d\d|(?<=expires at )\d+", "", text)
 
 
@@ -94,7 +95,6 @@ class TestReports:
             "-flat",
             "-hierarchical -quotas",
             "-surplus -sortkey",
-            "-grouporder -groupid -order",
             "-activefrom 1 1 2001",
             "-allusers -all",
             "-grouprollup -all",
@@ -102,6 +102,12 @@ class TestReports:
             DAN,
         ):
             assert ("physics.hep" if "dan" not in options else DAN) in pair.run(origin, *options.split(), env=env)
+
+    @pytest.mark.parametrize("source", ["-collector", "-negotiator"])
+    def test_group_order(self, pair: Pair, source: str) -> None:
+        """The tool leaves these lines in the order of the answer, which for stock is that of a hash table."""
+        options = (source, "-grouporder", "-groupid", "-order")
+        assert any(ANN in line for line in pair.same(lambda pool: sorted(userprio(pool, *options).splitlines())))
 
     def test_the_default_report(self, pair: Pair) -> None:
         report = pair.run()

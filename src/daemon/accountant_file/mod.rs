@@ -80,6 +80,9 @@ impl AccountantFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.map_err(failed_to("read", &path))?,
         };
+        if bytes.is_empty() {
+            info!("The accountant's file {} is missing or empty: starting without history", path.display());
+        }
         let journal = replay(&path, &bytes)?;
         if journal.losses.iter().any(|loss| !matches!(loss, Loss::Unfinished(_))) {
             let copy = beside(&path, &format!(".damaged.{now}"));
