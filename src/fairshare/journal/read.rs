@@ -96,7 +96,7 @@ impl Journal {
             }
         }
         if complete.trim().is_empty() && !could_begin_a_file(partial) {
-            return Err(Damage { line: 1, cause: "it is not a record of an accountant's file" });
+            return Err(Damage { line: 1, cause: "it is no record, and no line ends in LF or CRLF" });
         }
         let begun = open.map(|(line, _)| line);
         let torn = (!partial.trim().is_empty()).then(|| complete.lines().count() + 1);
