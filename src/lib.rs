@@ -5,6 +5,7 @@ pub mod cli;
 pub mod config;
 pub mod cycle;
 pub mod daemon;
+pub mod explain;
 pub mod fairshare;
 pub mod matching;
 pub mod peers;

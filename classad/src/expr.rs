@@ -90,6 +90,14 @@ impl Expr {
         conjuncts
     }
 
+    /// The operator and operands, if the expression is a binary operation.
+    pub fn as_binary(&self) -> Option<(BinaryOp, &Expr, &Expr)> {
+        match self.kind() {
+            Kind::Binary(op, left, right) => Some((*op, left, right)),
+            _ => None,
+        }
+    }
+
     /// The bare reference `name`.
     pub fn reference(name: impl Into<Name>) -> Self {
         Self::new(Kind::Reference(name.into()))

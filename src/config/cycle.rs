@@ -39,6 +39,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         match_expressions: match_expressions(config)?,
         cross_slot_prefix: config.boolean("NEGOTIATOR_CROSS_SLOT_PRIOS", false)?.then_some(resource_prefix),
         depth_first: config.boolean("NEGOTIATOR_DEPTH_FIRST", false)?,
+        explain_rejections: config.boolean("NEGOTIATOR_EXPLAIN_REJECTIONS", false)?,
         significant: significant_attributes(config)?,
         time_limits: time_limits(config)?,
     })

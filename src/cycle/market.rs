@@ -1,10 +1,11 @@
 //! Where fair share meets matching: it calls the turns, and this gives each its schedd, its slots and its time.
 
+use super::hint::Hints;
 use super::report::Stopwatch;
 use super::time_limits::TimeBudget;
 use super::turn::Conversation;
-use super::{Clock, Negotiator, Queue, Report, Schedds, Settings};
-use crate::fairshare::{self, Seat, TimeUsed, Turn, TurnEnd};
+use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings};
+use crate::fairshare::{self, Entitlement, GroupPass, Seat, TimeUsed, Turn, TurnEnd};
 use crate::matching::{LimitCounts, Matcher};
 use crate::pool::Submitter;
 
@@ -15,6 +16,8 @@ pub(super) struct Market<'a> {
     pub schedds: &'a mut dyn Schedds,
     pub clock: &'a dyn Clock,
     pub report: Report,
+    pub record: Record,
+    pub hints: Option<Hints>,
     submitters: &'a [Submitter],
     time: TimeBudget<'a>,
 }
@@ -25,15 +28,24 @@ impl<'a> Market<'a> {
         settings: &'a Settings,
         submitters: &'a [Submitter],
         matcher: Matcher<'a>,
+        record: Record,
         schedds: &'a mut dyn Schedds,
         clock: &'a dyn Clock,
     ) -> Self {
         let time = TimeBudget::new(settings.time_limits, submitters);
-        Self { negotiator, settings, matcher, schedds, clock, report: Report::default(), submitters, time }
+        let (report, hints) = (Report::default(), settings.explain_rejections.then(Hints::new));
+        Self { negotiator, settings, matcher, schedds, clock, report, record, hints, submitters, time }
     }
 
     pub fn close(self) -> (Report, LimitCounts) {
+        self.negotiator.record = Some(self.record);
         (self.report, self.matcher.into_counts())
+    }
+
+    fn end_visit(&mut self, end: TurnEnd) {
+        if let Some(visit) = self.record.visit() {
+            visit.end = Some(end);
+        }
     }
 
     fn queue(&self, seat: Seat) -> Queue<'a> {
@@ -60,8 +72,20 @@ impl fairshare::Market for Market<'_> {
         self.report.negotiating += spent;
     }
 
+    fn note_group(&mut self, name: &str, pass: GroupPass) {
+        self.record.note_group(name, pass);
+    }
+
+    fn note_entitlement(&mut self, entitlement: Entitlement) {
+        self.record.note_visit(entitlement);
+    }
+
     fn time_used(&mut self, seat: Seat) -> Option<TimeUsed> {
-        self.time.check(seat, self.clock.elapsed(), &mut self.report)
+        let used = self.time.check(seat, self.clock.elapsed(), &mut self.report);
+        if used.is_none() {
+            self.end_visit(TurnEnd::Deadline);
+        }
+        used
     }
 
     fn take_turn(&mut self, turn: &mut Turn<'_>) -> TurnEnd {
@@ -71,6 +95,8 @@ impl fairshare::Market for Market<'_> {
         let spent = watch.lap();
         self.time.spend(seat, spent.wall);
         self.report.negotiating += spent;
-        end.unwrap_or(TurnEnd::Failed)
+        let end = end.unwrap_or(TurnEnd::Failed);
+        self.end_visit(end);
+        end
     }
 }

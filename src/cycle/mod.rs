@@ -2,13 +2,16 @@
 //!
 //! The daemon, the simulator and the tests all run this. It touches no socket, file or clock of its own.
 
+mod hint;
 mod inject;
 mod market;
 mod measure;
 mod needs;
 mod offline;
 mod prepare;
+mod record;
 mod reevaluation;
+mod replay;
 mod report;
 mod schedds;
 mod settings;
@@ -23,6 +26,8 @@ use std::sync::{Mutex, PoisonError};
 use classad::Ad;
 
 pub use needs::ClaimedSlots;
+pub use record::{Asked, Outcome, Record, Step, Visit};
+pub use replay::{Holdings, Replay};
 pub use report::{Report, Spent};
 pub use schedds::{Clock, Delivery, Queue, ScheddFailed, Schedds, Stopped};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
@@ -32,6 +37,7 @@ use crate::matching::{Environment, Matcher};
 use crate::pool::Snapshot;
 use market::Market;
 use needs::ReadByJobs;
+use record::Opening;
 use reevaluation::Reevaluated;
 use report::Stopwatch;
 
@@ -42,12 +48,18 @@ pub struct Negotiator {
     pub own_ad: Ad,
     reevaluated: Reevaluated,
     read_by_jobs: ReadByJobs,
+    record: Option<Record>,
 }
 
 impl Negotiator {
     /// How much of claimed slots' ads the next cycle needs.
     pub fn claimed_slots(&self, settings: &Settings) -> ClaimedSlots {
         self.read_by_jobs.claimed_slots(settings)
+    }
+
+    /// The record of the last cycle, once.
+    pub fn take_record(&mut self) -> Option<Record> {
+        self.record.take()
     }
 
     /// Runs a cycle on `snapshot`. The accountant is locked only briefly, at the start and at the end.
@@ -65,16 +77,21 @@ impl Negotiator {
         tracing::info!("Phase 2:  Performing accounting ...");
         let slots = self.reevaluated.substitute(&snapshot.slots, settings, &cx);
         let submitters = prepare::submitters(&snapshot.submitters, settings);
-        schedds.begin_cycle(&significant::attributes(&slots, settings));
+        let significant = significant::attributes(&slots, settings);
+        schedds.begin_cycle(&significant);
         let weights = measure::weights(&slots, settings, &cx);
         let weighed = slots.iter().map(|each| &*each.slot).zip(weights.iter().copied());
         let mut ledger = accountant().begin_cycle(clock.start(), weighed, &submitters);
         let size = measure::pool(&slots, &weights, settings, &cx);
 
         let listed = prepare::trim(&slots, settings, &self.own_ad, &cx);
-        let offers = prepare::offers(&listed, &submitters, &ledger, settings, clock.start());
-        let matcher = Matcher::new(&settings.policy, offers, measure::limit_counts(&slots, &ledger), &cx);
-        let mut market = Market::new(self, settings, &submitters, matcher, schedds, clock);
+        let jobs_wait = submitters.iter().any(|submitter| submitter.idle_jobs != 0);
+        let offers = if jobs_wait { prepare::offers(&listed, &ledger, settings, clock.start()) } else { Vec::new() };
+        let counts = measure::limit_counts(&slots, &ledger);
+        let opening = Opening { slots: &slots, listed: &listed, submitters: &submitters, counts: &counts, significant };
+        let record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
+        let matcher = Matcher::new(&settings.policy, offers, counts, &cx);
+        let mut market = Market::new(self, settings, &submitters, matcher, record, schedds, clock);
         market.report.accounting = watch.lap();
 
         let statistics = fairshare::share_out(&size.shares, &submitters, &mut ledger, &cx, &mut market);

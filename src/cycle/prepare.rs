@@ -94,17 +94,8 @@ fn is_kept_by_its_schedd(slot: &Slot, settings: &Settings) -> bool {
         && (slot.ad().boolean("WantMatching") == Some(false) || !settings.match_working_cm_slots && has_own_manager())
 }
 
-/// The listed slots, ready for matching. A cycle in which no job waits spares itself the work.
-pub(super) fn offers(
-    listed: &[&PoolSlot],
-    submitters: &[Submitter],
-    ledger: &Ledger,
-    settings: &Settings,
-    now: i64,
-) -> Vec<Offer> {
-    if submitters.iter().all(|submitter| submitter.idle_jobs == 0) {
-        return Vec::new();
-    }
+/// The listed slots, ready for matching.
+pub(super) fn offers(listed: &[&PoolSlot], ledger: &Ledger, settings: &Settings, now: i64) -> Vec<Offer> {
     let cx = Environment::new(now, &settings.user_maps, Some(ledger));
     let offer = |injector: &mut SlotInjector<'_>, each: &&PoolSlot| {
         Offer::new(each, ad(&each.slot, settings, &cx), &cx, |ad, occupant| injector.inject(ad, occupant))

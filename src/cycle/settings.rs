@@ -38,6 +38,8 @@ pub struct Settings {
     pub cross_slot_prefix: Option<String>,
     /// `NEGOTIATOR_DEPTH_FIRST`.
     pub depth_first: bool,
+    /// `NEGOTIATOR_EXPLAIN_REJECTIONS`.
+    pub explain_rejections: bool,
     /// Which names schedds are told of.
     pub significant: SignificantAttributes,
     /// The `NEGOTIATOR_MAX_TIME_PER_...` knobs.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use classad::{Ad, Attribute, Context};
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use super::market::Market;
-use super::{Delivery, Queue, ScheddFailed, inject, needs, offline};
+use super::{Delivery, Outcome, Queue, ScheddFailed, inject, needs, offline};
 use crate::fairshare::{Attempt, Charge, Turn, TurnEnd};
 use crate::matching::{Bid, Bidder, Budget, Choice, Environment, Search};
 use crate::pool::{IpFamilies, Match, Rejection, Request, Submitter};
@@ -27,7 +27,8 @@ pub(super) struct Conversation<'t, 'm, 'l> {
     submitter: &'m Submitter,
     bidder: Bidder<'m>,
     injected: Vec<Attribute>,
-    rejected_autoclusters: HashSet<i64>,
+    /// Each with the rejected request's place in the record.
+    rejected_autoclusters: HashMap<i64, Option<usize>>,
     /// The limits met by the last look at the slots, and since. Stock forgets them only when it looks again,
     /// so it names them in the rejection of a request that fails its own limits before any look.
     limits_met: Vec<String>,
@@ -43,13 +44,16 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         market.schedds.begin_turn(queue)?;
         let bidder = Bidder { submitter: &submitter.name, schedd, families: IpFamilies::of(&submitter.schedd_address) };
         let injected = inject::for_requests(turn, &submitter.name);
+        if let Some(visit) = market.record.visit() {
+            visit.injected.clone_from(&injected);
+        }
         Ok(Self {
             market,
             turn,
             submitter,
             bidder,
             injected,
-            rejected_autoclusters: HashSet::default(),
+            rejected_autoclusters: HashMap::default(),
             limits_met: Vec::new(),
         })
     }
@@ -82,12 +86,14 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
 
     fn next_request(&mut self) -> Result<Option<Serving<'m>>, ScheddFailed> {
         while let Some(request) = self.market.schedds.next_request()? {
-            if request.autocluster.is_some_and(|id| self.rejected_autoclusters.contains(&id)) {
+            if let Some(rejected) = request.autocluster.and_then(|id| self.rejected_autoclusters.get(&id)) {
+                self.market.record.note_passed_over(*rejected, request.count);
                 continue;
             }
             if needs::only_rank_can_preempt(self.market.settings) {
                 self.market.negotiator.read_by_jobs.note(&request.ad);
             }
+            self.market.record.note_request(&request);
             return Ok(Some(Serving { request, served: 0, bid: None, search: None }));
         }
         Ok(None)
@@ -122,12 +128,20 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
                         limits.dedup();
                     }
                     self.limits_met.clone_from(limits);
+                    market.record.note_step(budget, Outcome::Rejected(rejection.clone()));
+                    if let Some(hints) = &mut market.hints {
+                        rejection.hint =
+                            hints.word(&rejection, (bid, &budget), (&market.matcher, turn), &cx).map(Into::into);
+                    }
                     return Ok(Err(rejection));
                 }
             };
             match deliver(market, &choice, request, bid, self.submitter, &cx)? {
                 Some(made) => break (choice, made),
-                None => market.matcher.withdraw(choice),
+                None => {
+                    market.record.note_withdrawal(budget, choice.offer());
+                    market.matcher.withdraw(choice);
+                }
             }
         };
         log_match(&made, request, bid.ad(), self.submitter, turn, &cx);
@@ -135,7 +149,9 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         self.limits_met = if may_be_last { market.matcher.limits_met(bid, &budget, &cx) } else { Vec::new() };
 
         let consumption_policy = market.matcher.offer(&choice).has_consumption_policy();
+        let offer = choice.offer();
         let (sale, left) = market.matcher.commit(choice, made.ad, &cx);
+        market.record.note_match(budget, offer, sale.cost);
         tracing::debug!("Match completed, match cost= {}", sale.cost);
         market.negotiator.reevaluated.count_match(&made.slot, &left);
         market.report.matches += 1;
@@ -155,7 +171,8 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         let (Request { cluster, proc, .. }, Submitter { name, schedd_address, .. }) = (request, self.submitter);
         tracing::info!(target: "D_MATCH", "      Rejected {cluster}.{proc} {name} {schedd_address}: {rejection}");
         self.market.report.rejections += 1;
-        self.rejected_autoclusters.extend(request.autocluster.filter(|id| *id >= 0));
+        let place = self.market.record.request();
+        self.rejected_autoclusters.extend(request.autocluster.filter(|id| *id >= 0).map(|id| (id, place)));
         if rejection.submitter_limit {
             self.turn.rejected_for_limit();
         }

@@ -126,6 +126,11 @@ impl Ledger {
         &self.settings
     }
 
+    /// The names of all groups, and of all submitters that the accountant knows.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.accounts.iter().map(|account| &*account.name)
+    }
+
     /// Effective priority: lower is better.
     pub fn priority(&self, name: &str) -> f64 {
         self.account(name).map_or_else(|| MIN_PRIORITY * self.settings.first_factor(name), |account| account.priority)

@@ -24,6 +24,40 @@ pub struct TimeUsed {
     pub schedd: i64,
 }
 
+/// The arithmetic behind a seat's turn in one spin.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Entitlement {
+    /// Whose it is.
+    pub seat: Seat,
+    /// Its fraction of `whole`.
+    pub share: f64,
+    /// The pool's weight, or the group's cap.
+    pub whole: f64,
+    /// What the submitter holds.
+    pub usage: f64,
+    /// What it may add.
+    pub limit: f64,
+    /// What its ceiling leaves.
+    pub headroom: f64,
+    /// After the first spin, a smaller limit gets no turn. A smaller headroom never does.
+    pub least_weight: f64,
+    /// Whether a group's cap applies.
+    pub is_capped: bool,
+}
+
+/// What a group was allowed in one pass over the groups.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct GroupPass {
+    /// The quota of its own submitters.
+    pub quota: f64,
+    /// The quota that it shares with its descendants.
+    pub subtree_quota: f64,
+    /// What its own submitters hold and want.
+    pub demand: f64,
+    /// The most that they may hold.
+    pub cap: f64,
+}
+
 /// Where requests meet slots.
 pub trait Market {
     /// The time, for billing matches.
@@ -34,6 +68,12 @@ pub trait Market {
 
     /// A spin begins, in which these seats may get a turn, in this order.
     fn begin_spin(&mut self, seats: &[Seat]);
+
+    /// A group comes up, whether or not it will be served.
+    fn note_group(&mut self, _name: &str, _pass: GroupPass) {}
+
+    /// A seat with idle jobs comes up, whether or not it will get a turn.
+    fn note_entitlement(&mut self, _entitlement: Entitlement) {}
 
     /// `None` if one of the seat's time budgets is spent. The seat then leaves the round.
     fn time_used(&mut self, seat: Seat) -> Option<TimeUsed>;

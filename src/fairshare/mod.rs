@@ -26,7 +26,7 @@ pub use accountant::{Accountant, Field, Lease, LeaseError, Record, is_valid_name
 pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
 pub use journal::{Damage, Header, Journal, Loss};
 pub use ledger::{Charge, GroupStanding, Ledger};
-pub use market::{Attempt, Market, Seat, TimeUsed, Turn, TurnEnd};
+pub use market::{Attempt, Entitlement, GroupPass, Market, Seat, TimeUsed, Turn, TurnEnd};
 pub use number::General;
 pub use round::{PoolSize, Statistics};
 pub use settings::Settings;

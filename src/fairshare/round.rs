@@ -9,7 +9,7 @@ use tracing::{debug, info, warn};
 
 use super::groups::GroupId;
 use super::ledger::{AccountId, Ledger};
-use super::market::{Market, Seat, Turn, TurnEnd};
+use super::market::{Entitlement, Market, Seat, Turn, TurnEnd};
 use super::number::General;
 use super::settings::Settings;
 use crate::pool::{Allowance, Submitter, stock_sort};
@@ -278,6 +278,16 @@ impl<'a, M: Market> Sharing<'a, M> {
             debug!("  Negotiating with {name} skipped because no idle jobs");
             return false;
         }
+        self.market.note_entitlement(Entitlement {
+            seat: entry.seat,
+            share: limits.share,
+            whole: spin.whole,
+            usage: account.usage.weight,
+            limit: limits.any,
+            headroom,
+            least_weight: self.pool.least_weight,
+            is_capped: spin.cap.group.is_some(),
+        });
         let Some(time) = self.market.time_used(entry.seat) else { return false };
         info!("  Negotiating with {name} at {}", submitter.schedd_address);
         info!("{} seconds so far for this submitter", time.submitter);

@@ -19,7 +19,7 @@ pub(super) struct Eviction {
 }
 
 /// A dynamic slot, as its parent's `Child...` lists describe it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Child {
     claim: ClaimId,
     current_rank: f64,
@@ -30,7 +30,7 @@ struct Child {
 }
 
 /// The dynamic slots of one partitionable slot that can still be evicted in this cycle.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Family {
     resources: Vec<Name>,
     children: Vec<Child>,

@@ -137,7 +137,7 @@ impl Judge<'_> {
         self.afford(offer, kind, &amounts, Some(eviction))
     }
 
-    fn can_reach(&self, offer: &Offer) -> bool {
+    pub fn can_reach(&self, offer: &Offer) -> bool {
         let bidder = &self.bid.bidder;
         offer.families.overlaps(bidder.families) && offer.reserved_for.as_ref().is_none_or(|name| name == bidder.schedd)
     }

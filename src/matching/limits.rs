@@ -57,7 +57,7 @@ impl IntoIterator for LimitCounts {
 }
 
 /// The well-formed `name[:amount]` items of a list.
-fn items(list: &str) -> impl Iterator<Item = (&str, f64)> {
+pub(super) fn items(list: &str) -> impl Iterator<Item = (&str, f64)> {
     list.split(|c: char| c == ',' || c.is_ascii_whitespace()).filter_map(|item| {
         let (name, amount) = item.split_once(':').unwrap_or((item, ""));
         // Stock takes the leading number, whatever follows it.

@@ -8,6 +8,7 @@ mod bid;
 mod consumption;
 mod environment;
 mod eviction;
+mod examine;
 mod index;
 mod judge;
 mod limits;
@@ -21,6 +22,7 @@ mod tests;
 
 pub use bid::{Bid, Bidder};
 pub use environment::{Environment, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, UserMaps, usage_call};
+pub use examine::{Finding, Flaw, LimitUse, Obstacle, Ranking, as_consumed};
 pub use judge::{Budget, Candidate, Kind};
 pub use limits::{LimitCounts, LimitMaxima};
 pub use matcher::{Choice, Matcher, Sale};

@@ -29,6 +29,8 @@ pub struct Rejection {
     pub preemption_policy: bool,
     /// A slot would have done, but the submitter's share could not pay for it.
     pub submitter_limit: bool,
+    /// A short explanation to follow stock's wording, with `NEGOTIATOR_EXPLAIN_REJECTIONS`.
+    pub hint: Option<Box<str>>,
 }
 
 impl Rejection {
@@ -49,9 +51,10 @@ impl Rejection {
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.concurrency_limits.is_empty() {
-            f.write_str(self.reason())
+            f.write_str(self.reason())?;
         } else {
-            write!(f, "concurrency limit {} reached", self.concurrency_limits.join(", "))
+            write!(f, "concurrency limit {} reached", self.concurrency_limits.join(", "))?;
         }
+        self.hint.iter().try_for_each(|hint| write!(f, ": {hint}"))
     }
 }

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 
 use super::allocation::{Allocation, Portion};
 use super::tree::{GroupId, GroupTree, Quota};
-use crate::fairshare::market::Market;
+use crate::fairshare::market::{GroupPass, Market};
 use crate::fairshare::number::General;
 use crate::fairshare::round::{Cap, Entry, Sharing};
 use crate::fairshare::settings::Settings;
@@ -198,7 +198,10 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
 
     fn negotiate(&mut self, group: GroupId, progress: Option<f64>) {
         let name = &self.tree.get(group).name;
-        let (Portion { quota, allocated, .. }, usage) = (self.allocation.portions[group], self.usage[group]);
+        let (Portion { quota, subtree_quota, allocated, .. }, usage) =
+            (self.allocation.portions[group], self.usage[group]);
+        let (limit, demand) = (self.limit(group, progress), self.sharing.ledger.groups[group].demand);
+        self.sharing.market.note_group(name, GroupPass { quota, subtree_quota, demand, cap: limit.trunc() });
         if allocated <= 0.0 {
             info!("Group {name} - skipping, zero slots allocated");
         } else if usage >= allocated && !self.settings.consider_preemption {
@@ -207,7 +210,6 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
         } else if self.lists[group].is_empty() {
             info!("Group {name} - skipping, no submitters (usage={})", General(usage));
         } else {
-            let limit = self.limit(group, progress);
             info!("Group {name} - BEGIN NEGOTIATION with a quota limit of {}", General(limit));
             let regrouping = group == GroupTree::ROOT && self.tree.autoregroup();
             let cap = Cap { group: (!regrouping).then_some(group), weight: limit.trunc() };

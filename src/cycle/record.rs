@@ -1,0 +1,276 @@
+//! What a cycle notes as it decides, so that any of its attempts can be looked at again.
+//!
+//! Only cheap values are noted. Ads are shared with the cycle, and nothing is evaluated until somebody asks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use classad::{Ad, Attribute, Name};
+
+use super::{ClaimedSlots, Settings};
+use crate::fairshare::{Entitlement, GroupPass, Ledger, TurnEnd};
+use crate::matching::{Budget, LimitCounts};
+use crate::pool::{PoolSlot, Rejection, Request, Slot, Submitter};
+
+// A cycle that goes beyond one of these is noted only up to there.
+const MOST_VISITS: usize = 20_000;
+const MOST_REQUESTS: usize = 50_000;
+const MOST_STEPS: usize = 200_000;
+
+/// In a larger pool, what is kept of an earlier cycle leaves out the slots that only preemption could take.
+const SMALL_POOL: usize = 2000;
+
+/// One cycle: how it began, and what it did in which order.
+#[derive(Debug, Clone)]
+pub struct Record {
+    /// The cycle's clock reading.
+    pub start: i64,
+    /// The knobs in force.
+    pub settings: Arc<Settings>,
+    /// Every fetched slot.
+    pub slots: Vec<PoolSlot>,
+    /// The submitters that took part, without their ads.
+    pub submitters: Vec<Submitter>,
+    /// The accounts before the first match.
+    pub ledger: Arc<Ledger>,
+    /// The significant attributes, joined by commas.
+    pub significant: String,
+    /// Each time that a submitter with idle jobs came up in a spin.
+    pub visits: Vec<Visit>,
+    /// The requests that were tried.
+    pub requests: Vec<Asked>,
+    /// The attempts.
+    pub steps: Vec<Step>,
+    /// Each group's most generous pass, by name.
+    pub groups: BTreeMap<String, GroupPass>,
+    /// False if the cycle was too long to be noted to its end.
+    pub is_complete: bool,
+    /// False if claimed slots have been left out since.
+    pub has_claimed_slots: bool,
+    /// The places in `slots` of those that were not trimmed.
+    pub(super) listed: Vec<u32>,
+    pub(super) counts: LimitCounts,
+    pub(super) fetched: ClaimedSlots,
+}
+
+/// A submitter's place in one spin.
+#[derive(Debug, Clone)]
+pub struct Visit {
+    /// What fair share allowed it.
+    pub entitlement: Entitlement,
+    /// `None` if the entitlement was too small for a turn.
+    pub end: Option<TurnEnd>,
+    /// The cost of its matches.
+    pub used: f64,
+    /// How many steps the cycle had made when it ended.
+    pub last_step: usize,
+    /// What the negotiator added to its requests.
+    pub injected: Vec<Attribute>,
+}
+
+/// A request in one turn.
+#[derive(Debug, Clone)]
+pub struct Asked {
+    /// As the schedd sent it.
+    pub request: Request,
+    /// Its place among the visits.
+    pub visit: usize,
+    /// Its matches.
+    pub matched: i64,
+    /// The jobs of its autocluster that were passed over after it was rejected.
+    pub passed_over: i64,
+}
+
+/// One search for a slot.
+#[derive(Debug, Clone)]
+pub struct Step {
+    /// Its place among the requests.
+    pub request: usize,
+    /// What the submitter could spend.
+    pub budget: Budget,
+    /// What came of it.
+    pub outcome: Outcome,
+}
+
+/// How a search ended. Slots are given by their places in [`Record::slots`].
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    /// The request's `number`th match, from 0.
+    Matched { slot: usize, cost: f64, number: i64 },
+    /// The winner had no claim id or could not be told, and left the list.
+    Withdrawn { slot: usize },
+    /// No slot passed.
+    Rejected(Rejection),
+}
+
+/// What a cycle has prepared before its first turn.
+pub(super) struct Opening<'a> {
+    pub slots: &'a [PoolSlot],
+    /// Some of `slots`, in order.
+    pub listed: &'a [&'a PoolSlot],
+    pub submitters: &'a [Submitter],
+    pub counts: &'a LimitCounts,
+    pub significant: String,
+}
+
+impl Record {
+    pub(super) fn open(
+        opening: Opening<'_>,
+        ledger: &Ledger,
+        settings: &Settings,
+        fetched: ClaimedSlots,
+        start: i64,
+    ) -> Self {
+        let Opening { slots, listed, submitters, counts, significant } = opening;
+        let mut all = (0..).zip(slots);
+        let place = |wanted: &&PoolSlot| Some(all.find(|(_, each)| std::ptr::eq(*each, *wanted))?.0);
+        Self {
+            start,
+            settings: Arc::new(settings.clone()),
+            slots: slots.to_vec(),
+            submitters: submitters.iter().map(|each| Submitter { ad: Ad::new(), ..each.clone() }).collect(),
+            ledger: Arc::new(ledger.clone()),
+            significant,
+            visits: Vec::new(),
+            requests: Vec::new(),
+            steps: Vec::new(),
+            groups: BTreeMap::new(),
+            is_complete: true,
+            has_claimed_slots: true,
+            listed: listed.iter().filter_map(place).collect(),
+            counts: counts.clone(),
+            fetched,
+        }
+    }
+
+    /// The submitter of the request at this place.
+    pub fn submitter_of(&self, request: usize) -> usize {
+        self.visits[self.requests[request].visit].entitlement.seat.submitter
+    }
+
+    /// Whether `slot` may have an attribute `name` that was not fetched.
+    pub fn may_hide(&self, slot: &Slot, name: &Name) -> bool {
+        slot.is_claimed()
+            && !slot.is_partitionable()
+            && match &self.fetched {
+                ClaimedSlots::Whole => false,
+                ClaimedSlots::Accounting => !slot.ad().contains("MyAddress"),
+                ClaimedSlots::Unpreemptable(names) => !names.contains(name),
+            }
+    }
+
+    /// What explains the cycle's matches, and little else. `None` if it made none.
+    pub fn matches_only(&self) -> Option<Self> {
+        self.steps.iter().find(|step| matches!(step.outcome, Outcome::Matched { .. }))?;
+        let is_held = |slot: &Slot| slot.is_claimed() && !slot.is_partitionable();
+        let preempted = |step: &Step| step.outcome.slot().is_some_and(|place| is_held(&self.slots[place].slot));
+        let keeps_all =
+            self.slots.len() <= SMALL_POOL || self.settings.policy.pslot_preemption || self.steps.iter().any(preempted);
+        let (mut slots, mut new_places) = (Vec::new(), vec![0; self.slots.len()]);
+        for place in self.listed.iter().map(|place| *place as usize) {
+            if keeps_all || !is_held(&self.slots[place].slot) {
+                new_places[place] = slots.len();
+                slots.push(self.slots[place].clone());
+            }
+        }
+        let (mut requests, mut steps, mut last_request) = (Vec::new(), Vec::new(), None);
+        for step in &self.steps {
+            let outcome = match step.outcome {
+                Outcome::Matched { slot, cost, number } => Outcome::Matched { slot: new_places[slot], cost, number },
+                Outcome::Withdrawn { slot } => Outcome::Withdrawn { slot: new_places[slot] },
+                // It may have promised dynamic slots.
+                Outcome::Rejected(_) if self.settings.policy.pslot_preemption => step.outcome.clone(),
+                Outcome::Rejected(_) => continue,
+            };
+            if last_request.replace(step.request) != Some(step.request) {
+                requests.push(self.requests[step.request].clone());
+            }
+            steps.push(Step { request: requests.len() - 1, budget: step.budget, outcome });
+        }
+        Some(Self {
+            settings: Arc::clone(&self.settings),
+            submitters: self.submitters.clone(),
+            ledger: Arc::clone(&self.ledger),
+            significant: self.significant.clone(),
+            visits: self.visits.clone(),
+            groups: BTreeMap::new(),
+            has_claimed_slots: keeps_all,
+            listed: (0..slots.len() as u32).collect(),
+            counts: self.counts.clone(),
+            fetched: self.fetched.clone(),
+            slots,
+            requests,
+            steps,
+            ..*self
+        })
+    }
+
+    pub(super) fn note_group(&mut self, name: &str, pass: GroupPass) {
+        match self.groups.get_mut(name) {
+            Some(best) if best.cap >= pass.cap => {}
+            Some(best) => *best = pass,
+            None => _ = self.groups.insert(name.to_owned(), pass),
+        }
+    }
+
+    pub(super) fn note_visit(&mut self, entitlement: Entitlement) {
+        self.is_complete &= self.visits.len() < MOST_VISITS;
+        if self.is_complete {
+            let last_step = self.steps.len();
+            self.visits.push(Visit { entitlement, end: None, used: 0.0, last_step, injected: Vec::new() });
+        }
+    }
+
+    /// The visit under way, while it is being noted.
+    pub(super) fn visit(&mut self) -> Option<&mut Visit> {
+        self.visits.last_mut().filter(|_| self.is_complete)
+    }
+
+    pub(super) fn note_request(&mut self, request: &Request) {
+        self.is_complete &= self.requests.len() < MOST_REQUESTS;
+        if let Some(visit) = self.visits.len().checked_sub(1).filter(|_| self.is_complete) {
+            self.requests.push(Asked { request: request.clone(), visit, matched: 0, passed_over: 0 });
+        }
+    }
+
+    /// The place of the request under way.
+    pub(super) fn request(&self) -> Option<usize> {
+        self.requests.len().checked_sub(1).filter(|_| self.is_complete)
+    }
+
+    pub(super) fn note_passed_over(&mut self, rejected: Option<usize>, jobs: i64) {
+        if let Some(asked) = rejected.and_then(|place| self.requests.get_mut(place)) {
+            asked.passed_over = asked.passed_over.saturating_add(jobs);
+        }
+    }
+
+    pub(super) fn note_match(&mut self, budget: Budget, offer: usize, cost: f64) {
+        let Some(request) = self.request() else { return };
+        let asked = &mut self.requests[request];
+        let outcome = Outcome::Matched { slot: self.listed[offer] as usize, cost, number: asked.matched };
+        asked.matched += 1;
+        self.visits[asked.visit].used += cost;
+        self.note_step(budget, outcome);
+    }
+
+    pub(super) fn note_withdrawal(&mut self, budget: Budget, offer: usize) {
+        self.note_step(budget, Outcome::Withdrawn { slot: self.listed[offer] as usize });
+    }
+
+    pub(super) fn note_step(&mut self, budget: Budget, outcome: Outcome) {
+        let Some(request) = self.request() else { return };
+        self.steps.push(Step { request, budget, outcome });
+        self.visits[self.requests[request].visit].last_step = self.steps.len();
+        self.is_complete &= self.steps.len() < MOST_STEPS;
+    }
+}
+
+impl Outcome {
+    /// The slot that was chosen.
+    pub fn slot(&self) -> Option<usize> {
+        match self {
+            Self::Matched { slot, .. } | Self::Withdrawn { slot } => Some(*slot),
+            Self::Rejected(_) => None,
+        }
+    }
+}
