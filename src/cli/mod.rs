@@ -3,6 +3,7 @@
 mod config;
 mod eval;
 mod simulate;
+mod why;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Explain why a job is idle, or why it got its slot
+    Why(why::Arguments),
     /// Run one negotiation cycle on a folder of files
     Simulate(simulate::Arguments),
     /// Evaluate a ClassAd expression as the daemon does
@@ -48,6 +51,7 @@ pub fn main() -> ExitCode {
     }
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
+        Command::Why(arguments) => why::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
         Command::Eval(arguments) => eval::run(arguments, &mut out),
         Command::Config(arguments) => config::run(arguments, &mut out),

@@ -30,8 +30,7 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let now = arguments.now.map_or_else(|| SystemClock.now(), i64::from);
-    let subscriber = tracing_subscriber::registry().with(Warnings).with(LevelFilter::WARN);
-    let simulation = tracing::subscriber::with_default(subscriber, || simulate(&arguments.dir, now))?;
+    let simulation = printing_warnings(|| simulate(&arguments.dir, now))?;
     if arguments.json {
         serde_json::to_writer_pretty(&mut *out, &simulation)?;
         writeln!(out)?;
@@ -41,7 +40,11 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Prints the warnings that the daemon would log.
+/// Does `work`, and prints the warnings that the daemon would log.
+pub(super) fn printing_warnings<T>(work: impl FnOnce() -> T) -> T {
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(Warnings).with(LevelFilter::WARN), work)
+}
+
 struct Warnings;
 
 impl<S: Subscriber> Layer<S> for Warnings {

@@ -22,6 +22,7 @@ mod source;
 mod statistics;
 mod systemd;
 pub mod userprio;
+pub mod why;
 mod worker;
 
 use std::ffi::OsString;

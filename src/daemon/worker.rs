@@ -14,6 +14,7 @@ use super::log::Log;
 use super::monitor::{Stopwatch, unix_time};
 use super::quiet::{Outline, Quiet};
 use super::statistics::CycleStatistics;
+use super::why::Oracle;
 use super::{Failure, Settings, Status, userprio};
 use crate::cedar::Client;
 use crate::cycle::{Clock, Negotiator, Report};
@@ -54,6 +55,7 @@ impl Worker {
         client: Client,
         file: Arc<AccountantFile>,
         log: Log,
+        oracle: Oracle,
     ) -> Result<Self, Failure> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = settings.threads.map_or(cores, |most| cores.min(most.get()));
@@ -71,6 +73,7 @@ impl Worker {
             settings,
             file,
             log,
+            oracle,
             runtime,
         };
         let thread = std::thread::Builder::new().name("cycle".into()).stack_size(STACK_SIZE);
@@ -123,6 +126,7 @@ struct Cycles {
     quiet: Quiet,
     file: Arc<AccountantFile>,
     log: Log,
+    oracle: Oracle,
     runtime: Handle,
     stopping: watch::Receiver<bool>,
 }
@@ -190,6 +194,7 @@ impl Cycles {
         let fetching = clock.spent();
         let report = self.negotiator.run(&snapshot, settings, self.file.accountant(), &mut self.schedds, &clock);
         self.schedds.finish();
+        self.negotiator.take_record().into_iter().for_each(|record| self.oracle.remember(record));
         self.pause_for_tests(self.settings.test_duration);
         let outline = Outline::of(&snapshot, &report);
         Some((

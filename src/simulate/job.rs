@@ -9,7 +9,7 @@ use super::{Error, files, passes};
 use crate::config::Config;
 
 const IDLE: i64 = 1;
-const RUNNING: i64 = 2;
+pub(super) const RUNNING: i64 = 2;
 
 /// The scheduler, grid and local universes run without a slot.
 const UNIVERSES_WITHOUT_SLOTS: [i64; 3] = [7, 9, 12];

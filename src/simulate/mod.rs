@@ -8,6 +8,7 @@ mod slots;
 mod submitters;
 #[cfg(test)]
 mod tests;
+mod why;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -17,8 +18,9 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use self::schedds::FileSchedds;
+pub use self::why::why;
 use crate::config::{self, Config, ConfigError, LoadOptions};
-use crate::cycle::{Negotiator, Stopped};
+use crate::cycle::{Negotiator, Record, Stopped};
 use crate::daemon::accountant_file;
 use crate::fairshare::Accountant;
 use crate::pool::Snapshot;
@@ -94,11 +96,20 @@ pub struct Unmatched {
 /// Negotiates the pool in `folder` as if it were `now`, in Unix seconds. Ads that cannot be used are logged as warnings.
 pub fn simulate(folder: &Path, now: i64) -> Result<Simulation, Error> {
     let config = load_config(folder)?;
-    let settings = config::cycle::read(&config)?;
+    let jobs = job::read(&folder.join("jobs.ads"), &config, &classad::At(now))?;
+    Ok(negotiate(folder, &config, jobs, now)?.0)
+}
+
+fn negotiate(
+    folder: &Path,
+    config: &Config,
+    jobs: Vec<job::Job>,
+    now: i64,
+) -> Result<(Simulation, Option<Record>), Error> {
+    let settings = config::cycle::read(config)?;
     let context = classad::At(now);
-    let slots = slots::read(&folder.join("slots.ads"), &config, &settings, &context)?;
-    let jobs = job::read(&folder.join("jobs.ads"), &config, &context)?;
-    let (submitters, queues) = submitters::read(&folder.join("submitters.ads"), jobs, &config, &context)?;
+    let slots = slots::read(&folder.join("slots.ads"), config, &settings, &context)?;
+    let (submitters, queues) = submitters::read(&folder.join("submitters.ads"), jobs, config, &context)?;
     let history = folder.join("Accountantnew.log");
     let accountant = match history.exists() {
         true => accountant_file::load(&history, settings.fairshare.clone())?,
@@ -106,8 +117,9 @@ pub fn simulate(folder: &Path, now: i64) -> Result<Simulation, Error> {
     };
     let snapshot = Snapshot { slots, submitters };
     let mut schedds = FileSchedds::new(queues);
-    Negotiator::default().run(&snapshot, &settings, &Mutex::new(accountant), &mut schedds, &Stopped(now));
-    Ok(Simulation { slots: snapshot.slots.len(), ..schedds.finish() })
+    let mut negotiator = Negotiator::default();
+    negotiator.run(&snapshot, &settings, &Mutex::new(accountant), &mut schedds, &Stopped(now));
+    Ok((Simulation { slots: snapshot.slots.len(), ..schedds.finish() }, negotiator.take_record()))
 }
 
 fn load_config(folder: &Path) -> Result<Config, Error> {

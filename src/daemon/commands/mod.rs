@@ -15,6 +15,7 @@ use super::accountant_file::AccountantFile;
 use super::log::Log;
 use super::monitor::unix_time;
 use super::service::Control;
+use super::why::{self, Oracle};
 use super::{Settings, userprio};
 use crate::cedar::{self, Commands, Connection, Level, Request, Server};
 use crate::matching::Environment;
@@ -33,13 +34,14 @@ enum Action {
     ConfigDetails,
     SetKnob(set_knob::Lifetime),
     FetchLog,
+    Why,
 }
 
 const ADMINISTRATOR: &[Level] = &[Level::Administrator];
 /// The knob decides the level, so anybody may ask.
 const BY_KNOB: &[Level] = &[Level::Daemon, Level::Allow];
 
-const COMMANDS: [(i32, &str, &[Level], Action); 18] = [
+const COMMANDS: [(i32, &str, &[Level], Action); 19] = [
     (421, "RESCHEDULE", &[Level::Daemon, Level::AdvertiseSchedd, Level::Administrator], Action::Reschedule),
     (50, "QUERY_NEGOTIATOR_ADS", &[Level::Read], Action::QueryAd),
     (457, "CONFIG_VAL", &[Level::Read], Action::ConfigValue),
@@ -58,6 +60,7 @@ const COMMANDS: [(i32, &str, &[Level], Action); 18] = [
     (60041, "DC_SET_FORCE_SHUTDOWN", ADMINISTRATOR, Action::Nothing),
     (60042, "DC_OFF_FORCE", ADMINISTRATOR, Action::Like(Signal::SIGTERM)),
     (60045, "DC_QUERY_INSTANCE", &[Level::Allow], Action::QueryInstance),
+    (why::COMMAND, "NEGOTIATOR_WHY", &[Level::Read], Action::Why),
 ];
 
 /// Every served command with the levels that may give it.
@@ -73,6 +76,7 @@ pub struct Desk {
     file: Arc<AccountantFile>,
     controls: mpsc::Sender<Control>,
     log: Log,
+    oracle: Oracle,
     /// Tells this process from an earlier one at the same address.
     instance: u64,
 }
@@ -84,8 +88,9 @@ impl Desk {
         file: Arc<AccountantFile>,
         controls: mpsc::Sender<Control>,
         log: Log,
+        oracle: Oracle,
     ) -> Self {
-        Self { settings, file, controls, log, instance: fastrand::u64(..) }
+        Self { settings, file, controls, log, oracle, instance: fastrand::u64(..) }
     }
 
     /// Serves what `server` accepts, until it is cancelled.
@@ -121,6 +126,7 @@ impl Desk {
             Action::ConfigValue => config_value::plain(connection, &settings.config).await,
             Action::ConfigDetails => config_value::detailed(connection, &settings.config).await,
             Action::SetKnob(lifetime) => set_knob::serve(request, lifetime, &settings.config, &self.controls).await,
+            Action::Why => self.oracle.serve(connection).await,
             Action::FetchLog => {
                 self.log.flush();
                 fetch_log::serve(connection, &settings.config).await

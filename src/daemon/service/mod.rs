@@ -19,6 +19,7 @@ use super::schedule::Schedule;
 use super::source::Source;
 use super::statistics::History;
 use super::systemd::ServiceManager;
+use super::why::Oracle;
 use super::worker::Worker;
 use super::{Failure, Settings, Status, commands, signals};
 use crate::cedar::{Node, Server};
@@ -103,9 +104,10 @@ impl Service {
         let (sender, controls) = mpsc::channel(WAITING_CONTROLS);
         signals::forward(&sender).map_err(Status::Fatal.because())?;
         let served_settings = watch::Sender::new(settings.clone());
-        let desk = commands::Desk::new(served_settings.subscribe(), file.clone(), sender, log.clone());
+        let oracle = Oracle::new(node.client(), served_settings.subscribe());
+        let desk = commands::Desk::new(served_settings.subscribe(), file.clone(), sender, log.clone(), oracle.clone());
         Ok(Self {
-            worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone())?,
+            worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone(), oracle)?,
             publisher: Publisher::new(node.client(), unix_time()),
             commands: tokio::spawn(desk.serve(server)),
             manager: parent.manager,

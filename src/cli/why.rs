@@ -1,0 +1,111 @@
+//! `negotiator why`: asks the running daemon, or a cycle on a folder of files.
+
+use std::error::Error;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use classad::{Context, SystemClock};
+
+use super::Outcome;
+use super::simulate::printing_warnings;
+use crate::cedar::{self, Address, Client};
+use crate::config::{self, Config, LoadOptions};
+use crate::daemon::why::{self, Reply};
+use crate::explain::{JobId, Question};
+use crate::peers::locate::{self, Daemon, Kind};
+use crate::simulate;
+
+#[derive(clap::Args)]
+#[command(after_help = "With no JOB, --slot, --user or --group it sums up the pool's idle jobs by cause.\n\
+                        The daemon is found through COLLECTOR_HOST, and needs you to have READ authorization.")]
+pub struct Arguments {
+    /// The job, such as 12.0
+    #[arg(group = "subject")]
+    job: Option<String>,
+    /// The job's schedd, if several have a job with that id
+    #[arg(long, value_name = "SCHEDD", requires = "job", conflicts_with_all = ["slot", "user", "group"])]
+    name: Option<String>,
+    /// Explain what became of this slot
+    #[arg(long, value_name = "NAME", group = "subject")]
+    slot: Option<String>,
+    /// Explain what this submitter gets
+    #[arg(long, value_name = "NAME", group = "subject")]
+    user: Option<String>,
+    /// Explain what this accounting group gets
+    #[arg(long, value_name = "NAME", group = "subject")]
+    group: Option<String>,
+    /// Print the answer as a JSON object
+    #[arg(long)]
+    json: bool,
+    /// The negotiator to ask, by name or address, if the pool has several
+    #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
+    negotiator: Option<String>,
+    /// Ask about one cycle on this folder, as simulate runs it, and contact no daemon
+    #[arg(long, value_name = "DIR")]
+    snapshot: Option<PathBuf>,
+    /// With --snapshot, negotiate as if it were this time, in Unix seconds
+    #[arg(long, value_name = "SECONDS", requires = "snapshot")]
+    now: Option<u32>,
+}
+
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    let Arguments { job, name, slot, user, group, json, negotiator, snapshot, now } = arguments;
+    let job = job.as_deref().map(str::parse::<JobId>).transpose()?.map(|id| Question::Job { id, schedd: name });
+    let subjects = [job, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
+    let question = subjects.into_iter().flatten().next().unwrap_or(Question::Pool);
+    let reply = match snapshot {
+        Some(folder) => ask_offline(&folder, now.map_or_else(|| SystemClock.now(), i64::from), &question)?,
+        None => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(ask_daemon(negotiator.as_deref(), &question))?
+        }
+    };
+    writeln!(out, "{}", if json { &reply.json } else { reply.text.trim_end() })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn ask_offline(folder: &Path, now: i64, question: &Question) -> Result<Reply, Box<dyn Error>> {
+    let answer = printing_warnings(|| simulate::why(folder, now, question))??;
+    Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })
+}
+
+async fn ask_daemon(name: Option<&str>, question: &Question) -> Result<Reply, Box<dyn Error>> {
+    let config = Config::load(&LoadOptions::default())?;
+    let client = Client::new(config::security::read(&config)?);
+    let address = match name.filter(|name| name.starts_with('<')) {
+        Some(address) => address.parse()?,
+        None => find(&config, &client, name).await?,
+    };
+    match why::call(&client, &address, question).await {
+        Ok(reply) => Ok(reply?),
+        Err(error @ cedar::Error::Denied(_)) => {
+            Err(format!("why needs READ authorization at the negotiator: {error}").into())
+        }
+        Err(error) => Err(format!("cannot ask the negotiator at {address}: {error}").into()),
+    }
+}
+
+async fn find(config: &Config, client: &Client, name: Option<&str>) -> Result<Address, Box<dyn Error>> {
+    let pool = config::peers::read_collector(config)?;
+    let found = locate::daemons(client, &pool.collectors, Kind::Negotiator, pool.timeout).await;
+    let mut found = found.map_err(|error| format!("cannot ask the collector for the negotiator: {error}"))?;
+    let is_ours = |daemon: &Daemon| daemon.ad.contains("NegotiatorVersion");
+    found.retain(|daemon| name.is_none_or(|name| daemon.name.eq_ignore_ascii_case(name)));
+    if found.iter().any(is_ours) {
+        found.retain(is_ours);
+    }
+    Err(match (&found[..], name) {
+        ([only], _) if is_ours(only) => return Ok(only.address.clone()),
+        ([], Some(name)) => format!("the collector lists no negotiator called {name:?}"),
+        ([], None) => "the collector lists no negotiator: is it running?".into(),
+        ([first, ..], _) if !is_ours(first) => {
+            format!("{} is HTCondor's own condor_negotiator, which cannot answer why", first.name)
+        }
+        (several, _) => {
+            let names: Vec<&str> = several.iter().map(|daemon| daemon.name.as_str()).collect();
+            format!("the pool has several negotiators, so give --negotiator with one of {}", names.join(", "))
+        }
+    }
+    .into())
+}

@@ -1,0 +1,167 @@
+//! Answering `negotiator why`, from what the cycles have left in memory.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use classad::Expr;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+
+use super::Settings;
+use crate::cedar::{self, Address, Client, Connection, Options};
+use crate::cycle::Record;
+use crate::explain::{self, Answer, Idle, Job, JobId, Memory, Question, Unanswered};
+use crate::peers::locate::{self, Daemon, Kind};
+use crate::peers::queue::{self, Query};
+
+/// Our own command, far from HTCondor's numbers. It takes a question as JSON, and gives 1, the answer as text and the
+/// answer as JSON; or 0 and a sentence.
+pub const COMMAND: i32 = 97_001;
+
+/// For each silence of the collector or a schedd.
+const PEER_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a question waits for those before it.
+const PATIENCE: Duration = Duration::from_secs(45);
+const CALLER_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Takes questions. Clones share one memory.
+#[derive(Clone)]
+pub struct Oracle {
+    memory: Arc<Mutex<Memory>>,
+    client: Client,
+    settings: watch::Receiver<Arc<Settings>>,
+    /// One question at a time, so that callers can take neither the cycle's cores nor the schedds' time.
+    turn: Arc<Semaphore>,
+}
+
+impl Oracle {
+    /// It knows nothing until it is given a cycle to remember.
+    pub fn new(client: Client, settings: watch::Receiver<Arc<Settings>>) -> Self {
+        Self { memory: Arc::default(), client, settings, turn: Arc::new(Semaphore::new(1)) }
+    }
+
+    /// Takes in a finished cycle.
+    pub fn remember(&self, record: Record) {
+        self.memory().remember(record);
+    }
+
+    /// The jobs that the last cycle left idle. This evaluates nothing.
+    pub fn idle_by_cause(&self) -> Vec<Idle> {
+        let memory = self.memory().clone();
+        memory.last().map(explain::idle_by_cause).unwrap_or_default()
+    }
+
+    /// Answers a question, off the cycle's thread.
+    pub async fn ask(&self, question: Question) -> Result<Answer, Unanswered> {
+        let turn = tokio::time::timeout(PATIENCE, Arc::clone(&self.turn).acquire_owned()).await;
+        let Ok(Ok(turn)) = turn else {
+            return Err(Unanswered::Failed("the negotiator is busy with other questions".into()));
+        };
+        let job = match &question {
+            Question::Job { id, schedd } => Some(self.find(*id, schedd.as_deref()).await?),
+            _ => None,
+        };
+        let memory = self.memory().clone();
+        let answer = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            explain::answer(&memory, &question, job.as_ref())
+        });
+        answer.await.map_err(|error| Unanswered::Failed(format!("the explanation failed: {error}")))?
+    }
+
+    /// Serves [`COMMAND`].
+    pub(super) async fn serve(&self, connection: &mut Connection) -> cedar::Result<()> {
+        let answer = match serde_json::from_slice(connection.receive().await?.text()?) {
+            Ok(question) => self.ask(question).await,
+            Err(error) => Err(Unanswered::Failed(format!("the negotiator does not understand the question: {error}"))),
+        };
+        let mut message = connection.message();
+        match answer {
+            Ok(answer) => {
+                let json = serde_json::to_string_pretty(&answer).map_err(std::io::Error::from)?;
+                message.int(1).string(answer.to_string()).string(json)
+            }
+            Err(unanswered) => message.int(0).string(unanswered.to_string()),
+        };
+        connection.send(&message).await
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Reads the job from the schedd that is named, or else from the only one that has it.
+    async fn find(&self, id: JobId, name: Option<&str>) -> Result<Job, Unanswered> {
+        let mut asking = JoinSet::new();
+        for schedd in self.schedds(name).await? {
+            asking.spawn(read_job(self.client.clone(), schedd, id));
+        }
+        let (mut found, mut failure) = (Vec::new(), None);
+        for outcome in asking.join_all().await {
+            match outcome {
+                Ok(job) => found.extend(job),
+                Err(error) => failure = Some(error),
+            }
+        }
+        if found.len() > 1 {
+            let mut schedds: Vec<String> = found.into_iter().map(|job| job.schedd).collect();
+            schedds.sort();
+            return Err(Unanswered::SeveralSchedds { id, schedds });
+        }
+        found.pop().ok_or(failure.unwrap_or(Unanswered::NoSuchJob(id)))
+    }
+
+    /// The schedds that the collector lists, and those that have only flocked here, by name and address.
+    async fn schedds(&self, name: Option<&str>) -> Result<Vec<(String, Address)>, Unanswered> {
+        let collectors = self.settings.borrow().collector.collectors.clone();
+        let listed = locate::daemons(&self.client, &collectors, Kind::Schedd, PEER_TIMEOUT).await;
+        let named = |Daemon { name, address, .. }: &Daemon| (name.clone(), address.clone());
+        let mut schedds: Vec<(String, Address)> = listed.iter().flatten().map(named).collect();
+        for submitter in self.memory().last().iter().flat_map(|record| &record.submitters) {
+            if let Some(name) = &submitter.schedd_name
+                && schedds.iter().all(|(known, _)| known != name)
+            {
+                schedds.extend(submitter.schedd_address.parse().map(|address| (name.clone(), address)));
+            }
+        }
+        if let Some(name) = name {
+            let chosen = explain::resolve_schedd(name, schedds.iter().map(|(name, _)| name.as_str()))?.to_owned();
+            schedds.retain(|(name, _)| *name == chosen);
+        }
+        match listed {
+            Err(error) if schedds.is_empty() => Err(Unanswered::Failed(format!("cannot list the schedds: {error}"))),
+            _ => Ok(schedds),
+        }
+    }
+}
+
+async fn read_job(client: Client, (schedd, address): (String, Address), id: JobId) -> Result<Option<Job>, Unanswered> {
+    let constraint = Expr::parse(format!("ClusterId == {} && ProcId == {}", id.cluster, id.proc)).ok();
+    let query = Query { constraint, limit: Some(1), ..Query::default() };
+    match queue::jobs(&client, &address, &query, PEER_TIMEOUT).await {
+        Ok(mut jobs) => Ok(jobs.pop().map(|ad| Job { ad, schedd, schedd_address: address.to_string() })),
+        Err(error) => Err(Unanswered::Failed(format!("the negotiator cannot read the queue of {schedd}: {error}"))),
+    }
+}
+
+/// An answer as a daemon gave it.
+#[derive(Debug)]
+pub struct Reply {
+    /// For people.
+    pub text: String,
+    /// For programs.
+    pub json: String,
+}
+
+/// The caller's side of [`COMMAND`].
+pub async fn call(client: &Client, daemon: &Address, question: &Question) -> cedar::Result<Result<Reply, Unanswered>> {
+    let mut connection = client.start_command(daemon, COMMAND, Options::default()).await?;
+    let question = serde_json::to_string(question).map_err(std::io::Error::from)?;
+    connection.send(connection.message().string(question)).await?;
+    connection.set_timeout(CALLER_TIMEOUT);
+    let mut reply = connection.receive().await?;
+    Ok(match reply.int()? {
+        0 => Err(Unanswered::Failed(reply.string()?)),
+        _ => Ok(Reply { text: reply.string()?, json: reply.string()? }),
+    })
+}

@@ -1,0 +1,131 @@
+//! From a job in a queue to the step of a cycle that concerned it.
+//!
+//! A cycle sees requests, each standing for a run of alike jobs, so a job is recognised by what it holds.
+
+use classad::{Ad, Name};
+
+use super::census::parent_name;
+use super::{Job, JobId, JobState, MatchedJob, Memory, Verdict, idle, ranking};
+use crate::cycle::{Outcome, Record};
+use crate::pool::{Request, Submitter};
+
+/// What a request holds besides what its autocluster has in common.
+const PARTICULARS: [&str; 8] = [
+    "AutoClusterId",
+    "ClusterId",
+    "GlobalJobId",
+    "Owner",
+    "ProcId",
+    "WantMatchDiagnostics",
+    "WantPslotPreemption",
+    "_condor_RESOURCE_COUNT",
+];
+const UNIVERSES_WITHOUT_SLOTS: [i64; 3] = [7, 9, 12];
+
+pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> Verdict {
+    let ad = &job.ad;
+    let state = match ad.integer("JobStatus").unwrap_or(1) {
+        3 | 4 => JobState::Finished,
+        5 => JobState::Held { reason: ad.string("HoldReason") },
+        _ if ad.integer("JobUniverse").is_some_and(|each| UNIVERSES_WITHOUT_SLOTS.contains(&each)) => {
+            JobState::NeedsNoSlot
+        }
+        1 => return waiting(last, id, job),
+        _ => match started(memory, id, job) {
+            Some(matched) => return Verdict::MatchedJob(Box::new(matched)),
+            None => JobState::Running { slot: ad.string("RemoteHost") },
+        },
+    };
+    Verdict::OtherJob { job: id, state }
+}
+
+fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
+    let submitter = submitter(record, job);
+    let is_alike = |(place, asked): (usize, &crate::cycle::Asked)| {
+        Some(record.submitter_of(place)) == submitter && is_alike(&asked.request, &job.ad, record)
+    };
+    let alike: Vec<bool> = record.requests.iter().enumerate().map(is_alike).collect();
+    let steps = || (0..record.steps.len()).rev().filter(|step| alike[record.steps[*step].request]);
+    let own_match = steps().find(|step| matched_job(record, *step) == Some(id));
+    if let Some(matched) = own_match.and_then(|step| ranking::explain(record, step)) {
+        return Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched }));
+    }
+    let rejected = steps().next().filter(|step| matches!(record.steps[*step].outcome, Outcome::Rejected(_)));
+    Verdict::IdleJob(Box::new(match rejected {
+        Some(step) => idle::rejected(record, id, step),
+        None => idle::untried(record, id, job, submitter),
+    }))
+}
+
+/// The newest match that gave the job's submitter the slot on which it runs.
+fn started(memory: &Memory, id: JobId, job: &Job) -> Option<MatchedJob> {
+    let host = job.ad.string("RemoteHost")?;
+    let parent = parent_name(&host);
+    let began = job.ad.integer("JobCurrentStartDate").unwrap_or(i64::MAX);
+    let mut found = Vec::new();
+    for record in memory.cycles().filter(|record| record.start <= began) {
+        let Some(submitter) = submitter(record, job) else { continue };
+        for (place, step) in record.steps.iter().enumerate() {
+            let Outcome::Matched { slot, .. } = step.outcome else { continue };
+            let name = record.slots[slot].slot.name();
+            if (name == host || Some(name) == parent.as_deref()) && record.submitter_of(step.request) == submitter {
+                found.push((record, place));
+            }
+        }
+    }
+    let closeness = |(record, step): &&(&Record, usize)| {
+        matched_job(record, *step).map(|made_for| (made_for != id, made_for.cluster != id.cluster))
+    };
+    let (record, step) = found.iter().min_by_key(closeness)?;
+    let matched = ranking::explain(record, *step)?;
+    Some(MatchedJob { job: id, made_for: (matched.job != id).then_some(matched.job), ..matched })
+}
+
+/// The job that a step's match is for, supposing that its request's jobs are numbered in a row.
+pub(super) fn matched_job(record: &Record, step: usize) -> Option<JobId> {
+    let step = &record.steps[step];
+    let Outcome::Matched { number, .. } = step.outcome else { return None };
+    let Request { cluster, proc, .. } = record.requests[step.request].request;
+    Some(JobId { cluster, proc: proc.saturating_add(number) })
+}
+
+/// The name under which a schedd advertises the job, as far as the job tells.
+pub(super) fn submitter_name(job: &Ad) -> String {
+    let user = job.string("User").or_else(|| job.string("Owner")).unwrap_or_default();
+    let name = job.string("Submitter").or_else(|| job.string("AccountingGroup")).unwrap_or_else(|| user.clone());
+    match user.rsplit_once('@') {
+        Some((_, domain)) if !name.contains('@') => format!("{name}@{domain}"),
+        _ => name,
+    }
+}
+
+/// The place of the job's submitter. A schedd may put another domain in its name.
+fn submitter(record: &Record, job: &Job) -> Option<usize> {
+    let name = submitter_name(&job.ad);
+    let local = |name: &str| name.rsplit_once('@').map_or(name, |(local, _)| local).to_owned();
+    let find = |is_named: &dyn Fn(&str) -> bool| {
+        let is_it =
+            |each: &Submitter| each.schedd_name.as_ref() == Some(&job.schedd) && is_named(&each.advertised_name);
+        record.submitters.iter().position(is_it)
+    };
+    find(&|advertised| advertised == name).or_else(|| find(&|advertised| local(advertised) == local(&name)))
+}
+
+/// Whether all jobs of an autocluster agree in this attribute of a request.
+pub(super) fn is_common(name: &Name) -> bool {
+    !PARTICULARS.iter().any(|particular| particular.eq_ignore_ascii_case(name.as_str()))
+}
+
+fn is_alike(request: &Request, job: &Ad, record: &Record) -> bool {
+    // A schedd takes the id from a job that is edited. The cluster guards against ids that have been dealt anew.
+    if request.autocluster.is_some()
+        && request.autocluster == job.integer("AutoClusterId")
+        && Some(request.cluster) == job.integer("ClusterId")
+    {
+        return true;
+    }
+    let agree = |name: &str| request.ad.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
+    let sent = request.ad.iter().map(|each| each.name()).filter(|name| is_common(name));
+    let significant = record.significant.split(',').filter(|name| is_common(&Name::new(name)) || *name == "Owner");
+    sent.map(Name::as_str).chain(significant).chain(["Rank", "ConcurrencyLimits"]).all(agree)
+}

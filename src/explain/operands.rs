@@ -1,0 +1,105 @@
+//! What a clause reads: of which ad, what is missing, and which two numbers it compares.
+
+use classad::{Ad, BinaryOp, Context, Expr, Name, Reference, Scope, Value};
+
+use super::{Missing, Side};
+
+/// Bounds the walk through attributes that refer to attributes.
+const MOST_NAMES: usize = 64;
+
+/// The two ads of a match.
+#[derive(Clone, Copy)]
+pub(super) struct Pair<'a> {
+    pub job: &'a Ad,
+    pub slot: &'a Ad,
+    pub cx: &'a dyn Context,
+}
+
+impl Side {
+    pub(super) fn other(self) -> Self {
+        if self == Self::Job { Self::Slot } else { Self::Job }
+    }
+}
+
+impl<'a> Pair<'a> {
+    pub fn ad(&self, side: Side) -> &'a Ad {
+        if side == Side::Job { self.job } else { self.slot }
+    }
+
+    /// Evaluates an expression of the ad on `side`.
+    pub fn evaluate(&self, expr: &Expr, side: Side) -> Value {
+        classad::evaluate(expr, self.ad(side), Some(self.ad(side.other())), self.cx)
+    }
+
+    /// The ad in which a name is looked for last, when the ad on `side` mentions it.
+    pub fn owner(&self, reference: &Reference, side: Side) -> Side {
+        if is_own(reference, self.ad(side)) { side } else { side.other() }
+    }
+
+    /// The absent attributes that make `clause` undefined.
+    pub fn missing(&self, clause: &Expr, side: Side) -> Vec<Missing> {
+        let mut mentions: Vec<(Side, Reference)> = clause.references().into_iter().map(|each| (side, each)).collect();
+        let mut missing = Vec::new();
+        for next in 0..MOST_NAMES {
+            let Some((side, reference)) = mentions.get(next).cloned() else { break };
+            let owner = self.owner(&reference, side);
+            match self.ad(owner).get(&reference.name) {
+                None => {
+                    let absent = Missing { side: owner, attribute: reference.name.to_string() };
+                    missing.extend((!missing.contains(&absent)).then_some(absent));
+                }
+                Some(attribute) if !attribute.is_private() && self.evaluate(attribute.expr(), owner).is_undefined() => {
+                    mentions.extend(attribute.references().iter().map(|each| (owner, each.clone())));
+                }
+                Some(_) => {}
+            }
+        }
+        missing
+    }
+}
+
+/// An inequality between something of the job's and something of the slot's.
+pub(super) struct Comparison {
+    pub asked: Expr,
+    pub offered: Expr,
+    /// The slot's attribute, if `offered` is just that.
+    pub attribute: Option<String>,
+}
+
+impl Comparison {
+    /// `own` is the ad on `side`, in which `clause` is written.
+    pub fn of(clause: &Expr, side: Side, own: &Ad) -> Option<Self> {
+        use BinaryOp::{Greater, GreaterOrEqual, Less, LessOrEqual};
+        let (Less | LessOrEqual | Greater | GreaterOrEqual, left, right) = clause.as_binary()? else { return None };
+        let (mine, theirs) = match [left, right].map(|operand| read_from_other(operand, own).is_empty()) {
+            [true, false] => (left, right),
+            [false, true] => (right, left),
+            _ => return None,
+        };
+        let (asked, offered) = if side == Side::Job { (mine, theirs) } else { (theirs, mine) };
+        let attribute = sole_reference(offered).map(|reference| reference.name.to_string());
+        Some(Self { asked: asked.clone(), offered: offered.clone(), attribute })
+    }
+}
+
+fn is_own(reference: &Reference, own: &Ad) -> bool {
+    reference.scope == Scope::My || reference.scope == Scope::Bare && own.contains(&reference.name)
+}
+
+/// The names that `expr`, written in `own`, looks for in the other ad.
+pub(super) fn read_from_other(expr: &Expr, own: &Ad) -> Vec<Name> {
+    expr.references().into_iter().filter(|each| !is_own(each, own)).map(|each| each.name).collect()
+}
+
+/// The reference, if that is all that `expr` is.
+pub(super) fn sole_reference(expr: &Expr) -> Option<Reference> {
+    let [reference] = <[Reference; 1]>::try_from(expr.references()).ok()?;
+    let text = expr.to_string().to_ascii_lowercase();
+    let name = text.strip_prefix("my.").or_else(|| text.strip_prefix("target.")).unwrap_or(&text);
+    name.eq_ignore_ascii_case(reference.name.as_str()).then_some(reference)
+}
+
+/// An integer if the amount is whole, as startds write it.
+pub(super) fn number(amount: f64) -> Value {
+    if amount.fract() == 0.0 && amount.abs() < 1e15 { Value::Integer(amount as i64) } else { Value::Real(amount) }
+}

@@ -1,0 +1,116 @@
+//! Why fair share gave a submitter no more: its share, its ceiling or its group's quota.
+
+use super::{Cause, Quota, Share};
+use crate::cycle::{Holdings, Record, Visit};
+use crate::fairshare::{self, Entitlement, TurnEnd};
+use crate::matching::Usage;
+
+/// A cycle's accounts as it left them.
+pub(super) struct Accounts<'a> {
+    pub record: &'a Record,
+    pub usage: Holdings<'a>,
+    /// Each submitter's last visit.
+    last_visits: Vec<Option<&'a Visit>>,
+}
+
+impl<'a> Accounts<'a> {
+    pub fn after(record: &'a Record) -> Self {
+        let mut last_visits = vec![None; record.submitters.len()];
+        record.visits.iter().for_each(|visit| last_visits[visit.entitlement.seat.submitter] = Some(visit));
+        Self { record, usage: Holdings::after(record), last_visits }
+    }
+
+    pub fn last_visit(&self, submitter: usize) -> Option<&'a Visit> {
+        self.last_visits[submitter]
+    }
+
+    /// What ended the submitter's part in the cycle; `None` if it was that its schedd had no more requests.
+    pub fn stop(&self, submitter: usize, cost: Option<f64>) -> Option<Cause> {
+        let Some(visit) = self.last_visit(submitter).filter(|_| self.record.is_complete) else {
+            return Some(
+                self.ceiling(submitter).or_else(|| self.full_quota(submitter, cost)).unwrap_or(Cause::NotReached),
+            );
+        };
+        let Entitlement { limit, .. } = visit.entitlement;
+        match visit.end {
+            Some(TurnEnd::Deadline) => Some(Cause::OutOfTime),
+            Some(TurnEnd::Failed) => Some(Cause::ScheddFailed),
+            Some(TurnEnd::OutOfRequests) if visit.used < limit => None,
+            _ => Some(self.ceiling(submitter).unwrap_or_else(|| self.lack(submitter, cost))),
+        }
+    }
+
+    /// Why the submitter could not pay for a slot of this cost.
+    pub fn lack(&self, submitter: usize, cost: Option<f64>) -> Cause {
+        self.full_quota(submitter, cost).unwrap_or(Cause::Share { cost })
+    }
+
+    fn ceiling(&self, submitter: usize) -> Option<Cause> {
+        let name = &self.record.submitters[submitter].name;
+        let (ceiling, usage) = (self.record.ledger.ceiling(name)?, self.usage.of_user(name));
+        let is_met = |visit: &Visit| {
+            let Entitlement { headroom, least_weight, .. } = visit.entitlement;
+            visit.used >= headroom || headroom < least_weight
+        };
+        let is_met = self.last_visit(submitter).map_or(usage >= ceiling as f64, is_met);
+        is_met.then_some(Cause::Ceiling { ceiling, usage })
+    }
+
+    fn full_quota(&self, submitter: usize, cost: Option<f64>) -> Option<Cause> {
+        // In the autoregroup stage no quota applies.
+        if self.last_visit(submitter).is_some_and(|visit| !visit.entitlement.is_capped) {
+            return None;
+        }
+        let group = self.usage.group_of(&self.record.submitters[submitter].name)?;
+        let (cap, usage) = (self.record.groups.get(group)?.cap, self.usage.of_user(group));
+        (usage >= cap || cost.is_some_and(|cost| usage + cost > cap))
+            .then(|| self.quota(group).map(Cause::GroupQuota))?
+    }
+
+    pub fn share(&self, visit: &Visit) -> Share {
+        let Entitlement { seat, share, whole, usage, limit, least_weight, .. } = visit.entitlement;
+        let priority = self.record.ledger.priority(&self.record.submitters[seat.submitter].name);
+        Share {
+            priority,
+            fraction: share,
+            whole,
+            usage,
+            limit,
+            used: visit.used,
+            least_weight,
+            had_turn: visit.end.is_some(),
+        }
+    }
+
+    pub fn quota(&self, group: &str) -> Option<Quota> {
+        let (tree, pass) = (&self.record.ledger.settings().groups, self.record.groups.get(group)?);
+        let id = tree.iter().position(|each| each.name == group)?;
+        let is_full = |ancestor: &usize| {
+            let settings = tree.get(*ancestor);
+            let quota = match settings.quota {
+                fairshare::Quota::Static(weight) => weight,
+                _ => self.record.groups.get(&settings.name).map_or(f64::MAX, |pass| pass.subtree_quota),
+            };
+            let below = tree.iter().filter(|each| is_within(&each.name, &settings.name));
+            !settings.accept_surplus && below.map(|each| self.usage.of_user(&each.name)).sum::<f64>() + 1.0 > quota
+        };
+        let mut ancestors = std::iter::successors(tree.parent(id), |each| tree.parent(*each));
+        let full_ancestor = ancestors.find(is_full).filter(|_| self.record.ledger.settings().strict_quota);
+        Some(Quota {
+            group: group.to_owned(),
+            quota: pass.quota,
+            cap: pass.cap,
+            usage: self.usage.of_user(group),
+            demand: pass.demand,
+            accepts_surplus: tree.get(id).accept_surplus,
+            full_ancestor: full_ancestor.map(|ancestor| tree.get(ancestor).name.clone()),
+        })
+    }
+}
+
+/// Whether `group` is `ancestor` or below it.
+pub(super) fn is_within(group: &str, ancestor: &str) -> bool {
+    group
+        .split_at_checked(ancestor.len())
+        .is_some_and(|(head, rest)| head.eq_ignore_ascii_case(ancestor) && (rest.is_empty() || rest.starts_with('.')))
+}

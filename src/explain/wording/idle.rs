@@ -1,0 +1,231 @@
+//! Why a job is idle.
+
+use super::clauses;
+use super::page::{Page, amount, count, row, shortened};
+use crate::explain::{Cause, Change, Effect, Flaw, IdleJob, Quota, Remedy, Share, Standing, Tally};
+use crate::fairshare::ROOT;
+
+pub(super) fn sentence(job: &IdleJob) -> String {
+    format!("Job {} is idle because {}.", job.job, because(job))
+}
+
+fn because(job: &IdleJob) -> String {
+    let submitter = &job.submitter;
+    match &job.cause {
+        Cause::NoSlots => "the pool has no slots".into(),
+        Cause::NeverFits => match job.requirements.as_ref().and_then(clauses::blame) {
+            Some(reason) => format!("no slot can ever run it: {reason}"),
+            None => "no slot can ever run it".into(),
+        },
+        Cause::Busy { fitting, protected: 0 } => format!("{} in use", those_that_fit(*fitting)),
+        Cause::Busy { fitting, .. } => {
+            format!("{} in use, and PREEMPTION_REQUIREMENTS does not let it preempt", those_that_fit(*fitting))
+        }
+        Cause::Draining { fitting } => format!("{} draining", those_that_fit(*fitting)),
+        Cause::Unreachable { fitting } => {
+            format!("{} claimed by another schedd, or on an IP version that its schedd lacks", those_that_fit(*fitting))
+        }
+        Cause::BadConsumption { slot, flaw } => format!("the consumption policy of {slot} is broken: {}", broken(flaw)),
+        Cause::NoClaimId { slot } => format!("{slot} fits it, but had no claim id left to hand out"),
+        Cause::ConcurrencyLimit(limit) => {
+            let [in_use, maximum, asked] = [limit.in_use, limit.maximum, limit.asked].map(amount);
+            format!(
+                "the concurrency limit {} is reached: {in_use} of {maximum} in use, and it needs {asked}",
+                limit.name
+            )
+        }
+        Cause::Share { cost } => lack_of_share(submitter, job.share.as_ref(), *cost),
+        Cause::Ceiling { ceiling, usage } => {
+            format!("{submitter} has reached its ceiling: it holds {}, and may hold {ceiling}", amount(*usage))
+        }
+        Cause::GroupQuota(quota) => lack_of_quota(quota),
+        Cause::OutOfTime => format!("the last cycle ran out of time for {submitter}"),
+        Cause::ScheddFailed => "the negotiator could not negotiate with its schedd".into(),
+        Cause::JobConstraint { constraint } => {
+            format!("NEGOTIATOR_JOB_CONSTRAINT hides it from this negotiator: {}", shortened(constraint, 100))
+        }
+        Cause::TooNew => "no cycle has seen it yet".into(),
+        Cause::NotAdvertised => format!("the negotiator has not been told that {submitter} has idle jobs"),
+        Cause::NotOffered { .. } => "its schedd did not offer it in the last cycle".into(),
+        Cause::NotReached => format!("the last cycle ended before {submitter} had a turn"),
+        Cause::Chance => "an expression that is not repeatable, such as random(), ruled out the slots that fit".into(),
+    }
+}
+
+fn those_that_fit(number: usize) -> String {
+    match number {
+        1 => "the only slot that fits it is".into(),
+        2 => "both slots that fit it are".into(),
+        _ => format!("all {number} slots that fit it are"),
+    }
+}
+
+fn broken(flaw: &Flaw) -> String {
+    match flaw {
+        Flaw::Negative { attribute, amount: value } => format!("{attribute} is {}", amount(*value)),
+        Flaw::NotANumber { attribute } => format!("{attribute} is not a number for this job"),
+        Flaw::TakesNothing => "the job would consume nothing".into(),
+    }
+}
+
+fn lack_of_share(submitter: &str, share: Option<&Share>, cost: Option<f64>) -> String {
+    let Some(share) = share else { return format!("{submitter} has used up its fair share") };
+    let (held, due) = (amount(share.usage + share.used), amount(share.fraction * share.whole));
+    match cost.filter(|cost| share.limit > share.used && *cost > share.limit - share.used) {
+        Some(cost) => format!(
+            "the fair share of {submitter} has no room for another slot: it holds {held} of {due}, and a slot costs {}",
+            amount(cost)
+        ),
+        None => format!("{submitter} has used up its fair share: it holds {held}, and its share is {due}"),
+    }
+}
+
+fn lack_of_quota(quota: &Quota) -> String {
+    let (group, usage, cap) = (&quota.group, amount(quota.usage), amount(quota.cap));
+    match &quota.full_ancestor {
+        Some(ancestor) => format!("group {ancestor}, to which its group {group} belongs, has used up its quota"),
+        None if group == ROOT => {
+            format!("it is in no group, and the groups' quotas leave {cap} for such jobs, which hold {usage}")
+        }
+        None if quota.cap == 0.0 && quota.quota < 1.0 => format!("its group {group} has no quota, and got no surplus"),
+        None => format!("its group {group} has reached its quota: it holds {usage}, and may hold {cap}"),
+    }
+}
+
+pub(super) fn evidence(job: &IdleJob, page: &mut Page) {
+    let has_unfit = job.slots.iter().any(|tally| tally.standing == Standing::Mismatch);
+    if let (Cause::Busy { .. }, Some(reason)) = (&job.cause, job.requirements.as_ref().and_then(clauses::blame)) {
+        page.line(format!(
+            "{}: {reason}.",
+            if has_unfit { "No free slot will do" } else { "What is left is too little" }
+        ));
+    }
+    background(&job.cause).iter().for_each(|text| page.line(text));
+    job.share.iter().for_each(|arithmetic| share(arithmetic, page));
+    if let Cause::GroupQuota(arithmetic) = &job.cause {
+        quota(arithmetic, page);
+    }
+    if !job.slots.is_empty() && job.cause != Cause::NeverFits {
+        page.paragraph(if job.rejection.is_some() {
+            "The slots, when it was turned down:"
+        } else {
+            "The slots, had it been tried:"
+        });
+        tallies(&job.slots, standing, page);
+    }
+    job.requirements.iter().for_each(|funnel| clauses::table(funnel, page));
+    if !job.remedies.is_empty() {
+        page.paragraph("What would change it:");
+        job.remedies.iter().for_each(|each| page.line(format!("  - {}", remedy(each))));
+    }
+}
+
+fn background(cause: &Cause) -> Option<String> {
+    Some(match cause {
+        Cause::NoClaimId { .. } => {
+            "A slot with a consumption policy gives at most NUM_CLAIMS matches in a cycle. If it gives none, the negotiator \
+             lacks its private ad, or could not reach its startd."
+                .into()
+        }
+        Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
+        Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
+        Cause::NotAdvertised => {
+            "Its schedd has not updated the collector yet, or NEGOTIATOR_SUBMITTER_CONSTRAINT leaves the submitter out.".into()
+        }
+        Cause::NotOffered { matched } => format!(
+            "The submitter got {}. A schedd holds jobs back for MAX_JOBS_RUNNING, CURB_MATCHMAKING and its limit of matches \
+             for one user (20 by default), and while it has a claim for them.",
+            count(matched, "match")
+        ),
+        _ => return None,
+    })
+}
+
+pub(super) fn share(share: &Share, page: &mut Page) {
+    page.paragraph("Its share in the last spin, in slot weight:");
+    let (percent, whole, priority) = (amount(share.fraction * 100.0), amount(share.whole), amount(share.priority));
+    let limit = if share.limit >= 1e15 { "any".into() } else { amount(share.limit) };
+    let last = match share.had_turn {
+        true => row([&amount(share.used), &"were then matched"]),
+        false => row([&amount(share.least_weight), &"is the lightest slot's weight; it got no turn"]),
+    };
+    let rows = [
+        row([
+            &amount(share.fraction * share.whole),
+            &format!("is {percent}% of {whole}, at effective priority {priority}"),
+        ]),
+        row([&amount(share.usage), &"were held already"]),
+        row([&limit, &"could be added"]),
+        last,
+    ];
+    page.table("><", &rows);
+}
+
+pub(super) fn quota(quota: &Quota, page: &mut Page) {
+    page.paragraph(format!("Group {}, in slot weight:", quota.group));
+    let surplus = if quota.accepts_surplus { "surplus included" } else { "as it accepts no surplus" };
+    let rows = [
+        row([&amount(quota.quota), &"is its quota"]),
+        row([&amount(quota.demand), &"are running or asked for"]),
+        row([&amount(quota.cap), &format!("were allowed in the last cycle, {surplus}")]),
+        row([&amount(quota.usage), &"are held"]),
+    ];
+    page.table("><", &rows);
+}
+
+pub(super) fn tallies(tallies: &[Tally], words: fn(Standing) -> &'static str, page: &mut Page) {
+    let line = |tally: &Tally| {
+        let more = if tally.count > 1 { ", ..." } else { "" };
+        row([&tally.count, &format!("{} ({}{more})", words(tally.standing), tally.example)])
+    };
+    page.table("><", &tallies.iter().map(line).collect::<Vec<_>>());
+}
+
+pub(super) fn standing(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Candidate => "would do",
+        Standing::TooDear => "would do, but for the submitter's allowance",
+        Standing::ConcurrencyLimit => "would do, but for the concurrency limit",
+        Standing::NoClaimId => "out of claim ids",
+        Standing::Taken => "matched earlier in the cycle",
+        Standing::Full => "partitionable, with too little left",
+        Standing::Protected => "in use, and PREEMPTION_REQUIREMENTS is not true",
+        Standing::PrefersItsJob => "in use by a job that the slot's RANK prefers",
+        Standing::OwnJob => "in use by the same submitter",
+        Standing::Retiring => "in use by a job with retirement time left",
+        Standing::InUse => "in use",
+        Standing::Withheld => "about to shut down, or kept by a schedd",
+        Standing::Draining => "draining",
+        Standing::Unreachable => "out of the schedd's reach",
+        Standing::BadConsumption => "ruled out by a broken consumption policy",
+        Standing::Mismatch => "ruled out by requirements",
+        Standing::Dynamic => "dynamic, and no use alone",
+    }
+}
+
+fn remedy(remedy: &Remedy) -> String {
+    let changes = remedy.changes.iter().map(change).collect::<Vec<_>>().join(", and ");
+    let mut text = match &remedy.effect {
+        Effect::Matches { slot } => format!("{changes}: it would then match {slot}."),
+        Effect::FitsWhenFree { slot } => format!("{changes}: it would then fit {slot}, once that is free."),
+        Effect::Untried => format!("{changes}."),
+    };
+    text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    text
+}
+
+fn change(change: &Change) -> String {
+    match change {
+        Change::JobAttribute { attribute, value } => format!("give the job {attribute} = {}", shortened(value, 80)),
+        Change::DropClauses { clauses, .. } => {
+            format!("drop {} from its Requirements", shortened(&clauses.join(" and "), 160))
+        }
+        Change::Knob { knob, value } => format!("configure {knob} = {value}"),
+        Change::Ceiling { submitter, ceiling } => {
+            format!("run condor_userprio -setceiling {submitter} {ceiling}, or more")
+        }
+        Change::PriorityFactor { submitter } => {
+            format!("wait for jobs of {submitter} to end, or lower its factor with condor_userprio -setfactor")
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Verdicts in words: one plain sentence, then the evidence, then what would change it.
+
+mod clauses;
+mod idle;
+mod matched;
+mod page;
+mod summary;
+
+use std::fmt;
+
+use self::page::Page;
+use super::{Answer, JobId, JobState, Verdict};
+
+/// The first sentence.
+pub(super) fn sentence(verdict: &Verdict) -> String {
+    page::printable(&match verdict {
+        Verdict::IdleJob(job) => idle::sentence(job),
+        Verdict::MatchedJob(job) => matched::sentence(job),
+        Verdict::OtherJob { job, state } => other_job(*job, state),
+        Verdict::Slot(slot) => summary::slot_sentence(slot),
+        Verdict::User(user) => summary::sentence(&user.submitter, &user.progress),
+        Verdict::Group(group) => summary::sentence(&format!("Group {}", group.quota.group), &group.progress),
+        Verdict::Pool(pool) => summary::sentence("The pool", &pool.progress),
+    })
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut page = Page::new(&self.sentence);
+        match &self.verdict {
+            Verdict::IdleJob(job) => idle::evidence(job, &mut page),
+            Verdict::MatchedJob(job) => matched::evidence(job, self.cycle, &mut page),
+            Verdict::OtherJob { .. } => {}
+            Verdict::Slot(slot) => summary::slot(slot, self.cycle, &mut page),
+            Verdict::User(user) => summary::user(user, &mut page),
+            Verdict::Group(group) => summary::group(group, &mut page),
+            Verdict::Pool(pool) => summary::pool(pool, &mut page),
+        }
+        page.fmt(f)
+    }
+}
+
+fn other_job(job: JobId, state: &JobState) -> String {
+    match state {
+        JobState::Running { slot } => format!(
+            "Job {job} is running{}, but the negotiator remembers no match for it: the schedd reused a claim, or the match \
+             is too old.",
+            slot.as_ref().map_or_else(String::new, |slot| format!(" on {slot}"))
+        ),
+        JobState::Held { reason } => format!(
+            "Job {job} is on hold, so it is not negotiated for{}.",
+            reason.as_ref().map_or_else(String::new, |reason| format!(": {}", reason.trim_end_matches('.')))
+        ),
+        JobState::Finished => format!("Job {job} has completed or been removed."),
+        JobState::NeedsNoSlot => format!("Job {job} is in a universe that needs no slot, so it is not negotiated for."),
+    }
+}

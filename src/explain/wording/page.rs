@@ -1,0 +1,76 @@
+//! Laying out paragraphs and tables, and small pieces of English.
+
+use std::fmt;
+
+/// Blocks of lines, with a blank line between them.
+pub(super) struct Page(Vec<String>);
+
+impl Page {
+    pub fn new(sentence: &str) -> Self {
+        Self(vec![sentence.to_owned()])
+    }
+
+    /// Begins a block.
+    pub fn paragraph(&mut self, text: impl AsRef<str>) {
+        self.0.push(String::new());
+        self.line(text);
+    }
+
+    pub fn line(&mut self, text: impl AsRef<str>) {
+        self.0.push(printable(text.as_ref()));
+    }
+
+    /// `alignment` has `<` or `>` for each column.
+    pub fn table(&mut self, alignment: &str, rows: &[Vec<String>]) {
+        let width =
+            |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+        let columns: Vec<(char, usize)> =
+            alignment.chars().zip((0..).map(|column| width(column).unwrap_or(0))).collect();
+        for row in rows {
+            let padded = |(cell, &(side, width)): (&String, &(char, usize))| {
+                let room = " ".repeat(width - cell.chars().count());
+                if side == '>' { format!("  {room}{cell}") } else { format!("  {cell}{room}") }
+            };
+            self.line(row.iter().zip(&columns).map(padded).collect::<String>().trim_end());
+        }
+    }
+}
+
+impl fmt::Display for Page {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|line| writeln!(f, "{line}"))
+    }
+}
+
+/// Users' text must not steer a terminal.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+pub(super) fn row<const N: usize>(cells: [&dyn fmt::Display; N]) -> Vec<String> {
+    cells.iter().map(ToString::to_string).collect()
+}
+
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+/// With at most two decimals.
+pub(super) fn amount(number: f64) -> String {
+    match number {
+        _ if number.abs() >= 1e15 => format!("{number:.2e}"),
+        _ if number == 0.0 => "0".into(),
+        _ => format!("{number:.2}").trim_end_matches('0').trim_end_matches('.').to_owned(),
+    }
+}
+
+/// `1 slot`, `2 slots`.
+pub(super) fn count(number: impl fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    let ending = match number.as_str() {
+        "1" => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}

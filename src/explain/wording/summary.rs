@@ -1,0 +1,153 @@
+//! The pool, a submitter, a group and a slot.
+
+use std::fmt;
+
+use super::page::{Page, amount, count, row, shortened};
+use super::{clauses, idle, matched};
+use crate::explain::{
+    Category, GroupVerdict, Idle, PoolVerdict, Progress, Quota, Side, SlotVerdict, Standing, UserVerdict,
+};
+
+impl fmt::Display for Category {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NeverFits => "no slot can ever run them",
+            Self::Busy => "the slots that fit are in use",
+            Self::NoFreeSlotFits => "no free slot fits",
+            Self::SlotUnusable => "the slots that fit are draining or unusable",
+            Self::ConcurrencyLimit => "a concurrency limit is reached",
+            Self::Share => "the fair share is used up",
+            Self::Ceiling => "the ceiling is reached",
+            Self::GroupQuota => "the group's quota is reached",
+            Self::OutOfTime => "the cycle ran out of time",
+            Self::ScheddFailed => "negotiation with the schedd failed",
+            Self::NotOffered => "the schedd did not offer them",
+            Self::NotReached => "the cycle ended before their turn",
+        })
+    }
+}
+
+pub(super) fn sentence(subject: &str, progress: &Progress) -> String {
+    let idle = count(progress.idle.iter().map(|each| each.jobs).sum::<i64>(), "idle job");
+    match &progress.idle[..] {
+        [] if progress.matches == 0 => format!("{subject} had no idle jobs in the last cycle."),
+        [] => format!("{subject} had {} in the last cycle, and each got a match.", count(progress.matches, "idle job")),
+        [only] => format!("{subject} has {idle} because {}.", only.cause),
+        [largest, ..] => format!("{subject} has {idle}, {} of them because {}.", largest.jobs, largest.cause),
+    }
+}
+
+fn causes(progress: &Progress, page: &mut Page) {
+    let (idle, matches) = (count(progress.idle_jobs, "idle job"), count(progress.matches, "match"));
+    page.paragraph(format!("The last cycle found {idle} and {} running, and made {matches}.", progress.running_jobs));
+    let line = |idle: &Idle| {
+        let example = idle.example.map_or_else(String::new, |job| format!("{job} of "));
+        row([&idle.jobs, &idle.cause, &format!("{example}{}", idle.submitter)])
+    };
+    if !progress.idle.is_empty() {
+        let heading = row([&"JOBS", &"STAY IDLE BECAUSE", &"FOR EXAMPLE"]);
+        page.table("><<", &[heading].into_iter().chain(progress.idle.iter().map(line)).collect::<Vec<_>>());
+    }
+}
+
+pub(super) fn pool(pool: &PoolVerdict, page: &mut Page) {
+    causes(&pool.progress, page);
+    let Some(first) = pool.splitters.first() else { return };
+    let (autoclusters, attribute) = (count(pool.autoclusters, "autocluster"), &first.attribute);
+    page.paragraph(format!("The jobs that were tried fall into {autoclusters}, and {attribute} splits them most:"));
+    let mut rows = vec![row([&"ATTRIBUTE", &"VALUES", &"AUTOCLUSTERS WITHOUT IT"])];
+    rows.extend(pool.splitters.iter().map(|each| row([&each.attribute, &each.values, &each.autoclusters_without])));
+    page.table("<>>", &rows);
+}
+
+pub(super) fn user(user: &UserVerdict, page: &mut Page) {
+    let floor = if user.floor > 0 { format!(" Its floor is {}.", user.floor) } else { String::new() };
+    let ceiling = user.ceiling.map_or_else(String::new, |ceiling| format!(" Its ceiling is {ceiling}."));
+    let (usage, priority) = (amount(user.usage), amount(user.priority));
+    page.line(format!("It holds {usage} in slot weight, at effective priority {priority}.{floor}{ceiling}"));
+    causes(&user.progress, page);
+    user.share.iter().for_each(|share| idle::share(share, page));
+    user.quota.iter().for_each(|quota| idle::quota(quota, page));
+}
+
+pub(super) fn group(group: &GroupVerdict, page: &mut Page) {
+    group
+        .quota
+        .full_ancestor
+        .iter()
+        .for_each(|name| page.line(format!("Group {name}, above it, has used up its quota.")));
+    idle::quota(&group.quota, page);
+    if !group.subgroups.is_empty() {
+        let line = |each: &Quota| {
+            let [quota, demand, cap, usage] = [each.quota, each.demand, each.cap, each.usage].map(amount);
+            row([&each.group, &quota, &demand, &cap, &usage])
+        };
+        page.paragraph("Its subgroups:");
+        let heading = row([&"GROUP", &"QUOTA", &"DEMAND", &"ALLOWED", &"HELD"]);
+        page.table("<>>>>", &[heading].into_iter().chain(group.subgroups.iter().map(line)).collect::<Vec<_>>());
+    }
+    causes(&group.progress, page);
+}
+
+pub(super) fn slot_sentence(slot: &SlotVerdict) -> String {
+    let name = &slot.slot;
+    match (&slot.last_match, &slot.occupant) {
+        (Some(last), _) if slot.matches == 1 => {
+            format!("{name} was matched with job {} of {} in the last cycle.", last.job, last.submitter)
+        }
+        _ if slot.matches > 1 => format!("{name} was matched {} times in the last cycle.", slot.matches),
+        (_, Some(occupant)) if slot.trimmed == Some(Standing::Retiring) => {
+            format!("{name} is in use by {occupant}, whose job has retirement time left.")
+        }
+        (_, Some(occupant)) => format!("{name} is in use by {occupant}."),
+        _ => format!("{name} got no job because {}.", unused(slot)),
+    }
+}
+
+fn unused(slot: &SlotVerdict) -> String {
+    let culprit = slot.requirements.as_ref().and_then(|funnel| Some((funnel, &funnel.clauses[funnel.culprit?])));
+    match (slot.trimmed, slot.requests.first().map(|nearest| nearest.standing)) {
+        _ if slot.is_draining => "it is draining".into(),
+        (Some(standing), _) => format!("it is {}", idle::standing(standing)),
+        (_, None) if slot.idle_jobs == 0 => "no job is idle".into(),
+        (_, None) => "no idle job was tried, as their submitters were held back".into(),
+        (_, Some(Standing::Candidate)) => "the jobs that it suits went to slots that rank higher".into(),
+        (_, Some(Standing::TooDear)) => "the submitters whose jobs it suits have used up their shares or quotas".into(),
+        (_, Some(Standing::ConcurrencyLimit)) => "the jobs that it suits are at a concurrency limit".into(),
+        (_, Some(Standing::NoClaimId)) => "the negotiator has no claim id for it".into(),
+        (_, Some(Standing::Full)) => "it has too little left for any job that was tried".into(),
+        (_, Some(Standing::BadConsumption)) => "its consumption policy is broken".into(),
+        (_, Some(Standing::Unreachable)) => "the schedds whose jobs it suits cannot use it".into(),
+        _ => {
+            match culprit.filter(|(funnel, clause)| clause.failed + clause.undefined + clause.errors == funnel.total) {
+                Some((_, clause)) if clause.side == Side::Slot => {
+                    format!(
+                        "its {} refuses every job that was tried: {}",
+                        clause.attribute,
+                        shortened(&clause.text, 80)
+                    )
+                }
+                Some((_, clause)) => format!("every job that was tried requires {}", shortened(&clause.text, 80)),
+                None => "it suits none of the jobs that were tried".into(),
+            }
+        }
+    }
+}
+
+pub(super) fn slot(slot: &SlotVerdict, last_cycle: i64, page: &mut Page) {
+    if !slot.requests.is_empty() {
+        page.paragraph("For the last cycle's requests, the slot was:");
+        let words = |standing| match standing {
+            Standing::Candidate => "a candidate",
+            Standing::TooDear => "beyond the submitter's allowance",
+            Standing::ConcurrencyLimit => "barred by a concurrency limit",
+            other => idle::standing(other),
+        };
+        idle::tallies(&slot.requests, words, page);
+    }
+    slot.requirements.iter().for_each(|funnel| clauses::table(funnel, page));
+    if let Some(last) = &slot.last_match {
+        page.paragraph(format!("Its latest match: {}", matched::sentence(last)));
+        matched::ranking(last, last_cycle, page);
+    }
+}
