@@ -79,7 +79,8 @@ fn limit(config: &Config, knob: &str) -> Result<Option<Limit>, ConfigError> {
 fn parse_limit(text: &str) -> Option<Limit> {
     let (unit, number) = nom::character::complete::u64::<_, ()>(text.trim().trim_start_matches('+')).ok()?;
     let unit = unit.trim_start();
-    let (bytes, seconds): (fn(u64) -> Limit, fn(u64) -> Limit) = (Limit::Bytes, Limit::Seconds);
+    let bytes: fn(u64) -> Limit = Limit::Bytes;
+    let seconds: fn(u64) -> Limit = Limit::Seconds;
     let (kind, factor) = match unit.to_ascii_lowercase().as_bytes() {
         letters if !letters.iter().all(u8::is_ascii_alphabetic) => return None,
         [b'm'] if unit == "m" => (seconds, 60),
