@@ -35,7 +35,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let read = |interner: &mut Interner| lines.iter().map(|line| interner.attribute(line)).collect::<Result<Ad, _>>();
     let mut interner = Interner::new();
     time(&format!("read a slot of {} known lines", lines.len()), || read(&mut interner));
-    time("read a slot of new lines, and sweep", || (read(&mut interner).is_ok(), interner.sweep()));
+    time("read a slot of new lines, and sweep", || {
+        drop(read(&mut interner));
+        interner.sweep();
+    });
 
     let requirements = |ad: &Ad| ad.get("Requirements").map(|found| found.expr().clone()).ok_or("no Requirements");
     let sides = [

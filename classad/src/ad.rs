@@ -59,7 +59,7 @@ impl Ad {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&self, key: (u32, &str)) -> Option<usize> {
         if self.changed & bit(key.0) == 0 {
             return None;

@@ -109,7 +109,7 @@ impl Expr {
         Self::new(Kind::Call(Box::new(Call { callee: Callee::named(&name), name, arguments })))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(kind: Kind) -> Self {
         let mut height = 0;
         kind.for_each_child(|child| height = height.max(child.height() + 1));
@@ -140,7 +140,7 @@ impl Expr {
 }
 
 impl Kind {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn for_each_child<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
         match self {
             Self::Literal(_) | Self::Duration(_) | Self::Reference(_) | Self::Absolute(_) | Self::Partner(_) => {}

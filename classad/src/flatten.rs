@@ -8,7 +8,7 @@ use crate::eval::{Evaluator, Found, Halt, Keep, Operand, Other, Place};
 use crate::expr::{Call, Kind};
 use crate::functions::Callee;
 use crate::name::Special;
-use crate::value::truncate;
+use crate::value::truncate_32;
 use crate::{Ad, Attribute, BinaryOp, Context, Expr, Name, Value, stack};
 
 /// Inlining can make a tree exponentially large, or very deep. Beyond these limits it is left as it is.
@@ -59,7 +59,7 @@ impl<'a> Constant<'a> {
     fn into_literal(self) -> Result<Expr, Halt> {
         match (self.1, self.0.shape()) {
             (Some(literal), _) => Ok(literal.clone()),
-            (_, Value::RelTime(seconds)) => Ok(Expr::new(Kind::Duration(truncate(*seconds) as f64))),
+            (_, Value::RelTime(seconds)) => Ok(Expr::new(Kind::Duration(truncate_32(*seconds).into()))),
             (_, value) if value.is_scalar() => Ok(self.0.into_shape().into()),
             _ => Err(Halt::Abort),
         }

@@ -41,7 +41,7 @@ impl Table {
     }
 
     /// The position of the attribute with this name, or else the free slot for it.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, attributes: &[Attribute], key: (u32, &str)) -> Result<usize, usize> {
         let tag = key.0 << self.position_bits;
         let mut index = ((u64::from(key.0) * self.slots.len() as u64) >> 32) as usize;

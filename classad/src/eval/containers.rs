@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::{Evaluator, Found, Halt, Operand, Outcome, Place};
 use crate::expr::Kind;
 use crate::operators::element;
-use crate::value::truncate;
+use crate::value::truncate_32;
 use crate::{Ad, Attribute, BinaryOp, Expr, Name, Value};
 
 pub(super) static EMPTY_LIST: LazyLock<Value> = LazyLock::new(|| Vec::new().into());
@@ -104,7 +104,7 @@ impl<'a> Evaluator<'a> {
             Operand::List(elements, _) => Expr::new(Kind::List(elements.into())),
             Operand::Record(place) => Expr::new(Kind::Record(Arc::new(self.ad(place)?.clone()))),
             operand => match operand.into_shape() {
-                Value::RelTime(seconds) => return Ok(Expr::new(Kind::Duration(truncate(seconds) as f64))),
+                Value::RelTime(seconds) => return Ok(Expr::new(Kind::Duration(truncate_32(seconds).into()))),
                 value => return Ok(value.into()),
             },
         };

@@ -12,7 +12,7 @@ use nom::sequence::preceded;
 use super::{Answer, Builtin};
 use crate::parse::tokens::skip_spaces;
 use crate::unparse::{Style, Writer};
-use crate::value::truncate;
+use crate::value::{truncate, truncate_32};
 use crate::{Value, calendar};
 
 pub(super) static TABLE: &[Builtin] = &[
@@ -44,7 +44,7 @@ pub(super) fn real(value: &Value) -> Result<f64, Value> {
         Value::Undefined => Err(Value::Undefined),
         Value::String(text) => leading_real(text.as_bytes()).ok_or(Value::Error),
         Value::AbsTime { seconds, .. } => Ok(*seconds as f64),
-        Value::RelTime(seconds) => Ok(truncate(*seconds) as f64),
+        Value::RelTime(seconds) => Ok(truncate_32(*seconds).into()),
         _ => value.as_number().ok_or(Value::Error),
     }
 }
@@ -54,7 +54,7 @@ pub(crate) fn text(value: &Value) -> Result<Cow<'_, [u8]>, Value> {
         Value::String(text) => text.as_bytes().into(),
         Value::Undefined | Value::Error => return Err(value.clone()),
         Value::AbsTime { seconds, offset } => calendar::moment(*seconds, *offset).into_bytes().into(),
-        Value::RelTime(seconds) => calendar::duration(truncate(*seconds) as f64).into_bytes().into(),
+        Value::RelTime(seconds) => calendar::duration(truncate_32(*seconds).into()).into_bytes().into(),
         _ => Writer::write(Style::New, |writer| writer.value(value)).into(),
     })
 }
@@ -64,7 +64,7 @@ fn boolean(value: &Value) -> Answer {
         Value::String(text) if text.as_bytes().eq_ignore_ascii_case(b"true") => true,
         Value::String(text) if text.as_bytes().eq_ignore_ascii_case(b"false") => false,
         Value::String(_) => return Err(Value::Undefined),
-        Value::RelTime(seconds) => truncate(*seconds) != 0,
+        Value::RelTime(seconds) => truncate_32(*seconds) != 0,
         _ => value.branch()?,
     }))
 }

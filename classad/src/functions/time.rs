@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::{Answer, Arguments, Builtin, Reads, convert, string_or};
 use crate::calendar::{civil, from_fields, local_offset, split_duration};
-use crate::value::{truncate, truncate_32};
+use crate::value::truncate_32;
 use crate::{Ad, Attribute, Context, Value};
 
 pub(super) static TABLE: &[Builtin] = &[
@@ -60,7 +60,7 @@ fn abs_time(arguments: Arguments<'_>, context: &dyn Context) -> Answer {
         Some(Value::Integer(_)) if offset == Some(-1) => return Err(Value::Error),
         Some(Value::Integer(seconds)) => (*seconds as i32).into(),
         Some(Value::Real(seconds)) => truncate_32(*seconds).into(),
-        Some(Value::RelTime(seconds)) => truncate(*seconds),
+        Some(Value::RelTime(seconds)) => truncate_32(*seconds).into(),
         Some(same @ (Value::Undefined | Value::String(_) | Value::AbsTime { .. })) => return Ok((*same).clone()),
         Some(_) => return Err(Value::Error),
     };
@@ -86,7 +86,7 @@ fn date_field(value: &Value, field: fn(DateTime) -> i16) -> Answer {
 
 fn duration_field(value: &Value, next_unit: i64, unit: i64) -> Answer {
     let &Value::RelTime(seconds) = value else { return Err(Value::Error) };
-    Ok((truncate(seconds) % next_unit / unit).into())
+    Ok((i64::from(truncate_32(seconds)) % next_unit / unit).into())
 }
 
 /// The date and time that a number or a moment shows, and its offset.

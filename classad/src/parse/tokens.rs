@@ -47,7 +47,16 @@ fn comment(input: &[u8]) -> Parsed<'_, &[u8]> {
 
 #[inline]
 fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
+    // Names are most of the text of an expression, and a table is the quickest test.
+    static IS_WORD_BYTE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+            byte += 1;
+        }
+        table
+    };
+    IS_WORD_BYTE[usize::from(byte)]
 }
 
 /// Whether text can be written as a name without quotes, keywords aside.

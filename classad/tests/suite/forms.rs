@@ -43,8 +43,10 @@ fn ads_are_written_as_htcondors_tools_write_them() {
 fn files_read_alike_as_editors_save_them() {
     for (form, name) in SAMPLES {
         let ads = [sample(name), sample("job-idle.ad")];
-        let saved = format!("\u{feff}# Saved by hand\n\n{}\n\n", written(form, &ads)).replace('\n', "\r\n");
-        assert_eq!(read_all(saved.as_bytes()), ads, "{form:?}");
+        let saved = format!("\u{feff}# Saved by hand\n\n{}\n\n", written(form, &ads));
+        for line_end in ["\r\n", "\r"] {
+            assert_eq!(read_all(saved.replace('\n', line_end).as_bytes()), ads, "{form:?}");
+        }
     }
 }
 

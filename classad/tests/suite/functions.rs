@@ -73,3 +73,8 @@ fn replacing_all_fails_on_an_empty_match_at_the_end_as_in_htcondor() {
         evaluate(&expr(r#"{replaceAll("b*", "abc", "-"), replaceAll("(?=b)", "abc", "-")}"#), &Ad::new(), None, &Host);
     assert_eq!(value.to_string(), r#"{ error,"a-bc" }"#);
 }
+
+#[test]
+fn a_duration_keeps_32_bits_when_it_becomes_a_number() {
+    assert_eq!(evaluate(&expr("int(relTime(1e10))"), &Ad::new(), None, &Host), i32::MIN.into());
+}
