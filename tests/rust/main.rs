@@ -1,3 +1,4 @@
 //! Tests of the built program. They share one binary, since linking is slow.
 
 mod config;
+mod eval;

@@ -83,7 +83,7 @@ pub fn write<'a>(form: Form, ads: impl IntoIterator<Item = &'a Ad>) -> Vec<u8> {
         Form::Long => (["", "", ""], long::write),
         Form::New => (["{\n", ",\n", "}\n"], bracketed::write_new),
         Form::Json => (["[\n", ",\n", "]\n"], json::write),
-        Form::Xml => ([xml::HEADING, "", "</classads>\n"], xml::write),
+        Form::Xml => ([xml::HEADING, "", "\n</classads>\n"], xml::write),
     };
     Writer::write(Style::New, |writer| {
         writer.push(start);

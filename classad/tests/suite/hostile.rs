@@ -90,7 +90,9 @@ fn a_record_that_holds_itself_has_a_finite_value() {
 
 #[test]
 fn exponential_work_is_cut_off() {
-    on_small_stack(|| assert_eq!(exercise(&expr("isError(A0)"), &chain(60, "@ + @", "X")), Value::Error));
+    // The string uses the steps up sooner, which keeps the test short.
+    let last = format!("size(\"{}\")", "x".repeat(1000));
+    on_small_stack(move || assert_eq!(exercise(&expr("isError(A0)"), &chain(60, "@ + @", &last)), Value::Error));
 }
 
 #[test]
