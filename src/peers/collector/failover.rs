@@ -1,5 +1,6 @@
 //! Finds a collector that answers, and puts queries to it.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -66,19 +67,34 @@ async fn ask_instance(client: &Client, address: &Address, timeout: Duration) -> 
     }
 }
 
-impl Source for Collector {
-    async fn ask(&mut self, query: &Query, mut take: impl FnMut(&[&[u8]]) + Send) -> cedar::Result<()> {
+impl Collector {
+    /// Gives the size of the answer.
+    async fn query(&self, query: &Query, mut take: impl FnMut(&[&[u8]])) -> cedar::Result<u64> {
         let options = Options::timeout(self.timeout);
         let mut connection = self.client.start_command(&self.address, QUERY_MULTIPLE_PVT_ADS, options).await?;
         let mut message = connection.message();
         connection.send(message.ad_lines(query.lines())).await?;
         let mut ads = connection.receive_ads();
         while let Some(ad) = ads.next().await? {
-            let mut lines = Vec::with_capacity(ad.len());
-            lines.extend(ad.lines());
-            take(&lines);
+            take(&ad.lines().collect::<Vec<_>>());
         }
-        self.bytes_read += ads.bytes_read();
+        Ok(ads.bytes_read())
+    }
+}
+
+impl Source for Collector {
+    async fn ask(&mut self, query: &Query, take: impl FnMut(&[&[u8]]) + Send) -> cedar::Result<()> {
+        self.bytes_read += self.query(query, take).await?;
+        Ok(())
+    }
+
+    async fn ask_both(&mut self, queries: &[Query; 2], take: impl FnMut(usize, &[&[u8]]) + Send) -> cedar::Result<()> {
+        let take = &Mutex::new(take);
+        let ask = |which: usize| {
+            self.query(&queries[which], move |lines| take.lock().unwrap_or_else(PoisonError::into_inner)(which, lines))
+        };
+        let (first, second) = tokio::try_join!(ask(0), ask(1))?;
+        self.bytes_read += first + second;
         Ok(())
     }
 }

@@ -45,6 +45,11 @@ impl<'a> Header<'a> {
         header
     }
 
+    /// Tells a private ad from a public one that has no `MyType` either: only the latter is fetched with its stamp.
+    pub fn is_private(&self) -> bool {
+        self.last_heard_from.is_empty()
+    }
+
     /// `None` for an ad that could change unnoticed. Offline ads do: matches are merged into them, which moves nothing.
     pub fn stamp(&self) -> Option<Stamp> {
         let stamp = Stamp {

@@ -3,6 +3,7 @@
 mod failover;
 mod header;
 mod mirror;
+mod pass;
 mod query;
 mod record;
 #[cfg(test)]

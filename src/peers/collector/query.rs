@@ -1,11 +1,11 @@
-//! The three query ads: everything, a listing, and slots by name.
+//! The query ads: everything, in one query or in two halves; a listing; and slots by name.
 
 use std::fmt::Write;
 
 use super::header::STAMP_ATTRIBUTES;
 use crate::cycle::ClaimedSlots;
 
-const IS_CLAIMED: &str = r#"TARGET.State == "Claimed" && TARGET.PartitionableSlot =!= true"#;
+const IS_CLAIMED: &str = r#"(State == "Claimed" && PartitionableSlot =!= true) =?= true"#;
 
 /// No job can outrank the running one if `Rank` is a plain number that does not exceed `CurrentRank`.
 /// `unparse` only sees the ad that it is called in, hence the detour.
@@ -53,24 +53,40 @@ impl Selection {
             .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
     }
 
+    /// The same in two queries of about equal cost, if there is such a split. The first gives submitters, claimed slots
+    /// and a listing of the others; the second gives those others and private ads.
+    pub fn halves(&self) -> Option<[Query; 2]> {
+        if self.claimed != ClaimedSlots::Accounting {
+            return None;
+        }
+        let claimed_or_listed =
+            format!(r#"ifThenElse({IS_CLAIMED}, "{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}", "{STAMP_ATTRIBUTES}")"#);
+        let others = self.slots_that_are(&format!("!({IS_CLAIMED})"));
+        Some([self.submitters_and_slots(&claimed_or_listed), Query::of_slots_and_claims(&others)])
+    }
+
     /// Submitters, and then each slot's name and stamp.
     pub fn listing(&self) -> Query {
-        Query::of("Submitter,Machine")
-            .with("SubmitterRequirements", self.submitters.as_deref())
-            .with("MachineRequirements", self.slots.as_deref())
-            .with("MachineProjection", Some(&format!("\"{STAMP_ATTRIBUTES}\"")))
+        self.submitters_and_slots(&format!("\"{STAMP_ATTRIBUTES}\""))
     }
 
     /// At least the slots whose `Name` has one of these texts, and then their private ads.
     pub fn by_name<'a>(&self, names: impl Iterator<Item = &'a [u8]>) -> Query {
         let named = name_test(names);
-        let slots =
-            self.slots.as_ref().map_or_else(|| named.clone(), |constraint| format!("({named}) && ({constraint})"));
-        Query::of("Machine,MachinePrivate")
-            .with("MachineRequirements", Some(&slots))
+        Query::of_slots_and_claims(&self.slots_that_are(&named))
             .with("MachineProjection", self.projection().as_deref())
             .with("MachinePrivateRequirements", Some(&named))
-            .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
+    }
+
+    fn submitters_and_slots(&self, projection: &str) -> Query {
+        Query::of("Submitter,Machine")
+            .with("SubmitterRequirements", self.submitters.as_deref())
+            .with("MachineRequirements", self.slots.as_deref())
+            .with("MachineProjection", Some(projection))
+    }
+
+    fn slots_that_are(&self, test: &str) -> String {
+        self.slots.as_ref().map_or_else(|| test.to_owned(), |constraint| format!("({test}) && ({constraint})"))
     }
 
     fn projection(&self) -> Option<String> {
@@ -120,6 +136,12 @@ impl Query {
             format!(r#"TargetType = "{types}""#),
             "SendPrivateAttributes = true".into(),
         ])
+    }
+
+    fn of_slots_and_claims(constraint: &str) -> Self {
+        Self::of("Machine,MachinePrivate")
+            .with("MachineRequirements", Some(constraint))
+            .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
     }
 
     fn with(mut self, name: &str, expression: Option<&str>) -> Self {

@@ -109,6 +109,23 @@ fn a_slot_that_vanishes_between_the_two_queries_is_left_out() {
 }
 
 #[test]
+fn slots_that_change_sides_between_the_halves_of_a_full_fetch_are_there_once() {
+    for which_half_is_earlier in [0, 1] {
+        let mut pool = Fixture::new();
+        pool.model.clock = which_half_is_earlier;
+        pool.model.update(slot("s1", r#"State = "Claimed""#), claim("old"));
+        pool.model.meanwhile = Some(|model| {
+            model.update(slot("s1", ""), claim("new"));
+            model.update(slot("s2", r#"State = "Claimed""#), claim("new"));
+        });
+        let snapshot = pool.update(&Selection { claimed: ClaimedSlots::Accounting, ..WHOLE });
+        assert_eq!((snapshot.slots.len(), pool.model.answers.last()), (10, Some(&2)));
+        assert_eq!(find(&snapshot, "s1").claims.as_ref().unwrap().nth(0).unwrap().expose(), b"new");
+        assert!(find(&snapshot, "s2").slot.is_claimed());
+    }
+}
+
+#[test]
 fn a_name_cannot_change_the_query() {
     let mut pool = Fixture::new();
     let name = r#"x'=true][Name] || true || ["\ y"#;

@@ -137,4 +137,14 @@ impl Source for Model {
         }
         if breaks { Err(cedar::Error::Closed) } else { Ok(()) }
     }
+
+    async fn ask_both(
+        &mut self,
+        queries: &[Query; 2],
+        mut take: impl FnMut(usize, &[&[u8]]) + Send,
+    ) -> cedar::Result<()> {
+        let first = self.clock.rem_euclid(2) as usize;
+        self.ask(&queries[first], |lines| take(first, lines)).await?;
+        self.ask(&queries[1 - first], |lines| take(1 - first, lines)).await
+    }
 }

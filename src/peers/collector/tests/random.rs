@@ -10,7 +10,8 @@ use super::{WHOLE, claim, now, slot};
 use crate::config::{self, Config};
 use crate::cycle::{self, ClaimedSlots, Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
 use crate::fairshare::Accountant;
-use crate::peers::collector::mirror::Mirror;
+use crate::peers::collector::mirror::{Mirror, Source};
+use crate::peers::collector::pass::{Holdings, Pass};
 use crate::peers::collector::query::Selection;
 use crate::pool::{Match, Rejection, Request, Snapshot};
 
@@ -122,8 +123,12 @@ impl World {
         now(mirror.update(&mut self.model, selection)).unwrap()
     }
 
+    /// In the one query that needs no piecing together.
     fn fetch_afresh(&mut self, selection: &Selection) -> Snapshot {
-        now(Mirror::default().reload(&mut self.model, selection)).unwrap()
+        let mut holdings = Holdings::default();
+        let mut pass = Pass::new(&mut holdings, selection);
+        now(self.model.ask(&selection.everything(), |lines| pass.take_ad(lines))).unwrap();
+        pass.finish()
     }
 
     fn constraint(&mut self) -> Option<String> {
