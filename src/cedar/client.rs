@@ -51,10 +51,10 @@ impl Client {
     /// Connects and names the command. Its payload, if it has one, is the next message.
     pub async fn start_command(&self, server: &Address, command: i32, options: Options<'_>) -> Result<Connection> {
         let call = Call::new(&self.node, server, command, options);
-        let Some(contacts) = call.route.parameter("CCBID") else {
+        if call.route.parameter("CCBID").is_none() {
             return self.start_directly(server, command, options).await;
-        };
-        within(options.timeout, call.open(|| ccb::connect(&self.node, contacts, options.timeout))).await
+        }
+        within(options.timeout, call.open(|| ccb::connect(&self.node, &call.route, options.timeout))).await
     }
 
     pub(super) async fn start_directly(

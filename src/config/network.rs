@@ -16,6 +16,10 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         config
             .warn("CCB_ADDRESS", "only the shared port daemon registers with a broker; we must be reachable directly");
     }
+    if config.boolean("NO_DNS", false)? {
+        config
+            .warn("NO_DNS", "host names are still looked up; give IP addresses in COLLECTOR_HOST, ALLOW_* and DENY_*");
+    }
     let socket_directory = match config.string("DAEMON_SOCKET_DIR")? {
         Some(directory) if !directory.eq_ignore_ascii_case("auto") => directory,
         _ => config.expand("$(LOCK)/daemon_sock")?,

@@ -39,14 +39,14 @@ impl Drop for Expected<'_> {
     }
 }
 
-/// Tries each of the brokers in `contacts`, the value of an address's `CCBID`.
-pub async fn connect(node: &Node, contacts: &str, timeout: Duration) -> Result<Connection> {
+/// Tries each of the brokers in the address's `CCBID`.
+pub async fn connect(node: &Node, address: &Address, timeout: Duration) -> Result<Connection> {
     // A tool has no command socket, so it listens just for this call.
     let (return_address, _server) = match node.address() {
         Some(address) => (address, None),
         None => Server::for_callbacks(node).map(|server| (server.address(), Some(server)))?,
     };
-    let mut contacts: Vec<_> = contacts.split_whitespace().collect();
+    let mut contacts: Vec<_> = address.parameter("CCBID").unwrap_or_default().split_whitespace().collect();
     fastrand::shuffle(&mut contacts);
     // A silent broker must leave time for the others.
     let share = timeout / u32::try_from(contacts.len().max(1)).unwrap_or(u32::MAX);
@@ -55,7 +55,8 @@ pub async fn connect(node: &Node, contacts: &str, timeout: Duration) -> Result<C
         match within(share, ask(node, contact, &return_address, share)).await {
             Ok(mut connection) => {
                 connection.set_timeout(timeout);
-                return Ok(connection);
+                // Behind a shared port it is that daemon which registers with the broker, and has called.
+                return super::dial::pass_shared_port(node, address, connection, timeout).await;
             }
             Err(error) => failures.push(format!("{contact}: {error}")),
         }

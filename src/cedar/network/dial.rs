@@ -28,16 +28,24 @@ pub fn route(settings: &Settings, address: &Address) -> Address {
 pub async fn connect(node: &Node, address: &Address, timeout: Duration) -> Result<Connection> {
     let settings = node.settings();
     let target = resolve(&settings.network, address).await?;
-    let id = address.parameter("sock").map(shared_port::check_id).transpose()?;
-    if let (0, Some(id)) = (target.port(), id) {
+    if let (0, Some(id)) = (target.port(), address.parameter("sock")) {
         let cookie = node.endpoint().and_then(|endpoint| endpoint.cookie.clone());
         let stream = shared_port::connect_locally(&settings.network, cookie.as_deref(), target.ip(), id).await?;
         return Connection::new(stream, timeout);
     }
     let stream = connect_tcp(&settings.network, target).await;
     let stream = stream.map_err(|error| Error::Unreachable(format!("cannot connect to {target}: {error}")))?;
-    let mut connection = Connection::new(stream, timeout)?;
-    if let Some(id) = id {
+    pass_shared_port(node, address, Connection::new(stream, timeout)?, timeout).await
+}
+
+/// Asks the shared port daemon at the other end, if the address has one, to hand the connection to its target.
+pub async fn pass_shared_port(
+    node: &Node,
+    address: &Address,
+    mut connection: Connection,
+    timeout: Duration,
+) -> Result<Connection> {
+    if let Some(id) = address.parameter("sock").map(shared_port::check_id).transpose()? {
         let seconds = i32::try_from(timeout.as_secs().max(1)).unwrap_or(-1);
         let mut message = connection.message();
         message.int(SHARED_PORT_CONNECT).string(id).string(node.description()).int(seconds).int(0);

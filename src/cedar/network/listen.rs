@@ -184,7 +184,8 @@ pub(super) fn own_address(settings: &Settings, port: u16) -> Result<Address> {
     if let (Some(network), Some(ip)) = (&settings.private_network, settings.private_address)
         && ip != first.ip()
     {
-        let private = Address::from(SocketAddr::new(ip, port));
+        // A peer that takes this address forgets the rest, and would fall back on UDP.
+        let private = Address::from(SocketAddr::new(ip, port)).with("noUDP", "");
         address = address.with("PrivNet", network).with("PrivAddr", &private.to_string());
     }
     Ok(address)

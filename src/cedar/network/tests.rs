@@ -44,7 +44,8 @@ fn our_address_tells_every_way_to_reach_us() {
         alias: Some("cm".into()),
         ..Settings::default()
     };
-    let expected = "<198.51.100.1:9?PrivAddr=%3c10.0.0.1:9%3e&PrivNet=site&addrs=198.51.100.1-9&alias=cm&noUDP>";
+    let expected =
+        "<198.51.100.1:9?PrivAddr=%3c10.0.0.1:9%3fnoUDP%3e&PrivNet=site&addrs=198.51.100.1-9&alias=cm&noUDP>";
     assert_eq!(address(forwarded), expected);
 }
 

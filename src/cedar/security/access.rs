@@ -49,13 +49,24 @@ impl Entry {
         Self(Rule::Pattern { user: "*".into(), hosts: Hosts::Any })
     }
 
+    /// The pool's own identity was renamed from `condor_pool` to `condor`. For an entry with one, this has the other.
+    pub fn pool_twin(&self) -> Option<Self> {
+        let Rule::Pattern { user, hosts } = &self.0 else { return None };
+        let user = match user.split_once('@')? {
+            ("condor", domain) => format!("condor_pool@{domain}"),
+            ("condor_pool", domain) => format!("condor@{domain}"),
+            _ => return None,
+        };
+        Some(Self(Rule::Pattern { user, hosts: hosts.clone() }))
+    }
+
     fn needs_lookup(&self) -> bool {
         matches!(self.0, Rule::Netgroup(_) | Rule::Pattern { hosts: Hosts::Name(_), .. })
     }
 
     fn matches(&self, identity: &str, ip: IpAddr, dns: &Dns) -> bool {
         match &self.0 {
-            Rule::Pattern { user, hosts } => matches_user(user, identity) && hosts.contains(ip, dns),
+            Rule::Pattern { user, hosts } => matches_pattern(user, identity) && hosts.contains(ip, dns),
             Rule::Netgroup(group) => {
                 let (user, domain) = identity.split_once('@').unwrap_or((identity, ""));
                 let mut hosts = dns.name(ip).into_iter().chain([ip.to_string()]);
@@ -63,16 +74,6 @@ impl Entry {
             }
         }
     }
-}
-
-/// The pool's own identity was renamed from `condor_pool` to `condor`, so an entry for either covers both.
-fn matches_user(pattern: &str, identity: &str) -> bool {
-    let twin = match pattern.split_once('@') {
-        Some(("condor", domain)) => Some(format!("condor_pool@{domain}")),
-        Some(("condor_pool", domain)) => Some(format!("condor@{domain}")),
-        _ => None,
-    };
-    matches_pattern(pattern, identity) || twin.is_some_and(|twin| matches_pattern(&twin, identity))
 }
 
 /// Who holds each level.

@@ -120,12 +120,12 @@ fn field(text: &str) -> (String, &str) {
     }
 }
 
-/// The text up to `end`, which a backslash makes part of it, and what follows.
+/// The text up to `end`, and what follows. A backslash escapes only `end` and itself.
 fn delimited(text: &str, end: char) -> (String, &str) {
     let (mut content, mut rest) = (String::new(), text.chars());
     while let Some(c) = rest.next().filter(|c| *c != end) {
         let escaped = if c == '\\' { rest.next() } else { None };
-        if escaped != Some(end) {
+        if escaped != Some(end) && escaped != Some('\\') {
             content.push(c);
         }
         content.extend(escaped);

@@ -78,6 +78,7 @@ fn a_refused_token_is_told_why() {
     for (key, claim, value, cause) in [
         ("POOL", "exp", json!(1), "has expired"),
         ("POOL", "exp", json!("never"), "has expired"),
+        ("POOL", "cap", json!(true), "token database"),
         ("POOL", "iat", json!(1), "SEC_TOKEN_MAX_AGE"),
         ("POOL", "jti", json!("bad"), "is revoked"),
         ("POOL", "jti", json!("odd"), "is revoked"),
@@ -111,8 +112,6 @@ async fn entries_match_users_hosts_and_networks() {
         ("Ann@*", "ann@b", "10.1.2.3", true),
         ("*@b", "ann@bb", "10.1.2.3", false),
         ("a*@b*", "ann@bb", "10.1.2.3", true),
-        ("condor@*", "condor_pool@b", "10.1.2.3", true),
-        ("condor_pool@b", "condor@b", "10.1.2.3", true),
         ("10.1.*", "a@b", "10.1.2.3", true),
         ("10.1.*", "a@b", "10.10.2.3", false),
         ("10.1.0.0/16", "a@b", "10.1.2.3", true),

@@ -71,6 +71,9 @@ impl Claims {
         }
         let age = unix_time().saturating_sub(self.time("iat").unwrap_or_default());
         match settings.max_age {
+            _ if self.payload.get("cap").is_some_and(|cap| cap != false) => {
+                Err("has its rights in a token database, which is not supported".into())
+            }
             _ if self.is_expired() => Err("has expired".into()),
             Some(max_age) if age > max_age => Err("is older than SEC_TOKEN_MAX_AGE".into()),
             _ if self.is_revoked(settings) => Err("is revoked by SEC_TOKEN_REVOCATION_EXPR".into()),

@@ -56,12 +56,12 @@ pub const KNOBS: &[(&str, Support)] = &[
       PRIVATE_NETWORK_NAME PRIVATE_NETWORK_INTERFACE TCP_FORWARDING_HOST LOWPORT HIGHPORT IN_LOWPORT IN_HIGHPORT
       OUT_LOWPORT OUT_HIGHPORT USE_SHARED_PORT NEGOTIATOR_USE_SHARED_PORT SHARED_PORT_DAEMON_AD_FILE DAEMON_SOCKET_DIR
       CCB_ADDRESS", Honoured),
-    // Security policy. Each knob with a level may also end in _NEGOTIATOR.
+    // Security policy. ALLOW_ and DENY_ may also end in _NEGOTIATOR.
     ("ALLOW_<level> DENY_<level> LEGACY_ALLOW_SEMANTICS SEC_<level>_AUTHENTICATION SEC_<level>_ENCRYPTION
       SEC_<level>_INTEGRITY SEC_<level>_NEGOTIATION SEC_<level>_AUTHENTICATION_METHODS SEC_<level>_CRYPTO_METHODS
       SEC_<level>_AUTHENTICATION_TIMEOUT SEC_<level>_SESSION_DURATION SEC_<level>_SESSION_LEASE SEC_TCP_SESSION_DEADLINE
       SEC_USE_FAMILY_SESSION SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION SEC_ENABLE_REMOTE_ADMINISTRATION UID_DOMAIN
-      CERTIFICATE_MAPFILE CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS", Honoured),
+      CERTIFICATE_MAPFILE CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS USE_POOL_USERNAME_EQUIVALENT", Honoured),
     // Authentication methods.
     ("FS_LOCAL_DIR FS_REMOTE_DIR FS_ROOT_TO_CONDOR SEC_FS_ENFORCE_CHANNEL_BINDING SEC_CLAIMTOBE_USER
       SEC_CLAIMTOBE_INCLUDE_DOMAIN TRUST_DOMAIN SEC_TOKEN_DIRECTORY SEC_TOKEN_SYSTEM_DIRECTORY SEC_PASSWORD_DIRECTORY
@@ -100,10 +100,9 @@ pub const KNOBS: &[(&str, Support)] = &[
     ("STATISTICS_TO_PUBLISH STATISTICS_TO_PUBLISH_LIST", unsupported("", "the ad always has the same statistics")),
     ("OUTBOUND_CCB_ADDRESS", unsupported("", "connections are not tunnelled through a broker")),
     ("FIPS", unsupported("false", "the cryptography is not a validated module")),
-    ("USE_POOL_USERNAME_EQUIVALENT", unsupported("true", "the users `condor` and `condor_pool` stay equivalent")),
     ("SEC_DEBUG_PRINT_KEYS", unsupported("false", "keys are never logged")),
     ("FS_ALLOW_UNSAFE", unsupported("false", "an FS client must make a folder")),
-    ("SEC_USE_TOKENS_DATABASE", unsupported("false", "only SEC_TOKEN_REVOCATION_EXPR revokes tokens")),
+    ("SEC_USE_TOKENS_DATABASE", unsupported("false", "tokens that need the database are refused")),
     ("AUTH_SSL_CIPHERLIST", unsupported("", "TLS uses only ECDHE with AES-GCM or ChaCha20")),
     ("AUTH_SSL_ALLOW_CLIENT_PROXY AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR", unsupported("false", "proxy certificates are not used")),
 ];

@@ -27,13 +27,13 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// The first that has a value of the knobs for this level and for those that it falls back to.
-    fn knob(&self, level: Level, name: impl Fn(&str) -> String) -> Result<Option<String>, ConfigError> {
+    fn knob(&self, level: Level, names: impl Fn(&str) -> Vec<String>) -> Result<Option<String>, ConfigError> {
         let fallback = |level: &Level| match level {
             Level::Daemon if self.is_legacy => Some(Level::Write),
             _ => level.is_advertising().then_some(Level::Daemon),
         };
         for level in std::iter::successors(Some(level), fallback).map(Level::name).chain(["DEFAULT"]) {
-            for knob in [format!("{}_{SUBSYSTEM}", name(level)), name(level)] {
+            for knob in names(level) {
                 if self.config.string(&knob)?.is_some() {
                     return Ok(Some(knob));
                 }
@@ -43,7 +43,7 @@ impl Reader<'_> {
     }
 
     fn policy_knob(&self, level: Level, feature: &str) -> Result<Option<String>, ConfigError> {
-        self.knob(level, |level| format!("SEC_{level}_{feature}"))
+        self.knob(level, |level| vec![format!("SEC_{level}_{feature}")])
     }
 
     fn policy(&mut self, level: Level) -> Result<Policy, ConfigError> {
@@ -106,8 +106,9 @@ impl Reader<'_> {
 
     /// An entry that cannot be read allows nobody. In a `DENY_` list that would be too lax, so there it is an error.
     fn entries(&mut self, kind: &str, level: Level) -> Result<Vec<Entry>, ConfigError> {
-        let Some(knob) = self.knob(level, |level| format!("{kind}_{level}"))? else { return Ok(Vec::new()) };
-        let mut entries = Vec::new();
+        let names = |level: &str| vec![format!("{kind}_{level}_{SUBSYSTEM}"), format!("{kind}_{level}")];
+        let Some(knob) = self.knob(level, names)? else { return Ok(Vec::new()) };
+        let mut entries: Vec<Entry> = Vec::new();
         for text in self.config.list(&knob)? {
             match text.parse() {
                 Ok(entry) => entries.push(entry),
@@ -116,6 +117,36 @@ impl Reader<'_> {
                 Err(_) => {}
             }
         }
+        if self.config.boolean("USE_POOL_USERNAME_EQUIVALENT", true)? {
+            entries.extend(entries.iter().filter_map(Entry::pool_twin).collect::<Vec<_>>());
+        }
         Ok(entries)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_allowed(text: &str, level: Level, expected: &[&str]) {
+        let config = Config::from_text(text).unwrap();
+        let entries = Reader { config: &config, is_legacy: false, warned: HashSet::new() }.entries("ALLOW", level);
+        assert_eq!(entries.unwrap(), expected.iter().map(|entry| entry.parse().unwrap()).collect::<Vec<Entry>>());
+    }
+
+    #[test]
+    fn the_most_specific_list_counts() {
+        let text = "ALLOW_DEFAULT = a@x\nALLOW_DAEMON = b@x\nALLOW_WRITE = c@x\nALLOW_WRITE_NEGOTIATOR = d@x e@x/?";
+        assert_allowed(text, Level::Read, &["a@x"]);
+        assert_allowed(text, Level::AdvertiseSchedd, &["b@x"]);
+        assert_allowed(text, Level::Write, &["d@x"]);
+    }
+
+    #[test]
+    fn the_pools_two_names_are_one_unless_the_site_says_otherwise() {
+        let text = "ALLOW_READ = condor@a condor_pool@b/h\n";
+        assert_allowed(text, Level::Read, &["condor@a", "condor_pool@b/h", "condor_pool@a", "condor@b/h"]);
+        let strict = format!("{text}USE_POOL_USERNAME_EQUIVALENT = false");
+        assert_allowed(&strict, Level::Read, &["condor@a", "condor_pool@b/h"]);
     }
 }

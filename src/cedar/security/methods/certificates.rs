@@ -56,7 +56,7 @@ fn authorities(files: &Certificates) -> Vec<Certificate> {
 /// What the first line about a host in the known hosts file says.
 enum KnownHost {
     Unknown,
-    /// Its line starts with `!`, or cannot be read.
+    /// Only an authority can vouch for it: its line starts with `!`, or holds no certificate.
     Refused,
     /// Its own certificate, or its authority's.
     Trusted(Certificate),
@@ -76,19 +76,17 @@ fn known_host(path: &Path, host: &str) -> KnownHost {
     KnownHost::Unknown
 }
 
-fn remember_host(path: &Path, host: &str, certificate: &CertificateDer) -> Result<(), String> {
+fn remember_host(path: &Path, host: &str, entry: &str) -> Result<(), String> {
     if host.contains(char::is_whitespace) || host.starts_with(['!', '#']) {
         return Err(format!("'{}' is not a host's name", printable(host)));
     }
     let append = || {
         let has_open_line = std::fs::read(path).is_ok_and(|text| text.last().is_some_and(|last| *last != b'\n'));
         let start = if has_open_line { "\n" } else { "" };
-        let line = format!("{start}{host} SSL {}\n", BASE64_STANDARD.encode(certificate));
+        let line = format!("{start}{host} SSL {entry}\n");
         std::fs::OpenOptions::new().append(true).create(true).open(path)?.write_all(line.as_bytes())
     };
-    as_root(append).map_err(|error| format!("cannot add {host} to {}: {error}", path.display()))?;
-    tracing::warn!("SSL: trusting {host} on first use, and recording its certificate in {}", path.display());
-    Ok(())
+    as_root(append).map_err(|error| format!("cannot add {host} to {}: {error}", path.display()))
 }
 
 /// Judges the peer's certificate. The authorities are read only if there is one to judge.
@@ -116,7 +114,10 @@ impl Trust {
                 rustls::client::verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, algorithms().all)
             })
         };
-        let Err(cause) = verify(&authorities(&self.ssl.client)) else { return self.check_name(leaf, &parsed) };
+        let Err(cause) = verify(&authorities(&self.ssl.client)) else {
+            self.check_name(leaf, &parsed)?;
+            return self.note_vouched_for();
+        };
         let Some(path) = &self.ssl.known_hosts else { return Err(cause) };
         match known_host(path, &self.host) {
             // The line itself ties this very certificate to the name.
@@ -128,9 +129,20 @@ impl Trust {
             KnownHost::Unknown if self.ssl.trust_on_first_use => {
                 let top = chain.last().unwrap_or(leaf).clone().into_owned();
                 verify(std::slice::from_ref(&top)).and(self.check_name(leaf, &parsed))?;
-                remember_host(path, &self.host, &top)
+                tracing::warn!("SSL: trusting {} on first use, and recording that in {}", self.host, path.display());
+                remember_host(path, &self.host, &BASE64_STANDARD.encode(top))
             }
             KnownHost::Unknown | KnownHost::Refused => Err(cause),
+        }
+    }
+
+    /// A host that an authority has vouched for must never count as seen for the first time.
+    fn note_vouched_for(&self) -> Result<(), String> {
+        match self.ssl.known_hosts.as_ref().filter(|_| self.ssl.trust_on_first_use) {
+            Some(path) if matches!(known_host(path, &self.host), KnownHost::Unknown) => {
+                remember_host(path, &self.host, "@trusted")
+            }
+            _ => Ok(()),
         }
     }
 
