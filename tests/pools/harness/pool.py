@@ -39,6 +39,8 @@ class Pool:
         self.port = port
         self.program = program
         """The negotiator, in a place that the pool's account can reach."""
+        self.environment: dict[str, str] = {}
+        """More variables for every daemon and tool."""
         self.master: Process | None = None
         self._processes: list[Process] = []
         self._serial = count(1)
@@ -135,6 +137,7 @@ class Pool:
             "PATH": f"{self.release.root}/bin:{self.release.root}/sbin:/usr/bin:/bin",
             "HOME": str(self.folder),
             "CONDOR_CONFIG": str(self.folder / "condor_config"),
+            **self.environment,
             **(more or {}),
         }
 
