@@ -9,6 +9,11 @@ pub trait Context: Sync {
     /// Seconds since the epoch, for `time()` and `CurrentTime`.
     fn now(&self) -> i64;
 
+    /// A number from 0 up to, but not including, 1, for `random`.
+    fn random(&self) -> f64 {
+        fastrand::f64()
+    }
+
     /// What the named map makes of `input`, for `userMap`. See [`UserMap`](crate::UserMap).
     ///
     /// Names of maps ignore case, and `name.method` asks for the lines of `name` that start with `method`.

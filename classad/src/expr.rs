@@ -98,6 +98,28 @@ impl Expr {
         }
     }
 
+    /// Whether two expressions are the same tree. This is quicker than `==`, which compares their text, and stricter.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        let mut pending = vec![(self, other)];
+        while let Some((a, b)) = pending.pop() {
+            match (a.kind(), b.kind()) {
+                _ if Arc::ptr_eq(&a.0, &b.0) => {}
+                (Kind::Partner(a), Kind::Partner(b)) if a == b => {}
+                (Kind::Parentheses(a), Kind::Parentheses(b)) => pending.push((a, b)),
+                (Kind::Unary(op, a), Kind::Unary(same, b)) if op == same => pending.push((a, b)),
+                (Kind::Binary(op, a, c), Kind::Binary(same, b, d)) if op == same => pending.extend([(a, b), (c, d)]),
+                (Kind::Conditional(a, c, e), Kind::Conditional(b, d, f)) => pending.extend([(a, b), (c, d), (e, f)]),
+                (Kind::Call(a), Kind::Call(b)) if a.name == b.name && a.arguments.len() == b.arguments.len() => {
+                    pending.extend(a.arguments.iter().zip(&b.arguments));
+                }
+                (Kind::Literal(_) | Kind::Reference(_) | Kind::Select(..) | Kind::List(_) | Kind::Record(_), _)
+                    if a == b => {}
+                _ => return false,
+            }
+        }
+        true
+    }
+
     /// The bare reference `name`.
     pub fn reference(name: impl Into<Name>) -> Self {
         Self::new(Kind::Reference(name.into()))

@@ -26,6 +26,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     };
     let resource_prefix = config.string("STARTD_RESOURCE_PREFIX")?.unwrap_or_else(|| "slot".into());
     Ok(Settings {
+        reading: Arc::default(),
         policy: matching::read(config)?,
         fairshare: fairshare::read(config)?,
         user_maps: Arc::new(user_maps::read(config)?),

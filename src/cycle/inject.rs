@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::Settings;
 use crate::fairshare::{Ledger, Turn};
-use crate::matching::{GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
+use crate::matching::{GROUP_USAGE, SUBMITTER_USAGE, Standing, USER_USAGE, Usage, usage_call};
 
 /// A startd has at most a few hundred slots; an ad that claims more must not stall the cycle.
 const MOST_SLOTS_ON_A_MACHINE: i64 = 4096;
@@ -24,7 +24,7 @@ impl Usage for Ledger {
 pub(super) struct SlotInjector<'a> {
     ledger: &'a Ledger,
     settings: &'a Settings,
-    by_occupant: HashMap<String, Vec<Attribute>>,
+    by_occupant: HashMap<String, Standing>,
 }
 
 impl<'a> SlotInjector<'a> {
@@ -32,34 +32,34 @@ impl<'a> SlotInjector<'a> {
         Self { ledger, settings, by_occupant: HashMap::default() }
     }
 
-    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) {
-        self.settings.match_expressions.iter().for_each(|attribute| ad.insert(attribute.clone()));
+    /// Adds what the slot and the settings decide, and returns what the accounts do.
+    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) -> Standing {
+        ad.extend(self.settings.match_expressions.iter().cloned());
         if !self.settings.policy.consider_preemption {
-            return;
-        }
-        if let Some(occupant) = occupant {
-            let attributes = self.by_occupant.entry(occupant.to_owned()).or_insert_with(|| {
-                let mut attributes = standing(self.ledger, "", occupant);
-                attributes.push(Attribute::new("RemoteUserFloor", self.ledger.floor(occupant)));
-                attributes
-            });
-            attributes.iter().for_each(|attribute| ad.insert(attribute.clone()));
+            return Standing::default();
         }
         if let Some(rank) = ad.number("PreemptingRank") {
             ad.set("CurrentRank", rank);
         }
-        if let Some(prefix) = &self.settings.cross_slot_prefix {
-            for number in 1..=ad.integer("TotalSlots").unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE) {
-                self.inject_neighbour(ad, &format!("{prefix}{number}_"));
-            }
-        }
+        let own = occupant.map(|occupant| self.of_occupant(occupant)).unwrap_or_default();
+        let Some(prefix) = &self.settings.cross_slot_prefix else { return own };
+        let numbers = 1..=ad.integer("TotalSlots").unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE);
+        let neighbours = numbers.flat_map(|number| self.of_neighbour(ad, &format!("{prefix}{number}_")));
+        own.iter().cloned().chain(neighbours).collect()
     }
 
-    fn inject_neighbour(&self, ad: &mut Ad, prefix: &str) {
+    fn of_occupant(&mut self, occupant: &str) -> Standing {
+        let attributes = self.by_occupant.entry(occupant.to_owned()).or_insert_with(|| {
+            let floor = Attribute::new("RemoteUserFloor", self.ledger.floor(occupant));
+            standing(self.ledger, "", occupant).into_iter().chain([floor]).collect()
+        });
+        attributes.clone()
+    }
+
+    fn of_neighbour(&self, ad: &Ad, prefix: &str) -> Vec<Attribute> {
         let names = ["PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser"];
-        if let Some(occupant) = names.iter().find_map(|name| ad.string(format!("{prefix}{name}").as_str())) {
-            standing(self.ledger, prefix, &occupant).into_iter().for_each(|attribute| ad.insert(attribute));
-        }
+        let occupant = names.iter().find_map(|name| ad.string(format!("{prefix}{name}")));
+        occupant.map(|occupant| standing(self.ledger, prefix, &occupant)).unwrap_or_default()
     }
 }
 

@@ -39,7 +39,9 @@ impl<'a> Market<'a> {
 
     pub fn close(self) -> (Report, LimitCounts) {
         self.negotiator.record = Some(self.record);
-        (self.report, self.matcher.into_counts())
+        let (counts, carried) = self.matcher.close();
+        self.negotiator.carried = Some((self.settings.reading.clone(), carried));
+        (self.report, counts)
     }
 
     fn end_visit(&mut self, end: TurnEnd) {

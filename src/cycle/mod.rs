@@ -21,7 +21,7 @@ mod tests;
 mod time_limits;
 mod turn;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use classad::Ad;
 
@@ -33,7 +33,7 @@ pub use schedds::{Clock, Delivery, Queue, ScheddFailed, Schedds, Stopped};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
 
 use crate::fairshare::{self, Accountant};
-use crate::matching::{Environment, Matcher};
+use crate::matching::{Carried, Environment, Matcher};
 use crate::pool::Snapshot;
 use market::Market;
 use needs::ReadByJobs;
@@ -49,6 +49,8 @@ pub struct Negotiator {
     reevaluated: Reevaluated,
     read_by_jobs: ReadByJobs,
     record: Option<Record>,
+    /// With the reading of the configuration under which it holds.
+    carried: Option<(Arc<()>, Carried)>,
 }
 
 impl Negotiator {
@@ -60,6 +62,11 @@ impl Negotiator {
     /// The record of the last cycle, once.
     pub fn take_record(&mut self) -> Option<Record> {
         self.record.take()
+    }
+
+    fn take_carried(&mut self, settings: &Settings) -> Carried {
+        let still_holds = self.carried.take().filter(|(reading, _)| Arc::ptr_eq(reading, &settings.reading));
+        still_holds.map(|(_, carried)| carried).unwrap_or_default()
     }
 
     /// Runs a cycle on `snapshot`. The accountant is locked only briefly, at the start and at the end.
@@ -84,13 +91,15 @@ impl Negotiator {
         let mut ledger = accountant().begin_cycle(clock.start(), weighed, &submitters);
         let size = measure::pool(&slots, &weights, settings, &cx);
 
+        let carried = self.take_carried(settings);
         let listed = prepare::trim(&slots, settings, &self.own_ad, &cx);
         let jobs_wait = submitters.iter().any(|submitter| submitter.idle_jobs != 0);
-        let offers = if jobs_wait { prepare::offers(&listed, &ledger, settings, clock.start()) } else { Vec::new() };
+        let offers =
+            if jobs_wait { prepare::offers(&listed, &ledger, settings, clock.start(), &carried) } else { Vec::new() };
         let counts = measure::limit_counts(&slots, &ledger);
         let opening = Opening { slots: &slots, listed: &listed, submitters: &submitters, counts: &counts, significant };
         let record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
-        let matcher = Matcher::new(&settings.policy, offers, counts, &cx);
+        let matcher = Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx);
         let mut market = Market::new(self, settings, &submitters, matcher, record, schedds, clock);
         market.report.accounting = watch.lap();
 

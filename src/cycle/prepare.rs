@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Settings;
 use super::inject::SlotInjector;
 use crate::fairshare::Ledger;
-use crate::matching::{Environment, Offer};
+use crate::matching::{Carried, Environment, Offer};
 use crate::pool::{PoolSlot, Slot, State, Submitter};
 
 static NO_MATCHES_YET: LazyLock<Attribute> = LazyLock::new(|| Attribute::new("MachineMatchCount", 0));
@@ -95,10 +95,17 @@ fn is_kept_by_its_schedd(slot: &Slot, settings: &Settings) -> bool {
 }
 
 /// The listed slots, ready for matching.
-pub(super) fn offers(listed: &[&PoolSlot], ledger: &Ledger, settings: &Settings, now: i64) -> Vec<Offer> {
+pub(super) fn offers(
+    listed: &[&PoolSlot],
+    ledger: &Ledger,
+    settings: &Settings,
+    now: i64,
+    carried: &Carried,
+) -> Vec<Offer> {
     let cx = Environment::new(now, &settings.user_maps, Some(ledger));
     let offer = |injector: &mut SlotInjector<'_>, each: &&PoolSlot| {
-        Offer::new(each, ad(&each.slot, settings, &cx), &cx, |ad, occupant| injector.inject(ad, occupant))
+        let (ad, earlier) = (ad(&each.slot, settings, &cx), carried.offer_of(&each.slot));
+        Offer::new(each, ad, earlier, &cx, |ad, occupant| injector.inject(ad, occupant))
     };
     listed.par_iter().with_min_len(256).map_init(|| SlotInjector::new(ledger, settings), offer).collect()
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::record::{Outcome, Record};
 use super::{Settings, inject, prepare};
 use crate::fairshare::Ledger;
-use crate::matching::{Bid, Bidder, Environment, Matcher, Usage};
+use crate::matching::{Bid, Bidder, Carried, Environment, Matcher, Usage};
 use crate::pool::{IpFamilies, Submitter};
 
 /// A cycle, stopped before one of its steps. It repeats the recorded choices, and searches for nothing.
@@ -42,7 +42,7 @@ impl<'a> Replay<'a> {
         let mut offers = vec![None; record.slots.len()];
         places().zip(0..).for_each(|(place, offer)| offers[place] = Some(offer));
         let listed: Vec<_> = places().map(|place| &record.slots[place]).collect();
-        let prepared = prepare::offers(&listed, &record.ledger, settings, record.start);
+        let prepared = prepare::offers(&listed, &record.ledger, settings, record.start, &Carried::default());
         let cx = Environment::new(record.start, &settings.user_maps, None);
         let matcher = Matcher::new(&settings.policy, prepared, record.counts.clone(), &cx);
         let usage = Holdings { ledger: &record.ledger, added: HashMap::default() };

@@ -12,6 +12,8 @@ use crate::matching::{Policy, UserMaps};
 /// Everything that the configuration says about a cycle.
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// Shared by the clones of one reading of the configuration, and by no others.
+    pub reading: Arc<()>,
     /// How slots are chosen.
     pub policy: Policy,
     /// How the pool is shared; the accountant is given these.

@@ -1,5 +1,7 @@
 //! A request as it stands for an attempt.
 
+use std::sync::OnceLock;
+
 use classad::{Ad, Context, Expr, Value};
 
 use super::offer::requirements_of;
@@ -31,21 +33,28 @@ pub(super) enum Limits {
 pub struct Bid<'a> {
     pub(super) bidder: Bidder<'a>,
     pub(super) ad: Ad,
-    pub(super) requirements: Expr,
+    fold: bool,
+    requirements: OnceLock<Expr>,
     pub(super) limits: Limits,
 }
 
 impl<'a> Bid<'a> {
     /// Stock folds `Requirements` with the job's own attributes unless a consumption policy might override some.
     pub(super) fn new(bidder: Bidder<'a>, ad: Ad, fold: bool, cx: &dyn Context) -> Self {
-        let written = requirements_of(&ad);
-        let requirements = if fold { classad::flatten(&written, &ad, cx) } else { written };
         let limits = match ad.get("ConcurrencyLimits").map(|limits| classad::evaluate(limits.expr(), &ad, None, cx)) {
             None => Limits::None,
             Some(Value::String(list)) => Limits::Fixed(list.to_string_lossy().into()),
             Some(_) => Limits::PerSlot,
         };
-        Self { bidder, ad, requirements, limits }
+        Self { bidder, ad, fold, requirements: OnceLock::new(), limits }
+    }
+
+    /// `Requirements` as it is evaluated. Many a request is rejected before this is needed.
+    pub(super) fn requirements(&self, cx: &dyn Context) -> &Expr {
+        self.requirements.get_or_init(|| {
+            let written = requirements_of(&self.ad);
+            if self.fold { classad::flatten(&written, &self.ad, cx) } else { written }
+        })
     }
 
     /// The request's ad.

@@ -1,6 +1,7 @@
 //! Consumption policies: what a match takes from a partitionable slot.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use classad::{Ad, Attribute, Context, Name, Value};
 
@@ -45,11 +46,11 @@ pub(super) enum Shortfall {
     /// The ordinary case: not enough is left.
     TooLittleLeft,
     /// The consumption of this asset is negative, or (`None`) no number.
-    Invalid(Asset, Option<f64>),
+    Invalid(Name, Option<f64>),
     /// The job would take nothing at all.
     AllZero,
     /// The slot lists this asset but has no amount of it.
-    NoSuchAsset(Asset),
+    NoSuchAsset(Name),
 }
 
 impl Shortfall {
@@ -57,18 +58,17 @@ impl Shortfall {
     pub fn warn(&self, slot: &str) {
         match self {
             Self::TooLittleLeft => {}
-            Self::Invalid(asset, amount) => {
-                let (policy, name, amount) = (&asset.consumption, &asset.name, amount.unwrap_or(-999.0));
+            Self::Invalid(name, amount) => {
+                let amount = amount.unwrap_or(-999.0);
                 tracing::warn!(
-                    "WARNING: consumption policy for {policy} on resource {slot} failed to evaluate to a \
+                    "WARNING: consumption policy for Consumption{name} on resource {slot} failed to evaluate to a \
                      non-negative numeric value"
                 );
                 tracing::warn!("WARNING: Consumption for asset {name} on resource {slot} was negative: {amount}");
             }
             Self::AllZero => tracing::warn!("WARNING: Consumption for all assets on resource {slot} was zero"),
-            Self::NoSuchAsset(asset) => tracing::warn!(
-                "WARNING: ignoring resource {slot}: its MachineResources lists {}, which is not a number in its ad",
-                asset.name
+            Self::NoSuchAsset(name) => tracing::warn!(
+                "WARNING: ignoring resource {slot}: its MachineResources lists {name}, which is not a number in its ad"
             ),
         }
     }
@@ -77,7 +77,7 @@ impl Shortfall {
 /// The assets of a slot that has a `Consumption` expression for each.
 #[derive(Debug, Clone)]
 pub(super) struct ConsumptionPolicy {
-    pub assets: Vec<Asset>,
+    pub assets: Arc<[Asset]>,
 }
 
 impl ConsumptionPolicy {
@@ -86,29 +86,29 @@ impl ConsumptionPolicy {
         let listed = slot.string("MachineResources")?;
         let mut assets: Vec<Asset> = Vec::new();
         for name in resource_names(&listed).filter(|name| !name.eq_ignore_ascii_case("Swap")) {
-            slot.get(format!("Consumption{name}").as_str())?;
+            slot.get(format!("Consumption{name}"))?;
             let asset = Asset::new(name);
             if !assets.contains(&asset) {
                 assets.push(asset);
             }
         }
-        Some(Self { assets })
+        Some(Self { assets: assets.into() })
     }
 
     /// How much of each asset `job` would take, or why it cannot.
     pub fn amounts(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Result<Vec<f64>, Shortfall> {
         let mut amounts = Vec::with_capacity(self.assets.len());
-        for asset in &self.assets {
+        for asset in self.assets.iter() {
             match slot.evaluate(&asset.consumption, Some(&asset.view(job, cx)), cx).as_number() {
                 Some(amount) if amount >= 0.0 => amounts.push(amount),
-                other => return Err(Shortfall::Invalid(asset.clone(), other)),
+                other => return Err(Shortfall::Invalid(asset.name.clone(), other)),
             }
         }
         for (asset, amount) in self.assets.iter().zip(&amounts) {
             match slot.evaluate(&asset.name, None, cx).as_number() {
                 Some(left) if left >= *amount => {}
                 Some(_) => return Err(Shortfall::TooLittleLeft),
-                None => return Err(Shortfall::NoSuchAsset(asset.clone())),
+                None => return Err(Shortfall::NoSuchAsset(asset.name.clone())),
             }
         }
         if amounts.iter().all(|amount| *amount == 0.0) { Err(Shortfall::AllZero) } else { Ok(amounts) }

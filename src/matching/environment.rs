@@ -34,17 +34,28 @@ pub struct Environment<'a> {
     maps: &'a UserMaps,
     usage: Option<&'a dyn Usage>,
     read_usage: AtomicBool,
+    read_moment: AtomicBool,
 }
 
 impl<'a> Environment<'a> {
     /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
     pub fn new(now: i64, maps: &'a UserMaps, usage: Option<&'a dyn Usage>) -> Self {
-        Self { now, maps, usage, read_usage: AtomicBool::new(false) }
+        Self { now, maps, usage, read_usage: AtomicBool::new(false), read_moment: AtomicBool::new(false) }
     }
 
     /// The same, less what a match can change.
     pub fn without_usage(&self) -> Self {
         Self::new(self.now, self.maps, None)
+    }
+
+    /// The same, with nothing noted as read yet.
+    pub fn afresh(&self) -> Self {
+        Self::new(self.now, self.maps, self.usage)
+    }
+
+    /// Whether an evaluation has read the clock, chance or usage, and so might come out otherwise in another cycle.
+    pub fn has_read_what_changes(&self) -> bool {
+        self.read_moment.load(Ordering::Relaxed) || self.has_read_usage()
     }
 
     /// Whether an evaluation has read usage, and so is out of date after the next match.
@@ -55,7 +66,13 @@ impl<'a> Environment<'a> {
 
 impl Context for Environment<'_> {
     fn now(&self) -> i64 {
+        self.read_moment.store(true, Ordering::Relaxed);
         self.now
+    }
+
+    fn random(&self) -> f64 {
+        self.read_moment.store(true, Ordering::Relaxed);
+        fastrand::f64()
     }
 
     fn user_map(&self, map: &str, input: &str) -> Option<String> {

@@ -120,9 +120,9 @@ pub fn as_consumed<'a>(slot: &Ad, job: &'a Ad, cx: &dyn Context) -> Result<Cow<'
 fn flaw(shortfall: Shortfall) -> Option<Flaw> {
     Some(match shortfall {
         Shortfall::TooLittleLeft => return None,
-        Shortfall::Invalid(asset, Some(amount)) => Flaw::Negative { attribute: asset.consumption.to_string(), amount },
-        Shortfall::Invalid(asset, None) => Flaw::NotANumber { attribute: asset.consumption.to_string() },
-        Shortfall::NoSuchAsset(asset) => Flaw::NotANumber { attribute: asset.name.to_string() },
+        Shortfall::Invalid(asset, Some(amount)) => Flaw::Negative { attribute: format!("Consumption{asset}"), amount },
+        Shortfall::Invalid(asset, None) => Flaw::NotANumber { attribute: format!("Consumption{asset}") },
+        Shortfall::NoSuchAsset(asset) => Flaw::NotANumber { attribute: asset.to_string() },
         Shortfall::AllZero => Flaw::TakesNothing,
     })
 }

@@ -154,7 +154,7 @@ impl Judge<'_> {
 
     pub fn requirements_hold(&self, slot_requirements: &Expr, slot: &Ad, job: &Ad) -> bool {
         let holds = |expr, my, target| classad::evaluate(expr, my, Some(target), self.cx).as_bool() == Some(true);
-        holds(&self.bid.requirements, job, slot) && holds(slot_requirements, slot, job)
+        holds(self.bid.requirements(self.cx), job, slot) && holds(slot_requirements, slot, job)
     }
 
     /// How the slot would be taken, if it may be.

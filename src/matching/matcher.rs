@@ -7,7 +7,7 @@ use classad::{Ad, Context};
 
 use super::bid::{Bid, Bidder, Limits, evaluate_in_either};
 use super::eviction::Family;
-use super::index::Index;
+use super::index::{Index, Place};
 use super::judge::{Budget, Candidate, Judge};
 use super::rank::{Key, Score};
 use super::search::{Search, Shelf};
@@ -43,9 +43,9 @@ pub struct Matcher<'p> {
     next_position: u32,
     left: usize,
     has_consumption_policies: bool,
-    index: Index,
+    pub(super) index: Index,
     /// Offers that the index has yet to see as they now stand.
-    unindexed: Vec<u32>,
+    pub(super) unindexed: Vec<u32>,
     warned_of_ranks: [bool; 2],
 }
 
@@ -89,11 +89,6 @@ impl<'p> Matcher<'p> {
         &self.offers[choice.id as usize]
     }
 
-    /// The concurrency limits in use.
-    pub fn into_counts(self) -> LimitCounts {
-        self.counts
-    }
-
     /// Finds the best slot for `bid`. `search` carries what was learnt from one attempt of a request to the next.
     pub fn choose(
         &mut self,
@@ -125,6 +120,7 @@ impl<'p> Matcher<'p> {
                 }
             }
             search.rank(&mut self.index.query(&self.offers, &lasting), &judge);
+            self.index.has_read_clock |= lasting.has_read_what_changes();
             search
         });
         if let Some(id) = search.last_winner.take()
@@ -167,8 +163,10 @@ impl<'p> Matcher<'p> {
     }
 
     fn refresh_index(&mut self, cx: &dyn Context) {
-        // Dead rows slow every search, so once they are the majority it pays to start again.
-        if self.index.rows().len() > 2 * self.offers.len() + 256 {
+        // Dead rows slow every search, so once there are many it pays to start again.
+        if !self.unindexed.is_empty()
+            && self.index.rows().len() + self.unindexed.len().min(self.offers.len()) > self.offers.len() * 3 / 2 + 256
+        {
             self.index = Index::default();
             self.unindexed = (0..self.offers.len() as u32).collect();
         }
@@ -179,7 +177,7 @@ impl<'p> Matcher<'p> {
             if let Some(position) = self.positions[id as usize]
                 && !(self.policy.pslot_preemption && offer.is_rolled_up())
             {
-                self.index.add(id, position, offer, self.policy, cx);
+                self.index.add(Place { id, position }, offer, self.policy, cx);
             }
         }
     }
@@ -219,7 +217,7 @@ impl<'p> Matcher<'p> {
 
     /// Takes a chosen slot off the list unmatched.
     pub fn withdraw(&mut self, choice: Choice) {
-        self.index.retire(choice.id);
+        self.index.retire(choice.id, false);
         self.positions[choice.id as usize] = None;
         self.left -= 1;
     }
@@ -245,7 +243,7 @@ impl<'p> Matcher<'p> {
         }
         // Evicted slots' resources go to this match alone.
         offer.reuse(if eviction.is_some() { offer.ad.clone() } else { ad.clone() });
-        self.index.retire(id);
+        self.index.retire(id, true);
         self.unindexed.push(id);
         (sale, ad)
     }

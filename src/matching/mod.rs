@@ -5,6 +5,7 @@
 //! all offers at once, and `search` uses that to put only a few pairs before the judge.
 
 mod bid;
+mod carried;
 mod consumption;
 mod environment;
 mod eviction;
@@ -21,11 +22,12 @@ mod search;
 mod tests;
 
 pub use bid::{Bid, Bidder};
+pub use carried::Carried;
 pub use environment::{Environment, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, UserMaps, usage_call};
 pub use examine::{Finding, Flaw, LimitUse, Obstacle, Ranking, as_consumed};
 pub use judge::{Budget, Candidate, Kind};
 pub use limits::{LimitCounts, LimitMaxima};
 pub use matcher::{Choice, Matcher, Sale};
-pub use offer::{Offer, charged_weight};
+pub use offer::{Offer, Standing, charged_weight};
 pub use policy::Policy;
 pub use search::Search;

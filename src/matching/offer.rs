@@ -1,12 +1,20 @@
 //! A slot as it stands in one cycle.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
-use classad::{Ad, Context, Expr, Value};
+use classad::{Ad, Attribute, Expr, Name, Value};
 
+use super::Environment;
 use super::consumption::{ConsumptionPolicy, Shortfall};
 use crate::pool::{ClaimId, Claims, IpFamilies, PoolSlot, Slot};
+
+/// What the accounts say of a slot's occupant and its neighbours, as attributes.
+pub type Standing = Arc<[Attribute]>;
+
+/// An expression whose value the index never claims to know.
+pub(super) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("random", []));
 
 /// A slot on the cycle's list, with the negotiator's attributes and whatever earlier matches took from it.
 #[derive(Debug)]
@@ -15,6 +23,10 @@ pub struct Offer {
     pub(super) ad: Ad,
     /// Folded with the slot's own attributes until its first match, as in stock.
     pub(super) requirements: Expr,
+    /// Folding would give the same in any cycle.
+    fold_lasts: bool,
+    /// The injected attributes that change from cycle to cycle.
+    standing: Standing,
     pub(super) occupant: Option<String>,
     pub(super) families: IpFamilies,
     /// The only schedd that may use this partitionable slot, because it has claimed it.
@@ -27,24 +39,69 @@ pub struct Offer {
 
 impl Offer {
     /// Folds the `Requirements` of `ad`, and only then lets `inject` add attributes: those stay late-bound.
-    pub fn new(source: &PoolSlot, mut ad: Ad, cx: &dyn Context, inject: impl FnOnce(&mut Ad, Option<&str>)) -> Self {
-        let slot = &source.slot;
-        let requirements = classad::flatten(&requirements_of(&ad), &ad, cx);
+    ///
+    /// `inject` is told the occupant, and returns rather than adds what it takes from the accounts. `earlier` is the
+    /// offer made from the same slot and settings in the last cycle, if there was one.
+    pub fn new(
+        source: &PoolSlot,
+        mut ad: Ad,
+        earlier: Option<&Self>,
+        cx: &Environment<'_>,
+        inject: impl FnOnce(&mut Ad, Option<&str>) -> Standing,
+    ) -> Self {
+        let (slot, earlier, cx) = (&source.slot, earlier.filter(|earlier| earlier.is_untouched()), cx.afresh());
+        let requirements = match earlier {
+            Some(earlier) if earlier.fold_lasts => earlier.requirements.clone(),
+            _ => classad::flatten(&requirements_of(&ad), &ad, &cx),
+        };
         let occupant = slot.occupant().filter(|name| !name.is_empty());
-        inject(&mut ad, occupant.as_deref());
+        let standing = inject(&mut ad, occupant.as_deref());
+        ad.extend(standing.iter().cloned());
         let partitionable = slot.is_partitionable().then_some(&ad);
+        let families = || ad.string("MyAddress").map(|address| IpFamilies::of(&address)).unwrap_or_default();
+        let consumption = || partitionable.and_then(ConsumptionPolicy::of);
         Self {
             slot: Arc::clone(slot),
-            requirements,
+            // Keeping the earlier tree where it is the same makes the next comparison free.
+            requirements: earlier
+                .map(|it| &it.requirements)
+                .filter(|it| it.is_identical(&requirements))
+                .map_or(requirements, Expr::clone),
+            fold_lasts: !cx.has_read_what_changes(),
+            standing,
             occupant,
-            families: ad.string("MyAddress").map(|address| IpFamilies::of(&address)).unwrap_or_default(),
+            families: earlier.map_or_else(families, |earlier| earlier.families),
             reserved_for: partitionable.and_then(|ad| ad.string("RemoteScheddName")),
-            consumption: partitionable.and_then(ConsumptionPolicy::of),
+            consumption: earlier.map_or_else(consumption, |earlier| earlier.consumption.clone()),
             claims: source.claims.clone(),
             claims_used: 0,
             warned: AtomicBool::new(false),
             ad,
         }
+    }
+
+    fn is_untouched(&self) -> bool {
+        self.claims_used == 0
+    }
+
+    /// Whether all that was worked out from the [`Self::lasting_ad`] of `earlier`, the same slot's offer in the last
+    /// cycle, holds for this one.
+    pub(super) fn continues(&self, earlier: &Self) -> bool {
+        earlier.is_untouched()
+            && self.standing.iter().map(Attribute::name).eq(earlier.standing.iter().map(Attribute::name))
+            && self.requirements.is_identical(&earlier.requirements)
+    }
+
+    /// The ad with what changes from cycle to cycle made unknown.
+    pub(super) fn lasting_ad(&self) -> Cow<'_, Ad> {
+        let mut ad = Cow::Borrowed(&self.ad);
+        self.standing.iter().for_each(|attribute| ad.to_mut().set(attribute.name(), UNKNOWABLE.clone()));
+        ad
+    }
+
+    /// Whether [`Self::lasting_ad`] hides this attribute.
+    pub(super) fn changes(&self, name: &Name) -> bool {
+        self.standing.iter().any(|attribute| attribute.name() == name)
     }
 
     /// The slot as fetched.

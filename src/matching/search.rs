@@ -54,6 +54,9 @@ pub struct Search {
     ranks: Ranks,
     /// Open rows by pre-job rank alone: the rest of a key is worked out only when its tier is reached.
     waiting: BinaryHeap<(Score, u32)>,
+    /// The same below the top tier. Most requests never get that far, and spare the ordering.
+    unordered: Vec<(Score, u32)>,
+    top_tier: Option<Score>,
     /// Offers by whole key, each with its row unless it has changed.
     ranked: BinaryHeap<(Key, u32, Option<u32>)>,
     /// Offers that this request's own matches have changed, and which the index has not seen since.
@@ -100,7 +103,13 @@ impl Search {
         let shelf = query.shelf();
         let plainly = |row: usize| judge.negotiator_score(judge.policy.pre_job_rank.as_ref(), &shelf.offer(row).ad);
         waiting.par_extend(unknown.into_par_iter().with_min_len(PARALLEL_SHARE).map(|row| (plainly(row), row as u32)));
-        self.waiting = waiting.into();
+        self.top_tier = waiting.iter().map(|(pre_job, _)| *pre_job).max();
+        let best = waiting.extract_if(.., |(pre_job, _)| Some(*pre_job) == self.top_tier);
+        let entry = |(pre_job, row)| {
+            Some((self.key(row as usize, pre_job, shelf, judge)?, rows[row as usize].offer, Some(row)))
+        };
+        self.ranked = best.filter_map(entry).collect();
+        self.unordered = waiting;
     }
 
     /// The best candidate that is left, with its offer's number.
@@ -183,6 +192,10 @@ impl Search {
 
     /// Moves waiting rows over until none of them could beat the best ranked one.
     fn rank_top_tier(&mut self, shelf: Shelf<'_>, judge: &Judge<'_>) {
+        if !self.unordered.is_empty() && self.ranked.peek().is_none_or(|(best, ..)| Some(best.pre_job) < self.top_tier)
+        {
+            self.waiting = std::mem::take(&mut self.unordered).into();
+        }
         while let Some(&(pre_job, row)) = self.waiting.peek()
             && self.ranked.peek().is_none_or(|(best, ..)| pre_job >= best.pre_job)
         {

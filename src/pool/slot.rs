@@ -230,6 +230,10 @@ impl Context for Probe {
         self.touch()
     }
 
+    fn random(&self) -> f64 {
+        self.touch()
+    }
+
     fn user_map(&self, _: &str, _: &str) -> Option<String> {
         self.touch()
     }

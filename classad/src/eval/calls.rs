@@ -117,8 +117,12 @@ impl<'a> Evaluator<'a> {
     fn random(&mut self, bound: &Value) -> Outcome<'a> {
         match *bound {
             Value::Integer(_) | Value::Real(_) if self.is_speculative() => Err(Halt::Unknown),
-            Value::Integer(bound) if bound as i32 > 0 => Ok(Value::from(fastrand::i32(0..bound as i32)).into()),
-            Value::Real(bound) if bound > 0.0 || bound.is_nan() => Ok(Value::Real(bound * fastrand::f64()).into()),
+            Value::Integer(bound) if bound as i32 > 0 => {
+                Ok(Value::from((f64::from(bound as i32) * self.context.random()) as i32).into())
+            }
+            Value::Real(bound) if bound > 0.0 || bound.is_nan() => {
+                Ok(Value::Real(bound * self.context.random()).into())
+            }
             Value::Integer(_) | Value::Real(_) => Err(Halt::Abort),
             _ => Ok(Operand::ERROR),
         }

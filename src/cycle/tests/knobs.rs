@@ -225,3 +225,22 @@ fn claimed_slots_are_fetched_only_as_far_as_they_matter() {
     let (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(names)) = needs("") else { panic!("{:?}", needs("")) };
     assert!(names.contains(&Name::new("HasGpu")));
 }
+
+#[test]
+fn a_random_start_is_drawn_again_in_each_cycle() {
+    let mut pool = equal_slots("", 1, "Requirements = random(2) == 0").jobs("ann@pool", 1, "");
+    let outcomes: BTreeSet<usize> = (0..64).map(|_| pool.cycle().matches.len()).collect();
+    assert_eq!(outcomes, [0, 1].into());
+}
+
+#[test]
+fn new_settings_and_a_later_clock_reach_slots_that_have_not_changed() {
+    let mut pool = Pool::new("NEGOTIATOR_PRE_JOB_RANK = Speed")
+        .slot("a", "Speed = 1")
+        .slot("b", "Speed = 2")
+        .jobs("ann@pool", 1, "");
+    assert_eq!(pool.cycle().slots(), ["b"]);
+    pool.settings = Pool::new(&format!("NEGOTIATOR_PRE_JOB_RANK = Speed * (time() > {NOW} ? 1 : -1)")).settings;
+    assert_eq!(pool.cycle().slots(), ["a"]);
+    assert_eq!(pool.cycle_by(&Stopped(NOW + 1)).slots(), ["b"]);
+}

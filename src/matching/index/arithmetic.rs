@@ -40,7 +40,8 @@ impl<'a> Operand<'a> {
         // Adding zero turns an integer's -0.0 into 0.0.
         let (limit, zero) = if kind == NumberType::Real { (f64::INFINITY, -0.0) } else { (EXACT_LIMIT, 0.0) };
         let results = self.zip(other, |a, b| operation(a, b) + zero)?;
-        let in_range = results.iter().fold(true, |so_far, result| so_far & (result.abs() < limit));
+        let in_range =
+            results.iter().map(|result| u64::from(result.abs() < limit)).sum::<u64>() == results.len() as u64;
         in_range.then(|| Vector::Numbers(kind, results.into()))
     }
 }

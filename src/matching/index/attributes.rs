@@ -1,5 +1,6 @@
 //! The job's side: slot attributes as columns, and a job's formulas evaluated down them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use classad::{Ad, Context, Name, Residual, Value};
@@ -9,21 +10,26 @@ use super::column::Column;
 use super::formula::{self, Leaves};
 use super::rows::Table;
 use super::vector::{Cell, Vector};
+use crate::matching::Offer;
 
 /// A column for each slot attribute that some job has read.
 #[derive(Debug, Default)]
 pub(super) struct Attributes(HashMap<Name, Column>);
 
 impl Attributes {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Evaluates a job's `formula` for `rows`.
     pub fn evaluate(&mut self, formula: &Residual, table: Table<'_>, rows: Range<usize>) -> Vector<'_> {
         for name in formula::names_read(formula) {
             let column = self.0.entry(name.clone()).or_default();
             for row in table.after(column.len()) {
-                column.push(match residual_of(&table.offer(row).ad, &name, table.lasting) {
-                    Residual::Constant(value) => Some(value),
-                    _ => None,
-                });
+                match table.offer(row) {
+                    Some(offer) => column.push(cell_of(offer, &name, table.lasting)),
+                    None => column.push_filler(),
+                }
             }
         }
         formula::evaluate(formula, &JobLeaves { columns: &self.0, rows: rows.clone() }, rows.len(), table.lasting)
@@ -40,6 +46,12 @@ impl Attributes {
             },
         }
     }
+}
+
+fn cell_of(offer: &Offer, name: &Name, cx: &dyn Context) -> Cell {
+    let is_plain = offer.ad.get(name).is_none_or(|attribute| attribute.is_constant()) && !offer.changes(name);
+    let ad = if is_plain { Cow::Borrowed(&offer.ad) } else { offer.lasting_ad() };
+    if let Residual::Constant(value) = residual_of(&ad, name, cx) { Some(value) } else { None }
 }
 
 /// What is left of the attribute `name` once its own ad is known.

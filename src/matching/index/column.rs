@@ -39,6 +39,11 @@ impl Column {
         self.codes.push(code);
     }
 
+    /// Adds a row that nobody will read, without adding variety.
+    pub fn push_filler(&mut self) {
+        self.push(self.cells.first().cloned().flatten());
+    }
+
     /// The given rows, in the form that is cheapest to compute with.
     pub fn vector(&self, rows: Range<usize>) -> Vector<'_> {
         let codes = &self.codes[rows.clone()];

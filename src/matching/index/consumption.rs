@@ -1,8 +1,6 @@
 //! Consumption policies in the index: which slots have too little left, and what a match would cost.
 
-use std::sync::LazyLock;
-
-use classad::{Ad, BinaryOp, Context, Expr, Residual, Value};
+use classad::{Ad, BinaryOp, Context, Residual, Value};
 use fixedbitset::FixedBitSet;
 
 use super::attributes::{Attributes, residual_of};
@@ -11,9 +9,7 @@ use super::rows::Table;
 use super::scores::{Scores, SlotScores};
 use crate::matching::Offer;
 use crate::matching::consumption::Asset;
-
-/// An expression whose value the index never claims to know.
-static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("random", []));
+use crate::matching::offer::UNKNOWABLE;
 
 /// One asset, across the slots that have it.
 #[derive(Debug)]
@@ -73,6 +69,7 @@ fn is_small_integer(value: &Value) -> bool {
 
 fn consumption_and_amount(offer: &Offer, asset: &Asset, cx: &dyn Context) -> Option<(Residual, Value)> {
     offer.consumption.as_ref().filter(|policy| policy.assets.contains(asset))?;
-    let Residual::Constant(left) = residual_of(&offer.ad, &asset.name, cx) else { return None };
-    Some((residual_of(&offer.ad, &asset.consumption, cx), left))
+    let ad = offer.lasting_ad();
+    let Residual::Constant(left) = residual_of(&ad, &asset.name, cx) else { return None };
+    Some((residual_of(&ad, &asset.consumption, cx), left))
 }

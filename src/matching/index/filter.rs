@@ -9,7 +9,7 @@ use super::attributes::Attributes;
 use super::formula;
 use super::memo::Memo;
 use super::rows::Table;
-use super::shapes::Shapes;
+use super::shapes::{Members, Shapes};
 use super::vector::{Cell, Vector};
 use crate::matching::Offer;
 
@@ -33,27 +33,34 @@ struct Excluded {
 
 impl Excluded {
     /// Adds the results for `rows`, which brings it up to all `total` rows.
-    fn extend(&mut self, rows: impl ExactSizeIterator<Item = usize>, values: &Vector<'_>, total: usize) {
+    fn extend(&mut self, rows: Members<'_>, values: &Vector<'_>, total: usize) {
         let fails = |cell: &Cell| cell.as_ref().is_some_and(|value| Value::as_bool(value) != Some(true));
         self.covered = total;
         if matches!(values, Vector::Same(cell) if !fails(cell)) {
             return;
         }
         self.rows.grow(total);
-        let failures = values.to_vec(rows.len(), fails);
         let (words, bits) = (self.rows.as_mut_slice(), usize::BITS as usize);
-        // Gathering a word at a time keeps the loop free of branches that cannot be predicted.
-        let (mut place, mut word) = (0, 0);
-        for (row, failed) in rows.zip(failures) {
-            if row / bits != place {
-                words[place] |= word;
-                (place, word) = (row / bits, 0);
+        let failures = values.to_vec(rows.len(), |cell| u8::from(fails(cell)));
+        // Neither loop has a branch that depends on the results, which could not be predicted.
+        let mut set = |row: usize, failed: u8| words[row / bits] |= usize::from(failed) << (row % bits);
+        match rows {
+            Members::Listed(rows) => rows.iter().zip(failures).for_each(|(row, failed)| set(*row as usize, failed)),
+            Members::Run(rows) => {
+                let (head, body) = failures.split_at((rows.start.next_multiple_of(8) - rows.start).min(rows.len()));
+                let (bytes, tail) = body.as_chunks::<8>();
+                let packed =
+                    bytes.iter().map(|eight| (u64::from_le_bytes(*eight).wrapping_mul(GATHER_BITS) >> 56) as u8);
+                rows.clone().zip(head).for_each(|(row, failed)| set(row, *failed));
+                (rows.start + head.len()..).step_by(8).zip(packed).for_each(|(row, eight)| set(row, eight));
+                (rows.end - tail.len()..).zip(tail).for_each(|(row, failed)| set(row, *failed));
             }
-            word |= usize::from(failed) << (row % bits);
         }
-        words[place] |= word;
     }
 }
+
+/// Multiplying eight bytes of 0 or 1 by this gathers them, in order, as the bits of the top byte.
+const GATHER_BITS: u64 = 0x0102_0408_1020_4080;
 
 /// The clauses of jobs' `Requirements`.
 #[derive(Debug)]
@@ -81,7 +88,11 @@ impl JobClauses {
             }
             exclude(rows, &mut self.0, clause, effort, table, |excluded| {
                 let new_rows = table.after(excluded.covered);
-                excluded.extend(new_rows.clone(), &attributes.evaluate(clause, table, new_rows), table.len());
+                excluded.extend(
+                    Members::Run(new_rows.clone()),
+                    &attributes.evaluate(clause, table, new_rows),
+                    table.len(),
+                );
             });
         }
     }
@@ -126,7 +137,7 @@ impl SlotClauses {
             inputs.extend(shape.inputs.iter().map(|name| attributes.job_input(job, name, table, cx)));
             exclude(rows, memo, &inputs, effort, table, |excluded| {
                 let (members, values) = shape.evaluate(excluded.covered, &inputs, table.lasting);
-                excluded.extend(members.iter().map(|row| *row as usize), &values, table.len());
+                excluded.extend(members, &values, table.len());
             });
         }
     }

@@ -1,6 +1,5 @@
 //! Remembered results, by the inputs that gave them, within a bound on memory.
 
-use std::cell::Cell;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -13,7 +12,7 @@ const OVERHEAD: usize = 256;
 /// When it is full, the entries that were not used again since it was last full make room.
 #[derive(Debug)]
 pub(super) struct Memo<K, V> {
-    entries: HashMap<K, (Cell<bool>, V)>,
+    entries: HashMap<K, (bool, V)>,
     least_entries: usize,
 }
 
@@ -23,9 +22,9 @@ impl<K: Hash + Eq, V: Default> Memo<K, V> {
         Self { entries: HashMap::default(), least_entries }
     }
 
-    pub fn get(&self, key: &K) -> Option<&V> {
-        let (reused, result) = self.entries.get(key)?;
-        reused.set(true);
+    pub fn get(&mut self, key: &K) -> Option<&V> {
+        let (reused, result) = self.entries.get_mut(key)?;
+        *reused = true;
         Some(result)
     }
 
@@ -33,7 +32,7 @@ impl<K: Hash + Eq, V: Default> Memo<K, V> {
     pub fn entry(&mut self, key: K, size: usize) -> &mut V {
         let room = self.least_entries.max(BYTES / (size + OVERHEAD));
         while self.entries.len() >= room && !self.entries.contains_key(&key) {
-            self.entries.retain(|_, (reused, _)| reused.replace(false));
+            self.entries.retain(|_, (reused, _)| std::mem::take(reused));
         }
         &mut self.entries.entry(key).or_default().1
     }

@@ -1,4 +1,4 @@
-//! Clauses and ranks, evaluated over all offers at once and shared between requests.
+//! Clauses and ranks, evaluated over all offers at once and shared between requests and cycles.
 //!
 //! Each side's expression is specialised with its own ad, which leaves a formula over the other ad's attributes. A
 //! job's formula runs down columns of slot attributes; the slots' formulas are grouped by shape and run down columns
@@ -23,7 +23,7 @@ mod vector;
 use classad::Context;
 
 pub(super) use query::{Conditions, Query, Ranks};
-pub(super) use rows::Row;
+pub(super) use rows::{Place, Row};
 pub(super) use scores::Scores;
 
 use super::{Offer, Policy};
@@ -33,11 +33,16 @@ use filter::{JobClauses, SlotClauses};
 use rows::{Rows, Table};
 use scores::{JobScores, SlotScores};
 
+/// Jobs may name ever new attributes; beyond this many the index starts afresh with the next cycle.
+const MOST_COLUMNS: usize = 256;
+
 /// Everything is worked out when a request first needs it.
 #[derive(Debug, Default)]
 pub(super) struct Index {
     rows: Rows,
     results: Results,
+    /// Some result depends on the time, so none outlives this cycle.
+    pub has_read_clock: bool,
 }
 
 #[derive(Debug, Default)]
@@ -52,26 +57,51 @@ struct Results {
     slot_rank: SlotScores,
     pre_job_rank: SlotScores,
     post_job_rank: SlotScores,
-    preemption_rank: SlotScores,
     ranks_higher: SlotScores,
     ranks_no_lower: SlotScores,
+    /// These two usually read the occupant's priority, so they alone are worked out from each cycle's own ads.
     preemption_requirements: SlotScores,
+    preemption_rank: SlotScores,
 }
 
 impl Index {
-    /// Adds a row for the offer numbered `id`, as it now stands.
-    pub fn add(&mut self, id: u32, position: u32, offer: &Offer, policy: &Policy, cx: &dyn Context) {
-        self.rows.push(id, position, offer, policy, cx);
-        for asset in offer.consumption.iter().flat_map(|policy| &policy.assets) {
+    /// Adds a row for an offer as it now stands.
+    pub fn add(&mut self, place: Place, offer: &Offer, policy: &Policy, cx: &dyn Context) {
+        self.rows.put(None, place, offer, policy, cx);
+        for asset in offer.consumption.iter().flat_map(|policy| policy.assets.iter()) {
             if !self.results.assets.iter().any(|known| known.asset == *asset) {
                 self.results.assets.push(AssetIndex::new(asset.clone()));
             }
         }
     }
 
-    /// Forgets an offer that has changed or left the list.
-    pub fn retire(&mut self, id: u32) {
-        self.rows.retire(id);
+    /// Takes off the list an offer that has `changed`, or else has just left it.
+    pub fn retire(&mut self, id: u32, changed: bool) {
+        self.rows.retire(id, changed);
+    }
+
+    /// Moves on to a new cycle's `offers`, keeping the row of each that continues the `earlier` offer of that number.
+    /// Returns those that need a new row.
+    pub fn carry_over(
+        &mut self,
+        offers: &[Offer],
+        earlier: impl Fn(&Offer) -> Option<u32>,
+        policy: &Policy,
+        cx: &dyn Context,
+    ) -> Vec<u32> {
+        if self.has_read_clock || self.results.attributes.len() > MOST_COLUMNS {
+            *self = Self::default();
+        }
+        (self.results.preemption_rank, self.results.preemption_requirements) = Default::default();
+        let mut rows = self.rows.release();
+        let mut new = Vec::new();
+        for (id, offer) in (0..).zip(offers) {
+            match earlier(offer).and_then(|earlier| rows.get_mut(earlier as usize)?.take()) {
+                Some(row) => self.rows.put(Some(row), Place { id, position: id }, offer, policy, cx),
+                None => new.push(id),
+            }
+        }
+        new
     }
 
     /// All rows, the dead ones too.
@@ -81,7 +111,7 @@ impl Index {
 
     /// The live row of an offer.
     pub fn row_of(&self, id: u32) -> Option<usize> {
-        self.rows.row_of(id)
+        self.rows.live_row_of(id)
     }
 
     /// `lasting` must give no usage.

@@ -1,8 +1,9 @@
 //! The questions that a search asks of the index.
 
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
-use classad::{Expr, Name, Value};
+use classad::{Ad, Expr, Name, Residual, Value};
 use fixedbitset::FixedBitSet;
 
 use super::attributes::residual_of;
@@ -74,10 +75,14 @@ impl<'a> Query<'a> {
         let (Results { attributes, job_requirements, slot_requirements, .. }, table) = (&mut *self.results, self.table);
         let job = &judge.bid.ad;
         slot_requirements.extend(table, |offer| requirements(offer, false, table));
-        let clauses = formula::clauses(classad::specialize(&judge.bid.requirements, job, judge.cx));
+        // Most requests that fit nowhere are stopped by the slots' clauses, before their own need be looked into.
+        let clauses = LazyCell::new(|| job_clauses(job, judge));
         for effort in [Effort::Remembered, Effort::Full] {
-            job_requirements.narrow(rows, &clauses, effort, attributes, table);
             slot_requirements.narrow(rows, (job, judge.cx), effort, attributes, table);
+            if rows.is_clear() {
+                return;
+            }
+            job_requirements.narrow(rows, &clauses, effort, attributes, table);
         }
     }
 
@@ -87,7 +92,7 @@ impl<'a> Query<'a> {
         let mut masked = job.clone();
         assets.iter().for_each(|asset| asset.mask(&mut masked));
         consuming_requirements.extend(table, |offer| requirements(offer, true, table));
-        let clauses = formula::clauses(classad::specialize(&judge.bid.requirements, &masked, judge.cx));
+        let clauses = job_clauses(&masked, judge);
         for effort in [Effort::Remembered, Effort::Full] {
             assets.iter_mut().for_each(|asset| asset.narrow(rows, (job, judge.cx), effort, attributes, table));
             job_requirements.narrow(rows, &clauses, effort, attributes, table);
@@ -104,15 +109,19 @@ impl<'a> Query<'a> {
                 results.assets.iter_mut().map(|asset| asset.costs(job, &mut results.attributes, table)).collect();
         }
         if !passing.is_disjoint(&table.rows.occupied) {
-            let mut truths = |scores: &mut SlotScores, condition: &Expr| {
+            let mut truths = |scores: &mut SlotScores| {
                 let is_true = |value: &Value| f64::from(u8::from(*value == Value::Boolean(true)));
-                scores.extend(table, if_occupied(condition, table)).of(job, is_true, &mut results.attributes, table)
+                scores.of(job, is_true, &mut results.attributes, table)
+            };
+            let lasting = |condition| {
+                move |offer: &Offer| offer.occupant.is_some().then(|| in_lasting_ad(condition, offer, table))
             };
             let policy = judge.policy.preemption_requirements.clone().unwrap_or_else(|| Value::Boolean(true).into());
             conditions.bidder = table.rows.occupants.get(judge.bid.bidder.submitter).copied();
-            conditions.ranks_higher = truths(&mut results.ranks_higher, &RANKS_HIGHER);
-            conditions.ranks_no_lower = truths(&mut results.ranks_no_lower, &RANKS_NO_LOWER);
-            conditions.preemption_requirements = truths(&mut results.preemption_requirements, &policy);
+            conditions.ranks_higher = truths(results.ranks_higher.extend(table, lasting(&*RANKS_HIGHER)));
+            conditions.ranks_no_lower = truths(results.ranks_no_lower.extend(table, lasting(&*RANKS_NO_LOWER)));
+            conditions.preemption_requirements =
+                truths(results.preemption_requirements.extend(table, if_occupied(&policy, table)));
         }
         conditions
     }
@@ -124,7 +133,7 @@ impl<'a> Query<'a> {
             let score = |value: &Value| Score::of_negotiator(value.as_number()).0;
             scores.of((judge.ranked_job(), judge.cx), score, &mut results.attributes, table)
         };
-        let in_every = |rank| move |offer: &Offer| Some(classad::specialize(rank, &offer.ad, table.lasting));
+        let in_every = |rank| move |offer: &Offer| Some(in_lasting_ad(rank, offer, table));
         let preemption = judge.preemption_rank(Kind::PriorityPreemption).filter(|_| preempting);
         Ranks {
             pre_job: policy
@@ -144,16 +153,24 @@ impl<'a> Query<'a> {
         if job.get(&*RANK).is_some() {
             return results.job_rank.of(&residual_of(job, &RANK, judge.cx), score, &mut results.attributes, table);
         }
-        let ranks = results.slot_rank.extend(table, |offer| Some(residual_of(&offer.ad, &RANK, table.lasting)));
+        let ranks =
+            results.slot_rank.extend(table, |offer| Some(residual_of(&offer.lasting_ad(), &RANK, table.lasting)));
         ranks.of((job, judge.cx), score, &mut results.attributes, table)
     }
 }
 
-fn requirements(offer: &Offer, consuming: bool, table: Table<'_>) -> Option<classad::Residual> {
-    (offer.has_consumption_policy() == consuming)
-        .then(|| classad::specialize(&offer.requirements, &offer.ad, table.lasting))
+fn job_clauses(job: &Ad, judge: &Judge<'_>) -> Vec<Residual> {
+    formula::clauses(classad::specialize(judge.bid.requirements(judge.cx), job, judge.cx))
 }
 
-fn if_occupied<'a>(expr: &'a Expr, table: Table<'a>) -> impl Fn(&Offer) -> Option<classad::Residual> + Sync + 'a {
+fn in_lasting_ad(expr: &Expr, offer: &Offer, table: Table<'_>) -> Residual {
+    classad::specialize(expr, &offer.lasting_ad(), table.lasting)
+}
+
+fn requirements(offer: &Offer, consuming: bool, table: Table<'_>) -> Option<Residual> {
+    (offer.has_consumption_policy() == consuming).then(|| in_lasting_ad(&offer.requirements, offer, table))
+}
+
+fn if_occupied<'a>(expr: &'a Expr, table: Table<'a>) -> impl Fn(&Offer) -> Option<Residual> + Sync + 'a {
     move |offer| offer.occupant.is_some().then(|| classad::specialize(expr, &offer.ad, table.lasting))
 }

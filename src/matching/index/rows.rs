@@ -11,6 +11,15 @@ use foldhash::HashMap;
 
 use crate::matching::{Offer, Policy, charged_weight};
 
+/// Where an offer is.
+#[derive(Debug, Clone, Copy)]
+pub struct Place {
+    /// In the matcher.
+    pub id: u32,
+    /// In the slot list.
+    pub position: u32,
+}
+
 /// What a search reads of every row, kept small.
 #[derive(Debug, Clone, Copy)]
 pub struct Row {
@@ -27,40 +36,61 @@ pub struct Row {
 #[derive(Debug, Default)]
 pub(super) struct Rows {
     pub all: Vec<Row>,
+    /// The rows that describe an offer as it stands.
+    pub current: FixedBitSet,
+    /// Those of them that are still on the list.
     pub live: FixedBitSet,
     pub occupied: FixedBitSet,
     pub consuming: FixedBitSet,
     pub occupants: HashMap<String, u32>,
-    row_of: HashMap<u32, usize>,
+    /// Each offer's current row.
+    row_of: Vec<Option<u32>>,
 }
 
 impl Rows {
-    pub fn push(&mut self, id: u32, position: u32, offer: &Offer, policy: &Policy, cx: &dyn Context) {
-        let row = self.all.len();
+    /// Describes an offer in a new row, or in the `row` that it had in the last cycle.
+    pub fn put(&mut self, row: Option<u32>, place: Place, offer: &Offer, policy: &Policy, cx: &dyn Context) {
         let occupant = offer.occupant.as_ref().filter(|_| policy.consider_preemption).map(|name| {
             let next = self.occupants.len() as u32;
             self.occupants.get(name).copied().unwrap_or_else(|| *self.occupants.entry(name.clone()).or_insert(next))
         });
         let weight = (!offer.has_consumption_policy())
             .then(|| charged_weight(offer.ad.evaluate("SlotWeight", None, cx).as_number(), policy.use_slot_weights));
-        let sets =
-            [(&mut self.live, true), (&mut self.occupied, occupant.is_some()), (&mut self.consuming, weight.is_none())];
-        for (set, member) in sets {
+        let described = Row { offer: place.id, position: place.position, occupant, weight };
+        let row = row.map_or(self.all.len(), |row| row as usize);
+        match self.all.get_mut(row) {
+            Some(earlier) => *earlier = described,
+            None => self.all.push(described),
+        }
+        let sets = [&mut self.current, &mut self.live, &mut self.occupied, &mut self.consuming];
+        for (set, member) in sets.into_iter().zip([true, true, occupant.is_some(), weight.is_none()]) {
             set.grow(row + 1);
             set.set(row, member);
         }
-        self.all.push(Row { offer: id, position, occupant, weight });
-        self.row_of.insert(id, row);
+        self.row_of.resize(self.row_of.len().max(place.id as usize + 1), None);
+        self.row_of[place.id as usize] = Some(row as u32);
     }
 
-    pub fn row_of(&self, offer: u32) -> Option<usize> {
-        self.row_of.get(&offer).copied()
+    pub fn live_row_of(&self, offer: u32) -> Option<usize> {
+        Some((*self.row_of.get(offer as usize)?)? as usize).filter(|row| self.live.contains(*row))
     }
 
-    pub fn retire(&mut self, offer: u32) {
-        if let Some(row) = self.row_of.remove(&offer) {
+    /// Takes an offer off the list; unless it has `changed`, its row can serve again in the next cycle.
+    pub fn retire(&mut self, offer: u32, changed: bool) {
+        if let Some(row) = self.live_row_of(offer) {
             self.live.remove(row);
+            if changed {
+                self.current.remove(row);
+                self.row_of[offer as usize] = None;
+            }
         }
+    }
+
+    /// Parts all rows from their offers, and returns each offer's.
+    pub fn release(&mut self) -> Vec<Option<u32>> {
+        self.current.clear();
+        self.live.clear();
+        std::mem::take(&mut self.row_of)
     }
 }
 
@@ -83,7 +113,8 @@ impl Table<'_> {
         covered..self.len()
     }
 
-    pub fn offer(&self, row: usize) -> &Offer {
-        &self.offers[self.rows.all[row].offer as usize]
+    /// The offer that a row describes, unless that has changed or gone since.
+    pub fn offer(&self, row: usize) -> Option<&Offer> {
+        self.rows.current.contains(row).then(|| &self.offers[self.rows.all[row].offer as usize])
     }
 }

@@ -1,13 +1,13 @@
 //! Ranks and conditions as a number for each row.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use classad::{Ad, Context, Name, Residual, Value};
 
 use super::attributes::Attributes;
 use super::memo::Memo;
 use super::rows::Table;
-use super::shapes::Shapes;
+use super::shapes::{Members, Shapes};
 use super::vector::Cell;
 use crate::matching::Offer;
 
@@ -15,7 +15,7 @@ const REMEMBERED_SCORES: usize = 8;
 
 /// A number for each row, where the index can tell.
 #[derive(Debug, Clone, Default)]
-pub struct Scores(Rc<Vec<f64>>);
+pub struct Scores(Arc<Vec<f64>>);
 
 impl Scores {
     pub fn get(&self, row: usize) -> Option<f64> {
@@ -99,7 +99,12 @@ impl SlotScores {
                 let inputs = read(&shape.inputs);
                 let (rows, values) = shape.evaluate(covered, &inputs, table.lasting);
                 let numbers = values.to_vec(rows.len(), |cell| cell.as_ref().map_or(f64::NAN, &score));
-                rows.iter().zip(numbers).for_each(|(row, number)| scores[*row as usize] = number);
+                match rows {
+                    Members::Run(rows) => scores[rows].copy_from_slice(&numbers),
+                    Members::Listed(rows) => {
+                        rows.iter().zip(numbers).for_each(|(row, score)| scores[*row as usize] = score)
+                    }
+                }
             }
         })
     }
@@ -116,6 +121,6 @@ fn remembered<K: std::hash::Hash + Eq + Clone>(
         return scores.clone();
     }
     let scores = memo.entry(key.clone(), table.len() * size_of::<f64>());
-    complete(Rc::make_mut(&mut scores.0));
+    complete(Arc::make_mut(&mut scores.0));
     scores.clone()
 }

@@ -18,6 +18,22 @@ use crate::matching::Offer;
 /// Rows specialised at a time: enough to share among cores, few enough to keep memory flat.
 const BATCH: usize = 512;
 
+/// Some rows, in order.
+pub(super) enum Members<'a> {
+    /// All of a range, which is the usual case and the quicker.
+    Run(Range<usize>),
+    Listed(&'a [u32]),
+}
+
+impl Members<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Run(rows) => rows.len(),
+            Self::Listed(rows) => rows.len(),
+        }
+    }
+}
+
 /// The formulas that differ only in their constants.
 #[derive(Debug)]
 pub(super) struct Shape {
@@ -26,18 +42,22 @@ pub(super) struct Shape {
     /// The job attributes that it reads.
     pub inputs: Vec<Name>,
     rows: Vec<u32>,
+    /// Some row has this shape more than once.
+    repeats: bool,
     columns: Vec<Column>,
 }
 
 impl Shape {
     /// The rows from `first` on that have this shape, and their values for a job with these `inputs`.
-    pub fn evaluate<'a>(&'a self, first: usize, inputs: &'a [Cell], cx: &dyn Context) -> (&'a [u32], Vector<'a>) {
+    pub fn evaluate<'a>(&'a self, first: usize, inputs: &'a [Cell], cx: &dyn Context) -> (Members<'a>, Vector<'a>) {
         let members = self.rows.partition_point(|row| (*row as usize) < first)..self.rows.len();
         let rows = &self.rows[members.clone()];
-        if rows.is_empty() {
-            return (rows, Vector::Same(None));
-        }
-        (rows, formula::evaluate(&self.formula, &SlotLeaves { shape: self, inputs, members }, rows.len(), cx))
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
+            return (Members::Listed(rows), Vector::Same(None));
+        };
+        let values = formula::evaluate(&self.formula, &SlotLeaves { shape: self, inputs, members }, rows.len(), cx);
+        let run = *first as usize..*last as usize + 1;
+        (if run.len() == rows.len() && !self.repeats { Members::Run(run) } else { Members::Listed(rows) }, values)
     }
 
     /// Roughly what an evaluation costs.
@@ -81,7 +101,7 @@ impl Shapes {
         for first in new_rows.clone().step_by(BATCH) {
             let batch = first..new_rows.end.min(first + BATCH);
             let lift_all = |row: usize| {
-                let formulas = if table.rows.live.contains(row) { formulas_of(table.offer(row)) } else { Vec::new() };
+                let formulas = table.offer(row).map(&formulas_of).unwrap_or_default();
                 formulas.into_iter().map(lift).collect::<Vec<_>>()
             };
             let lifted: Vec<_> = batch.clone().into_par_iter().with_min_len(BATCH / 8).map(lift_all).collect();
@@ -96,10 +116,11 @@ impl Shapes {
         let place = *self.by_formula.entry(formula).or_insert_with_key(|formula| {
             let columns = constants.iter().map(|_| Column::default()).collect();
             let inputs = formula::names_read(formula);
-            self.all.push(Shape { formula: formula.clone(), inputs, rows: Vec::new(), columns });
+            self.all.push(Shape { formula: formula.clone(), inputs, rows: Vec::new(), repeats: false, columns });
             self.all.len() - 1
         });
         let shape = &mut self.all[place];
+        shape.repeats |= shape.rows.last() == Some(&(row as u32));
         shape.rows.push(row as u32);
         shape.columns.iter_mut().zip(constants).for_each(|(column, constant)| column.push(Some(constant)));
     }

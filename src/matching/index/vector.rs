@@ -1,6 +1,7 @@
 //! An expression's values over many slots at once.
 
 use std::borrow::Cow;
+use std::mem::ManuallyDrop;
 
 use classad::Value;
 
@@ -88,7 +89,11 @@ impl<'a> Vector<'a> {
             }
             Self::Numbers(NumberType::Boolean, numbers) => {
                 let [no, yes] = [false, true].map(|truth| convert(&Some(Value::Boolean(truth))));
-                numbers.iter().map(|number| if *number != 0.0 { &yes } else { &no }.clone()).collect()
+                numbers.iter().map(|number| if *number != 0.0 { yes.clone() } else { no.clone() }).collect()
+            }
+            // Naming the type outside the loop lets the compiler do without the cells.
+            Self::Numbers(NumberType::Real, numbers) => {
+                numbers.iter().map(|number| convert(&ManuallyDrop::new(Some(Value::Real(*number))))).collect()
             }
             Self::Numbers(kind, numbers) => numbers.iter().map(|number| convert(&kind.cell(*number))).collect(),
         }

@@ -4,11 +4,11 @@ mod exhaustive;
 
 use std::collections::{BTreeMap, HashMap};
 
-use classad::Value;
+use classad::{Ad, Attribute, Value};
 
 use super::*;
 use crate::pool::random::{NOW, RandomPool, USERS};
-use crate::pool::{Allowance, ClaimId, IpFamilies, Rejection};
+use crate::pool::{Allowance, ClaimId, IpFamilies, PoolSlot, Rejection};
 
 #[derive(Default)]
 struct Held(HashMap<String, f64>);
@@ -42,18 +42,33 @@ fn random_policy(random: &mut RandomPool) -> Policy {
     }
 }
 
-/// Plays the pool of `seed` through a few turns, and returns the outcome of each attempt.
+/// Plays the pool of `seed` through a few cycles, between which time passes and some slots and priorities change.
 fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
     let mut random = RandomPool::new(seed);
-    let (policy, maps, mut held) = (random_policy(&mut random), UserMaps::new(), Held::default());
-    let cx = Environment::new(NOW, &maps, None);
-    let offer = |slot| {
-        Offer::new(slot, slot.slot.ad().clone(), &cx, |ad, occupant| {
-            occupant.into_iter().for_each(|user| ad.set("RemoteUserResourcesInUse", usage_call(USER_USAGE, user)));
-        })
-    };
-    let slots = random.slots();
-    let mut matcher = Matcher::new(&policy, slots.iter().map(offer).collect(), LimitCounts::default(), &cx);
+    let (policy, maps) = (random_policy(&mut random), UserMaps::new());
+    let (mut slots, mut carried, mut outcomes) = (random.slots(), Carried::default(), Vec::new());
+    for now in [NOW, NOW + 1, NOW + 9000] {
+        let (cx, priority) = (Environment::new(now, &maps, None), *random.pick(&[1, 2, 2048]));
+        let standing = |_: &mut Ad, occupant: Option<&str>| {
+            let usage = |user| Attribute::new("RemoteUserResourcesInUse", usage_call(USER_USAGE, user));
+            occupant.into_iter().flat_map(|user| [usage(user), Attribute::new("Odd", priority)]).collect()
+        };
+        let offer =
+            |each: &PoolSlot| Offer::new(each, each.slot.ad().clone(), carried.offer_of(&each.slot), &cx, standing);
+        let offers = slots.iter().map(offer).collect();
+        let mut matcher = Matcher::new(&policy, offers, LimitCounts::default(), &cx).resume(carried, &cx);
+        outcomes.extend(take_turns(&mut matcher, &mut random, now, indexed));
+        carried = if indexed { matcher.close().1 } else { Carried::default() };
+        slots.retain(|_| random.chance(0.9));
+        slots.extend(random.slots().into_iter().take(3));
+        slots.reverse();
+    }
+    outcomes
+}
+
+/// The outcome of each attempt in one turn for each user.
+fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, indexed: bool) -> Vec<Outcome> {
+    let (maps, mut held) = (UserMaps::new(), Held::default());
     let mut outcomes = Vec::new();
     for submitter in USERS {
         let bidder = Bidder { submitter, schedd: "schedd", families: IpFamilies::of("<127.0.0.1:1>") };
@@ -65,11 +80,11 @@ fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
             let (mut kept_bid, mut search) = (None, None);
             for _ in 0..request.count {
                 budget.rank_only = budget.total.used >= budget.total.limit;
-                let cx = Environment::new(NOW, &maps, Some(&held));
+                let cx = Environment::new(now, &maps, Some(&held));
                 let bid = kept_bid.get_or_insert_with(|| matcher.bid(bidder, ad.clone(), &cx));
                 let chosen = match indexed {
                     true => matcher.choose(&mut search, bid, &budget, &cx),
-                    false => exhaustive::choose(&mut matcher, bid, &budget, &cx),
+                    false => exhaustive::choose(matcher, bid, &budget, &cx),
                 };
                 let choice = match chosen {
                     Ok(choice) => choice,
@@ -100,7 +115,7 @@ fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
 
 #[test]
 fn the_index_changes_no_choice_and_no_reason() {
-    let seeds = std::env::var("PROPERTY_CASES").map_or(250, |cases| cases.parse().unwrap());
+    let seeds = std::env::var("PROPERTY_CASES").map_or(120, |cases| cases.parse().unwrap());
     let mut seen: BTreeMap<String, usize> = BTreeMap::new();
     for seed in 0..seeds {
         let (indexed, exhaustive) = (play(seed, true), play(seed, false));
