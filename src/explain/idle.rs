@@ -7,7 +7,7 @@ use super::clauses::Sieve;
 use super::job::submitter_name;
 use super::remedies::Trials;
 use super::shares::Accounts;
-use super::{Cause, Funnel, IdleJob, Job, JobId, Population, Standing};
+use super::{Cause, Effect, Funnel, IdleJob, Job, JobId, Population, Standing};
 use crate::cycle::{Outcome, Record, Replay, Visit};
 use crate::fairshare::ROOT;
 use crate::matching::Budget;
@@ -56,7 +56,15 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, place: Option<usize
     let affordable =
         |standing| if standing == Standing::TooDear && !lacks_share { Standing::Candidate } else { standing };
     let census = Census { standings: census.standings.iter().copied().map(affordable).collect(), ..census };
-    with_evidence(id, cause, &Trials { attempt, census: &census, step, submitter: &submitter }, &accounts, visit)
+    let trials = Trials { attempt, census: &census, step, submitter: &submitter };
+    let mut idle = with_evidence(id, cause, &trials, &accounts, visit);
+    // What kept the job from being tried would still keep it from a match.
+    for remedy in &mut idle.remedies {
+        if let Effect::Matches { slot } = &remedy.effect {
+            remedy.effect = Effect::Fits { slot: slot.clone() };
+        }
+    }
+    idle
 }
 
 pub(super) fn cause_of_rejection(accounts: &Accounts<'_>, step: usize, census: &Census) -> Cause {
@@ -160,7 +168,7 @@ fn with_evidence(
     let slots = &accounts.record.slots;
     let population = match cause {
         Cause::NeverFits => Some(Population::EmptySlots),
-        Cause::Busy { .. } | Cause::Draining { .. } | Cause::NoClaimId { .. } => Some(Population::FreeSlots),
+        Cause::Busy { .. } => Some(Population::FreeSlots),
         _ => None,
     };
     IdleJob {

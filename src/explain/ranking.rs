@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use classad::{Ad, Expr};
+use classad::Ad;
 
 use super::census::Attempt;
 use super::job::matched_job;
@@ -89,7 +89,7 @@ fn expression(component: Component, policy: &Policy, job: &Ad) -> Option<String>
         Component::PreemptionRank => policy.preemption_rank.as_ref(),
         Component::Taking | Component::Order | Component::Chance => None,
     };
-    expr.map(Expr::to_string)
+    expr.map(|expr| expr.to_string().trim().to_owned())
 }
 
 fn ranked(place: usize, slot: String, ranking: &Ranking) -> Ranked {

@@ -36,7 +36,12 @@ impl Trials<'_> {
         let untried = |change| Remedy { changes: vec![change], effect: Effect::Untried };
         let cost = self.census.cheapest.unwrap_or(1.0).max(1.0);
         match cause {
-            Cause::NeverFits => self.change_job().or_else(|| self.change_job_for_later()).into_iter().collect(),
+            Cause::NeverFits => {
+                let mut remedies: Vec<Remedy> =
+                    self.change_job().into_iter().chain(self.change_job_for_later()).collect();
+                remedies.dedup_by(|later, now| later.changes == now.changes);
+                remedies
+            }
             Cause::Busy { .. } | Cause::Draining { .. } => {
                 self.change_job().into_iter().chain(self.preempt()).collect()
             }
@@ -51,7 +56,7 @@ impl Trials<'_> {
             Cause::Ceiling { usage, .. } => {
                 vec![untried(Change::Ceiling { submitter, ceiling: (usage + cost).ceil() as i64 })]
             }
-            Cause::GroupQuota(quota) => more_quota(quota, cost).into_iter().map(untried).collect(),
+            Cause::GroupQuota(quota) => more_quota(quota, cost),
             _ => Vec::new(),
         }
     }
@@ -76,7 +81,7 @@ impl Trials<'_> {
         let whole = (0..replay.record.slots.len()).filter(|place| self.census.standings[*place] == Standing::Mismatch);
         let emptied = whole.map(|place| (place, census::emptied(replay, place)));
         let (place, changes) = self.least_change(emptied, |attempt, place| attempt.fits_when_empty(place))?;
-        Some(Remedy { changes, effect: Effect::FitsWhenFree { slot: self.name(place) } })
+        Some(Remedy { changes, effect: Effect::Fits { slot: self.name(place) } })
     }
 
     fn least_change(
@@ -214,16 +219,22 @@ fn has_claim(replay: &Replay<'_>, place: usize) -> bool {
     replay.offer(place).and_then(|offer| replay.matcher.listed(offer)).is_some_and(|offer| offer.can_be_claimed())
 }
 
-fn more_quota(quota: &Quota, cost: f64) -> Vec<Change> {
-    if let Some(ancestor) = &quota.full_ancestor {
-        return vec![knob(&format!("GROUP_ACCEPT_SURPLUS_{ancestor}"), true)];
-    }
-    if quota.group == ROOT {
-        return Vec::new();
-    }
-    let raised = knob(&format!("GROUP_QUOTA_{}", quota.group), (quota.usage + cost).ceil());
-    let surplus = (!quota.accepts_surplus).then(|| knob(&format!("GROUP_ACCEPT_SURPLUS_{}", quota.group), true));
-    [raised].into_iter().chain(surplus).collect()
+fn more_quota(quota: &Quota, cost: f64) -> Vec<Remedy> {
+    let surplus = |group: &str| knob(&format!("GROUP_ACCEPT_SURPLUS_{group}"), true);
+    let above = quota.full_ancestor.as_deref().map(surplus);
+    let own = match quota {
+        Quota { group, .. } if group == ROOT => Vec::new(),
+        _ if quota.is_held_by_ancestor() => vec![None],
+        Quota { group, usage, accepts_surplus, .. } => {
+            let raised = knob(&format!("GROUP_QUOTA_{group}"), (usage + cost).ceil());
+            [raised].into_iter().chain((!accepts_surplus).then(|| surplus(group))).map(Some).collect()
+        }
+    };
+    let remedy = |own: Option<Change>| Remedy {
+        changes: own.into_iter().chain(above.clone()).collect(),
+        effect: Effect::Untried,
+    };
+    own.into_iter().map(remedy).collect()
 }
 
 fn knob(name: &str, value: impl ToString) -> Change {

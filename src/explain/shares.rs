@@ -108,6 +108,13 @@ impl<'a> Accounts<'a> {
     }
 }
 
+impl Quota {
+    /// Whether the group could have more, were it not for a group above it.
+    pub(super) fn is_held_by_ancestor(&self) -> bool {
+        self.full_ancestor.is_some() && (self.accepts_surplus || self.usage + 1.0 <= self.quota)
+    }
+}
+
 /// Whether `group` is `ancestor` or below it.
 pub(super) fn is_within(group: &str, ancestor: &str) -> bool {
     group

@@ -311,8 +311,8 @@ pub enum Change {
 pub enum Effect {
     /// The attempt was repeated with the changes, and this slot passed every test.
     Matches { slot: String },
-    /// This slot would then fit, once nothing runs on it.
-    FitsWhenFree { slot: String },
+    /// This slot would then fit, but it may be in use or beyond the submitter's share.
+    Fits { slot: String },
     /// It removes this cause; shares were not worked out again.
     Untried,
 }

@@ -11,7 +11,9 @@ pub(super) fn blame(funnel: &Funnel) -> Option<String> {
     let before = place.checked_sub(1).map_or(funnel.total, |above| funnel.clauses[above].left);
     let (text, attribute) = (shortened(&clause.text, 80), &clause.attribute);
     let reason = match (&clause.nearest, clause.missing.first(), clause.side) {
-        (Some(miss), ..) if clause.failed >= clause.undefined && miss.attribute.is_some() => near_miss(miss),
+        (Some(miss), ..) if clause.passed == 0 && clause.failed >= clause.undefined && miss.attribute.is_some() => {
+            near_miss(miss)
+        }
         (_, Some(missing), Side::Job) if missing.side == Side::Slot && clause.undefined == funnel.total => {
             format!("it requires {text}, and no slot defines {}", missing.attribute)
         }
@@ -29,11 +31,11 @@ pub(super) fn blame(funnel: &Funnel) -> Option<String> {
         (.., Side::Slot) if clause.text == "false" => format!("the slots' {attribute} is false"),
         (.., Side::Slot) => format!("the slots' {attribute} requires {text}"),
     };
-    Some(match (refused == funnel.total, before - clause.left) {
-        (true, _) => reason,
-        (false, stopped) => {
-            format!("{reason} (this rules out {stopped} of {}, and other clauses the rest)", funnel.total)
-        }
+    let (stopped, rest) = (before - clause.left, funnel.total - before + clause.left);
+    Some(match refused == funnel.total {
+        true => reason,
+        false if rest == 0 => reason,
+        false => format!("{reason}, which rules out {stopped} of the {} slots", funnel.total),
     })
 }
 
@@ -94,7 +96,10 @@ fn notes(clause: &Clause) -> Vec<String> {
     if clause.errors > 0 {
         notes.push(format!("an error for {}", clause.errors));
     }
-    notes.extend(clause.nearest.iter().map(|miss| format!("{} ({})", near_miss(miss), miss.slot)));
+    notes.extend(clause.nearest.iter().map(|miss| match clause.passed {
+        0 => format!("{} ({})", near_miss(miss), miss.slot),
+        _ => format!("nearest miss: {} against {} ({})", amount(miss.asked), amount(miss.offered), miss.slot),
+    }));
     if !clause.values.is_empty() {
         let value = |seen: &Seen| format!("{}'s {} = {}", noun(seen.side), seen.attribute, shortened(&seen.value, 40));
         notes.push(format!("fails with {}", clause.values.iter().map(value).collect::<Vec<_>>().join(", ")));

@@ -83,12 +83,14 @@ fn lack_of_share(submitter: &str, share: Option<&Share>, cost: Option<f64>) -> S
 fn lack_of_quota(quota: &Quota) -> String {
     let (group, usage, cap) = (&quota.group, amount(quota.usage), amount(quota.cap));
     match &quota.full_ancestor {
-        Some(ancestor) => format!("group {ancestor}, to which its group {group} belongs, has used up its quota"),
-        None if group == ROOT => {
+        Some(ancestor) if quota.is_held_by_ancestor() => {
+            format!("group {ancestor}, to which its group {group} belongs, has used up its quota")
+        }
+        _ if group == ROOT => {
             format!("it is in no group, and the groups' quotas leave {cap} for such jobs, which hold {usage}")
         }
-        None if quota.cap == 0.0 && quota.quota < 1.0 => format!("its group {group} has no quota, and got no surplus"),
-        None => format!("its group {group} has reached its quota: it holds {usage}, and may hold {cap}"),
+        _ if quota.cap == 0.0 && quota.quota < 1.0 => format!("its group {group} has no quota, and got no surplus"),
+        _ => format!("its group {group} has reached its quota: it holds {usage}, and may hold {cap}"),
     }
 }
 
@@ -127,6 +129,7 @@ fn background(cause: &Cause) -> Option<String> {
              lacks its private ad, or could not reach its startd."
                 .into()
         }
+        Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
         Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
         Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
         Cause::NotAdvertised => {
@@ -147,6 +150,7 @@ pub(super) fn share(share: &Share, page: &mut Page) {
     let limit = if share.limit >= 1e15 { "any".into() } else { amount(share.limit) };
     let last = match share.had_turn {
         true => row([&amount(share.used), &"were then matched"]),
+        false if share.limit >= share.least_weight => row([&0, &"were matched, as its ceiling allowed no turn"]),
         false => row([&amount(share.least_weight), &"is the lightest slot's weight; it got no turn"]),
     };
     let rows = [
@@ -207,7 +211,7 @@ fn remedy(remedy: &Remedy) -> String {
     let changes = remedy.changes.iter().map(change).collect::<Vec<_>>().join(", and ");
     let mut text = match &remedy.effect {
         Effect::Matches { slot } => format!("{changes}: it would then match {slot}."),
-        Effect::FitsWhenFree { slot } => format!("{changes}: it would then fit {slot}, once that is free."),
+        Effect::Fits { slot } => format!("{changes}: it would then fit {slot}."),
         Effect::Untried => format!("{changes}."),
     };
     text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);

@@ -1,0 +1,52 @@
+//! What is remembered, and for how long.
+
+use super::*;
+
+fn one_match() -> Pool {
+    Pool::new("").slots("a b", "").jobs("ann@pool", 1, "")
+}
+
+#[test]
+fn a_match_outlasts_many_cycles_that_make_none_but_not_an_hour() {
+    let (pool, idle) = (one_match(), Pool::new("").cycle_at(NOW).0);
+    let mut after = pool.cycle();
+    let mut pass = |seconds: std::ops::RangeInclusive<i64>| {
+        for second in seconds {
+            let mut record = idle.clone();
+            record.start += second;
+            after.memory.remember(record);
+        }
+        after.ask("1.0").verdict
+    };
+    assert!(matches!(pass(1..=3600), Verdict::MatchedJob(_)));
+    assert!(matches!(pass(3601..=3601), Verdict::OtherJob { .. }));
+}
+
+#[test]
+fn the_oldest_matches_make_way() {
+    let (record, mut memory) = (one_match().cycle_at(NOW).0, Memory::default());
+    (0..3000).for_each(|_| memory.remember(record.clone()));
+    assert!((100..2000).contains(&memory.cycles().count()), "{}", memory.cycles().count());
+}
+
+#[test]
+fn of_a_large_pool_only_the_free_slots_are_kept() {
+    let names: Vec<String> = (0..2100).map(|number| format!("busy{number}")).collect();
+    let pool = Pool::new("").slots(&names.join(" "), r#"State = "Claimed"; RemoteUser = "bob@pool""#);
+    let pool = pool.slots("large", "Memory = 2000").slots("small", "").jobs("ann@pool", 2, "");
+    let mut after = pool.cycle();
+    after.memory.remember(Pool::default().cycle_at(NOW + 1).0);
+    assert_eq!(after.memory.cycles().map(|record| record.slots.len()).collect::<Vec<_>>(), [0, 2]);
+    let Verdict::MatchedJob(second) = after.ask("1.1").verdict else { panic!("1.1 was matched") };
+    assert_eq!((second.slot.as_str(), second.candidates, second.free_slots_only), ("large", 1, true));
+}
+
+#[test]
+fn a_flood_is_noted_only_up_to_a_bound() {
+    let mut pool = Pool::new("").slots("a", "").jobs("ann@pool", 1, "RequestMemory = 5000");
+    let (user, request) = pool.requests[0].clone();
+    let numbered = |cluster| (user.clone(), Request { cluster, autocluster: Some(cluster), ..request.clone() });
+    pool.requests = (1..=50_010).map(numbered).collect();
+    let (record, schedd) = pool.cycle_at(NOW);
+    assert_eq!((schedd.rejections.len(), record.requests.len(), record.is_complete), (50_010, 50_000, false));
+}
