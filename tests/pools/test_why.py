@@ -95,7 +95,13 @@ class TestOnFourStaticSlots:
 
         def start(answer: dict[str, Any]) -> tuple[object, ...]:
             clause = answer["requirements"]["clauses"][answer["requirements"]["culprit"]]
-            return clause["attribute"].lower(), clause["failed"], clause["undefined"], clause["errors"], clause["missing"]
+            return (
+                clause["attribute"].lower(),
+                clause["failed"],
+                clause["undefined"],
+                clause["errors"],
+                clause["missing"],
+            )
 
         answer = why(pool, f"{unset}.1")
         assert start(answer) == ("start", 1, 2, 0, [{"side": "job", "attribute": "Dept"}])
@@ -109,7 +115,9 @@ class TestOnFourStaticSlots:
         pool.wait_for_running(1)
         sentence = why(pool, f"{cluster}.2")["sentence"]
         assert sentence.endswith("its group physics has reached its quota: it holds 1, and may hold 1.")
-        assert [(each["cause"], each["jobs"]) for each in why(pool, "--group", "physics")["idle"]] == [("group_quota", 2)]
+        assert [(each["cause"], each["jobs"]) for each in why(pool, "--group", "physics")["idle"]] == [
+            ("group_quota", 2)
+        ]
 
     def test_a_ceiling(self, pool: Pool) -> None:
         negotiate(pool)
@@ -155,7 +163,10 @@ def test_a_concurrency_limit_and_what_the_schedd_is_told(pools: Pools, release: 
     negotiate(pool, "NEGOTIATOR_EXPLAIN_REJECTIONS = true")
     answer = why(pool, f"{cluster}.7")
     assert answer["cause"] == {"kind": "concurrency_limit", "name": "lic", "in_use": 2, "asked": 1, "maximum": 2}
-    wait_for("the reason", lambda: pool.jobs('LastRejMatchReason == "concurrency limit lic reached: 2 of 2 in use"'))
+    wait_until_equal(
+        lambda: pool.jobs(f"ClusterId == {cluster} && ProcId == 1")[0].get("LastRejMatchReason", "").strip(),
+        "concurrency limit lic reached: 2 of 2 in use",
+    )
 
 
 def test_retirement_preemption_and_draining(pools: Pools) -> None:
@@ -220,7 +231,9 @@ class TestWithoutAStartd:
     def test_an_offline_machine_and_the_choice_of_schedd(self, pool: Pool) -> None:
         negotiate(pool)
         sentence = why(pool, "1.0", "--name", "localhost")["sentence"]
-        assert sentence == "Job 1.0 is idle because it was matched with slot1@h1, which is offline and has not woken up."
+        assert (
+            sentence == "Job 1.0 is idle because it was matched with slot1@h1, which is offline and has not woken up."
+        )
         assert why(pool, "1.0", "--name", "two@")["state"]["kind"] == "held"
         assert why(pool, "1.1")["state"]["kind"] == "held"
         assert "several schedds have a job 1.0" in refusal(pool, "1.0")
