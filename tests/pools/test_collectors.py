@@ -106,6 +106,16 @@ def test_a_slot_runs_job_after_job_on_new_claim_ids(pools: Pools) -> None:
     assert "ClaimId from schedd" not in pool.log("StartLog")
 
 
+def test_claimed_slots_are_fetched_without_what_no_cycle_reads(pools: Pools) -> None:
+    pool = pools.start(EVERY_SECOND + "NEGOTIATOR_CONSIDER_PREEMPTION = false", daemons=[], negotiator=False)
+    pool.advertise(slot("free", "red"), slot("busy", "x" * 100_000).replace("Unclaimed", "Claimed"))
+    pool.wait_for_slots(2)
+    cycle = pool.one_cycle()
+    fetched = re.search(r"Fetched (\d+) bytes", cycle.text)
+    assert fetched
+    assert (slots_fetched(cycle), int(fetched[1]) < 100_000) == (2, True)
+
+
 def test_a_dead_and_a_silent_collector_delay_nothing_and_a_spare_takes_over(pools: Pools) -> None:
     dead, spare = pools.port(), pools.port()
     with socket.create_server(("127.0.0.1", 0)) as silent:

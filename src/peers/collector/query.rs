@@ -5,7 +5,9 @@ use std::fmt::Write;
 use super::header::STAMP_ATTRIBUTES;
 use crate::cycle::ClaimedSlots;
 
-const IS_CLAIMED: &str = r#"(State == "Claimed" && PartitionableSlot =!= true) =?= true"#;
+/// In a projection this must stay undefined without a slot: a collector first tries the projection on no ad at all,
+/// and if that gives a string, uses it for every ad.
+const IS_CLAIMED: &str = r#"State == "Claimed" && PartitionableSlot =!= true"#;
 
 /// No job can outrank the running one if `Rank` is a plain number that does not exceed `CurrentRank`.
 /// `unparse` only sees the ad that it is called in, hence the detour.
@@ -61,7 +63,7 @@ impl Selection {
         }
         let claimed_or_listed =
             format!(r#"ifThenElse({IS_CLAIMED}, "{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}", "{STAMP_ATTRIBUTES}")"#);
-        let others = self.slots_that_are(&format!("!({IS_CLAIMED})"));
+        let others = self.slots_that_are(&format!("({IS_CLAIMED}) =!= true"));
         Some([self.submitters_and_slots(&claimed_or_listed), Query::of_slots_and_claims(&others)])
     }
 

@@ -104,8 +104,8 @@ impl Model {
         ads.into_iter()
             .filter(|ad| passes(ad) && ad.boolean("Absent") != Some(true))
             .map(|ad| {
-                let names = query.evaluate(format!("{kind}Projection").as_str(), Some(ad), &now);
-                self.project(ad, names.as_str().unwrap_or_default())
+                let names = |target| query.evaluate(format!("{kind}Projection").as_str(), target, &now);
+                self.project(ad, names(None).as_str().or(names(Some(ad)).as_str()).unwrap_or_default())
             })
             .collect()
     }
