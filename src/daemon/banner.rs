@@ -5,7 +5,7 @@ use tracing::info;
 use super::log::{self, Log};
 use super::{Settings, Status, ad};
 use crate::cedar;
-use crate::config::Config;
+use crate::config::{self, Config};
 
 const STARS: &str = "******************************************************";
 
@@ -47,6 +47,7 @@ pub fn configured(settings: &Settings) {
         info!("{name} = {} sec", time.as_secs());
     }
     ["PREEMPTION_RANK", "NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK"].into_iter().for_each(text);
+    config::warn_about_unsupported(&settings.config);
 }
 
 /// The last line.

@@ -154,7 +154,10 @@ impl Courier {
                 let mut onlooker = board.clone();
                 tokio::select! {
                     biased;
-                    () = withdrawal(&mut onlooker) => return,
+                    () = withdrawal(&mut onlooker) => match self.connection {
+                        Some(_) => continue,
+                        None => return,
+                    },
                     outcome = self.deliver(&wanted) => outcome,
                 }
             };
