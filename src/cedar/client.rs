@@ -50,6 +50,7 @@ impl Client {
 
     /// Connects and names the command. Its payload, if it has one, is the next message.
     pub async fn start_command(&self, server: &Address, command: i32, options: Options<'_>) -> Result<Connection> {
+        let server = &dial::locate(&self.node.settings().network, server)?;
         let call = Call::new(&self.node, server, command, options);
         if call.route.parameter("CCBID").is_none() {
             return self.start_directly(server, command, options).await;

@@ -36,6 +36,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         inbound_ports: port_range(config, "IN_")?,
         outbound_ports: port_range(config, "OUT_")?,
         use_shared_port,
+        collector_address_file: config.string("COLLECTOR_ADDRESS_FILE")?.map(PathBuf::from).unwrap_or_default(),
         shared_port_ad_file: config.string("SHARED_PORT_DAEMON_AD_FILE")?.map(PathBuf::from).unwrap_or_default(),
         socket_directory: socket_directory.into(),
     })

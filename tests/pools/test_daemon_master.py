@@ -117,6 +117,7 @@ class TestCommands:
         wait_for("a third process", lambda: pool.negotiator_pid() not in (None, second))
         pool.next_cycle()
 
+    @pytest.mark.slow
     def test_it_ends_when_its_master_is_killed(self, pool: Pool) -> None:
         negotiator = wait_for("the negotiator", pool.negotiator_pid)
         children = [int(pid) for pid in re.findall(r"pid and pgroup = (\d+)", pool.log("MasterLog"))]
@@ -162,6 +163,13 @@ def test_without_shared_port(pools: Pools, release: Release) -> None:
     pool.wait_for_slots(1)
     pool.submit()
     wait_for("the job", lambda: pool.run("condor_reschedule") and pool.jobs("JobStatus == 2"))
+
+
+@pytest.mark.parametrize("shared_port", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_personal_pool_whose_collector_chooses_its_port(pools: Pools, shared_port: bool) -> None:
+    pool = pools.start(f"COLLECTOR_HOST = 127.0.0.1:0\nUSE_SHARED_PORT = {shared_port}", daemons=[])
+    negotiator_ad(pool)
+    pool.next_cycle()
 
 
 @pytest.mark.slow

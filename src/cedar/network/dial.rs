@@ -10,6 +10,18 @@ use super::{Reach, Settings, bind, new_socket, on_free_port, shared_port};
 use crate::cedar::command::SHARED_PORT_CONNECT;
 use crate::cedar::{Address, Connection, Error, Node, Result};
 
+/// A bare port 0, as in a personal pool's `COLLECTOR_HOST`, stands for the port that this host's collector has chosen.
+/// It may choose another whenever it restarts.
+pub fn locate(settings: &Settings, address: &Address) -> Result<Address> {
+    if address.port() != 0 || address.parameter("sock").is_some() {
+        return Ok(address.clone());
+    }
+    let path = &settings.collector_address_file;
+    let unknown = |cause: String| Error::Unreachable(format!("COLLECTOR_ADDRESS_FILE {}: {cause}", path.display()));
+    let text = std::fs::read_to_string(path).map_err(|error| unknown(error.to_string()))?;
+    text.lines().next().unwrap_or_default().parse::<Address>().map_err(|error| unknown(error.to_string()))
+}
+
 /// The address to use from here: on a shared private network, the private one and no broker.
 pub fn route(settings: &Settings, address: &Address) -> Address {
     let network = address.parameter("PrivNet");

@@ -40,6 +40,8 @@ pub struct Settings {
     pub outbound_ports: Option<RangeInclusive<u16>>,
     /// `USE_SHARED_PORT`.
     pub use_shared_port: bool,
+    /// `COLLECTOR_ADDRESS_FILE`.
+    pub collector_address_file: PathBuf,
     /// `SHARED_PORT_DAEMON_AD_FILE`.
     pub shared_port_ad_file: PathBuf,
     /// `DAEMON_SOCKET_DIR`.
@@ -60,6 +62,7 @@ impl Default for Settings {
             inbound_ports: None,
             outbound_ports: None,
             use_shared_port: false,
+            collector_address_file: PathBuf::new(),
             shared_port_ad_file: PathBuf::new(),
             socket_directory: PathBuf::new(),
         }
