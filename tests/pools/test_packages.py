@@ -60,10 +60,11 @@ def test_both_hold_the_same_files(packages: tuple[Path, Path], tmp_path: Path) -
 def switch(pool: Pool, snippet: str, *, ours: bool) -> None:
     """As docs/install.md says."""
     SNIPPET.write_text(snippet)
+    pool.stop_negotiator()
     since = len(pool.log("MasterLog"))
     pool.run("condor_reconfig")
     pool.wait_for_log("Reconfiguring all managed daemons", "MasterLog", since)
-    pool.run("condor_restart", "-negotiator")
+    pool.run("condor_on", "-negotiator")
     wait_until_equal(lambda: ["NegotiatorVersion" in ad for ad in pool.ads("-negotiator")], [ours])
 
 
