@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio::sync::oneshot;
 
-use super::link::{Batch, Reply, Subject};
+use super::batch::Batch;
+use super::link::{Reply, Subject};
 
 /// A submitter's advertised name, and the priorities of the jobs concerned.
 pub(super) type QueueKey = (String, Option<RangeInclusive<i32>>);
@@ -33,7 +34,7 @@ struct Prefetched {
 
 enum State {
     Asked(oneshot::Receiver<Batch>),
-    Here { batch: Arc<Batch>, jobs: i64 },
+    Here(Arc<Batch>),
     Lost,
 }
 
@@ -52,7 +53,7 @@ impl Books {
         self.prefetched.retain(|(submitter, _), prefetched| {
             let untouched = prefetched.own_matches == self.matches_by_submitter.get(submitter).copied().unwrap_or(0);
             let fits = |jobs: i64| jobs == 0 || jobs.saturating_add(self.matches) <= self.proven_room;
-            untouched && matches!(prefetched.state, State::Here { jobs, .. } if fits(jobs))
+            untouched && matches!(&prefetched.state, State::Here(batch) if fits(batch.jobs))
         });
     }
 
@@ -77,7 +78,7 @@ impl Books {
             &mut self.proven_room,
         );
         match &prefetched.state {
-            State::Here { batch, .. } => Some(batch.clone()),
+            State::Here(batch) => Some(batch.clone()),
             _ => None,
         }
     }
@@ -87,11 +88,11 @@ impl Prefetched {
     fn receive(&mut self, get: impl FnOnce(&mut oneshot::Receiver<Batch>) -> Option<Batch>, proven_room: &mut i64) {
         let State::Asked(asked) = &mut self.state else { return };
         self.state = get(asked).map_or(State::Lost, |batch| {
-            let jobs = batch.requests.iter().fold(0, |sum: i64, request| sum.saturating_add(request.count));
+            let jobs = batch.jobs;
             if jobs > 0 {
                 *proven_room = jobs.saturating_add(self.matches).max(*proven_room);
             }
-            State::Here { batch: Arc::new(batch), jobs }
+            State::Here(Arc::new(batch))
         });
     }
 }

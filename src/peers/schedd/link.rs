@@ -1,17 +1,17 @@
 //! The task that owns the connection to one schedd, and carries out the cycle's orders in turn.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use classad::{Ad, Interner};
+use classad::Ad;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::wire::{self, Answer, Offer};
+use super::batch::Batch;
+use super::wire::{self, Answer};
 use crate::cedar::{self, Address, Client, Connection, Options};
-use crate::pool::Request;
 
 /// Queued bytes at which they are written even though more orders wait.
 const WRITE_SIZE: usize = 128 * 1024;
@@ -33,16 +33,6 @@ impl Subject {
     pub fn has_failed(&self) -> bool {
         self.failed.load(Ordering::Relaxed)
     }
-}
-
-/// The answer to one call for requests.
-#[derive(Default)]
-pub(super) struct Batch {
-    pub requests: Vec<Request>,
-    /// How many more there were that could not be used.
-    pub malformed: usize,
-    /// The schedd has said NO_MORE_JOBS.
-    pub is_last: bool,
 }
 
 /// The bounds on a prefetch. Passing one only means that the turn fetches for itself.
@@ -68,7 +58,6 @@ pub(super) enum Order {
 
 pub(super) struct Link {
     client: Client,
-    interner: Arc<Mutex<Interner>>,
     connection: Option<Connection>,
     /// Whose conversation is open.
     open: Option<Arc<Subject>>,
@@ -79,8 +68,8 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(client: Client, interner: Arc<Mutex<Interner>>) -> Self {
-        Self { client, interner, connection: None, open: None, is_down: false, is_slow: false }
+    pub fn new(client: Client) -> Self {
+        Self { client, connection: None, open: None, is_down: false, is_slow: false }
     }
 
     pub async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
@@ -190,7 +179,6 @@ impl Link {
     }
 
     async fn try_fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
-        let interner = self.interner.clone();
         let connection = self.converse(subject).await?;
         let mut message = connection.message();
         match subject.batch_size {
@@ -199,9 +187,15 @@ impl Link {
         };
         connection.send(&message).await?;
         connection.set_timeout(silence);
-        let batch = read_batch(connection, subject, &interner).await?;
+        let mut batch = Batch::default();
+        for _ in 0..subject.batch_size {
+            batch.read(&mut connection.receive().await?)?;
+            if batch.is_last {
+                break;
+            }
+        }
         connection.set_timeout(subject.timeout);
-        if batch.requests.is_empty() && batch.malformed == 0 {
+        if batch.is_empty() {
             // An answer of nothing but NO_MORE_JOBS closes the conversation, and END_NEGOTIATE must not follow.
             self.open = None;
         }
@@ -277,28 +271,4 @@ impl Link {
     fn hang_up(&mut self) {
         (self.connection, self.open) = (None, None);
     }
-}
-
-async fn read_batch(
-    connection: &mut Connection,
-    subject: &Subject,
-    interner: &Mutex<Interner>,
-) -> cedar::Result<Batch> {
-    let mut batch = Batch::default();
-    for _ in 0..subject.batch_size {
-        let mut message = connection.receive().await?;
-        let offer = wire::read_offer(&mut message, &mut interner.lock().unwrap_or_else(PoisonError::into_inner))?;
-        match offer {
-            Offer::Request(request) => batch.requests.push(request),
-            Offer::Malformed(cause) => {
-                warn!("WARNING: from {} ({}), ignoring {cause}", subject.submitter, subject.address);
-                batch.malformed += 1;
-            }
-            Offer::NoMoreJobs => {
-                batch.is_last = true;
-                break;
-            }
-        }
-    }
-    Ok(batch)
 }

@@ -1,5 +1,6 @@
 //! The conversations with schedds. The cycle's thread drives; each schedd's connection belongs to a task of its own.
 
+mod batch;
 mod books;
 mod link;
 #[cfg(test)]
@@ -7,7 +8,7 @@ mod tests;
 mod turn;
 mod wire;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use classad::{Expr, Interner};
@@ -28,6 +29,9 @@ use crate::pool::{Match, Rejection, Request};
 
 /// Orders that may wait for one schedd before the cycle has to. This bounds the memory that a slow one can take.
 const BACKLOG: usize = 256;
+
+/// Most lines of a request, such as its ids, are never seen again.
+const LINES_BETWEEN_SWEEPS: usize = 8192;
 
 /// Connections to startds at one time, so that a big cycle does not run out of descriptors.
 const STARTDS_AT_ONCE: usize = 128;
@@ -66,7 +70,9 @@ pub struct Connections {
     client: Client,
     runtime: Handle,
     settings: Settings,
-    interner: Arc<Mutex<Interner>>,
+    interner: Interner,
+    /// The interner is swept when it holds this many lines.
+    sweep_at: usize,
     startd_permits: Arc<Semaphore>,
     /// By `ScheddIpAddr`.
     schedds: HashMap<String, Schedd>,
@@ -92,7 +98,8 @@ impl Connections {
             client,
             runtime,
             settings,
-            interner: Arc::default(),
+            interner: Interner::new(),
+            sweep_at: LINES_BETWEEN_SWEEPS,
             startd_permits: Arc::new(Semaphore::new(STARTDS_AT_ONCE)),
             schedds: HashMap::default(),
             cycle: 0,
@@ -121,7 +128,6 @@ impl Connections {
             .retain(|address, _| replies.remove(address).is_some_and(|reply| reply.blocking_recv() == Ok(true)));
         self.close_oldest();
         self.sum_up_prefetches();
-        self.interner.lock().unwrap_or_else(PoisonError::into_inner).sweep();
     }
 
     fn close_oldest(&mut self) {
@@ -143,7 +149,7 @@ impl Connections {
     fn look_up(&mut self, queue: &Queue<'_>) -> Result<(&mut Schedd, Arc<Subject>), String> {
         let schedd = self.schedds.entry(queue.submitter.schedd_address.clone()).or_insert_with(|| {
             let (orders, inbox) = mpsc::channel(BACKLOG);
-            self.runtime.spawn(Link::new(self.client.clone(), self.interner.clone()).run(inbox));
+            self.runtime.spawn(Link::new(self.client.clone()).run(inbox));
             Schedd { orders, last_cycle: 0, books: Books::default() }
         });
         schedd.last_cycle = self.cycle;
@@ -233,7 +239,12 @@ impl Schedds for Connections {
     }
 
     fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
-        let request = self.in_turn(Turn::next_request)?;
+        if self.interner.len() >= self.sweep_at {
+            self.interner.sweep();
+            self.sweep_at = self.interner.len() * 3 / 2 + LINES_BETWEEN_SWEEPS;
+        }
+        let request = self.turn.as_mut().ok_or(ScheddFailed)?.next_request(&mut self.interner);
+        let request = request.inspect_err(|_| self.end_turn())?;
         let use_counts = self.settings.use_request_counts;
         Ok(request.map(|request| if use_counts { request } else { Request { count: 1, ..request } }))
     }

@@ -3,10 +3,12 @@
 use std::mem;
 use std::sync::Arc;
 
+use classad::Interner;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
-use super::link::{Batch, Order, Subject};
+use super::batch::Batch;
+use super::link::{Order, Subject};
 use super::wire::Answer;
 use crate::cycle::ScheddFailed;
 use crate::pool::Request;
@@ -54,15 +56,20 @@ impl Turn {
         if batch.is_last {
             info!("    Got NO_MORE_JOBS;  schedd has no more requests");
         }
-        self.malformed += batch.malformed;
         (self.batch, self.next) = (batch, 0);
     }
 
-    pub fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
+    pub fn next_request(&mut self, interner: &mut Interner) -> Result<Option<Request>, ScheddFailed> {
         loop {
-            if let Some(request) = self.batch.requests.get(self.next) {
+            while let Some(request) = self.batch.request(self.next, interner) {
                 self.next += 1;
-                return Ok(Some(request.clone()));
+                match request {
+                    Ok(request) => return Ok(Some(request)),
+                    Err(cause) => {
+                        warn!("WARNING: from {} ({}), ignoring {cause}", self.subject.submitter, self.schedd_address)
+                    }
+                }
+                self.malformed += 1;
             }
             if self.batch.is_last {
                 return Ok(None);

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use classad::{Ad, Attribute, Interner, Value};
+use classad::{Ad, Value};
 
 use super::Settings;
-use crate::cedar::{self, Incoming, Message};
+use crate::cedar::Message;
 use crate::pool::{ClaimId, Rejection, Request};
 
 pub(super) const NEGOTIATE: i32 = 416;
@@ -126,49 +126,4 @@ impl Job {
             message.ad_lines(lines.iter().flatten());
         }
     }
-}
-
-/// What a schedd says when asked for a request.
-pub(super) enum Offer {
-    Request(Request),
-    /// A request that cannot be used, and why.
-    Malformed(String),
-    NoMoreJobs,
-}
-
-pub(super) fn read_offer(message: &mut Incoming, interner: &mut Interner) -> cedar::Result<Offer> {
-    let code = message.int()?;
-    if code == i64::from(NO_MORE_JOBS) {
-        return Ok(Offer::NoMoreJobs);
-    }
-    if code != i64::from(JOB_INFO) {
-        return Err(cedar::Error::Protocol(format!("got illegal command {code} from schedd")));
-    }
-    let raw = message.raw_ad()?;
-    let mut unparsable = None;
-    let mut attributes: Vec<Attribute> = Vec::with_capacity(raw.len());
-    for line in raw.lines() {
-        match interner.attribute(line) {
-            Ok(attribute) => attributes.push(attribute),
-            Err(_) => unparsable = Some(line),
-        }
-    }
-    Ok(match (Request::new(attributes.into_iter().collect()), unparsable) {
-        (Ok(request), None) => Offer::Request(request),
-        (Ok(request), Some(line)) => Offer::Malformed(format!(
-            "request {}.{}: its attribute {} does not parse",
-            request.cluster,
-            request.proc,
-            attribute_name(line)
-        )),
-        (Err(cause), _) => Offer::Malformed(format!("a request: {cause}")),
-    })
-}
-
-/// The rest of the line is the user's text, and stays out of the log.
-fn attribute_name(line: &[u8]) -> String {
-    line.iter()
-        .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
-        .map(|byte| char::from(*byte))
-        .collect()
 }
