@@ -21,6 +21,7 @@ struct Inner {
     references: OnceLock<Box<[Reference]>>,
     constant: bool,
     list: bool,
+    private: bool,
 }
 
 /// Attributes whose values are secrets, besides those that start with [`PRIVATE_PREFIX`].
@@ -39,7 +40,15 @@ impl Attribute {
         if parse::is_constant(text) {
             let (line, list) = (OnceLock::from(Box::from(line)), text.starts_with(b"{"));
             let (expr, references) = Default::default();
-            return Ok(Self(Arc::new(Inner { name, line, expr, references, constant: true, list })));
+            return Ok(Self(Arc::new(Inner {
+                private: is_private(&name),
+                name,
+                line,
+                expr,
+                references,
+                constant: true,
+                list,
+            })));
         }
         let expr = parse::leading(text).map_err(|error| error.within(&name, line.len() - text.len()))?;
         Ok(Self::assemble(name, expr, OnceLock::from(Box::from(line))))
@@ -53,7 +62,15 @@ impl Attribute {
     fn assemble(name: Name, expr: Expr, line: OnceLock<Box<[u8]>>) -> Self {
         let constant = expr.as_literal().is_some();
         let list = matches!(expr.kind(), Kind::List(_) | Kind::Literal(Value::List(_)));
-        Self(Arc::new(Inner { name, line, expr: expr.into(), references: OnceLock::new(), constant, list }))
+        Self(Arc::new(Inner {
+            private: is_private(&name),
+            name,
+            line,
+            expr: expr.into(),
+            references: OnceLock::new(),
+            constant,
+            list,
+        }))
     }
 
     /// The attribute's name.
@@ -105,13 +122,9 @@ impl Attribute {
     }
 
     /// Whether the value is a secret, such as a claim id, which must travel encrypted and never be shown.
+    #[inline]
     pub fn is_private(&self) -> bool {
-        let name = self.name().as_str();
-        PRIVATE_NAMES.iter().any(|private| private.eq_ignore_ascii_case(name))
-            || name
-                .as_bytes()
-                .get(..PRIVATE_PREFIX.len())
-                .is_some_and(|start| start.eq_ignore_ascii_case(PRIVATE_PREFIX))
+        self.0.private
     }
 
     /// Whether the two are clones of one attribute, as equal lines from one [`Interner`](crate::Interner) are.
@@ -132,6 +145,12 @@ impl Attribute {
 }
 
 /// Splits a line into its name and its text.
+fn is_private(name: &Name) -> bool {
+    let name = name.as_str();
+    PRIVATE_NAMES.iter().any(|private| private.eq_ignore_ascii_case(name))
+        || name.as_bytes().get(..PRIVATE_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PRIVATE_PREFIX))
+}
+
 fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, text) = line.split_at(line.iter().position(|&byte| byte == b'=')?);
     let name = name.trim_ascii();

@@ -20,6 +20,7 @@ mod rank;
 mod search;
 #[cfg(test)]
 mod tests;
+mod tiers;
 
 pub use bid::{Bid, Bidder};
 pub use carried::Carried;

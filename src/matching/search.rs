@@ -14,12 +14,11 @@ use super::bid::Limits;
 use super::index::{Conditions, Query, Ranks, Row, Scores};
 use super::judge::{Candidate, Failure, Judge, Kind};
 use super::rank::{Key, Score};
+use super::tiers::{PARALLEL_SHARE, Tiers};
 use crate::pool::Rejection;
 
 /// After this many slots that the index let through and the judge refused, the rest are tested on all cores.
 const PATIENCE: usize = 32;
-/// The fewest plain evaluations worth handing to another core.
-const PARALLEL_SHARE: usize = 64;
 
 /// What the index can tell of a row, supposing that both `Requirements` hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,11 +51,7 @@ pub struct Search {
     passing: FixedBitSet,
     conditions: Conditions,
     ranks: Ranks,
-    /// Open rows by pre-job rank alone: the rest of a key is worked out only when its tier is reached.
-    waiting: BinaryHeap<(Score, u32)>,
-    /// The same below the top tier. Most requests never get that far, and spare the ordering.
-    unordered: Vec<(Score, u32)>,
-    top_tier: Option<Score>,
+    waiting: Tiers,
     /// Offers by whole key, each with its row unless it has changed.
     ranked: BinaryHeap<(Key, u32, Option<u32>)>,
     /// Offers that this request's own matches have changed, and which the index has not seen since.
@@ -86,30 +81,16 @@ impl Search {
             return;
         }
         self.conditions = query.conditions(judge, &self.passing);
-        let rows = query.shelf().rows;
-        let is_open = |row: &usize| matches!(self.prospect(*row, &rows[*row], judge), Prospect::Open(_));
-        let open: Vec<usize> = self.passing.ones().filter(is_open).collect();
-        if open.is_empty() {
+        let shelf = query.shelf();
+        let is_open = |row: &usize| matches!(self.prospect(*row, &shelf.rows[*row], judge), Prospect::Open(_));
+        if !self.passing.ones().any(|row| is_open(&row)) {
             return;
         }
-        self.ranks = query.ranks(judge, open.iter().any(|row| rows[*row].occupant.is_some()));
-        let (mut waiting, mut unknown) = (Vec::with_capacity(open.len()), Vec::new());
-        for row in open {
-            match self.ranks.pre_job.as_ref().map_or(Some(Score::WORST.0), |scores| scores.get(row)) {
-                Some(score) => waiting.push((Score(score), row as u32)),
-                None => unknown.push(row),
-            }
-        }
-        let shelf = query.shelf();
+        let preempting = self.passing.intersection(query.occupied()).any(|row| is_open(&row));
+        let ranks = query.ranks(judge, preempting);
         let plainly = |row: usize| judge.negotiator_score(judge.policy.pre_job_rank.as_ref(), &shelf.offer(row).ad);
-        waiting.par_extend(unknown.into_par_iter().with_min_len(PARALLEL_SHARE).map(|row| (plainly(row), row as u32)));
-        self.top_tier = waiting.iter().map(|(pre_job, _)| *pre_job).max();
-        let best = waiting.extract_if(.., |(pre_job, _)| Some(*pre_job) == self.top_tier);
-        let entry = |(pre_job, row)| {
-            Some((self.key(row as usize, pre_job, shelf, judge)?, rows[row as usize].offer, Some(row)))
-        };
-        self.ranked = best.filter_map(entry).collect();
-        self.unordered = waiting;
+        self.waiting = Tiers::new(ranks.pre_job.clone(), &self.passing, is_open, plainly);
+        self.ranks = ranks;
     }
 
     /// The best candidate that is left, with its offer's number.
@@ -192,14 +173,9 @@ impl Search {
 
     /// Moves waiting rows over until none of them could beat the best ranked one.
     fn rank_top_tier(&mut self, shelf: Shelf<'_>, judge: &Judge<'_>) {
-        if !self.unordered.is_empty() && self.ranked.peek().is_none_or(|(best, ..)| Some(best.pre_job) < self.top_tier)
+        while let Some((pre_job, row)) =
+            self.waiting.pop(self.ranked.peek().map(|(best, ..)| best.pre_job), &self.passing)
         {
-            self.waiting = std::mem::take(&mut self.unordered).into();
-        }
-        while let Some(&(pre_job, row)) = self.waiting.peek()
-            && self.ranked.peek().is_none_or(|(best, ..)| pre_job >= best.pre_job)
-        {
-            self.waiting.pop();
             if let Some(key) = self.key(row as usize, pre_job, shelf, judge) {
                 self.ranked.push((key, shelf.rows[row as usize].offer, Some(row)));
             }

@@ -33,7 +33,7 @@ pub struct Conditions {
 /// The components of each row's key. `None` is a rank that is the same everywhere.
 #[derive(Debug, Default)]
 pub struct Ranks {
-    pub pre_job: Option<Scores>,
+    pub pre_job: Scores,
     pub job: Option<Scores>,
     pub post_job: Option<Scores>,
     pub preemption: Option<Scores>,
@@ -48,6 +48,10 @@ pub struct Query<'a> {
 impl<'a> Query<'a> {
     pub fn shelf(&self) -> Shelf<'a> {
         Shelf { rows: &self.table.rows.all, offers: self.table.offers }
+    }
+
+    pub fn occupied(&self) -> &'a FixedBitSet {
+        &self.table.rows.occupied
     }
 
     /// The rows for which both `Requirements` may hold.
@@ -133,13 +137,11 @@ impl<'a> Query<'a> {
             let score = |value: &Value| Score::of_negotiator(value.as_number()).0;
             scores.of((judge.ranked_job(), judge.cx), score, &mut results.attributes, table)
         };
+        let pre_job = policy.pre_job_rank.clone().unwrap_or_else(|| Value::Undefined.into());
         let in_every = |rank| move |offer: &Offer| Some(in_lasting_ad(rank, offer, table));
         let preemption = judge.preemption_rank(Kind::PriorityPreemption).filter(|_| preempting);
         Ranks {
-            pre_job: policy
-                .pre_job_rank
-                .as_ref()
-                .map(|rank| scores(results.pre_job_rank.extend(table, in_every(rank)))),
+            pre_job: scores(results.pre_job_rank.extend(table, in_every(&pre_job))),
             post_job: (policy.post_job_rank.as_ref())
                 .map(|rank| scores(results.post_job_rank.extend(table, in_every(rank)))),
             preemption: preemption.map(|rank| scores(results.preemption_rank.extend(table, if_occupied(rank, table)))),

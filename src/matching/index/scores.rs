@@ -1,8 +1,10 @@
 //! Ranks and conditions as a number for each row.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use classad::{Ad, Context, Name, Residual, Value};
+use fixedbitset::FixedBitSet;
 
 use super::attributes::Attributes;
 use super::memo::Memo;
@@ -12,14 +14,47 @@ use super::vector::Cell;
 use crate::matching::Offer;
 
 const REMEMBERED_SCORES: usize = 8;
+const USES_BEFORE_SORTING: usize = 3;
 
 /// A number for each row, where the index can tell.
 #[derive(Debug, Clone, Default)]
-pub struct Scores(Arc<Vec<f64>>);
+pub struct Scores(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// NaN where it is unknown.
+    numbers: Vec<f64>,
+    uses: AtomicUsize,
+    order: OnceLock<Order>,
+}
+
+#[derive(Debug)]
+struct Order {
+    best_first: Vec<u32>,
+    unknown: FixedBitSet,
+}
 
 impl Scores {
     pub fn get(&self, row: usize) -> Option<f64> {
-        self.0.get(row).copied().filter(|number| !number.is_nan())
+        self.0.numbers.get(row).copied().filter(|number| !number.is_nan())
+    }
+
+    /// Whether [`Self::order`] has all of `rows`. Scores are sorted only once they have proved to be shared.
+    pub fn orders(&self, rows: &FixedBitSet) -> bool {
+        let sort = || {
+            let numbers = &self.0.numbers;
+            let (unknown, mut best_first): (Vec<u32>, Vec<u32>) =
+                (0..numbers.len() as u32).partition(|row| numbers[*row as usize].is_nan());
+            best_first.sort_by(|a, b| numbers[*b as usize].total_cmp(&numbers[*a as usize]));
+            Order { best_first, unknown: unknown.into_iter().map(|row| row as usize).collect() }
+        };
+        self.0.uses.fetch_add(1, Ordering::Relaxed) >= USES_BEFORE_SORTING
+            && self.0.order.get_or_init(sort).unknown.is_disjoint(rows)
+    }
+
+    /// The rows that have a number, greatest first.
+    pub fn order(&self) -> &[u32] {
+        self.0.order.get().map_or(&[], |order| &order.best_first)
     }
 
     /// For a condition: whether it is true.
@@ -117,10 +152,12 @@ fn remembered<K: std::hash::Hash + Eq + Clone>(
     table: Table<'_>,
     complete: impl FnOnce(&mut Vec<f64>),
 ) -> Scores {
-    if let Some(scores) = memo.get(key).filter(|scores| scores.0.len() == table.len()) {
+    if let Some(scores) = memo.get(key).filter(|scores| scores.0.numbers.len() == table.len()) {
         return scores.clone();
     }
     let scores = memo.entry(key.clone(), table.len() * size_of::<f64>());
-    complete(Arc::make_mut(&mut scores.0));
+    let mut numbers = scores.0.numbers.clone();
+    complete(&mut numbers);
+    *scores = Scores(Arc::new(Shared { numbers, ..Shared::default() }));
     scores.clone()
 }
