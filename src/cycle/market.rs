@@ -38,7 +38,7 @@ impl<'a> Market<'a> {
     }
 
     pub fn close(self) -> (Report, LimitCounts) {
-        self.negotiator.record = Some(self.record);
+        self.negotiator.record = Some(self.record.close());
         let (counts, carried) = self.matcher.close();
         self.negotiator.carried = Some((self.settings.reading.clone(), carried));
         (self.report, counts)

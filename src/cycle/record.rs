@@ -17,6 +17,9 @@ const MOST_VISITS: usize = 20_000;
 const MOST_REQUESTS: usize = 50_000;
 const MOST_STEPS: usize = 200_000;
 
+/// Further requests that get nothing are noted without their ads, which would be most of a flood's memory.
+const MOST_REJECTED_ADS: usize = 2000;
+
 /// In a larger pool, what is kept of an earlier cycle leaves out the slots that only preemption could take.
 const SMALL_POOL: usize = 2000;
 
@@ -51,6 +54,9 @@ pub struct Record {
     pub(super) listed: Vec<u32>,
     pub(super) counts: LimitCounts,
     pub(super) fetched: ClaimedSlots,
+    rejected_ads: usize,
+    /// Shared by a run of equal rejections.
+    last_rejection: Arc<Rejection>,
 }
 
 /// A submitter's place in one spin.
@@ -71,8 +77,16 @@ pub struct Visit {
 /// A request in one turn.
 #[derive(Debug, Clone)]
 pub struct Asked {
-    /// As the schedd sent it.
-    pub request: Request,
+    /// As the schedd sent it. It is kept if the request got a match, or was among the first to be rejected.
+    pub ad: Option<Box<Ad>>,
+    /// `ClusterId`.
+    pub cluster: i64,
+    /// `ProcId`.
+    pub proc: i64,
+    /// `AutoClusterId`.
+    pub autocluster: Option<i64>,
+    /// How many jobs it stood for.
+    pub count: i64,
     /// Its place among the visits.
     pub visit: usize,
     /// Its matches.
@@ -96,11 +110,11 @@ pub struct Step {
 #[derive(Debug, Clone)]
 pub enum Outcome {
     /// The request's `number`th match, from 0.
-    Matched { slot: usize, cost: f64, number: i64 },
+    Matched { slot: usize, cost: f64, number: u32 },
     /// The winner had no claim id or could not be told, and left the list.
     Withdrawn { slot: usize },
     /// No slot passed.
-    Rejected(Rejection),
+    Rejected(Arc<Rejection>),
 }
 
 /// What a cycle has prepared before its first turn.
@@ -140,6 +154,8 @@ impl Record {
             listed: listed.iter().filter_map(place).collect(),
             counts: counts.clone(),
             fetched,
+            rejected_ads: 0,
+            last_rejection: Arc::default(),
         }
     }
 
@@ -198,6 +214,7 @@ impl Record {
             listed: (0..slots.len() as u32).collect(),
             counts: self.counts.clone(),
             fetched: self.fetched.clone(),
+            last_rejection: Arc::default(),
             slots,
             requests,
             steps,
@@ -229,7 +246,9 @@ impl Record {
     pub(super) fn note_request(&mut self, request: &Request) {
         self.is_complete &= self.requests.len() < MOST_REQUESTS;
         if let Some(visit) = self.visits.len().checked_sub(1).filter(|_| self.is_complete) {
-            self.requests.push(Asked { request: request.clone(), visit, matched: 0, passed_over: 0 });
+            let Request { cluster, proc, autocluster, count, .. } = *request;
+            let ad = Some(Box::new(request.ad.clone()));
+            self.requests.push(Asked { ad, cluster, proc, autocluster, count, visit, matched: 0, passed_over: 0 });
         }
     }
 
@@ -247,7 +266,7 @@ impl Record {
     pub(super) fn note_match(&mut self, budget: Budget, offer: usize, cost: f64) {
         let Some(request) = self.request() else { return };
         let asked = &mut self.requests[request];
-        let outcome = Outcome::Matched { slot: self.listed[offer] as usize, cost, number: asked.matched };
+        let outcome = Outcome::Matched { slot: self.listed[offer] as usize, cost, number: asked.matched as u32 };
         asked.matched += 1;
         self.visits[asked.visit].used += cost;
         self.note_step(budget, outcome);
@@ -257,7 +276,27 @@ impl Record {
         self.note_step(budget, Outcome::Withdrawn { slot: self.listed[offer] as usize });
     }
 
-    pub(super) fn note_step(&mut self, budget: Budget, outcome: Outcome) {
+    pub(super) fn note_rejection(&mut self, budget: Budget, rejection: &Rejection) {
+        let Some(request) = self.request() else { return };
+        if *self.last_rejection != *rejection {
+            self.last_rejection = Arc::new(rejection.clone());
+        }
+        // With `ALLOW_PSLOT_PREEMPTION` even a rejection can promise dynamic slots, so a replay needs its ad.
+        if self.requests[request].matched == 0 && !self.settings.policy.pslot_preemption {
+            self.rejected_ads += 1;
+            self.requests[request].ad.take_if(|_| self.rejected_ads > MOST_REJECTED_ADS);
+        }
+        self.note_step(budget, Outcome::Rejected(Arc::clone(&self.last_rejection)));
+    }
+
+    /// Gives back the room that was kept for growth.
+    pub(super) fn close(mut self) -> Self {
+        self.requests.shrink_to_fit();
+        self.steps.shrink_to_fit();
+        self
+    }
+
+    fn note_step(&mut self, budget: Budget, outcome: Outcome) {
         let Some(request) = self.request() else { return };
         self.steps.push(Step { request, budget, outcome });
         self.visits[self.requests[request].visit].last_step = self.steps.len();

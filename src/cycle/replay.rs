@@ -64,12 +64,13 @@ impl<'a> Replay<'a> {
             return;
         }
         self.chosen.extend(slot.map(|slot| (slot, position)));
-        let (bid, winner) = (self.recorded_bid(step.request), slot.and_then(|slot| self.offer(slot)));
+        let Some(bid) = self.recorded_bid(step.request) else { return };
+        let winner = slot.and_then(|slot| self.offer(slot));
         let cx = Environment::new(record.start, &self.settings.user_maps, Some(&self.usage));
         if let Some(choice) = self.matcher.rehearse(&bid, &step.budget, winner, &cx) {
             match (&step.outcome, self.matcher.draft(&choice, &bid, &cx)) {
                 (Outcome::Matched { .. }, Some(mut made)) => {
-                    let request = &record.requests[step.request].request;
+                    let request = &record.requests[step.request];
                     inject::into_match(&mut made.ad, bid.ad(), request.cluster, request.proc);
                     self.matcher.commit(choice, made.ad, &cx);
                 }
@@ -101,11 +102,16 @@ impl<'a> Replay<'a> {
         prepare::ad(&self.record.slots[slot].slot, self.settings, &self.context())
     }
 
-    /// The recorded request at this place, as it would be put at this step.
-    pub fn recorded_bid(&self, request: usize) -> Bid<'a> {
+    /// The recorded request at this place, as it would be put at this step, if its ad was kept.
+    pub fn recorded_bid(&self, request: usize) -> Option<Bid<'a>> {
+        Some(self.bid_for(request, self.record.requests[request].ad.as_ref()?))
+    }
+
+    /// The same with `job` for its ad.
+    pub fn bid_for(&self, request: usize, job: &Ad) -> Bid<'a> {
         let (record, asked) = (self.record, &self.record.requests[request]);
         let submitter = &record.submitters[record.submitter_of(request)];
-        self.bid(submitter, &record.visits[asked.visit].injected, &asked.request.ad)
+        self.bid(submitter, &record.visits[asked.visit].injected, job)
     }
 
     /// Any job, as it would be put at this step.

@@ -6,7 +6,7 @@ use classad::{Ad, Attribute, Context};
 use foldhash::HashMap;
 
 use super::market::Market;
-use super::{Delivery, Outcome, Queue, ScheddFailed, inject, needs, offline};
+use super::{Delivery, Queue, ScheddFailed, inject, needs, offline};
 use crate::fairshare::{Attempt, Charge, Turn, TurnEnd};
 use crate::matching::{Bid, Bidder, Budget, Choice, Environment, Search};
 use crate::pool::{IpFamilies, Match, Rejection, Request, Submitter};
@@ -128,7 +128,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
                         limits.dedup();
                     }
                     self.limits_met.clone_from(limits);
-                    market.record.note_step(budget, Outcome::Rejected(rejection.clone()));
+                    market.record.note_rejection(budget, &rejection);
                     if let Some(hints) = &mut market.hints {
                         rejection.hint =
                             hints.word(&rejection, (bid, &budget), (&market.matcher, turn), &cx).map(Into::into);

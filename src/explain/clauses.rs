@@ -151,7 +151,12 @@ impl Sieve {
         let mut places: Vec<usize> = (0..entries.len()).filter(|place| entries[*place].tested() > 0).collect();
         places.sort_by_key(order);
         let refuses_all = |place: usize| entries[place].clause.passed == 0 && entries[place].tested() == total;
-        let culprit = places.iter().copied().min_by_key(|place| (!refuses_all(*place), Reverse(stopped[*place])));
+        // Of those that refuse all, one that compares two amounts tells the most.
+        let blame = |place: &usize| {
+            let has_amounts = refuses_all(*place) && entries[*place].clause.nearest.is_some();
+            (!refuses_all(*place), !has_amounts, Reverse(stopped[*place]))
+        };
+        let culprit = places.iter().copied().min_by_key(blame);
         let mut listed = places.clone();
         listed.sort_by_key(|place| (Some(*place) != culprit, Reverse(stopped[*place])));
         listed.truncate(MOST_LISTED);

@@ -14,11 +14,12 @@ use crate::matching::Budget;
 use crate::pool::Submitter;
 
 /// For a job whose request was rejected at `step`.
-pub(super) fn rejected(record: &Record, id: JobId, step: usize) -> IdleJob {
+pub(super) fn rejected(record: &Record, id: JobId, job: &Job, step: usize) -> IdleJob {
     let (request, accounts) = (record.steps[step].request, Accounts::after(record));
     let mut replay = Replay::new(record);
     replay.advance(step);
-    let attempt = Attempt { replay: &replay, bid: &replay.recorded_bid(request), budget: &record.steps[step].budget };
+    let bid = replay.bid_for(request, record.requests[request].ad.as_deref().unwrap_or(&job.ad));
+    let attempt = Attempt { replay: &replay, bid: &bid, budget: &record.steps[step].budget };
     let census = attempt.census();
     let (submitter, visit) = (record.submitter_of(request), &record.visits[record.requests[request].visit]);
     let cause = cause_of_rejection(&accounts, step, &census);

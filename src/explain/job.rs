@@ -6,8 +6,8 @@ use classad::{Ad, Name};
 
 use super::census::parent_name;
 use super::{Job, JobId, JobState, MatchedJob, Memory, Verdict, idle, ranking};
-use crate::cycle::{Outcome, Record};
-use crate::pool::{Request, Submitter};
+use crate::cycle::{Asked, Outcome, Record};
+use crate::pool::Submitter;
 
 /// What a request holds besides what its autocluster has in common.
 const PARTICULARS: [&str; 8] = [
@@ -41,8 +41,8 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
 
 fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
     let submitter = submitter(record, job);
-    let is_alike = |(place, asked): (usize, &crate::cycle::Asked)| {
-        Some(record.submitter_of(place)) == submitter && is_alike(&asked.request, &job.ad, record)
+    let is_alike = |(place, asked): (usize, &Asked)| {
+        Some(record.submitter_of(place)) == submitter && is_alike(asked, id, &job.ad, record)
     };
     let alike: Vec<bool> = record.requests.iter().enumerate().map(is_alike).collect();
     let steps = || (0..record.steps.len()).rev().filter(|step| alike[record.steps[*step].request]);
@@ -52,7 +52,7 @@ fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
     }
     let rejected = steps().next().filter(|step| matches!(record.steps[*step].outcome, Outcome::Rejected(_)));
     Verdict::IdleJob(Box::new(match rejected {
-        Some(step) => idle::rejected(record, id, step),
+        Some(step) => idle::rejected(record, id, job, step),
         None => idle::untried(record, id, job, submitter),
     }))
 }
@@ -85,8 +85,8 @@ fn started(memory: &Memory, id: JobId, job: &Job) -> Option<MatchedJob> {
 pub(super) fn matched_job(record: &Record, step: usize) -> Option<JobId> {
     let step = &record.steps[step];
     let Outcome::Matched { number, .. } = step.outcome else { return None };
-    let Request { cluster, proc, .. } = record.requests[step.request].request;
-    Some(JobId { cluster, proc: proc.saturating_add(number) })
+    let Asked { cluster, proc, .. } = record.requests[step.request];
+    Some(JobId { cluster, proc: proc.saturating_add(number.into()) })
 }
 
 /// The name under which a schedd advertises the job, as far as the job tells.
@@ -116,16 +116,19 @@ pub(super) fn is_common(name: &Name) -> bool {
     !PARTICULARS.iter().any(|particular| particular.eq_ignore_ascii_case(name.as_str()))
 }
 
-fn is_alike(request: &Request, job: &Ad, record: &Record) -> bool {
-    // A schedd takes the id from a job that is edited. The cluster guards against ids that have been dealt anew.
-    if request.autocluster.is_some()
-        && request.autocluster == job.integer("AutoClusterId")
-        && Some(request.cluster) == job.integer("ClusterId")
-    {
+fn is_alike(asked: &Asked, id: JobId, job: &Ad, record: &Record) -> bool {
+    // A schedd takes the id from a job that is edited.
+    let same_autocluster = job.integer("AutoClusterId").map(|autocluster| asked.autocluster == Some(autocluster));
+    let Some(ad) = &asked.ad else {
+        let is_in_run = asked.cluster == id.cluster && (0..asked.count).contains(&id.proc.saturating_sub(asked.proc));
+        return same_autocluster.unwrap_or(is_in_run);
+    };
+    // The cluster guards against ids that have been dealt anew.
+    if same_autocluster == Some(true) && asked.cluster == id.cluster {
         return true;
     }
-    let agree = |name: &str| request.ad.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
-    let sent = request.ad.iter().map(|each| each.name()).filter(|name| is_common(name));
+    let agree = |name: &str| ad.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
+    let sent = ad.iter().map(|each| each.name()).filter(|name| is_common(name));
     let significant = record.significant.split(',').filter(|name| is_common(&Name::new(name)) || *name == "Owner");
     sent.map(Name::as_str).chain(significant).chain(["Rank", "ConcurrencyLimits"]).all(agree)
 }

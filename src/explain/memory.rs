@@ -58,7 +58,7 @@ fn size(record: &Record, next: &Record) -> usize {
         let whole = 500 + each.slot.ad().len() * ATTRIBUTE;
         if shared.contains(&Arc::as_ptr(&each.slot)) { whole / 4 } else { whole }
     });
-    let requests = record.requests.iter().map(|asked| 500 + asked.request.ad.len() * ATTRIBUTE);
+    let requests = record.requests.iter().map(|asked| asked.ad.as_ref().map_or(100, |ad| 500 + ad.len() * ATTRIBUTE));
     let accounts = record.ledger.names().len() + record.submitters.len();
     slots.chain(requests).sum::<usize>()
         + record.steps.len() * size_of::<Step>()

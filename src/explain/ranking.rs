@@ -19,7 +19,7 @@ pub(super) fn explain(record: &Record, step: usize) -> Option<MatchedJob> {
     let winner = made.outcome.slot()?;
     let mut replay = Replay::new(record);
     replay.advance(step);
-    let bid = replay.recorded_bid(made.request);
+    let bid = replay.recorded_bid(made.request)?;
     let attempt = Attempt { replay: &replay, bid: &bid, budget: &made.budget };
     let candidate = |place| match attempt.finding(place, &mut Rejection::default())? {
         Finding::Candidate(ranking) => Some((place, ranking)),

@@ -24,10 +24,10 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
     let mut replay = Replay::new(record);
     let trimmed = replay.offer(place).is_none().then(|| census::absence(&replay, place));
     let (mut sieve, mut standings, mut requests) = (Sieve::default(), Vec::new(), Vec::new());
-    for step in last_attempts(record).into_iter().take(MOST_REQUESTS) {
+    for step in last_attempts(record).into_iter().filter(|step| has_ad(record, *step)).take(MOST_REQUESTS) {
         replay.advance(step);
         let (request, budget) = (record.steps[step].request, &record.steps[step].budget);
-        let bid = replay.recorded_bid(request);
+        let Some(bid) = replay.recorded_bid(request) else { continue };
         standings.extend(Attempt { replay: &replay, bid: &bid, budget }.census_of([place].into_iter()).standings);
         requests.push(request);
         if let Some(ad) = census::free(&replay, place) {
@@ -35,7 +35,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
         }
     }
     let describe = |place: usize| {
-        let (request, submitter) = (&record.requests[requests[place]].request, record.submitter_of(requests[place]));
+        let (request, submitter) = (&record.requests[requests[place]], record.submitter_of(requests[place]));
         format!("{}.{} of {}", request.cluster, request.proc, record.submitters[submitter].name)
     };
     let latest = memory.cycles().find_map(|cycle| Some((cycle, matches(cycle, name).next_back()?)));
@@ -60,12 +60,17 @@ fn matches<'a>(record: &'a Record, name: &'a str) -> impl DoubleEndedIterator<It
     })
 }
 
+/// Whether the step can be made again without asking a schedd for the job.
+pub(super) fn has_ad(record: &Record, step: usize) -> bool {
+    record.requests[record.steps[step].request].ad.is_some()
+}
+
 /// The last step of each submitter's autocluster, in order.
 pub(super) fn last_attempts(record: &Record) -> Vec<usize> {
     let mut seen = HashSet::default();
     let is_last = |step: &usize| {
         let place = record.steps[*step].request;
-        let request = &record.requests[place].request;
+        let request = &record.requests[place];
         seen.insert((record.submitter_of(place), request.autocluster.ok_or((request.cluster, request.proc))))
     };
     let mut steps: Vec<usize> = (0..record.steps.len()).rev().filter(is_last).collect();

@@ -12,7 +12,7 @@ use super::idle::cause_of_rejection;
 use super::job::is_common;
 use super::question::resolve;
 use super::shares::{Accounts, is_within};
-use super::slot::last_attempts;
+use super::slot::{has_ad, last_attempts};
 use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, Splitter, Unanswered, UserVerdict};
 use crate::cycle::{Outcome, Record, Replay};
 use crate::fairshare::TurnEnd;
@@ -155,7 +155,7 @@ fn refusals(accounts: &Accounts<'_>, is_wanted: impl Fn(usize) -> bool) -> Vec<R
         let made = &record.steps[step];
         let (asked, submitter) = (&record.requests[made.request], record.submitter_of(made.request));
         let Outcome::Rejected(rejection) = &made.outcome else { return None };
-        let category = match rejection {
+        let category = match &**rejection {
             Rejection { concurrency_limits, .. } if !concurrency_limits.is_empty() => Category::ConcurrencyLimit,
             _ if rejection.submitter_limit || made.budget.rank_only => {
                 *lacks.entry(submitter).or_insert_with(|| accounts.lack(submitter, None).category())
@@ -163,8 +163,8 @@ fn refusals(accounts: &Accounts<'_>, is_wanted: impl Fn(usize) -> bool) -> Vec<R
             _ if rejection.preemption_policy => Category::Busy,
             _ => Category::NoFreeSlotFits,
         };
-        let jobs = bounded((asked.request.count - asked.matched).max(1).saturating_add(asked.passed_over));
-        let example = JobId { cluster: asked.request.cluster, proc: asked.request.proc.saturating_add(asked.matched) };
+        let jobs = bounded((asked.count - asked.matched).max(1).saturating_add(asked.passed_over));
+        let example = JobId { cluster: asked.cluster, proc: asked.proc.saturating_add(asked.matched) };
         is_wanted(submitter).then_some(Refusal { step, submitter, jobs, example, category })
     };
     last_attempts(record).into_iter().filter_map(refusal).collect()
@@ -173,7 +173,7 @@ fn refusals(accounts: &Accounts<'_>, is_wanted: impl Fn(usize) -> bool) -> Vec<R
 /// Works out the true cause of the `most` refusals that hold the most jobs.
 fn refine(accounts: &Accounts<'_>, refusals: &mut [Refusal], most: usize) {
     let record = accounts.record;
-    let mut largest: Vec<&mut Refusal> = refusals.iter_mut().collect();
+    let mut largest: Vec<&mut Refusal> = refusals.iter_mut().filter(|refusal| has_ad(record, refusal.step)).collect();
     largest.sort_by_key(|refusal| Reverse(refusal.jobs));
     largest.truncate(most);
     largest.sort_by_key(|refusal| refusal.step);
@@ -181,7 +181,8 @@ fn refine(accounts: &Accounts<'_>, refusals: &mut [Refusal], most: usize) {
     for refusal in largest {
         let (replay, made) = (replay.get_or_insert_with(|| Replay::new(record)), &record.steps[refusal.step]);
         replay.advance(refusal.step);
-        let census = Attempt { replay, bid: &replay.recorded_bid(made.request), budget: &made.budget }.census();
+        let Some(bid) = replay.recorded_bid(made.request) else { continue };
+        let census = Attempt { replay, bid: &bid, budget: &made.budget }.census();
         refusal.category = cause_of_rejection(accounts, refusal.step, &census).category();
     }
 }
@@ -193,9 +194,10 @@ fn splitters(record: &Record) -> (usize, Vec<Splitter>) {
     // A signature is a sum, so that one attribute can be taken out of it.
     let mut kinds: HashMap<u64, &classad::Ad> = HashMap::default();
     for (place, asked) in record.requests.iter().enumerate() {
+        let Some(ad) = asked.ad.as_deref() else { continue };
         let schedd = hasher.hash_one(&record.submitters[record.submitter_of(place)].schedd_address);
-        let common = asked.request.ad.iter().filter(|attribute| is_common(attribute.name()));
-        kinds.insert(common.map(hash).fold(schedd, u64::wrapping_add), &asked.request.ad);
+        let common = ad.iter().filter(|attribute| is_common(attribute.name()));
+        kinds.insert(common.map(hash).fold(schedd, u64::wrapping_add), ad);
     }
     let mut holders: BTreeMap<&Name, Vec<(u64, u64)>> = BTreeMap::new();
     for (signature, ad) in &kinds {

@@ -40,7 +40,8 @@ fn every_step_comes_out_the_same_when_it_is_replayed() {
         for (place, step) in record.steps.iter().enumerate() {
             replay.advance(place);
             let census =
-                Attempt { replay: &replay, bid: &replay.recorded_bid(step.request), budget: &step.budget }.census();
+                Attempt { replay: &replay, bid: &replay.recorded_bid(step.request).unwrap(), budget: &step.budget }
+                    .census();
             match &step.outcome {
                 Outcome::Matched { slot, .. } | Outcome::Withdrawn { slot } => {
                     assert_eq!(census.standings[*slot], Standing::Candidate, "step {place}");
@@ -48,7 +49,7 @@ fn every_step_comes_out_the_same_when_it_is_replayed() {
                 Outcome::Rejected(rejection) => {
                     assert_eq!(census.first(Standing::Candidate), None, "step {place}");
                     // As in stock, the text may also name limits that an earlier request met.
-                    let mut expected = rejection.clone();
+                    let mut expected = Rejection::clone(rejection);
                     expected.concurrency_limits.retain(|name| census.rejection.concurrency_limits.contains(name));
                     assert_eq!(
                         (&census.rejection, census.rejection.reason()),

@@ -42,6 +42,20 @@ fn of_a_large_pool_only_the_free_slots_are_kept() {
 }
 
 #[test]
+fn a_job_is_explained_by_its_own_ad_once_rejected_ads_are_no_longer_kept() {
+    let pool = (0..2010).fold(Pool::new("").slots("a", ""), |pool, n| {
+        pool.jobs("ann@pool", 2, &format!("RequestMemory = {}", 5000 + n))
+    });
+    let after = pool.cycle();
+    assert_eq!(after.memory.last().unwrap().requests.iter().filter(|asked| asked.ad.is_some()).count(), 2000);
+    assert_eq!(after.idle("2010.1").rejection.as_deref(), Some("no match found"));
+    assert!(after.ask("2010.1").sentence.contains("it asks for 7009 MB"));
+    let Verdict::Pool(summary) = after.ask("").verdict else { panic!("not about the pool") };
+    let counts: Vec<_> = summary.progress.idle.iter().map(|idle| (idle.cause, idle.jobs)).collect();
+    assert_eq!(counts, [(Category::NeverFits, 4000), (Category::NoFreeSlotFits, 20)]);
+}
+
+#[test]
 fn a_flood_is_noted_only_up_to_a_bound() {
     let mut pool = Pool::new("").slots("a", "").jobs("ann@pool", 1, "RequestMemory = 5000");
     let (user, request) = pool.requests[0].clone();
@@ -49,4 +63,5 @@ fn a_flood_is_noted_only_up_to_a_bound() {
     pool.requests = (1..=50_010).map(numbered).collect();
     let (record, schedd) = pool.cycle_at(NOW);
     assert_eq!((schedd.rejections.len(), record.requests.len(), record.is_complete), (50_010, 50_000, false));
+    assert!(size_of_val(&record.requests[..]) + size_of_val(&record.steps[..]) <= 50_000 * 150);
 }

@@ -29,6 +29,7 @@ pub(super) fn blame(funnel: &Funnel) -> Option<String> {
         (.., Side::Slot) if clause.errors == refused => format!("the slots' {attribute} is an error for it"),
         (.., Side::Job) => format!("it requires {text}"),
         (.., Side::Slot) if clause.text == "false" => format!("the slots' {attribute} is false"),
+        (.., Side::Slot) if text != clause.text => format!("the slots' {attribute} refuses it"),
         (.., Side::Slot) => format!("the slots' {attribute} requires {text}"),
     };
     let (stopped, rest) = (before - clause.left, funnel.total - before + clause.left);

@@ -121,11 +121,7 @@ fn unused(slot: &SlotVerdict) -> String {
         _ => {
             match culprit.filter(|(funnel, clause)| clause.failed + clause.undefined + clause.errors == funnel.total) {
                 Some((_, clause)) if clause.side == Side::Slot => {
-                    format!(
-                        "its {} refuses every job that was tried: {}",
-                        clause.attribute,
-                        shortened(&clause.text, 80)
-                    )
+                    format!("its {} refuses every job that was tried", clause.attribute)
                 }
                 Some((_, clause)) => format!("every job that was tried requires {}", shortened(&clause.text, 80)),
                 None => "it suits none of the jobs that were tried".into(),
