@@ -1,7 +1,9 @@
 """`negotiator why` names the true cause on real pools."""
 
 import json
+import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -49,6 +51,16 @@ def changes(answer: dict[str, Any]) -> list[tuple[str, str]]:
     """The knobs and job attributes that were tried and gave a match."""
     tried = (remedy for remedy in answer["remedies"] if remedy["effect"]["kind"] == "matches")
     return [(each.get("knob") or each["attribute"], each["value"]) for remedy in tried for each in remedy["changes"]]
+
+
+def test_a_folder_is_asked_about_without_a_daemon(program: Path) -> None:
+    def ask(*arguments: str) -> str:
+        folder = Path(__file__).parents[2] / "config/pools/four-slots"
+        return subprocess.check_output([program, "why", "--snapshot", folder, *arguments], text=True)
+
+    assert ask("1.12").startswith("Job 1.12 was matched with slot4@node.example.org, the only slot")
+    assert json.loads(ask("--slot", "slot2", "--json"))["matches"] == 4
+    assert ask().startswith("The pool had 13 idle jobs in the last cycle, and each got a match.")
 
 
 def test_a_job_is_told_that_its_rank_was_overruled(pools: Pools) -> None:
