@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import REPOSITORY, Pool, Pools
+from harness import REPOSITORY, Pool, Pools, wait_until_equal
 
 LIMITED_JOBS = 15
 PATIENCE_SECONDS = 3600
@@ -39,16 +39,21 @@ def seconds_until(done: Callable[[], bool], began: float) -> float:
     return time.monotonic() - began
 
 
+def newcomer() -> str:
+    """The collector may still count the last run's jobs as idle, which would give its user a head start."""
+    return f"user{time.monotonic_ns()}"
+
+
 def submit_to_match(pool: Pool) -> float:
     began = time.monotonic()
-    cluster = pool.submit()
+    cluster = pool.submit(user=newcomer())
     return seconds_until(lambda: f"Matched {cluster}.0 " in pool.log("MatchLog"), began)
 
 
 def limited_jobs_to_start(pool: Pool) -> float:
     pool.write("log/jobs", "")
     began = time.monotonic()
-    pool.submit("concurrency_limits = lic\nlog = log/jobs", LIMITED_JOBS)
+    pool.submit("concurrency_limits = lic\nlog = log/jobs", LIMITED_JOBS, newcomer())
     return seconds_until(lambda: pool.log("jobs").count("Job executing on host") >= LIMITED_JOBS, began)
 
 
@@ -57,7 +62,9 @@ def report(title: str, pool: Pool, measure: Callable[[Pool], float], repeat: int
     for run in range(repeat):
         time.sleep(2 + run / repeat)  # so that the runs begin at different points between two cycles
         times.append(measure(pool))
-        pool.remove_jobs()
+        pool.run("condor_rm", "-all")
+        wait_until_equal(pool.jobs, [])
+        pool.wait_for_slots(1)
     print(f"{title}: median {statistics.median(times):.2f} s of", *(f"{each:.2f}" for each in times), flush=True)
 
 

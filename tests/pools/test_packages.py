@@ -93,4 +93,4 @@ def test_install_switch_and_roll_back_under_a_root_master(pools: Pools) -> None:
     wait_for("the factor", factor_is_kept)
     switch(pool, as_installed, ours=False)
     assert factor_is_kept()
-    assert len(pool.jobs("JobStatus == 2 && NumJobStarts == 1")) == 13
+    assert len(pool.jobs("JobStatus == 2 && NumShadowStarts == 1")) == 13
