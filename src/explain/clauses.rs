@@ -23,11 +23,13 @@ pub(super) struct Sieve {
     entries: Vec<Entry>,
     by_text: HashMap<(Side, Name, String), usize>,
     /// The operands of each attribute met so far, by its address, which holding it keeps unique.
-    operands: HashMap<(Side, usize), (Attribute, Rc<[Operand]>)>,
+    operands: HashMap<(Side, usize), (Attribute, Operands)>,
     /// For each pair that failed, the entries that it failed.
     failures: Vec<Vec<usize>>,
     total: usize,
 }
+
+type Operands = Rc<[Operand]>;
 
 struct Operand {
     entry: usize,
@@ -95,12 +97,12 @@ impl Sieve {
         }
     }
 
-    fn operands(&mut self, side: Side, ad: &Ad, attribute: &Attribute) -> Rc<[Operand]> {
+    fn operands(&mut self, side: Side, ad: &Ad, attribute: &Attribute) -> Operands {
         if let Some((_, known)) = self.operands.get(&(side, attribute.address())) {
             return Rc::clone(known);
         }
         let telling = attribute.expr().conjuncts().into_iter().filter(|expr| expr.as_literal() != Some(&true.into()));
-        let operands: Rc<[Operand]> = telling
+        let operands: Operands = telling
             .map(|expr| Operand {
                 entry: self.entry(side, attribute.name(), expr, expr.to_string(), ad),
                 opens: sole_reference(expr).filter(|each| each.scope != Scope::Target).map(|each| each.name),
