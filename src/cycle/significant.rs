@@ -6,7 +6,7 @@ use classad::{Expr, Name, Scope};
 use foldhash::HashSet;
 
 use super::Settings;
-use crate::pool::PoolSlot;
+use crate::pool::{PoolSlot, external_references};
 
 /// Names that expressions leave undefined but that are no job's, or that change too often to cluster jobs by.
 const NEVER_SIGNIFICANT: [&str; 24] = [
@@ -52,6 +52,8 @@ pub(super) fn attributes(slots: &[PoolSlot], settings: &Settings) -> String {
     for reference in own.into_iter().flatten().flat_map(Expr::references) {
         if reference.scope == Scope::Target || !is_slots_own(&reference.name) {
             names.insert(reference.name);
+        } else if let Some(list) = first.slot.ad().get(&reference.name).filter(|attribute| attribute.is_list()) {
+            names.extend(external_references(list, first.slot.ad()).cloned());
         }
     }
     names.extend(rules.job_constraint.iter().flat_map(Expr::references).map(|reference| reference.name));

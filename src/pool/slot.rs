@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use classad::{Ad, Context, Name, Value};
+use classad::{Ad, Attribute, Context, Name, Scope, Value};
 
 use super::{BadAd, external_references};
 
@@ -202,8 +202,15 @@ fn key(name: &str, startd_address: Option<&str>) -> String {
 
 fn references(ad: &Ad) -> impl Iterator<Item = &Name> {
     ad.iter()
-        .filter(|attribute| !attribute.is_constant() && !attribute.is_list())
+        .filter(|attribute| !attribute.is_constant() && (!attribute.is_list() || list_counts(attribute, ad)))
         .flat_map(|attribute| external_references(attribute, ad))
+}
+
+/// Stock looks into a list only on the way from another attribute.
+fn list_counts(list: &Attribute, ad: &Ad) -> bool {
+    let mut mentions = ad.iter().flat_map(Attribute::references);
+    external_references(list, ad).next().is_some()
+        && mentions.any(|mention| mention.scope != Scope::Target && mention.name == *list.name())
 }
 
 fn fixed_weight(ad: &Ad) -> Option<f64> {

@@ -57,6 +57,13 @@ fn significant_attributes_are_what_slots_and_policy_leave_undefined() {
 }
 
 #[test]
+fn what_a_list_leaves_undefined_is_significant_if_the_list_is_read() {
+    let slot = "Requirements = sum(Needs) > 0; Needs = { TARGET.Beta }; Scores = { Gamma }; Unread = { Delta }";
+    let mut pool = Pool::new("NEGOTIATOR_POST_JOB_RANK = sum(Scores)").slot("s", slot);
+    assert_eq!(pool.cycle().significant, "Beta,Gamma");
+}
+
+#[test]
 fn slots_are_trimmed() {
     let mut pool = Pool::new("NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD = 2 * Pause\nPREEMPTION_REQUIREMENTS = true")
         .slot("closing", &format!("DaemonShutdown = CurrentTime > {NOW} + 100"))
