@@ -154,7 +154,7 @@ pub(super) fn requirements_of(ad: &Ad) -> Expr {
     ad.get("Requirements").map_or_else(|| Value::Undefined.into(), |attribute| attribute.expr().clone())
 }
 
-/// The weight charged for a slot: 1 unless weights are on and `SlotWeight` is a number that is not negative.
+/// The weight charged for a slot: 1 unless weights are on and `SlotWeight` is finite and not negative.
 pub fn charged_weight(slot_weight: Option<f64>, use_weights: bool) -> f64 {
-    slot_weight.filter(|weight| use_weights && *weight >= 0.0).unwrap_or(1.0)
+    slot_weight.filter(|weight| use_weights && weight.is_finite() && *weight >= 0.0).unwrap_or(1.0)
 }

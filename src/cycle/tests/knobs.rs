@@ -134,6 +134,12 @@ fn the_negotiators_slot_weight_fills_in_or_overrides() {
 }
 
 #[test]
+fn an_infinite_slot_weight_counts_as_one() {
+    let mut pool = Pool::new("").slot("a", "").slot("b", "SlotWeight = real(\"INF\")").jobs("ann@pool", 2, "");
+    assert_eq!(pool.cycle().slots(), ["a", "b"]);
+}
+
+#[test]
 fn a_group_prefix_renames_a_submitter_for_accounting_only() {
     let knobs = "NEGOTIATOR_CLASSAD_USER_MAP_NAMES = GROUP_PREFIX\nCLASSAD_USER_MAPDATA_GROUP_PREFIX = * pool guests";
     let mut pool = Pool::new(knobs).slot("s", "").jobs("ann@pool", 1, "");
