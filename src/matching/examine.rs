@@ -161,7 +161,7 @@ impl Matcher<'_> {
         let family = family.filter(|_| self.may_evict(bid)).map(|found| &self.families[found].1);
         let judge = Judge { policy: self.policy, counts: &self.counts, bid, budget, cx };
         match verdict(&judge, offer, family.cloned().as_mut()) {
-            Ok(won) => return Some(Finding::Candidate(Ranking(judge.key(won.ad(offer), won.kind, position)))),
+            Ok(won) => return Some(Finding::Candidate(Ranking(judge.key(offer, won.ad(offer), won.kind, position)))),
             Err(failure) => failure.record(rejection),
         }
         let judge = Judge { budget: &Budget::UNLIMITED, ..judge };

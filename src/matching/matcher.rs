@@ -113,7 +113,8 @@ impl<'p> Matcher<'p> {
                 let offer = &self.offers[*id as usize];
                 match judge.verdict_with_eviction(offer, family, search.set_aside(row)) {
                     Ok(candidate) => {
-                        let key = judge.key(candidate.ad(offer), candidate.kind, self.index.rows()[row].position);
+                        let position = self.index.rows()[row].position;
+                        let key = judge.key(offer, candidate.ad(offer), candidate.kind, position);
                         best = better(best.take(), Some((key, *id, candidate)));
                     }
                     Err(failure) => failure.record(&mut rejection),

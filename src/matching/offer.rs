@@ -21,6 +21,8 @@ pub(super) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("rand
 pub struct Offer {
     pub(super) slot: Arc<Slot>,
     pub(super) ad: Ad,
+    /// The ad before the cycle's first match, once there has been one.
+    pub(super) opening_ad: Option<Ad>,
     /// Folded with the slot's own attributes until its first match, as in stock.
     pub(super) requirements: Expr,
     /// Folding would give the same in any cycle.
@@ -76,6 +78,7 @@ impl Offer {
             claims: source.claims.clone(),
             claims_used: 0,
             warned: AtomicBool::new(false),
+            opening_ad: None,
             ad,
         }
     }
@@ -138,7 +141,8 @@ impl Offer {
     pub(super) fn reuse(&mut self, ad: Ad) {
         self.claims_used += 1;
         self.requirements = requirements_of(&ad);
-        self.ad = ad;
+        let before = std::mem::replace(&mut self.ad, ad);
+        self.opening_ad.get_or_insert(before);
     }
 
     /// Warns of a bad consumption policy once a cycle, where stock does so for every request.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use classad::{Ad, Expr, Value};
 
+use super::Offer;
 use super::bid::evaluate_in_either;
 use super::judge::{Judge, Kind};
 
@@ -61,12 +62,22 @@ impl Judge<'_> {
         if self.policy.ignore_job_ranks { &NO_JOB } else { &self.bid.ad }
     }
 
+    /// The slot that they see: `current`, but stock ranks a slot only once in a cycle if it ignores the job.
+    fn ranked_slot<'o>(&self, offer: &'o Offer, current: &'o Ad) -> &'o Ad {
+        if self.policy.ignore_job_ranks { offer.opening_ad.as_ref().unwrap_or(&offer.ad) } else { current }
+    }
+
+    /// One of the negotiator's ranks for an offer from which nobody is evicted.
+    pub fn offer_score(&self, rank: Option<&Expr>, offer: &Offer) -> Score {
+        self.negotiator_score(rank, self.ranked_slot(offer, &offer.ad))
+    }
+
     /// `PREEMPTION_RANK`, where it counts.
     pub fn preemption_rank(&self, kind: Kind) -> Option<&Expr> {
         self.policy.preemption_rank.as_ref().filter(|_| kind != Kind::Free && !self.policy.ignore_job_ranks)
     }
 
-    pub fn negotiator_score(&self, rank: Option<&Expr>, slot: &Ad) -> Score {
+    fn negotiator_score(&self, rank: Option<&Expr>, slot: &Ad) -> Score {
         let value = rank.map(|rank| classad::evaluate(rank, slot, Some(self.ranked_job()), self.cx));
         Score::of_negotiator(value.as_ref().and_then(Value::as_number))
     }
@@ -77,7 +88,8 @@ impl Judge<'_> {
         Score::of_job(value.as_ref().and_then(Value::as_number))
     }
 
-    pub fn key(&self, slot: &Ad, kind: Kind, position: u32) -> Key {
+    pub fn key(&self, offer: &Offer, current: &Ad, kind: Kind, position: u32) -> Key {
+        let slot = self.ranked_slot(offer, current);
         Key {
             pre_job: self.negotiator_score(self.policy.pre_job_rank.as_ref(), slot),
             job: self.job_score(slot),

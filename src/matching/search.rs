@@ -88,7 +88,7 @@ impl Search {
         }
         let preempting = self.passing.intersection(query.occupied()).any(|row| is_open(&row));
         let ranks = query.ranks(judge, preempting);
-        let plainly = |row: usize| judge.negotiator_score(judge.policy.pre_job_rank.as_ref(), &shelf.offer(row).ad);
+        let plainly = |row: usize| judge.offer_score(judge.policy.pre_job_rank.as_ref(), shelf.offer(row));
         self.waiting = Tiers::new(ranks.pre_job.clone(), &self.passing, is_open, plainly);
         self.ranks = ranks;
     }
@@ -117,7 +117,7 @@ impl Search {
     /// Takes back an offer that was matched and stays on the list.
     pub(super) fn reconsider(&mut self, id: u32, position: u32, offer: &Offer, judge: &Judge<'_>) {
         match judge.kind(offer) {
-            Ok(kind) => self.ranked.push((judge.key(&offer.ad, kind, position), id, None)),
+            Ok(kind) => self.ranked.push((judge.key(offer, &offer.ad, kind, position), id, None)),
             Err(_) => self.changed.push(id),
         }
     }
@@ -195,10 +195,10 @@ impl Search {
             pre_job,
             job: known(&self.ranks.job).unwrap_or_else(|| judge.job_score(&offer().ad)),
             post_job: known(&self.ranks.post_job)
-                .unwrap_or_else(|| judge.negotiator_score(judge.policy.post_job_rank.as_ref(), &offer().ad)),
+                .unwrap_or_else(|| judge.offer_score(judge.policy.post_job_rank.as_ref(), offer())),
             kind,
             preemption: (preemption.and_then(|_| known(&self.ranks.preemption)))
-                .unwrap_or_else(|| judge.negotiator_score(preemption, &offer().ad)),
+                .unwrap_or_else(|| judge.offer_score(preemption, offer())),
             position: Reverse(shelf.rows[row].position),
         })
     }

@@ -34,6 +34,21 @@ fn job_ranks_can_be_ignored() {
 }
 
 #[test]
+fn with_job_ranks_ignored_a_slot_keeps_its_rank_as_it_fills() {
+    let policy = "PartitionableSlot = true; MachineResources = \"Cpus\"; ConsumptionCpus = 1";
+    let outcome = |knob: &str| {
+        Pool::new(&format!("NEGOTIATOR_PRE_JOB_RANK = Cpus\n{knob}"))
+            .slot("a", &format!("{policy}; Cpus = 5"))
+            .slot("b", &format!("{policy}; Cpus = 4"))
+            .jobs("ann@pool", 3, "")
+            .jobs("ann@pool", 2, "ClusterId = 2; AutoClusterId = 2")
+            .cycle()
+    };
+    assert_eq!(outcome("").slots(), ["a", "a", "b", "a", "b"]);
+    assert_eq!(outcome("NEGOTIATOR_IGNORE_JOB_RANKS = true").slots(), ["a"; 5]);
+}
+
+#[test]
 fn depth_first_counts_all_the_jobs_that_fit_a_slot() {
     let pool = |knob| equal_slots(knob, 6, "Cpus = 4").jobs("ann@pool", 6, "");
     assert_eq!(pool("").cycle().matches.len(), 6);

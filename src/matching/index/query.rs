@@ -138,7 +138,9 @@ impl<'a> Query<'a> {
             scores.of((judge.ranked_job(), judge.cx), score, &mut results.attributes, table)
         };
         let pre_job = policy.pre_job_rank.clone().unwrap_or_else(|| Value::Undefined.into());
-        let in_every = |rank| move |offer: &Offer| Some(in_lasting_ad(rank, offer, table));
+        // A slot that keeps the ranks it had before a match is left to the judge.
+        let is_current = move |offer: &Offer| !policy.ignore_job_ranks || offer.opening_ad.is_none();
+        let in_every = |rank| move |offer: &Offer| is_current(offer).then(|| in_lasting_ad(rank, offer, table));
         let preemption = judge.preemption_rank(Kind::PriorityPreemption).filter(|_| preempting);
         Ranks {
             pre_job: scores(results.pre_job_rank.extend(table, in_every(&pre_job))),

@@ -25,7 +25,7 @@ pub fn choose(
             None => judge.verdict(offer),
         };
         match verdict {
-            Ok(candidate) => candidates.push((judge.key(candidate.ad(offer), candidate.kind, position), id, candidate)),
+            Ok(found) => candidates.push((judge.key(offer, found.ad(offer), found.kind, position), id, found)),
             Err(failure) => failure.record(&mut rejection),
         }
     }
