@@ -20,7 +20,7 @@ pub use references::external_references;
 pub use request::Request;
 pub use slot::{IpFamilies, Slot, State};
 pub use stock_order::stock_sort;
-pub use submitter::Submitter;
+pub use submitter::{Submitter, is_valid_name};
 
 /// Why an ad cannot be used. It costs only that ad.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

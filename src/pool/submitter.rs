@@ -4,6 +4,11 @@ use classad::Ad;
 
 use super::BadAd;
 
+/// Whether a name can be a key in the accountant's file, where a blank would end it.
+pub fn is_valid_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(|c: char| c.is_ascii_whitespace() || c.is_ascii_control())
+}
+
 /// One submitter on one schedd.
 #[derive(Debug, Clone)]
 pub struct Submitter {
@@ -27,7 +32,7 @@ impl Submitter {
     /// Takes a submitter ad.
     pub fn new(ad: Ad) -> Result<Self, BadAd> {
         let name = ad.string("Name").ok_or(BadAd::Missing("Name"))?;
-        if name.is_empty() || name.contains(|c: char| c.is_ascii_whitespace() || c.is_ascii_control()) {
+        if !is_valid_name(&name) {
             return Err(BadAd::InvalidName);
         }
         Ok(Self {

@@ -13,7 +13,8 @@ use tracing::{error, info, warn};
 
 use super::accountant_file::AccountantFile;
 use crate::cedar::{self, Commands, Connection, Incoming, Level, Request, Version};
-use crate::fairshare::{Accountant, Field, Lease, is_valid_name};
+use crate::fairshare::{Accountant, Field, Lease};
+use crate::pool::is_valid_name;
 
 /// Older tools expect no answer to SET_PRIORITYFACTOR.
 const ANSWERS_FACTOR_SINCE: Version = Version(8, 9, 9);

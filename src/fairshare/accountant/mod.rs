@@ -23,12 +23,7 @@ use resources::Resources;
 use super::groups::GroupStatus;
 use super::ledger::{Ledger, Usage};
 use super::settings::Settings;
-use crate::pool::{Slot, State, Submitter};
-
-/// Whether a name can be a key in the accountant's file, where a blank would end it.
-pub fn is_valid_name(name: &str) -> bool {
-    !name.is_empty() && !name.contains(|c: char| c.is_ascii_whitespace() || c.is_ascii_control())
-}
+use crate::pool::{Slot, State, Submitter, is_valid_name};
 
 /// The records of all submitters and groups.
 #[derive(Debug)]
