@@ -148,7 +148,7 @@ def test_a_job_runs_with_kerberos(pools: Pools) -> None:
     ids=lambda value: value.series if isinstance(value, Release) else None,
 )
 def test_a_job_runs_under_a_template(pools: Pools, template: str, release: Release) -> None:
-    """The pool's account is not `condor`, so the template's lists let it in as a reader and a writer only."""
+    """The pool's account is not `condor`, so the template's lists let it in as a writer at most."""
     pool = pools.create(f"use {template}\nDAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD", release=release)
     if release == OLDER:
         # That release's role lets only its daemons submit.
@@ -160,7 +160,9 @@ def test_a_job_runs_under_a_template(pools: Pools, template: str, release: Relea
     run_a_job(pool)
     pool.wait_for_log("Matched 1.0")
     assert USER in pool.run("condor_userprio", "-negotiator", "-allusers")
-    assert identity(pool, "WRITE") == f"{USER}@localdomain"
+    only_daemons_write = release == OLDER and template.startswith("role:")
+    assert identity(pool, "READ" if only_daemons_write else "WRITE") == f"{USER}@localdomain"
+    assert (ping(pool, "WRITE").returncode != 0) == only_daemons_write
     assert ping(pool, "ADMINISTRATOR").returncode != 0
     pool.write("tokens.d/pool", pool.run("condor_token_create", "-identity", "condor@127.0.0.1"), 0o600)
     assert identity(pool, "ADMINISTRATOR", SEC_CLIENT_AUTHENTICATION_METHODS="IDTOKENS") == "condor@127.0.0.1"

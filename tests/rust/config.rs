@@ -146,6 +146,16 @@ fn a_command_is_cached_only_if_it_succeeds() {
 }
 
 #[test]
+fn the_get_htcondor_roles_have_the_installed_releases_lists() {
+    let script = "echo \"use $1 is\"; echo '  # narrow'; echo '  ALLOW_WRITE = condor@cm'\n";
+    let config = "BIN = .\nuse role : get_htcondor_central_manager\n";
+    let site = Site::new([("use", script), ("condor_config", config)]);
+    assert_eq!(site.ask(&["ALLOW_WRITE"]).0, "*\n");
+    std::os::unix::fs::symlink("/bin/sh", site.0.path().join("condor_config_val")).unwrap();
+    assert_eq!(site.ask(&["ALLOW_WRITE"]).0, "condor@cm\n");
+}
+
+#[test]
 fn a_newer_releases_template_is_asked_of_its_own_tool() {
     // A link to the shell, which takes the first argument for a script: a program just written may be busy.
     let script =

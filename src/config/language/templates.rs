@@ -16,6 +16,9 @@ use super::table::Table;
 use super::{Parsed, blanks, is_blank, is_name_character, trim, value};
 use crate::config::error::excerpt;
 
+/// Its `ALLOW_` lists are narrower in 23.9 than the built-in ones, so the site's own HTCondor is asked first.
+const DIFFERS_BY_RELEASE: &str = "SECURITY:get_htcondor_idtokens";
+
 pub struct Template {
     text: Cow<'static, str>,
     needed_arguments: usize,
@@ -36,6 +39,11 @@ pub fn is_category(category: &str) -> bool {
 
 pub fn find(category: &str, name: &str, table: &Table) -> Option<Template> {
     let wanted = format!("{category}:{name}");
+    if wanted.eq_ignore_ascii_case(DIFFERS_BY_RELEASE)
+        && let Some(template) = ask_installed_release(DIFFERS_BY_RELEASE, table)
+    {
+        return Some(template);
+    }
     let known = built_in().find(|(name, _)| name.eq_ignore_ascii_case(&wanted));
     known.map(|(_, template)| template).or_else(|| {
         let is_name = category.chars().chain(name.chars()).all(is_name_character);
