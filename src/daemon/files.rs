@@ -1,6 +1,7 @@
 //! The small files that the daemon writes for others to read.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tracing::warn;
@@ -8,7 +9,9 @@ use tracing::warn;
 /// Writes a file so that no reader ever sees a part of it.
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let draft = path.with_added_extension("new");
-    std::fs::write(&draft, text)?;
+    // This may run as root in a folder that others can write, so a draft that is there already is never opened.
+    let _ = std::fs::remove_file(&draft);
+    File::create_new(&draft)?.write_all(text.as_bytes())?;
     std::fs::rename(draft, path)
 }
 
@@ -41,6 +44,17 @@ impl Drop for Notice {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_in_the_drafts_place_is_not_followed() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, other) = (folder.path().join("file"), folder.path().join("other"));
+        std::fs::write(&other, "kept").unwrap();
+        std::os::unix::fs::symlink(&other, folder.path().join("file.new")).unwrap();
+        replace(&path, "text").unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "text");
+        assert_eq!(std::fs::read_to_string(&other).unwrap(), "kept");
+    }
 
     #[test]
     fn a_notice_moves_and_goes_with_its_owner() {
