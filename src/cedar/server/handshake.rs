@@ -104,16 +104,18 @@ impl<'d> Handshake<'d, '_> {
         let verdict = self.authorize(command, &peer).await;
         // The id alone is enough to send a command that has no payload, so it must be as hard to guess as a key.
         let id = hex::encode(random::<24>()?);
+        // A command that anybody may send must not earn a session that is spared the policies of lower levels.
+        let level = if command.alternatives.contains(&Level::Allow) { Level::Allow } else { command.level };
         let mut answer = Ad::new();
         answer.set("ReturnCode", if verdict.is_ok() { "AUTHORIZED" } else { "DENIED" });
         answer.set("Sid", id.as_str());
         answer.set("User", peer.identity.as_str());
         answer.set("TriedAuthentication", decision.authenticates);
-        answer.set("ValidCommands", self.door.commands.valid_at(command.level, peer.is_mapped()));
+        answer.set("ValidCommands", self.door.commands.valid_at(level, peer.is_mapped()));
         if verdict.is_ok() {
             let lease = if decision.lease.is_zero() { decision.lease } else { decision.lease + SESSION_SLACK };
             let session = Session::lasting(id, key, peer.clone()).expiring(decision.duration + SESSION_SLACK, lease);
-            self.door.node.sessions().serve(session.at_level(command.level));
+            self.door.node.sessions().serve(session.at_level(level));
         }
         let sent = self.send(&answer).await;
         verdict.and(sent).map(|()| peer)

@@ -17,6 +17,7 @@ const WRITING: i32 = 2;
 const ADMINISTERING: i32 = 3;
 const AS_SOMEBODY: i32 = 4;
 const RESCHEDULING: i32 = 5;
+const SETTING: i32 = 6;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A string from the known answers, by its JSON pointer.
@@ -44,6 +45,7 @@ fn table() -> Commands {
         .add(ADMINISTERING, "ADMINISTERING", &[Level::Administrator])
         .add_authenticated(AS_SOMEBODY, "AS_SOMEBODY", &[Level::Write])
         .add(RESCHEDULING, "RESCHEDULING", &[Level::Daemon, Level::AdvertiseSchedd])
+        .add(SETTING, "SETTING", &[Level::Daemon, Level::Allow])
 }
 
 /// Settings that require authentication, by these methods, and allow everybody.

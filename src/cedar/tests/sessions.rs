@@ -37,6 +37,20 @@ async fn a_session_from_a_lax_level_does_not_open_a_strict_one() {
 }
 
 #[tokio::test]
+async fn a_session_from_a_command_for_anybody_is_spared_no_policy() {
+    const DC_NOP: i32 = 60011;
+    let mut settings = allowing_only(Settings::default(), Level::Read, "*");
+    settings.security.policy_mut(Level::Read).authentication = Requirement::Required;
+    let (_node, address) = serve(settings).await;
+    let client = Client::new(Settings::default());
+    call(&client, &address, SETTING).await.unwrap();
+    let lax = client.node.sessions().find(&address, DC_NOP).unwrap();
+    let copy = security::Session::lasting(lax.id.clone(), lax.key.clone(), lax.peer.clone());
+    client.node.sessions().file(&address, [READING].into(), copy);
+    assert!(matches!(call(&client, &address, READING).await, Err(Error::Closed)));
+}
+
+#[tokio::test]
 async fn a_session_that_the_server_does_not_know_gives_way_to_a_handshake() {
     let (_node, address) = serve(requiring(&[Method::Fs])).await;
     let client = Node::new(Settings::default());
