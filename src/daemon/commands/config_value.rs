@@ -3,6 +3,7 @@
 //! A question is only ever looked up as a name. It is never expanded, so it cannot reach the environment.
 
 use pcre2::bytes::RegexBuilder;
+use tokio::task::block_in_place;
 
 use crate::cedar::{self, Connection};
 use crate::config::{Config, Place};
@@ -21,7 +22,8 @@ pub async fn plain(connection: &mut Connection, config: &Config) -> cedar::Resul
 pub async fn detailed(connection: &mut Connection, config: &Config) -> cedar::Result<()> {
     let question = connection.receive().await?.string()?;
     let mut message = connection.message();
-    for text in answer(&question, config) {
+    // A reader's pattern may be slow.
+    for text in block_in_place(|| answer(&question, config)) {
         match text {
             Some(text) => message.string(text),
             None => message.null_string(),

@@ -53,7 +53,7 @@ pub fn of_all_records(accountant: &Accountant) -> Vec<Ad> {
 }
 
 /// Applies a query's `Requirements`, `LimitResults` and `Projection`.
-pub fn select(ads: Vec<Ad>, query: &Ad, context: &dyn Context) -> Vec<Ad> {
+pub fn select(ads: impl IntoIterator<Item = Ad>, query: &Ad, context: &dyn Context) -> Vec<Ad> {
     let is_wanted = |ad: &Ad| {
         let holds = |test: &Attribute| classad::evaluate(test.expr(), ad, None, context).as_bool() == Some(true);
         query.get("Requirements").is_none_or(holds)

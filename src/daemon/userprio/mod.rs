@@ -6,6 +6,7 @@ mod changes;
 mod tests;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub use ads::accounting_ads;
 use classad::{Ad, Context};
@@ -18,6 +19,8 @@ use crate::pool::is_valid_name;
 
 /// Older tools expect no answer to SET_PRIORITYFACTOR.
 const ANSWERS_FACTOR_SINCE: Version = Version(8, 9, 9);
+/// How long a query may be evaluated. Each record has the evaluator's limit to itself, and there are thousands.
+const QUERY_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Clone, Copy)]
 enum Action {
@@ -177,10 +180,19 @@ impl Service {
 
     async fn query(&self, connection: &mut Connection) -> cedar::Result<()> {
         let query = connection.receive().await?.ad()?;
-        // A reader's expression may be slow, so it runs after the accountant is unlocked.
+        // A reader's expression may be slow, so it holds neither the accountant nor a thread that cycles need.
         let all = ads::of_all_records(&self.file.lock());
+        let (context, deadline) = (Arc::clone(&self.context), Instant::now() + QUERY_TIME);
+        let selecting = tokio::task::spawn_blocking(move || {
+            let in_time = all.into_iter().take_while(|_| Instant::now() < deadline);
+            ads::select(in_time, &query, &*context)
+        });
+        let selected = selecting.await.map_err(std::io::Error::other)?;
+        if Instant::now() >= deadline {
+            return Err(cedar::Error::Timeout(QUERY_TIME));
+        }
         let mut answer = connection.message();
-        for ad in ads::select(all, &query, &*self.context) {
+        for ad in selected {
             answer.int(1).public_ad(&ad);
         }
         connection.send(answer.int(0)).await
