@@ -121,7 +121,7 @@ def negotiator(module_pools: Pools) -> Negotiator:
         ENABLE_RUNTIME_CONFIG = true
         ENABLE_PERSISTENT_CONFIG = true
         PERSISTENT_CONFIG_DIR = $(SPOOL)
-        SETTABLE_ATTRS_CONFIG = *_LIMIT
+        SETTABLE_ATTRS_DAEMON = *_LIMIT
     """
     pool = module_pools.start(lists + config, daemons=[])
     pool.wait_for_log("Finished Negotiation Cycle")
@@ -155,10 +155,16 @@ def test_a_caller_below_the_level_is_refused(negotiator: Negotiator, command: in
 
 @pytest.mark.parametrize("command", SETTING_A_KNOB)
 def test_a_knob_is_set_only_at_the_level_that_lists_it(negotiator: Negotiator, command: int) -> None:
-    before = sorted((negotiator.pool.folder / "spool").iterdir())
-    for caller in HOLDS.keys() - {"CONFIG"}:
-        with closing(Client(negotiator.port)) as client, suppress(ProtocolError, ConnectionError):
+    """A CLAIMTOBE session is limited to its command's level, so the list is that of DAEMON."""
+
+    def answer(caller: str) -> int:
+        with closing(Client(negotiator.port)) as client:
             negotiator.open(client, caller, {"Command": str(command)})
             client.send(SETTING)
-            assert client.receive().integer() == -1, caller
+            return client.receive().integer()
+
+    before = sorted((negotiator.pool.folder / "spool").iterdir())
+    for caller in HOLDS.keys() - {"DAEMON"}:
+        assert answer(caller) == -1, caller
     assert sorted((negotiator.pool.folder / "spool").iterdir()) == before
+    assert answer("DAEMON") == 0
