@@ -80,8 +80,10 @@ class Pool:
         self.write(f"config.d/{name}", dedent(config) + "\n")
 
     def log(self, name: str = "NegotiatorLog") -> str:
-        path = self.folder / "log" / name
-        return path.read_text(errors="replace") if path.exists() else ""
+        try:
+            return (self.folder / "log" / name).read_text(errors="replace")
+        except FileNotFoundError:  # not written yet, or just rotated
+            return ""
 
     def wait_for_log(self, pattern: str, name: str = "NegotiatorLog", since: int = 0) -> re.Match[str]:
         """`since` is an earlier length of the log."""
