@@ -8,6 +8,14 @@ use crate::peers::{collector, schedd};
 
 const MOST: i64 = i32::MAX as i64;
 
+/// With one of these set, claimed slots must show all that stock's query brings of them.
+const READ_CLAIMED_SLOTS: [&str; 4] = [
+    "GROUP_DYNAMIC_MACH_CONSTRAINT",
+    "NEGOTIATOR_SLOT_CONSTRAINT",
+    "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT",
+    "SLOT_WEIGHT",
+];
+
 /// How the pool is fetched.
 pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigError> {
     let collectors = collectors(config)?;
@@ -22,6 +30,7 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
         timeout: timeout(config, "QUERY_TIMEOUT", 60)?,
         slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?,
         submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT")?,
+        brief_dynamic_slots: !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob)),
         incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH", true)?,
         full_fetch_interval: Duration::from_secs(interval.unsigned_abs()),
     })

@@ -36,6 +36,8 @@ pub struct Settings {
     pub slot_constraint: Option<Expr>,
     /// `NEGOTIATOR_SUBMITTER_CONSTRAINT`.
     pub submitter_constraint: Option<Expr>,
+    /// No setting reads more of a claimed dynamic slot than its cores, or can hide the slot's parent.
+    pub brief_dynamic_slots: bool,
     /// `NEGOTIATOR_INCREMENTAL_FETCH`.
     pub incremental: bool,
     /// `NEGOTIATOR_FULL_FETCH_INTERVAL`.
@@ -93,6 +95,7 @@ impl Fetcher {
             slots: self.settings.slot_constraint.as_ref().map(Expr::to_string),
             submitters: self.settings.submitter_constraint.as_ref().map(Expr::to_string),
             claimed: claimed.clone(),
+            brief_dynamic_slots: self.settings.brief_dynamic_slots,
         };
         let snapshot =
             self.fetch_from_any(&selection).await.inspect_err(|error| warn!("Couldn't fetch ads: {error}"))?;

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
 use super::header::{Header, Stamp};
-use super::query::{Selection, plain_name};
+use super::query::{Selection, plain_name, seems_dynamic};
 use super::record::{self, Complaint, Record};
 use crate::cycle::ClaimedSlots;
 use crate::pool::{Claims, PoolSlot, Snapshot, State, Submitter};
@@ -102,10 +102,13 @@ impl<'a> Pass<'a> {
     }
 
     /// The halves come from different moments, so a slot that changed sides in between is in both or in neither.
+    /// One that only seemed to be claimed has come without its claim ids.
     pub fn want_mismatches(&mut self) {
         for key in &self.order {
             match self.new.get_mut(key) {
-                Some(record) if record.ads.len() == 1 && record.handed_out == 0 => record.handed_out = 1,
+                Some(record) if record.ads.len() == 1 && record.handed_out == 0 && !lacks_claims(record) => {
+                    record.handed_out = 1
+                }
                 _ => drop(self.wanted.insert(key.clone())),
             }
         }
@@ -170,9 +173,7 @@ impl<'a> Pass<'a> {
     fn take_claims(&mut self, name: &[u8], lines: &[&[u8]]) {
         let Some(record) = self.new.get_mut(name) else { return };
         let accounting_only = self.selection.claimed == ClaimedSlots::Accounting;
-        let never_matched =
-            |held: &PoolSlot| accounting_only && held.slot.state() == State::Claimed && !held.slot.is_partitionable();
-        if record.ads.iter().flatten().all(never_matched) {
+        if accounting_only && record.ads.iter().flatten().all(is_taken) {
             return;
         }
         match record::read_claims(lines) {
@@ -222,6 +223,15 @@ impl<'a> Pass<'a> {
         holdings.complaints = self.complaints;
         Snapshot { slots, submitters: self.submitters }
     }
+}
+
+/// Only preemption could match it.
+fn is_taken(held: &PoolSlot) -> bool {
+    held.slot.state() == State::Claimed && !held.slot.is_partitionable()
+}
+
+fn lacks_claims(record: &Record) -> bool {
+    record.ads.iter().flatten().any(|held| held.claims.is_none() && !is_taken(held) && seems_dynamic(held.slot.name()))
 }
 
 fn join(record: &mut Record, address: Option<&str>, claims: Claims) {

@@ -18,6 +18,15 @@ const IS_NEVER_OUTRANKED: &str = "TARGET.PreemptingRank =?= undefined && TARGET.
 pub const CLAIMED_ATTRIBUTES: &str =
     "MyType State Activity StartdIpAddr AccountingGroup Owner RemoteUser Requirements SlotWeight ConcurrencyLimits";
 
+/// The same less `Requirements`, whose references are half the collector's work in a full fetch. They would only add
+/// significant attributes, and a dynamic slot's partitionable parent has the same policy.
+const DYNAMIC_ATTRIBUTES: &str =
+    "MyType State Activity StartdIpAddr AccountingGroup Owner RemoteUser Cpus SlotWeight ConcurrencyLimits";
+
+/// Private ads have no `State`. This guesses from the name which are not of dynamic slots, nearly all of them claimed.
+const SEEMS_UNCLAIMED: &str =
+    r#"NumDynamicSlots =!= undefined || (stringListSize(splitSlotName(Name)[0], "_") < 2) =!= false"#;
+
 /// Without `MyType`, which is all that tells a private ad from a public one in the same answer.
 const PRIVATE_ATTRIBUTES: &str = "Name MyAddress ClaimId Capability ClaimIdList ChildClaimIds";
 
@@ -30,6 +39,8 @@ pub(super) struct Selection {
     pub slots: Option<String>,
     pub submitters: Option<String>,
     pub claimed: ClaimedSlots,
+    /// With preemption off, whether [`DYNAMIC_ATTRIBUTES`] will do for claimed dynamic slots.
+    pub brief_dynamic_slots: bool,
 }
 
 /// The lines of a query ad.
@@ -38,7 +49,7 @@ pub(super) struct Query(Vec<String>);
 impl Selection {
     /// Whether slots fetched for this selection will do for `next`.
     pub fn serves(&self, next: &Self) -> bool {
-        self.slots == next.slots
+        (&self.slots, self.brief_dynamic_slots) == (&next.slots, next.brief_dynamic_slots)
             && match (&self.claimed, &next.claimed) {
                 (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(_)) => true,
                 (ClaimedSlots::Unpreemptable(held), ClaimedSlots::Unpreemptable(wanted)) => wanted.is_subset(held),
@@ -56,15 +67,17 @@ impl Selection {
     }
 
     /// The same in two queries of about equal cost, if there is such a split. The first gives submitters, claimed slots
-    /// and a listing of the others; the second gives those others and private ads.
+    /// and a listing of the others; the second gives those others, and the private ads of all but those
+    /// for which [`seems_dynamic`] holds.
     pub fn halves(&self) -> Option<[Query; 2]> {
         if self.claimed != ClaimedSlots::Accounting {
             return None;
         }
-        let claimed_or_listed =
-            format!(r#"ifThenElse({IS_CLAIMED}, "{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}", "{STAMP_ATTRIBUTES}")"#);
         let others = self.slots_that_are(&format!("({IS_CLAIMED}) =!= true"));
-        Some([self.submitters_and_slots(&claimed_or_listed), Query::of_slots_and_claims(&others)])
+        Some([
+            self.submitters_and_slots(&self.for_accounting(STAMP_ATTRIBUTES)),
+            Query::of_slots_and_claims(&others).with("MachinePrivateRequirements", Some(SEEMS_UNCLAIMED)),
+        ])
     }
 
     /// Submitters, and then each slot's name and stamp.
@@ -91,23 +104,33 @@ impl Selection {
         self.slots.as_ref().map_or_else(|| test.to_owned(), |constraint| format!("({test}) && ({constraint})"))
     }
 
-    fn projection(&self) -> Option<String> {
-        let mut attributes = format!("{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}");
-        let condition = match &self.claimed {
-            ClaimedSlots::Whole => return None,
-            ClaimedSlots::Accounting => IS_CLAIMED.to_owned(),
-            ClaimedSlots::Unpreemptable(names) => {
-                for name in names {
-                    if !name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                        return None;
-                    }
-                    let _ = write!(attributes, " {}", name.as_str());
-                }
-                format!("{IS_CLAIMED} && {IS_NEVER_OUTRANKED}")
-            }
-        };
-        Some(format!(r#"ifThenElse({condition}, "{attributes}", "")"#))
+    /// The projection with preemption off; slots that can be matched get the attributes `otherwise`.
+    fn for_accounting(&self, otherwise: &str) -> String {
+        let dynamic = if self.brief_dynamic_slots { DYNAMIC_ATTRIBUTES } else { CLAIMED_ATTRIBUTES };
+        let [dynamic, other] = [dynamic, CLAIMED_ATTRIBUTES].map(|names| format!(r#""{STAMP_ATTRIBUTES} {names}""#));
+        format!(r#"ifThenElse({IS_CLAIMED}, ifThenElse(DynamicSlot =?= true, {dynamic}, {other}), "{otherwise}")"#)
     }
+
+    fn projection(&self) -> Option<String> {
+        let names = match &self.claimed {
+            ClaimedSlots::Whole => return None,
+            ClaimedSlots::Accounting => return Some(self.for_accounting("")),
+            ClaimedSlots::Unpreemptable(names) => names,
+        };
+        let mut attributes = format!("{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}");
+        for name in names {
+            if !name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+                return None;
+            }
+            let _ = write!(attributes, " {}", name.as_str());
+        }
+        Some(format!(r#"ifThenElse({IS_CLAIMED} && {IS_NEVER_OUTRANKED}, "{attributes}", "")"#))
+    }
+}
+
+/// Holds for at least the slots whose private ads [`SEEMS_UNCLAIMED`] leaves out.
+pub(super) fn seems_dynamic(name: &str) -> bool {
+    name.split('@').next().is_some_and(|local| local.contains('_'))
 }
 
 /// A look-up in a record costs the collector one hash for each ad; `member` would walk the whole list.

@@ -28,7 +28,7 @@ use crate::cycle::{Delivery, Queue, ScheddFailed, Schedds};
 use crate::pool::{Match, Rejection, Request};
 
 /// Orders that may wait for one schedd before the cycle has to. This bounds the memory that a slow one can take.
-const BACKLOG: usize = 256;
+const BACKLOG: usize = 64;
 
 /// Most lines of a request, such as its ids, are never seen again.
 const LINES_BETWEEN_SWEEPS: usize = 8192;

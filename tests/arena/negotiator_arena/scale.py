@@ -4,34 +4,24 @@ import json
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 from . import ArenaError, workloads
-from .classad import Ad, lines, with_references
+from .classad import Ad, lines
 from .dump import job_ads, write_ads
 from .scenario import Slot, Stage
 
 _ACCOUNTING = (
-    *("name", "mytype", "state", "activity", "startdipaddr", "accountinggroup", "owner", "remoteuser"),
-    *("requirements", "slotweight", "concurrencylimits", "updatesequencenumber"),
+    *("Name", "MyType", "State", "Activity", "StartdIpAddr", "AccountingGroup", "RemoteUser"),
+    *("Cpus", "SlotWeight", "UpdateSequenceNumber"),
 )
 _RUNS = 3
 
 
-def _as_fetched(slots: Iterable[Slot]) -> Iterable[Ad]:
-    """With preemption off, a collector sends claimed slots cut down to what accounting reads and refers to."""
-    kept: dict[tuple[int, str], list[str]] = {}
-    for slot in slots:
-        ad = slot.ad
-        if "RemoteUser" not in ad:
-            yield ad
-            continue
-        kind = (int("AccountingGroup" in ad), ad["Start"] + ad["WithinResourceLimits"])
-        if kind not in kept:
-            names = with_references(ad, _ACCOUNTING)
-            kept[kind] = [name for name in ad if name.lower() in names]
-        yield {name: ad[name] for name in kept[kind]}
+def _as_fetched(slot: Slot) -> Ad:
+    """With preemption off, claimed dynamic slots are fetched cut down to what accounting reads."""
+    ad = slot.ad
+    return {name: ad[name] for name in _ACCOUNTING if name in ad} if "RemoteUser" in ad else ad
 
 
 def _write(folder: Path, scale: float) -> None:
@@ -40,7 +30,7 @@ def _write(folder: Path, scale: float) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "condor_config").write_text("\n".join([*lines(scenario.config), ""]))
     (folder / "Accountantnew.log").write_text(scenario.accountant_log(stage.now))
-    write_ads(folder / "slots.ads", _as_fetched(cycle.slots), stage)
+    write_ads(folder / "slots.ads", map(_as_fetched, cycle.slots), stage)
     write_ads(folder / "submitters.ads", (submitter.ad(stage) for submitter in cycle.submitters), stage)
     write_ads(folder / "jobs.ads", job_ads(cycle), stage)
 
