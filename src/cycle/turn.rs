@@ -19,6 +19,8 @@ struct Serving<'a> {
     /// Both are dropped after a match if they depend on usage.
     bid: Option<Bid<'a>>,
     search: Option<Search>,
+    /// What the last match was made with.
+    budget: Option<Budget>,
 }
 
 pub(super) struct Conversation<'t, 'm, 'l> {
@@ -32,6 +34,9 @@ pub(super) struct Conversation<'t, 'm, 'l> {
     /// The limits met by the last look at the slots, and since. Stock forgets them only when it looks again,
     /// so it names them in the rejection of a request that fails its own limits before any look.
     limits_met: Vec<String>,
+    /// The request before the one being served, if it got all its matches. Stock remembers likewise whether its last
+    /// look met a slot that was too dear, which keeps the submitter in the next spin.
+    satisfied: Option<Serving<'m>>,
 }
 
 impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
@@ -55,6 +60,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             injected,
             rejected_autoclusters: HashMap::default(),
             limits_met: Vec::new(),
+            satisfied: None,
         })
     }
 
@@ -72,7 +78,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             }
             let Some(attempt) = self.turn.next_attempt() else { break TurnEnd::Stopped };
             if current.as_ref().is_none_or(|serving| serving.served >= serving.request.count) {
-                current = self.next_request()?;
+                self.satisfied = std::mem::replace(&mut current, self.next_request()?);
             }
             let Some(serving) = &mut current else { break TurnEnd::OutOfRequests };
             if let Err(rejection) = self.attempt(serving, attempt)? {
@@ -94,14 +100,14 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
                 self.market.negotiator.read_by_jobs.note(&request.ad);
             }
             self.market.record.note_request(&request);
-            return Ok(Some(Serving { request, served: 0, bid: None, search: None }));
+            return Ok(Some(Serving { request, served: 0, bid: None, search: None, budget: None }));
         }
         Ok(None)
     }
 
     /// Finds one slot for the request, and sends it.
     fn attempt(&mut self, serving: &mut Serving<'m>, attempt: Attempt) -> Result<Result<(), Rejection>, ScheddFailed> {
-        let Serving { request, served, bid: kept_bid, search } = serving;
+        let Serving { request, served, bid: kept_bid, search, budget: last_budget } = serving;
         let (cluster, proc, autocluster) = (request.cluster, request.proc, request.autocluster.unwrap_or(-1));
         let (number, count) = (*served + 1, request.count);
         tracing::info!(
@@ -126,6 +132,15 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
                         limits.append(&mut self.limits_met);
                         limits.sort_unstable();
                         limits.dedup();
+                        let earlier = || {
+                            let Serving { search, bid, budget, .. } = self.satisfied.as_ref()?;
+                            Some((search.as_ref()?, bid.as_ref()?, budget.as_ref()?))
+                        };
+                        let own =
+                            search.as_ref().zip(last_budget.as_ref()).map(|(search, budget)| (search, &*bid, budget));
+                        rejection.submitter_limit = (own.or_else(earlier)).is_some_and(|(search, bid, budget)| {
+                            market.matcher.met_unaffordable(search, bid, budget, &cx)
+                        });
                     }
                     self.limits_met.clone_from(limits);
                     market.record.note_rejection(budget, &rejection);
@@ -145,6 +160,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             }
         };
         log_match(&made, request, bid.ad(), self.submitter, turn, &cx);
+        (self.satisfied, *last_budget) = (None, Some(budget));
         let may_be_last = number >= count || market.settings.depth_first;
         self.limits_met = if may_be_last { market.matcher.limits_met(bid, &budget, &cx) } else { Vec::new() };
 

@@ -150,6 +150,13 @@ impl<'p> Matcher<'p> {
         rejection.concurrency_limits
     }
 
+    /// Whether the attempt that `search` last served, with `budget`, passed over a slot as too dear.
+    /// No other search may have been made since.
+    pub fn met_unaffordable(&self, search: &Search, bid: &Bid<'_>, budget: &Budget, cx: &dyn Context) -> bool {
+        let judge = Judge { policy: self.policy, counts: &self.counts, bid, budget, cx };
+        search.meets_unaffordable(Shelf { rows: self.index.rows(), offers: &self.offers }, &judge)
+    }
+
     pub(super) fn test_fixed_limits(&self, bid: &Bid<'_>) -> Result<Rejection, Rejection> {
         match &bid.limits {
             Limits::Fixed(list) if let Some(name) = self.counts.first_reached(list, &self.policy.limits) => {

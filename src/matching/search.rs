@@ -142,6 +142,24 @@ impl Search {
         self.changed.iter().for_each(|id| examine(&shelf.offers[*id as usize], rejection));
     }
 
+    /// Whether a slot that the search has not chosen is too dear. Only those that may be are put before the judge.
+    pub(super) fn meets_unaffordable(&self, shelf: Shelf<'_>, judge: &Judge<'_>) -> bool {
+        let may_be = |row: &usize| match self.prospect(*row, &shelf.rows[*row], judge) {
+            Prospect::Hopeless | Prospect::RefusedByPolicy => false,
+            Prospect::Open(Some(_)) => self.cost(*row, &shelf.rows[*row]).is_none(),
+            Prospect::Unaffordable | Prospect::Open(None) => true,
+        };
+        let changed =
+            self.changed.iter().chain(self.ranked.iter().filter(|(.., row)| row.is_none()).map(|(_, id, _)| id));
+        let offers = self.passing.ones().filter(may_be).map(|row| shelf.offer(row));
+        (offers.chain(changed.map(|id| &shelf.offers[*id as usize])))
+            .any(|offer| judge.verdict(offer).err() == Some(Failure::SubmitterLimit))
+    }
+
+    fn cost(&self, place: usize, row: &Row) -> Option<f64> {
+        row.weight.or_else(|| self.conditions.costs.iter().find_map(|costs| costs.get(place)))
+    }
+
     fn is_open(&self, row: usize, shelf: Shelf<'_>, judge: &Judge<'_>) -> bool {
         self.passing.contains(row) && matches!(self.prospect(row, &shelf.rows[row], judge), Prospect::Open(_))
     }
@@ -165,7 +183,7 @@ impl Search {
                 }
             },
         };
-        match row.weight.or_else(|| conditions.costs.iter().find_map(|costs| costs.get(place))) {
+        match self.cost(place, row) {
             Some(cost) if !budget.affords(kind, cost) => Prospect::Unaffordable,
             _ => Prospect::Open(Some(kind)),
         }

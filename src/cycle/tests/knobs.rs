@@ -272,3 +272,15 @@ fn new_settings_and_a_later_clock_reach_slots_that_have_not_changed() {
     assert_eq!(pool.cycle().slots(), ["a"]);
     assert_eq!(pool.cycle_by(&Stopped(NOW + 1)).slots(), ["b"]);
 }
+
+#[test]
+fn a_slot_too_dear_for_the_last_match_still_counts_when_a_limit_stops_the_next() {
+    let is_share_limited = |wide_slot| {
+        let mut pool = equal_slots("LIC_LIMIT = 2", 4, "").slot("wide", wide_slot);
+        pool = pool.jobs("ann@pool", 3, "ConcurrencyLimits = \"lic\"").jobs("bob@pool", 1, "Requirements = false");
+        assert_eq!(pool.cycle().matches.len(), 2);
+        pool.report.submitters_share_limit.contains("ann@pool")
+    };
+    assert!(is_share_limited("Cpus = 8"));
+    assert!(!is_share_limited("Cpus = 8; Requirements = false"));
+}
