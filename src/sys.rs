@@ -126,6 +126,12 @@ fn set_thread_user(user: Uid) -> bool {
     unsafe { libc::syscall(libc::SYS_setresuid, UNCHANGED, user.as_raw(), UNCHANGED) == 0 }
 }
 
+/// Has the allocator give freed memory back at once. By default it waits a second, in which a cycle can come and go.
+pub fn return_memory_promptly() {
+    // SAFETY: this only stores a number. It is called before any other thread exists.
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0) }
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::fd::IntoRawFd;

@@ -103,6 +103,7 @@ fn peak_megabytes() -> Outcome<f64> {
 }
 
 fn main() -> Outcome<()> {
+    negotiator::sys::return_memory_promptly();
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: scale FOLDER")?);
     let config = Config::load(&LoadOptions { root: Some(folder.join("condor_config")), ..LoadOptions::default() })?;
     let settings = config::cycle::read(&config)?;
