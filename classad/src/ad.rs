@@ -29,6 +29,7 @@ struct Change {
 
 /// Beyond this many changes they are merged into a new base.
 const MAX_CHANGES: usize = 64;
+const USUAL_CHANGES: usize = 6;
 
 fn bit(hash: u32) -> u64 {
     1 << (hash % 64)
@@ -90,6 +91,9 @@ impl Ad {
             (self.changes[index].attribute, self.changes[index].removed) = (attribute, removed);
             return;
         }
+        if self.changes.is_empty() {
+            self.changes.reserve(USUAL_CHANGES);
+        }
         self.changed |= bit(key.0);
         self.changed_special_name |= attribute.name().special() != Special::No;
         self.changes.push(Change { hash: key.0, in_base: self.base.get(key).is_some(), attribute, removed });
@@ -105,6 +109,27 @@ impl Ad {
             change.map_or(Some(attribute), |index| self.changes[index].current())
         });
         kept.chain(self.changes.iter().filter(|change| !change.in_base).filter_map(Change::current))
+    }
+
+    /// The attributes that the ad was built with and still has. With [`Self::changed`] they make up the whole.
+    ///
+    /// The split is a matter of speed alone: an ad with many changes is built anew.
+    pub fn unchanged(&self) -> impl Iterator<Item = &Attribute> {
+        self.base.attributes().iter().filter(|attribute| self.change(attribute.name().key()).is_none())
+    }
+
+    /// The attributes that have been set since the ad was built.
+    pub fn changed(&self) -> impl Iterator<Item = &Attribute> {
+        self.changes.iter().filter_map(Change::current)
+    }
+
+    /// Whether [`Self::unchanged`] is known to be the same for both, without looking at those attributes.
+    pub fn has_same_unchanged(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.base, &other.base) && self.replaced().eq(other.replaced())
+    }
+
+    fn replaced(&self) -> impl Iterator<Item = &Name> {
+        self.changes.iter().filter(|change| change.in_base).map(|change| change.attribute.name())
     }
 
     /// The number of attributes.

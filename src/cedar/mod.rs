@@ -23,7 +23,7 @@ pub use node::{Node, Settings};
 pub use security::Level;
 pub use server::{Commands, Request, Server};
 pub use version::{VERSION, Version};
-pub use wire::{AdStream, Connection, Encoding, Incoming, Message, RawAd};
+pub use wire::{AdStream, Connection, Encoding, Incoming, Message, RawAd, WrittenAd};
 
 /// The numbers of the commands that belong to the protocol itself.
 mod command {

@@ -98,16 +98,30 @@ pub(super) fn for_requests(turn: &Turn<'_>, submitter: &str) -> Vec<Attribute> {
     attributes
 }
 
-/// Tells the schedd which request a match is for, and under which group it was made.
-pub(super) fn into_match(slot: &mut Ad, job: &Ad, cluster: i64, proc: i64) {
-    for (to, from) in [("RemoteGroup", "SubmitterGroup"), ("RemoteNegotiatingGroup", "SubmitterNegotiatingGroup")] {
-        match job.get(from) {
-            Some(group) => slot.set(to, group.expr().clone()),
-            None => _ = slot.remove(to),
+/// What tells the schedd which request a match is for, and under which group it was made.
+pub(super) struct Stamp {
+    attributes: Vec<Attribute>,
+    has_group: bool,
+}
+
+impl Stamp {
+    pub fn new(job: &Ad, cluster: i64, proc: i64) -> Self {
+        let copy = |to: &str, from: &str| Some(Attribute::new(to, job.get(from)?.expr()));
+        let group = copy("RemoteGroup", "SubmitterGroup");
+        let ids = [("_condor_RESOURCE_CLUSTER", cluster), ("_condor_RESOURCE_PROC", proc)];
+        let groups = group.iter().cloned().chain(copy("RemoteNegotiatingGroup", "SubmitterNegotiatingGroup"));
+        Self {
+            attributes: groups.chain(ids.map(|(name, id)| Attribute::new(name, id))).collect(),
+            has_group: group.is_some(),
         }
     }
-    // Stock means to copy this from the job too, but looks in the slot, and so only ever removes it.
-    slot.remove("RemoteAutoregroup");
-    slot.set("_condor_RESOURCE_CLUSTER", cluster);
-    slot.set("_condor_RESOURCE_PROC", proc);
+
+    pub fn apply(&self, slot: &mut Ad) {
+        if !self.has_group {
+            slot.remove("RemoteGroup");
+        }
+        // Stock means to copy this from the job too, but looks in the slot, and so only ever removes it.
+        slot.remove("RemoteAutoregroup");
+        slot.extend(self.attributes.iter().cloned());
+    }
 }

@@ -71,7 +71,7 @@ impl<'a> Replay<'a> {
             match (&step.outcome, self.matcher.draft(&choice, &bid, &cx)) {
                 (Outcome::Matched { .. }, Some(mut made)) => {
                     let request = &record.requests[step.request];
-                    inject::into_match(&mut made.ad, bid.ad(), request.cluster, request.proc);
+                    inject::Stamp::new(bid.ad(), request.cluster, request.proc).apply(&mut made.ad);
                     self.matcher.commit(choice, made.ad, &cx);
                 }
                 _ => self.matcher.withdraw(choice),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use classad::{Ad, Attribute, Context};
 use foldhash::HashMap;
 
+use super::inject::Stamp;
 use super::market::Market;
 use super::{Delivery, Queue, ScheddFailed, inject, needs, offline};
 use crate::fairshare::{Attempt, Charge, Turn, TurnEnd};
@@ -21,6 +22,7 @@ struct Serving<'a> {
     search: Option<Search>,
     /// What the last match was made with.
     budget: Option<Budget>,
+    stamp: Option<Stamp>,
 }
 
 pub(super) struct Conversation<'t, 'm, 'l> {
@@ -100,14 +102,14 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
                 self.market.negotiator.read_by_jobs.note(&request.ad);
             }
             self.market.record.note_request(&request);
-            return Ok(Some(Serving { request, served: 0, bid: None, search: None, budget: None }));
+            return Ok(Some(Serving { request, served: 0, bid: None, search: None, budget: None, stamp: None }));
         }
         Ok(None)
     }
 
     /// Finds one slot for the request, and sends it.
     fn attempt(&mut self, serving: &mut Serving<'m>, attempt: Attempt) -> Result<Result<(), Rejection>, ScheddFailed> {
-        let Serving { request, served, bid: kept_bid, search, budget: last_budget } = serving;
+        let Serving { request, served, bid: kept_bid, search, budget: last_budget, stamp } = serving;
         let (cluster, proc, autocluster) = (request.cluster, request.proc, request.autocluster.unwrap_or(-1));
         let (number, count) = (*served + 1, request.count);
         tracing::info!(
@@ -151,7 +153,8 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
                     return Ok(Err(rejection));
                 }
             };
-            match deliver(market, &choice, request, bid, self.submitter, &cx)? {
+            let stamp = stamp.get_or_insert_with(|| Stamp::new(bid.ad(), cluster, proc));
+            match deliver(market, &choice, (request, stamp), bid, self.submitter, &cx)? {
                 Some(made) => break (choice, made),
                 None => {
                     market.record.note_withdrawal(budget, choice.offer());
@@ -200,7 +203,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
 fn deliver(
     market: &mut Market<'_>,
     choice: &Choice,
-    request: &Request,
+    (request, stamp): (&Request, &Stamp),
     bid: &Bid<'_>,
     submitter: &Submitter,
     cx: &dyn Context,
@@ -209,7 +212,7 @@ fn deliver(
         tracing::info!("      {} has no claim id", market.matcher.offer(choice).slot().name());
         return Ok(None);
     };
-    inject::into_match(&mut made.ad, bid.ad(), request.cluster, request.proc);
+    stamp.apply(&mut made.ad);
     if made.slot.is_offline() {
         let merges = offline::record_match(&made.slot, &mut made.ad, request, &submitter.schedd_address, cx.now());
         market.report.offline_merges.extend(merges);

@@ -1,9 +1,11 @@
 //! A request as it stands for an attempt.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use classad::{Ad, Context, Expr, Value};
 
+use super::consumption::ConsumptionPolicy;
 use super::offer::requirements_of;
 use crate::pool::IpFamilies;
 
@@ -36,6 +38,8 @@ pub struct Bid<'a> {
     fold: bool,
     requirements: OnceLock<Expr>,
     pub(super) limits: Limits,
+    /// The job as the first consumption policy that it met made it ask. Most slots of a pool agree on that.
+    consumed: OnceLock<(ConsumptionPolicy, Vec<f64>, Ad)>,
 }
 
 impl<'a> Bid<'a> {
@@ -46,7 +50,16 @@ impl<'a> Bid<'a> {
             Some(Value::String(list)) => Limits::Fixed(list.to_string_lossy().into()),
             Some(_) => Limits::PerSlot,
         };
-        Self { bidder, ad, fold, requirements: OnceLock::new(), limits }
+        Self { bidder, ad, fold, requirements: OnceLock::new(), limits, consumed: OnceLock::new() }
+    }
+
+    /// The job as both `Requirements` see it where `policy` would take `amounts`.
+    pub(super) fn as_consumed(&self, policy: &ConsumptionPolicy, amounts: &[f64]) -> Cow<'_, Ad> {
+        let make = || policy.as_consumed(&self.ad, amounts);
+        match self.consumed.get_or_init(|| (policy.clone(), amounts.to_vec(), make())) {
+            (first, taken, job) if taken == amounts && first.assets == policy.assets => Cow::Borrowed(job),
+            _ => Cow::Owned(make()),
+        }
     }
 
     /// `Requirements` as it is evaluated. Many a request is rejected before this is needed.

@@ -148,7 +148,7 @@ impl Judge<'_> {
             return self.requirements_hold(&offer.requirements, &offer.ad, &self.bid.ad).then(Vec::new);
         };
         let amounts = policy.amounts(&offer.ad, &self.bid.ad, self.cx).inspect_err(|why| offer.warn_once(why)).ok()?;
-        let job = policy.as_consumed(&self.bid.ad, &amounts);
+        let job = self.bid.as_consumed(policy, &amounts);
         self.requirements_hold(&offer.requirements, &offer.ad, &job).then_some(amounts)
     }
 

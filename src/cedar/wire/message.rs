@@ -1,6 +1,9 @@
 //! Writing a message.
 
-use classad::Ad;
+use std::fmt;
+use std::io::Write;
+
+use classad::{Ad, Attribute};
 
 use super::{MANTISSA_SCALE, NULL_STRING, scale};
 
@@ -18,6 +21,14 @@ pub enum Encoding {
 pub struct Message {
     pub(super) encoding: Encoding,
     pub(super) bytes: Vec<u8>,
+}
+
+/// What [`Message::public_ad_after`] last wrote of an ad's unchanged attributes. It serves one encoding.
+#[derive(Default)]
+pub struct WrittenAd {
+    ad: Ad,
+    count: i64,
+    lines: Vec<u8>,
 }
 
 impl Message {
@@ -108,6 +119,42 @@ impl Message {
     /// Appends an ad given as `Name = expression` lines.
     pub fn ad_lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
         self.lines(lines).string("").string("")
+    }
+
+    /// As [`Self::public_ad`], but quicker if the `last` was a copy of the same ad with the same attributes changed,
+    /// as when a partitionable slot is matched again and again.
+    pub fn public_ad_after(&mut self, ad: &Ad, last: &mut WrittenAd) -> &mut Self {
+        let start = self.bytes.len();
+        self.int(0);
+        if ad.has_same_unchanged(&last.ad) {
+            self.bytes(&last.lines);
+        } else {
+            (last.ad, last.count) = (ad.clone(), self.public_lines(ad.unchanged()));
+            self.bytes[start + 8..].clone_into(&mut last.lines);
+        }
+        let count = last.count + self.public_lines(ad.changed());
+        self.bytes[start..start + 8].copy_from_slice(&count.to_be_bytes());
+        self.string("").string("")
+    }
+
+    fn public_lines<'a>(&mut self, attributes: impl Iterator<Item = &'a Attribute>) -> i64 {
+        let public = attributes.filter(|attribute| !attribute.is_private());
+        public.fold(0, |count, attribute| {
+            self.string(attribute.line());
+            count + 1
+        })
+    }
+
+    /// A string, formatted in place.
+    pub fn formatted(&mut self, text: fmt::Arguments<'_>) -> &mut Self {
+        let start = self.bytes.len();
+        let _ = self.bytes.write_fmt(text);
+        let written = &self.bytes[start..];
+        if self.encoding == Encoding::Plain && written.is_ascii() && !written.contains(&0) {
+            return self.bytes(&[0]);
+        }
+        let text = self.bytes.split_off(start);
+        self.string(text)
     }
 
     fn lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {

@@ -12,7 +12,7 @@ mod tests;
 pub use ads::{AdStream, RawAd};
 pub use connection::Connection;
 pub use incoming::Incoming;
-pub use message::{Encoding, Message};
+pub use message::{Encoding, Message, WrittenAd};
 
 /// Stands for "no string at all".
 const NULL_STRING: u8 = 0xad;

@@ -164,3 +164,43 @@ fn absurd_lengths_are_errors() {
         assert_eq!(message().blob().is_ok(), length == 0);
     }
 }
+
+#[test]
+fn an_ad_written_after_another_has_its_own_attributes() {
+    let mut ads = [(); 2].map(|()| {
+        ["Cpus", "Memory", "ClaimId"].map(|name| classad::Attribute::new(name, 8)).into_iter().collect::<classad::Ad>()
+    });
+    let mut rng = fastrand::Rng::with_seed(1);
+    for encoding in [Encoding::Plain, Encoding::Counted] {
+        let mut last = WrittenAd::default();
+        for step in 0..300 {
+            let mut ad = ads[usize::from(rng.u8(..8) == 0)].clone();
+            let name = ["Cpus", "Cpus", "Memory", "Extra", "Capability"][rng.usize(..5)];
+            if rng.u8(..4) == 0 {
+                _ = ad.remove(name)
+            } else {
+                ad.set(name, step)
+            }
+            let read = |message: &mut Message| Incoming::from(message.clone()).ad().unwrap();
+            assert_eq!(
+                read(Message::new(encoding).public_ad_after(&ad, &mut last)),
+                read(Message::new(encoding).public_ad(&ad))
+            );
+            if step == 150 {
+                ads[0] = ad;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_formatted_string_is_written_as_any_other() {
+    for (encoding, text) in
+        [Encoding::Plain, Encoding::Counted].into_iter().flat_map(|it| ["a", "", "é\0b"].map(|text| (it, text)))
+    {
+        assert_eq!(
+            Message::new(encoding).int(1).formatted(format_args!("{text}")).bytes,
+            Message::new(encoding).int(1).string(text).bytes
+        );
+    }
+}

@@ -105,6 +105,8 @@ pub(super) struct SlotClauses {
     /// Parallel to the shapes.
     memos: Vec<Memo<Vec<Cell>, Excluded>>,
     cheapest_first: Vec<usize>,
+    /// For remembered results, which all cost the same: those that last left no row come first.
+    decisive_first: Vec<usize>,
 }
 
 impl SlotClauses {
@@ -115,6 +117,7 @@ impl SlotClauses {
             self.memos.resize_with(shapes.len(), || Memo::keeping(REMEMBERED_CLAUSES));
             self.cheapest_first = (0..shapes.len()).collect();
             self.cheapest_first.sort_by_key(|place| shapes[*place].variety());
+            self.decisive_first.extend(self.decisive_first.len()..shapes.len());
         }
     }
 
@@ -128,10 +131,8 @@ impl SlotClauses {
         table: Table<'_>,
     ) {
         let mut inputs = Vec::new();
-        for place in &self.cheapest_first {
-            if rows.is_clear() {
-                return;
-            }
+        let order = if effort == Effort::Full { &self.cheapest_first } else { &self.decisive_first };
+        for (turn, place) in order.iter().enumerate() {
             let (shape, memo) = (&self.shapes.all[*place], &mut self.memos[*place]);
             inputs.clear();
             inputs.extend(shape.inputs.iter().map(|name| attributes.job_input(job, name, table, cx)));
@@ -139,6 +140,12 @@ impl SlotClauses {
                 let (members, values) = shape.evaluate(excluded.covered, &inputs, table.lasting);
                 excluded.extend(members, &values, table.len());
             });
+            if rows.is_clear() {
+                if effort == Effort::Remembered {
+                    self.decisive_first[..=turn].rotate_right(1);
+                }
+                return;
+            }
         }
     }
 }

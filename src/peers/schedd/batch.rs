@@ -3,8 +3,9 @@
 //! Every submitter's first batch waits from the start of a spin until its turn, so batches keep the lines as they
 //! came: parsed, they would take twice the memory.
 
-use classad::{Attribute, Interner};
+use classad::Attribute;
 
+use super::recent::RecentLines;
 use super::wire::{JOB_INFO, NO_MORE_JOBS};
 use crate::cedar::{self, Incoming};
 use crate::pool::Request;
@@ -49,12 +50,12 @@ impl Batch {
     }
 
     /// The request at `place`, or why it cannot be used.
-    pub fn request(&self, place: usize, interner: &mut Interner) -> Option<Result<Request, String>> {
+    pub fn request(&self, place: usize, recent: &mut RecentLines) -> Option<Result<Request, String>> {
         let text = self.requests.get(place)?;
         let (mut attributes, mut unparsable, mut start) = (Vec::<Attribute>::with_capacity(32), None, 0);
         for end in memchr::memchr_iter(0, text) {
             let line = &text[std::mem::replace(&mut start, end + 1)..end];
-            match interner.attribute(line) {
+            match recent.attribute(line) {
                 Ok(attribute) => attributes.push(attribute),
                 Err(_) => unparsable = Some(line),
             }

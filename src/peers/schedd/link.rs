@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::batch::Batch;
 use super::wire::{self, Answer};
-use crate::cedar::{self, Address, Client, Connection, Options};
+use crate::cedar::{self, Address, Client, Connection, Options, WrittenAd};
 
 /// Queued bytes at which they are written even though more orders wait.
 const WRITE_SIZE: usize = 128 * 1024;
@@ -204,10 +204,10 @@ impl Link {
 
     async fn answer(&mut self, subject: &Arc<Subject>, answers: Vec<Answer>) -> cedar::Result<()> {
         let connection = self.converse(subject).await?;
-        let mut message = connection.message();
+        let (mut message, mut last_ad) = (connection.message(), WrittenAd::default());
         for answer in answers {
             message.clear();
-            answer.write(&subject.submitter, &mut message);
+            answer.write(&subject.submitter, &mut message, &mut last_ad);
             connection.queue(&message)?;
             if connection.queued() >= WRITE_SIZE {
                 connection.flush().await?;

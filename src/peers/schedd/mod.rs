@@ -3,6 +3,7 @@
 mod batch;
 mod books;
 mod link;
+mod recent;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -11,7 +12,7 @@ mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use classad::{Expr, Interner};
+use classad::Expr;
 use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -20,6 +21,7 @@ use tracing::{info, warn};
 
 use self::books::{Books, QueueKey};
 use self::link::{Link, Order, Patience, Subject};
+use self::recent::RecentLines;
 use self::turn::Turn;
 use self::wire::Answer;
 use super::startd;
@@ -29,9 +31,6 @@ use crate::pool::{Match, Rejection, Request};
 
 /// Orders that may wait for one schedd before the cycle has to. This bounds the memory that a slow one can take.
 const BACKLOG: usize = 64;
-
-/// Most lines of a request, such as its ids, are never seen again.
-const LINES_BETWEEN_SWEEPS: usize = 8192;
 
 /// Connections to startds at one time, so that a big cycle does not run out of descriptors.
 const STARTDS_AT_ONCE: usize = 128;
@@ -70,9 +69,7 @@ pub struct Connections {
     client: Client,
     runtime: Handle,
     settings: Settings,
-    interner: Interner,
-    /// The interner is swept when it holds this many lines.
-    sweep_at: usize,
+    recent_lines: RecentLines,
     startd_permits: Arc<Semaphore>,
     /// By `ScheddIpAddr`.
     schedds: HashMap<String, Schedd>,
@@ -98,8 +95,7 @@ impl Connections {
             client,
             runtime,
             settings,
-            interner: Interner::new(),
-            sweep_at: LINES_BETWEEN_SWEEPS,
+            recent_lines: RecentLines::new(),
             startd_permits: Arc::new(Semaphore::new(STARTDS_AT_ONCE)),
             schedds: HashMap::default(),
             cycle: 0,
@@ -239,11 +235,7 @@ impl Schedds for Connections {
     }
 
     fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
-        if self.interner.len() >= self.sweep_at {
-            self.interner.sweep();
-            self.sweep_at = self.interner.len() * 3 / 2 + LINES_BETWEEN_SWEEPS;
-        }
-        let request = self.turn.as_mut().ok_or(ScheddFailed)?.next_request(&mut self.interner);
+        let request = self.turn.as_mut().ok_or(ScheddFailed)?.next_request(&mut self.recent_lines);
         let request = request.inspect_err(|_| self.end_turn())?;
         let use_counts = self.settings.use_request_counts;
         Ok(request.map(|request| if use_counts { request } else { Request { count: 1, ..request } }))

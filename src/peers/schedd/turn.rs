@@ -3,12 +3,12 @@
 use std::mem;
 use std::sync::Arc;
 
-use classad::Interner;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
 use super::batch::Batch;
 use super::link::{Order, Subject};
+use super::recent::RecentLines;
 use super::wire::Answer;
 use crate::cycle::ScheddFailed;
 use crate::pool::Request;
@@ -59,9 +59,9 @@ impl Turn {
         (self.batch, self.next) = (batch, 0);
     }
 
-    pub fn next_request(&mut self, interner: &mut Interner) -> Result<Option<Request>, ScheddFailed> {
+    pub fn next_request(&mut self, recent: &mut RecentLines) -> Result<Option<Request>, ScheddFailed> {
         loop {
-            while let Some(request) = self.batch.request(self.next, interner) {
+            while let Some(request) = self.batch.request(self.next, recent) {
                 self.next += 1;
                 match request {
                     Ok(request) => return Ok(Some(request)),

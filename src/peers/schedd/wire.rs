@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use classad::{Ad, Value};
 
 use super::Settings;
-use crate::cedar::Message;
+use crate::cedar::{Message, WrittenAd};
 use crate::pool::{ClaimId, Rejection, Request};
 
 pub(super) const NEGOTIATE: i32 = 416;
@@ -79,10 +79,13 @@ impl From<&Request> for Job {
 }
 
 impl Answer {
-    pub fn write(&self, submitter: &str, message: &mut Message) {
+    pub fn write(&self, submitter: &str, message: &mut Message, last_ad: &mut WrittenAd) {
         match self {
             Self::Match { claim, preempted, ad } => {
-                message.int(PERMISSION_AND_AD).string(claim_ids(claim.as_ref(), preempted)).public_ad(ad);
+                message
+                    .int(PERMISSION_AND_AD)
+                    .string(claim_ids(claim.as_ref(), preempted))
+                    .public_ad_after(ad, last_ad);
             }
             Self::Rejection { job, rejection } if job.diagnostics != 0 => job.reject(rejection, submitter, message),
             Self::Rejection { .. } | Self::Pass => {
@@ -111,19 +114,23 @@ impl Job {
         let Self { cluster, proc, autocluster, diagnostics } = self;
         message.int(REJECTED_WITH_REASON);
         match diagnostics & 2 {
-            0 => message.string(rejection.to_string()),
-            _ => message.string(format!("{rejection} |{autocluster}|{cluster}.{proc}|")),
+            0 => message.formatted(format_args!("{rejection}")),
+            _ => message.formatted(format_args!("{rejection} |{autocluster}|{cluster}.{proc}|")),
         };
         if *diagnostics > 2 {
             let limits = &rejection.concurrency_limits;
-            let lines = [
-                Some(format!("AutoClusterId = {autocluster}")),
-                Some(format!("JobId = \"{cluster}.{proc}\"")),
-                Some(format!("Reason = \"{}\"", rejection.reason())),
-                (!limits.is_empty()).then(|| format!("ConcurrencyLimits = {}", Value::from(limits.join(", ")))),
-                rejection.submitter_limit.then(|| format!("SubmitterLimit = {}", Value::from(submitter))),
-            ];
-            message.ad_lines(lines.iter().flatten());
+            message.int(3 + i64::from(!limits.is_empty()) + i64::from(rejection.submitter_limit));
+            message.formatted(format_args!("AutoClusterId = {autocluster}"));
+            message.formatted(format_args!("JobId = \"{cluster}.{proc}\""));
+            message.formatted(format_args!("Reason = \"{}\"", rejection.reason()));
+            if !limits.is_empty() {
+                message.formatted(format_args!("ConcurrencyLimits = {}", Value::from(limits.join(", "))));
+            }
+            if rejection.submitter_limit {
+                message.formatted(format_args!("SubmitterLimit = {}", Value::from(submitter)));
+            }
+            // The ad's two type names.
+            message.string("").string("");
         }
     }
 }
