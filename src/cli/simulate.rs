@@ -42,7 +42,10 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
 
 /// Does `work`, and prints the warnings that the daemon would log.
 pub(super) fn printing_warnings<T>(work: impl FnOnce() -> T) -> T {
-    tracing::subscriber::with_default(tracing_subscriber::registry().with(Warnings).with(LevelFilter::WARN), work)
+    // For the whole process, since the matcher's other threads warn too. A second call finds it set already.
+    let _ =
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Warnings).with(LevelFilter::WARN));
+    work()
 }
 
 struct Warnings;

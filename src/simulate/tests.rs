@@ -107,8 +107,8 @@ fn a_bad_ad_is_named_and_costs_only_itself() {
     let folder = pool("", &slots, &["Requirements = true", r#"Owner = "ann"; Requirements = true"#]);
     let said = warnings(|| assert_eq!(matches(&folder), ["ann@pool 2.0 s1"]));
     assert_eq!(said.len(), 3, "{said:?}");
-    for (warning, place) in said.iter().zip(["bad", "slots.ads: ad 3: it has no usable Name", "jobs.ads: ad 1"]) {
-        assert!(warning.contains(place), "{warning}");
+    for place in ["bad", "slots.ads: ad 3: it has no usable Name", "jobs.ads: ad 1"] {
+        assert!(said.iter().any(|warning| warning.contains(place)), "{place}: {said:?}");
     }
 }
 
