@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use classad::{Ad, Attribute, Context, Name, Value};
 
+/// What stock takes a consumption for that is not a number.
+const NOT_A_NUMBER: f64 = -999.0;
+
 /// One of a slot's `MachineResources`, with the attribute names that go with it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Asset {
@@ -25,6 +28,10 @@ impl Asset {
             original_request: prefixed("_cp_orig_Request"),
             request_override: prefixed("_condor_Request"),
         }
+    }
+
+    fn consumed(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Option<f64> {
+        slot.evaluate(&self.consumption, Some(&self.view(job, cx)), cx).as_number()
     }
 
     /// The job as this asset's `Consumption` expression sees it: the request is never missing, and may be overridden.
@@ -59,7 +66,7 @@ impl Shortfall {
         match self {
             Self::TooLittleLeft => {}
             Self::Invalid(name, amount) => {
-                let amount = amount.unwrap_or(-999.0);
+                let amount = amount.unwrap_or(NOT_A_NUMBER);
                 tracing::warn!(
                     "WARNING: consumption policy for Consumption{name} on resource {slot} failed to evaluate to a \
                      non-negative numeric value"
@@ -99,19 +106,31 @@ impl ConsumptionPolicy {
     pub fn amounts(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Result<Vec<f64>, Shortfall> {
         let mut amounts = Vec::with_capacity(self.assets.len());
         for asset in self.assets.iter() {
-            match slot.evaluate(&asset.consumption, Some(&asset.view(job, cx)), cx).as_number() {
+            match asset.consumed(slot, job, cx) {
                 Some(amount) if amount >= 0.0 => amounts.push(amount),
                 other => return Err(Shortfall::Invalid(asset.name.clone(), other)),
             }
         }
-        for (asset, amount) in self.assets.iter().zip(&amounts) {
+        self.check_left(slot, &amounts, cx)?;
+        if amounts.iter().all(|amount| *amount == 0.0) { Err(Shortfall::AllZero) } else { Ok(amounts) }
+    }
+
+    /// The same for a slot that eviction has enlarged. There stock lets a broken policy pass, and charges by it.
+    pub fn amounts_after_eviction(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Option<Vec<f64>> {
+        let amounts: Vec<f64> =
+            self.assets.iter().map(|asset| asset.consumed(slot, job, cx).unwrap_or(NOT_A_NUMBER)).collect();
+        self.check_left(slot, &amounts, cx).ok().map(|()| amounts)
+    }
+
+    fn check_left(&self, slot: &Ad, amounts: &[f64], cx: &dyn Context) -> Result<(), Shortfall> {
+        for (asset, amount) in self.assets.iter().zip(amounts) {
             match slot.evaluate(&asset.name, None, cx).as_number() {
                 Some(left) if left >= *amount => {}
                 Some(_) => return Err(Shortfall::TooLittleLeft),
                 None => return Err(Shortfall::NoSuchAsset(asset.name.clone())),
             }
         }
-        if amounts.iter().all(|amount| *amount == 0.0) { Err(Shortfall::AllZero) } else { Ok(amounts) }
+        Ok(())
     }
 
     /// The job as both `Requirements` see it: asking for what it would be given.

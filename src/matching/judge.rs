@@ -131,7 +131,9 @@ impl Judge<'_> {
         }
         let (kind, eviction) = family.make_room(offer, self).ok_or(Failure::NoMatch)?;
         let amounts = match &offer.consumption {
-            Some(policy) => policy.amounts(&eviction.enlarged, &self.bid.ad, self.cx).map_err(|_| Failure::NoMatch)?,
+            Some(policy) => {
+                policy.amounts_after_eviction(&eviction.enlarged, &self.bid.ad, self.cx).ok_or(Failure::NoMatch)?
+            }
             None => Vec::new(),
         };
         self.afford(offer, kind, &amounts, Some(eviction))

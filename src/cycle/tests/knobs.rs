@@ -284,3 +284,13 @@ fn a_slot_too_dear_for_the_last_match_still_counts_when_a_limit_stops_the_next()
     assert!(is_share_limited("Cpus = 8"));
     assert!(!is_share_limited("Cpus = 8; Requirements = false"));
 }
+
+#[test]
+fn eviction_wins_a_slot_whose_consumption_policy_takes_nothing() {
+    let parent = "PartitionableSlot = true; MachineResources = \"Cpus\"; ConsumptionCpus = 0; Rank = 1.0; \
+                  NumDynamicSlots = 1; ChildCpus = { 1 }; ChildCurrentRank = { 0.0 }";
+    let mut pool =
+        Pool::new("ALLOW_PSLOT_PREEMPTION = true").slot("p", parent).jobs("ann@pool", 1, "WantPslotPreemption = true");
+    pool.slots[0].claims = Some(Arc::new(Claims::new(vec![ClaimId::new("own")], vec![ClaimId::new("child")])));
+    assert_eq!(pool.cycle().matches[0].2.preempted, [ClaimId::new("child")]);
+}
