@@ -31,3 +31,15 @@ def partitionable_slot(number: int, resources: str, **settings: object) -> str:
     prefix = f"SLOT_TYPE_{number}"
     lines = [f"{prefix} = {resources}", f"{prefix}_PARTITIONABLE = true", f"NUM_SLOTS_TYPE_{number} = 1"]
     return "\n".join(["", *lines, *(f"{prefix}_{knob} = {value}" for knob, value in settings.items()), ""])
+
+
+SECOND_SCHEDD = """
+DC_DAEMON_LIST = + SCHEDD_TWO
+SCHEDD_TWO = $(SCHEDD)
+SCHEDD_TWO_ARGS = -local-name TWO
+TWO.SCHEDD_NAME = two@
+TWO.SCHEDD_LOG = $(LOG)/SchedLog.two
+TWO.SPOOL = $(LOCAL_DIR)/spool-two
+TWO.SCHEDD_ADDRESS_FILE = $(LOG)/.schedd_address.two
+TWO.SCHEDD_DAEMON_AD_FILE = $(LOG)/.schedd_classad.two
+"""

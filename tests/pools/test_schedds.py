@@ -3,7 +3,7 @@
 import re
 
 from harness import Pools, Release, wait_for
-from layouts import static_slots
+from layouts import SECOND_SCHEDD, static_slots
 
 JOB = "request_memory = 1\n"
 
@@ -43,18 +43,7 @@ def test_only_jobs_within_the_job_constraint_are_matched(pools: Pools) -> None:
 
 
 def test_global_job_priorities_order_jobs_across_two_schedds(pools: Pools) -> None:
-    config = """
-    USE_GLOBAL_JOB_PRIOS = true
-    DC_DAEMON_LIST = + SCHEDD_TWO
-    SCHEDD_TWO = $(SCHEDD)
-    SCHEDD_TWO_ARGS = -local-name TWO
-    TWO.SCHEDD_NAME = two@
-    TWO.SCHEDD_LOG = $(LOG)/SchedLog.two
-    TWO.SPOOL = $(LOCAL_DIR)/spool-two
-    TWO.SCHEDD_ADDRESS_FILE = $(LOG)/.schedd_address.two
-    TWO.SCHEDD_DAEMON_AD_FILE = $(LOG)/.schedd_classad.two
-    TWO.SCHEDD_CLUSTER_INITIAL_VALUE = 100
-    """
+    config = SECOND_SCHEDD + "USE_GLOBAL_JOB_PRIOS = true\nTWO.SCHEDD_CLUSTER_INITIAL_VALUE = 100\n"
     pool = pools.create(config + static_slots(3), daemons=["SCHEDD", "SCHEDD_TWO", "STARTD"])
     pool.run("mkdir", "spool-two")
     pool.start(negotiator=False)

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from harness import Pool, Pools, Release, wait_for, wait_until_equal
-from layouts import TWO_HOSTS, TWO_STARTDS, partitionable_slot, static_slots
+from layouts import SECOND_SCHEDD, TWO_HOSTS, TWO_STARTDS, partitionable_slot, static_slots
 from test_offline import offer, three_machines
 from test_preemption import RETIREMENT_FOR_LONG_JOBS, SHORT, URGENT, retiring_children
 from test_ranking import LARGE_AND_SMALL_HOST, PREFERS_LARGE_HOST
@@ -222,17 +222,7 @@ class TestWithoutAStartd:
     @pytest.fixture(scope="class")
     @classmethod
     def pool(cls, class_pools: Pools) -> Pool:
-        config = """
-        DC_DAEMON_LIST = + SCHEDD_TWO
-        SCHEDD_TWO = $(SCHEDD)
-        SCHEDD_TWO_ARGS = -local-name TWO
-        TWO.SCHEDD_NAME = two@
-        TWO.SCHEDD_LOG = $(LOG)/SchedLog.two
-        TWO.SPOOL = $(LOCAL_DIR)/spool-two
-        TWO.SCHEDD_ADDRESS_FILE = $(LOG)/.schedd_address.two
-        TWO.SCHEDD_DAEMON_AD_FILE = $(LOG)/.schedd_classad.two
-        """
-        pool = class_pools.create(config, daemons=["SCHEDD", "SCHEDD_TWO"])
+        pool = class_pools.create(SECOND_SCHEDD, daemons=["SCHEDD", "SCHEDD_TWO"])
         pool.run("mkdir", "spool-two")
         pool.start(negotiator=False)
         wait_until_equal(lambda: len(pool.ads("-schedd")), 2)
