@@ -2,7 +2,9 @@
 
 mod config;
 mod eval;
+pub mod progress;
 mod simulate;
+mod table;
 mod why;
 
 use std::io::{self, BufWriter, Write};
@@ -80,5 +82,5 @@ fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
 
 /// Prints a line to standard error, if that is still open.
 fn complain(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "negotiator: {message}");
+    progress::suspended(|| drop(writeln!(io::stderr(), "negotiator: {message}")));
 }

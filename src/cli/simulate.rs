@@ -11,6 +11,8 @@ use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
+use super::progress::Progress;
+use super::table::print_table;
 use super::{Outcome, complain};
 use crate::simulate::{Simulation, simulate};
 
@@ -30,7 +32,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let now = arguments.now.map_or_else(|| SystemClock.now(), i64::from);
+    let progress = Progress::spinner("Negotiating");
     let simulation = printing_warnings(|| simulate(&arguments.dir, now))?;
+    drop(progress);
     if arguments.json {
         serde_json::to_writer_pretty(&mut *out, &simulation)?;
         writeln!(out)?;
@@ -80,19 +84,4 @@ fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
         "Matched {} of {idle_jobs} idle {jobs_word} in a pool of {slots} {slots_word}.",
         simulation.matches.len()
     )
-}
-
-/// Prints nothing if there are no rows.
-fn print_table(headings: &[&str], mut rows: Vec<Vec<String>>, out: &mut dyn Write) -> io::Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    rows.insert(0, headings.iter().map(|heading| (*heading).to_owned()).collect());
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(80);
-    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
-    for row in &rows {
-        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        writeln!(out, "{}", cells.join("  ").trim_end())?;
-    }
-    writeln!(out)
 }

@@ -66,7 +66,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
 }
 
 fn ask_offline(folder: &Path, now: i64, question: &Question) -> Result<Reply, Box<dyn Error>> {
-    let answer = printing_warnings(|| simulate::why(folder, now, question))??;
+    let answer = printing_warnings(|| simulate::why(simulate::Pool::read(folder, now, &[])?, question))??;
     Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })
 }
 

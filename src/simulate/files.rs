@@ -1,24 +1,45 @@
 //! Reads a file of ads. A bad ad costs only itself.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use classad::{Ad, forms};
+use classad::Ad;
+use classad::forms::{self, FormError};
 use tracing::warn;
 
 use super::Error;
 
-/// What `convert` makes of each ad in the file. It is given the ad's position, from 1.
+/// Ads of one kind, not yet judged.
+#[derive(Default)]
+pub struct Ads {
+    /// What warnings call them.
+    origin: PathBuf,
+    ads: Vec<Result<Ad, FormError>>,
+}
+
+impl Ads {
+    /// Ads that are in memory already. Warnings name `origin` as they would a file.
+    pub fn new(origin: impl Into<PathBuf>, ads: impl IntoIterator<Item = Ad>) -> Self {
+        Self { origin: origin.into(), ads: ads.into_iter().map(Ok).collect() }
+    }
+
+    /// The ads of a file in any form.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let bytes = std::fs::read(path).map_err(|cause| Error::Read { path: path.to_owned(), cause })?;
+        let ads = forms::read(&bytes);
+        if ads.is_empty() {
+            warn!("{} holds no ad: it is empty, or all of it is a comment", path.display());
+        }
+        Ok(Self { origin: path.to_owned(), ads })
+    }
+}
+
+/// What `convert` makes of each ad. It is given the ad's position, from 1.
 pub(super) fn read<T>(
-    path: &Path,
+    Ads { origin: path, ads }: Ads,
     my_type: &str,
     mut convert: impl FnMut(Ad, usize) -> Result<T, String>,
 ) -> Result<Vec<T>, Error> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::Read { path: path.to_owned(), cause })?;
-    let ads = forms::read(&bytes);
     let is_empty = ads.is_empty();
-    if is_empty {
-        warn!("{} holds no ad: it is empty, or all of it is a comment", path.display());
-    }
     let mut usable = Vec::new();
     for (ad, position) in ads.into_iter().zip(1..) {
         let converted = ad.map_err(|error| error.to_string()).and_then(|ad| {
@@ -34,5 +55,5 @@ pub(super) fn read<T>(
             Err(cause) => warn!("{}: {cause}; the ad is ignored", path.display()),
         }
     }
-    if usable.is_empty() && !is_empty { Err(Error::NoUsableAd(path.to_owned())) } else { Ok(usable) }
+    if usable.is_empty() && !is_empty { Err(Error::NoUsableAd(path)) } else { Ok(usable) }
 }

@@ -1,11 +1,10 @@
 //! `jobs.ads`: whose each job is, and whether it waits for a slot.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
 use classad::{Ad, Context};
 
-use super::{Error, files, passes};
+use super::{Ads, Error, files, passes};
 use crate::config::Config;
 
 const IDLE: i64 = 1;
@@ -32,11 +31,11 @@ pub(crate) struct Job {
 }
 
 /// In the order in which a schedd offers them.
-pub(super) fn read(path: &Path, config: &Config, context: &dyn Context) -> Result<Vec<Job>, Error> {
+pub(super) fn read(ads: Ads, config: &Config, context: &dyn Context) -> Result<Vec<Job>, Error> {
     let constraint = config.expression("NEGOTIATOR_JOB_CONSTRAINT")?;
     let domain = config.string("UID_DOMAIN")?.unwrap_or_default();
     let accounting_domain = config.string("ACCOUNTING_DOMAIN")?.filter(|_| config.is_set("ACCOUNTING_DOMAIN"));
-    let jobs = files::read(path, "Job", |mut ad, position| {
+    let jobs = files::read(ads, "Job", |mut ad, position| {
         let (cluster, proc) = (integer(&ad, "ClusterId", position as i64)?, integer(&ad, "ProcId", 0)?);
         ad.set("ClusterId", cluster);
         ad.set("ProcId", proc);

@@ -2,6 +2,7 @@
 
 mod files;
 mod job;
+mod pool;
 mod queue;
 mod schedds;
 mod slots;
@@ -11,19 +12,16 @@ mod tests;
 mod why;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use classad::{Ad, Context, Expr, Name, Scope};
 use foldhash::HashSet;
 use serde::Serialize;
 
-use self::schedds::FileSchedds;
+pub use self::files::Ads;
+pub use self::pool::Pool;
 pub use self::why::why;
-use crate::config::{self, Config, ConfigError, LoadOptions};
-use crate::cycle::{Negotiator, Record, Stopped};
+use crate::config::ConfigError;
 use crate::daemon::accountant_file;
-use crate::fairshare::Accountant;
-use crate::pool::Snapshot;
 
 /// Why there was no cycle.
 #[derive(Debug, thiserror::Error)]
@@ -95,39 +93,7 @@ pub struct Unmatched {
 
 /// Negotiates the pool in `folder` as if it were `now`, in Unix seconds. Ads that cannot be used are logged as warnings.
 pub fn simulate(folder: &Path, now: i64) -> Result<Simulation, Error> {
-    let config = load_config(folder)?;
-    let jobs = job::read(&folder.join("jobs.ads"), &config, &classad::At(now))?;
-    Ok(negotiate(folder, &config, jobs, now)?.0)
-}
-
-fn negotiate(
-    folder: &Path,
-    config: &Config,
-    jobs: Vec<job::Job>,
-    now: i64,
-) -> Result<(Simulation, Option<Record>), Error> {
-    let settings = config::cycle::read(config)?;
-    let context = classad::At(now);
-    let slots = slots::read(&folder.join("slots.ads"), config, &settings, &context)?;
-    let (submitters, queues) = submitters::read(&folder.join("submitters.ads"), jobs, config, &context)?;
-    let history = folder.join("Accountantnew.log");
-    let accountant = match history.exists() {
-        true => accountant_file::load(&history, settings.fairshare.clone())?,
-        false => Accountant::new(settings.fairshare.clone()),
-    };
-    let snapshot = Snapshot { slots, submitters };
-    let mut schedds = FileSchedds::new(queues);
-    let mut negotiator = Negotiator::default();
-    negotiator.run(&snapshot, &settings, &Mutex::new(accountant), &mut schedds, &Stopped(now));
-    Ok((Simulation { slots: snapshot.slots.len(), ..schedds.finish() }, negotiator.take_record()))
-}
-
-fn load_config(folder: &Path) -> Result<Config, Error> {
-    let root = folder.join("condor_config");
-    std::fs::metadata(&root).map_err(|cause| Error::Read { path: root.clone(), cause })?;
-    let config = Config::load(&LoadOptions { root: Some(root), ..LoadOptions::default() })?;
-    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(config)
+    Ok(Pool::read(folder, now, &[])?.negotiate()?.0)
 }
 
 /// Whether the ad passes a constraint, as a collector or a schedd would judge it.

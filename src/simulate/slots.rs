@@ -1,12 +1,11 @@
 //! `slots.ads` as a collector would serve it, with stand-ins for the claim ids that files do not hold.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use classad::{Ad, Context, Name, Value};
 use foldhash::HashSet;
 
-use super::{Error, files, passes, project};
+use super::{Ads, Error, files, passes, project};
 use crate::config::Config;
 use crate::cycle::{self, ClaimedSlots, Negotiator};
 use crate::peers::collector::CLAIMED_ATTRIBUTES;
@@ -19,14 +18,14 @@ const NOWHERE: &str = "<127.0.0.1:0>";
 const MOST_CLAIMS: i64 = 10_000;
 
 pub(super) fn read(
-    path: &Path,
+    ads: Ads,
     config: &Config,
     settings: &cycle::Settings,
     context: &dyn Context,
 ) -> Result<Vec<PoolSlot>, Error> {
     let constraint = config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?;
     let mut seen = HashSet::default();
-    let mut slots = files::read(path, "Machine", |mut ad, _| {
+    let mut slots = files::read(ads, "Machine", |mut ad, _| {
         let address = ad.string("StartdIpAddr").or_else(|| ad.string("MyAddress")).unwrap_or_else(|| NOWHERE.into());
         for name in ["StartdIpAddr", "MyAddress"] {
             if ad.get(name).is_none() {

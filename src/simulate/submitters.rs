@@ -1,14 +1,13 @@
 //! The submitter ads: those of `submitters.ads`, and for any other jobs the ads that their schedds would send.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use classad::{Ad, Context};
 use tracing::warn;
 
 use super::job::Job;
 use super::queue::JobQueue;
-use super::{Error, files, passes};
+use super::{Ads, Error, files, passes};
 use crate::config::Config;
 use crate::pool::Submitter;
 
@@ -16,16 +15,13 @@ use crate::pool::Submitter;
 const DEFAULT_SCHEDD: &str = "schedd";
 
 pub(super) fn read(
-    path: &Path,
+    ads: Ads,
     jobs: Vec<Job>,
     config: &Config,
     context: &dyn Context,
 ) -> Result<(Vec<Submitter>, Vec<JobQueue>), Error> {
     let mut addresses = Addresses::default();
-    let mut submitters = match path.exists() {
-        true => files::read(path, "Submitter", |ad, _| addresses.complete(ad))?,
-        false => Vec::new(),
-    };
+    let mut submitters = files::read(ads, "Submitter", |ad, _| addresses.complete(ad))?;
     let mut queues = Vec::new();
     for ((name, schedd), jobs) in by_submitter(jobs, &submitters) {
         if !submitters.iter().any(|listed| listed.name == name && listed.schedd_name.as_ref() == Some(&schedd)) {

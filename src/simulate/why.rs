@@ -1,21 +1,18 @@
 //! `why` on a folder: the cycle is run, and then asked about.
 
-use std::path::Path;
-
 use super::job::{self, Job};
-use super::{Error, Simulation, load_config, negotiate};
+use super::{Error, Pool, Simulation};
 use crate::cycle::Record;
 use crate::explain::{self, Answer, JobId, Memory, Question, Unanswered};
 
-/// Negotiates the pool in `folder` as [`simulate`](super::simulate) does, and answers a question about that cycle.
-pub fn why(folder: &Path, now: i64, question: &Question) -> Result<Result<Answer, Unanswered>, Error> {
-    let config = load_config(folder)?;
-    let jobs = job::read(&folder.join("jobs.ads"), &config, &classad::At(now))?;
-    let named: Vec<Job> = match question {
-        Question::Job { id, .. } => jobs.iter().filter(|job| stands_for(job, *id)).cloned().collect(),
-        _ => Vec::new(),
-    };
-    let (simulation, record) = negotiate(folder, &config, jobs, now)?;
+/// Negotiates the pool, and answers a question about that cycle.
+pub fn why(pool: Pool, question: &Question) -> Result<Result<Answer, Unanswered>, Error> {
+    let mut named: Vec<Job> = Vec::new();
+    let (simulation, record) = pool.negotiate_showing(|jobs| {
+        if let Question::Job { id, .. } = question {
+            named.extend(jobs.iter().filter(|job| stands_for(job, *id)).cloned());
+        }
+    })?;
     Ok(record.ok_or(Unanswered::NoCycle).and_then(|record| {
         let job = match question {
             Question::Job { id, schedd } => Some(choose(&named, *id, schedd.as_deref(), &simulation, &record)?),

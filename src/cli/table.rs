@@ -1,0 +1,34 @@
+//! Tables for people.
+
+use std::io::{self, Write};
+
+/// Prints the rows in columns, and a blank line; or nothing if there are no rows. Control characters are escaped.
+pub fn print_table(headings: &[&str], rows: Vec<Vec<String>>, out: &mut dyn Write) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let mut lines: Vec<Vec<String>> = vec![headings.iter().map(|heading| printable(heading)).collect()];
+    lines.extend(rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()));
+    let cells = |column: usize| lines.iter().filter_map(move |line| line.get(column));
+    let width = |column| cells(column).map(|cell| cell.chars().count()).max().unwrap_or(0).min(80);
+    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
+    for line in &lines {
+        let cells: Vec<String> = line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        writeln!(out, "{}", cells.join("  ").trim_end())?;
+    }
+    writeln!(out)
+}
+
+/// Names come from users, and must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|each| if each.is_control() { each.escape_default().collect() } else { String::from(each) })
+        .collect()
+}
+
+#[test]
+fn control_characters_stay_text_and_columns_stay_in_line() {
+    let mut out = Vec::new();
+    print_table(&["A", "B"], vec![vec!["\x1b[2J".into(), "é".into()]], &mut out).unwrap();
+    assert_eq!(String::from_utf8(out).unwrap(), "A          B\n\\u{1b}[2J  é\n\n");
+}
