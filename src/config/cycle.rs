@@ -48,7 +48,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
 
 /// An expression that stock goes on without if it does not parse. `instead` says what happens then.
 fn lenient(config: &Config, knob: &str, instead: &str) -> Option<Expr> {
-    config.expression(knob).inspect_err(|error| tracing::warn!("WARNING: {error}; {instead}")).ok().flatten()
+    config.expression(knob).inspect_err(|error| config.tolerate(error, instead)).ok().flatten()
 }
 
 fn match_expressions(config: &Config) -> Result<Vec<Attribute>, ConfigError> {

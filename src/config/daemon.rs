@@ -4,7 +4,6 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use classad::{Ad, Attribute};
-use tracing::warn;
 
 use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
 use crate::daemon::{self, Options, Pauses, Publishing, Settings};
@@ -100,7 +99,7 @@ fn configured_attributes(config: &Config) -> Result<Ad, ConfigError> {
 
 /// The knob as an attribute called `name`. As in stock, one that is no expression is left out.
 fn attribute(config: &Config, knob: &str, name: &str) -> Option<Attribute> {
-    let expression = config.expression(knob).inspect_err(|error| warn!("WARNING: {error}; it is ignored"));
+    let expression = config.expression(knob).inspect_err(|error| config.tolerate(error, "it is ignored"));
     // A name that is not an attribute's would make the collector refuse the whole ad.
     let parsed = Attribute::parse(format!("{name} = {}", expression.ok()??).as_bytes());
     parsed.inspect_err(|error| config.warn(knob, format!("{error}; it is ignored"))).ok()

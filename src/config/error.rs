@@ -64,6 +64,15 @@ pub enum ConfigError {
     },
 }
 
+impl ConfigError {
+    /// The same, saying also what happens instead.
+    pub(super) fn with(mut self, instead: impl fmt::Display) -> Self {
+        let (Self::Source(cause) | Self::Statement { cause, .. } | Self::Knob { cause, .. }) = &mut self;
+        *cause = format!("{cause}; {instead}");
+        self
+    }
+}
+
 /// The start of `text`, on one line, for a message.
 pub(super) fn excerpt(text: &str) -> String {
     const LONGEST: usize = 200;

@@ -13,7 +13,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let stock = Settings::default();
     let rounds = config.integer("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS", stock.allocation_rounds, 1..);
     let rate = config.real("GROUP_QUOTA_ROUND_ROBIN_RATE", stock.round_robin_rate, 1.0..);
-    let sort = or_instead(config.expression("GROUP_SORT_EXPR"), None, "the least filled group goes first");
+    let sort = or_instead(config, config.expression("GROUP_SORT_EXPR"), None, "the least filled group goes first");
     Ok(Settings {
         half_life: config.real("PRIORITY_HALFLIFE", stock.half_life, 0.00001..)?,
         default_factor: factor(config, "DEFAULT_PRIO_FACTOR", stock.default_factor)?,
@@ -27,8 +27,8 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         global_job_priorities: config.boolean("USE_GLOBAL_JOB_PRIOS", stock.global_job_priorities)?,
         groups: groups(config)?,
         group_sort: sort.unwrap_or(stock.group_sort),
-        allocation_rounds: or_instead(rounds, stock.allocation_rounds, "there are three rounds"),
-        round_robin_rate: or_instead(rate, stock.round_robin_rate, "each group is served in one pass"),
+        allocation_rounds: or_instead(config, rounds, stock.allocation_rounds, "there are three rounds"),
+        round_robin_rate: or_instead(config, rate, stock.round_robin_rate, "each group is served in one pass"),
         oversubscribe: flag(config, "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION", stock.oversubscribe),
         strict_quota: flag(config, "NEGOTIATOR_STRICT_ENFORCE_QUOTA", stock.strict_quota),
         weighted_demand: flag(config, "NEGOTIATOR_USE_WEIGHTED_DEMAND", stock.weighted_demand),
@@ -57,7 +57,8 @@ fn groups(config: &Config) -> Result<GroupTree, ConfigError> {
             quota: quota(config, &name),
             accept_surplus: flag(config, &format!("GROUP_ACCEPT_SURPLUS_{name}"), accept_surplus),
             autoregroup: flag(config, &format!("GROUP_AUTOREGROUP_{name}"), autoregroup),
-            priority_factor: Some(or_instead(factor, 0.0, "the group has no factor of its own")).filter(|&f| f != 0.0),
+            priority_factor: Some(or_instead(config, factor, 0.0, "the group has no factor of its own"))
+                .filter(|&f| f != 0.0),
             name,
         }
     };
@@ -70,15 +71,13 @@ fn groups(config: &Config) -> Result<GroupTree, ConfigError> {
 fn quota(config: &Config, group: &str) -> Quota {
     let read = |knob: String, most: f64, instead: &str| {
         let value = config.is_set(&knob).then(|| config.real(&knob, 0.0, 0.0..=most));
-        or_instead(value.transpose(), None, instead)
+        or_instead(config, value.transpose(), None, instead)
     };
     let weight = read(format!("GROUP_QUOTA_{group}"), i32::MAX.into(), "the group has no static quota");
     let fraction = || read(format!("GROUP_QUOTA_DYNAMIC_{group}"), 1.0, "the group has no dynamic quota");
     weight.map(Quota::Static).or_else(|| fraction().map(Quota::Dynamic)).unwrap_or_else(|| {
-        tracing::warn!(
-            "group quotas: WARNING: no quota specified for group \"{group}\", defaulting to zero; \
-             set GROUP_QUOTA_{group} or GROUP_QUOTA_DYNAMIC_{group}"
-        );
+        let remedy = format!("set GROUP_QUOTA_{group} or GROUP_QUOTA_DYNAMIC_{group}");
+        config.warn("GROUP_NAMES", format!("no quota specified for group \"{group}\", defaulting to zero; {remedy}"));
         Quota::Dynamic(0.0)
     })
 }
@@ -96,12 +95,12 @@ fn factor(config: &Config, knob: &str, fallback: f64) -> Result<f64, ConfigError
 }
 
 fn flag(config: &Config, knob: &str, fallback: bool) -> bool {
-    or_instead(config.boolean(knob, fallback), fallback, &format!("using {fallback}"))
+    or_instead(config, config.boolean(knob, fallback), fallback, &format!("using {fallback}"))
 }
 
-fn or_instead<T>(value: Result<T, ConfigError>, fallback: T, instead: &str) -> T {
+fn or_instead<T>(config: &Config, value: Result<T, ConfigError>, fallback: T, instead: &str) -> T {
     value.unwrap_or_else(|error| {
-        tracing::warn!("WARNING: {error}; {instead}");
+        config.tolerate(&error, instead);
         fallback
     })
 }

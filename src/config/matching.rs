@@ -23,7 +23,7 @@ fn limit_maxima(config: &Config) -> LimitMaxima {
     let mut maxima = LimitMaxima::default();
     match config.real("CONCURRENCY_LIMIT_DEFAULT", maxima.default, ..) {
         Ok(default) => maxima.default = default,
-        Err(error) => tracing::warn!("WARNING: {error}; using {}", maxima.default),
+        Err(error) => config.tolerate(&error, format_args!("using {}", maxima.default)),
     }
     for knob in config.names() {
         let lower = knob.to_ascii_lowercase();
@@ -36,7 +36,7 @@ fn limit_maxima(config: &Config) -> LimitMaxima {
             Ok(maximum) if !maximum.is_nan() => _ = table.insert(name.to_owned(), maximum),
             // Other daemons' knobs end in _LIMIT too, and need not be numbers; those have built-in defaults.
             Err(error) if config.raw_default(&knob).is_none() => {
-                tracing::warn!("WARNING: {error}; as a concurrency limit, {name} has the default maximum");
+                config.tolerate(&error, format_args!("as a concurrency limit, {name} has the default maximum"));
             }
             _ => {}
         }

@@ -6,23 +6,26 @@ pub mod cycle;
 pub mod daemon;
 mod error;
 pub mod fairshare;
-mod knobs;
+pub mod knobs;
 mod language;
 pub mod log;
 pub mod matching;
 pub mod network;
 pub mod peers;
 pub mod security;
+mod survey;
 mod typed;
 pub mod user_maps;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use error::{ConfigError, Place};
 pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
+pub use survey::Survey;
 
 /// The prefix that singles out a negotiator's settings, as in `NEGOTIATOR.LOG`.
 pub const SUBSYSTEM: &str = "NEGOTIATOR";
@@ -63,18 +66,20 @@ pub struct Origin {
 #[derive(Clone)]
 pub struct Config {
     loaded: Loaded,
+    /// Where a [`Survey`] gathers the readers' warnings, in place of the log.
+    held_warnings: Option<Arc<Mutex<Vec<ConfigError>>>>,
 }
 
 impl Config {
     /// Reads every source in HTCondor's order, with root's rights if the process was started with them.
     pub fn load(options: &LoadOptions) -> Result<Self, ConfigError> {
         let loaded = crate::sys::as_root(|| language::load(options, &Machine::detect()))?;
-        Ok(Self { loaded })
+        Ok(Self { loaded, held_warnings: None })
     }
 
     /// Takes `text` as the root file of a host named `localhost` that has only loopback, in an empty environment.
     pub fn from_text(text: &str) -> Result<Self, ConfigError> {
-        Ok(Self { loaded: language::load_text(text, &Machine::loopback())? })
+        Ok(Self { loaded: language::load_text(text, &Machine::loopback())?, held_warnings: None })
     }
 
     /// The knob's value with its macros expanded.
@@ -125,7 +130,7 @@ impl Config {
     }
 
     /// What loading had to say. It is kept because the log is not open yet at that point.
-    pub fn warnings(&self) -> &[String] {
+    pub fn warnings(&self) -> &[ConfigError] {
         &self.loaded.warnings
     }
 
@@ -136,7 +141,21 @@ impl Config {
 
     /// Logs a warning that names the knob, its place and its value. `text` says what happens instead.
     pub fn warn(&self, knob: &str, text: impl fmt::Display) {
-        tracing::warn!("WARNING: {}", self.invalid(knob, text));
+        self.report(self.invalid(knob, text));
+    }
+
+    /// Logs an error as a warning. `instead` says what happens instead.
+    ///
+    /// Readers warn only through this and [`Self::warn`], so that `negotiator check` hears them.
+    pub fn tolerate(&self, error: &ConfigError, instead: impl fmt::Display) {
+        self.report(error.clone().with(instead));
+    }
+
+    fn report(&self, warning: ConfigError) {
+        match &self.held_warnings {
+            Some(held) => held.lock().unwrap_or_else(PoisonError::into_inner).push(warning),
+            None => tracing::warn!("WARNING: {warning}"),
+        }
     }
 }
 

@@ -4,12 +4,13 @@ mod table;
 #[cfg(test)]
 pub(super) mod tests;
 
-use super::Config;
 use super::language::value;
+use super::{Config, ConfigError};
 
 /// What becomes of a knob.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Support {
+pub enum Support {
+    /// It does what it does in stock, or what the manual says.
     Honoured,
     /// There is nothing here for it to steer, for the given reason. No warning is due.
     WithoutEffect(&'static str),
@@ -17,6 +18,7 @@ enum Support {
     Unsupported {
         /// The value that asks for nothing.
         harmless: &'static str,
+        /// What happens whatever its value.
         instead: &'static str,
     },
 }
@@ -28,7 +30,8 @@ pub fn warn_about_unsupported(config: &Config) {
     }
 }
 
-fn unsupported(config: &Config) -> Vec<String> {
+/// The knobs that the site sets and that only stock would obey.
+pub fn unsupported(config: &Config) -> Vec<ConfigError> {
     let warning = |knob: &String| {
         let (harmless, instead) = knobs().find_map(|(pattern, support)| match support {
             Support::Unsupported { harmless, instead } if matches(pattern, knob) => Some((harmless, instead)),
@@ -37,17 +40,18 @@ fn unsupported(config: &Config) -> Vec<String> {
         let is_harmless =
             |text: String| value::boolean(harmless).is_some_and(|usual| value::boolean(&text) == Some(usual));
         let is_asked_for = !config.string(knob).is_ok_and(|text| text.is_none_or(is_harmless));
-        is_asked_for.then(|| config.invalid(knob, format!("not supported; {instead}")).to_string())
+        is_asked_for.then(|| config.invalid(knob, format!("not supported; {instead}")))
     };
     config.names().iter().filter(|knob| config.is_set(knob)).filter_map(warning).collect()
 }
 
-fn knobs() -> impl Iterator<Item = (&'static str, Support)> {
+/// Every knob that concerns a negotiator. In a name, `<...>` stands for any text.
+pub fn knobs() -> impl Iterator<Item = (&'static str, Support)> {
     table::KNOBS.iter().flat_map(|(names, support)| names.split_whitespace().map(|name| (name, *support)))
 }
 
 /// Whether `knob` has the text of `pattern` before its first `<` and after its last `>`, and something between.
-fn matches(pattern: &str, knob: &str) -> bool {
+pub fn matches(pattern: &str, knob: &str) -> bool {
     let (pattern, knob) = (pattern.to_ascii_uppercase(), knob.to_ascii_uppercase());
     match (pattern.split_once('<'), pattern.rsplit_once('>')) {
         (Some((start, _)), Some((_, end))) => {

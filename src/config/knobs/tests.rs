@@ -109,7 +109,8 @@ fn only_a_knob_that_asks_for_something_is_warned_of() {
         "<text>, line 2: STRICT_CLASSAD_EVALUATION = True: not supported; ",
     ];
     assert!(
-        warnings.len() == 2 && warnings.iter().zip(starts).all(|(warning, start)| warning.starts_with(start)),
+        warnings.len() == 2
+            && warnings.iter().zip(starts).all(|(warning, start)| warning.to_string().starts_with(start)),
         "{warnings:#?}"
     );
 }
@@ -119,5 +120,5 @@ fn the_usual_templates_draw_no_warning() {
     let config =
         Config::from_text("use ROLE : get_htcondor_central_manager, Personal\nuse FEATURE : REMOTE_CONFIG(A)\n")
             .unwrap();
-    assert_eq!(unsupported(&config), [""; 0]);
+    assert_eq!(unsupported(&config), []);
 }

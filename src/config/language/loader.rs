@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::condition::{self, Branches, Condition};
 use super::lines::Lines;
+use super::notes::Notes;
 use super::statement::{self, IncludeOptions, Operator, Statement};
 use super::table::Table;
 use super::{input, is_name_character, templates, trim};
@@ -20,7 +21,9 @@ pub struct Loaded {
     pub table: Table,
     pub root: Option<String>,
     pub sources: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<ConfigError>,
+    /// With these, reading goes on after an error.
+    pub survey: Option<Notes>,
 }
 
 /// Why a statement failed: by itself, or in a source that it brought in, whose own line is then to blame.
@@ -45,6 +48,18 @@ impl Failure {
 }
 
 impl Loaded {
+    /// Passes an error on, unless this is a survey.
+    pub fn go_on(&mut self, outcome: Result<(), ConfigError>) -> Result<(), ConfigError> {
+        match (outcome, &mut self.survey) {
+            (Err(error), Some(notes)) => notes.keep(error),
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn warn(&mut self, place: &Place, cause: impl Into<String>) {
+        self.warnings.push(ConfigError::Statement { place: place.clone(), cause: cause.into() });
+    }
+
     /// Reads the text of a file or command other than the root.
     pub fn read_local(&mut self, name: &str, text: &str, depth: usize) -> Result<(), ConfigError> {
         if self.sources.len() == MOST_SOURCES {
@@ -64,8 +79,7 @@ impl Loaded {
             return Err(ConfigError::Statement { place: place(before.matches('\n').count() + 1), cause });
         }
         if let Some(index) = text.lines().position(|line| trim(line).contains('\r')) {
-            self.warnings
-                .push(format!("{}: a CR does not end a line; save the file with LF or CRLF", place(index + 1)));
+            self.warn(&place(index + 1), "a CR does not end a line; save the file with LF or CRLF");
         }
         self.run(text, &place, depth)
     }
@@ -77,15 +91,18 @@ impl Loaded {
             // A leading colon once hid conditionals from releases that had none.
             let is_conditional = |rest: &&str| branches.unclosed().is_some() || rest.starts_with("if ");
             let line = line.strip_prefix(':').filter(is_conditional).unwrap_or(&line);
+            self.survey.iter_mut().for_each(|notes| notes.hear(line));
             let outcome = match condition::keyword(line) {
                 Some((keyword, text)) => branches.step(keyword, number, || self.test(text)).map_err(Failure::Here),
                 None if branches.are_active() => self.statement(line, &mut lines, &place(number), depth),
                 None => Ok(()),
             };
-            outcome.map_err(|failure| failure.at(place(number)))?;
+            self.go_on(outcome.map_err(|failure| failure.at(place(number))))?;
         }
         match branches.unclosed() {
-            Some(line) => Err(ConfigError::Statement { place: place(line), cause: "this `if` has no `endif`".into() }),
+            Some(line) => {
+                self.go_on(Err(ConfigError::Statement { place: place(line), cause: "this `if` has no `endif`".into() }))
+            }
             None => Ok(()),
         }
     }
@@ -121,7 +138,7 @@ impl Loaded {
                     self.apply(&category, name, arguments, place, depth + 1).map_err(Failure::Within)?;
                 }
             }
-            Statement::Warning(text) => self.warnings.push(format!("{place}: {}", self.table.expand(text)?)),
+            Statement::Warning(text) => self.warn(place, self.table.expand(text)?),
             Statement::Error(text) => return Err(format!("error: {}", self.table.expand(text)?).into()),
             Statement::Section => {}
         }
@@ -151,7 +168,7 @@ impl Loaded {
             if lines.strict {
                 return Err(cause);
             }
-            self.warnings.push(format!("{place}: {cause}"));
+            self.warn(place, cause);
         }
         let value = match (operator, self.table.raw(&name).unwrap_or_default()) {
             (Operator::Block, _) => block(lines, value)?,
@@ -161,7 +178,10 @@ impl Loaded {
             (Operator::Append(separator), current) => format!("{current} {separator} {value}"),
         };
         if value.contains('\u{a0}') {
-            self.warnings.push(format!("{place}: {name} holds a no-break space, which does not count as a blank"));
+            self.warn(place, format!("{name} holds a no-break space, which does not count as a blank"));
+        }
+        if let (Operator::Block, Some(notes)) = (operator, &mut self.survey) {
+            notes.hear(&format!("{name} {value}"));
         }
         self.table.assign(&name, &value, place.clone())
     }

@@ -10,6 +10,7 @@ mod input;
 mod lines;
 mod loader;
 mod macros;
+mod notes;
 mod paths;
 mod platform;
 mod sources;
@@ -22,7 +23,7 @@ pub(super) mod value;
 
 pub(super) use host::Machine;
 pub(super) use loader::Loaded;
-pub(super) use sources::{load, load_text};
+pub(super) use sources::{load, load_text, survey, survey_text};
 pub(super) use table::default;
 
 /// What the grammars return. They say what is wrong in their own words, so a failure carries nothing.

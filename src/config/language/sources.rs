@@ -9,6 +9,7 @@ use nix::unistd::{User, geteuid, getuid};
 
 use super::host::Machine;
 use super::loader::Loaded;
+use super::notes::Notes;
 use super::table::Table;
 use super::{input, is_blank, strip_prefix_ignoring_case, trim, value};
 use crate::config::{ConfigError, LoadOptions, Origin, Place, SUBSYSTEM};
@@ -21,20 +22,28 @@ type Step = Result<(), ConfigError>;
 
 pub fn load(options: &LoadOptions, machine: &Machine) -> Result<Loaded, ConfigError> {
     let mut loaded = Loaded::new(Table::new(options.local_name.clone(), options.environment.clone()), machine);
-    let root = find_root(options, &loaded.table)?;
-    if !root.eq_ignore_ascii_case("ONLY_ENV") {
-        loaded.read_root(&root)?;
-        loaded.read_locals(machine)?;
-        loaded.read_user_file()?;
-    }
-    loaded.finish(machine, &options.overrides)
+    loaded.read_all(options, machine).map(|()| loaded)
 }
 
 pub fn load_text(text: &str, machine: &Machine) -> Result<Loaded, ConfigError> {
     let mut loaded = Loaded::new(Table::default(), machine);
-    loaded.read("<text>", text, 0)?;
-    loaded.read_locals(machine)?;
-    loaded.finish(machine, &[])
+    loaded.read_text(text, machine).map(|()| loaded)
+}
+
+/// As [`load`], but fails only if the root cannot be read. Other errors are in the result's notes.
+pub fn survey(options: &LoadOptions, machine: &Machine) -> Result<Loaded, ConfigError> {
+    let table = Table::new(options.local_name.clone(), options.environment.clone());
+    let mut loaded = Loaded { survey: Some(Notes::default()), ..Loaded::new(table, machine) };
+    match loaded.read_all(options, machine) {
+        Err(error @ ConfigError::Source(_)) if loaded.root.is_none() => Err(error),
+        outcome => Ok(loaded.ended_by(outcome)),
+    }
+}
+
+pub fn survey_text(text: &str, machine: &Machine) -> Loaded {
+    let mut loaded = Loaded { survey: Some(Notes::default()), ..Loaded::new(Table::default(), machine) };
+    let outcome = loaded.read_text(text, machine);
+    loaded.ended_by(outcome)
 }
 
 fn find_root(options: &LoadOptions, table: &Table) -> Result<String, ConfigError> {
@@ -53,6 +62,32 @@ impl Loaded {
     fn new(mut table: Table, machine: &Machine) -> Self {
         machine.define_platform(&mut table);
         Self { table, ..Self::default() }
+    }
+
+    fn read_all(&mut self, options: &LoadOptions, machine: &Machine) -> Step {
+        let root = find_root(options, &self.table)?;
+        if !root.eq_ignore_ascii_case("ONLY_ENV") {
+            self.read_root(&root)?;
+            let outcome = self.read_locals(machine).and_then(|()| self.read_user_file());
+            self.go_on(outcome)?;
+        }
+        self.finish(machine, &options.overrides)
+    }
+
+    fn read_text(&mut self, text: &str, machine: &Machine) -> Step {
+        self.read("<text>", text, 0)?;
+        let outcome = self.read_locals(machine);
+        self.go_on(outcome)?;
+        self.finish(machine, &[])
+    }
+
+    fn ended_by(mut self, outcome: Step) -> Self {
+        if let (Err(error), Some(notes)) = (outcome, &mut self.survey)
+            && !notes.errors.contains(&error)
+        {
+            notes.errors.push(error);
+        }
+        self
     }
 
     fn read_root(&mut self, root: &str) -> Step {
@@ -104,8 +139,7 @@ impl Loaded {
             Ok(entries) => entries.flatten(),
             Err(error) => {
                 if error.kind() != std::io::ErrorKind::NotFound {
-                    self.warnings
-                        .push(self.table.invalid(LOCAL_DIR, format!("{folder} is skipped: {error}")).to_string());
+                    self.warnings.push(self.table.invalid(LOCAL_DIR, format!("{folder} is skipped: {error}")));
                 }
                 return Ok(Vec::new());
             }
@@ -148,11 +182,12 @@ impl Loaded {
     }
 
     fn read_listed(&mut self, source: &str, knob: &str, required: bool) -> Step {
-        match self.text_of(source) {
+        let outcome = match self.text_of(source) {
             Ok(text) => self.read_local(source, &text, 1),
             Err(_) if !required && !input::is_command(source) => Ok(()),
             Err(cause) => Err(self.table.invalid(knob, format!("cannot read {source}: {cause}"))),
-        }
+        };
+        self.go_on(outcome)
     }
 
     fn read_user_file(&mut self) -> Step {
@@ -165,7 +200,7 @@ impl Loaded {
         }
     }
 
-    fn finish(mut self, machine: &Machine, overrides: &[(String, String)]) -> Result<Self, ConfigError> {
+    fn finish(&mut self, machine: &Machine, overrides: &[(String, String)]) -> Step {
         for (variable, value) in self.table.environment.clone() {
             if let Some(name) =
                 strip_prefix_ignoring_case(&variable, "_CONDOR_").map(trim).filter(|name| !name.is_empty())
@@ -174,7 +209,8 @@ impl Loaded {
             }
         }
         machine.define_identity(&mut self.table)?;
-        self.read_persistent()?;
+        let outcome = self.read_persistent();
+        self.go_on(outcome)?;
         for (name, value) in overrides {
             self.set(name, value, Place::Override)?;
         }
@@ -192,10 +228,11 @@ impl Loaded {
                 cause: format!("{name} still holds {PLACEHOLDER}"),
             });
         }
-        Ok(self)
+        Ok(())
     }
 
     fn set(&mut self, name: &str, value: &str, place: Place) -> Step {
+        self.survey.iter_mut().for_each(|notes| notes.hear(&format!("{name} {value}")));
         let outcome = self.table.assign(name, value, place.clone());
         outcome.map_err(|cause| ConfigError::Statement { place, cause: format!("{name}: {cause}") })
     }
@@ -244,7 +281,7 @@ impl Loaded {
                 Ok(false) => Ok(()),
                 Err(cause) => Err(self.table.invalid(&knob, cause)),
             };
-            self.warnings.extend(outcome.err().map(|error| format!("{error}; {knob} is ignored")));
+            self.warnings.extend(outcome.err().map(|error| error.with(format_args!("{knob} is ignored"))));
         }
         Ok(())
     }

@@ -87,6 +87,11 @@ impl Table {
         self.entries.insert(name.to_ascii_uppercase(), Origin { name: name.into(), raw, place });
     }
 
+    /// Whether there was such an assignment.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.entries.remove(&name.to_ascii_uppercase()).is_some()
+    }
+
     /// Everything that has been assigned, by name.
     pub fn assigned(&self) -> impl Iterator<Item = &Origin> {
         self.entries.values()

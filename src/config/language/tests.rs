@@ -30,7 +30,8 @@ fn errors_name_the_line_and_the_cause() {
 
 #[test]
 fn characters_that_only_look_like_line_ends_or_blanks_draw_a_warning() {
-    let warnings = |text| Config::from_text(text).unwrap().warnings().join("\n");
+    let warnings =
+        |text| Config::from_text(text).unwrap().warnings().iter().map(|each| each.to_string()).collect::<String>();
     assert!(warnings("# comment\rA = 1\r").starts_with("<text>, line 1: a CR does not end a line"));
     assert_eq!(warnings("# comment\r\nA = 1\r"), "");
     assert!(warnings("\nGROUP_NAMES = a,\u{a0}b\n").starts_with("<text>, line 2: GROUP_NAMES holds a no-break space"));
