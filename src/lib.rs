@@ -12,3 +12,4 @@ pub mod peers;
 pub mod pool;
 pub mod simulate;
 pub mod sys;
+mod time;

@@ -47,7 +47,7 @@ impl Error {
 
 /// Fails with [`Error::Timeout`] unless `work` ends within `limit`.
 pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
+    crate::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
 }
 
 /// A peer's text, made short and kept on one line, for a log.

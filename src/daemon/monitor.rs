@@ -8,14 +8,11 @@ use nix::sys::time::{TimeVal, TimeValLike};
 
 use super::statistics::count;
 use crate::cycle::{Clock, Spent};
+use crate::time;
+pub use crate::time::unix_time;
 
 /// How far back the "recent" duty cycle looks: HTCondor's default window for statistics.
 const RECENT: Duration = Duration::from_mins(20);
-
-/// The time in Unix seconds.
-pub fn unix_time() -> i64 {
-    jiff::Timestamp::now().as_second()
-}
 
 /// The CPU time of all threads so far, in user mode and in the kernel.
 fn cpu_times() -> (Duration, Duration) {
@@ -34,7 +31,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     /// Starts now.
     pub fn new() -> Self {
-        Self { start: unix_time(), instant: Instant::now(), cpu: cpu_times().0 }
+        Self { start: unix_time(), instant: time::now(), cpu: cpu_times().0 }
     }
 
     /// Wall and CPU time so far.
@@ -49,7 +46,7 @@ impl Clock for Stopwatch {
     }
 
     fn elapsed(&self) -> Duration {
-        self.instant.elapsed()
+        time::since(self.instant)
     }
 
     fn cpu(&self) -> Duration {

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use classad::Ad;
 use tokio::runtime::Handle;
@@ -20,6 +20,7 @@ use crate::cedar::Client;
 use crate::cycle::{Clock, Negotiator, Report};
 use crate::peers::collector::Fetcher;
 use crate::peers::schedd::Connections;
+use crate::time;
 
 /// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
 const STACK_SIZE: usize = 64 << 20;
@@ -174,7 +175,7 @@ impl Cycles {
             return None;
         };
         info!("---------- Finished Negotiation Cycle ----------");
-        let is_news = self.quiet.is_news(outline, Instant::now(), self.settings.quiet_interval);
+        let is_news = self.quiet.is_news(outline, time::now(), self.settings.quiet_interval);
         if is_news {
             self.log.release();
         } else {
@@ -190,7 +191,7 @@ impl Cycles {
         let (clock, settings) = (Stopwatch::new(), &self.settings.cycle);
         let claimed_slots = self.negotiator.claimed_slots(settings);
         let fetch = self.fetcher.fetch(&claimed_slots);
-        let snapshot = self.runtime.block_on(unless_stopping(&mut self.stopping, fetch))?.ok()?;
+        let snapshot = time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch))?.ok()?;
         let fetching = clock.spent();
         let report = self.negotiator.run(&snapshot, settings, self.file.accountant(), &mut self.schedds, &clock);
         self.schedds.finish();
@@ -206,7 +207,10 @@ impl Cycles {
     fn pause_for_tests(&mut self, pause: Duration) {
         if !pause.is_zero() {
             info!("begin sleep: {} seconds", pause.as_secs());
-            self.runtime.block_on(unless_stopping(&mut self.stopping, async { tokio::time::sleep(pause).await }));
+            time::block_on(
+                &self.runtime,
+                unless_stopping(&mut self.stopping, async { tokio::time::sleep(pause).await }),
+            );
             info!("end sleep: {} seconds", pause.as_secs());
         }
     }

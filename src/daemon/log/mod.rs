@@ -84,7 +84,7 @@ impl Log {
         Ok(log)
     }
 
-    fn open(settings: &Settings) -> Result<Self, LogError> {
+    pub(super) fn open(settings: &Settings) -> Result<Self, LogError> {
         let zone = TimeZone::system();
         let last_touched = last_touched(settings, &zone);
         let outputs = Outputs::open(settings, &zone, true)?;

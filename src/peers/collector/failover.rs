@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use super::mirror::Source;
 use super::query::Query;
 use crate::cedar::{self, Address, Client, Options};
+use crate::time;
 
 pub(super) const QUERY_MULTIPLE_PVT_ADS: i32 = 54;
 pub(super) const DC_QUERY_INSTANCE: i32 = 60045;
@@ -43,7 +44,7 @@ pub(super) async fn first_alive(
             let client = client.clone();
             probes.spawn(async move { (ask_instance(&client, &address, timeout).await, address) });
         }
-        let Ok(finished) = tokio::time::timeout(HEAD_START, probes.join_next()).await else { continue };
+        let Some(finished) = time::timeout(HEAD_START, probes.join_next()).await else { continue };
         let (answer, address) = finished?.ok()?;
         untried.retain(|other| *other != address);
         match answer {

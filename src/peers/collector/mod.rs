@@ -7,7 +7,7 @@ mod pass;
 mod query;
 mod record;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ use self::query::Selection;
 use crate::cedar::{Address, Client};
 use crate::cycle::ClaimedSlots;
 use crate::pool::Snapshot;
+use crate::time;
 
 /// Where the pool is fetched from, and how.
 #[derive(Debug, Clone)]
@@ -139,12 +140,17 @@ impl Fetcher {
             origin.address == collector.address && origin.instance.is_some() && origin.instance == collector.instance
         };
         let kept = self.origin.take().filter(|origin| self.settings.incremental && !due && same_process(origin));
-        let began = Instant::now();
+        let began = time::now();
         let snapshot = match kept {
             Some(_) => self.mirror.update(collector, selection).await?,
             None => self.mirror.reload(collector, selection).await?,
         };
-        debug!("Fetched {} bytes of ads from {} in {:.3?}", collector.bytes_read, collector.address, began.elapsed());
+        debug!(
+            "Fetched {} bytes of ads from {} in {:.3?}",
+            collector.bytes_read,
+            collector.address,
+            time::since(began)
+        );
         let last_full_fetch = kept.map_or(began, |origin| origin.last_full_fetch);
         self.origin =
             Some(Origin { address: collector.address.clone(), instance: collector.instance, last_full_fetch });
@@ -152,7 +158,9 @@ impl Fetcher {
     }
 
     fn full_fetch_is_due(&self) -> bool {
-        self.origin.as_ref().is_none_or(|origin| origin.last_full_fetch.elapsed() >= self.settings.full_fetch_interval)
+        self.origin
+            .as_ref()
+            .is_none_or(|origin| time::since(origin.last_full_fetch) >= self.settings.full_fetch_interval)
     }
 
     fn has_restarted(&self, collector: &Collector) -> bool {

@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 
 use super::batch::Batch;
 use super::link::{Reply, Subject};
+use crate::time;
 
 /// A submitter's advertised name, and the priorities of the jobs concerned.
 pub(super) type QueueKey = (String, Option<RangeInclusive<i32>>);
@@ -73,10 +74,8 @@ impl Books {
     pub fn take(&mut self, key: &QueueKey) -> Option<Arc<Batch>> {
         let prefetched = self.prefetched.get_mut(key).filter(|prefetched| !prefetched.is_taken)?;
         prefetched.is_taken = true;
-        prefetched.receive(
-            |asked| std::mem::replace(asked, oneshot::channel().1).blocking_recv().ok(),
-            &mut self.proven_room,
-        );
+        prefetched
+            .receive(|asked| time::receive(std::mem::replace(asked, oneshot::channel().1)), &mut self.proven_room);
         match &prefetched.state {
             State::Here(batch) => Some(batch.clone()),
             _ => None,

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use classad::Ad;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
 use super::batch::Batch;
 use super::wire::{self, Answer};
 use crate::cedar::{self, Address, Client, Connection, Options, WrittenAd};
+use crate::time;
 
 /// Queued bytes at which they are written even though more orders wait.
 const WRITE_SIZE: usize = 128 * 1024;
@@ -144,7 +144,7 @@ impl Link {
         }
         let fetch = self.fetch(subject, patience.silence);
         let result = match patience.deadline {
-            Some(deadline) => timeout_at(deadline, fetch).await.ok(),
+            Some(deadline) => time::timeout(deadline.saturating_duration_since(time::now()), fetch).await,
             None => Some(fetch.await),
         };
         match result {

@@ -16,7 +16,6 @@ use classad::Expr;
 use foldhash::HashMap;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::time::Instant;
 use tracing::{info, warn};
 
 use self::books::{Books, QueueKey};
@@ -28,6 +27,7 @@ use super::startd;
 use crate::cedar::{Client, Version};
 use crate::cycle::{Delivery, Queue, ScheddFailed, Schedds};
 use crate::pool::{Match, Rejection, Request};
+use crate::time;
 
 /// Orders that may wait for one schedd before the cycle has to. This bounds the memory that a slow one can take.
 const BACKLOG: usize = 64;
@@ -117,11 +117,10 @@ impl Connections {
         for (address, schedd) in &mut self.schedds {
             schedd.books = Books::default();
             let (reply, is_connected) = oneshot::channel();
-            let _ = schedd.orders.blocking_send(Order::EndCycle(reply));
+            time::send(&schedd.orders, Order::EndCycle(reply));
             replies.insert(address.clone(), is_connected);
         }
-        self.schedds
-            .retain(|address, _| replies.remove(address).is_some_and(|reply| reply.blocking_recv() == Ok(true)));
+        self.schedds.retain(|address, _| replies.remove(address).and_then(time::receive) == Some(true));
         self.close_oldest();
         self.sum_up_prefetches();
     }
@@ -175,7 +174,7 @@ impl Connections {
             let _permit = permits.acquire().await;
             reply.send(startd::inform(&client, &slot, &claim, timeout).await)
         });
-        !self.settings.wait_for_startd || informed.blocking_recv() == Ok(true)
+        !self.settings.wait_for_startd || time::receive(informed) == Some(true)
     }
 }
 
@@ -203,10 +202,10 @@ impl Schedds for Connections {
             let address = queue.submitter.schedd_address.as_str();
             work.entry(address).or_insert_with(|| (schedd.orders.clone(), Vec::new())).1.push((subject, reply));
         }
-        let deadline = self.settings.prefetch_max_time.and_then(|time| Instant::now().checked_add(time));
+        let deadline = self.settings.prefetch_max_time.and_then(|most| time::now().checked_add(most));
         let patience = Patience { silence: self.settings.prefetch_timeout, deadline };
         for (orders, subjects) in work.into_values() {
-            let _ = orders.blocking_send(Order::Prefetch(subjects, patience));
+            time::send(&orders, Order::Prefetch(subjects, patience));
         }
         self.prefetches = Some(Tally(attempted));
     }

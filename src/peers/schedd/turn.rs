@@ -12,6 +12,7 @@ use super::recent::RecentLines;
 use super::wire::Answer;
 use crate::cycle::ScheddFailed;
 use crate::pool::Request;
+use crate::time;
 
 /// Answers are handed to the connection's task this many at a time, since waking it costs more than an answer.
 const ANSWERS_AT_ONCE: usize = 128;
@@ -95,7 +96,7 @@ impl Turn {
         let (reply, batch) = oneshot::channel();
         self.order(Order::Fetch(self.subject.clone(), reply))?;
         self.owes_answer = true;
-        batch.blocking_recv().map_err(|_| ScheddFailed)
+        time::receive(batch).ok_or(ScheddFailed)
     }
 
     pub fn answer(&mut self, answer: Answer) -> Result<(), ScheddFailed> {
@@ -125,6 +126,6 @@ impl Turn {
 
     fn order(&mut self, order: Order) -> Result<(), ScheddFailed> {
         self.has_spoken = true;
-        self.orders.blocking_send(order).map_err(|_| ScheddFailed)
+        time::send(&self.orders, order).ok_or(ScheddFailed)
     }
 }

@@ -1,6 +1,6 @@
 //! The mirror against a model collector.
 
-mod model;
+pub mod model;
 mod random;
 mod served;
 
