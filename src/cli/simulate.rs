@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use classad::{Context as _, SystemClock};
 use tracing::field::Field;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::LevelFilter;
@@ -23,7 +22,7 @@ pub struct Arguments {
     /// Print the matches and rejections as a JSON object
     #[arg(long)]
     json: bool,
-    /// Negotiate as if it were this time, in Unix seconds
+    /// Negotiate as if it were this time, in Unix seconds [default: when the snapshot was taken, else now]
     #[arg(long, value_name = "SECONDS")]
     now: Option<u32>,
     /// The folder that describes the pool
@@ -31,7 +30,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
-    let now = arguments.now.map_or_else(|| SystemClock.now(), i64::from);
+    let now = arguments.now.map(i64::from);
     let progress = Progress::spinner("Negotiating");
     let simulation = printing_warnings(|| simulate(&arguments.dir, now))?;
     drop(progress);

@@ -5,8 +5,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use classad::{Context, SystemClock};
-
 use super::Outcome;
 use super::simulate::printing_warnings;
 use crate::cedar::{self, Address, Client};
@@ -44,7 +42,7 @@ pub struct Arguments {
     /// Ask about one cycle on this folder, as simulate runs it, and contact no daemon
     #[arg(long, value_name = "DIR")]
     snapshot: Option<PathBuf>,
-    /// With --snapshot, negotiate as if it were this time, in Unix seconds
+    /// With --snapshot, negotiate as if it were this time, in Unix seconds [default: when the snapshot was taken]
     #[arg(long, value_name = "SECONDS", requires = "snapshot")]
     now: Option<u32>,
 }
@@ -55,7 +53,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let subjects = [job, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
     let question = subjects.into_iter().flatten().next().unwrap_or(Question::Pool);
     let reply = match snapshot {
-        Some(folder) => ask_offline(&folder, now.map_or_else(|| SystemClock.now(), i64::from), &question)?,
+        Some(folder) => ask_offline(&folder, now.map(i64::from), &question)?,
         None => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(ask_daemon(negotiator.as_deref(), &question))?
@@ -65,7 +63,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn ask_offline(folder: &Path, now: i64, question: &Question) -> Result<Reply, Box<dyn Error>> {
+fn ask_offline(folder: &Path, now: Option<i64>, question: &Question) -> Result<Reply, Box<dyn Error>> {
     let answer = printing_warnings(|| simulate::why(simulate::Pool::read(folder, now, &[])?, question))??;
     Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })
 }

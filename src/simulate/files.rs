@@ -8,6 +8,9 @@ use tracing::warn;
 
 use super::Error;
 
+/// How the lines start that `condor_q` may print between ads.
+const BANNERS: [&[u8]; 4] = [b"-- Schedd: ", b"-- Submitter: ", b"-- Failed to fetch ads", b"All queues are empty"];
+
 /// Ads of one kind, not yet judged.
 #[derive(Default)]
 pub struct Ads {
@@ -25,12 +28,19 @@ impl Ads {
     /// The ads of a file in any form.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let bytes = std::fs::read(path).map_err(|cause| Error::Read { path: path.to_owned(), cause })?;
-        let ads = forms::read(&bytes);
+        let ads = forms::read(&without_banners(bytes));
         if ads.is_empty() {
             warn!("{} holds no ad: it is empty, or all of it is a comment", path.display());
         }
         Ok(Self { origin: path.to_owned(), ads })
     }
+}
+
+/// Blanks the banners out, so that lines keep their numbers.
+fn without_banners(mut file: Vec<u8>) -> Vec<u8> {
+    let lines = file.split_mut(|byte| *byte == b'\n');
+    lines.filter(|line| BANNERS.iter().any(|banner| line.starts_with(banner))).for_each(|line| line.fill(b' '));
+    file
 }
 
 /// What `convert` makes of each ad. It is given the ad's position, from 1.

@@ -10,8 +10,8 @@ use crate::config::Config;
 const IDLE: i64 = 1;
 pub(super) const RUNNING: i64 = 2;
 
-/// The scheduler, grid and local universes run without a slot.
-const UNIVERSES_WITHOUT_SLOTS: [i64; 3] = [7, 9, 12];
+/// The scheduler, grid and local universes run without a slot, and the dedicated scheduler asks for parallel jobs.
+const UNIVERSES_NOT_OFFERED: [i64; 4] = [7, 9, 11, 12];
 
 /// A schedd offers the jobs that are greatest in these first.
 const PRIORITIES: [&str; 5] = ["PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2"];
@@ -26,7 +26,7 @@ pub(crate) struct Job {
     pub proc: i64,
     pub count: i64,
     pub is_running: bool,
-    /// `NEGOTIATOR_JOB_CONSTRAINT` hides a job from the negotiator, but its submitter still counts it.
+    /// `NEGOTIATOR_JOB_CONSTRAINT` or the schedd hides it from the negotiator, but its submitter still counts it.
     pub is_hidden: bool,
 }
 
@@ -39,7 +39,7 @@ pub(super) fn read(ads: Ads, config: &Config, context: &dyn Context) -> Result<V
         let (cluster, proc) = (integer(&ad, "ClusterId", position as i64)?, integer(&ad, "ProcId", 0)?);
         ad.set("ClusterId", cluster);
         ad.set("ProcId", proc);
-        let needs_slot = !UNIVERSES_WITHOUT_SLOTS.contains(&ad.integer("JobUniverse").unwrap_or(0));
+        let needs_slot = !UNIVERSES_NOT_OFFERED.contains(&ad.integer("JobUniverse").unwrap_or(0));
         let status = integer(&ad, "JobStatus", IDLE)?;
         let job = Job {
             submitter: submitter(&ad, accounting_domain.as_deref(), &domain)?,
@@ -48,7 +48,7 @@ pub(super) fn read(ads: Ads, config: &Config, context: &dyn Context) -> Result<V
             proc,
             count: integer(&ad, "_condor_RESOURCE_COUNT", 1)?.max(1),
             is_running: status == RUNNING,
-            is_hidden: !passes(&ad, constraint.as_ref(), context),
+            is_hidden: is_withheld(&ad, context) || !passes(&ad, constraint.as_ref(), context),
             ad,
         };
         Ok((needs_slot && [IDLE, RUNNING].contains(&status)).then_some(job))
@@ -56,10 +56,15 @@ pub(super) fn read(ads: Ads, config: &Config, context: &dyn Context) -> Result<V
     let mut jobs: Vec<Job> = jobs.into_iter().flatten().collect();
     jobs.sort_by_cached_key(|job| {
         // Ads with a count are requests, which a schedd has put in order already.
-        let id = job.ad.get("_condor_RESOURCE_COUNT").is_none().then_some((job.cluster, job.proc));
+        let id = (!job.is_request()).then_some((job.cluster, job.proc));
         (Reverse(PRIORITIES.map(|name| job.ad.integer(name).unwrap_or(0))), id)
     });
     Ok(jobs)
+}
+
+/// Whether the schedd would not run the job now, idle though it is.
+fn is_withheld(ad: &Ad, context: &dyn Context) -> bool {
+    ad.boolean("IsNoopJob") == Some(true) || ad.integer("JobCoolDownExpiration").is_some_and(|end| end >= context.now())
 }
 
 /// Within 32 bits, as in a schedd, so that sums cannot overflow.
@@ -78,8 +83,8 @@ fn submitter(ad: &Ad, accounting_domain: Option<&str>, uid_domain: &str) -> Resu
         return Ok(name);
     }
     let user = ad.string("User").or_else(|| ad.string("Owner"));
-    let name =
-        ad.string("AccountingGroup").or_else(|| user.clone()).ok_or("it has no Owner, User or AccountingGroup")?;
+    let group = ad.string("AccountingGroup").filter(|group| !group.is_empty());
+    let name = group.or_else(|| user.clone()).ok_or("it has no Owner, User or AccountingGroup")?;
     let users_domain = user.as_deref().and_then(|user| Some(user.rsplit_once('@')?.1));
     let domain = accounting_domain.or(users_domain).unwrap_or(uid_domain);
     Ok(format!("{}@{domain}", name.rsplit_once('@').map_or(name.as_str(), |(name, _)| name)))
@@ -88,6 +93,11 @@ fn submitter(ad: &Ad, accounting_domain: Option<&str>, uid_domain: &str) -> Resu
 impl Job {
     pub fn priority(&self) -> i64 {
         self.ad.integer("JobPrio").unwrap_or(0)
+    }
+
+    /// Whether the ad is a request that a schedd has made, and so is within that schedd's limits already.
+    pub fn is_request(&self) -> bool {
+        self.ad.contains("_condor_RESOURCE_COUNT")
     }
 
     pub fn id(&self) -> String {

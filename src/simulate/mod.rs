@@ -2,6 +2,8 @@
 
 mod files;
 mod job;
+pub mod limits;
+mod manifest;
 mod pool;
 mod queue;
 mod schedds;
@@ -18,7 +20,10 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 pub use self::files::Ads;
+
+pub use self::manifest::Manifest;
 pub use self::pool::Pool;
+
 pub use self::why::why;
 use crate::config::ConfigError;
 use crate::daemon::accountant_file;
@@ -37,6 +42,14 @@ pub enum Error {
     /// A file has content, but not one ad that can be used.
     #[error("{} holds no usable ad", .0.display())]
     NoUsableAd(PathBuf),
+    /// A later release took the snapshot.
+    #[error("{} is a snapshot of format {format}, which needs a newer release of negotiator", folder.display())]
+    NewerFormat {
+        /// The snapshot.
+        folder: PathBuf,
+        /// Its format.
+        format: u32,
+    },
     /// The configuration is bad.
     #[error(transparent)]
     Config(#[from] ConfigError),
@@ -92,7 +105,7 @@ pub struct Unmatched {
 }
 
 /// Negotiates the pool in `folder` as if it were `now`, in Unix seconds. Ads that cannot be used are logged as warnings.
-pub fn simulate(folder: &Path, now: i64) -> Result<Simulation, Error> {
+pub fn simulate(folder: &Path, now: impl Into<Option<i64>>) -> Result<Simulation, Error> {
     Ok(Pool::read(folder, now, &[])?.negotiate()?.0)
 }
 
@@ -102,7 +115,7 @@ fn passes(ad: &Ad, constraint: Option<&Expr>, context: &dyn Context) -> bool {
 }
 
 /// The attributes of `ad` with these names, and all of its own that they refer to.
-fn project(ad: &Ad, names: &[Name]) -> Ad {
+pub(crate) fn project(ad: &Ad, names: &[Name]) -> Ad {
     let mut pending: Vec<&Name> = names.iter().collect();
     let mut seen = HashSet::default();
     let mut kept = Vec::new();

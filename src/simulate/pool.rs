@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use classad::{Context, SystemClock};
+
 use super::files::Ads;
 use super::job::{self, Job};
 use super::schedds::FileSchedds;
-use super::{Error, Simulation, slots, submitters};
+use super::{Error, Manifest, Simulation, slots, submitters};
 use crate::config::{self, Config, LoadOptions};
 use crate::cycle::{Negotiator, Record, Stopped};
 use crate::daemon::accountant_file;
@@ -31,7 +33,11 @@ pub struct Pool {
 
 impl Pool {
     /// Reads a folder. `overrides` are knobs and values that are assigned after its configuration.
-    pub fn read(folder: &Path, now: i64, overrides: &[(String, String)]) -> Result<Self, Error> {
+    ///
+    /// Without `now`, the time is that of the snapshot, or the present if the folder is no snapshot.
+    pub fn read(folder: &Path, now: impl Into<Option<i64>>, overrides: &[(String, String)]) -> Result<Self, Error> {
+        let saved = Manifest::read(folder)?.map(|manifest| manifest.time.into());
+        let now = now.into().or(saved).unwrap_or_else(|| SystemClock.now());
         let config = load_config(folder, overrides)?;
         let jobs = Ads::read(&folder.join("jobs.ads"))?;
         let slots = Ads::read(&folder.join("slots.ads"))?;
@@ -51,7 +57,7 @@ impl Pool {
     }
 
     /// The same, after showing `look` the idle and running jobs.
-    pub(super) fn negotiate_showing(self, look: impl FnOnce(&[Job])) -> Result<(Simulation, Option<Record>), Error> {
+    pub(crate) fn negotiate_showing(self, look: impl FnOnce(&[Job])) -> Result<(Simulation, Option<Record>), Error> {
         let Self { config, slots, submitters, jobs, accountant, now } = self;
         let (settings, context) = (config::cycle::read(&config)?, classad::At(now));
         let jobs = job::read(jobs, &config, &context)?;

@@ -7,15 +7,38 @@ use classad::{Ad, Name};
 use foldhash::HashMap;
 
 use super::job::Job;
+use super::limits::Limits;
 use super::{Unmatched, project};
 use crate::pool::Request;
 
+/// What a schedd adds to the negotiator's significant attributes.
+const ALWAYS_SIGNIFICANT: [&str; 4] = ["Requirements", "Rank", "ConcurrencyLimits", "FlockTo"];
+
+/// The names by which a schedd forms autoclusters, given the negotiator's list.
+pub(crate) fn significant_names(list: &str) -> Vec<Name> {
+    list.split(',').filter(|name| !name.is_empty()).chain(ALWAYS_SIGNIFICANT).map(Name::new).collect()
+}
+
+/// What the jobs of one autocluster have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Signature(Vec<(Name, Vec<u8>)>);
+
+impl Signature {
+    /// Takes a job that is cut down to its significant attributes.
+    pub fn of(significant: &Ad) -> Self {
+        let mut lines: Vec<_> = significant.iter().map(|each| (each.name().clone(), each.text().to_vec())).collect();
+        lines.sort_unstable();
+        Self(lines)
+    }
+}
+
 /// Numbers each distinct set of significant attributes.
-pub(super) type Autoclusters = HashMap<Vec<(Name, Vec<u8>)>, i64>;
+pub(super) type Autoclusters = HashMap<Signature, i64>;
 
 pub(super) struct JobQueue {
     pub submitter: String,
     pub schedd: String,
+    pub limits: Limits,
     jobs: Vec<Idle>,
     /// Positions in `jobs` of each autocluster's unmatched ones.
     waiting: HashMap<i64, VecDeque<usize>>,
@@ -34,30 +57,47 @@ impl JobQueue {
     pub fn new(submitter: String, schedd: String, jobs: Vec<Job>) -> Self {
         let idle = jobs.into_iter().filter(|job| !job.is_running);
         let jobs = idle.map(|job| Idle { job, significant: Ad::new(), autocluster: 0 }).collect();
-        Self { submitter, schedd, jobs, waiting: HashMap::default(), rejections: HashMap::default() }
+        Self {
+            submitter,
+            schedd,
+            limits: Limits::default(),
+            jobs,
+            waiting: HashMap::default(),
+            rejections: HashMap::default(),
+        }
     }
 
     pub fn idle_jobs(&self) -> i64 {
         self.jobs.iter().map(|idle| idle.job.count).sum()
     }
 
+    pub fn first_ad(&self) -> Option<&Ad> {
+        self.jobs.first().map(|idle| &idle.job.ad)
+    }
+
     pub fn form_autoclusters(&mut self, significant: &[Name], autoclusters: &mut Autoclusters) {
         self.waiting.clear();
         for (position, idle) in self.jobs.iter_mut().enumerate().filter(|(_, idle)| !idle.job.is_hidden) {
             idle.significant = project(&idle.job.ad, significant);
-            let mut signature: Vec<_> =
-                idle.significant.iter().map(|each| (each.name().clone(), each.text().to_vec())).collect();
-            signature.sort_unstable();
             let next = autoclusters.len() as i64 + 1;
-            idle.autocluster = *autoclusters.entry(signature).or_insert(next);
+            idle.autocluster = *autoclusters.entry(Signature::of(&idle.significant)).or_insert(next);
             self.waiting.entry(idle.autocluster).or_default().push_back(position);
         }
     }
 
-    /// A request for each run of jobs of one autocluster.
-    pub fn requests(&self, priorities: Option<&RangeInclusive<i32>>) -> VecDeque<Request> {
+    /// A request for each run of jobs of one autocluster, as far as the limits go. `started` is the schedd's matches.
+    ///
+    /// A schedd makes its list before it hears any answer, so jobs that will be rejected use up the limits too.
+    pub fn requests(&self, priorities: Option<&RangeInclusive<i32>>, started: i64) -> VecDeque<Request> {
         let in_range = |job: &Job| priorities.is_none_or(|range| range.contains(&(job.priority() as i32)));
-        self.runs(|job| !job.is_hidden && in_range(job)).into_iter().map(|(idle, count)| idle.request(count)).collect()
+        let room = self.limits.room.map(|room| room.saturating_sub(started));
+        let mut left = room.into_iter().chain(self.limits.per_turn).min().unwrap_or(i64::MAX).max(0);
+        let offer = |(idle, count): (&Idle, i64)| {
+            let offered = if idle.job.is_request() { count } else { count.min(left) };
+            left = (left - offered).max(0);
+            (offered > 0).then(|| idle.request(offered))
+        };
+        self.runs(|job| !job.is_hidden && in_range(job)).into_iter().filter_map(offer).collect()
     }
 
     fn runs(&self, is_wanted: impl Fn(&Job) -> bool) -> Vec<(&Idle, i64)> {

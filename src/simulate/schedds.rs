@@ -2,15 +2,12 @@
 
 use std::collections::VecDeque;
 
-use classad::Name;
+use foldhash::HashMap;
 
-use super::queue::{Autoclusters, JobQueue};
+use super::queue::{Autoclusters, JobQueue, significant_names};
 use super::{Matched, Simulation};
 use crate::cycle::{Delivery, Queue, ScheddFailed, Schedds};
 use crate::pool::{Match, Rejection, Request};
-
-/// What a schedd adds to the negotiator's significant attributes.
-const ALWAYS_SIGNIFICANT: [&str; 4] = ["Requirements", "Rank", "ConcurrencyLimits", "FlockTo"];
 
 pub(super) struct FileSchedds {
     queues: Vec<JobQueue>,
@@ -20,6 +17,10 @@ pub(super) struct FileSchedds {
     submitter: String,
     requests: VecDeque<Request>,
     matches: Vec<Matched>,
+    /// The jobs that each schedd has started.
+    started: HashMap<String, i64>,
+    /// The same when the spin began, which is when the schedds make their lists.
+    started_before_spin: HashMap<String, i64>,
 }
 
 impl FileSchedds {
@@ -32,6 +33,8 @@ impl FileSchedds {
             submitter: String::new(),
             requests: VecDeque::new(),
             matches: Vec::new(),
+            started: HashMap::default(),
+            started_before_spin: HashMap::default(),
         }
     }
 
@@ -48,13 +51,14 @@ impl FileSchedds {
 
 impl Schedds for FileSchedds {
     fn begin_cycle(&mut self, significant_attributes: &str) {
-        let names = significant_attributes.split(',').filter(|name| !name.is_empty()).chain(ALWAYS_SIGNIFICANT);
-        let names: Vec<Name> = names.map(Name::new).collect();
+        let names = significant_names(significant_attributes);
         let mut autoclusters = Autoclusters::default();
         self.queues.iter_mut().for_each(|queue| queue.form_autoclusters(&names, &mut autoclusters));
     }
 
-    fn prefetch(&mut self, _: &[Queue<'_>]) {}
+    fn prefetch(&mut self, _: &[Queue<'_>]) {
+        self.started_before_spin.clone_from(&self.started);
+    }
 
     fn begin_turn(&mut self, turn: &Queue<'_>) -> Result<(), ScheddFailed> {
         let submitter = turn.submitter;
@@ -63,7 +67,10 @@ impl Schedds for FileSchedds {
         };
         self.queue = self.queues.iter().position(is_theirs);
         self.submitter.clone_from(&submitter.name);
-        self.requests = self.queue().map(|queue| queue.requests(turn.job_priorities.as_ref())).unwrap_or_default();
+        let started =
+            submitter.schedd_name.as_ref().and_then(|name| self.started_before_spin.get(name)).map_or(0, |n| *n);
+        let priorities = turn.job_priorities.as_ref();
+        self.requests = self.queue().map(|queue| queue.requests(priorities, started)).unwrap_or_default();
         Ok(())
     }
 
@@ -73,6 +80,8 @@ impl Schedds for FileSchedds {
 
     fn send_match(&mut self, request: &Request, made: &Match) -> Result<Delivery, ScheddFailed> {
         if let Some(job) = self.queue()?.use_match(request, made.claim.is_some()) {
+            let schedd = self.queue()?.schedd.clone();
+            *self.started.entry(schedd).or_default() += i64::from(made.claim.is_some());
             let dynamic_slots = made.preempted.iter().map(|name| String::from_utf8_lossy(name.expose()).into_owned());
             let occupant = made.slot.occupant().filter(|_| !made.slot.is_partitionable());
             let preempts = dynamic_slots.chain(occupant).collect();

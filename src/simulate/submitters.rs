@@ -7,7 +7,7 @@ use tracing::warn;
 
 use super::job::Job;
 use super::queue::JobQueue;
-use super::{Ads, Error, files, passes};
+use super::{Ads, Error, files, limits, passes};
 use crate::config::Config;
 use crate::pool::Submitter;
 
@@ -32,6 +32,7 @@ pub(super) fn read(
         }
         queues.push(JobQueue::new(name, schedd, jobs));
     }
+    limits::impose(&mut queues, &submitters, config)?;
     let constraint = config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT")?;
     submitters.retain(|submitter| passes(&submitter.ad, constraint.as_ref(), context));
     Ok((submitters, queues))

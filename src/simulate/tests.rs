@@ -135,3 +135,76 @@ fn a_job_that_is_matched_to_an_offline_slot_stays_idle() {
     assert!(simulation.matches[0].offline);
     assert_eq!(simulation.waiting[0].job, "1.0");
 }
+
+/// Single jobs of one user, as a schedd of this release would show them.
+fn queued(count: usize, release: &str, more: &str) -> Vec<String> {
+    vec![format!(r#"Owner = "ann"; Requirements = true; CondorVersion = "$CondorVersion: {release} $"{more}"#); count]
+}
+
+fn count_matches(config: &str, jobs: &[String], submitter: &str) -> usize {
+    let folder = pool(config, &slots(30, ""), &jobs.iter().map(String::as_str).collect::<Vec<_>>());
+    if !submitter.is_empty() {
+        let ad = format!(r#"Name = "ann@pool"; IdleJobs = 25; {submitter}"#);
+        fs::write(folder.path().join("submitters.ads"), ads(&[&ad])).unwrap();
+    }
+    matches(&folder).len()
+}
+
+#[test]
+fn a_schedd_offers_only_so_many_jobs() {
+    for (config, release, submitter, expected) in [
+        ("", "25.14.1", "", 20),
+        ("", "23.9.6", "", 25),
+        ("", "unknown", "", 25),
+        ("", "25.14.1", r#"CondorVersion = "$CondorVersion: 23.9.6 $""#, 25),
+        ("SCHEDD_ENABLE_PER_USER_MATCH_LIMITS = false", "25.14.1", "", 25),
+        ("MAX_CONCURRENT_UPLOADS = 35", "25.14.1", "", 7),
+        ("MAX_CONCURRENT_UPLOADS_PER_USER = 3", "unknown", "", 3),
+        ("", "25.14.1", "SnapshotJobsPerTurn = 0", 25),
+        ("", "25.14.1", "SnapshotJobsPerTurn = 4", 4),
+        ("MAX_CONCURRENT_UPLOADS_PER_USER = 6", "25.14.1", "SnapshotJobsPerTurn = 4", 6),
+        ("", "23.9.6", "SnapshotMaxJobsRunning = 9; RunningJobs = 4", 5),
+        ("", "23.9.6", "SnapshotMaxJobsRunning = 3; RunningJobs = 4", 0),
+    ] {
+        assert_eq!(
+            count_matches(config, &queued(25, release, ""), submitter),
+            expected,
+            "{config} {release} {submitter}"
+        );
+    }
+    assert_eq!(count_matches("", &queued(1, "25.14.1", "; _condor_RESOURCE_COUNT = 25"), ""), 25);
+}
+
+#[test]
+fn jobs_that_fit_nowhere_use_up_the_turn() {
+    let jobs = [queued(18, "25.14.1", "; Requirements = false"), queued(5, "25.14.1", "")].concat();
+    assert_eq!(count_matches("", &jobs, ""), 2);
+}
+
+#[test]
+fn jobs_that_the_schedd_would_not_run_are_not_offered() {
+    let cooling = |end: i64| format!("; JobCoolDownExpiration = {end}");
+    for (more, expected) in
+        [("; IsNoopJob = true", 0), ("; JobUniverse = 11", 0), (&cooling(NOW), 0), (&cooling(NOW - 1), 1)]
+    {
+        assert_eq!(count_matches("", &queued(1, "25.14.1", more), ""), expected, "{more}");
+    }
+}
+
+#[test]
+fn the_banners_of_condor_q_cost_no_job() {
+    let job = |schedd| format!("-- Schedd: {schedd} : <192.0.2.1:9618?...; Owner = \"ann\"; Requirements = true");
+    assert_eq!(matches(&pool("", &slots(2, ""), &[&job("a"), &job("b")])).len(), 2);
+}
+
+#[test]
+fn a_snapshot_is_negotiated_as_of_its_time() {
+    let folder = pool("", &slots(1, ""), &[r#"Owner = "ann"; Requirements = time() == 1000"#]);
+    let write = |text: &str| fs::write(folder.path().join(Manifest::FILE), text).unwrap();
+    write("\u{feff}{\"format\": 1, \"time\": 1000, \"added_later\": true}\r\n");
+    assert_eq!([None, Some(1001)].map(|now| simulate(folder.path(), now).unwrap().matches.len()), [1, 0]);
+    write(r#"{"format": 2}"#);
+    assert!(matches!(simulate(folder.path(), None), Err(Error::NewerFormat { format: 2, .. })));
+    write(r#"{"format": 1, "ti"#);
+    assert!(simulate(folder.path(), None).unwrap_err().to_string().contains("snapshot.json"));
+}

@@ -1,0 +1,51 @@
+//! `snapshot.json`: what marks a folder as a snapshot, and says when it was taken.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+
+/// What a snapshot says of itself. Later releases may add fields without a new `format`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The version of the folder's layout. It rises only if an older release would misread the folder.
+    pub format: u32,
+    /// When the pool was read, in Unix seconds.
+    pub time: u32,
+    /// The release that wrote it.
+    #[serde(default)]
+    pub written_by: String,
+    /// The schedds whose jobs are missing.
+    #[serde(default)]
+    pub unreachable_schedds: Vec<String>,
+}
+
+/// The one field that every format has.
+#[derive(Deserialize)]
+struct Versioned {
+    format: u32,
+}
+
+impl Manifest {
+    /// The file's name.
+    pub const FILE: &str = "snapshot.json";
+    /// What this release writes. It reads this and every earlier one.
+    pub const FORMAT: u32 = 1;
+
+    /// `None` for a folder that was put together by hand.
+    pub fn read(folder: &Path) -> Result<Option<Self>, Error> {
+        let path = folder.join(Self::FILE);
+        let text = match std::fs::read_to_string(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|cause| Error::Read { path: path.clone(), cause })?,
+        };
+        let text = text.trim_start_matches('\u{feff}');
+        let damaged = |cause: serde_json::Error| Error::Read { path: path.clone(), cause: cause.into() };
+        match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
+            ..=Self::FORMAT => serde_json::from_str(text).map(Some).map_err(damaged),
+            format => Err(Error::NewerFormat { folder: folder.to_owned(), format }),
+        }
+    }
+}
