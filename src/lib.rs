@@ -9,6 +9,7 @@ pub mod explain;
 pub mod fairshare;
 pub mod matching;
 pub mod peers;
+pub mod policies;
 pub mod pool;
 pub mod simulate;
 pub mod sys;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use classad::{Attribute, Expr, Name};
 use pcre2::bytes::RegexBuilder;
 
-use super::{Config, ConfigError, fairshare, matching, user_maps};
+use super::{Config, ConfigError, fairshare, matching, policies, user_maps};
 use crate::cycle::{Settings, SignificantAttributes, TimeLimits};
 
 const MATCH_EXPR_PREFIX: &str = "NegotiatorMatchExpr";
@@ -29,6 +29,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         reading: Arc::default(),
         policy: matching::read(config)?,
         fairshare: fairshare::read(config)?,
+        policies: policies::read(config)?,
         user_maps: Arc::new(user_maps::read(config)?),
         slot_weight: Attribute::new("SlotWeight", slot_weight),
         force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT", false)?,

@@ -12,6 +12,7 @@ pub mod log;
 pub mod matching;
 pub mod network;
 pub mod peers;
+pub mod policies;
 pub mod security;
 mod survey;
 mod typed;

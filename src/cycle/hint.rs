@@ -64,9 +64,9 @@ impl Hints {
     }
 }
 
-/// A schedd cuts the reason at the first `|`.
+/// A reason may hold no `|`.
 fn quoted(clause: &Expr) -> String {
-    let text = clause.to_string().replace("||", "or").replace(|c: char| c == '|' || c.is_control(), " ");
+    let text = clause.to_string().replace("||", "or");
     match text.char_indices().nth(LONGEST_CLAUSE) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text,

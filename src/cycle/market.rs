@@ -7,12 +7,14 @@ use super::turn::Conversation;
 use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings};
 use crate::fairshare::{self, Entitlement, GroupPass, Seat, TimeUsed, Turn, TurnEnd};
 use crate::matching::{LimitCounts, Matcher};
+use crate::policies::{Policies, Remembered};
 use crate::pool::Submitter;
 
 pub(super) struct Market<'a> {
     pub negotiator: &'a mut Negotiator,
     pub settings: &'a Settings,
     pub matcher: Matcher<'a>,
+    pub policies: Policies<'a>,
     pub schedds: &'a mut dyn Schedds,
     pub clock: &'a dyn Clock,
     pub report: Report,
@@ -27,21 +29,36 @@ impl<'a> Market<'a> {
         negotiator: &'a mut Negotiator,
         settings: &'a Settings,
         submitters: &'a [Submitter],
-        matcher: Matcher<'a>,
+        (matcher, policies): (Matcher<'a>, Policies<'a>),
         record: Record,
         schedds: &'a mut dyn Schedds,
         clock: &'a dyn Clock,
     ) -> Self {
         let time = TimeBudget::new(settings.time_limits, submitters);
         let (report, hints) = (Report::default(), settings.explain_rejections.then(Hints::new));
-        Self { negotiator, settings, matcher, schedds, clock, report, record, hints, submitters, time }
+        let mut market =
+            Self { negotiator, settings, matcher, policies, schedds, clock, report, record, hints, submitters, time };
+        market.apply_marks();
+        market
     }
 
-    pub fn close(self) -> (Report, LimitCounts) {
-        self.negotiator.record = Some(self.record.close());
+    /// Puts the policies' new marks on the slots, and tells whether there were any.
+    pub fn apply_marks(&mut self) -> bool {
+        let marks = self.policies.take_marks();
+        for (place, mark) in &marks {
+            self.record.note_mark(*place, mark.clone());
+            self.matcher.mark(*place, mark.clone());
+        }
+        !marks.is_empty()
+    }
+
+    pub fn close(mut self) -> (Report, LimitCounts, Remembered) {
+        self.apply_marks();
+        let (remembered, holds) = self.policies.close();
+        self.negotiator.record = Some(self.record.close(holds.clone()));
         let (counts, carried) = self.matcher.close();
         self.negotiator.carried = Some((self.settings.reading.clone(), carried));
-        (self.report, counts)
+        (Report { holds, ..self.report }, counts, remembered)
     }
 
     fn end_visit(&mut self, end: TurnEnd) {
@@ -80,6 +97,7 @@ impl fairshare::Market for Market<'_> {
 
     fn note_entitlement(&mut self, entitlement: Entitlement) {
         self.record.note_visit(entitlement);
+        self.policies.begin_turn(entitlement);
     }
 
     fn time_used(&mut self, seat: Seat) -> Option<TimeUsed> {
@@ -98,6 +116,7 @@ impl fairshare::Market for Market<'_> {
         self.time.spend(seat, spent.wall);
         self.report.negotiating += spent;
         let end = end.unwrap_or(TurnEnd::Failed);
+        self.policies.end_turn(end);
         self.end_visit(end);
         end
     }

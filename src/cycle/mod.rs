@@ -2,8 +2,11 @@
 //!
 //! The daemon, the simulator and the tests all run this. It touches no socket, file or clock of its own.
 
+mod attempt;
+mod delivery;
 mod hint;
 mod inject;
+mod last_look;
 mod market;
 mod measure;
 mod needs;
@@ -34,6 +37,7 @@ pub use settings::{Settings, SignificantAttributes, TimeLimits};
 
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Carried, Environment, Matcher};
+use crate::policies::{Policies, Remembered, Scene};
 use crate::pool::Snapshot;
 use market::Market;
 use needs::ReadByJobs;
@@ -100,16 +104,21 @@ impl Negotiator {
         let opening = Opening { slots: &slots, listed: &listed, submitters: &submitters, counts: &counts, significant };
         let record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
         let matcher = Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx);
-        let mut market = Market::new(self, settings, &submitters, matcher, record, schedds, clock);
+        let use_slot_weights = settings.policy.use_slot_weights;
+        let scene = Scene { slots: &slots, listed: &listed, submitters: &submitters, use_slot_weights };
+        let remembered = Remembered::load(&accountant());
+        let policies = Policies::open(&settings.policies, remembered, scene, &cx);
+        let mut market = Market::new(self, settings, &submitters, (matcher, policies), record, schedds, clock);
         market.report.accounting = watch.lap();
 
         let statistics = fairshare::share_out(&size.shares, &submitters, &mut ledger, &cx, &mut market);
 
-        let (mut report, limit_counts) = market.close();
+        let (mut report, limit_counts, remembered) = market.close();
         report.complete(statistics, watch.lap(), &submitters);
         (report.total_slots, report.trimmed_slots) = (slots.len(), listed.len());
         report.candidate_slots = if ledger.settings().groups.in_force() { size.slots } else { listed.len() };
         accountant().end_cycle(ledger, limit_counts);
+        remembered.store(&mut accountant());
         report
     }
 }

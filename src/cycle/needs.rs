@@ -58,17 +58,23 @@ impl ReadByJobs {
     }
 
     pub fn claimed_slots(&self, settings: &Settings) -> ClaimedSlots {
-        if !settings.policy.consider_preemption {
+        if !settings.policy.consider_preemption && reserve_exclusion(settings).is_none() {
             return ClaimedSlots::Accounting;
         }
         if !only_rank_can_preempt(settings) || self.0.is_empty() || self.0.len() > MOST_NAMES {
             return ClaimedSlots::Whole;
         }
-        let own = [settings.pool_size_constraint.as_ref(), Some(settings.slot_weight.expr())];
+        let own =
+            [settings.pool_size_constraint.as_ref(), Some(settings.slot_weight.expr()), reserve_exclusion(settings)];
         let read_by_own = own.into_iter().flatten().flat_map(Expr::references).map(|reference| reference.name);
         let names = self.0.iter().cloned().chain(ALWAYS_READ.map(Name::new)).chain(read_by_own);
         ClaimedSlots::Unpreemptable(names.collect())
     }
+}
+
+/// `NEGOTIATOR_RESERVE_EXCLUDE`, which reads dynamic slots too.
+pub(super) fn reserve_exclusion(settings: &Settings) -> Option<&Expr> {
+    settings.policies.reservations.as_ref()?.exclude.as_ref()
 }
 
 pub(super) fn only_rank_can_preempt(settings: &Settings) -> bool {

@@ -9,13 +9,14 @@ use classad::{Ad, Attribute, Name};
 
 use super::{ClaimedSlots, Settings};
 use crate::fairshare::{Entitlement, GroupPass, Ledger, TurnEnd};
-use crate::matching::{Budget, LimitCounts};
-use crate::pool::{PoolSlot, Rejection, Request, Slot, Submitter};
+use crate::matching::{Budget, LimitCounts, Mark};
+use crate::pool::{Hold, PoolSlot, Rejection, Request, Slot, Submitter};
 
 // A cycle that goes beyond one of these is noted only up to there.
 const MOST_VISITS: usize = 20_000;
 const MOST_REQUESTS: usize = 50_000;
 const MOST_STEPS: usize = 200_000;
+const MOST_MARKS: usize = 500_000;
 
 /// Further requests that get nothing are noted without their ads, which would be most of a flood's memory.
 const MOST_REJECTED_ADS: usize = 2000;
@@ -46,12 +47,15 @@ pub struct Record {
     pub steps: Vec<Step>,
     /// Each group's most generous pass, by name.
     pub groups: BTreeMap<String, GroupPass>,
+    /// What opt-in policies held back at the end.
+    pub holds: Vec<Hold>,
     /// False if the cycle was too long to be noted to its end.
     pub is_complete: bool,
     /// False if claimed slots have been left out since.
     pub has_claimed_slots: bool,
     /// The places in `slots` of those that were not trimmed.
     pub(super) listed: Vec<u32>,
+    pub(super) marks: Vec<Marked>,
     pub(super) counts: LimitCounts,
     pub(super) fetched: ClaimedSlots,
     rejected_ads: usize,
@@ -113,8 +117,18 @@ pub enum Outcome {
     Matched { slot: usize, cost: f64, number: u32 },
     /// The winner had no claim id or could not be told, and left the list.
     Withdrawn { slot: usize },
+    /// An offline slot won, but was left asleep since `slot` will have room for this many jobs.
+    Deferred { slot: usize, jobs: i64 },
     /// No slot passed.
     Rejected(Arc<Rejection>),
+}
+
+/// A policy's mark on a slot, which holds from this step on.
+#[derive(Debug, Clone)]
+pub(super) struct Marked {
+    pub step: usize,
+    pub slot: usize,
+    pub mark: Mark,
 }
 
 /// What a cycle has prepared before its first turn.
@@ -149,6 +163,8 @@ impl Record {
             requests: Vec::new(),
             steps: Vec::new(),
             groups: BTreeMap::new(),
+            holds: Vec::new(),
+            marks: Vec::new(),
             is_complete: true,
             has_claimed_slots: true,
             listed: listed.iter().filter_map(place).collect(),
@@ -190,13 +206,18 @@ impl Record {
             }
         }
         let (mut requests, mut steps, mut last_request) = (Vec::new(), Vec::new(), None);
-        for step in &self.steps {
+        let (mut marks, mut all_marks) = (Vec::new(), self.marks.iter().peekable());
+        for (position, step) in self.steps.iter().enumerate() {
+            while let Some(Marked { slot, mark, .. }) = all_marks.next_if(|marked| marked.step <= position) {
+                let kept = Marked { step: steps.len(), slot: new_places[*slot], mark: mark.clone() };
+                marks.extend((keeps_all || !is_held(&self.slots[*slot].slot)).then_some(kept));
+            }
             let outcome = match step.outcome {
                 Outcome::Matched { slot, cost, number } => Outcome::Matched { slot: new_places[slot], cost, number },
                 Outcome::Withdrawn { slot } => Outcome::Withdrawn { slot: new_places[slot] },
                 // It may have promised dynamic slots.
                 Outcome::Rejected(_) if self.settings.policy.pslot_preemption => step.outcome.clone(),
-                Outcome::Rejected(_) => continue,
+                Outcome::Rejected(_) | Outcome::Deferred { .. } => continue,
             };
             if last_request.replace(step.request) != Some(step.request) {
                 requests.push(self.requests[step.request].clone());
@@ -210,6 +231,8 @@ impl Record {
             significant: self.significant.clone(),
             visits: self.visits.clone(),
             groups: BTreeMap::new(),
+            holds: Vec::new(),
+            marks,
             has_claimed_slots: keeps_all,
             listed: (0..slots.len() as u32).collect(),
             counts: self.counts.clone(),
@@ -276,6 +299,22 @@ impl Record {
         self.note_step(budget, Outcome::Withdrawn { slot: self.listed[offer] as usize });
     }
 
+    pub(super) fn note_deferral(&mut self, budget: Budget, offer: usize, jobs: i64) {
+        self.note_step(budget, Outcome::Deferred { slot: self.listed[offer] as usize, jobs });
+    }
+
+    pub(super) fn note_mark(&mut self, offer: usize, mark: Mark) {
+        self.is_complete &= self.marks.len() < MOST_MARKS;
+        if self.is_complete {
+            self.marks.push(Marked { step: self.steps.len(), slot: self.listed[offer] as usize, mark });
+        }
+    }
+
+    /// The slot at this place on the list.
+    pub(super) fn listed_slot(&self, offer: usize) -> &Slot {
+        &self.slots[self.listed[offer] as usize].slot
+    }
+
     pub(super) fn note_rejection(&mut self, budget: Budget, rejection: &Rejection) {
         let Some(request) = self.request() else { return };
         if *self.last_rejection != *rejection {
@@ -290,7 +329,8 @@ impl Record {
     }
 
     /// Gives back the room that was kept for growth.
-    pub(super) fn close(mut self) -> Self {
+    pub(super) fn close(mut self, holds: Vec<Hold>) -> Self {
+        self.holds = holds;
         self.requests.shrink_to_fit();
         self.steps.shrink_to_fit();
         self
@@ -305,11 +345,16 @@ impl Record {
 }
 
 impl Outcome {
+    /// Why no slot passed.
+    pub fn rejection(&self) -> Option<&Rejection> {
+        if let Self::Rejected(rejection) = self { Some(rejection) } else { None }
+    }
+
     /// The slot that was chosen.
     pub fn slot(&self) -> Option<usize> {
         match self {
             Self::Matched { slot, .. } | Self::Withdrawn { slot } => Some(*slot),
-            Self::Rejected(_) => None,
+            Self::Deferred { .. } | Self::Rejected(_) => None,
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Replay<'a> {
     chosen: HashMap<usize, usize>,
     usage: Holdings<'a>,
     position: usize,
+    /// How many of the record's marks are on the slots.
+    marked: usize,
 }
 
 /// Usage as a cycle's matches have raised it.
@@ -46,7 +48,10 @@ impl<'a> Replay<'a> {
         let cx = Environment::new(record.start, &settings.user_maps, None);
         let matcher = Matcher::new(&settings.policy, prepared, record.counts.clone(), &cx);
         let usage = Holdings { ledger: &record.ledger, added: HashMap::default() };
-        Self { record, matcher, settings, offers, chosen: HashMap::default(), usage, position: 0 }
+        let mut replay =
+            Self { record, matcher, settings, offers, chosen: HashMap::default(), usage, position: 0, marked: 0 };
+        replay.apply_marks();
+        replay
     }
 
     /// Goes forward until `step` is next.
@@ -54,6 +59,14 @@ impl<'a> Replay<'a> {
         while self.position < step.min(self.record.steps.len()) {
             self.repeat(self.position);
             self.position += 1;
+            self.apply_marks();
+        }
+    }
+
+    fn apply_marks(&mut self) {
+        while let Some(marked) = self.record.marks.get(self.marked).filter(|marked| marked.step <= self.position) {
+            self.offer(marked.slot).into_iter().for_each(|offer| self.matcher.mark(offer, marked.mark.clone()));
+            self.marked += 1;
         }
     }
 

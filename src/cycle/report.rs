@@ -8,7 +8,7 @@ use classad::Ad;
 
 use super::Clock;
 use crate::fairshare::Statistics;
-use crate::pool::Submitter;
+use crate::pool::{Hold, Submitter};
 
 /// Wall and CPU time spent on one part of a cycle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct Report {
     pub offline_merges: Vec<Ad>,
     /// The names of the submitters that had jobs, for their Accounting ads.
     pub submitters: BTreeSet<String>,
+    /// What opt-in policies hold back at the end.
+    pub holds: Vec<Hold>,
     /// Slots fetched.
     pub total_slots: usize,
     /// Slots left after trimming.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use classad::{Attribute, Expr, Name};
 
-use crate::fairshare;
 use crate::matching::{Policy, UserMaps};
+use crate::{fairshare, policies};
 
 /// Everything that the configuration says about a cycle.
 #[derive(Debug, Clone)]
@@ -18,6 +18,8 @@ pub struct Settings {
     pub policy: Policy,
     /// How the pool is shared; the accountant is given these.
     pub fairshare: fairshare::Settings,
+    /// The opt-in policies for sleeping machines and wide jobs.
+    pub policies: policies::Settings,
     /// The maps of `NEGOTIATOR_CLASSAD_USER_MAP_NAMES`.
     pub user_maps: Arc<UserMaps>,
     /// `SlotWeight` as `SLOT_WEIGHT` defines it.

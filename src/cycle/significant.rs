@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use classad::{Expr, Name, Scope};
 use foldhash::HashSet;
 
-use super::Settings;
+use super::{Settings, needs};
 use crate::pool::{PoolSlot, external_references};
 
 /// Names that expressions leave undefined but that are no job's, or that change too often to cluster jobs by.
@@ -56,6 +56,8 @@ pub(super) fn attributes(slots: &[PoolSlot], settings: &Settings) -> String {
             names.extend(external_references(list, first.slot.ad()).cloned());
         }
     }
+    let excluding = needs::reserve_exclusion(settings).into_iter().flat_map(Expr::references);
+    names.extend(excluding.filter(|reference| reference.scope == Scope::Target).map(|reference| reference.name));
     names.extend(rules.job_constraint.iter().flat_map(Expr::references).map(|reference| reference.name));
 
     let is_removed = |name: &Name| {

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use classad::{Ad, Context, Expr, Value};
+use classad::{Ad, Context, Expr};
 
-use super::{Flaw, LimitUse, Side, Standing, Tally, operands};
+use super::{Flaw, Hold, LimitUse, Side, Standing, Tally, operands};
 use crate::cycle::{Outcome, Replay};
-use crate::matching::{Bid, Budget, Finding, Obstacle, as_consumed};
-use crate::pool::{Rejection, Slot};
+use crate::matching::{Bid, Budget, Finding, Obstacle, as_consumed, room};
+use crate::pool::{Rejection, Slot, parent_name};
 
 /// One attempt, made again slot by slot.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub(super) struct Census {
     /// What the matcher would answer if there is no candidate.
     pub rejection: Rejection,
     pub limit: Option<LimitUse>,
+    /// The greatest hold on a slot that would do, the budget aside.
+    pub hold: Option<Hold>,
     /// The least cost of a slot that is too dear.
     pub cheapest: Option<f64>,
     /// The first slot with a broken consumption policy.
@@ -92,6 +94,14 @@ impl Attempt<'_> {
         match obstacle {
             Obstacle::RolledUp => Standing::Dynamic,
             Obstacle::Unreachable => Standing::Unreachable,
+            Obstacle::Held(hold) => {
+                census.hold = census.hold.take().max(Some(Hold::clone(&hold)));
+                match *hold {
+                    Hold::PassedOver { .. } => Standing::PassedOver,
+                    Hold::WakeLimit { .. } => Standing::WakeLimit,
+                    Hold::Reserved(_) => Standing::Reserved,
+                }
+            }
             Obstacle::OwnJob => Standing::OwnJob,
             Obstacle::PreemptionPolicy => Standing::Protected,
             Obstacle::RanksLower => Standing::PrefersItsJob,
@@ -177,34 +187,10 @@ pub(super) fn free<'a>(replay: &'a Replay<'_>, place: usize) -> Option<&'a Ad> {
     offer.slot().occupant().is_none_or(|name| name.is_empty()).then(|| offer.ad())
 }
 
-/// The slot's ad as it would be with nothing running: a partitionable slot gets its `TotalSlot...` amounts back.
+/// The slot's ad as it would be with nothing running.
 pub(super) fn emptied(replay: &Replay<'_>, place: usize) -> Ad {
-    let mut ad = replay.fetched_ad(place);
-    if !replay.record.slots[place].slot.is_partitionable() {
-        return ad;
-    }
-    for resource in resources(&ad) {
-        if let Some(total) = ad.number(format!("TotalSlot{resource}")) {
-            ad.set(resource.as_str(), operands::number(total));
-        }
-        // Each device, such as a GPU, has a record, and the list names those that are not in use.
-        let (list, prefix) = (format!("Available{resource}"), format!("{resource}_"));
-        if ad.contains(&list) {
-            let is_device = |each: &&classad::Attribute| each.name().as_str().starts_with(&prefix);
-            let values = ad.iter().filter(is_device).map(|each| ad.evaluate(each.name(), None, &replay.context()));
-            let devices: Vec<Value> = values.filter(|value| matches!(value, Value::Record(_))).collect();
-            if !devices.is_empty() {
-                ad.set(list, Value::from(devices));
-            }
-        }
-    }
-    ad
-}
-
-/// The names of what a slot hands out.
-pub(super) fn resources(slot: &Ad) -> Vec<String> {
-    let listed = slot.string("MachineResources").unwrap_or_else(|| "Cpus Memory Disk GPUs".into());
-    listed.split([',', ' ']).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    let ad = replay.fetched_ad(place);
+    if replay.record.slots[place].slot.is_partitionable() { room::emptied(ad, &replay.context()) } else { ad }
 }
 
 /// The job as the clauses see it; if a consumption policy gives it nothing, as it is.
@@ -219,14 +205,6 @@ pub(super) fn is_dynamic(slot: &Slot) -> bool {
 
 pub(super) fn is_draining(slot: &Slot) -> bool {
     slot.ad().boolean("Draining") == Some(true)
-}
-
-/// `slot1@host` for `slot1_7@host`.
-pub(super) fn parent_name(name: &str) -> Option<String> {
-    let (local, host) = name.split_once('@')?;
-    let (parent, number) = local.rsplit_once('_')?;
-    (number.parse::<u32>().is_ok() && parent.ends_with(|last: char| last.is_ascii_digit()))
-        .then(|| format!("{parent}@{host}"))
 }
 
 /// Counts by standing, nearest to a match first.

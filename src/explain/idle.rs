@@ -13,7 +13,7 @@ use crate::fairshare::ROOT;
 use crate::matching::Budget;
 use crate::pool::Submitter;
 
-/// For a job whose request was rejected at `step`.
+/// For a job whose request was rejected, or left for a later cycle, at `step`.
 pub(super) fn rejected(record: &Record, id: JobId, job: &Job, step: usize) -> IdleJob {
     let (request, accounts) = (record.steps[step].request, Accounts::after(record));
     let mut replay = Replay::new(record);
@@ -24,11 +24,13 @@ pub(super) fn rejected(record: &Record, id: JobId, job: &Job, step: usize) -> Id
     let (submitter, visit) = (record.submitter_of(request), &record.visits[record.requests[request].visit]);
     let cause = cause_of_rejection(&accounts, step, &census);
     let trials = Trials { attempt, census: &census, step, submitter: &record.submitters[submitter] };
-    let rejection = match &record.steps[step].outcome {
-        Outcome::Rejected(rejection) => Some(rejection.to_string()),
-        _ => None,
-    };
-    IdleJob { rejection, ..with_evidence(id, cause, &trials, &accounts, Some(visit)) }
+    let rejection = record.steps[step].outcome.rejection();
+    let reservation = rejection.and_then(|it| it.wait.as_deref()).filter(|_| cause != Cause::NeverFits).cloned();
+    IdleJob {
+        rejection: rejection.map(ToString::to_string),
+        reservation,
+        ..with_evidence(id, cause, &trials, &accounts, Some(visit))
+    }
 }
 
 /// For a job that no request stood for. It is tried where its submitter's last turn ended, as if there were no shares.
@@ -70,6 +72,10 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, place: Option<usize
 
 pub(super) fn cause_of_rejection(accounts: &Accounts<'_>, step: usize, census: &Census) -> Cause {
     let (record, step) = (accounts.record, &accounts.record.steps[step]);
+    if let Outcome::Deferred { slot, .. } = step.outcome {
+        let slot = &record.slots[slot].slot;
+        return Cause::AwaitsRoom { slot: slot.name().to_owned(), is_offline: slot.is_offline() };
+    }
     let lack = accounts.lack(record.submitter_of(step.request), census.cheapest);
     match cause_among_slots(record, census) {
         Some(Cause::Busy { .. }) if step.budget.rank_only && overrides_a_full_pool(&lack) => lack,
@@ -97,6 +103,7 @@ fn cause_among_slots(record: &Record, census: &Census) -> Option<Cause> {
     Some(match (&census.limit, census.first(Standing::NoClaimId), &census.flaw) {
         (Some(limit), ..) if could_run => Cause::ConcurrencyLimit(limit.clone()),
         _ if count(Standing::Candidate) + count(Standing::TooDear) > 0 => return None,
+        _ if let Some(hold) = &census.hold => Cause::Held(hold.clone()),
         (_, Some(place), _) => Cause::NoClaimId { slot: name(place) },
         _ if fitting > 0 => Cause::Busy { fitting, protected: count(Standing::Protected) },
         _ if count(Standing::Draining) > 0 => Cause::Draining { fitting: count(Standing::Draining) },
@@ -176,6 +183,7 @@ fn with_evidence(
         job: id,
         submitter: trials.submitter.name.clone(),
         rejection: None,
+        reservation: None,
         slots: census::tally(&trials.census.standings, |place| slots[place].slot.name().to_owned()),
         requirements: population.and_then(|population| funnel(&trials.attempt, population)),
         share: visit.filter(|_| matches!(cause, Cause::Share { .. })).map(|visit| accounts.share(visit)),

@@ -4,22 +4,10 @@
 
 use classad::{Ad, Name};
 
-use super::census::parent_name;
 use super::{Job, JobId, JobState, MatchedJob, Memory, Verdict, idle, ranking};
 use crate::cycle::{Asked, Outcome, Record};
-use crate::pool::Submitter;
+use crate::pool::{Request, Submitter, parent_name};
 
-/// What a request holds besides what its autocluster has in common.
-const PARTICULARS: [&str; 8] = [
-    "AutoClusterId",
-    "ClusterId",
-    "GlobalJobId",
-    "Owner",
-    "ProcId",
-    "WantMatchDiagnostics",
-    "WantPslotPreemption",
-    "_condor_RESOURCE_COUNT",
-];
 const UNIVERSES_WITHOUT_SLOTS: [i64; 3] = [7, 9, 12];
 
 pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> Verdict {
@@ -50,7 +38,7 @@ fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
     if let Some(matched) = own_match.and_then(|step| ranking::explain(record, step)) {
         return Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched }));
     }
-    let rejected = steps().next().filter(|step| matches!(record.steps[*step].outcome, Outcome::Rejected(_)));
+    let rejected = steps().next().filter(|step| record.steps[*step].outcome.slot().is_none());
     Verdict::IdleJob(Box::new(match rejected {
         Some(step) => idle::rejected(record, id, job, step),
         None => idle::untried(record, id, job, submitter),
@@ -111,11 +99,6 @@ fn submitter(record: &Record, job: &Job) -> Option<usize> {
     find(&|advertised| advertised == name).or_else(|| find(&|advertised| local(advertised) == local(&name)))
 }
 
-/// Whether all jobs of an autocluster agree in this attribute of a request.
-pub(super) fn is_common(name: &Name) -> bool {
-    !PARTICULARS.iter().any(|particular| particular.eq_ignore_ascii_case(name.as_str()))
-}
-
 fn is_alike(asked: &Asked, id: JobId, job: &Ad, record: &Record) -> bool {
     // A schedd takes the id from a job that is edited.
     let same_autocluster = job.integer("AutoClusterId").map(|autocluster| asked.autocluster == Some(autocluster));
@@ -128,7 +111,8 @@ fn is_alike(asked: &Asked, id: JobId, job: &Ad, record: &Record) -> bool {
         return true;
     }
     let agree = |name: &str| ad.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
-    let sent = ad.iter().map(|each| each.name()).filter(|name| is_common(name));
-    let significant = record.significant.split(',').filter(|name| is_common(&Name::new(name)) || *name == "Owner");
+    let sent = ad.iter().map(|each| each.name()).filter(|name| Request::is_common(name));
+    let significant =
+        record.significant.split(',').filter(|name| Request::is_common(&Name::new(name)) || *name == "Owner");
     sent.map(Name::as_str).chain(significant).chain(["Rank", "ConcurrencyLimits"]).all(agree)
 }

@@ -46,6 +46,7 @@ pub(super) fn explain(record: &Record, step: usize) -> Option<MatchedJob> {
         matched_at: record.start,
         made_for: None,
         is_offline: slot.is_offline(),
+        wake_timeout: record.settings.policies.wakes.timeout.filter(|_| slot.is_offline()),
         is_idle: false,
         preempted: evicts.then(|| slot.occupant().unwrap_or_else(|| "some of its dynamic slots".into())),
         candidates: candidates.len(),
@@ -64,7 +65,9 @@ pub(super) fn explain(record: &Record, step: usize) -> Option<MatchedJob> {
 /// The place of the candidate that the job ranks highest, unless the winner is as good.
 fn favourite(candidates: &[(usize, Ranking)]) -> Option<usize> {
     let job_rank = |place: usize| candidates[place].1.scores()[1];
+    // No change to a rank would help a slot that is less ready.
     (0..candidates.len())
+        .filter(|place| candidates[*place].1.readiness() == candidates[0].1.readiness())
         .reduce(|best, next| if job_rank(next) > job_rank(best) { next } else { best })
         .filter(|best| *best > 0)
 }
@@ -72,6 +75,7 @@ fn favourite(candidates: &[(usize, Ranking)]) -> Option<usize> {
 fn first_difference(winner: &Ranking, second: &Ranking) -> Component {
     let differ = |index: usize| winner.scores()[index] != second.scores()[index];
     let components = [
+        (Component::Readiness, winner.readiness() != second.readiness()),
         (Component::PreJobRank, differ(0)),
         (Component::JobRank, differ(1)),
         (Component::PostJobRank, differ(2)),
@@ -87,7 +91,7 @@ fn expression(component: Component, policy: &Policy, job: &Ad) -> Option<String>
         Component::JobRank => job.get("Rank").map(|rank| rank.expr()),
         Component::PostJobRank => policy.post_job_rank.as_ref(),
         Component::PreemptionRank => policy.preemption_rank.as_ref(),
-        Component::Taking | Component::Order | Component::Chance => None,
+        Component::Readiness | Component::Taking | Component::Order | Component::Chance => None,
     };
     expr.map(|expr| expr.to_string().trim().to_owned())
 }

@@ -7,6 +7,7 @@ use super::operands::{Pair, number};
 use super::{Cause, Change, Effect, Quota, Remedy, Side, Standing};
 use crate::cycle::{Replay, Settings};
 use crate::fairshare::ROOT;
+use crate::matching::room;
 use crate::pool::Submitter;
 
 /// How many slots a job is fitted to.
@@ -105,7 +106,7 @@ impl Trials<'_> {
     fn fit(&self, slot: &Ad) -> Fitted {
         let cx = self.attempt.replay.context();
         let mut fitted = Fitted { job: self.attempt.bid.ad().clone(), changes: Vec::new(), sacrifice: 0.0 };
-        for resource in census::resources(slot) {
+        for resource in room::resources(slot) {
             let request = format!("Request{resource}");
             if let Some(asked) = fitted.job.evaluate(&request, Some(slot), &cx).as_number()
                 && let Some(offered) = slot.number(&resource).filter(|offered| *offered > 0.0 && *offered < asked)

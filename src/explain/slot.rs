@@ -7,6 +7,7 @@ use super::clauses::Sieve;
 use super::question::resolve;
 use super::{Memory, Population, SlotVerdict, Unanswered, ranking};
 use crate::cycle::{Outcome, Record, Replay};
+use crate::pool::parent_name;
 
 const MOST_REQUESTS: usize = 5000;
 
@@ -15,7 +16,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
     let is_short_for = |name: &str| {
         let is_whole_machine = name.split_once('@').is_some_and(|(_, host)| host == wanted);
         name.strip_prefix(wanted).is_some_and(|rest| rest.starts_with(['@', '.']))
-            || is_whole_machine && census::parent_name(name).is_none()
+            || is_whole_machine && parent_name(name).is_none()
     };
     let name = resolve("slot", wanted, names(), is_short_for)?;
     let place = names().position(|each| each == name).unwrap_or_default();
@@ -34,6 +35,8 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
             sieve.add(bid.ad(), ad, &replay.context(), |_| false);
         }
     }
+    replay.advance(record.steps.len());
+    let hold = replay.offer(place).and_then(|offer| replay.matcher.hold(offer)).cloned();
     let describe = |place: usize| {
         let (request, submitter) = (&record.requests[requests[place]], record.submitter_of(requests[place]));
         format!("{}.{} of {}", request.cluster, request.proc, record.submitters[submitter].name)
@@ -45,6 +48,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
         occupant: slot.occupant().filter(|name| !name.is_empty()),
         is_draining: census::is_draining(slot),
         trimmed,
+        hold,
         matches: matches(record, name).count(),
         last_match: latest.and_then(|(cycle, step)| ranking::explain(cycle, step)),
         idle_jobs: record.submitters.iter().fold(0, |sum, each| sum.saturating_add(each.idle_jobs.max(0))),

@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 
 use super::census::Attempt;
 use super::idle::cause_of_rejection;
-use super::job::is_common;
 use super::question::resolve;
 use super::shares::{Accounts, is_within};
 use super::slot::{has_ad, last_attempts};
@@ -17,7 +16,7 @@ use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, S
 use crate::cycle::{Outcome, Record, Replay};
 use crate::fairshare::TurnEnd;
 use crate::matching::Usage;
-use crate::pool::Rejection;
+use crate::pool::{Hold, Request};
 
 /// How many pairs of a request and a slot one summary puts before the judge.
 const PAIRS: usize = 400_000;
@@ -31,7 +30,7 @@ pub fn idle_by_cause(record: &Record) -> Vec<Idle> {
 pub(super) fn pool(record: &Record) -> PoolVerdict {
     let (autoclusters, splitters) = splitters(record);
     let progress = progress(&Accounts::after(record), |_| true, PAIRS);
-    PoolVerdict { slots: record.slots.len(), progress, autoclusters, splitters }
+    PoolVerdict { slots: record.slots.len(), progress, autoclusters, splitters, holds: record.holds.clone() }
 }
 
 pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswered> {
@@ -154,14 +153,16 @@ fn refusals(accounts: &Accounts<'_>, is_wanted: impl Fn(usize) -> bool) -> Vec<R
     let refusal = |step: usize| {
         let made = &record.steps[step];
         let (asked, submitter) = (&record.requests[made.request], record.submitter_of(made.request));
-        let Outcome::Rejected(rejection) = &made.outcome else { return None };
-        let category = match &**rejection {
-            Rejection { concurrency_limits, .. } if !concurrency_limits.is_empty() => Category::ConcurrencyLimit,
-            _ if rejection.submitter_limit || made.budget.rank_only => {
+        let category = match &made.outcome {
+            Outcome::Matched { .. } | Outcome::Withdrawn { .. } => return None,
+            Outcome::Deferred { .. } => Category::AwaitsRoom,
+            Outcome::Rejected(it) if !it.concurrency_limits.is_empty() => Category::ConcurrencyLimit,
+            Outcome::Rejected(it) if it.submitter_limit || made.budget.rank_only => {
                 *lacks.entry(submitter).or_insert_with(|| accounts.lack(submitter, None).category())
             }
-            _ if rejection.preemption_policy => Category::Busy,
-            _ => Category::NoFreeSlotFits,
+            Outcome::Rejected(it) if let Some(hold) = &it.hold => category_of(hold),
+            Outcome::Rejected(it) if it.preemption_policy => Category::Busy,
+            Outcome::Rejected(_) => Category::NoFreeSlotFits,
         };
         let jobs = bounded((asked.count - asked.matched).max(1).saturating_add(asked.passed_over));
         let example = JobId { cluster: asked.cluster, proc: asked.proc.saturating_add(asked.matched) };
@@ -196,12 +197,12 @@ fn splitters(record: &Record) -> (usize, Vec<Splitter>) {
     for (place, asked) in record.requests.iter().enumerate() {
         let Some(ad) = asked.ad.as_deref() else { continue };
         let schedd = hasher.hash_one(&record.submitters[record.submitter_of(place)].schedd_address);
-        let common = ad.iter().filter(|attribute| is_common(attribute.name()));
+        let common = ad.iter().filter(|attribute| Request::is_common(attribute.name()));
         kinds.insert(common.map(hash).fold(schedd, u64::wrapping_add), ad);
     }
     let mut holders: BTreeMap<&Name, Vec<(u64, u64)>> = BTreeMap::new();
     for (signature, ad) in &kinds {
-        for attribute in ad.iter().filter(|attribute| is_common(attribute.name())) {
+        for attribute in ad.iter().filter(|attribute| Request::is_common(attribute.name())) {
             holders.entry(attribute.name()).or_default().push((*signature, hash(attribute)));
         }
     }
@@ -225,6 +226,8 @@ impl Cause {
         match self {
             Self::NoSlots | Self::NeverFits => Category::NeverFits,
             Self::Busy { .. } => Category::Busy,
+            Self::Held(hold) => category_of(hold),
+            Self::AwaitsRoom { .. } => Category::AwaitsRoom,
             Self::Chance => Category::NoFreeSlotFits,
             Self::Draining { .. } | Self::Unreachable { .. } | Self::BadConsumption { .. } | Self::NoClaimId { .. } => {
                 Category::SlotUnusable
@@ -241,6 +244,10 @@ impl Cause {
             Self::NotReached => Category::NotReached,
         }
     }
+}
+
+fn category_of(hold: &Hold) -> Category {
+    if matches!(hold, Hold::Reserved(_)) { Category::Reserved } else { Category::NotWoken }
 }
 
 impl Category {

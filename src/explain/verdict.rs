@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::JobId;
 pub use crate::matching::{Flaw, LimitUse};
+pub use crate::pool::{Hold, Reservation, Wait};
 
 /// What a question is answered with. Its `Display` is the text for people.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -65,6 +66,9 @@ pub struct IdleJob {
     pub requirements: Option<Funnel>,
     /// The submitter's share, if that is part of the cause.
     pub share: Option<Share>,
+    /// What `NEGOTIATOR_RESERVE_AFTER` does for the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Wait>,
     pub remedies: Vec<Remedy>,
 }
 
@@ -78,6 +82,10 @@ pub enum Cause {
     NeverFits,
     /// The slots that fit are in use. `PREEMPTION_REQUIREMENTS` alone protects `protected` of them.
     Busy { fitting: usize, protected: usize },
+    /// A slot would do, but an opt-in policy keeps it back.
+    Held(Hold),
+    /// No machine is woken for it, since this slot will have room.
+    AwaitsRoom { slot: String, is_offline: bool },
     /// The slots that the job would take are draining.
     Draining { fitting: usize },
     /// The slots that fit cannot be used from its schedd.
@@ -122,6 +130,12 @@ pub enum Standing {
     TooDear,
     /// It fits, but a limit has no room.
     ConcurrencyLimit,
+    /// It fits, but is reserved for another job.
+    Reserved,
+    /// It fits, but must wait for other machines to wake.
+    WakeLimit,
+    /// It fits, but its machine has failed to wake.
+    PassedOver,
     /// It fits, but had no claim id.
     NoClaimId,
     /// It fits, but an earlier match of the cycle took it.
@@ -328,6 +342,9 @@ pub struct MatchedJob {
     /// The job that the match was made for, if the schedd used it for this one instead or as well.
     pub made_for: Option<JobId>,
     pub is_offline: bool,
+    /// `NEGOTIATOR_WAKE_TIMEOUT`, if the slot is offline and that is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wake_timeout: Option<i64>,
     /// The job has not started.
     pub is_idle: bool,
     /// Who was displaced.
@@ -377,6 +394,8 @@ pub struct Decision {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Component {
+    /// Awake, before waking, before asleep, before having failed to wake; as far as opt-in policies ask.
+    Readiness,
     PreJobRank,
     JobRank,
     PostJobRank,
@@ -408,6 +427,9 @@ pub struct SlotVerdict {
     pub is_draining: bool,
     /// Why it was not on the list, if it was not.
     pub trimmed: Option<Standing>,
+    /// Why an opt-in policy kept it back at the end of the last cycle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
     /// How often the last cycle matched it.
     pub matches: usize,
     /// Its latest match that is remembered.
@@ -429,6 +451,12 @@ pub enum Category {
     NoFreeSlotFits,
     /// Draining, unreachable, without claim ids or with a broken consumption policy.
     SlotUnusable,
+    /// The free slots that fit are reserved for other jobs.
+    Reserved,
+    /// The machines that fit have failed to wake, or must wait for others to.
+    NotWoken,
+    /// There will be room without waking another machine.
+    AwaitsRoom,
     ConcurrencyLimit,
     Share,
     Ceiling,
@@ -497,6 +525,9 @@ pub struct PoolVerdict {
     pub autoclusters: usize,
     /// The attributes that add most to that number.
     pub splitters: Vec<Splitter>,
+    /// What opt-in policies keep back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
 }
 
 /// A job attribute that splits jobs into autoclusters.

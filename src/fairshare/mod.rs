@@ -22,7 +22,7 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use accountant::{Accountant, Field, Lease, LeaseError, Record};
+pub use accountant::{Accountant, Field, Lease, LeaseError, Notes, Record};
 pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
 pub use journal::{Damage, Header, Journal, Loss};
 pub use ledger::{Charge, GroupStanding, Ledger};

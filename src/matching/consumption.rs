@@ -160,6 +160,6 @@ pub(super) fn resource_names(listed: &str) -> impl Iterator<Item = &str> {
     listed.split(|c: char| c == ',' || c.is_ascii_whitespace()).filter(|name| !name.is_empty())
 }
 
-fn whole_if_possible(amount: f64) -> Value {
+pub(super) fn whole_if_possible(amount: f64) -> Value {
     if amount.fract() == 0.0 { Value::Integer(amount as i64) } else { Value::Real(amount) }
 }

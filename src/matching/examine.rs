@@ -1,6 +1,7 @@
 //! Slots put before the judge again, one by one, to say what it makes of each. Nothing here logs.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use classad::{Ad, Context};
 
@@ -9,8 +10,8 @@ use super::consumption::{ConsumptionPolicy, Shortfall};
 use super::eviction::Family;
 use super::judge::{Failure, Judge};
 use super::rank::{Key, Score};
-use super::{Bid, Budget, Candidate, Choice, Kind, Matcher, Offer, limits};
-use crate::pool::{Allowance, Rejection};
+use super::{Bid, Budget, Candidate, Choice, Kind, Matcher, Offer, Readiness, limits};
+use crate::pool::{Allowance, Hold, Rejection};
 
 impl Budget {
     /// What a submitter would have if there were no shares.
@@ -50,6 +51,8 @@ pub enum Obstacle {
     RanksLower,
     /// A limit has no room.
     ConcurrencyLimit(LimitUse),
+    /// An opt-in policy keeps it back.
+    Held(Arc<Hold>),
 }
 
 /// What is wrong with a consumption policy.
@@ -86,6 +89,11 @@ impl Ranking {
     pub fn scores(&self) -> [Option<f64>; 4] {
         let Key { pre_job, job, post_job, preemption, .. } = self.0;
         [pre_job, job, post_job, preemption].map(|score| (score != Score::WORST).then_some(score.0))
+    }
+
+    /// What counts before the ranks.
+    pub fn readiness(&self) -> Readiness {
+        self.0.readiness
     }
 
     /// How the slot would be taken.
@@ -172,6 +180,7 @@ impl Matcher<'_> {
         Some(Finding::Refused(match verdict(&judge, offer, family.cloned().as_mut()) {
             Ok(candidate) => return Some(Finding::TooDear(candidate.cost)),
             Err(Failure::ConcurrencyLimit(name)) => Obstacle::ConcurrencyLimit(self.limit_use(name, bid)),
+            Err(Failure::Held(hold)) => Obstacle::Held(hold),
             Err(Failure::PreemptionPolicy) => Obstacle::PreemptionPolicy,
             Err(_) if let Some(obstacle) = misfit => obstacle,
             Err(_) if judge.kind(offer).is_ok() => {

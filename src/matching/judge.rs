@@ -1,13 +1,13 @@
 //! The tests that make a slot a candidate for a request, on one pair, with the plain evaluator.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use classad::{Ad, Attribute, BinaryOp, Context, Expr, Value};
 
 use super::bid::{Bid, Limits, evaluate_in_either};
 use super::eviction::{Eviction, Family};
 use super::{LimitCounts, Offer, Policy, charged_weight};
-use crate::pool::{Allowance, Rejection};
+use crate::pool::{Allowance, Hold, Rejection};
 
 /// How a slot would be taken. Greater is preferred.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +68,7 @@ pub(super) enum Failure {
     PreemptionPolicy,
     SubmitterLimit,
     ConcurrencyLimit(String),
+    Held(Arc<Hold>),
 }
 
 impl Failure {
@@ -76,6 +77,7 @@ impl Failure {
             Self::NoMatch => {}
             Self::PreemptionPolicy => rejection.preemption_policy = true,
             Self::SubmitterLimit => rejection.submitter_limit = true,
+            Self::Held(hold) => rejection.hold = rejection.hold.take().max(Some(hold)),
             Self::ConcurrencyLimit(name) => {
                 if let Err(place) = rejection.concurrency_limits.binary_search(&name) {
                     rejection.concurrency_limits.insert(place, name);
@@ -129,6 +131,9 @@ impl Judge<'_> {
         if may_fit_as_it_is && let Some(amounts) = self.both_agree(offer) {
             return self.afford(offer, self.kind(offer)?, &amounts, None);
         }
+        if offer.mark.hold.is_some() {
+            return Err(Failure::NoMatch);
+        }
         let (kind, eviction) = family.make_room(offer, self).ok_or(Failure::NoMatch)?;
         let amounts = match &offer.consumption {
             Some(policy) => {
@@ -141,7 +146,7 @@ impl Judge<'_> {
 
     pub fn can_reach(&self, offer: &Offer) -> bool {
         let bidder = &self.bid.bidder;
-        offer.families.overlaps(bidder.families) && offer.reserved_for.as_ref().is_none_or(|name| name == bidder.schedd)
+        offer.families.overlaps(bidder.families) && offer.claimed_by.as_ref().is_none_or(|name| name == bidder.schedd)
     }
 
     /// Whether both `Requirements` hold; if so, what a consumption policy would take.
@@ -208,6 +213,9 @@ impl Judge<'_> {
             && let Some(name) = self.counts.first_reached(list, &self.policy.limits)
         {
             return Err(Failure::ConcurrencyLimit(name));
+        }
+        if let Some(hold) = &offer.mark.hold {
+            return Err(Failure::Held(Arc::clone(hold)));
         }
         Ok(Candidate { kind, cost, deduction: deduction.unwrap_or_default(), eviction })
     }

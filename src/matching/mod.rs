@@ -13,10 +13,12 @@ mod examine;
 mod index;
 mod judge;
 mod limits;
+mod mark;
 mod matcher;
 mod offer;
 mod policy;
 mod rank;
+pub mod room;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -28,6 +30,7 @@ pub use environment::{Environment, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usa
 pub use examine::{Finding, Flaw, LimitUse, Obstacle, Ranking, as_consumed};
 pub use judge::{Budget, Candidate, Kind};
 pub use limits::{LimitCounts, LimitMaxima};
+pub use mark::{Mark, Readiness};
 pub use matcher::{Choice, Matcher, Sale};
 pub use offer::{Offer, Standing, charged_weight};
 pub use policy::Policy;

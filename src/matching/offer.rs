@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use classad::{Ad, Attribute, Expr, Name, Value};
 
-use super::Environment;
 use super::consumption::{ConsumptionPolicy, Shortfall};
+use super::{Environment, Mark};
 use crate::pool::{ClaimId, Claims, IpFamilies, PoolSlot, Slot};
 
 /// What the accounts say of a slot's occupant and its neighbours, as attributes.
@@ -32,9 +32,10 @@ pub struct Offer {
     pub(super) occupant: Option<String>,
     pub(super) families: IpFamilies,
     /// The only schedd that may use this partitionable slot, because it has claimed it.
-    pub(super) reserved_for: Option<String>,
+    pub(super) claimed_by: Option<String>,
     pub(super) consumption: Option<ConsumptionPolicy>,
     pub(super) claims: Option<Arc<Claims>>,
+    pub(super) mark: Mark,
     claims_used: usize,
     warned: AtomicBool,
 }
@@ -73,13 +74,32 @@ impl Offer {
             standing,
             occupant,
             families: earlier.map_or_else(families, |earlier| earlier.families),
-            reserved_for: partitionable.and_then(|ad| ad.string("RemoteScheddName")),
+            claimed_by: partitionable.and_then(|ad| ad.string("RemoteScheddName")),
             consumption: earlier.map_or_else(consumption, |earlier| earlier.consumption.clone()),
             claims: source.claims.clone(),
+            mark: Mark::default(),
             claims_used: 0,
             warned: AtomicBool::new(false),
             opening_ad: None,
             ad,
+        }
+    }
+
+    /// The same slot, unmarked and with another ad. It warns of nothing.
+    pub(super) fn supposing(&self, ad: Ad) -> Self {
+        Self {
+            slot: Arc::clone(&self.slot),
+            requirements: requirements_of(&ad),
+            standing: Arc::clone(&self.standing),
+            occupant: self.occupant.clone(),
+            claimed_by: self.claimed_by.clone(),
+            consumption: self.consumption.clone(),
+            claims: None,
+            mark: Mark::default(),
+            warned: AtomicBool::new(true),
+            opening_ad: None,
+            ad,
+            ..*self
         }
     }
 

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use classad::{Ad, Expr, Value};
 
-use super::Offer;
 use super::bid::evaluate_in_either;
 use super::judge::{Judge, Kind};
+use super::{Offer, Readiness};
 
 /// One component of a key. It is never NaN, so it has a total order.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -45,6 +45,7 @@ impl PartialOrd for Score {
 /// The candidate with the greatest key wins. Fields compare in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
+    pub readiness: Readiness,
     pub pre_job: Score,
     pub job: Score,
     pub post_job: Score,
@@ -91,6 +92,7 @@ impl Judge<'_> {
     pub fn key(&self, offer: &Offer, current: &Ad, kind: Kind, position: u32) -> Key {
         let slot = self.ranked_slot(offer, current);
         Key {
+            readiness: offer.mark.readiness,
             pre_job: self.negotiator_score(self.policy.pre_job_rank.as_ref(), slot),
             job: self.job_score(slot),
             post_job: self.negotiator_score(self.policy.post_job_rank.as_ref(), slot),

@@ -9,12 +9,12 @@ use std::collections::BinaryHeap;
 use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 
-use super::Offer;
 use super::bid::Limits;
 use super::index::{Conditions, Query, Ranks, Row, Scores};
 use super::judge::{Candidate, Failure, Judge, Kind};
 use super::rank::{Key, Score};
 use super::tiers::{PARALLEL_SHARE, Tiers};
+use super::{Offer, Readiness};
 use crate::pool::Rejection;
 
 /// After this many slots that the index let through and the judge refused, the rest are tested on all cores.
@@ -132,7 +132,11 @@ impl Search {
                 Prospect::Hopeless => false,
                 Prospect::RefusedByPolicy => !rejection.preemption_policy,
                 Prospect::Unaffordable => !rejection.submitter_limit,
-                Prospect::Open(Some(_)) => !rejection.submitter_limit || judge.bid.limits == Limits::PerSlot,
+                Prospect::Open(Some(_)) => {
+                    !rejection.submitter_limit
+                        || judge.bid.limits == Limits::PerSlot
+                        || shelf.offer(row).mark.hold > rejection.hold
+                }
                 Prospect::Open(None) => true,
             };
             if is_news {
@@ -191,9 +195,8 @@ impl Search {
 
     /// Moves waiting rows over until none of them could beat the best ranked one.
     fn rank_top_tier(&mut self, shelf: Shelf<'_>, judge: &Judge<'_>) {
-        while let Some((pre_job, row)) =
-            self.waiting.pop(self.ranked.peek().map(|(best, ..)| best.pre_job), &self.passing)
-        {
+        let to_beat = |(best, ..): &(Key, _, _)| (best.readiness == Readiness::Ready).then_some(best.pre_job);
+        while let Some((pre_job, row)) = self.waiting.pop(self.ranked.peek().and_then(to_beat), &self.passing) {
             if let Some(key) = self.key(row as usize, pre_job, shelf, judge) {
                 self.ranked.push((key, shelf.rows[row as usize].offer, Some(row)));
             }
@@ -210,6 +213,7 @@ impl Search {
         let known = |scores: &Option<Scores>| scores.as_ref()?.get(row).map(Score);
         let preemption = judge.preemption_rank(kind);
         Some(Key {
+            readiness: offer().mark.readiness,
             pre_job,
             job: known(&self.ranks.job).unwrap_or_else(|| judge.job_score(&offer().ad)),
             post_job: known(&self.ranks.post_job)

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod claim;
+mod hold;
 mod outcome;
 #[cfg(test)]
 pub mod random;
@@ -15,10 +16,11 @@ use std::sync::Arc;
 
 pub use allowance::Allowance;
 pub use claim::{ClaimId, Claims};
+pub use hold::{Hold, Reservation, Wait};
 pub use outcome::{Match, Rejection};
 pub use references::external_references;
 pub use request::Request;
-pub use slot::{IpFamilies, Slot, State};
+pub use slot::{IpFamilies, Slot, State, parent_name};
 pub use stock_order::stock_sort;
 pub use submitter::{Submitter, is_valid_name};
 

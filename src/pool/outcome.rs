@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use classad::Ad;
 
-use super::{ClaimId, Slot};
+use super::{ClaimId, Hold, Slot, Wait};
 
 /// A slot given to a request.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub struct Match {
     pub preempted: Vec<ClaimId>,
 }
 
-/// Why a request got no (further) match. Its `Display` is stock's wording.
+/// Why a request got no (further) match. Its `Display` is stock's wording, and then what opt-in knobs add.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Rejection {
     /// The concurrency limits that stood in the way, in lower case and sorted.
@@ -29,6 +29,10 @@ pub struct Rejection {
     pub preemption_policy: bool,
     /// A slot would have done, but the submitter's share could not pay for it.
     pub submitter_limit: bool,
+    /// A slot would have done, but an opt-in policy holds it back. Of several holds this is the greatest.
+    pub hold: Option<Arc<Hold>>,
+    /// What `NEGOTIATOR_RESERVE_AFTER` does for the request.
+    pub wait: Option<Box<Wait>>,
     /// A short explanation to follow stock's wording, with `NEGOTIATOR_EXPLAIN_REJECTIONS`.
     pub hint: Option<Box<str>>,
 }
@@ -55,6 +59,13 @@ impl fmt::Display for Rejection {
         } else {
             write!(f, "concurrency limit {} reached", self.concurrency_limits.join(", "))?;
         }
-        self.hint.iter().try_for_each(|hint| write!(f, ": {hint}"))
+        let addition = match (self.wait.as_deref(), &self.hold, &self.hint) {
+            (Some(Wait::Reserved(own)), ..) => format!("{} is reserved for this job", own.slot),
+            (_, Some(hold), _) => hold.to_string(),
+            (.., Some(hint)) => hint.to_string(),
+            _ => return Ok(()),
+        };
+        // A schedd cuts the reason at the first `|`.
+        write!(f, ": {}", addition.replace(|c: char| c == '|' || c.is_control(), " "))
     }
 }

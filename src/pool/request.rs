@@ -1,8 +1,20 @@
 //! A resource request: a job ad that stands for a run of equal jobs.
 
-use classad::Ad;
+use classad::{Ad, Name};
 
 use super::BadAd;
+
+/// What a request holds besides what its autocluster has in common.
+const PARTICULARS: [&str; 8] = [
+    "AutoClusterId",
+    "ClusterId",
+    "GlobalJobId",
+    "Owner",
+    "ProcId",
+    "WantMatchDiagnostics",
+    "WantPslotPreemption",
+    "_condor_RESOURCE_COUNT",
+];
 
 /// What a schedd asks for.
 #[derive(Debug, Clone)]
@@ -29,5 +41,10 @@ impl Request {
             count: ad.integer("_condor_RESOURCE_COUNT").unwrap_or(1).max(1),
             ad,
         })
+    }
+
+    /// Whether all jobs of an autocluster agree in this attribute of a request.
+    pub fn is_common(name: &Name) -> bool {
+        !PARTICULARS.iter().any(|particular| particular.eq_ignore_ascii_case(name.as_str()))
     }
 }

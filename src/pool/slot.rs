@@ -105,6 +105,11 @@ impl Slot {
         &self.name
     }
 
+    /// `Machine`, else the host in `Name`.
+    pub fn machine(&self) -> String {
+        self.ad.string("Machine").unwrap_or_else(|| self.name.rsplit('@').next().unwrap_or_default().to_owned())
+    }
+
     /// `StartdIpAddr`.
     pub fn startd_address(&self) -> Option<&str> {
         self.startd_address.as_deref()
@@ -192,6 +197,14 @@ impl Slot {
     pub fn reference_signature(&self) -> u64 {
         self.reference_signature
     }
+}
+
+/// `slot1@host` for the dynamic slot `slot1_7@host`.
+pub fn parent_name(name: &str) -> Option<String> {
+    let (local, host) = name.split_once('@')?;
+    let (parent, number) = local.rsplit_once('_')?;
+    (number.parse::<u32>().is_ok() && parent.ends_with(|last: char| last.is_ascii_digit()))
+        .then(|| format!("{parent}@{host}"))
 }
 
 static SIGNER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);

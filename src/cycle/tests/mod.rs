@@ -2,6 +2,8 @@
 
 mod invariants;
 mod knobs;
+mod reservations;
+mod wakes;
 
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
@@ -45,7 +47,8 @@ impl Schedds for Recorded {
 
     fn send_match(&mut self, request: &Request, made: &Match) -> Result<Delivery, ScheddFailed> {
         let queue = self.queues.get_mut(&self.turn.0).unwrap();
-        queue.iter_mut().find(|queued| queued.cluster == request.cluster).unwrap().count -= 1;
+        let queued = queue.iter_mut().find(|queued| queued.cluster == request.cluster).unwrap();
+        queued.count -= i64::from(!made.slot.is_offline());
         self.matches.push((self.turn.0.clone(), request.clone(), made.clone()));
         Ok(Delivery::Sent)
     }
@@ -121,6 +124,14 @@ impl Pool {
             None => self.queues.push((submitter.into(), vec![request])),
         }
         self
+    }
+
+    /// Forgets all that is not in the accountant's file.
+    fn restart(&mut self) {
+        let file = self.accountant.lock().unwrap().take_snapshot(fairshare::Header { sequence: 1, created_at: NOW });
+        let journal = fairshare::Journal::read(file.as_bytes()).unwrap();
+        self.accountant = Mutex::new(Accountant::restore(self.settings.fairshare.clone(), journal));
+        self.negotiator = Negotiator::default();
     }
 
     fn cycle(&mut self) -> Recorded {

@@ -22,13 +22,33 @@ fn random_pool(seed: u64) -> Pool {
     let mut slots = random.slots();
     slots.truncate(30);
     let requests = USERS.iter().flat_map(|user| random.requests().into_iter().map(|each| (user.to_string(), each)));
-    Pool { configuration, slots, requests: requests.collect(), ceilings: Vec::new() }
+    Pool { configuration, slots, requests: requests.collect(), ..Pool::default() }
+}
+
+/// The same pool with the opt-in policies on, many slots asleep, and a past in which some failed to wake.
+fn with_policies(pool: &Pool) -> Pool {
+    let change = |(place, each): (usize, &PoolSlot)| {
+        let mut ad = each.slot.ad().clone();
+        ad.set("Machine", format!("host{}", place / 2));
+        ad.set("TotalSlotCpus", 64);
+        ad.set("Offline", place / 2 % 3 == 0 && !each.slot.is_claimed());
+        PoolSlot { slot: Arc::new(Slot::new(ad).unwrap()), ..each.clone() }
+    };
+    let knobs = "NEGOTIATOR_WAKE_TIMEOUT = 50\nNEGOTIATOR_MAX_WAKES = 2\nNEGOTIATOR_PREFER_ONLINE = true\n\
+                 NEGOTIATOR_RESERVE_AFTER = 50\nNEGOTIATOR_RESERVE_FRACTION = 0.5";
+    Pool {
+        configuration: format!("{}\n{knobs}", pool.configuration),
+        slots: pool.slots.iter().enumerate().map(change).collect(),
+        earlier: vec![100, 60],
+        ..pool.clone()
+    }
 }
 
 /// Runs `check` on each seed's pool. It returns how many things it checked, and there must be plenty.
 fn for_random_pools(seeds: u64, check: impl Fn(&Pool) -> usize) {
     let seeds = std::env::var("PROPTEST_CASES").map_or(seeds, |cases| cases.parse().unwrap());
-    let checked: usize = (0..seeds).inspect(|seed| println!("seed {seed}")).map(|seed| check(&random_pool(seed))).sum();
+    let pool = |seed| if seed % 3 == 2 { with_policies(&random_pool(seed)) } else { random_pool(seed) };
+    let checked: usize = (0..seeds).inspect(|seed| println!("seed {seed}")).map(|seed| check(&pool(seed))).sum();
     assert!(checked > 100, "only {checked} were checked");
 }
 
@@ -46,10 +66,11 @@ fn every_step_comes_out_the_same_when_it_is_replayed() {
                 Outcome::Matched { slot, .. } | Outcome::Withdrawn { slot } => {
                     assert_eq!(census.standings[*slot], Standing::Candidate, "step {place}");
                 }
+                Outcome::Deferred { .. } => assert!(census.first(Standing::Candidate).is_some(), "step {place}"),
                 Outcome::Rejected(rejection) => {
                     assert_eq!(census.first(Standing::Candidate), None, "step {place}");
                     // As in stock, the text may also name limits that an earlier request met.
-                    let mut expected = Rejection::clone(rejection);
+                    let mut expected = Rejection { wait: None, ..Rejection::clone(rejection) };
                     expected.concurrency_limits.retain(|name| census.rejection.concurrency_limits.contains(name));
                     assert_eq!(
                         (&census.rejection, census.rejection.reason()),

@@ -23,6 +23,8 @@ struct Pool {
     slots: Vec<PoolSlot>,
     requests: Vec<(String, Request)>,
     ceilings: Vec<(String, i64)>,
+    /// How many seconds ago the same pool went through cycles, longest first.
+    earlier: Vec<i64>,
 }
 
 /// One schedd, which keeps what it is told.
@@ -122,9 +124,12 @@ impl Pool {
             Submitter::new(lines(&text)).unwrap()
         };
         let snapshot = Snapshot { slots: self.slots.clone(), submitters: names.into_iter().map(submitter).collect() };
-        let (mut negotiator, mut schedd) =
-            (Negotiator::default(), Schedd { requests: self.requests.clone(), ..Schedd::default() });
-        negotiator.run(&snapshot, &settings, &Mutex::new(accountant), &mut schedd, &Stopped(now));
+        let (mut negotiator, mut schedd, accountant) =
+            (Negotiator::default(), Schedd::default(), Mutex::new(accountant));
+        for ago in self.earlier.iter().chain([&0]) {
+            schedd = Schedd { requests: self.requests.clone(), ..Schedd::default() };
+            negotiator.run(&snapshot, &settings, &accountant, &mut schedd, &Stopped(now - ago));
+        }
         (negotiator.take_record().unwrap(), schedd)
     }
 

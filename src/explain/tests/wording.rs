@@ -90,6 +90,26 @@ fn jobs_that_were_matched() {
 }
 
 #[test]
+fn machines_that_are_not_woken() {
+    let asleep = |knobs| Pool::new(knobs).slots("slot1@asleep1 slot1@asleep2", r#"Offline = true; Rack = "r1""#);
+    let dead = Pool { earlier: vec![300], ..asleep("NEGOTIATOR_WAKE_TIMEOUT = 300").jobs("ann@pool", 2, "") };
+    check("passed_over", &dead, &["1.0", "slot asleep1", ""]);
+    let capped = asleep("NEGOTIATOR_MAX_WAKES = 1; NEGOTIATOR_WAKE_DOMAIN = Rack; NEGOTIATOR_WAKE_TIMEOUT = 300");
+    check("wake_limit", &capped.jobs("ann@pool", 2, ""), &["1.0", "1.1"]);
+    let roomy = asleep("NEGOTIATOR_PREFER_ONLINE = true").slots("awake", &format!("{PARTITIONABLE}; Cpus = 2"));
+    check("prefer_online", &roomy.jobs("ann@pool", 2, ""), &["1.0", "1.1", ""]);
+}
+
+#[test]
+fn a_slot_that_is_reserved() {
+    let pool = Pool::new("NEGOTIATOR_RESERVE_AFTER = 600").slots("slot1@a", &format!("{PARTITIONABLE}; Cpus = 2"));
+    let pool = pool.jobs("ann@pool", 1, "RequestCpus = 4");
+    check("before_reserving", &pool, &["1.0"]);
+    let pool = Pool { earlier: vec![700, 100], ..pool.jobs("ann@pool", 1, "") };
+    check("reserved", &pool, &["1.0", "2.0", "slot a", ""]);
+}
+
+#[test]
 fn questions_without_an_answer() {
     let pool = Pool::new("").slots("slot1@a slot2@a", "").jobs("x.ann@pool", 1, "").jobs("y.ann@pool", 1, "");
     check("unanswered", &pool, &["9.0", "1.x", "slot b", "slot a", "user ann", "user cy", "group lab"]);

@@ -1,7 +1,7 @@
 //! Why a job is idle.
 
-use super::clauses;
 use super::page::{Page, amount, count, row, shortened};
+use super::{clauses, holds};
 use crate::explain::{Cause, Change, Effect, Flaw, IdleJob, Quota, Remedy, Share, Standing, Tally};
 use crate::fairshare::ROOT;
 
@@ -21,6 +21,11 @@ fn because(job: &IdleJob) -> String {
         Cause::Busy { fitting, .. } => {
             format!("{} in use, and PREEMPTION_REQUIREMENTS does not let it preempt", those_that_fit(*fitting))
         }
+        Cause::Held(hold) => holds::because(hold),
+        Cause::AwaitsRoom { slot, is_offline: true } => {
+            format!("it waits for {slot}, which is being woken and has room for it")
+        }
+        Cause::AwaitsRoom { slot, .. } => format!("it waits for the room that another job's match has left in {slot}"),
         Cause::Draining { fitting } => format!("{} draining", those_that_fit(*fitting)),
         Cause::Unreachable { fitting } => {
             format!("{} claimed by another schedd, or on an IP version that its schedd lacks", those_that_fit(*fitting))
@@ -94,7 +99,7 @@ fn lack_of_quota(quota: &Quota) -> String {
     }
 }
 
-pub(super) fn evidence(job: &IdleJob, page: &mut Page) {
+pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
     let has_unfit = job.slots.iter().any(|tally| tally.standing == Standing::Mismatch);
     if let (Cause::Busy { .. }, Some(reason)) = (&job.cause, job.requirements.as_ref().and_then(clauses::blame)) {
         page.line(format!(
@@ -102,7 +107,8 @@ pub(super) fn evidence(job: &IdleJob, page: &mut Page) {
             if has_unfit { "No free slot will do" } else { "What is left is too little" }
         ));
     }
-    background(&job.cause).iter().for_each(|text| page.line(text));
+    job.reservation.iter().for_each(|wait| page.line(holds::wait(wait, last_cycle)));
+    background(&job.cause, last_cycle).iter().for_each(|text| page.line(text));
     job.share.iter().for_each(|arithmetic| share(arithmetic, page));
     if let Cause::GroupQuota(arithmetic) = &job.cause {
         quota(arithmetic, page);
@@ -122,13 +128,15 @@ pub(super) fn evidence(job: &IdleJob, page: &mut Page) {
     }
 }
 
-fn background(cause: &Cause) -> Option<String> {
+fn background(cause: &Cause, last_cycle: i64) -> Option<String> {
     Some(match cause {
         Cause::NoClaimId { .. } => {
             "A slot with a consumption policy gives at most NUM_CLAIMS matches in a cycle. If it gives none, the negotiator \
              lacks its private ad, or could not reach its startd."
                 .into()
         }
+        Cause::Held(hold) => holds::terms(hold, last_cycle),
+        Cause::AwaitsRoom { .. } => "Under NEGOTIATOR_PREFER_ONLINE, no other machine is woken for it.".into(),
         Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
         Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
         Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
@@ -190,6 +198,9 @@ pub(super) fn standing(standing: Standing) -> &'static str {
         Standing::Candidate => "would do",
         Standing::TooDear => "would do, but for the submitter's allowance",
         Standing::ConcurrencyLimit => "would do, but for the concurrency limit",
+        Standing::Reserved => "reserved for another job",
+        Standing::WakeLimit => "asleep until other machines have woken",
+        Standing::PassedOver => "passed over, as its machine did not wake",
         Standing::NoClaimId => "out of claim ids",
         Standing::Taken => "matched earlier in the cycle",
         Standing::Full => "partitionable, with too little left",

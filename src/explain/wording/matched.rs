@@ -20,6 +20,9 @@ pub(super) fn sentence(matched: &MatchedJob) -> String {
 
 fn because(decision: &Decision) -> &'static str {
     match decision.component {
+        Component::Readiness => {
+            "the others would have to be woken, or have failed to wake, which counts before any rank"
+        }
         Component::PreJobRank => "NEGOTIATOR_PRE_JOB_RANK put that slot first",
         Component::JobRank if decision.expression.is_none() => {
             "it has no Rank, and that slot's own Rank was the highest"
@@ -34,7 +37,12 @@ fn because(decision: &Decision) -> &'static str {
 }
 
 pub(super) fn evidence(matched: &MatchedJob, last_cycle: i64, page: &mut Page) {
-    if matched.is_idle && matched.is_offline {
+    if let Some(timeout) = matched.wake_timeout.filter(|_| matched.is_idle) {
+        page.line(format!(
+            "If it is still offline {} after its first match, it is passed over.",
+            count(timeout, "second")
+        ));
+    } else if matched.is_idle && matched.is_offline {
         page.line("Each cycle chooses afresh, so the same ranks pick the same machine until condor_rooster wakes it.");
     } else if matched.is_idle {
         page.line("Its schedd has not started it yet. If that lasts, SchedLog and the slot's StartLog tell why the claim fails.");
@@ -44,10 +52,9 @@ pub(super) fn evidence(matched: &MatchedJob, last_cycle: i64, page: &mut Page) {
         page.line(format!("The match was made for job {other}, and the schedd used it for this one."))
     });
     ranking(matched, last_cycle, page);
-    if matched.is_offline {
+    if matched.is_offline && matched.wake_timeout.is_none() {
         page.paragraph("What would change it:");
-        page.line("  - To try another machine after a failed wake-up, subtract a large multiple of");
-        page.line("    (time() - (MachineLastMatchTime ?: 0) < 300) in NEGOTIATOR_PRE_JOB_RANK.");
+        page.line("  - To try another machine after a failed wake-up, set NEGOTIATOR_WAKE_TIMEOUT.");
     } else if matched.overruled.is_some() {
         page.paragraph("What would change it:");
         page.line(

@@ -1,6 +1,7 @@
 //! Verdicts in words: one plain sentence, then the evidence, then what would change it.
 
 mod clauses;
+mod holds;
 mod idle;
 mod matched;
 mod page;
@@ -28,13 +29,13 @@ impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut page = Page::new(&self.sentence);
         match &self.verdict {
-            Verdict::IdleJob(job) => idle::evidence(job, &mut page),
+            Verdict::IdleJob(job) => idle::evidence(job, self.cycle, &mut page),
             Verdict::MatchedJob(job) => matched::evidence(job, self.cycle, &mut page),
             Verdict::OtherJob { .. } => {}
             Verdict::Slot(slot) => summary::slot(slot, self.cycle, &mut page),
             Verdict::User(user) => summary::user(user, &mut page),
             Verdict::Group(group) => summary::group(group, &mut page),
-            Verdict::Pool(pool) => summary::pool(pool, &mut page),
+            Verdict::Pool(pool) => summary::pool(pool, self.cycle, &mut page),
         }
         page.fmt(f)
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::page::{Page, amount, count, row, shortened};
-use super::{clauses, idle, matched};
+use super::{clauses, holds, idle, matched};
 use crate::explain::{
     Category, GroupVerdict, Idle, PoolVerdict, Progress, Quota, Side, SlotVerdict, Standing, UserVerdict,
 };
@@ -15,6 +15,9 @@ impl fmt::Display for Category {
             Self::Busy => "the slots that fit are in use",
             Self::NoFreeSlotFits => "no free slot fits",
             Self::SlotUnusable => "the slots that fit are draining or unusable",
+            Self::Reserved => "the free slots that fit are reserved",
+            Self::NotWoken => "the machines that fit may not be woken now",
+            Self::AwaitsRoom => "there will be room without waking a machine",
             Self::ConcurrencyLimit => "a concurrency limit is reached",
             Self::Share => "the fair share is used up",
             Self::Ceiling => "the ceiling is reached",
@@ -50,8 +53,9 @@ fn causes(progress: &Progress, page: &mut Page) {
     }
 }
 
-pub(super) fn pool(pool: &PoolVerdict, page: &mut Page) {
+pub(super) fn pool(pool: &PoolVerdict, last_cycle: i64, page: &mut Page) {
     causes(&pool.progress, page);
+    holds::list(&pool.holds, last_cycle, page);
     let Some(first) = pool.splitters.first() else { return };
     let (autoclusters, attribute) = (count(pool.autoclusters, "autocluster"), &first.attribute);
     page.paragraph(format!("The jobs that were tried fall into {autoclusters}, and {attribute} splits them most:"));
@@ -108,6 +112,7 @@ fn unused(slot: &SlotVerdict) -> String {
     let culprit = slot.requirements.as_ref().and_then(|funnel| Some((funnel, &funnel.clauses[funnel.culprit?])));
     match (slot.trimmed, slot.requests.first().map(|nearest| nearest.standing)) {
         _ if slot.is_draining => "it is draining".into(),
+        _ if let Some(hold) = &slot.hold => hold.to_string(),
         (Some(standing), _) => format!("it is {}", idle::standing(standing)),
         (_, None) if slot.idle_jobs == 0 => "no job is idle".into(),
         (_, None) => "no idle job was tried, as their submitters were held back".into(),
@@ -131,6 +136,7 @@ fn unused(slot: &SlotVerdict) -> String {
 }
 
 pub(super) fn slot(slot: &SlotVerdict, last_cycle: i64, page: &mut Page) {
+    slot.hold.iter().for_each(|hold| page.line(holds::terms(hold, last_cycle)));
     if !slot.requests.is_empty() {
         page.paragraph("For the last cycle's requests, the slot was:");
         let words = |standing| match standing {

@@ -1,6 +1,7 @@
 //! The accountant: everybody's past usage, and the priorities that follow from it.
 
 mod lease;
+mod notes;
 mod record;
 mod resources;
 mod saving;
@@ -15,6 +16,7 @@ use classad::Ad;
 use foldhash::HashMap;
 
 pub use lease::{Lease, LeaseError};
+pub use notes::Notes;
 pub(super) use record::MIN_PRIORITY;
 pub use record::{Field, Record};
 pub(super) use resources::Resource;
@@ -43,6 +45,8 @@ pub struct Accountant {
     deleted: Vec<Arc<str>>,
     /// What else the file holds, by key.
     foreign: BTreeMap<String, Ad>,
+    /// The keys of those that have changed since, each with whether the file has it.
+    unsaved_notes: BTreeMap<String, bool>,
 }
 
 impl Accountant {
@@ -60,6 +64,7 @@ impl Accountant {
             urgent: false,
             deleted: Vec::new(),
             foreign: BTreeMap::new(),
+            unsaved_notes: BTreeMap::new(),
         };
         accountant.open_group_records();
         accountant

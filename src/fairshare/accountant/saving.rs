@@ -70,7 +70,10 @@ impl Accountant {
 
     /// Whether the file should be brought up to date now.
     pub fn is_due_for_saving(&self) -> bool {
-        self.urgent || self.resources.has_unsaved() || self.updated_at.abs_diff(self.saved_update) >= SAVE_AGEING_AFTER
+        self.urgent
+            || self.resources.has_unsaved()
+            || !self.unsaved_notes.is_empty()
+            || self.updated_at.abs_diff(self.saved_update) >= SAVE_AGEING_AFTER
     }
 
     /// One transaction of all that has changed since the last call of this or [`Self::take_snapshot`].
@@ -89,6 +92,7 @@ impl Accountant {
             }
             self.resources.get(&slot).into_iter().for_each(|resource| write_resource(&mut writer, &slot, resource));
         }
+        self.write_changed_notes(&mut writer);
         (self.urgent, self.saved_update) = (false, self.updated_at);
         writer.commit()
     }
@@ -112,6 +116,7 @@ impl Accountant {
         }
         self.resources.take_unsaved();
         self.deleted.clear();
+        self.unsaved_notes.clear();
         (self.urgent, self.saved_update) = (false, self.updated_at);
         writer.into_text()
     }

@@ -196,3 +196,27 @@ fn usage_is_recounted_from_resource_records_at_start() {
         assert_eq!(value(&accountant, name, Field::WeightedResourcesUsed), 4.0);
     }
 }
+
+#[test]
+fn notes_survive_the_file_whatever_their_text_and_only_changes_are_written() {
+    let note = |text: &str| classad::Ad::from_iter([classad::Attribute::new("Text", text)]);
+    let texts = |accountant: &Accountant| -> Vec<_> {
+        accountant.notes("Kind").into_iter().map(|(name, ad)| (name, ad.string("Text").unwrap())).collect()
+    };
+    let odd = "a b\n102 Customer.a@x \"\\ %41 \u{e9}";
+    let mut accountant = Accountant::new(Settings::default());
+    accountant.replace_notes("KindOf", Notes::from([("other".into(), note("stays"))]));
+    accountant.replace_notes("Kind", Notes::from([(odd.into(), note(odd)), ("gone".into(), note("soon"))]));
+    let mut file = accountant.take_snapshot(HEADER);
+    assert_eq!(texts(&restored(&file)), [(odd.into(), odd.into()), ("gone".into(), "soon".into())]);
+
+    accountant.replace_notes("Kind", accountant.notes("Kind"));
+    assert!(!accountant.is_due_for_saving());
+    accountant.replace_notes("Kind", Notes::from([("brief".into(), note("never saved"))]));
+    accountant.replace_notes("Kind", Notes::from([(odd.into(), note("changed")), ("new".into(), note("too"))]));
+    assert!(accountant.is_due_for_saving());
+    file += &accountant.take_changes();
+    assert_eq!(texts(&restored(&file)), [(odd.into(), "changed".into()), ("new".into(), "too".into())]);
+    assert_eq!(restored(&file).notes("KindOf").len(), 1);
+    assert!(!file.contains("brief"));
+}

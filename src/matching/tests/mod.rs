@@ -8,7 +8,7 @@ use classad::{Ad, Attribute, Value};
 
 use super::*;
 use crate::pool::random::{NOW, RandomPool, USERS};
-use crate::pool::{Allowance, ClaimId, IpFamilies, PoolSlot, Rejection};
+use crate::pool::{Allowance, ClaimId, Hold, IpFamilies, PoolSlot, Rejection};
 
 #[derive(Default)]
 struct Held(HashMap<String, f64>);
@@ -57,6 +57,7 @@ fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
             |each: &PoolSlot| Offer::new(each, each.slot.ad().clone(), carried.offer_of(&each.slot), &cx, standing);
         let offers = slots.iter().map(offer).collect();
         let mut matcher = Matcher::new(&policy, offers, LimitCounts::default(), &cx).resume(carried, &cx);
+        mark_some(&mut matcher, seed ^ now as u64);
         outcomes.extend(take_turns(&mut matcher, &mut random, now, indexed));
         carried = if indexed { matcher.close().1 } else { Carried::default() };
         slots.retain(|_| random.chance(0.9));
@@ -64,6 +65,17 @@ fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
         slots.reverse();
     }
     outcomes
+}
+
+/// In one cycle out of four, does to some offers what opt-in policies might.
+fn mark_some(matcher: &mut Matcher<'_>, seed: u64) {
+    let mut random = RandomPool::new(seed);
+    let marked = if random.chance(0.25) { matcher.offers.len() } else { 0 };
+    for place in 0..marked {
+        let readiness = *random.pick(&[Readiness::Ready, Readiness::Waking, Readiness::Asleep]);
+        let hold = random.chance(0.3).then(|| Hold::WakeLimit { domain: None, waking: place % 5 }.into());
+        matcher.mark(place, Mark { readiness, hold });
+    }
 }
 
 /// The outcome of each attempt in one turn for each user.

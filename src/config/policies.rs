@@ -1,0 +1,29 @@
+//! The knobs of the opt-in policies for sleeping machines and wide jobs.
+
+use super::{Config, ConfigError};
+use crate::policies::{ReservationSettings, Settings, WakeSettings};
+
+/// Reads them. A time or a number of machines that is 0 turns its policy off.
+pub fn read(config: &Config) -> Result<Settings, ConfigError> {
+    let unless_zero = |knob| config.integer(knob, 0, 0..).map(|number| (number > 0).then_some(number));
+    let wakes = WakeSettings {
+        timeout: unless_zero("NEGOTIATOR_WAKE_TIMEOUT")?,
+        prefer_online: config.boolean("NEGOTIATOR_PREFER_ONLINE", false)?,
+        most: unless_zero("NEGOTIATOR_MAX_WAKES")?.map(|most| most as usize),
+        domain: config.expression("NEGOTIATOR_WAKE_DOMAIN")?,
+    };
+    if wakes.domain.is_some() && wakes.most.is_none() {
+        config.warn("NEGOTIATOR_WAKE_DOMAIN", "it has no effect without NEGOTIATOR_MAX_WAKES");
+    }
+    let timeout = config.integer("NEGOTIATOR_RESERVE_TIMEOUT", 43_200, 1..)?;
+    let fraction = config.real("NEGOTIATOR_RESERVE_FRACTION", 0.1, 0.0..=1.0)?;
+    let exclude = config.expression("NEGOTIATOR_RESERVE_EXCLUDE")?;
+    let reserving = |after| ReservationSettings { after, timeout, fraction, exclude };
+    let reservations = unless_zero("NEGOTIATOR_RESERVE_AFTER")?.map(reserving);
+    for knob in ["NEGOTIATOR_RESERVE_TIMEOUT", "NEGOTIATOR_RESERVE_FRACTION", "NEGOTIATOR_RESERVE_EXCLUDE"] {
+        if reservations.is_none() && config.is_set(knob) {
+            config.warn(knob, "it has no effect without NEGOTIATOR_RESERVE_AFTER");
+        }
+    }
+    Ok(Settings { wakes, reservations })
+}

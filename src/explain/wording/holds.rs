@@ -1,0 +1,63 @@
+//! What opt-in policies keep back. `now` is when the last cycle began.
+
+use super::page::{Page, count};
+use crate::explain::{Hold, Reservation, Wait};
+
+const MOST_LISTED: usize = 20;
+
+/// Why a job gets none of the slots that would do.
+pub(super) fn because(hold: &Hold) -> String {
+    match hold {
+        Hold::PassedOver { machine, .. } => format!("{machine} would do, but it did not wake and is passed over"),
+        Hold::WakeLimit { .. } => format!("a sleeping machine would do, but {hold}"),
+        Hold::Reserved(_) => format!("{hold}, and no other slot that fits is free"),
+    }
+}
+
+/// A whole sentence, with the knob that it comes from.
+pub(super) fn terms(hold: &Hold, now: i64) -> String {
+    match hold {
+        Hold::PassedOver { machine, failures, until } => format!(
+            "{machine} has missed NEGOTIATOR_WAKE_TIMEOUT {}. It is passed over for {}, or until it is online.",
+            count(failures, "time"),
+            remaining(*until, now)
+        ),
+        Hold::WakeLimit { domain, waking } => format!(
+            "NEGOTIATOR_MAX_WAKES is reached{}: {} {} waking.",
+            domain.as_ref().map_or_else(String::new, |domain| format!(" in {domain}")),
+            count(waking, "machine"),
+            if *waking == 1 { "is" } else { "are" }
+        ),
+        Hold::Reserved(Reservation { until, .. }) => {
+            format!("Under NEGOTIATOR_RESERVE_AFTER, {hold}, for at most {}.", remaining(*until, now))
+        }
+    }
+}
+
+pub(super) fn wait(wait: &Wait, now: i64) -> String {
+    match wait {
+        Wait::Early { due } => format!("If it still lacks room in {}, it reserves a slot.", seconds(*due, now)),
+        Wait::Queued => "It is due a reservation, but NEGOTIATOR_RESERVE_FRACTION allows no further one.".into(),
+        Wait::Reserved(Reservation { slot, until, .. }) => {
+            format!("{slot} is reserved for it, and gets no other job for at most {}.", remaining(*until, now))
+        }
+    }
+}
+
+pub(super) fn list(holds: &[Hold], now: i64, page: &mut Page) {
+    if !holds.is_empty() {
+        page.paragraph("Kept back by opt-in policies:");
+    }
+    holds.iter().rev().take(MOST_LISTED).for_each(|hold| page.line(format!("  - {}", terms(hold, now))));
+    if let more @ 1.. = holds.len().saturating_sub(MOST_LISTED) {
+        page.line(format!("  - {more} more, which --json lists."));
+    }
+}
+
+fn seconds(until: i64, now: i64) -> String {
+    count(until.saturating_sub(now), "second")
+}
+
+fn remaining(until: i64, now: i64) -> String {
+    format!("another {}", seconds(until, now))
+}

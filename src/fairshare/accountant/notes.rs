@@ -1,0 +1,80 @@
+//! What opt-in policies remember, under keys of the accountant's file that stock ignores.
+
+use std::collections::BTreeMap;
+
+use classad::{Ad, Attribute, Value};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::Accountant;
+use crate::fairshare::journal::Writer;
+
+/// What would end a key or a line, or read differently in stock's old and new string syntax.
+const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'\\').add(b'%');
+
+/// Ads of numbers and strings, by name.
+pub type Notes = BTreeMap<String, Ad>;
+
+impl Accountant {
+    /// The notes of one kind. Its keys in the file are `<kind>.<name>`.
+    pub fn notes(&self, kind: &str) -> Notes {
+        self.stored_notes(kind).map(|(name, ad)| (decode(name), with_strings(ad, decode))).collect()
+    }
+
+    /// Replaces the notes of one kind. Only those that differ are written.
+    pub fn replace_notes(&mut self, kind: &str, notes: Notes) {
+        let key = |name: &str| format!("{kind}.{name}");
+        let mut new: Notes = notes.iter().map(|(name, ad)| (key(&encode(name)), with_strings(ad, encode))).collect();
+        let mut outdated = Vec::new();
+        for (key, old) in self.stored_notes(kind).map(|(name, old)| (key(name), old)) {
+            match new.get(&key).is_some_and(|ad| are_equal(ad, old)) {
+                true => _ = new.remove(&key),
+                false => outdated.push(key),
+            }
+        }
+        for key in outdated {
+            self.foreign.remove(&key);
+            self.unsaved_notes.entry(key).or_insert(true);
+        }
+        for (key, ad) in new {
+            self.unsaved_notes.entry(key.clone()).or_insert(false);
+            self.foreign.insert(key, ad);
+        }
+    }
+
+    fn stored_notes(&self, kind: &str) -> impl Iterator<Item = (&str, &Ad)> {
+        let prefix = format!("{kind}.");
+        self.foreign.range(prefix.clone()..).map_while(move |(key, ad)| Some((key.strip_prefix(&prefix)?, ad)))
+    }
+
+    pub(super) fn write_changed_notes(&mut self, writer: &mut Writer) {
+        for (key, in_file) in std::mem::take(&mut self.unsaved_notes) {
+            if in_file {
+                writer.destroy(&key);
+            }
+            if let Some(ad) = self.foreign.get(&key) {
+                writer.create(&key);
+                ad.iter().for_each(|attribute| writer.copy(&key, attribute));
+            }
+        }
+    }
+}
+
+fn encode(text: &str) -> String {
+    utf8_percent_encode(text, UNSAFE).to_string()
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+fn with_strings(ad: &Ad, change: fn(&str) -> String) -> Ad {
+    let changed = |attribute: &Attribute| match attribute.expr().as_literal().and_then(Value::as_str) {
+        Some(text) => Attribute::new(attribute.name(), change(text)),
+        None => attribute.clone(),
+    };
+    ad.iter().map(changed).collect()
+}
+
+fn are_equal(a: &Ad, b: &Ad) -> bool {
+    a.len() == b.len() && a.iter().all(|each| b.get(each.name()).is_some_and(|other| other.text() == each.text()))
+}

@@ -1,0 +1,75 @@
+//! A request that lacks room, as it is known from one cycle to the next.
+
+use classad::Ad;
+use sha2::{Digest, Sha256};
+
+use crate::pool::{Request, Submitter};
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Waiter {
+    pub submitter: String,
+    pub schedd: String,
+    /// The request's first job, as `cluster.proc`.
+    pub job: String,
+    /// When it began to lack room.
+    pub since: i64,
+    /// The slot that it has reserved, and when.
+    pub reserved: Option<(String, i64)>,
+    /// The slot that did not have room in time.
+    pub disappointed_by: Option<String>,
+    /// The first of the cycles in a row that have not found it lacking only room.
+    pub doubted_since: Option<i64>,
+    /// Whether this cycle has been offered it.
+    pub was_offered: bool,
+    /// Whether this cycle has found it lacking only room.
+    pub is_confirmed: bool,
+}
+
+/// The same for the alike jobs of one submitter. Unlike an autocluster id, it outlasts a restart of the schedd.
+pub(super) fn key(submitter: &Submitter, request: &Request) -> String {
+    let mut common: Vec<_> = request.ad.iter().filter(|each| Request::is_common(each.name())).collect();
+    common.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+    let whose = [submitter.name.as_bytes(), submitter.schedd_name.as_deref().unwrap_or_default().as_bytes()];
+    let mut digest = Sha256::new();
+    for part in whose.into_iter().chain(common.into_iter().map(|each| each.line())) {
+        digest.update(part);
+        digest.update([0]);
+    }
+    hex::encode(&digest.finalize()[..12])
+}
+
+impl Waiter {
+    pub fn is_of(&self, submitter: &Submitter) -> bool {
+        self.submitter == submitter.name && Some(&self.schedd) == submitter.schedd_name.as_ref()
+    }
+
+    /// `None` for a note that somebody has cut short. No time is taken to be later than `now`.
+    pub fn from_note(note: &Ad, now: i64) -> Option<Self> {
+        let time = |name: &str| note.integer(name).map(|time| time.min(now));
+        Some(Self {
+            submitter: note.string("Submitter")?,
+            schedd: note.string("Schedd")?,
+            job: note.string("Job")?,
+            since: time("WaitingSince")?,
+            reserved: note.string("Slot").zip(time("ReservedAt")),
+            disappointed_by: note.string("TimedOutSlot"),
+            doubted_since: time("UnseenSince"),
+            ..Self::default()
+        })
+    }
+
+    pub fn to_note(&self) -> Ad {
+        let mut note = Ad::new();
+        note.set("Submitter", self.submitter.as_str());
+        note.set("Schedd", self.schedd.as_str());
+        note.set("Job", self.job.as_str());
+        note.set("WaitingSince", self.since);
+        if let Some((slot, at)) = &self.reserved {
+            note.set("Slot", slot.as_str());
+            note.set("ReservedAt", *at);
+        }
+        self.disappointed_by.iter().for_each(|slot| note.set("TimedOutSlot", slot.as_str()));
+        self.doubted_since.into_iter().for_each(|since| note.set("UnseenSince", since));
+        note
+    }
+}
