@@ -90,7 +90,7 @@ class Pool:
         return wait_for(f"/{pattern}/ in {name}", lambda: re.search(pattern, self.log(name)[since:], re.M))
 
     def log_tails(self) -> str:
-        names = sorted(path.name for path in (self.folder / "log").glob("[A-Za-z]*") if path.is_file())
+        names = sorted(path.name for path in (self.folder / "log").glob("[A-Za-z]*") if _is_log(path))
         tails = {name: self.log(name).splitlines()[-_TAIL_LINES * (1 + 2 * name.startswith("Neg")) :] for name in names}
         shown = (name for name in names if tails[name] and not name.startswith(("Starter", "Proc", "Xfer", "Kernel")))
         return "\n".join(f"==> {name} <==\n" + "\n".join(line[:240] for line in tails[name]) for name in shown)
@@ -245,3 +245,8 @@ class Pool:
 def _as_account() -> list[str]:
     switch = [f"--reuid={ACCOUNT}", f"--regid={ACCOUNT}", "--clear-groups"]
     return ["setpriv", *(switch if os.geteuid() == 0 else ["--nnp"])]
+
+
+def _is_log(path: Path) -> bool:
+    """A daemon that crashes leaves a core file of gigabytes there."""
+    return path.is_file() and not path.name.startswith("core")
