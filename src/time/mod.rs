@@ -32,12 +32,16 @@ pub fn unix_time() -> i64 {
 }
 
 /// `None` unless `work` ends within `limit`.
-pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    #[cfg(test)]
-    if simulated::is_running() {
-        return simulated::timeout(limit, work).await;
+pub fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+    // An `async fn` would hold `work` twice, and nested time-outs would double that until the stack overflows.
+    let work = Box::pin(work);
+    async move {
+        #[cfg(test)]
+        if simulated::is_running() {
+            return simulated::timeout(limit, work).await;
+        }
+        tokio::time::timeout(limit, work).await.ok()
     }
-    tokio::time::timeout(limit, work).await.ok()
 }
 
 /// Does `work` on a thread that is not one of `runtime`'s.
@@ -65,4 +69,14 @@ pub fn receive<T>(reply: oneshot::Receiver<T>) -> Option<T> {
         return simulated::block_on(reply).ok();
     }
     reply.blocking_recv().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_out_does_not_multiply_the_size_of_its_work() {
+        assert!(size_of_val(&timeout(Duration::ZERO, std::future::ready([0u8; 10_000]))) < 15_000);
+    }
 }
