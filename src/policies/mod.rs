@@ -139,9 +139,8 @@ impl<'a> Policies<'a> {
 
     /// Ends the cycle. Gives the holds that stay in force, each once.
     pub fn close(self) -> (Remembered, Vec<Hold>) {
-        let (wakes, mut holds) = self.wakes.map(Wakes::close).unwrap_or_default();
+        let (wakes, asleep) = self.wakes.map(Wakes::close).unwrap_or_default();
         let (waiters, reserved) = self.reservations.map(Reservations::close).unwrap_or_default();
-        holds.extend(reserved);
-        (Remembered { wakes, waiters }, holds)
+        (Remembered { wakes, waiters }, [reserved, asleep].concat())
     }
 }

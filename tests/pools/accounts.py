@@ -3,9 +3,12 @@
 Its slots and submitters are hand-made ads. Nobody has an idle job, so nothing is matched and usage stays put.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from harness import Ad, Pool, wait_until_equal
+from harness import Ad, Pool, Process, wait_for, wait_until_equal
 
 FILE = "spool/Accountantnew.log"
 
@@ -104,3 +107,16 @@ def _value(text: str) -> Any:
         return float(text)
     except ValueError:
         return text.strip('"')
+
+
+@contextmanager
+def running(pool: Pool, program: Path) -> Iterator[Process]:
+    """A negotiator that has been through one cycle and answers the tool."""
+    since = len(pool.log())
+    process = pool.spawn(program, "-f", env={"_CONDOR_SEC_USE_FAMILY_SESSION": "false"})
+    try:
+        pool.wait_for_log("Finished Negotiation Cycle", since=since)
+        wait_for("an answer", lambda: records(pool))
+        yield process
+    finally:
+        process.stop()

@@ -3,14 +3,11 @@
 import re
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-from accounts import ANN, BOB, CAT, CLAIMS, CONFIG, DAN, FILE, advertise_site, history, records
-from harness import CURRENT, Ad, Pool, Pools, Process, Release, stock_is_under_test, wait_for, wait_until_equal
+from accounts import ANN, BOB, CAT, CLAIMS, CONFIG, DAN, FILE, advertise_site, history, records, running
+from harness import CURRENT, Ad, Pool, Pools, Release, stock_is_under_test, wait_for, wait_until_equal
 
 ONE_CYCLE = "NEGOTIATOR_INTERVAL = 86400\nNEGOTIATOR_CYCLE_DELAY = 86400\n"
 # Started by hand, our daemon logs in as a 25.14 one does, which by default refuses 23.9's kind of FS challenge.
@@ -23,19 +20,6 @@ def start_site(pools: Pools, release: Release = CURRENT) -> Pool:
     pool = pools.start(CONFIG + ONE_CYCLE + OLD_LOGIN, daemons=(), negotiator=False, release=release)
     advertise_site(pool)
     return pool
-
-
-@contextmanager
-def running(pool: Pool, program: Path) -> Iterator[Process]:
-    """A negotiator that has been through one cycle and answers the tool."""
-    since = len(pool.log())
-    process = pool.spawn(program, "-f", env={"_CONDOR_SEC_USE_FAMILY_SESSION": "false"})
-    try:
-        pool.wait_for_log("Finished Negotiation Cycle", since=since)
-        wait_for("an answer", lambda: records(pool))
-        yield process
-    finally:
-        process.stop()
 
 
 def standing(found: dict[str, Ad]) -> dict[str, list[object]]:

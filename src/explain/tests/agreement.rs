@@ -117,6 +117,8 @@ fn an_idle_job_is_given_a_cause_that_its_evidence_bears_out() {
                     assert!(nearest == Standing::TooDear || quota.usage >= quota.cap, "{idle:?}")
                 }
                 Cause::ConcurrencyLimit(limit) => assert!(limit.in_use + limit.asked > limit.maximum, "{idle:?}"),
+                Cause::Held(_) => assert!((Standing::Reserved..=Standing::PassedOver).contains(&nearest), "{idle:?}"),
+                Cause::AwaitsRoom { .. } => assert_eq!(nearest, Standing::Candidate, "{idle:?}"),
                 Cause::NoClaimId { .. }
                 | Cause::BadConsumption { .. }
                 | Cause::Unreachable { .. }
@@ -151,6 +153,8 @@ fn a_suggested_change_gives_a_match() {
             let mut alone =
                 Pool { requests: vec![(user.clone(), Request { count: 1, ..request.clone() })], ..pool.clone() };
             alone.slots.truncate(6);
+            // The changed job would have changed those cycles too.
+            alone.earlier.clear();
             let Verdict::IdleJob(idle) = alone.cycle().ask(&request.cluster.to_string()).verdict else { continue };
             for remedy in idle.remedies.iter().filter(|remedy| matches!(remedy.effect, Effect::Matches { .. })) {
                 let mut changed = alone.clone();

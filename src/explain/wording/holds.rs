@@ -9,8 +9,17 @@ const MOST_LISTED: usize = 20;
 pub(super) fn because(hold: &Hold) -> String {
     match hold {
         Hold::PassedOver { machine, .. } => format!("{machine} would do, but it did not wake and is passed over"),
-        Hold::WakeLimit { .. } => format!("a sleeping machine would do, but {hold}"),
-        Hold::Reserved(_) => format!("{hold}, and no other slot that fits is free"),
+        Hold::WakeLimit { .. } => "a sleeping machine would do, but must wait for others to wake".into(),
+        Hold::Reserved(Reservation { slot, .. }) => format!("{slot} would do, but it is reserved for a wider job"),
+    }
+}
+
+/// Why a slot gets no job.
+pub(super) fn of_slot(hold: &Hold) -> &'static str {
+    match hold {
+        Hold::PassedOver { .. } => "its machine did not wake, and is passed over",
+        Hold::WakeLimit { .. } => "its machine must wait for others to wake",
+        Hold::Reserved(_) => "it is reserved for a wide job",
     }
 }
 
@@ -19,7 +28,7 @@ pub(super) fn terms(hold: &Hold, now: i64) -> String {
     match hold {
         Hold::PassedOver { machine, failures, until } => format!(
             "{machine} has missed NEGOTIATOR_WAKE_TIMEOUT {}. It is passed over for {}, or until it is online.",
-            count(failures, "time"),
+            if *failures == 1 { "once".into() } else { count(failures, "time") },
             remaining(*until, now)
         ),
         Hold::WakeLimit { domain, waking } => format!(
@@ -48,7 +57,7 @@ pub(super) fn list(holds: &[Hold], now: i64, page: &mut Page) {
     if !holds.is_empty() {
         page.paragraph("Kept back by opt-in policies:");
     }
-    holds.iter().rev().take(MOST_LISTED).for_each(|hold| page.line(format!("  - {}", terms(hold, now))));
+    holds.iter().take(MOST_LISTED).for_each(|hold| page.line(format!("  - {}", terms(hold, now))));
     if let more @ 1.. = holds.len().saturating_sub(MOST_LISTED) {
         page.line(format!("  - {more} more, which --json lists."));
     }

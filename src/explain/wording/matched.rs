@@ -20,9 +20,7 @@ pub(super) fn sentence(matched: &MatchedJob) -> String {
 
 fn because(decision: &Decision) -> &'static str {
     match decision.component {
-        Component::Readiness => {
-            "the others would have to be woken, or have failed to wake, which counts before any rank"
-        }
+        Component::Readiness => "that slot was the readiest to start it, which counts before any rank",
         Component::PreJobRank => "NEGOTIATOR_PRE_JOB_RANK put that slot first",
         Component::JobRank if decision.expression.is_none() => {
             "it has no Rank, and that slot's own Rank was the highest"
@@ -76,6 +74,12 @@ pub(super) fn ranking(matched: &MatchedJob, last_cycle: i64, page: &mut Page) {
     let rows: Vec<_> = [heading].into_iter().chain(matched.ranking.iter().map(line)).collect();
     page.table(if preempts { "><>>><>" } else { "><>>>" }, &rows);
 
+    if matched.decided_by.as_ref().is_some_and(|decision| decision.component == Component::Readiness) {
+        page.paragraph(
+            "NEGOTIATOR_PREFER_ONLINE puts awake machines before waking ones, and those before sleeping ones.",
+        );
+        page.line("NEGOTIATOR_WAKE_TIMEOUT puts machines that have failed to wake last.");
+    }
     let decisive = matched.decided_by.as_ref().and_then(|decision| {
         let name = match decision.component {
             Component::PreJobRank => "NEGOTIATOR_PRE_JOB_RANK",

@@ -112,7 +112,7 @@ fn unused(slot: &SlotVerdict) -> String {
     let culprit = slot.requirements.as_ref().and_then(|funnel| Some((funnel, &funnel.clauses[funnel.culprit?])));
     match (slot.trimmed, slot.requests.first().map(|nearest| nearest.standing)) {
         _ if slot.is_draining => "it is draining".into(),
-        _ if let Some(hold) = &slot.hold => hold.to_string(),
+        _ if let Some(hold) = &slot.hold => holds::of_slot(hold).into(),
         (Some(standing), _) => format!("it is {}", idle::standing(standing)),
         (_, None) if slot.idle_jobs == 0 => "no job is idle".into(),
         (_, None) => "no idle job was tried, as their submitters were held back".into(),

@@ -13,7 +13,7 @@ use self::book::Book;
 use self::prospect::Prospect;
 use self::waiter::Waiter;
 use super::{Attempted, Marks, ReservationSettings, Scene};
-use crate::fairshare::{Entitlement, Notes, TurnEnd};
+use crate::fairshare::{Entitlement, Notes, Seat, TurnEnd};
 use crate::matching::Mark;
 use crate::pool::{Hold, Rejection, Request, Slot, Submitter, Wait};
 
@@ -28,7 +28,10 @@ pub(super) struct Reservations<'a> {
     waiters: BTreeMap<String, Waiter>,
     /// The keys by schedd and job, for a request whose attributes have changed.
     keys: HashMap<(String, String), String>,
-    turn: Option<Entitlement>,
+    turn: Option<Seat>,
+    /// How far each submitter was below its share when it first came up. Later spins only pass on what others could not
+    /// use, and those others would have the room first.
+    below_share: HashMap<usize, f64>,
     /// The key and first job of the request under way.
     serving: Option<(String, String)>,
     /// The submitters that had a whole turn, and those that got a match, after which a schedd may hold jobs back.
@@ -49,16 +52,32 @@ impl<'a> Reservations<'a> {
         let mut waiters: BTreeMap<String, Waiter> = notes.into_iter().filter_map(read).collect();
         waiters.values_mut().for_each(|waiter| book.resume(waiter, marks));
         let keys = waiters.iter().map(|(key, each)| ((each.schedd.clone(), each.job.clone()), key.clone())).collect();
-        let (heard_out, matched) = Default::default();
-        Self { book, submitters: scene.submitters, waiters, keys, turn: None, serving: None, heard_out, matched }
+        let (below_share, heard_out, matched) = Default::default();
+        Self {
+            book,
+            submitters: scene.submitters,
+            waiters,
+            keys,
+            turn: None,
+            below_share,
+            serving: None,
+            heard_out,
+            matched,
+        }
     }
 
     pub fn begin_turn(&mut self, entitlement: Entitlement) {
-        self.turn = Some(entitlement);
+        let Entitlement { seat, share, whole, usage, limit, .. } = entitlement;
+        self.turn = Some(seat);
+        self.below_share.entry(seat.submitter).or_insert(if limit > 0.0 {
+            limit
+        } else {
+            (share * whole - usage).min(0.0)
+        });
     }
 
     fn submitter(&self) -> Option<&'a Submitter> {
-        self.submitters.get(self.turn?.seat.submitter)
+        self.submitters.get(self.turn?.submitter)
     }
 
     /// Opens the request's own slot to it, until the next request.
@@ -87,7 +106,7 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn matched(&mut self, slot: &Slot, cost: f64, marks: &mut Marks) {
-        self.matched.extend(self.turn.map(|turn| turn.seat.submitter));
+        self.matched.extend(self.turn.map(|seat| seat.submitter));
         if let (Some(submitter), Some(host)) = (self.submitter(), self.book.hosts.named(slot.name())) {
             host.charge(&submitter.name, cost);
         }
@@ -100,10 +119,11 @@ impl<'a> Reservations<'a> {
         if !rejection.concurrency_limits.is_empty() || rejection.submitter_limit {
             return None;
         }
-        let (submitter, entitlement, (key, job)) = (self.submitter()?, self.turn.as_ref()?, self.serving.as_ref()?);
+        let (submitter, (key, job)) = (self.submitter()?, self.serving.as_ref()?);
+        let below_share = *self.below_share.get(&self.turn?.submitter)?;
         let demand = self.book.hosts.demand(attempted.bid.ad(), attempted.cx);
         let prospect =
-            Prospect { attempted, settings: self.book.settings, submitter: &submitter.name, entitlement, demand };
+            Prospect { attempted, settings: self.book.settings, submitter: &submitter.name, below_share, demand };
         let is_reserved = self.waiters.get(key).is_some_and(|waiter| waiter.reserved.is_some());
         let has_place = self.waiters.len() < MOST_WAITERS || self.waiters.contains_key(key);
         if !(is_reserved || (has_place && self.book.hosts.all.iter().any(|host| prospect.is_worth_waiting_for(host)))) {
@@ -124,7 +144,7 @@ impl<'a> Reservations<'a> {
 
     pub fn end_turn(&mut self, end: TurnEnd, marks: &mut Marks) {
         self.end_request(marks);
-        let seat = self.turn.map(|turn| turn.seat);
+        let seat = self.turn;
         let is_whole = end == TurnEnd::OutOfRequests && seat.is_some_and(|seat| seat.job_priorities.is_none());
         self.heard_out.extend(seat.filter(|_| is_whole).map(|seat| seat.submitter));
     }

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use super::hosts::{Demand, Host, Hosts};
-use crate::fairshare::Entitlement;
 use crate::matching::{Budget, room};
 use crate::policies::{Attempted, ReservationSettings};
 use crate::pool::Allowance;
@@ -12,7 +11,8 @@ pub(super) struct Prospect<'a> {
     pub attempted: Attempted<'a>,
     pub settings: &'a ReservationSettings,
     pub submitter: &'a str,
-    pub entitlement: &'a Entitlement,
+    /// In slot weight; negative if the submitter is above its share.
+    pub below_share: f64,
     pub demand: Demand,
 }
 
@@ -30,9 +30,8 @@ pub(super) enum Fit {
 impl Prospect<'_> {
     /// What the submitter could add once its own jobs on the host have ended.
     fn allowance(&self, host: &Host<'_>) -> f64 {
-        let (Entitlement { share, whole, usage, .. }, free) = (self.entitlement, self.attempted.budget.free);
-        let limit = if free.limit > 0.0 { free.limit } else { (share * whole - usage).min(0.0) };
-        limit - free.used + host.held_by(self.submitter)
+        let free = self.attempted.budget.free;
+        self.below_share.min(free.limit) - free.used + host.held_by(self.submitter)
     }
 
     /// By the amounts alone: this is asked of every host for every rejection.
