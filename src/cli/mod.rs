@@ -28,7 +28,7 @@ struct Arguments {
 enum Command {
     /// Explain why a job is idle, or why it got its slot
     Why(why::Arguments),
-    /// Run one negotiation cycle on a folder of files
+    /// Negotiate a folder of files: one cycle or many, as it is or with other knobs
     Simulate(simulate::Arguments),
     /// Evaluate a ClassAd expression as the daemon does
     Eval(eval::Arguments),

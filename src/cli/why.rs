@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::Outcome;
-use super::simulate::printing_warnings;
+use super::progress::Progress;
+use super::simulate::{parse_setting, printing_warnings};
 use crate::cedar::{self, Address, Client};
 use crate::config::{self, Config, LoadOptions};
 use crate::daemon::why::{self, Reply};
@@ -45,15 +46,18 @@ pub struct Arguments {
     /// With --snapshot, negotiate as if it were this time, in Unix seconds [default: when the snapshot was taken]
     #[arg(long, value_name = "SECONDS", requires = "snapshot")]
     now: Option<u32>,
+    /// With --snapshot, negotiate with this knob; may be repeated
+    #[arg(long, value_name = "KNOB=VALUE", value_parser = parse_setting, requires = "snapshot")]
+    set: Vec<(String, String)>,
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
-    let Arguments { job, name, slot, user, group, json, negotiator, snapshot, now } = arguments;
+    let Arguments { job, name, slot, user, group, json, negotiator, snapshot, now, set } = arguments;
     let job = job.as_deref().map(str::parse::<JobId>).transpose()?.map(|id| Question::Job { id, schedd: name });
     let subjects = [job, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
     let question = subjects.into_iter().flatten().next().unwrap_or(Question::Pool);
     let reply = match snapshot {
-        Some(folder) => ask_offline(&folder, now.map(i64::from), &question)?,
+        Some(folder) => ask_offline(&folder, now.map(i64::from), &set, &question)?,
         None => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(ask_daemon(negotiator.as_deref(), &question))?
@@ -63,8 +67,17 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn ask_offline(folder: &Path, now: Option<i64>, question: &Question) -> Result<Reply, Box<dyn Error>> {
-    let answer = printing_warnings(|| simulate::why(simulate::Pool::read(folder, now, &[])?, question))??;
+fn ask_offline(
+    folder: &Path,
+    now: Option<i64>,
+    set: &[(String, String)],
+    question: &Question,
+) -> Result<Reply, Box<dyn Error>> {
+    let _progress = Progress::spinner("Negotiating");
+    let answer = printing_warnings(|| {
+        simulate::vet(folder, set, simulate::Span::OneCycle)?;
+        simulate::why(simulate::Pool::read(folder, now, set)?, question)
+    })??;
     Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })
 }
 

@@ -17,8 +17,9 @@ pub mod security;
 mod survey;
 mod typed;
 pub mod user_maps;
+mod watch;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -27,6 +28,7 @@ pub use error::{ConfigError, Place};
 pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
 pub use survey::Survey;
+pub use watch::Watched;
 
 /// The prefix that singles out a negotiator's settings, as in `NEGOTIATOR.LOG`.
 pub const SUBSYSTEM: &str = "NEGOTIATOR";
@@ -69,22 +71,25 @@ pub struct Config {
     loaded: Loaded,
     /// Where a [`Survey`] gathers the readers' warnings, in place of the log.
     held_warnings: Option<Arc<Mutex<Vec<ConfigError>>>>,
+    /// Where [`Config::watch`] gathers the names of the knobs that are read.
+    asked: Option<Arc<Mutex<BTreeSet<String>>>>,
 }
 
 impl Config {
     /// Reads every source in HTCondor's order, with root's rights if the process was started with them.
     pub fn load(options: &LoadOptions) -> Result<Self, ConfigError> {
         let loaded = crate::sys::as_root(|| language::load(options, &Machine::detect()))?;
-        Ok(Self { loaded, held_warnings: None })
+        Ok(Self { loaded, held_warnings: None, asked: None })
     }
 
     /// Takes `text` as the root file of a host named `localhost` that has only loopback, in an empty environment.
     pub fn from_text(text: &str) -> Result<Self, ConfigError> {
-        Ok(Self { loaded: language::load_text(text, &Machine::loopback())?, held_warnings: None })
+        Ok(Self { loaded: language::load_text(text, &Machine::loopback())?, held_warnings: None, asked: None })
     }
 
     /// The knob's value with its macros expanded.
     pub fn string(&self, knob: &str) -> Result<Option<String>, ConfigError> {
+        self.note_asked(knob);
         self.loaded.table.value(knob)
     }
 
@@ -106,6 +111,7 @@ impl Config {
 
     /// Whether the site itself gives the knob a value that is not empty.
     pub fn is_set(&self, knob: &str) -> bool {
+        self.note_asked(knob);
         let origin = self.loaded.table.find(knob);
         origin.is_some_and(|origin| !origin.raw.is_empty() && !matches!(origin.place, Place::Default | Place::Detected))
     }

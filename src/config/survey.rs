@@ -25,12 +25,12 @@ impl Survey {
     /// Reads the sources and every setting. Fails only if there is no root file to read.
     pub fn take(options: &LoadOptions) -> Result<Self, ConfigError> {
         let loaded = crate::sys::as_root(|| language::survey(options, &Machine::detect()))?;
-        Ok(Self::of(Config { loaded, held_warnings: None }))
+        Ok(Self::of(Config { loaded, held_warnings: None, asked: None }))
     }
 
     /// The same for the text of a root file, as in [`Config::from_text`].
     pub fn from_text(text: &str) -> Self {
-        Self::of(Config { loaded: language::survey_text(text, &Machine::loopback()), held_warnings: None })
+        Self::of(Config { loaded: language::survey_text(text, &Machine::loopback()), held_warnings: None, asked: None })
     }
 
     fn of(mut config: Config) -> Self {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use classad::Ad;
 
+use super::job::Job;
 use super::queue::JobQueue;
 use crate::config::{Config, ConfigError};
 use crate::pool::Submitter;
@@ -28,6 +29,19 @@ pub(super) struct Limits {
     pub per_turn: Option<i64>,
     /// How many more jobs the whole schedd may start.
     pub room: Option<i64>,
+}
+
+impl Limits {
+    /// Tells, for each run of jobs in turn, how many of them are offered. `started` is the schedd's matches.
+    pub fn for_turn(self, started: i64) -> impl FnMut(&Job, i64) -> Option<i64> {
+        let room = self.room.map(|room| room.saturating_sub(started));
+        let mut left = room.into_iter().chain(self.per_turn).min().unwrap_or(i64::MAX).max(0);
+        move |first, count| {
+            let offered = if first.is_request() { count } else { count.min(left) };
+            left = (left - offered).max(0);
+            (offered > 0).then_some(offered)
+        }
+    }
 }
 
 /// Gives each queue its schedd's limits. Ads that tell nothing of their schedd get only those that `config` sets.

@@ -1,12 +1,15 @@
-//! One negotiation cycle on a folder of files, with the daemon's own cycle and no network.
+//! Negotiation on a folder of files, with the daemon's own cycle and no network.
 
+mod compare;
 mod files;
 mod job;
 pub mod limits;
 mod manifest;
+pub mod play;
 mod pool;
 mod queue;
 mod schedds;
+mod set;
 mod slots;
 mod submitters;
 #[cfg(test)]
@@ -19,14 +22,20 @@ use classad::{Ad, Context, Expr, Name, Scope};
 use foldhash::HashSet;
 use serde::Serialize;
 
+pub use self::compare::{Account, Both, Changes, Gain, Placement, Trial};
 pub use self::files::Ads;
 
 pub use self::manifest::Manifest;
 pub use self::pool::Pool;
 
+pub use self::set::{Setting, Span, vet};
 pub use self::why::why;
 use crate::config::ConfigError;
 use crate::daemon::accountant_file;
+use crate::fairshare::GroupTree;
+
+/// The accountant's file in a folder.
+const HISTORY: &str = "Accountantnew.log";
 
 /// Why there was no cycle.
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +59,9 @@ pub enum Error {
         /// Its format.
         format: u32,
     },
+    /// A knob that was set for a trial is unknown, or has a bad value.
+    #[error("--set {0}")]
+    Setting(String),
     /// The configuration is bad.
     #[error(transparent)]
     Config(#[from] ConfigError),
@@ -107,6 +119,13 @@ pub struct Unmatched {
 /// Negotiates the pool in `folder` as if it were `now`, in Unix seconds. Ads that cannot be used are logged as warnings.
 pub fn simulate(folder: &Path, now: impl Into<Option<i64>>) -> Result<Simulation, Error> {
     Ok(Pool::read(folder, now, &[])?.negotiate()?.0)
+}
+
+/// A user's group and those above it; the root only if there is no other, and none in a pool without groups.
+fn groups_of<'a>(tree: &'a GroupTree, user: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let own = tree.in_force().then(|| tree.group_of(user));
+    let above = |group: &usize| tree.parent(*group).filter(|parent| tree.parent(*parent).is_some());
+    std::iter::successors(own, above).map(|group| tree.get(group).name.as_str())
 }
 
 /// Whether the ad passes a constraint, as a collector or a schedd would judge it.

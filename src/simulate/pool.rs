@@ -1,14 +1,14 @@
 //! A pool in memory, and one cycle on it.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use classad::{Context, SystemClock};
 
 use super::files::Ads;
 use super::job::{self, Job};
 use super::schedds::FileSchedds;
-use super::{Error, Manifest, Simulation, slots, submitters};
+use super::{Error, HISTORY, Manifest, Simulation, slots, submitters};
 use crate::config::{self, Config, LoadOptions};
 use crate::cycle::{Negotiator, Record, Stopped};
 use crate::daemon::accountant_file;
@@ -43,7 +43,7 @@ impl Pool {
         let slots = Ads::read(&folder.join("slots.ads"))?;
         let listed = folder.join("submitters.ads");
         let submitters = if listed.exists() { Ads::read(&listed)? } else { Ads::default() };
-        let (history, fairshare) = (folder.join("Accountantnew.log"), config::fairshare::read(&config)?);
+        let (history, fairshare) = (folder.join(HISTORY), config::fairshare::read(&config)?);
         let accountant = match history.exists() {
             true => accountant_file::load(&history, fairshare)?,
             false => Accountant::new(fairshare),
@@ -58,6 +58,11 @@ impl Pool {
 
     /// The same, after showing `look` the idle and running jobs.
     pub(crate) fn negotiate_showing(self, look: impl FnOnce(&[Job])) -> Result<(Simulation, Option<Record>), Error> {
+        self.run(look).map(|(simulation, record, _)| (simulation, record))
+    }
+
+    /// The same, and the accountant as the cycle leaves it.
+    pub(super) fn run(self, look: impl FnOnce(&[Job])) -> Result<(Simulation, Option<Record>, Accountant), Error> {
         let Self { config, slots, submitters, jobs, accountant, now } = self;
         let (settings, context) = (config::cycle::read(&config)?, classad::At(now));
         let jobs = job::read(jobs, &config, &context)?;
@@ -66,9 +71,10 @@ impl Pool {
         let (submitters, queues) = submitters::read(submitters, jobs, &config, &context)?;
         let snapshot = Snapshot { slots, submitters };
         let mut schedds = FileSchedds::new(queues);
-        let mut negotiator = Negotiator::default();
-        negotiator.run(&snapshot, &settings, &Mutex::new(accountant), &mut schedds, &Stopped(now));
-        Ok((Simulation { slots: snapshot.slots.len(), ..schedds.finish() }, negotiator.take_record()))
+        let (mut negotiator, accountant) = (Negotiator::default(), Mutex::new(accountant));
+        negotiator.run(&snapshot, &settings, &accountant, &mut schedds, &Stopped(now));
+        let accountant = accountant.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok((Simulation { slots: snapshot.slots.len(), ..schedds.finish() }, negotiator.take_record(), accountant))
     }
 }
 

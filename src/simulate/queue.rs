@@ -78,9 +78,7 @@ impl JobQueue {
     pub fn form_autoclusters(&mut self, significant: &[Name], autoclusters: &mut Autoclusters) {
         self.waiting.clear();
         for (position, idle) in self.jobs.iter_mut().enumerate().filter(|(_, idle)| !idle.job.is_hidden) {
-            idle.significant = project(&idle.job.ad, significant);
-            let next = autoclusters.len() as i64 + 1;
-            idle.autocluster = *autoclusters.entry(Signature::of(&idle.significant)).or_insert(next);
+            (idle.significant, idle.autocluster) = autocluster(&idle.job.ad, significant, autoclusters);
             self.waiting.entry(idle.autocluster).or_default().push_back(position);
         }
     }
@@ -90,12 +88,9 @@ impl JobQueue {
     /// A schedd makes its list before it hears any answer, so jobs that will be rejected use up the limits too.
     pub fn requests(&self, priorities: Option<&RangeInclusive<i32>>, started: i64) -> VecDeque<Request> {
         let in_range = |job: &Job| priorities.is_none_or(|range| range.contains(&(job.priority() as i32)));
-        let room = self.limits.room.map(|room| room.saturating_sub(started));
-        let mut left = room.into_iter().chain(self.limits.per_turn).min().unwrap_or(i64::MAX).max(0);
-        let offer = |(idle, count): (&Idle, i64)| {
-            let offered = if idle.job.is_request() { count } else { count.min(left) };
-            left = (left - offered).max(0);
-            (offered > 0).then(|| idle.request(offered))
+        let mut offered = self.limits.for_turn(started);
+        let offer = |(Idle { job, significant, autocluster }, count): (&Idle, i64)| {
+            Some(request(job, job.proc, (significant, *autocluster), offered(job, count)?))
         };
         self.runs(|job| !job.is_hidden && in_range(job)).into_iter().filter_map(offer).collect()
     }
@@ -141,18 +136,23 @@ impl JobQueue {
     }
 }
 
-impl Idle {
-    fn request(&self, count: i64) -> Request {
-        let Job { cluster, proc, .. } = self.job;
-        let mut ad = self.significant.clone();
-        for name in ["Owner", "GlobalJobId"] {
-            self.job.ad.get(name).into_iter().for_each(|attribute| ad.insert(attribute.clone()));
-        }
-        ad.set("ClusterId", cluster);
-        ad.set("ProcId", proc);
-        ad.set("AutoClusterId", self.autocluster);
-        ad.set("_condor_RESOURCE_COUNT", count);
-        ad.set("WantPslotPreemption", true);
-        Request { ad, cluster, proc, autocluster: Some(self.autocluster), count }
+/// A job's significant attributes, and the number of its autocluster.
+pub(super) fn autocluster(job: &Ad, significant: &[Name], known: &mut Autoclusters) -> (Ad, i64) {
+    let (ad, next) = (project(job, significant), known.len() as i64 + 1);
+    let number = *known.entry(Signature::of(&ad)).or_insert(next);
+    (ad, number)
+}
+
+/// The request for `count` jobs of an autocluster, of which the first is number `proc` of `job`'s cluster.
+pub(super) fn request(job: &Job, proc: i64, (significant, autocluster): (&Ad, i64), count: i64) -> Request {
+    let mut ad = significant.clone();
+    for name in ["Owner", "GlobalJobId"] {
+        job.ad.get(name).into_iter().for_each(|attribute| ad.insert(attribute.clone()));
     }
+    ad.set("ClusterId", job.cluster);
+    ad.set("ProcId", proc);
+    ad.set("AutoClusterId", autocluster);
+    ad.set("_condor_RESOURCE_COUNT", count);
+    ad.set("WantPslotPreemption", true);
+    Request { ad, cluster: job.cluster, proc, autocluster: Some(autocluster), count }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use classad::{Ad, Context, Name, Value};
+use classad::{Ad, Context, Expr, Name, Value};
 use foldhash::HashSet;
 
 use super::{Ads, Error, files, passes, project};
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
 use crate::cycle::{self, ClaimedSlots, Negotiator};
 use crate::peers::collector::CLAIMED_ATTRIBUTES;
 use crate::pool::{ClaimId, Claims, PoolSlot, Slot, State};
@@ -23,7 +23,13 @@ pub(super) fn read(
     settings: &cycle::Settings,
     context: &dyn Context,
 ) -> Result<Vec<PoolSlot>, Error> {
-    let constraint = config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?;
+    let collector = Collector::new(config, settings)?;
+    let fetched = parse(ads)?.into_iter().filter(|slot| collector.is_fetched(slot.ad(), context));
+    Ok(fetched.map(|slot| collector.serve(slot, context)).collect())
+}
+
+/// The slots that are present, whatever the configuration.
+pub(super) fn parse(ads: Ads) -> Result<Vec<Slot>, Error> {
     let mut seen = HashSet::default();
     let mut slots = files::read(ads, "Machine", |mut ad, _| {
         let address = ad.string("StartdIpAddr").or_else(|| ad.string("MyAddress")).unwrap_or_else(|| NOWHERE.into());
@@ -35,16 +41,34 @@ pub(super) fn read(
         let slot = Slot::new(ad).map_err(|cause| cause.to_string())?;
         if seen.insert((slot.name().to_owned(), address)) { Ok(slot) } else { Err("an earlier ad has its Name".into()) }
     })?;
-    slots.retain(|slot| slot.ad().boolean("Absent") != Some(true) && passes(slot.ad(), constraint.as_ref(), context));
-    let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
-    let kept: Vec<Name> = CLAIMED_ATTRIBUTES.split(' ').chain(["Name"]).map(Name::new).collect();
-    let serve = |slot: Slot| {
+    slots.retain(|slot| slot.ad().boolean("Absent") != Some(true));
+    Ok(slots)
+}
+
+/// What the negotiator's query makes of slot ads.
+pub(super) struct Collector {
+    constraint: Option<Expr>,
+    /// What is fetched of claimed slots, if not all.
+    kept: Option<Vec<Name>>,
+}
+
+impl Collector {
+    pub fn new(config: &Config, settings: &cycle::Settings) -> Result<Self, ConfigError> {
+        let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
+        let kept = accounting_only.then(|| CLAIMED_ATTRIBUTES.split(' ').chain(["Name"]).map(Name::new).collect());
+        Ok(Self { constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?, kept })
+    }
+
+    pub fn is_fetched(&self, ad: &Ad, context: &dyn Context) -> bool {
+        passes(ad, self.constraint.as_ref(), context)
+    }
+
+    pub fn serve(&self, slot: Slot, context: &dyn Context) -> PoolSlot {
         let claims = Some(Arc::new(claims(&slot, context)));
-        let is_cut = accounting_only && slot.state() == State::Claimed && !slot.is_partitionable();
-        let cut = is_cut.then(|| Slot::new(project(slot.ad(), &kept)).ok()).flatten();
+        let kept = self.kept.as_ref().filter(|_| slot.state() == State::Claimed && !slot.is_partitionable());
+        let cut = kept.and_then(|kept| Slot::new(project(slot.ad(), kept)).ok());
         PoolSlot { slot: Arc::new(cut.unwrap_or(slot)), claims }
-    };
-    Ok(slots.into_iter().map(serve).collect())
+    }
 }
 
 /// A dynamic slot's stand-in is its name, so that a match can tell which ones it preempts.

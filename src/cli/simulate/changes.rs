@@ -1,0 +1,47 @@
+//! Prints what `--set` changes in one cycle.
+
+use std::io::{self, Write};
+
+use super::values::{amount, change, percent};
+use super::{print_table, slot_of};
+use crate::simulate::{Account, Both, Changes, Matched, Setting};
+
+const MOST_PLACEMENTS: usize = 20;
+
+pub fn print_settings(settings: &[Setting], out: &mut dyn Write) -> io::Result<()> {
+    let shown = |value: &Option<String>| value.clone().unwrap_or_else(|| "(not set)".into());
+    let rows = settings.iter().map(|each| vec![each.knob.clone(), shown(&each.before), shown(&each.after)]);
+    print_table(&["KNOB", "BEFORE", "AFTER"], rows.collect(), out)
+}
+
+pub fn print(changes: &Changes, out: &mut dyn Write) -> io::Result<()> {
+    print_accounts("GROUP", &changes.groups, out)?;
+    print_accounts("USER", &changes.users, out)?;
+    let slots = |matches: &[Matched]| match matches {
+        [] => "(idle)".into(),
+        _ => matches.iter().map(slot_of).collect::<Vec<_>>().join(", "),
+    };
+    let rows = changes.placements.iter().take(MOST_PLACEMENTS).map(|moved| {
+        vec![moved.job.clone(), moved.submitter.clone(), slots(&moved.matches.before), slots(&moved.matches.after)]
+    });
+    print_table(&["JOB", "SUBMITTER", "BEFORE", "AFTER"], rows.collect(), out)?;
+    writeln!(out, "Jobs started: {}", change(changes.started))?;
+    if changes.offline != Both::default() {
+        writeln!(out, "Offline slots matched: {}", change(changes.offline))?;
+    }
+    writeln!(out, "Evictions: {}", change(changes.evictions))?;
+    match changes.placements.len() {
+        0 => writeln!(out, "Every job is placed as before."),
+        count @ ..=MOST_PLACEMENTS => writeln!(out, "Jobs placed differently: {count}"),
+        count => writeln!(out, "Jobs placed differently: {count} (--json lists all)"),
+    }
+}
+
+fn print_accounts(heading: &str, accounts: &[Account], out: &mut dyn Write) -> io::Result<()> {
+    let row = |Account { name, gain }: &Account| {
+        let (weight, share) = (gain.map(|gain| amount(gain.weight)), gain.map(|gain| percent(gain.share)));
+        vec![name.clone(), change(gain.map(|gain| gain.started)), change(weight), change(share)]
+    };
+    let changed = accounts.iter().filter(|account| account.gain.before != account.gain.after);
+    print_table(&[heading, "STARTED", "WEIGHT", "SHARE"], changed.map(row).collect(), out)
+}

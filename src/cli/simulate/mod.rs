@@ -1,0 +1,193 @@
+//! `negotiator simulate`: one cycle or many on a folder of files, as it is or with other knobs.
+
+mod changes;
+mod played;
+mod values;
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+use tracing::field::Field;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use self::values::parse_duration;
+pub(super) use self::values::parse_setting;
+use super::progress::Progress;
+use super::table::print_table;
+use super::{Outcome, complain};
+use crate::simulate::play::{Played, Script, play};
+use crate::simulate::{self, Both, Changes, Matched, Pool, Setting, Simulation, Span, Trial};
+
+/// Beyond this many, warnings are no longer remembered, and so may repeat.
+const MOST_WARNINGS: usize = 10_000;
+
+#[derive(clap::Args)]
+#[command(after_help = "DIR holds condor_config, slots.ads and jobs.ads, and may hold submitters.ads and \
+                        Accountantnew.log.\nNothing in it is changed, and no daemon is contacted.")]
+pub struct Arguments {
+    /// Print the result as a JSON object
+    #[arg(long)]
+    json: bool,
+    /// Negotiate as if it were this time, in Unix seconds [default: when the snapshot was taken, else now]
+    #[arg(long, value_name = "SECONDS")]
+    now: Option<u32>,
+    /// Run without and with this knob, and show what changes; may be repeated
+    #[arg(long, value_name = "KNOB=VALUE", value_parser = parse_setting)]
+    set: Vec<(String, String)>,
+    /// Play many cycles, for this long (such as 90m, 12h or 7d), with jobs starting and finishing
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
+    duration: Option<u32>,
+    /// With --for, how long a job runs if its ad has no SimulatedRunTime
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "1h", requires = "duration")]
+    run_time: u32,
+    /// With --for, how long an offline machine takes to wake if its ad has no SimulatedWakeTime
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "5m", requires = "duration")]
+    wake_time: u32,
+    /// The folder that describes the pool
+    dir: PathBuf,
+}
+
+/// The JSON of a run with `--set`: that of the run with the knobs, and more.
+#[derive(Serialize)]
+struct Compared<'a, T> {
+    #[serde(flatten)]
+    after: &'a T,
+    set: &'a [Setting],
+    before: &'a T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<&'a Changes>,
+}
+
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    printing_warnings(|| match arguments.duration {
+        Some(duration) => many_cycles(&arguments, duration, out),
+        None => one_cycle(&arguments, out),
+    })
+}
+
+fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
+    let set = simulate::vet(&arguments.dir, &arguments.set, Span::OneCycle)?;
+    let (before, after) = arguments.run_each(|pool, side| {
+        let _progress = Progress::spinner(format!("Negotiating{side}"));
+        Trial::run(pool)
+    })?;
+    let Some(after) = after else {
+        return arguments.print(&before.simulation, out, |out| print(&before.simulation, out));
+    };
+    let trials = Both { before, after };
+    let changes = Changes::between(&trials);
+    let Both { before, after } = trials.map(|trial| &trial.simulation);
+    arguments.print(&Compared { after, set: &set, before, changes: Some(&changes) }, out, |out| {
+        changes::print_settings(&set, out)?;
+        changes::print(&changes, out)
+    })
+}
+
+fn many_cycles(arguments: &Arguments, duration: u32, out: &mut dyn Write) -> Outcome {
+    let set = simulate::vet(&arguments.dir, &arguments.set, Span::ManyCycles)?;
+    let script = Script { duration, run_time: arguments.run_time, wake_time: arguments.wake_time };
+    let (before, after) = arguments.run_each(|pool, side| {
+        let progress = Progress::bar(format!("Playing{side}"), duration.into());
+        play(pool, script, &|seconds| progress.reach(seconds))
+    })?;
+    let sides: Both<&Played> = Both { before: &before, after: after.as_ref().unwrap_or(&before) };
+    let for_people = |out: &mut dyn Write| {
+        changes::print_settings(&set, out)?;
+        played::print(sides, out)
+    };
+    match &after {
+        Some(after) => arguments.print(&Compared { after, set: &set, before: &before, changes: None }, out, for_people),
+        None => arguments.print(&before, out, for_people),
+    }
+}
+
+impl Arguments {
+    /// Does `work` on the pool as it is; and again, at the same time of day, if there are knobs to set.
+    fn run_each<T>(
+        &self,
+        work: impl Fn(Pool, &str) -> Result<T, simulate::Error>,
+    ) -> Result<(T, Option<T>), simulate::Error> {
+        let read = |now, overrides| {
+            let _progress = Progress::spinner("Reading the pool");
+            Pool::read(&self.dir, now, overrides)
+        };
+        let pool = read(self.now.map(i64::from), &[])?;
+        if self.set.is_empty() {
+            return Ok((work(pool, "")?, None));
+        }
+        let now = Some(pool.now);
+        Ok((work(pool, " without --set")?, Some(work(read(now, &self.set)?, " with --set")?)))
+    }
+
+    fn print(
+        &self,
+        json: &impl Serialize,
+        out: &mut dyn Write,
+        for_people: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Outcome {
+        if self.json {
+            serde_json::to_writer_pretty(&mut *out, json)?;
+            writeln!(out)?;
+        } else {
+            for_people(out)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Does `work`, and prints the warnings that the daemon would log.
+pub(super) fn printing_warnings<T>(work: impl FnOnce() -> T) -> T {
+    // For the whole process, since the matcher's other threads warn too. A second call finds it set already.
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(Warnings::default()).with(LevelFilter::WARN),
+    );
+    work()
+}
+
+/// Those printed so far. A second run, or a second cycle, has the same to say.
+#[derive(Default)]
+struct Warnings(Mutex<BTreeSet<String>>);
+
+impl<S: Subscriber> Layer<S> for Warnings {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |_: &Field, text: &dyn Debug| {
+            let (text, mut printed) = (format!("{text:?}"), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+            if !printed.contains(&text) {
+                complain(format_args!("warning: {}", text.trim_start().trim_start_matches("WARNING: ")));
+            }
+            if printed.len() < MOST_WARNINGS {
+                printed.insert(text);
+            }
+        });
+    }
+}
+
+fn slot_of(made: &Matched) -> String {
+    let slot = made.slot.clone() + if made.offline { " (offline)" } else { "" };
+    if made.preempts.is_empty() { slot } else { format!("{slot} (preempts {})", made.preempts.join(", ")) }
+}
+
+fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
+    let matches = simulation.matches.iter().map(|made| vec![made.job.clone(), made.submitter.clone(), slot_of(made)]);
+    print_table(&["JOB", "SUBMITTER", "SLOT"], matches.collect(), out)?;
+    let unmatched = simulation.rejections.iter().chain(&simulation.waiting).map(|run| {
+        let reason = run.reason.as_deref().unwrap_or("waits for a later cycle");
+        vec![run.job.clone(), run.submitter.clone(), run.count.to_string(), reason.to_owned()]
+    });
+    print_table(&["STILL IDLE", "SUBMITTER", "JOBS", "REASON"], unmatched.collect(), out)?;
+    let Simulation { idle_jobs, slots, .. } = simulation;
+    let jobs_word = if *idle_jobs == 1 { "job" } else { "jobs" };
+    let slots_word = if *slots == 1 { "slot" } else { "slots" };
+    writeln!(
+        out,
+        "Matched {} of {idle_jobs} idle {jobs_word} in a pool of {slots} {slots_word}.",
+        simulation.matches.len()
+    )
+}

@@ -1,0 +1,76 @@
+//! Knobs and durations as they are typed and printed.
+
+use std::fmt::Display;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+use crate::simulate::Both;
+
+const DAY: i64 = 86_400;
+const LONGEST_DAYS: i64 = 366;
+
+/// `KNOB=VALUE`.
+pub fn parse_setting(text: &str) -> Result<(String, String), String> {
+    let (knob, value) = text.split_once('=').ok_or("expected KNOB=VALUE")?;
+    let knob = knob.trim();
+    if knob.is_empty() || !knob.chars().all(|each| each.is_ascii_alphanumeric() || "_.-".contains(each)) {
+        return Err("expected KNOB=VALUE, with a knob's name before the =".into());
+    }
+    Ok((knob.to_owned(), value.trim().to_owned()))
+}
+
+/// Such as `90m` or `1d12h`, in seconds.
+pub fn parse_duration(text: &str) -> Result<u32, String> {
+    let span: Option<Span> = text.trim().to_ascii_lowercase().parse().ok();
+    let duration: Option<SignedDuration> =
+        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    let seconds = duration.ok_or("expected a number and a unit, such as 45s, 90m, 12h or 7d")?.as_secs();
+    let allowed = u32::try_from(seconds).ok().filter(|_| (1..=LONGEST_DAYS * DAY).contains(&seconds));
+    allowed.ok_or(format!("it must be from 1s to {LONGEST_DAYS}d"))
+}
+
+/// In its two greatest units.
+pub fn duration(seconds: i64) -> String {
+    let parts = [(seconds / DAY, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let shown = parts.iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
+    let text: String = shown.map(|(count, unit)| format!("{count}{unit}")).collect();
+    if text.is_empty() { "0s".into() } else { text }
+}
+
+pub fn percent(fraction: f64) -> String {
+    format!("{:.1}%", fraction * 100.0)
+}
+
+/// To one decimal, if it needs that.
+pub fn amount(number: f64) -> String {
+    ((number * 10.0).round() / 10.0).to_string()
+}
+
+/// `before -> after`, or the one value if they look the same.
+pub fn change<T: Display>(both: Both<T>) -> String {
+    let Both { before, after } = both.map(T::to_string);
+    if before == after { after } else { format!("{before} -> {after}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit_and_a_sane_length() {
+        for (text, seconds) in [("45s", 45), ("90m", 5400), ("12H", 43_200), ("1d12h", 129_600), ("1.5h", 5400)] {
+            assert_eq!(parse_duration(text), Ok(seconds), "{text}");
+        }
+        for text in ["", "90", "0s", "-1h", "367d", "1 month", "soon", "99999999999999999999d"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+        assert_eq!([0, 59, 3600, 5400, 90_061].map(duration), ["0s", "59s", "1h", "1h30m", "1d1h"]);
+    }
+
+    #[test]
+    fn a_setting_is_split_at_its_first_equals_sign() {
+        assert_eq!(parse_setting(" A.b = x == 1 "), Ok(("A.b".into(), "x == 1".into())));
+        assert_eq!(parse_setting("A="), Ok(("A".into(), String::new())));
+        assert!(["A", "=1", "A B=1"].iter().all(|text| parse_setting(text).is_err()));
+    }
+}

@@ -1,0 +1,127 @@
+//! Knobs that are set for a trial: whether each is spelt right, has a usable value, and can make a difference.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use classad::At;
+use serde::Serialize;
+use tracing::warn;
+
+use super::pool::load_config;
+use super::{Ads, Error, job, play, slots, submitters};
+use crate::config::knobs::{self, Support};
+use crate::config::{self, Config, ConfigError, Place};
+
+/// A user's record keeps the factor that it was made with.
+const FIRST_FACTORS: [&str; 4] =
+    ["DEFAULT_PRIO_FACTOR", "NICE_USER_PRIO_FACTOR", "REMOTE_PRIO_FACTOR", "GROUP_PRIO_FACTOR_<group>"];
+
+/// How much is simulated, which decides what knobs are read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Span {
+    /// The negotiator's part of one cycle.
+    OneCycle,
+    /// Many cycles, and the model between them.
+    ManyCycles,
+}
+
+/// A knob that is set, with its macros expanded.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Setting {
+    /// As it was given.
+    pub knob: String,
+    /// Its value in the folder's configuration.
+    pub before: Option<String>,
+    /// Its value in the trial.
+    pub after: Option<String>,
+}
+
+/// Judges knobs and values that are to override the folder's. One that can make no difference is logged as a warning.
+pub fn vet(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<Vec<Setting>, Error> {
+    if overrides.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (before, after) = (load_config(folder, &[])?, load_config(folder, overrides).map_err(blame_override)?);
+    let watched = after.watch(|config| read_all(config, span)).map_err(blame_override)?;
+    // The daemon would go on with a default, but a trial of that is not what was asked for.
+    if let Some(tolerated) = watched.warnings.into_iter().find(is_of_override) {
+        return Err(blame_override(tolerated.into()));
+    }
+    let mut settings = Vec::new();
+    for (position, (knob, _)) in overrides.iter().enumerate() {
+        let others = [&overrides[..position], &overrides[position + 1..]].concat();
+        let without = load_config(folder, &others).map_err(blame_override)?;
+        if !differ_in(&watched.asked, &without, &after) {
+            warn!("--set {knob} changes nothing: {}", why_ineffective(knob, &after, &without, &watched.asked)?);
+        } else if FIRST_FACTORS.iter().any(|name| knobs::matches(name, knob)) && folder.join(super::HISTORY).exists() {
+            warn!("--set {knob} applies only to new users: those in {} keep their factors", super::HISTORY);
+        }
+        settings.push(Setting { knob: knob.clone(), before: before.string(knob)?, after: after.string(knob)? });
+    }
+    Ok(settings)
+}
+
+/// Reads what a simulation reads.
+fn read_all(config: &Config, span: Span) -> Result<(), Error> {
+    let settings = config::cycle::read(config)?;
+    slots::Collector::new(config, &settings)?;
+    submitters::read(Ads::default(), job::read(Ads::default(), config, &At(0))?, config, &At(0))?;
+    if span == Span::ManyCycles {
+        play::read_knobs(config, &settings)?;
+    }
+    Ok(())
+}
+
+fn differ_in(knobs: &BTreeSet<String>, one: &Config, other: &Config) -> bool {
+    knobs.iter().any(|knob| one.string(knob) != other.string(knob) || one.is_set(knob) && !other.is_set(knob))
+}
+
+fn is_of_override(error: &ConfigError) -> bool {
+    matches!(error, ConfigError::Knob { place: Place::Override, .. })
+}
+
+fn blame_override(error: Error) -> Error {
+    match error {
+        Error::Config(ConfigError::Knob { knob, value, place: Place::Override, cause }) => {
+            Error::Setting(format!("{knob}={value}: {cause}"))
+        }
+        Error::Config(ConfigError::Statement { place: Place::Override, cause }) => {
+            Error::Setting(format!("fails: {cause}"))
+        }
+        other => other,
+    }
+}
+
+/// An error if the name means nothing at all.
+fn why_ineffective(knob: &str, after: &Config, without: &Config, asked: &BTreeSet<String>) -> Result<String, Error> {
+    let upper = knob.to_ascii_uppercase();
+    let plain = upper.strip_prefix("NEGOTIATOR.").unwrap_or(&upper);
+    if let Some(origin) = after.origin(plain).filter(|origin| !origin.name.eq_ignore_ascii_case(knob)) {
+        return Ok(format!("{} ({}) overrules it; set that name", origin.name, origin.place));
+    }
+    if asked.contains(plain) {
+        return Ok("it has that value anyway".into());
+    }
+    let in_play = after.watch(|config| read_all(config, Span::ManyCycles));
+    if in_play.map_or(true, |watched| watched.asked.contains(plain)) {
+        return Ok("it matters only between cycles, which simulate --for plays".into());
+    }
+    let listed = knobs::knobs().find(|(pattern, _)| knobs::matches(pattern, plain));
+    match listed {
+        Some((_, Support::WithoutEffect(reason))) => Ok(reason.into()),
+        Some((_, Support::Unsupported { instead, .. })) => Ok(format!("it is not supported; {instead}")),
+        Some((pattern, _)) if pattern.ends_with("<group>") => {
+            Ok("GROUP_NAMES has no such group, or the group's static quota overrules it".into())
+        }
+        None if without.origin(plain).is_none() => {
+            let names = knobs::knobs().map(|(name, _)| name).chain(asked.iter().map(String::as_str));
+            let hint = nearest(plain, names).map(|name| format!("; did you mean {name}?")).unwrap_or_default();
+            Err(Error::Setting(format!("{knob}: there is no such knob, and the configuration does not use it{hint}")))
+        }
+        _ => Ok("no decision that is simulated depends on it".into()),
+    }
+}
+
+fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    names.map(|each| (strsim::osa_distance(name, each), each)).filter(|(distance, _)| *distance <= 3).min().map(|x| x.1)
+}
