@@ -33,6 +33,7 @@ pub use self::why::why;
 use crate::config::ConfigError;
 use crate::daemon::accountant_file;
 use crate::fairshare::GroupTree;
+use crate::pool::Hold;
 
 /// The accountant's file in a folder.
 const HISTORY: &str = "Accountantnew.log";
@@ -83,6 +84,9 @@ pub struct Simulation {
     pub rejections: Vec<Unmatched>,
     /// The other jobs that stay idle: the cycle did not reach them, or matched them only to offline slots.
     pub waiting: Vec<Unmatched>,
+    /// What opt-in policies hold back at the end.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
 }
 
 /// A job and its slot.

@@ -72,9 +72,13 @@ impl Pool {
         let snapshot = Snapshot { slots, submitters };
         let mut schedds = FileSchedds::new(queues);
         let (mut negotiator, accountant) = (Negotiator::default(), Mutex::new(accountant));
-        negotiator.run(&snapshot, &settings, &accountant, &mut schedds, &Stopped(now));
+        let report = negotiator.run(&snapshot, &settings, &accountant, &mut schedds, &Stopped(now));
         let accountant = accountant.into_inner().unwrap_or_else(PoisonError::into_inner);
-        Ok((Simulation { slots: snapshot.slots.len(), ..schedds.finish() }, negotiator.take_record(), accountant))
+        Ok((
+            Simulation { slots: snapshot.slots.len(), holds: report.holds, ..schedds.finish() },
+            negotiator.take_record(),
+            accountant,
+        ))
     }
 }
 

@@ -41,7 +41,14 @@ impl FileSchedds {
     pub fn finish(self) -> Simulation {
         let (rejections, waiting) =
             self.queues.iter().flat_map(JobQueue::unmatched).partition(|unmatched| unmatched.reason.is_some());
-        Simulation { slots: 0, idle_jobs: self.idle_jobs, matches: self.matches, rejections, waiting }
+        Simulation {
+            slots: 0,
+            idle_jobs: self.idle_jobs,
+            matches: self.matches,
+            rejections,
+            waiting,
+            holds: Vec::new(),
+        }
     }
 
     fn queue(&mut self) -> Result<&mut JobQueue, ScheddFailed> {

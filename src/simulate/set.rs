@@ -44,8 +44,11 @@ pub fn vet(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<
     let (before, after) = (load_config(folder, &[])?, load_config(folder, overrides).map_err(blame_override)?);
     let watched = after.watch(|config| read_all(config, span)).map_err(blame_override)?;
     // The daemon would go on with a default, but a trial of that is not what was asked for.
-    if let Some(tolerated) = watched.warnings.into_iter().find(is_of_override) {
-        return Err(blame_override(tolerated.into()));
+    for warning in &watched.warnings {
+        if let ConfigError::Knob { knob, value, place: Place::Override, cause } = warning {
+            let cause = cause.rsplit_once("; ").map_or(cause.as_str(), |(cause, _instead)| cause);
+            return Err(Error::Setting(format!("{knob}={value}: {cause}")));
+        }
     }
     let mut settings = Vec::new();
     for (position, (knob, _)) in overrides.iter().enumerate() {
@@ -74,10 +77,6 @@ fn read_all(config: &Config, span: Span) -> Result<(), Error> {
 
 fn differ_in(knobs: &BTreeSet<String>, one: &Config, other: &Config) -> bool {
     knobs.iter().any(|knob| one.string(knob) != other.string(knob) || one.is_set(knob) && !other.is_set(knob))
-}
-
-fn is_of_override(error: &ConfigError) -> bool {
-    matches!(error, ConfigError::Knob { place: Place::Override, .. })
 }
 
 fn blame_override(error: Error) -> Error {

@@ -1,8 +1,10 @@
 //! `negotiator simulate` as a process.
 
+use std::fs;
 use std::process::{Command, Output};
 
 use serde_json::json;
+use tempfile::TempDir;
 
 const EXAMPLE: &str = "config/pools/four-slots";
 
@@ -37,4 +39,126 @@ fn a_missing_folder_is_an_error_on_standard_error() {
     let Output { status, stdout, stderr } = simulate(&["no-such-folder"], &[]);
     assert_eq!((status.code(), stdout.len()), (Some(1), 0));
     assert!(String::from_utf8_lossy(&stderr).contains("cannot read no-such-folder/condor_config"));
+}
+
+const GROUPS: &str = "config/pools/small-groups";
+
+fn json_of(arguments: &[&str]) -> serde_json::Value {
+    let output = simulate(&[&["--json"], arguments].concat(), &[]);
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// A folder with one slot that prefers bob, and on which ann runs; and a job of bob's.
+fn pool(config: &str) -> TempDir {
+    let slot = r#"[ Name = "s"; Cpus = 2; State = "Claimed"; RemoteUser = "ann@pool"; Requirements = true;
+        Rank = TARGET.Owner == "bob" ? 1 : 0; CurrentRank = 0 ]"#;
+    let job = r#"[ Owner = "bob"; User = "bob@pool"; Requirements = true ]"#;
+    let folder = TempDir::new().unwrap();
+    for (name, text) in [("condor_config", config), ("slots.ads", slot), ("jobs.ads", job)] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn set_adds_to_the_json_of_the_run_with_the_knob() {
+    let mut result = json_of(&[GROUPS, "--set", "GROUP_QUOTA_DYNAMIC_physics=0.3"]);
+    let [set, before, changes] =
+        ["set", "before", "changes"].map(|key| result.as_object_mut().unwrap().remove(key).unwrap());
+    let by_variable = simulate(&["--json", GROUPS], &[("_CONDOR_GROUP_QUOTA_DYNAMIC_physics", "0.3")]);
+    assert_eq!(result, serde_json::from_slice::<serde_json::Value>(&by_variable.stdout).unwrap());
+    assert_eq!(before, json_of(&[GROUPS]));
+    assert_eq!(set, json!([{"knob": "GROUP_QUOTA_DYNAMIC_physics", "before": "0.55", "after": "0.3"}]));
+    assert_eq!(changes["started"], json!({"before": 6, "after": 4}));
+    assert_eq!(changes["groups"][3]["name"], "physics");
+    assert_eq!(changes["groups"][3]["after"], json!({"started": 2, "weight": 2.0, "share": 0.5}));
+}
+
+#[test]
+fn set_shows_evictions_and_reaches_a_knob_through_a_macro() {
+    let folder = pool("MINE = false\nNEGOTIATOR_CONSIDER_PREEMPTION = $(MINE)");
+    let changes = &json_of(&[folder.path().to_str().unwrap(), "--set", "mine = true"])["changes"];
+    assert_eq!(changes["evictions"], json!({"before": 0, "after": 1}));
+    let made = json!({"submitter": "bob@pool", "job": "1.0", "slot": "s", "preempts": ["ann@pool"]});
+    assert_eq!(changes["placements"], json!([{"submitter": "bob@pool", "job": "1.0", "before": [], "after": [made]}]));
+}
+
+#[test]
+fn set_with_for_gives_both_runs() {
+    let folder = pool("");
+    let result = json_of(&[
+        folder.path().to_str().unwrap(),
+        "--for",
+        "3h",
+        "--run-time",
+        "2h",
+        "--set",
+        "NEGOTIATOR_CONSIDER_PREEMPTION=false",
+    ]);
+    assert_eq!([&result["before"]["evictions"], &result["before"]["waits"][0]["longest"]], [1, 0]);
+    assert_eq!([&result["evictions"], &result["waits"][0]["longest"]], [0, 7200]);
+}
+
+#[test]
+fn a_knob_that_is_misspelt_bad_or_ineffective_is_named() {
+    let folder = pool("NEGOTIATOR.SLOT_WEIGHT = Memory\nGROUP_NAMES = lab\nGROUP_QUOTA_lab = 1");
+    fs::write(folder.path().join("Accountantnew.log"), "").unwrap();
+    for (setting, status, message) in [
+        ("NEGOTIATOR_DEPH_FIRST=true", 1, "did you mean NEGOTIATOR_DEPTH_FIRST?"),
+        ("NEGOTIATOR_DEPTH_FIRST=maybe", 1, "--set NEGOTIATOR_DEPTH_FIRST=maybe: expected true or false\n"),
+        ("GROUP_QUOTA_lab=many", 1, "--set GROUP_QUOTA_lab=many: expected a number\n"),
+        ("PREEMPTION_RANK=1 +", 1, "not an expression"),
+        ("PREEMPTION_RANK", 2, "expected KNOB=VALUE"),
+        ("GROUP_QUOTA_lba=2", 0, "GROUP_NAMES has no such group"),
+        ("GROUP_QUOTA_lab=1", 0, "it has that value anyway"),
+        ("SLOT_WEIGHT=1", 0, "condor_config, line 1) overrules it"),
+        ("CLAIM_WORKLIFE=0", 0, "which simulate --for plays"),
+        ("NEGOTIATOR_MATCHLIST_CACHING=true", 0, "there is no match-list cache"),
+        ("NEGOTIATOR_LOG=x", 0, "no decision that is simulated depends on it"),
+        ("DEFAULT_PRIO_FACTOR=5", 0, "applies only to new users"),
+    ] {
+        let output = simulate(&[folder.path().to_str().unwrap(), "--set", setting], &[]);
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert_eq!((output.status.code(), said.matches(message).count()), (Some(status), 1), "{setting}: {said}");
+    }
+}
+
+#[test]
+fn progress_goes_to_a_terminal_and_leaves_the_result_alone() {
+    let folder = TempDir::new().unwrap();
+    let arguments = [EXAMPLE, "--for", "2h", "--set", "CLAIM_WORKLIFE=0"];
+    let output = Command::new("script")
+        .args(["-qec", &format!("\"$PROGRAM\" simulate {} > \"$RESULT\"", arguments.join(" ")), "/dev/null"])
+        .envs([("PROGRAM", env!("CARGO_BIN_EXE_negotiator")), ("TERM", "xterm"), ("SHELL", "/bin/sh")])
+        .env("RESULT", folder.path().join("result"))
+        .env_remove("NO_COLOR")
+        .output()
+        .expect("util-linux's script is needed");
+    let shown = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && shown.contains("Reading the pool") && shown.contains("Playing with --set"),
+        "{shown:?}"
+    );
+    assert!(shown.trim_end_matches('\r').ends_with("\x1b[2K"), "the line is not cleared: {shown:?}");
+    let piped = simulate(&arguments, &[]);
+    assert_eq!((fs::read(folder.path().join("result")).unwrap(), piped.stderr), (piped.stdout, Vec::new()));
+}
+
+/// An example is an indented command after `$ `, and the start of what it prints.
+#[test]
+fn the_manuals_examples_print_what_it_shows() {
+    let page = fs::read_to_string("docs/simulate.md").unwrap();
+    let examples: Vec<&str> = page.split("\n    $ negotiator ").skip(1).collect();
+    assert!(examples.len() >= 4);
+    for example in examples {
+        let mut lines = example.lines();
+        let arguments = lines.next().unwrap().split(' ');
+        let shown = lines.take_while(|line| line.is_empty() || line.starts_with("    "));
+        let shown = shown.map(|line| line.get(4..).unwrap_or("")).collect::<Vec<_>>().join("\n");
+        let output = Command::new(env!("CARGO_BIN_EXE_negotiator")).args(arguments).env_clear().output().unwrap();
+        let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
+        let start = shown.trim_end().trim_end_matches("...");
+        assert!(!start.is_empty() && printed.starts_with(start), "shown:\n{shown}\nprinted:\n{printed}");
+    }
 }

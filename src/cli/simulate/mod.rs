@@ -86,6 +86,7 @@ fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
     let Both { before, after } = trials.map(|trial| &trial.simulation);
     arguments.print(&Compared { after, set: &set, before, changes: Some(&changes) }, out, |out| {
         changes::print_settings(&set, out)?;
+        print_holds(after, out)?;
         changes::print(&changes, out)
     })
 }
@@ -169,6 +170,10 @@ impl<S: Subscriber> Layer<S> for Warnings {
     }
 }
 
+fn print_holds(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
+    print_table(&["HELD BACK"], simulation.holds.iter().map(|hold| vec![hold.to_string()]).collect(), out)
+}
+
 fn slot_of(made: &Matched) -> String {
     let slot = made.slot.clone() + if made.offline { " (offline)" } else { "" };
     if made.preempts.is_empty() { slot } else { format!("{slot} (preempts {})", made.preempts.join(", ")) }
@@ -182,6 +187,7 @@ fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
         vec![run.job.clone(), run.submitter.clone(), run.count.to_string(), reason.to_owned()]
     });
     print_table(&["STILL IDLE", "SUBMITTER", "JOBS", "REASON"], unmatched.collect(), out)?;
+    print_holds(simulation, out)?;
     let Simulation { idle_jobs, slots, .. } = simulation;
     let jobs_word = if *idle_jobs == 1 { "job" } else { "jobs" };
     let slots_word = if *slots == 1 { "slot" } else { "slots" };

@@ -40,6 +40,8 @@ fn print_totals(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
         row("Evictions", |played| played.evictions.to_string()),
     ];
     let if_any = [
+        row("Reservations made", |played| played.reservations.to_string()),
+        row("Times a machine was passed over", |played| played.passed_over.to_string()),
         row("Core hours lost to evictions", |played| amount(played.evicted_core_hours)),
         row("Matches that started no job", |played| played.refused_claims.to_string()),
     ];

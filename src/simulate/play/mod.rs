@@ -5,6 +5,8 @@ mod claiming;
 mod jobs;
 mod load;
 mod power;
+#[cfg(test)]
+mod properties;
 mod report;
 mod rules;
 mod schedds;
@@ -126,7 +128,7 @@ impl World {
         let report = self.negotiator.run(&snapshot, &self.settings, &self.accountant, &mut schedds, &Stopped(self.now));
         let grants = schedds.finish();
         self.tally.cycles += 1;
-        if report.matches > 0 {
+        if self.tally.hold(&report.holds) || report.matches > 0 {
             self.changed_at = self.now;
         }
         self.claim_all(grants);

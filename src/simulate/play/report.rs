@@ -31,6 +31,10 @@ pub struct Played {
     pub evicted_core_hours: f64,
     /// Matches that came to nothing: the job did not fit, or the one to be evicted could still retire.
     pub refused_claims: i64,
+    /// How often `NEGOTIATOR_RESERVE_AFTER` set a slot aside.
+    pub reservations: usize,
+    /// How often `NEGOTIATOR_WAKE_TIMEOUT` gave up on a machine for a while.
+    pub passed_over: usize,
     /// The offline machines.
     pub machines: Wakes,
 }

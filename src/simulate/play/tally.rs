@@ -1,12 +1,13 @@
 //! Counts what happens, and sums it up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::jobs::{Batch, JobId, Jobs};
 use super::rules::Rules;
 use super::slot::{Claim, ModelSlot};
 use super::{JobCounts, Period, Played, Share, Waits, Wakes};
 use crate::fairshare::Accountant;
+use crate::pool::Hold;
 use crate::simulate::groups_of;
 
 const MOST_PERIODS: i64 = 8;
@@ -23,6 +24,10 @@ pub(super) struct Tally {
     /// By size, with the sum in `mean`.
     waits: BTreeMap<i64, Waits>,
     evicted_core_seconds: f64,
+    /// Those of the last cycle.
+    holds: BTreeSet<Hold>,
+    reservations: usize,
+    passed_over: usize,
     pub jobs: JobCounts,
     pub cycles: u64,
     pub refused_claims: i64,
@@ -40,10 +45,28 @@ impl Tally {
             periods,
             waits: BTreeMap::new(),
             evicted_core_seconds: 0.0,
+            holds: BTreeSet::new(),
+            reservations: 0,
+            passed_over: 0,
             jobs: JobCounts::default(),
             cycles: 0,
             refused_claims: 0,
         }
+    }
+
+    /// Notes what a cycle holds back, and tells whether that has changed.
+    pub fn hold(&mut self, holds: &[Hold]) -> bool {
+        let earlier = std::mem::replace(&mut self.holds, holds.iter().cloned().collect());
+        // A reservation passes to the next job when the jobs before it have started elsewhere.
+        let is_same = |one: &Hold, other: &Hold| match (one, other) {
+            (Hold::Reserved(one), Hold::Reserved(other)) => (&one.slot, one.until) == (&other.slot, other.until),
+            _ => false,
+        };
+        for new in self.holds.difference(&earlier).filter(|new| !earlier.iter().any(|old| is_same(old, new))) {
+            self.reservations += usize::from(matches!(new, Hold::Reserved(_)));
+            self.passed_over += usize::from(matches!(new, Hold::PassedOver { .. }));
+        }
+        self.holds != earlier
     }
 
     pub fn start(&mut self, batch: &Batch, job: JobId, now: i64) {
@@ -110,6 +133,8 @@ impl Tally {
             evictions: whole.evictions,
             evicted_core_hours: self.evicted_core_seconds / 3600.0,
             refused_claims: self.refused_claims,
+            reservations: self.reservations,
+            passed_over: self.passed_over,
             machines,
         }
     }
