@@ -162,3 +162,16 @@ fn the_manuals_examples_print_what_it_shows() {
         assert!(!start.is_empty() && printed.starts_with(start), "shown:\n{shown}\nprinted:\n{printed}");
     }
 }
+
+#[test]
+fn why_explains_the_cycle_with_the_knobs_that_are_set() {
+    let folder = pool("");
+    let why = |setting| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_negotiator"));
+        command.args(["why", "1.0", "--set", setting, "--snapshot"]).arg(folder.path()).env_clear().output().unwrap()
+    };
+    let answer = |setting| String::from_utf8(why(setting).stdout).unwrap();
+    assert!(answer("NEGOTIATOR_CONSIDER_PREEMPTION=false").starts_with("Job 1.0 is idle"));
+    assert!(answer("NEGOTIATOR_DEPTH_FIRST=true").starts_with("Job 1.0 was matched"));
+    assert_eq!(why("NEGOTIATOR_DEPH_FIRST=true").status.code(), Some(1));
+}

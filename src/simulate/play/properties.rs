@@ -31,17 +31,22 @@ const SLOT_TRAITS: [&str; 5] = [
     "; ConsumptionCpus = TARGET.RequestCpus; ConsumptionMemory = 100; MachineResources = \"Cpus Memory\"",
 ];
 
+/// The first two make jobs arrive later.
 const JOB_TRAITS: [&str; 7] = [
+    "; QDate = time() + 500",
+    "; SimulatedArrivalInterval = 70",
     "; Liked = 1",
     "; RequestCpus = 3",
     "; RequestMemory = 300",
-    "; QDate = time() + 500",
-    "; SimulatedArrivalInterval = 70",
     "; SimulatedRunTime = 1 + random(900)",
     "; AccountingGroup = \"lab.di\"",
 ];
 
 fn random_pool(seed: u64, more_knobs: &str) -> Pool {
+    random_pool_of(seed, more_knobs, &JOB_TRAITS)
+}
+
+fn random_pool_of(seed: u64, more_knobs: &str, job_traits: &[&str]) -> Pool {
     let mut rng = Rng::with_seed(seed);
     let some = |rng: &mut Rng, all: &[&str], between| {
         all.iter().copied().filter(|_| rng.u8(..3) == 0).collect::<Vec<_>>().join(between)
@@ -60,7 +65,7 @@ fn random_pool(seed: u64, more_knobs: &str) -> Pool {
     }
     for _ in 0..rng.u8(2..6) {
         let owner = ["ann", "bob", "cy"][rng.usize(..3)];
-        queue.push(jobs(owner, rng.i64(1..9), rng.i64(30..900), &some(&mut rng, &JOB_TRAITS, "")));
+        queue.push(jobs(owner, rng.i64(1..9), rng.i64(30..900), &some(&mut rng, job_traits, "")));
     }
     pool(&config, &slots, &queue)
 }
@@ -152,19 +157,19 @@ fn skipping_cycles_changes_nothing_while_no_policy_reads_the_time() {
 fn the_first_cycle_is_the_one_that_simulate_runs() {
     let mut compared = 0;
     for seed in 0..POOLS * 3 {
-        let mut world = load::world(random_pool(seed, "CLAIM_PARTITIONABLE_LEFTOVERS = false"), script(60)).unwrap();
-        let all_have_arrived = world.jobs.batches.iter().all(|batch| batch.arrived == batch.job.count);
+        let pool = || random_pool_of(seed, "CLAIM_PARTITIONABLE_LEFTOVERS = false", &JOB_TRAITS[2..]);
+        let mut world = load::world(pool(), script(60)).unwrap();
         world.cycle();
         // The model counts a running job for its submitter even if only a slot tells of it.
-        if all_have_arrived && world.tally.refused_claims == 0 && world.tally.jobs.running_at_start == 0 {
+        if world.tally.refused_claims == 0 && world.tally.jobs.running_at_start == 0 {
             let machine = |name: &str| name.split_once('@').unwrap().1.to_owned();
             let place = |ad: &Ad| Some((ad.string("JobId")?, machine(&ad.string("Name")?)));
             let started: BTreeSet<_> = advertised(&mut world).iter().filter_map(place).collect();
-            let matches = random_pool(seed, "").negotiate().unwrap().0.matches;
+            let matches = pool().negotiate().unwrap().0.matches;
             let online = matches.iter().filter(|made| !made.offline);
             assert_eq!(started, online.map(|made| (made.job.clone(), machine(&made.slot))).collect(), "seed {seed}");
             compared += started.len();
         }
     }
-    assert!(compared >= 10, "{compared}");
+    assert!(compared >= 50, "{compared}");
 }
