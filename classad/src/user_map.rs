@@ -56,7 +56,7 @@ impl UserMap {
 
     fn read(text: &[u8], prefixes: bool) -> Self {
         let mut map = Self::default();
-        for (index, line) in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in encoding_rs::UTF_8.decode(text).0.lines().enumerate() {
             if let Err(cause) = map.add(line, prefixes) {
                 map.problems.push(UserMapProblem { line: index + 1, cause });
             }

@@ -24,16 +24,7 @@ pub struct General(pub f64);
 
 impl fmt::Display for General {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn trim(digits: &str) -> &str {
-            if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits }
-        }
-        let scientific = format!("{:.5e}", self.0);
-        let parts = scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)));
-        match parts {
-            Some((_, power @ -4..6)) => f.pad(trim(&format!("{:.*}", (5 - power) as usize, self.0))),
-            Some((digits, power)) => f.pad(&format!("{}e{power:+03}", trim(digits))),
-            None => f.pad(&scientific),
-        }
+        f.pad(&fish_printf::sprintf!("%g", self.0))
     }
 }
 

@@ -37,11 +37,11 @@ impl Manifest {
     /// `None` for a folder that was put together by hand.
     pub fn read(folder: &Path) -> Result<Option<Self>, Error> {
         let path = folder.join(Self::FILE);
-        let text = match std::fs::read_to_string(&path) {
+        let bytes = match std::fs::read(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.map_err(|cause| Error::Read { path: path.clone(), cause })?,
         };
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &encoding_rs::UTF_8.decode(&bytes).0;
         let damaged = |cause: serde_json::Error| Error::Read { path: path.clone(), cause: cause.into() };
         match serde_json::from_str::<Versioned>(text).map_err(damaged)?.format {
             ..=Self::FORMAT => serde_json::from_str(text).map(Some).map_err(damaged),

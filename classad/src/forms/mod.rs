@@ -49,14 +49,13 @@ const MAX_NESTING: u32 = 64;
 
 /// Reads a file in whichever form it has. An ad that cannot be read gives an error in its place.
 pub fn read(file: &[u8]) -> Vec<Result<Ad, FormError>> {
-    if file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
-        return vec![Err(FormError { line: 1, name: None, cause: "the file is in UTF-16; save it as UTF-8".into() })];
-    }
+    // Without a byte-order mark the bytes stay as they are, since a ClassAd string need not be UTF-8.
+    let decoded = encoding_rs::Encoding::for_bom(file).map(|(encoding, _)| encoding.decode(file).0);
+    let file = decoded.as_ref().map_or(file, |text| text.as_bytes());
     // With carriage returns alone for line ends, all after the first attribute would pass for trailing text.
     if !file.contains(&b'\n') && file.contains(&b'\r') {
         return read(&file.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }).collect::<Vec<_>>());
     }
-    let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
     let (mut reader, start) = (Reader::new(file), skip_heading(file));
     match (start.first(), skip_blanks(start.get(1..).unwrap_or_default()).first()) {
         (Some(b'<'), _) => xml::read(&mut reader, start),

@@ -118,5 +118,5 @@ fn files_without_ads_and_ads_without_a_list_are_read() {
 
 #[test]
 fn utf_16_is_named_as_the_cause() {
-    assert!(forms::read(b"\xff\xfeA\0=\x001\0")[0].as_ref().unwrap_err().to_string().contains("UTF-16"));
+    assert_eq!(forms::read(b"\xff\xfeA\0=\x001\0")[0].as_ref().unwrap().integer("A"), Some(1));
 }

@@ -103,7 +103,7 @@ impl Tokens {
 /// The lines of a token file that are not comments.
 pub fn read_tokens(path: &Path) -> Result<Vec<Zeroizing<String>>, String> {
     let content = read_secret(path)?;
-    let text = String::from_utf8_lossy(&content);
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let (text, ..) = encoding_rs::UTF_8.decode(&content);
+    let lines = text.lines().map(str::trim);
     Ok(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| line.to_owned().into()).collect())
 }

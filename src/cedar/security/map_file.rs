@@ -59,7 +59,7 @@ impl MapFile {
             return files.iter().try_for_each(|file| self.include(file, reading));
         }
         let bytes = std::fs::read(path).map_err(unreadable)?;
-        for (index, line) in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines().enumerate() {
+        for (index, line) in encoding_rs::UTF_8.decode(&bytes).0.lines().enumerate() {
             let malformed = |cause| MapFileError::Line(path.into(), index + 1, cause);
             let line = line.trim();
             if let Some(name) = line.strip_prefix("@include") {

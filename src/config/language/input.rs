@@ -34,7 +34,7 @@ pub fn read(source: impl Read) -> io::Result<String> {
     if source.take(LARGEST).read_to_end(&mut bytes)? as u64 == LARGEST {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, "it holds 64 MB or more"));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Runs a command, which may end in `|`, without a shell.

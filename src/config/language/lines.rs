@@ -15,7 +15,6 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         Self { physical: text.split_inclusive('\n').enumerate(), old_comments: false, strict: false }
     }
 

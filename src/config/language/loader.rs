@@ -75,7 +75,7 @@ impl Loaded {
         let file: Arc<str> = name.into();
         let place = |line| Place::Line { file: file.clone(), line };
         if let Some((before, _)) = text.split_once('\0') {
-            let cause = "there is a NUL byte; if the file is UTF-16, save it as UTF-8".into();
+            let cause = "there is a NUL byte, so this is no text".into();
             return Err(ConfigError::Statement { place: place(before.matches('\n').count() + 1), cause });
         }
         if let Some(index) = text.lines().position(|line| trim(line).contains('\r')) {

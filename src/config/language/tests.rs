@@ -16,7 +16,7 @@ fn errors_name_the_line_and_the_cause() {
         ("if $(HOUR) > 2\nendif\n", "line 1: \"3600 > 2\" is not a condition"),
         ("A @=end\nx\n", "line 1: no line @end ends this block"),
         ("A\u{a0}= 1\n", "holds '\\u{a0}'"),
-        ("A\0 \0=\0", "line 1: there is a NUL byte; if the file is UTF-16"),
+        ("A\0 \0=\0", "line 1: there is a NUL byte"),
         ("B = 1\n  A = 2", "line 2: the last line is indented and has no line end"),
         ("\nuse POLICY : WANT_HOLD_IF(X)\n", "line 2: POLICY:WANT_HOLD_IF needs at least 3"),
         ("B = x\nA = $INT(B)\n", "line 2: A = $INT(B): $INT(B): \"x\" is not a whole number"),

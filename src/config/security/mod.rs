@@ -126,8 +126,9 @@ fn kerberos(config: &Config) -> Result<Kerberos, ConfigError> {
 fn realms(config: &Config) -> Result<Option<HashMap<String, String>>, ConfigError> {
     const KNOB: &str = "KERBEROS_MAP_FILE";
     let Some(path) = path(config, KNOB)? else { return Ok(None) };
-    let text = crate::sys::as_root(|| std::fs::read_to_string(path)).map_err(|error| config.invalid(KNOB, error))?;
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+    let bytes = crate::sys::as_root(|| std::fs::read(path)).map_err(|error| config.invalid(KNOB, error))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let lines = text.lines().map(str::trim).zip(1..);
     let pairs = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
         let pair = line.split_once(['=', ' ', '\t']);
         let pair = pair.map(|(realm, domain)| (realm.into(), domain.trim_start_matches(['=', ' ', '\t']).into()));

@@ -1,6 +1,5 @@
 //! Replaying a journal, and telling a torn end from damage.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use classad::{Ad, Attribute, Expr};
@@ -64,8 +63,8 @@ enum Change<'a> {
 impl Journal {
     /// Replays a file.
     pub fn read(bytes: &[u8]) -> Result<Self, Damage> {
-        let text = String::from_utf8_lossy(bytes);
-        let whole = text.trim_start_matches('\u{feff}');
+        // Not UTF-16, since records are appended to the file.
+        let (whole, has_bad_bytes) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
         let (complete, partial) = whole.split_at(whole.rfind('\n').map_or(0, |end| end + 1));
         let mut journal = Self::default();
         // The line on which the open transaction began, and its changes.
@@ -104,7 +103,7 @@ impl Journal {
             Some(damage) => Some(Loss::BadEnd { from: begun.unwrap_or(damage.line), damage }),
             None => begun.or(torn).map(Loss::Unfinished),
         });
-        if matches!(text, Cow::Owned(_)) && complete.contains(char::REPLACEMENT_CHARACTER) {
+        if has_bad_bytes && complete.contains(char::REPLACEMENT_CHARACTER) {
             journal.losses.push(Loss::Encoding);
         }
         Ok(journal)

@@ -64,7 +64,7 @@ enum KnownHost {
 
 fn known_host(path: &Path, host: &str) -> KnownHost {
     let text = as_root(|| std::fs::read(path)).unwrap_or_default();
-    for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
+    for line in encoding_rs::UTF_8.decode(&text).0.lines() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [name, "SSL", data] if name.eq_ignore_ascii_case(host) => {
                 return BASE64_STANDARD.decode(data).map_or(KnownHost::Refused, |der| KnownHost::Trusted(der.into()));
