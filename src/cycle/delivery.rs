@@ -64,7 +64,7 @@ pub(super) fn log_match(
     tracing::info!("      Successfully matched with {slot}{offline}");
 }
 
-/// How many of these jobs the schedd is expected to put in the slot by itself.
+/// How many of these jobs the schedd is expected to put in the slot by itself, by stock's rule: cores and memory only.
 pub(super) fn jobs_that_fit(job: &Ad, slot: &Ad, cx: &dyn Context) -> i64 {
     let whole = |value: classad::Value| value.as_number().map_or(1, |number| number as i64);
     let fit = |offered: &str, asked: &str| {

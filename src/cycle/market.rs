@@ -4,7 +4,7 @@ use super::hint::Hints;
 use super::report::Stopwatch;
 use super::time_limits::TimeBudget;
 use super::turn::Conversation;
-use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings};
+use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings, offline};
 use crate::fairshare::{self, Entitlement, GroupPass, Seat, TimeUsed, Turn, TurnEnd};
 use crate::matching::{LimitCounts, Matcher};
 use crate::policies::{Policies, Remembered};
@@ -40,16 +40,20 @@ impl<'a> Market<'a> {
             Self { negotiator, settings, matcher, policies, schedds, clock, report, record, hints, submitters, time };
         market.apply_marks();
         market
+            .report
+            .offline_merges
+            .extend(market.policies.called_off().iter().flat_map(|slot| offline::call_off(slot)));
+        market
     }
 
-    /// Puts the policies' new marks on the slots, and tells whether there were any.
+    /// Puts the policies' new marks on the slots, and tells whether that outdates a search that is under way.
     pub fn apply_marks(&mut self) -> bool {
-        let marks = self.policies.take_marks();
-        for (place, mark) in &marks {
-            self.record.note_mark(*place, mark.clone());
-            self.matcher.mark(*place, mark.clone());
+        let mut outdates = false;
+        for (place, mark) in self.policies.take_marks() {
+            self.record.note_mark(place, mark.clone());
+            outdates |= self.matcher.mark(place, mark);
         }
-        !marks.is_empty()
+        outdates
     }
 
     pub fn close(mut self) -> (Report, LimitCounts, Remembered) {

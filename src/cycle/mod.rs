@@ -105,7 +105,13 @@ impl Negotiator {
         let record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
         let matcher = Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx);
         let use_slot_weights = settings.policy.use_slot_weights;
-        let scene = Scene { slots: &slots, listed: &listed, submitters: &submitters, use_slot_weights };
+        let scene = Scene {
+            slots: &slots,
+            listed: &listed,
+            submitters: &submitters,
+            advertised: &snapshot.submitters,
+            use_slot_weights,
+        };
         let remembered = Remembered::load(&accountant());
         let policies = Policies::open(&settings.policies, remembered, scene, &cx);
         let mut market = Market::new(self, settings, &submitters, (matcher, policies), record, schedds, clock);

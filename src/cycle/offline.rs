@@ -19,15 +19,29 @@ pub(super) fn record_match(slot: &Slot, ad: &mut Ad, request: &Request, schedd: 
     ad.set("OfflineMatches", Expr::from(Value::List(records.into())));
     ad.set("MachineMatchCount", ad.integer("MachineMatchCount").unwrap_or(0).saturating_add(jobs));
 
-    let copy = |names: &[&str]| names.iter().filter_map(|name| ad.get(*name).cloned()).collect::<Ad>();
-    let mut own = copy(&["Name", "StartdIpAddr", "MachineMatchCount", "OfflineMatches"]);
-    own.set("MachineLastMatchTime", now);
+    let counts = ["MachineMatchCount", "OfflineMatches"].iter().filter_map(|name| ad.get(*name).cloned()).collect();
+    with_match_time(slot, counts, now.into())
+}
+
+/// The ads to merge so that `condor_rooster` stops trying to wake the slot's machine.
+pub(super) fn call_off(slot: &Slot) -> Vec<Ad> {
+    if slot.ad().contains("MachineLastMatchTime") {
+        with_match_time(slot, Ad::new(), Value::Undefined)
+    } else {
+        Vec::new()
+    }
+}
+
+fn with_match_time(slot: &Slot, mut own: Ad, time: Value) -> Vec<Ad> {
+    let copy = |names: &[&str]| names.iter().filter_map(|name| slot.ad().get(*name).cloned()).collect::<Vec<_>>();
+    own.extend(copy(&["Name", "StartdIpAddr"]));
+    own.set("MachineLastMatchTime", time.clone());
     let mut merges = vec![own];
     // Only a machine's first slot is asked whether to wake it, so that one must hear of every slot's matches.
-    if let (Some(first), Some(id @ 0..)) = (first_slot_name(slot), ad.integer("SlotID")) {
-        let mut merge = copy(&["StartdIpAddr"]);
+    if let (Some(first), Some(id @ 0..)) = (first_slot_name(slot), slot.ad().integer("SlotID")) {
+        let mut merge = Ad::from_iter(copy(&["StartdIpAddr"]));
         merge.set("Name", first);
-        merge.set(format!("slot{id}_MachineLastMatchTime").as_str(), now);
+        merge.set(format!("slot{id}_MachineLastMatchTime").as_str(), time);
         merges.push(merge);
     }
     merges

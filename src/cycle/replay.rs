@@ -65,7 +65,7 @@ impl<'a> Replay<'a> {
 
     fn apply_marks(&mut self) {
         while let Some(marked) = self.record.marks.get(self.marked).filter(|marked| marked.step <= self.position) {
-            self.offer(marked.slot).into_iter().for_each(|offer| self.matcher.mark(offer, marked.mark.clone()));
+            self.offer(marked.slot).into_iter().for_each(|offer| _ = self.matcher.mark(offer, marked.mark.clone()));
             self.marked += 1;
         }
     }

@@ -33,11 +33,11 @@ pub struct Mark {
 }
 
 impl Matcher<'_> {
-    /// Marks the offer at `place`. A search that is under way must be dropped.
-    pub fn mark(&mut self, place: usize, mark: Mark) {
-        if let Some(offer) = self.offers.get_mut(place) {
-            offer.mark = mark;
-        }
+    /// Marks the offer at `place`, and tells whether that outdates a search that is under way.
+    pub fn mark(&mut self, place: usize, mark: Mark) -> bool {
+        let is_listed = self.listed(place).is_some();
+        let Some(offer) = self.offers.get_mut(place) else { return false };
+        std::mem::replace(&mut offer.mark, mark) != offer.mark && is_listed
     }
 
     /// Whether the offer at `place` would pass every test if it were listed, unmarked and had this `ad`.

@@ -17,9 +17,10 @@ use self::spare::Spare;
 use self::wakes::Wakes;
 use crate::fairshare::{Accountant, Entitlement, Notes, TurnEnd};
 use crate::matching::{Bid, Budget, Mark, Matcher};
-use crate::pool::{Hold, Match, PoolSlot, Rejection, Request, Submitter};
+use crate::pool::{Hold, Match, PoolSlot, Rejection, Request, Slot, Submitter};
 
 const WAKE: &str = "Wake";
+const DEFERRED: &str = "Deferred";
 const WAITER: &str = "Waiter";
 
 /// New marks, each with its slot's place on the list.
@@ -29,18 +30,20 @@ pub type Marks = Vec<(usize, Mark)>;
 #[derive(Debug, Default)]
 pub struct Remembered {
     wakes: Notes,
+    deferred: Notes,
     waiters: Notes,
 }
 
 impl Remembered {
     /// As the accountant has it.
     pub fn load(accountant: &Accountant) -> Self {
-        Self { wakes: accountant.notes(WAKE), waiters: accountant.notes(WAITER) }
+        Self { wakes: accountant.notes(WAKE), deferred: accountant.notes(DEFERRED), waiters: accountant.notes(WAITER) }
     }
 
     /// Gives it to the accountant. A policy that is off leaves nothing behind.
     pub fn store(self, accountant: &mut Accountant) {
         accountant.replace_notes(WAKE, self.wakes);
+        accountant.replace_notes(DEFERRED, self.deferred);
         accountant.replace_notes(WAITER, self.waiters);
     }
 }
@@ -54,6 +57,8 @@ pub struct Scene<'a> {
     pub listed: &'a [&'a PoolSlot],
     /// The submitters that take part.
     pub submitters: &'a [Submitter],
+    /// Every fetched submitter, with or without jobs.
+    pub advertised: &'a [Submitter],
     /// `NEGOTIATOR_USE_SLOT_WEIGHTS`.
     pub use_slot_weights: bool,
 }
@@ -76,7 +81,7 @@ pub struct Attempted<'a> {
 /// The policies that are on, during one cycle.
 pub struct Policies<'a> {
     wakes: Option<Wakes<'a>>,
-    spare: Option<Spare>,
+    spare: Option<Spare<'a>>,
     reservations: Option<Reservations<'a>>,
     marks: Marks,
 }
@@ -87,11 +92,16 @@ impl<'a> Policies<'a> {
         let (Settings { wakes, reservations }, mut marks) = (settings, Marks::new());
         Self {
             wakes: wakes.is_on().then(|| Wakes::open(wakes, remembered.wakes, scene, cx, &mut marks)),
-            spare: wakes.prefer_online.then(Spare::default),
+            spare: wakes.prefer_online.then(|| Spare::open(remembered.deferred, scene.submitters, cx.now())),
             reservations: (reservations.as_ref())
                 .map(|settings| Reservations::open(settings, remembered.waiters, scene, cx.now(), &mut marks)),
             marks,
         }
+    }
+
+    /// The offline slots whose earlier matches `condor_rooster` is to forget.
+    pub fn called_off(&self) -> &[&'a Slot] {
+        self.wakes.as_ref().map_or(&[], |wakes| &wakes.called_off)
     }
 
     /// The marks made since the last call. They must be on the slots before the next attempt.
@@ -120,6 +130,8 @@ impl<'a> Policies<'a> {
         self.spare.iter_mut().for_each(|spare| spare.matched(attempted, place, made, jobs));
         if made.slot.is_offline() {
             self.wakes.iter_mut().for_each(|wakes| wakes.matched(&made.slot, &mut self.marks));
+            // The machine may never wake, so the job still lacks room.
+            self.rejected(attempted, &mut Rejection::default());
         } else if let Some(reservations) = &mut self.reservations {
             reservations.matched(&made.slot, cost, &mut self.marks);
         }
@@ -141,6 +153,9 @@ impl<'a> Policies<'a> {
     pub fn close(self) -> (Remembered, Vec<Hold>) {
         let (wakes, asleep) = self.wakes.map(Wakes::close).unwrap_or_default();
         let (waiters, reserved) = self.reservations.map(Reservations::close).unwrap_or_default();
-        (Remembered { wakes, waiters }, [reserved, asleep].concat())
+        (
+            Remembered { wakes, deferred: self.spare.map(Spare::close).unwrap_or_default(), waiters },
+            [reserved, asleep].concat(),
+        )
     }
 }

@@ -41,44 +41,57 @@ pub(super) struct Wakes<'a> {
     sleepers: BTreeMap<String, Sleeper>,
     /// How many machines are waking in each domain.
     waking: BTreeMap<Option<String>, usize>,
+    /// The slots of the machines that have just failed, if wakes are capped. Those no longer count against the cap, so
+    /// they must not all boot when `condor_rooster` reaches them again.
+    pub called_off: Vec<&'a Slot>,
 }
 
 impl<'a> Wakes<'a> {
     pub fn open(
         settings: &'a WakeSettings,
         notes: Notes,
-        scene: Scene<'_>,
+        scene: Scene<'a>,
         cx: &dyn Context,
         marks: &mut Marks,
     ) -> Self {
         let tries = notes.into_iter().map(|(machine, note)| (machine, Tries::from_note(&note))).collect();
-        let mut wakes = Self { settings, now: cx.now(), tries, sleepers: BTreeMap::new(), waking: BTreeMap::new() };
+        let mut wakes = Self {
+            settings,
+            now: cx.now(),
+            tries,
+            sleepers: BTreeMap::new(),
+            waking: BTreeMap::new(),
+            called_off: Vec::new(),
+        };
         for (place, each) in scene.listed.iter().enumerate().filter(|(_, each)| each.slot.is_offline()) {
             let new = || Sleeper { places: Vec::new(), domain: domain(settings, each.slot.ad(), cx) };
             wakes.sleepers.entry(each.slot.machine()).or_insert_with(new).places.push(place);
         }
         wakes.forget_those_online(scene);
-        wakes.judge_tries();
+        let failed = wakes.judge_tries().into_iter().filter(|_| settings.most.is_some());
+        wakes.called_off = failed.map(|place| &*scene.listed[place].slot).collect();
         for (machine, sleeper) in &wakes.sleepers {
             if wakes.tries_of(machine).since.is_some() {
                 *wakes.waking.entry(sleeper.domain.clone()).or_default() += 1;
             }
         }
-        wakes.mark(|_, _| true, marks);
+        wakes.mark(&wakes.sleepers, marks);
         wakes
     }
 
     fn forget_those_online(&mut self, scene: Scene<'_>) {
         let slots = if self.tries.is_empty() { &[] } else { scene.slots };
         for machine in slots.iter().filter(|each| !each.slot.is_offline()).map(|each| each.slot.machine()) {
-            if self.tries.remove(&machine).is_some() {
+            // An offline ad that outlives the wake-up is stale, and fails like a dead machine.
+            if !self.sleepers.contains_key(&machine) && self.tries.remove(&machine).is_some() {
                 info!("Machine {machine} is online");
             }
         }
     }
 
-    fn judge_tries(&mut self) {
-        let (now, timeout) = (self.now, self.settings.timeout);
+    /// Gives the places of the slots whose machines have now failed.
+    fn judge_tries(&mut self) -> Vec<usize> {
+        let (now, timeout, mut failed) = (self.now, self.settings.timeout, Vec::new());
         self.tries.retain(|machine, tries| {
             // The clock may have been set back, or the time-out lowered.
             tries.since = tries.since.map(|since| since.min(now));
@@ -87,13 +100,14 @@ impl<'a> Wakes<'a> {
                 return tries.since.is_some_and(|since| now.saturating_sub(since) < ASSUMED_BOOT);
             };
             tries.until = tries.until.min(now.saturating_add(rest(timeout, tries.failures)));
-            if !self.sleepers.contains_key(machine) {
+            let Some(sleeper) = self.sleepers.get(machine) else {
                 return now.saturating_sub(tries.since.unwrap_or(tries.until)) < DAY;
-            }
+            };
             if let Some(waited) = tries.since.map(|since| now.saturating_sub(since)).filter(|it| *it >= timeout) {
                 let failures = tries.failures.saturating_add(1);
                 let rest = rest(timeout, failures);
                 *tries = Tries { since: None, failures, until: now.saturating_add(rest) };
+                failed.extend(&sleeper.places);
                 warn!(
                     "WARNING: machine {machine} did not wake within {waited} seconds of its match (failure \
                      {failures}); passing it over for {rest} seconds"
@@ -101,6 +115,7 @@ impl<'a> Wakes<'a> {
             }
             true
         });
+        failed
     }
 
     /// An offline slot has been matched.
@@ -114,13 +129,15 @@ impl<'a> Wakes<'a> {
         tries.since = Some(now);
         *self.waking.entry(domain.clone()).or_default() += 1;
         info!("      Machine {machine} is to be woken");
-        let limit = self.limit(&domain);
-        limit.iter().for_each(|limit| info!("      NEGOTIATOR_MAX_WAKES is reached: {limit}"));
-        self.mark(|name, sleeper| name == machine || (limit.is_some() && sleeper.domain == domain), marks);
+        self.mark(self.sleepers.get_key_value(&machine), marks);
+        if let Some(limit) = self.limit(&domain) {
+            info!("      NEGOTIATOR_MAX_WAKES is reached: {limit}");
+            self.mark(self.sleepers.iter().filter(|(_, sleeper)| sleeper.domain == domain), marks);
+        }
     }
 
-    fn mark(&self, is_wanted: impl Fn(&str, &Sleeper) -> bool, marks: &mut Marks) {
-        for (machine, sleeper) in self.sleepers.iter().filter(|(machine, sleeper)| is_wanted(machine, sleeper)) {
+    fn mark<'s>(&self, sleepers: impl IntoIterator<Item = (&'s String, &'s Sleeper)>, marks: &mut Marks) {
+        for (machine, sleeper) in sleepers {
             let mark = Mark { readiness: self.readiness(machine), hold: self.hold(machine, sleeper).map(Arc::new) };
             marks.extend(sleeper.places.iter().map(|place| (*place, mark.clone())));
         }

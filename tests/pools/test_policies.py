@@ -55,6 +55,17 @@ def test_jobs_wake_no_more_machines_than_they_fill_or_the_cap_allows(pools: Pool
     assert (capped.slots, capped.reasons) == (["slot1@h1", "slot1@h2"], ["no match found: machines are waking already"])
 
 
+def test_a_failed_machine_is_not_left_to_boot_beyond_the_cap(pools: Pools) -> None:
+    config = FAST + "NEGOTIATOR_MAX_WAKES = 1\nNEGOTIATOR_WAKE_TIMEOUT = 2"
+    pool = pools.start(config, daemons=["SCHEDD"], negotiator=False)
+    offer(pool, three_machines(pool), jobs=3)
+    pool.start_negotiator()
+    pool.wait_for_log("Machine h3 is to be woken")
+    pool.remove_jobs()
+    pool.wait_for_slots(3, "MachineMatchCount > 0 && !Unhibernate && slot1_MachineLastMatchTime =?= undefined")
+    assert all(len(cycle.matches) <= 1 for cycle in pool.cycles())
+
+
 class Stream:
     """Keeps four cores busy with one-core jobs, which end one at a time.
 

@@ -294,3 +294,10 @@ fn eviction_wins_a_slot_whose_consumption_policy_takes_nothing() {
     pool.slots[0].claims = Some(Arc::new(Claims::new(vec![ClaimId::new("own")], vec![ClaimId::new("child")])));
     assert_eq!(pool.cycle().matches[0].2.preempted, [ClaimId::new("child")]);
 }
+
+#[test]
+fn a_slot_that_costs_nothing_and_never_runs_out_is_matched_once_for_each_job() {
+    let endless = "WantAdRevaluate = true; WantClaiming = false; SlotWeight = 0; Memory = 1";
+    let pool = Pool::new("NEGOTIATOR_DEPTH_FIRST = true").slot("a", endless).slot("b", "Requirements = false");
+    assert_eq!(pool.jobs("ann@x", 2, "").cycle_by(&Ticking::default()).slots(), ["a", "a"]);
+}

@@ -112,23 +112,24 @@ fn a_request_that_lacks_more_than_room_reserves_nothing() {
 
 #[test]
 fn the_reserved_capacity_is_bounded() {
-    let reserved = |fraction: f64| {
+    let reserved = |users: u32, fraction: f64| {
         let pool = starving(&format!("NEGOTIATOR_RESERVE_FRACTION = {fraction}"));
         let pool = ["b", "c", "d"].iter().fold(pool, |pool, host| pool.machine(host, 4, ""));
         let kind = |n| format!("ClusterId = {n}; AutoClusterId = {n}; RequestCpus = 4; RequestMemory = {n}");
-        (3..7).fold(pool, |pool, n| pool.jobs("wide@x", 1, &kind(n))).reserved_in_time().len()
+        (3..7).fold(pool, |pool, n| pool.jobs(&format!("wide{}@x", n % users), 1, &kind(n))).reserved_in_time().len()
     };
-    assert_eq!([0.0, 0.49, 0.5, 1.0].map(reserved), [1, 1, 2, 4]);
+    assert_eq!([0.0, 0.49, 0.5, 1.0].map(|fraction| reserved(4, fraction)), [1, 1, 2, 4]);
+    assert_eq!(reserved(1, 1.0), 3, "a share of 16 / 3 cores pays for two");
 }
 
 #[test]
 fn a_reservation_ends_when_the_job_is_removed() {
-    let others: [&[&str]; 2] = [&[], &["Requirements = false"]];
-    for others in others {
+    for other_jobs in [0, 1] {
         let mut pool = starving("");
         assert_eq!(pool.reserved_in_time().len(), 1);
         pool.queues.remove(0);
-        pool = others.iter().fold(pool, |pool, job| pool.jobs("wide@x", 1, job));
+        pool = pool.jobs("wide@x", 1, "Requirements = false");
+        pool.queues[1].1.truncate(other_jobs);
         assert_eq!(pool.reserved_at(101), [""; 0]);
         assert!(pool.accountant.lock().unwrap().notes("Waiter").is_empty());
     }
@@ -142,7 +143,9 @@ fn a_reservation_outlasts_a_brief_silence_and_a_change_of_significant_attributes
     assert_eq!(pool.reserved_at(101).len(), 1);
     let (slots, queues) = (pool.slots.split_off(0), pool.queues.split_off(0));
     assert_eq!(pool.reserved_at(102).len(), 1, "the collector has restarted");
-    (pool.slots, pool.queues) = (slots, queues);
+    pool.slots = slots;
+    assert_eq!(pool.reserved_at(103).len(), 1, "it has heard from the machines only");
+    pool.queues = queues;
     assert_eq!(pool.reserved_at(103).len(), 1);
     pool.down.push("wide@x".into());
     assert_eq!([104, 203, 204].map(|time| pool.reserved_at(time).len()), [1, 1, 0]);
@@ -162,4 +165,27 @@ fn a_slot_that_leaves_the_pool_is_replaced_at_once() {
     assert_eq!(pool.reserved_in_time(), ["2.0 on slot1@a"]);
     pool.slots.retain(|each| each.slot.machine() != "a");
     assert_eq!(pool.reserved_at(101), ["2.0 on slot1@b"]);
+}
+
+#[test]
+fn a_request_for_whatever_a_machine_has_is_sized_on_each() {
+    let pool = Pool::new(AFTER).machine("large", 4, "TotalSlotCpus = 128; Requirements = false").machine("a", 4, "");
+    let mut pool = pool.jobs("wide@x", 1, "ClusterId = 2; RequestCpus = TARGET.TotalSlotCpus");
+    assert_eq!(pool.reserved_in_time(), ["2.0 on slot1@a"]);
+}
+
+#[test]
+fn a_job_that_no_slot_suits_does_not_queue_for_a_reservation() {
+    let mut pool = starving("").jobs("other@x", 1, "ClusterId = 3; RequestCpus = 2; Requirements = false");
+    assert_eq!(pool.reserved_in_time().len(), 1);
+    pool.reserved_at(101);
+    let notes = pool.accountant.lock().unwrap().notes("Waiter");
+    let other = notes.values().find(|note| note.string("Job").unwrap() == "3.0").unwrap();
+    assert_eq!(other.integer("WaitingSince"), Some(NOW + 100), "it is tried again only after another wait");
+}
+
+#[test]
+fn a_match_with_a_machine_that_never_wakes_prevents_no_reservation() {
+    let asleep = "Offline = true; Cpus = 4; SlotWeight = 1; Requirements = TARGET.RequestCpus > 1";
+    assert_eq!(starving("").slot("asleep", asleep).reserved_in_time(), ["2.0 on slot1@a"]);
 }

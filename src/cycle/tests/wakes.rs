@@ -116,3 +116,17 @@ fn no_more_machines_of_a_domain_wake_at_once_than_the_cap() {
     pool = pool.slot("slot1@h1", "Requirements = false");
     assert_eq!(woken(&mut pool, [60, 100]), "h2+h3 h3+h4");
 }
+
+#[test]
+fn nobody_waits_for_ever_for_room_that_another_submitter_gets_first() {
+    let pool = sleepers("NEGOTIATOR_PREFER_ONLINE = true", 1, EIGHT_CORES).slot("awake", EIGHT_CORES);
+    let mut pool = pool.jobs("a@x", 1, "").jobs("b@x", 1, "");
+    pool.accountant.lock().unwrap().set("b@x", fairshare::Field::PriorityFactor, 1e5);
+    assert_eq!(woken(&mut pool, [0, 299, 300, 301]), "awake awake awake+h1 awake+h1");
+}
+
+#[test]
+fn a_stale_offline_ad_of_an_awake_machine_is_passed_over() {
+    let pool = sleepers("NEGOTIATOR_WAKE_TIMEOUT = 100", 2, "").slot("slot2@h1", "Requirements = false");
+    assert_eq!(woken(&mut pool.jobs("a@x", 1, ""), [0, 100]), "h1 h2");
+}

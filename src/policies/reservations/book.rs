@@ -3,12 +3,12 @@
 use tracing::info;
 
 use super::hosts::Hosts;
-use super::prospect::{Fit, Prospect};
+use super::plea::{Fit, Plea};
 use super::waiter::Waiter;
 use crate::policies::{Marks, ReservationSettings, Scene};
 use crate::pool::{Hold, Reservation, Wait};
 
-/// How many hosts one cycle tries requests on. The other requests are still due in the next.
+/// After trying requests on this many hosts, a cycle leaves the other requests that are due to the next.
 const MOST_TRIALS: usize = 50_000;
 
 /// The hosts, and who has reserved them.
@@ -39,7 +39,7 @@ impl<'a> Book<'a> {
         let Some(reservation) = self.reservation(waiter) else { return };
         if reservation.until <= self.now {
             self.release(waiter, "it timed out", &mut Marks::new());
-            (waiter.since, waiter.disappointed_by) = (self.now, Some(reservation.slot));
+            (waiter.since, waiter.timed_out_slot) = (self.now, Some(reservation.slot));
         } else if let Some(host) = self.hosts.named(&reservation.slot) {
             host.set_hold(Some(Hold::Reserved(reservation)), marks);
         }
@@ -52,8 +52,8 @@ impl<'a> Book<'a> {
     }
 
     /// Keeps or makes the waiter's reservation, if it is due one. `None` if room is not what it lacks.
-    pub fn provide(&mut self, waiter: &mut Waiter, prospect: &Prospect<'_>, marks: &mut Marks) -> Option<Wait> {
-        match self.host_of(waiter).map_or(Fit::Never, |host| prospect.fit(&self.hosts.all[host])) {
+    pub fn provide(&mut self, waiter: &mut Waiter, plea: &Plea<'_>, marks: &mut Marks) -> Option<Wait> {
+        match self.host_of(waiter).map_or(Fit::Never, |host| plea.fit(&self.hosts.all[host], 0.0)) {
             Fit::WhenEmpty => return self.reservation(waiter).map(Wait::Reserved),
             Fit::BeyondShare => return None,
             Fit::Never => self.release(waiter, "the slot is gone, excluded, or no longer suits the job", marks),
@@ -62,24 +62,28 @@ impl<'a> Book<'a> {
         if self.now < due {
             return Some(Wait::Early { due });
         }
-        for position in prospect.shortlist(&self.hosts, waiter.disappointed_by.as_deref()) {
-            let Some(trials_left) = self.trials_left.checked_sub(1) else { return Some(Wait::Queued) };
-            self.trials_left = trials_left;
-            let host = &self.hosts.all[position];
-            match prospect.fit(host) {
-                Fit::WhenEmpty if host.can_starve(&prospect.demand) => return self.reserve(waiter, position, marks),
-                Fit::WhenEmpty => break,
-                Fit::Never | Fit::BeyondShare => {}
-            }
-        }
-        let cores = self.hosts.cores_to_spare(self.settings.fraction);
-        let mut barred = self.hosts.all.iter().filter(|host| host.hold.is_some() || host.cores > cores);
-        if barred.any(|host| prospect.is_worth_waiting_for(host)) {
+        if self.trials_left == 0 {
             return Some(Wait::Queued);
         }
+        let cores = self.hosts.cores_to_spare(self.settings.fraction);
+        let reserved = self.hosts.reserved_by(&waiter.submitter);
+        let mut is_queued = false;
+        for position in plea.shortlist(&self.hosts, cores, waiter.timed_out_slot.as_deref()) {
+            self.trials_left = self.trials_left.saturating_sub(1);
+            let host = &self.hosts.all[position];
+            if plea.fit(host, reserved) == Fit::WhenEmpty {
+                match (host.can_starve(&plea.demand), host.is_open(cores)) {
+                    (true, true) => return self.reserve(waiter, position, marks),
+                    (can_starve, _) => is_queued = can_starve,
+                }
+                break;
+            }
+        }
         // Trying every host again in each cycle would be wasted on a job that none suits.
-        waiter.since = self.now;
-        None
+        if !is_queued {
+            waiter.since = self.now;
+        }
+        is_queued.then_some(Wait::Queued)
     }
 
     fn reserve(&mut self, waiter: &mut Waiter, position: usize, marks: &mut Marks) -> Option<Wait> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use classad::{Ad, Context, Expr, Value};
+use classad::{Ad, Context, Expr, Scope, Value};
 use foldhash::HashMap;
 
 use crate::matching::{Mark, charged_weight, room};
@@ -34,12 +34,18 @@ struct Amount {
 pub(super) struct Hosts<'a> {
     pub all: Vec<Host<'a>>,
     by_name: HashMap<&'a str, usize>,
-    /// The names of the resources, `Cpus` first, each with a slot that has it.
-    resources: Vec<(String, &'a Ad)>,
+    /// The names of the resources, `Cpus` first.
+    resources: Vec<String>,
+    use_slot_weights: bool,
 }
 
 /// How much a job asks of each of [`Hosts::resources`].
-pub(super) struct Demand(Vec<f64>);
+pub(super) struct Demand<'a> {
+    /// With the name in place of an amount that depends on the slot, as in `RequestCpus = TARGET.TotalCpus`.
+    amounts: Vec<Result<f64, String>>,
+    job: &'a Ad,
+    cx: &'a dyn Context,
+}
 
 /// The wait for room on a host. Less is sooner.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -52,7 +58,12 @@ pub(super) struct Outlook {
 
 impl<'a> Hosts<'a> {
     pub fn new(scene: Scene<'a>) -> Self {
-        let mut hosts = Self { all: Vec::new(), by_name: HashMap::default(), resources: Vec::new() };
+        let mut hosts = Self {
+            all: Vec::new(),
+            by_name: HashMap::default(),
+            resources: Vec::new(),
+            use_slot_weights: scene.use_slot_weights,
+        };
         let listed = || scene.listed.iter().map(|each| &*each.slot).enumerate();
         for (place, slot) in listed().filter(|(_, slot)| slot.is_partitionable() && !slot.is_offline()) {
             hosts.add(place, slot);
@@ -73,11 +84,11 @@ impl<'a> Hosts<'a> {
     fn add(&mut self, place: usize, slot: &'a Slot) {
         let (ad, mut amounts) = (slot.ad(), Vec::new());
         for name in ["Cpus".to_owned()].into_iter().chain(room::resources(ad)) {
-            let known = self.resources.iter().position(|(known, _)| known.eq_ignore_ascii_case(&name));
+            let known = self.resources.iter().position(|known| known.eq_ignore_ascii_case(&name));
             let resource = known.unwrap_or(self.resources.len());
             let sizes = ad.number(&name).zip(ad.number(format!("TotalSlot{name}")));
             amounts.extend(sizes.map(|(free, total)| Amount { resource, free, total }));
-            self.resources.extend(known.is_none().then_some((name, ad)));
+            self.resources.extend(known.is_none().then_some(name));
         }
         let cores = ad.number("TotalSlotCpus").filter(|cores| *cores > 0.0 && cores.is_finite());
         let Some(cores) = cores else { return };
@@ -98,8 +109,24 @@ impl<'a> Hosts<'a> {
         self.all.get_mut(*self.by_name.get(name)?)
     }
 
-    pub fn demand(&self, job: &Ad, cx: &dyn Context) -> Demand {
-        Demand(self.resources.iter().map(|(name, slot)| room::asked(job, name, slot, cx)).collect())
+    pub fn demand<'d>(&self, job: &'d Ad, cx: &'d dyn Context) -> Demand<'d> {
+        let amount = |name: &String| {
+            let is_fixed = job.get(format!("Request{name}")).is_none_or(|request| {
+                request.references().iter().all(|reference| reference.scope != Scope::Target)
+                    && job.evaluate(request.name(), None, cx).as_number().is_some()
+            });
+            if is_fixed { Ok(room::asked(job, name, &Ad::new(), cx)) } else { Err(name.clone()) }
+        };
+        Demand { amounts: self.resources.iter().map(amount).collect(), job, cx }
+    }
+
+    /// The weight of the hosts that are reserved for a submitter, less what it holds there already.
+    pub fn reserved_by(&self, submitter: &str) -> f64 {
+        let is_theirs =
+            |host: &&Host<'_>| matches!(host.hold.as_deref(), Some(Hold::Reserved(it)) if it.submitter == submitter);
+        let weight =
+            |host: &Host<'_>| charged_weight(Some(host.cores), self.use_slot_weights) - host.held_by(submitter);
+        self.all.iter().filter(is_theirs).map(weight).sum()
     }
 
     /// The cores that may still be reserved. One slot always may, or a small pool could reserve none.
@@ -135,22 +162,37 @@ impl<'a> Host<'a> {
         is_true(self.slot) || self.children.iter().any(|child| is_true(child))
     }
 
-    pub fn is_large_enough(&self, demand: &Demand) -> bool {
-        self.amounts.iter().all(|amount| demand.0[amount.resource] <= amount.total)
+    /// Whether it may be reserved while only this many `cores` may be.
+    pub fn is_open(&self, cores: f64) -> bool {
+        self.hold.is_none() && self.cores <= cores
     }
 
-    fn lacking(&self, demand: &Demand) -> impl Iterator<Item = (f64, &Amount)> {
-        self.amounts.iter().map(|each| (demand.0[each.resource], each)).filter(|(asked, each)| *asked > each.free)
+    fn asked(&self, demand: &Demand<'_>, resource: usize) -> f64 {
+        match &demand.amounts[resource] {
+            Ok(amount) => *amount,
+            Err(name) => room::asked(demand.job, name, self.slot.ad(), demand.cx),
+        }
+    }
+
+    pub fn is_large_enough(&self, demand: &Demand<'_>) -> bool {
+        self.amounts.iter().all(|amount| self.asked(demand, amount.resource) <= amount.total)
+    }
+
+    fn lacking(&self, demand: &Demand<'_>) -> impl Iterator<Item = (f64, &Amount)> {
+        self.amounts
+            .iter()
+            .map(|each| (self.asked(demand, each.resource), each))
+            .filter(|(asked, each)| *asked > each.free)
     }
 
     /// Whether smaller jobs can take the room before the job has enough. A one-core job that fits in the place of an
     /// average one gets its turn by fair share alone.
-    pub fn can_starve(&self, demand: &Demand) -> bool {
+    pub fn can_starve(&self, demand: &Demand<'_>) -> bool {
         let average = |amount: &Amount| (amount.total - amount.free) / self.children.len().max(1) as f64;
-        demand.0[0] > 1.0 || self.lacking(demand).any(|(asked, amount)| asked > average(amount).max(1.0))
+        self.asked(demand, 0) > 1.0 || self.lacking(demand).any(|(asked, amount)| asked > average(amount).max(1.0))
     }
 
-    pub fn outlook(&self, demand: &Demand) -> Outlook {
+    pub fn outlook(&self, demand: &Demand<'_>) -> Outlook {
         let needed = |(asked, amount): (f64, &Amount)| (asked - amount.free) / (amount.total - amount.free);
         let (part, running) = (self.lacking(demand).map(needed).fold(0.0, f64::max), self.children.len().max(1));
         let must_end = ((part * running as f64).ceil() as usize).min(running);

@@ -2,7 +2,7 @@
 
 mod book;
 mod hosts;
-mod prospect;
+mod plea;
 mod waiter;
 
 use std::collections::BTreeMap;
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use self::book::Book;
-use self::prospect::Prospect;
+use self::plea::Plea;
 use self::waiter::Waiter;
 use super::{Attempted, Marks, ReservationSettings, Scene};
 use crate::fairshare::{Entitlement, Notes, Seat, TurnEnd};
@@ -25,6 +25,7 @@ const LONGEST_DOUBT: i64 = 600;
 pub(super) struct Reservations<'a> {
     book: Book<'a>,
     submitters: &'a [Submitter],
+    without_jobs: Vec<&'a Submitter>,
     waiters: BTreeMap<String, Waiter>,
     /// The keys by schedd and job, for a request whose attributes have changed.
     keys: HashMap<(String, String), String>,
@@ -56,6 +57,7 @@ impl<'a> Reservations<'a> {
         Self {
             book,
             submitters: scene.submitters,
+            without_jobs: scene.advertised.iter().filter(|each| each.idle_jobs <= 0).collect(),
             waiters,
             keys,
             turn: None,
@@ -122,11 +124,10 @@ impl<'a> Reservations<'a> {
         let (submitter, (key, job)) = (self.submitter()?, self.serving.as_ref()?);
         let below_share = *self.below_share.get(&self.turn?.submitter)?;
         let demand = self.book.hosts.demand(attempted.bid.ad(), attempted.cx);
-        let prospect =
-            Prospect { attempted, settings: self.book.settings, submitter: &submitter.name, below_share, demand };
+        let plea = Plea { attempted, settings: self.book.settings, submitter: &submitter.name, below_share, demand };
         let is_reserved = self.waiters.get(key).is_some_and(|waiter| waiter.reserved.is_some());
         let has_place = self.waiters.len() < MOST_WAITERS || self.waiters.contains_key(key);
-        if !(is_reserved || (has_place && self.book.hosts.all.iter().any(|host| prospect.is_worth_waiting_for(host)))) {
+        if !(is_reserved || (has_place && self.book.hosts.all.iter().any(|host| plea.is_worth_waiting_for(host)))) {
             return None;
         }
         let waiter = self.waiters.entry(key.clone()).or_insert_with(|| Waiter {
@@ -137,7 +138,7 @@ impl<'a> Reservations<'a> {
             was_offered: true,
             ..Waiter::default()
         });
-        let wait = self.book.provide(waiter, &prospect, marks);
+        let wait = self.book.provide(waiter, &plea, marks);
         waiter.is_confirmed |= wait.is_some();
         wait
     }
@@ -158,11 +159,8 @@ impl<'a> Reservations<'a> {
             let is_gone = match places.get(&(&*waiter.submitter, Some(&*waiter.schedd))) {
                 Some(place) if self.submitters[*place].idle_jobs <= 0 => true,
                 Some(place) => !waiter.was_offered && self.heard_out.contains(place) && !self.matched.contains(place),
-                // A collector that has just restarted has no slots either.
-                None => {
-                    !self.book.hosts.all.is_empty()
-                        && (waiter.reserved.is_none() || self.book.host_of(waiter).is_some())
-                }
+                // A collector that has restarted may not have the ad yet.
+                None => self.without_jobs.iter().any(|submitter| waiter.is_of(submitter)),
             };
             let cause = match waiter.doubted_since.is_some_and(|since| now.saturating_sub(since) >= longest_doubt) {
                 _ if is_gone => "the job is no longer offered",

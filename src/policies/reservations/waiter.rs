@@ -16,7 +16,7 @@ pub(super) struct Waiter {
     /// The slot that it has reserved, and when.
     pub reserved: Option<(String, i64)>,
     /// The slot that did not have room in time.
-    pub disappointed_by: Option<String>,
+    pub timed_out_slot: Option<String>,
     /// The first of the cycles in a row that have not found it lacking only room.
     pub doubted_since: Option<i64>,
     /// Whether this cycle has been offered it.
@@ -52,8 +52,8 @@ impl Waiter {
             job: note.string("Job")?,
             since: time("WaitingSince")?,
             reserved: note.string("Slot").zip(time("ReservedAt")),
-            disappointed_by: note.string("TimedOutSlot"),
-            doubted_since: time("UnseenSince"),
+            timed_out_slot: note.string("TimedOutSlot"),
+            doubted_since: time("DoubtedSince"),
             ..Self::default()
         })
     }
@@ -68,8 +68,8 @@ impl Waiter {
             note.set("Slot", slot.as_str());
             note.set("ReservedAt", *at);
         }
-        self.disappointed_by.iter().for_each(|slot| note.set("TimedOutSlot", slot.as_str()));
-        self.doubted_since.into_iter().for_each(|since| note.set("UnseenSince", since));
+        self.timed_out_slot.iter().for_each(|slot| note.set("TimedOutSlot", slot.as_str()));
+        self.doubted_since.into_iter().for_each(|since| note.set("DoubtedSince", since));
         note
     }
 }

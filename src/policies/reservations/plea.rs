@@ -1,4 +1,4 @@
-//! What a reservation would do for a request that has just been rejected.
+//! A request that has just been rejected, and what a reservation would do for it.
 
 use std::cmp::Ordering;
 
@@ -7,13 +7,13 @@ use crate::matching::{Budget, room};
 use crate::policies::{Attempted, ReservationSettings};
 use crate::pool::Allowance;
 
-pub(super) struct Prospect<'a> {
+pub(super) struct Plea<'a> {
     pub attempted: Attempted<'a>,
     pub settings: &'a ReservationSettings,
     pub submitter: &'a str,
     /// In slot weight; negative if the submitter is above its share.
     pub below_share: f64,
-    pub demand: Demand,
+    pub demand: Demand<'a>,
 }
 
 /// How a host stands toward the request.
@@ -27,7 +27,7 @@ pub(super) enum Fit {
     WhenEmpty,
 }
 
-impl Prospect<'_> {
+impl Plea<'_> {
     /// What the submitter could add once its own jobs on the host have ended.
     fn allowance(&self, host: &Host<'_>) -> f64 {
         let free = self.attempted.budget.free;
@@ -39,7 +39,8 @@ impl Prospect<'_> {
         host.is_large_enough(&self.demand) && host.can_starve(&self.demand) && self.allowance(host) > 0.0
     }
 
-    pub fn fit(&self, host: &Host<'_>) -> Fit {
+    /// `reserved` is the weight that the submitter's other reservations will take of its share.
+    pub fn fit(&self, host: &Host<'_>, reserved: f64) -> Fit {
         let Attempted { bid, matcher, cx, .. } = self.attempted;
         let Some(ad) = matcher.ad(host.place) else { return Fit::Never };
         let (passes, empty) =
@@ -49,21 +50,22 @@ impl Prospect<'_> {
         {
             return Fit::Never;
         }
-        let allowance = Allowance { used: 0.0, limit: self.allowance(host) };
+        let allowance = Allowance { used: 0.0, limit: self.allowance(host) - reserved };
         let then = Budget { rank_only: false, free: allowance, total: allowance };
         let has_room = || matcher.listed(host.place).is_some() && passes(ad.clone(), &Budget::UNLIMITED);
         if passes(empty, &then) && !has_room() { Fit::WhenEmpty } else { Fit::BeyondShare }
     }
 
-    /// The hosts that may be reserved and are large enough, the likeliest to have room first and `shunned` last.
-    pub fn shortlist(&self, hosts: &Hosts<'_>, shunned: Option<&str>) -> Vec<usize> {
-        let cores = hosts.cores_to_spare(self.settings.fraction);
-        let is_open =
-            |host: &Host<'_>| host.hold.is_none() && host.cores <= cores && host.is_large_enough(&self.demand);
-        let key = |host: &Host<'_>| (Some(host.slot.name()) == shunned, host.outlook(&self.demand), host.cores);
-        let mut open: Vec<_> =
-            hosts.all.iter().enumerate().filter(|(_, host)| is_open(host)).map(|(at, host)| (key(host), at)).collect();
-        open.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
-        open.into_iter().map(|(_, position)| position).collect()
+    /// The hosts that are large enough, the likeliest to have room first. `shunned` comes late, and last come those that
+    /// cannot be reserved while only this many `cores` may be.
+    pub fn shortlist(&self, hosts: &Hosts<'_>, cores: f64, shunned: Option<&str>) -> Vec<usize> {
+        let key = |host: &Host<'_>| {
+            let outlook = host.is_open(cores).then(|| host.outlook(&self.demand));
+            (outlook.is_none(), Some(host.slot.name()) == shunned, outlook, host.cores)
+        };
+        let large = hosts.all.iter().enumerate().filter(|(_, host)| host.is_large_enough(&self.demand));
+        let mut ranked: Vec<_> = large.map(|(position, host)| (key(host), position)).collect();
+        ranked.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+        ranked.into_iter().map(|(_, position)| position).collect()
     }
 }
