@@ -32,6 +32,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         oversubscribe: flag(config, "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION", stock.oversubscribe),
         strict_quota: flag(config, "NEGOTIATOR_STRICT_ENFORCE_QUOTA", stock.strict_quota),
         weighted_demand: flag(config, "NEGOTIATOR_USE_WEIGHTED_DEMAND", stock.weighted_demand),
+        exact_shares: config.boolean("NEGOTIATOR_EXACT_SHARES", stock.exact_shares)?,
     })
 }
 

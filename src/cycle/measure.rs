@@ -45,7 +45,16 @@ pub(super) fn pool(slots: &[PoolSlot], weights: &[f64], settings: &Settings, cx:
         ),
     }
     let (weight, group_total) = if use_weights { (total, total) } else { (count as f64, cores) };
-    Size { slots: count, shares: PoolSize { weight, least_weight: least, group_total } }
+    let (free_weight, least_free_weight) = free(slots, weights);
+    let shares = PoolSize { weight, least_weight: least, group_total, free_weight, least_free_weight };
+    Size { slots: count, shares }
+}
+
+/// The weight of the slots that are not claimed: in all, and the least above 0.
+fn free(slots: &[PoolSlot], weights: &[f64]) -> (f64, f64) {
+    let is_free = |slot: &Slot| slot.is_partitionable() || !slot.is_claimed();
+    let free = slots.iter().zip(weights).filter(|(each, weight)| **weight > 0.0 && is_free(&each.slot));
+    free.fold((0.0, f64::MAX), |(sum, least), (_, weight)| (sum + weight, weight.min(least)))
 }
 
 pub(super) fn limit_counts(slots: &[PoolSlot], ledger: &Ledger) -> LimitCounts {

@@ -7,7 +7,7 @@ use super::record::{Outcome, Record};
 use super::{Settings, inject, prepare};
 use crate::fairshare::Ledger;
 use crate::matching::{Bid, Bidder, Carried, Environment, Matcher, Usage};
-use crate::pool::{IpFamilies, Submitter};
+use crate::pool::{IpFamilies, Maximum, Submitter};
 
 /// A cycle, stopped before one of its steps. It repeats the recorded choices, and searches for nothing.
 pub struct Replay<'a> {
@@ -124,13 +124,20 @@ impl<'a> Replay<'a> {
     pub fn bid_for(&self, request: usize, job: &Ad) -> Bid<'a> {
         let (record, asked) = (self.record, &self.record.requests[request]);
         let submitter = &record.submitters[record.submitter_of(request)];
-        self.bid(submitter, &record.visits[asked.visit].injected, job)
+        let visit = &record.visits[asked.visit];
+        self.bid(submitter, &visit.injected, visit.entitlement.maximum, job)
     }
 
     /// Any job, as it would be put at this step.
-    pub fn bid<'s>(&self, submitter: &'s Submitter, injected: &[Attribute], job: &Ad) -> Bid<'s> {
+    pub fn bid<'s>(
+        &self,
+        submitter: &'s Submitter,
+        injected: &[Attribute],
+        maximum: Option<Maximum>,
+        job: &Ad,
+    ) -> Bid<'s> {
         let (schedd, families) = (submitter.schedd_name.as_deref(), IpFamilies::of(&submitter.schedd_address));
-        let bidder = Bidder { submitter: &submitter.name, schedd: schedd.unwrap_or_default(), families };
+        let bidder = Bidder { submitter: &submitter.name, schedd: schedd.unwrap_or_default(), families, maximum };
         let mut ad = job.clone();
         ad.extend(injected.iter().cloned());
         self.matcher.bid(bidder, ad, &self.context())

@@ -34,7 +34,8 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             return Err(ScheddFailed);
         };
         market.schedds.begin_turn(queue)?;
-        let bidder = Bidder { submitter: &submitter.name, schedd, families: IpFamilies::of(&submitter.schedd_address) };
+        let families = IpFamilies::of(&submitter.schedd_address);
+        let bidder = Bidder { submitter: &submitter.name, schedd, families, maximum: turn.maximum() };
         let injected = inject::for_requests(turn, &submitter.name);
         if let Some(visit) = market.record.visit() {
             visit.injected.clone_from(&injected);

@@ -44,7 +44,8 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, place: Option<usize
 
     let mut ad = job.ad.clone();
     ad.set("WantPslotPreemption", true);
-    let bid = replay.bid(&submitter, &injected(record, place, &submitter.name), &ad);
+    let maximum = visit.and_then(|visit| visit.entitlement.maximum);
+    let bid = replay.bid(&submitter, &injected(record, place, &submitter.name), maximum, &ad);
     // With nothing to spend, every slot that would do shows its cost.
     let broke = Budget { rank_only: true, ..Budget::UNLIMITED };
     let census = Attempt { replay: &replay, bid: &bid, budget: &broke }.census();

@@ -94,7 +94,7 @@ impl Trials<'_> {
         for (place, slot) in slots.take(MOST_FITTINGS) {
             let fitted = self.fit(&slot);
             if !fitted.changes.is_empty() && best.as_ref().is_none_or(|(_, best)| fitted.sacrifice < best.sacrifice) {
-                let bid = self.attempt.replay.bid(self.submitter, &[], &fitted.job);
+                let bid = self.attempt.replay.bid(self.submitter, &[], None, &fitted.job);
                 if passes(Attempt { bid: &bid, ..self.attempt }, place) {
                     best = Some((place, fitted));
                 }

@@ -28,29 +28,37 @@ impl<'a> Accounts<'a> {
     pub fn stop(&self, submitter: usize, cost: Option<f64>) -> Option<Cause> {
         let Some(visit) = self.last_visit(submitter).filter(|_| self.record.is_complete) else {
             return Some(
-                self.ceiling(submitter).or_else(|| self.full_quota(submitter, cost)).unwrap_or(Cause::NotReached),
+                self.ceiling(submitter, None).or_else(|| self.full_quota(submitter, cost)).unwrap_or(Cause::NotReached),
             );
         };
         let Entitlement { limit, .. } = visit.entitlement;
         match visit.end {
             Some(TurnEnd::Deadline) => Some(Cause::OutOfTime),
             Some(TurnEnd::Failed) => Some(Cause::ScheddFailed),
-            Some(TurnEnd::OutOfRequests) if visit.used < limit => None,
-            _ => Some(self.ceiling(submitter).unwrap_or_else(|| self.lack(submitter, cost))),
+            // With exact shares, a limit of 0 does not end a turn.
+            Some(TurnEnd::OutOfRequests) if visit.used < limit || self.is_exact() && visit.used == 0.0 => None,
+            _ => Some(self.ceiling(submitter, None).unwrap_or_else(|| self.lack(submitter, cost))),
         }
     }
 
     /// Why the submitter could not pay for a slot of this cost.
     pub fn lack(&self, submitter: usize, cost: Option<f64>) -> Cause {
-        self.full_quota(submitter, cost).unwrap_or(Cause::Share { cost })
+        let ceiling = self.is_exact().then(|| self.ceiling(submitter, cost)).flatten();
+        ceiling.or_else(|| self.full_quota(submitter, cost)).unwrap_or(Cause::Share { cost })
     }
 
-    fn ceiling(&self, submitter: usize) -> Option<Cause> {
+    fn is_exact(&self) -> bool {
+        self.record.ledger.settings().exact_shares
+    }
+
+    /// The ceiling, if it is reached or leaves less than `cost`.
+    fn ceiling(&self, submitter: usize, cost: Option<f64>) -> Option<Cause> {
         let name = &self.record.submitters[submitter].name;
         let (ceiling, usage) = (self.record.ledger.ceiling(name)?, self.usage.of_user(name));
+        let usage = usage + self.record.ledger.promised(name);
         let is_met = |visit: &Visit| {
             let Entitlement { headroom, least_weight, .. } = visit.entitlement;
-            visit.used >= headroom || headroom < least_weight
+            visit.used >= headroom || headroom < least_weight || cost.is_some_and(|cost| visit.used + cost > headroom)
         };
         let is_met = self.last_visit(submitter).map_or(usage >= ceiling as f64, is_met);
         is_met.then_some(Cause::Ceiling { ceiling, usage })
@@ -62,9 +70,15 @@ impl<'a> Accounts<'a> {
             return None;
         }
         let group = self.usage.group_of(&self.record.submitters[submitter].name)?;
-        let (cap, usage) = (self.record.groups.get(group)?.cap, self.usage.of_user(group));
+        let (cap, usage) = (self.record.groups.get(group)?.cap, self.held_by(group));
         (usage >= cap || cost.is_some_and(|cost| usage + cost > cap))
             .then(|| self.quota(group).map(Cause::GroupQuota))?
+    }
+
+    /// What a group's own submitters hold, as fair share counted it.
+    fn held_by(&self, group: &str) -> f64 {
+        let counted = self.record.groups.get(group).and_then(|pass| pass.held);
+        counted.unwrap_or_else(|| self.usage.of_user(group))
     }
 
     pub fn share(&self, visit: &Visit) -> Share {
@@ -79,6 +93,7 @@ impl<'a> Accounts<'a> {
             used: visit.used,
             least_weight,
             had_turn: visit.end.is_some(),
+            exact: self.is_exact(),
         }
     }
 
@@ -88,11 +103,11 @@ impl<'a> Accounts<'a> {
         let is_full = |ancestor: &usize| {
             let settings = tree.get(*ancestor);
             let quota = match settings.quota {
-                fairshare::Quota::Static(weight) => weight,
+                fairshare::Quota::Static(weight) if !self.is_exact() => weight,
                 _ => self.record.groups.get(&settings.name).map_or(f64::MAX, |pass| pass.subtree_quota),
             };
             let below = tree.iter().filter(|each| is_within(&each.name, &settings.name));
-            !settings.accept_surplus && below.map(|each| self.usage.of_user(&each.name)).sum::<f64>() + 1.0 > quota
+            !settings.accept_surplus && below.map(|each| self.held_by(&each.name)).sum::<f64>() + 1.0 > quota
         };
         let mut ancestors = std::iter::successors(tree.parent(id), |each| tree.parent(*each));
         let full_ancestor = ancestors.find(is_full).filter(|_| self.record.ledger.settings().strict_quota);
@@ -100,8 +115,9 @@ impl<'a> Accounts<'a> {
             group: group.to_owned(),
             quota: pass.quota,
             cap: pass.cap,
-            usage: self.usage.of_user(group),
+            usage: self.held_by(group),
             demand: pass.demand,
+            exact: self.is_exact(),
             accepts_surplus: tree.get(id).accept_surplus,
             full_ancestor: full_ancestor.map(|ancestor| tree.get(ancestor).name.clone()),
         })

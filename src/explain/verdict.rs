@@ -276,6 +276,10 @@ pub struct Share {
     pub least_weight: f64,
     /// False if the limit was too small for a turn.
     pub had_turn: bool,
+    /// With `NEGOTIATOR_EXACT_SHARES`. `whole` is then what it and those who share with it held, and their part of the
+    /// free weight.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
 }
 
 /// A group's quota, in slot weight.
@@ -293,6 +297,9 @@ pub struct Quota {
     pub accepts_surplus: bool,
     /// An ancestor whose own quota is used up, and that accepts no surplus.
     pub full_ancestor: Option<String>,
+    /// With `NEGOTIATOR_EXACT_SHARES`. `cap` is then not rounded down.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
 }
 
 /// Something that would help.

@@ -48,6 +48,8 @@ pub(super) struct Account {
     pub floor: i64,
     pub ceiling: Option<i64>,
     pub usage: Usage,
+    /// With exact shares, the weight of the slots that are on their way to it.
+    pub promised: f64,
     /// `SubmitterShare` and `SubmitterLimit`, once the account has had a turn.
     pub share: Option<(f64, f64)>,
     /// Whether a match of this cycle changed `usage`.
@@ -90,7 +92,7 @@ pub struct Ledger {
     pub(super) matches: Vec<NewMatch>,
     pub(super) matched_limits: Vec<String>,
     ids: HashMap<Arc<str>, AccountId>,
-    updated_at: i64,
+    pub(super) updated_at: i64,
 }
 
 impl Ledger {
@@ -149,6 +151,11 @@ impl Ledger {
     /// The weight that a submitter or a group's own submitters hold, this cycle's matches included.
     pub fn usage(&self, name: &str) -> f64 {
         self.account(name).map_or(0.0, |account| account.usage.weight)
+    }
+
+    /// With exact shares, the weight that is not charged to the name yet but will be: that of a waiting preemption.
+    pub fn promised(&self, name: &str) -> f64 {
+        self.account(name).map_or(0.0, |account| account.promised)
     }
 
     /// The name's group. `None` without groups, and until quotas have been worked out once.
@@ -216,6 +223,7 @@ impl Ledger {
                 weighted_uncharged: record.number(Field::WeightedUnchargedTime),
                 ..Usage::default()
             },
+            promised: 0.0,
             share: None,
             matched: false,
             name,

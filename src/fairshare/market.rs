@@ -1,10 +1,7 @@
-//! What fair share asks of matchmaking, and the arithmetic of one turn.
+//! What fair share asks of matchmaking, and what it tells it.
 
-use tracing::info;
-
-use super::groups::ROOT;
-use super::ledger::{AccountId, Charge, GroupStanding, Ledger};
-use crate::pool::Allowance;
+use super::turn::Turn;
+use crate::pool::Maximum;
 
 /// A submitter ad's place in a round.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,6 +40,10 @@ pub struct Entitlement {
     pub least_weight: f64,
     /// Whether a group's cap applies.
     pub is_capped: bool,
+    /// With exact shares, whose limits divide only the free weight: what it could add if the whole pool were divided.
+    pub fair_room: Option<f64>,
+    /// With exact shares, what ceilings and strict quotas leave.
+    pub maximum: Option<Maximum>,
 }
 
 /// What a group was allowed in one pass over the groups.
@@ -56,6 +57,8 @@ pub struct GroupPass {
     pub demand: f64,
     /// The most that they may hold.
     pub cap: f64,
+    /// With exact shares, what they hold at the end: promised slots count, and preemption among them does not.
+    pub held: Option<f64>,
 }
 
 /// Where requests meet slots.
@@ -93,114 +96,4 @@ pub enum TurnEnd {
     Deadline,
     /// The conversation with the schedd broke down.
     Failed,
-}
-
-/// What the next match may be.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Attempt {
-    /// Of any kind.
-    Any,
-    /// Only a preemption by the slot's `Rank`: the share is used up.
-    RankOnly,
-}
-
-/// One seat's go in one spin.
-#[derive(Debug)]
-pub struct Turn<'a> {
-    pub(super) seat: Seat,
-    pub(super) ledger: &'a mut Ledger,
-    pub(super) account: AccountId,
-    /// The account of the group whose cap applies.
-    pub(super) capped_group: Option<AccountId>,
-    pub(super) started_at: i64,
-    /// Whether a seat that has used its limit must stop, or may go on preempting by rank.
-    pub(super) strict: bool,
-    pub(super) any: Allowance,
-    pub(super) free: Allowance,
-    /// What the ceiling leaves.
-    pub(super) headroom: f64,
-    pub(super) pie: &'a mut f64,
-    pub(super) met_limit: bool,
-}
-
-impl Turn<'_> {
-    /// Whose turn it is.
-    pub fn seat(&self) -> Seat {
-        self.seat
-    }
-
-    /// The accounts, with live usage.
-    pub fn ledger(&self) -> &Ledger {
-        self.ledger
-    }
-
-    /// `SubmitterUserPrio`.
-    pub fn priority(&self) -> f64 {
-        self.ledger.accounts[self.account].priority
-    }
-
-    /// `SubmitterUserResourcesInUse`, which rises with each match.
-    pub fn usage(&self) -> f64 {
-        self.ledger.weight(self.account)
-    }
-
-    /// `SubmitterGroup`, `SubmitterGroupQuota` and `SubmitterGroupResourcesInUse`.
-    pub fn group(&self) -> Option<GroupStanding<'_>> {
-        self.ledger.standing(self.ledger.accounts[self.account].group)
-    }
-
-    /// `SubmitterNegotiatingGroup`.
-    pub fn negotiating_group(&self) -> &str {
-        self.capped_group.map_or(ROOT, |group| &self.ledger.accounts[group].name)
-    }
-
-    /// `SubmitterAutoregroup`.
-    pub fn autoregroup(&self) -> bool {
-        self.capped_group.is_none() && self.ledger.settings.groups.autoregroup()
-    }
-
-    /// Whether another match may be attempted. Ask before fetching each request; a refusal is logged.
-    pub fn next_attempt(&self) -> Option<Attempt> {
-        let Allowance { used, limit } = self.any;
-        let settings = &self.ledger.settings;
-        if self.met_limit && !settings.consider_preemption && !settings.use_slot_weights {
-            info!("    Hit submitter limit: done negotiating");
-            None
-        } else if used >= limit && self.strict {
-            info!("    Reached submitter resource limit: {used:.6} ... stopping");
-            None
-        } else if used >= self.headroom {
-            info!("  This submitter has hit the ceiling (got {used:.6} new slots this cycle), stopping negotiation");
-            None
-        } else if used >= limit {
-            Some(Attempt::RankOnly)
-        } else {
-            Some(Attempt::Any)
-        }
-    }
-
-    /// What may be spent on slots without an occupant.
-    pub fn free_allowance(&self) -> Allowance {
-        self.free
-    }
-
-    /// What may be spent in all; this bounds preemption by priority.
-    pub fn allowance(&self) -> Allowance {
-        self.any
-    }
-
-    /// Bills a match.
-    pub fn charge(&mut self, charge: Charge<'_>) {
-        self.ledger.charge(self.account, &charge, self.started_at);
-        self.any.used += charge.cost;
-        if charge.was_free {
-            self.free.used += charge.cost;
-        }
-        *self.pie -= charge.cost;
-    }
-
-    /// Notes that a request was rejected although a slot that the seat could not afford would have done.
-    pub fn rejected_for_limit(&mut self) {
-        self.met_limit = true;
-    }
 }

@@ -8,8 +8,10 @@
 //! the *pie* (the weight on offer) into *limits* and gives every seat one turn.
 //!
 //! The arithmetic keeps stock's order of operations and its roundings: a limit one bit lower can cost a slot.
+//! `exact` is the alternative to it, which `NEGOTIATOR_EXACT_SHARES` chooses.
 
 mod accountant;
+mod exact;
 mod groups;
 mod journal;
 mod ledger;
@@ -17,22 +19,26 @@ mod market;
 mod number;
 mod round;
 mod settings;
+mod sharing;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 pub use accountant::{Accountant, Field, Lease, LeaseError, Notes, Record};
 pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
 pub use journal::{Damage, Header, Journal, Loss};
 pub use ledger::{Charge, GroupStanding, Ledger};
-pub use market::{Attempt, Entitlement, GroupPass, Market, Seat, TimeUsed, Turn, TurnEnd};
+pub use market::{Entitlement, GroupPass, Market, Seat, TimeUsed, TurnEnd};
 pub use number::General;
-pub use round::{PoolSize, Statistics};
 pub use settings::Settings;
+pub use sharing::{PoolSize, Statistics};
+pub use turn::{Attempt, Turn};
 
 use crate::pool::Submitter;
-use round::{Cap, Sharing};
+use round::Cap;
+use sharing::Sharing;
 
 /// Runs all of a cycle's negotiation. `context` is for `GROUP_SORT_EXPR`.
 pub fn share_out(
@@ -44,7 +50,9 @@ pub fn share_out(
 ) -> Statistics {
     let mut sharing = Sharing::new(pool, submitters, ledger, market);
     let mut entries = sharing.entries();
-    if sharing.settings.groups.in_force() {
+    if sharing.settings.exact_shares {
+        exact::serve(&mut sharing, entries, context);
+    } else if sharing.settings.groups.in_force() {
         groups::serve(&mut sharing, entries, context);
     } else {
         sharing.serve(&mut entries, Cap::NONE);

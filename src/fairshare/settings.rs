@@ -41,6 +41,8 @@ pub struct Settings {
     pub strict_quota: bool,
     /// `NEGOTIATOR_USE_WEIGHTED_DEMAND`.
     pub weighted_demand: bool,
+    /// `NEGOTIATOR_EXACT_SHARES`.
+    pub exact_shares: bool,
 }
 
 impl Default for Settings {
@@ -63,6 +65,7 @@ impl Default for Settings {
             oversubscribe: true,
             strict_quota: true,
             weighted_demand: true,
+            exact_shares: false,
         }
     }
 }

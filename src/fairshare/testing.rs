@@ -76,7 +76,9 @@ impl ToyMarket {
         self.free.retain(|(_, weight)| *weight > 0.0);
         self.idle = submitters.iter().map(|submitter| submitter.idle_jobs).collect();
         (self.matches, self.charged) = (vec![0; submitters.len()], vec![0.0; submitters.len()]);
-        let pool = PoolSize { weight, least_weight, group_total: weight };
+        let free = || self.free.iter().map(|(_, weight)| *weight);
+        let (free_weight, least_free_weight) = (free().sum(), free().fold(f64::MAX, f64::min));
+        let pool = PoolSize { weight, least_weight, group_total: weight, free_weight, least_free_weight };
         self.statistics = share_out(&pool, submitters, &mut ledger, &At(self.now), &mut self);
         accountant.end_cycle(ledger, []);
         self

@@ -7,7 +7,7 @@ use classad::{Ad, Context, Expr, Value};
 
 use super::consumption::ConsumptionPolicy;
 use super::offer::requirements_of;
-use crate::pool::IpFamilies;
+use crate::pool::{IpFamilies, Maximum};
 
 /// Who asks, and from where.
 #[derive(Debug, Clone, Copy)]
@@ -18,6 +18,8 @@ pub struct Bidder<'a> {
     pub schedd: &'a str,
     /// How its schedd can be reached.
     pub families: IpFamilies,
+    /// With exact shares, what ceilings and strict quotas left at the start of its turn.
+    pub maximum: Option<Maximum>,
 }
 
 /// When a request's `ConcurrencyLimits` can be tested.

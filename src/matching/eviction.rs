@@ -69,8 +69,8 @@ impl Family {
         Some(Self { resources, children })
     }
 
-    /// Adds children's resources to `parent`'s, lowest rank first, until the job fits; those children are then promised.
-    pub fn make_room(&mut self, parent: &Offer, judge: &Judge<'_>) -> Option<(Kind, Eviction)> {
+    /// Adds children's resources to `parent`'s, lowest rank first, until the job fits.
+    pub fn make_room(&self, parent: &Offer, judge: &Judge<'_>) -> Option<(Kind, Eviction)> {
         let job = &judge.bid.ad;
         let rank = evaluate_in_either("Rank", &parent.ad, job, judge.cx).as_number().unwrap_or(0.0);
         let mut order: Vec<&Child> = self.children.iter().collect();
@@ -90,11 +90,15 @@ impl Family {
             self.give_back(child, &mut eviction.enlarged, judge.cx);
             if judge.requirements_hold(&requirements, &eviction.enlarged, job) {
                 eviction.enlarged.set("RemoteUser", "various_dSlot_users");
-                self.children.retain(|child| !eviction.claims.contains(&child.claim));
                 return Some((kind, eviction));
             }
         }
         None
+    }
+
+    /// Keeps the children with these claims from any later job.
+    pub fn promise(&mut self, claims: &[ClaimId]) {
+        self.children.retain(|child| !claims.contains(&child.claim));
     }
 
     fn give_back(&self, child: &Child, parent: &mut Ad, cx: &dyn Context) {

@@ -6,6 +6,7 @@ use classad::{Ad, Attribute, BinaryOp, Context, Expr, Value};
 
 use super::bid::{Bid, Limits, evaluate_in_either};
 use super::eviction::{Eviction, Family};
+use super::maximum::Price;
 use super::{LimitCounts, Offer, Policy, charged_weight};
 use crate::pool::{Allowance, Hold, Rejection};
 
@@ -51,6 +52,8 @@ pub struct Candidate {
     /// With a consumption policy, its assets as the match would leave them.
     pub(super) deduction: Vec<Attribute>,
     pub(super) eviction: Option<Eviction>,
+    /// The schedd must not fill what the job leaves of the slot.
+    pub(super) is_for_one_job: bool,
 }
 
 impl Candidate {
@@ -135,13 +138,17 @@ impl Judge<'_> {
             return Err(Failure::NoMatch);
         }
         let (kind, eviction) = family.make_room(offer, self).ok_or(Failure::NoMatch)?;
+        let claims = eviction.claims.clone();
         let amounts = match &offer.consumption {
-            Some(policy) => {
-                policy.amounts_after_eviction(&eviction.enlarged, &self.bid.ad, self.cx).ok_or(Failure::NoMatch)?
-            }
-            None => Vec::new(),
+            Some(policy) => policy.amounts_after_eviction(&eviction.enlarged, &self.bid.ad, self.cx),
+            None => Some(Vec::new()),
         };
-        self.afford(offer, kind, &amounts, Some(eviction))
+        let verdict = amounts.ok_or(Failure::NoMatch).and_then(|it| self.afford(offer, kind, &it, Some(eviction)));
+        // With exact shares, a later turn may afford what this one cannot.
+        if !self.bid.is_under_exact_shares() || verdict.is_ok() {
+            family.promise(&claims);
+        }
+        verdict
     }
 
     pub fn can_reach(&self, offer: &Offer) -> bool {
@@ -208,6 +215,7 @@ impl Judge<'_> {
         if !self.budget.affords(kind, cost) {
             return Err(Failure::SubmitterLimit);
         }
+        let Price { cost, is_for_one_job } = self.price(offer, ad, cost)?;
         if self.bid.limits == Limits::PerSlot
             && let Some(list) = evaluate_in_either("ConcurrencyLimits", &self.bid.ad, ad, self.cx).as_str()
             && let Some(name) = self.counts.first_reached(list, &self.policy.limits)
@@ -217,6 +225,6 @@ impl Judge<'_> {
         if let Some(hold) = &offer.mark.hold {
             return Err(Failure::Held(Arc::clone(hold)));
         }
-        Ok(Candidate { kind, cost, deduction: deduction.unwrap_or_default(), eviction })
+        Ok(Candidate { kind, cost, deduction: deduction.unwrap_or_default(), eviction, is_for_one_job })
     }
 }

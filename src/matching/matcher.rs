@@ -218,6 +218,9 @@ impl<'p> Matcher<'p> {
             Some(limits) => ad.set("MatchedConcurrencyLimits", limits.to_ascii_lowercase()),
             None => _ = ad.remove("MatchedConcurrencyLimits"),
         }
+        if choice.candidate.is_for_one_job {
+            super::maximum::withhold_leftovers(&mut ad);
+        }
         let evicted = choice.candidate.eviction.as_ref().filter(|_| claim.is_some());
         let preempted = evicted.map(|eviction| eviction.claims.clone()).unwrap_or_default();
         Some(Match { slot: Arc::clone(&offer.slot), ad, claim, preempted })

@@ -15,6 +15,7 @@ mod judge;
 mod limits;
 mod mark;
 mod matcher;
+mod maximum;
 mod offer;
 mod policy;
 mod rank;

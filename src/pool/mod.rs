@@ -3,6 +3,7 @@
 mod allowance;
 mod claim;
 mod hold;
+mod maximum;
 mod outcome;
 #[cfg(test)]
 pub mod random;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use allowance::Allowance;
 pub use claim::{ClaimId, Claims};
 pub use hold::{Hold, Reservation, Wait};
+pub use maximum::Maximum;
 pub use outcome::{Match, Rejection};
 pub use references::external_references;
 pub use request::Request;

@@ -12,12 +12,13 @@ fn random_pool(seed: u64) -> Pool {
     let groups = if random.chance(0.3) { "GROUP_NAMES = lab\nGROUP_QUOTA_lab = 6" } else { "" };
     let configuration = format!(
         "{groups}\nCONCURRENCY_LIMIT_DEFAULT = {}\nNEGOTIATOR_PRE_JOB_RANK = {}\nPREEMPTION_REQUIREMENTS = {}\n\
-         NEGOTIATOR_CONSIDER_PREEMPTION = {}\nALLOW_PSLOT_PREEMPTION = {}",
+         NEGOTIATOR_CONSIDER_PREEMPTION = {}\nALLOW_PSLOT_PREEMPTION = {}\nNEGOTIATOR_EXACT_SHARES = {}",
         random.pick(&[1, 4]),
         random.negotiator_rank(),
         random.preemption_requirements(),
         random.chance(0.7),
         random.chance(0.4),
+        seed % 3 == 2,
     );
     let mut slots = random.slots();
     slots.truncate(30);
@@ -159,7 +160,7 @@ fn a_suggested_change_gives_a_match() {
             for remedy in idle.remedies.iter().filter(|remedy| matches!(remedy.effect, Effect::Matches { .. })) {
                 let mut changed = alone.clone();
                 remedy.changes.iter().for_each(|change| apply(change, &mut changed));
-                assert_eq!(changed.cycle_at(NOW).1.matches.len(), 1, "{idle:?}");
+                assert_eq!(changed.cycle_at(NOW).1.matches.len(), 1, "{}: {idle:?}", alone.configuration);
                 checked += 1;
             }
         }

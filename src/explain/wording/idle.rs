@@ -40,6 +40,12 @@ fn because(job: &IdleJob) -> String {
             )
         }
         Cause::Share { cost } => lack_of_share(submitter, job.share.as_ref(), *cost),
+        Cause::Ceiling { ceiling, usage } if *usage < *ceiling as f64 => {
+            format!(
+                "the ceiling of {submitter} has no room for it: it holds {}, and may hold {ceiling}",
+                amount(*usage)
+            )
+        }
         Cause::Ceiling { ceiling, usage } => {
             format!("{submitter} has reached its ceiling: it holds {}, and may hold {ceiling}", amount(*usage))
         }
@@ -95,6 +101,9 @@ fn lack_of_quota(quota: &Quota) -> String {
             format!("it is in no group, and the groups' quotas leave {cap} for such jobs, which hold {usage}")
         }
         _ if quota.cap == 0.0 && quota.quota < 1.0 => format!("its group {group} has no quota, and got no surplus"),
+        _ if quota.exact && quota.usage < quota.cap => {
+            format!("its group {group} has no room for it: it holds {usage}, and is due {cap}")
+        }
         _ => format!("its group {group} has reached its quota: it holds {usage}, and may hold {cap}"),
     }
 }
@@ -108,7 +117,7 @@ pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
         ));
     }
     job.reservation.iter().for_each(|wait| page.line(holds::wait(wait, last_cycle)));
-    background(&job.cause, last_cycle).iter().for_each(|text| page.line(text));
+    background(job, last_cycle).iter().for_each(|text| page.line(text));
     job.share.iter().for_each(|arithmetic| share(arithmetic, page));
     if let Cause::GroupQuota(arithmetic) = &job.cause {
         quota(arithmetic, page);
@@ -128,8 +137,8 @@ pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
     }
 }
 
-fn background(cause: &Cause, last_cycle: i64) -> Option<String> {
-    Some(match cause {
+fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
+    Some(match &job.cause {
         Cause::NoClaimId { .. } => {
             "A slot with a consumption policy gives at most NUM_CLAIMS matches in a cycle. If it gives none, the negotiator \
              lacks its private ad, or could not reach its startd."
@@ -137,6 +146,13 @@ fn background(cause: &Cause, last_cycle: i64) -> Option<String> {
         }
         Cause::Held(hold) => holds::terms(hold, last_cycle),
         Cause::AwaitsRoom { .. } => "Under NEGOTIATOR_PREFER_ONLINE, no other machine is woken for it.".into(),
+        Cause::Share { .. } if job.share.as_ref().is_some_and(|share| share.exact) => {
+            "With NEGOTIATOR_EXACT_SHARES, a slot that fits in nobody's share goes to whoever lacks the most.".into()
+        }
+        Cause::GroupQuota(quota) if quota.exact && quota.usage < quota.cap => {
+            "With NEGOTIATOR_EXACT_SHARES, groups take turns to round up, and no slot may take one past a strict quota."
+                .into()
+        }
         Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
         Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
         Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
@@ -156,15 +172,17 @@ pub(super) fn share(share: &Share, page: &mut Page) {
     page.paragraph("Its share in the last spin, in slot weight:");
     let (percent, whole, priority) = (amount(share.fraction * 100.0), amount(share.whole), amount(share.priority));
     let limit = if share.limit >= 1e15 { "any".into() } else { amount(share.limit) };
+    let exact = if share.exact { ", with exact shares" } else { "" };
     let last = match share.had_turn {
         true => row([&amount(share.used), &"were then matched"]),
+        false if share.exact => row([&0, &"were matched, as its ceiling or a strict quota allowed no turn"]),
         false if share.limit >= share.least_weight => row([&0, &"were matched, as its ceiling allowed no turn"]),
         false => row([&amount(share.least_weight), &"is the lightest slot's weight; it got no turn"]),
     };
     let rows = [
         row([
             &amount(share.fraction * share.whole),
-            &format!("is {percent}% of {whole}, at effective priority {priority}"),
+            &format!("is {percent}% of {whole}, at effective priority {priority}{exact}"),
         ]),
         row([&amount(share.usage), &"were held already"]),
         row([&limit, &"could be added"]),

@@ -22,6 +22,7 @@ pub use record::{Field, Record};
 pub(super) use resources::Resource;
 use resources::Resources;
 
+use super::exact::history;
 use super::groups::GroupStatus;
 use super::ledger::{Ledger, Usage};
 use super::settings::Settings;
@@ -115,6 +116,9 @@ impl Accountant {
             } else if slot.state() == State::Matched {
                 ledger.matched_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
             }
+            if self.settings.exact_shares {
+                self.awaited_by(slot).inspect(|name| ledger.promise(slot, name, weight));
+            }
         }
         self.resources.drop_unseen();
         for account in &ledger.accounts {
@@ -123,7 +127,19 @@ impl Accountant {
         for submitter in submitters {
             self.open_record(&submitter.name);
         }
+        if self.settings.exact_shares {
+            history::recall(self, &mut ledger);
+        }
         ledger
+    }
+
+    /// Who has been matched with the slot last: its waiting preemptor, its holder, or the one for whom it is `Matched`.
+    fn awaited_by(&self, slot: &Slot) -> Option<String> {
+        match slot.state() {
+            State::Matched => self.resources.get(&slot.key()).map(|resource| resource.user.to_string()),
+            State::Claimed | State::Preempting => slot.occupant(),
+            State::Other => None,
+        }
     }
 
     /// Records a cycle's matches and shares. `limits` is the use of each concurrency limit.
@@ -136,6 +152,9 @@ impl Accountant {
                 record.set(Field::SubmitterShare, share);
                 record.set(Field::SubmitterLimit, limit);
             }
+        }
+        if ledger.settings.exact_shares {
+            history::remember(self, &ledger);
         }
         let mut counts: HashMap<String, u32> = HashMap::default();
         for mut made in ledger.matches {

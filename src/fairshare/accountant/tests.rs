@@ -50,7 +50,8 @@ fn a_clock_set_back_changes_no_priority() {
 #[test]
 fn a_match_is_billed_from_its_own_time() {
     let mut accountant = Accountant::new(Settings::default());
-    let (submitters, pool) = ([submitter("a@x", 1)], PoolSize { weight: 4.0, least_weight: 4.0, group_total: 4.0 });
+    let (submitters, pool) =
+        ([submitter("a@x", 1)], PoolSize { weight: 4.0, least_weight: 4.0, group_total: 4.0, ..PoolSize::default() });
     let mut ledger = accountant.begin_cycle(NOW, [], &submitters);
     let mut market = ToyMarket::new(&[4.0]);
     (market.now, market.idle, market.matches, market.charged) = (NOW + 10, vec![1], vec![0], vec![0.0]);

@@ -1,9 +1,6 @@
-//! From configured quotas and demand to allocations.
+//! From quotas and demand to allocations.
 
-use tracing::warn;
-
-use super::tree::{GroupId, GroupTree, Quota};
-use crate::fairshare::number::General;
+use super::tree::{GroupId, GroupTree};
 
 /// A group's figures during one cycle.
 #[derive(Debug, Clone, Copy, Default)]
@@ -48,49 +45,6 @@ pub struct Allocation<'a> {
 }
 
 impl Allocation<'_> {
-    /// Hands `quota` to a subtree, from the top down.
-    pub fn assign_quotas(&mut self, group: GroupId, quota: f64, oversubscribe: bool) {
-        if quota <= 0.0 {
-            return;
-        }
-        let tree = self.tree;
-        let (mut statics, mut fractions) = (0.0, 0.0);
-        for &child in tree.children(group) {
-            match tree.get(child).quota {
-                Quota::Static(weight) => statics += weight,
-                Quota::Dynamic(fraction) => fractions += fraction,
-            }
-        }
-        let for_statics = if oversubscribe { statics } else { f64::min(statics, quota) };
-        let for_fractions = (quota - for_statics).max(0.0);
-        let mut passed_on = 0.0;
-        for &child in tree.children(group) {
-            let received = match tree.get(child).quota {
-                Quota::Static(weight) if statics > 0.0 => weight * (for_statics / statics),
-                Quota::Static(_) => 0.0,
-                Quota::Dynamic(fraction) => fraction * (for_fractions / f64::max(fractions, 1.0)),
-            };
-            self.report_rescaling(child, received, fractions);
-            self.assign_quotas(child, received, oversubscribe);
-            passed_on += received;
-        }
-        let keeps_all = oversubscribe && group != GroupTree::ROOT;
-        let portion = &mut self.portions[group];
-        portion.subtree_quota = quota;
-        portion.quota = if keeps_all { quota } else { (quota - passed_on).max(0.0) };
-    }
-
-    fn report_rescaling(&self, group: GroupId, received: f64, fractions: f64) {
-        let group = self.tree.get(group);
-        let (kind, from, to) = match group.quota {
-            Quota::Static(weight) if received < weight => ("static", weight, received),
-            Quota::Dynamic(fraction) if fractions > 1.0001 => ("dynamic", fraction, fraction / fractions),
-            _ => return,
-        };
-        let (name, from, to) = (&group.name, General(from), General(to));
-        warn!("group quotas: WARNING: {kind} quota for group {name} rescaled from {from} to {to}");
-    }
-
     /// Meets a subtree's demand from its quotas, from the leaves up, and returns the quota that nobody there can use.
     pub fn allocate(&mut self, group: GroupId) -> f64 {
         let tree = self.tree;

@@ -1,12 +1,16 @@
 //! Hierarchical group quotas.
 
 mod allocation;
+mod order;
+mod quotas;
 mod rounds;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod whole_slots;
 
+pub(super) use order::sort_key;
+pub(super) use quotas::{GroupQuota, advertised_weight, quotas};
 pub(super) use rounds::serve;
 pub(super) use tree::GroupId;
 pub use tree::{GroupSettings, GroupTree, IgnoredGroup, Quota, ROOT};
@@ -28,6 +32,8 @@ pub struct GroupStatus {
     pub sort_key: f64,
     /// The quota that policy expressions see. Unlike the rest, it outlives a reconfiguration.
     pub(super) announced_quota: Option<f64>,
+    /// With exact shares, what its own submitters have held of late.
+    pub(super) average_usage: f64,
     /// When it was last dealt a left-over slot, or wanted none.
     pub(super) served_at: i64,
 }

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use classad::{Ad, Context};
+use classad::Context;
 use tracing::{info, warn};
 
 use super::allocation::{Allocation, Portion};
+use super::order::sort_key;
+use super::quotas::{advertised_weight, quotas};
 use super::tree::{GroupId, GroupTree, Quota};
 use crate::fairshare::market::{GroupPass, Market};
 use crate::fairshare::number::General;
-use crate::fairshare::round::{Cap, Entry, Sharing};
+use crate::fairshare::round::Cap;
 use crate::fairshare::settings::Settings;
+use crate::fairshare::sharing::{Entry, Sharing};
 use crate::pool::{Submitter, stock_sort};
 
 /// Serves all groups.
@@ -59,7 +62,7 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
             total,
         };
         rounds.enlist(entries);
-        rounds.allocation.assign_quotas(GroupTree::ROOT, total, settings.oversubscribe);
+        rounds.assign_quotas();
         rounds.log_quotas();
         rounds
     }
@@ -86,6 +89,15 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
             let count = regrouped.len();
             info!("group quotas: autoregroup mode: appended {count} submitters to group <none> negotiation");
             self.lists[GroupTree::ROOT].extend(regrouped);
+        }
+    }
+
+    fn assign_quotas(&mut self) {
+        let quotas = quotas(self.tree, self.total, self.settings.oversubscribe);
+        for (group, (portion, quota)) in self.allocation.portions.iter_mut().zip(quotas).enumerate() {
+            // Stock then counts a parent's quota again, on top of its children's.
+            let keeps_all = self.settings.oversubscribe && group != GroupTree::ROOT;
+            (portion.subtree_quota, portion.quota) = (quota.subtree, if keeps_all { quota.subtree } else { quota.own });
         }
     }
 
@@ -174,7 +186,9 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
     fn order(&mut self, context: &dyn Context) -> Vec<GroupId> {
         let mut order: Vec<GroupId> = (0..self.lists.len()).collect();
         for &group in &order {
-            self.sharing.ledger.groups[group].sort_key = self.sort_key(group, context);
+            let Portion { quota, allocated, .. } = self.allocation.portions[group];
+            let key = sort_key(self.settings, group, [quota, allocated, self.usage[group]], context);
+            self.sharing.ledger.groups[group].sort_key = key;
         }
         let statuses = &self.sharing.ledger.groups;
         let key = |group: GroupId| (group == GroupTree::ROOT && self.tree.autoregroup(), statuses[group].sort_key);
@@ -182,26 +196,14 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
         order
     }
 
-    fn sort_key(&self, group: GroupId, context: &dyn Context) -> f64 {
-        let (name, portion) = (self.tree.get(group).name.as_str(), &self.allocation.portions[group]);
-        let mut ad = Ad::new();
-        ad.set("AccountingGroup", name);
-        ad.set("GroupQuota", portion.quota);
-        ad.set("GroupResourcesAllocated", portion.allocated);
-        ad.set("GroupResourcesInUse", self.usage[group]);
-        let key = classad::evaluate(&self.settings.group_sort, &ad, None, context).as_number();
-        key.filter(|key| !key.is_nan()).unwrap_or_else(|| {
-            warn!("WARNING: GROUP_SORT_EXPR is not a number for group {name}, which goes last");
-            f32::MAX.into()
-        })
-    }
-
     fn negotiate(&mut self, group: GroupId, progress: Option<f64>) {
         let name = &self.tree.get(group).name;
         let (Portion { quota, subtree_quota, allocated, .. }, usage) =
             (self.allocation.portions[group], self.usage[group]);
         let (limit, demand) = (self.limit(group, progress), self.sharing.ledger.groups[group].demand);
-        self.sharing.market.note_group(name, GroupPass { quota, subtree_quota, demand, cap: limit.trunc() });
+        self.sharing
+            .market
+            .note_group(name, GroupPass { quota, subtree_quota, demand, cap: limit.trunc(), held: None });
         if allocated <= 0.0 {
             info!("Group {name} - skipping, zero slots allocated");
         } else if usage >= allocated && !self.settings.consider_preemption {
@@ -277,9 +279,6 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
 
 /// What a submitter holds and wants.
 fn demand(submitter: &Submitter, weighted: bool) -> f64 {
-    let jobs = |attribute: &str, count: i64| {
-        let weight = weighted.then(|| submitter.ad.number(attribute)).flatten();
-        weight.filter(|weight| (0.0..1e15).contains(weight)).unwrap_or(count.max(0) as f64)
-    };
+    let jobs = |attribute, count| advertised_weight(submitter, attribute, count, weighted);
     jobs("WeightedRunningJobs", submitter.running_jobs) + jobs("WeightedIdleJobs", submitter.idle_jobs)
 }

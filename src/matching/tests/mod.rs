@@ -83,7 +83,7 @@ fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, inde
     let (maps, mut held) = (UserMaps::new(), Held::default());
     let mut outcomes = Vec::new();
     for submitter in USERS {
-        let bidder = Bidder { submitter, schedd: "schedd", families: IpFamilies::of("<127.0.0.1:1>") };
+        let bidder = Bidder { submitter, schedd: "schedd", families: IpFamilies::of("<127.0.0.1:1>"), maximum: None };
         let allowance = Allowance { used: 0.0, limit: *random.pick(&[0.0, 2.5, 9.0, 40.0, 1e6]) };
         let mut budget = Budget { rank_only: false, free: allowance, total: allowance };
         for request in random.requests() {

@@ -69,13 +69,10 @@ impl<'a> Reservations<'a> {
     }
 
     pub fn begin_turn(&mut self, entitlement: Entitlement) {
-        let Entitlement { seat, share, whole, usage, limit, .. } = entitlement;
+        let Entitlement { seat, share, whole, usage, limit, fair_room, .. } = entitlement;
         self.turn = Some(seat);
-        self.below_share.entry(seat.submitter).or_insert(if limit > 0.0 {
-            limit
-        } else {
-            (share * whole - usage).min(0.0)
-        });
+        let below_share = if limit > 0.0 { limit } else { (share * whole - usage).min(0.0) };
+        self.below_share.entry(seat.submitter).or_insert(fair_room.unwrap_or(below_share));
     }
 
     fn submitter(&self) -> Option<&'a Submitter> {

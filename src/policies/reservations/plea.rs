@@ -31,7 +31,9 @@ impl Plea<'_> {
     /// What the submitter could add once its own jobs on the host have ended.
     fn allowance(&self, host: &Host<'_>) -> f64 {
         let free = self.attempted.budget.free;
-        self.below_share.min(free.limit) - free.used + host.held_by(self.submitter)
+        // With exact shares, a turn's limit is only its part of what is free now.
+        let limit = if self.attempted.bid.is_under_exact_shares() { f64::MAX } else { free.limit };
+        self.below_share.min(limit) - free.used + host.held_by(self.submitter)
     }
 
     /// By the amounts alone: this is asked of every host for every rejection.
@@ -51,7 +53,9 @@ impl Plea<'_> {
             return Fit::Never;
         }
         let allowance = Allowance { used: 0.0, limit: self.allowance(host) - reserved };
-        let then = Budget { rank_only: false, free: allowance, total: allowance };
+        // A ceiling or a strict quota counts what is used in all, and gets back what the host's jobs hold.
+        let used = self.attempted.budget.total.used + reserved - host.held_by(self.submitter);
+        let then = Budget { rank_only: false, free: allowance, total: Allowance { used, ..allowance } };
         let has_room = || matcher.listed(host.place).is_some() && passes(ad.clone(), &Budget::UNLIMITED);
         if passes(empty, &then) && !has_room() { Fit::WhenEmpty } else { Fit::BeyondShare }
     }
