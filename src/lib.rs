@@ -11,6 +11,8 @@ pub mod matching;
 pub mod peers;
 pub mod policies;
 pub mod pool;
+pub mod shadow;
 pub mod simulate;
+pub mod snapshot;
 pub mod sys;
 mod time;

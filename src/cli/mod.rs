@@ -3,7 +3,9 @@
 mod config;
 mod eval;
 pub mod progress;
+mod shadow;
 mod simulate;
+mod snapshot;
 mod table;
 mod why;
 
@@ -30,6 +32,10 @@ enum Command {
     Why(why::Arguments),
     /// Negotiate a folder of files: one cycle or many, as it is or with other knobs
     Simulate(simulate::Arguments),
+    /// Save a live pool in a folder, for simulate
+    Snapshot(snapshot::Arguments),
+    /// Compare a running condor_negotiator's matches with ours, and change nothing
+    Shadow(shadow::Arguments),
     /// Evaluate a ClassAd expression as the daemon does
     Eval(eval::Arguments),
     /// Print a knob's value as the daemon sees it
@@ -55,6 +61,8 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Why(arguments) => why::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
+        Command::Snapshot(arguments) => snapshot::run(arguments, &mut out),
+        Command::Shadow(arguments) => shadow::run(arguments, &mut out),
         Command::Eval(arguments) => eval::run(arguments, &mut out),
         Command::Config(arguments) => config::run(arguments, &mut out),
     };

@@ -20,7 +20,7 @@ pub fn print_table(headings: &[&str], rows: Vec<Vec<String>>, out: &mut dyn Writ
 }
 
 /// Names come from users, and must not steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars()
         .map(|each| if each.is_control() { each.escape_default().collect() } else { String::from(each) })
         .collect()

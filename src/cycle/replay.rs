@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::record::{Outcome, Record};
 use super::{Settings, inject, prepare};
 use crate::fairshare::Ledger;
-use crate::matching::{Bid, Bidder, Carried, Environment, Matcher, Usage};
+use crate::matching::{Bid, Bidder, Budget, Carried, Environment, Matcher, Usage};
 use crate::pool::{IpFamilies, Maximum, Submitter};
 
 /// A cycle, stopped before one of its steps. It repeats the recorded choices, and searches for nothing.
@@ -93,6 +93,13 @@ impl<'a> Replay<'a> {
         if let Outcome::Matched { cost, .. } = step.outcome {
             self.usage.add(&record.submitters[record.submitter_of(step.request)].name, cost);
         }
+    }
+
+    /// The place of the slot that a search would choose at this step.
+    pub fn best(&mut self, bid: &Bid<'_>, budget: &Budget) -> Option<usize> {
+        let cx = Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage));
+        let offer = self.matcher.choose(&mut None, bid, budget, &cx).ok()?.offer();
+        self.offers.iter().position(|each| *each == Some(offer as u32))
     }
 
     /// What expressions see at this step.

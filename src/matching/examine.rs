@@ -216,6 +216,7 @@ impl Matcher<'_> {
         match won.unwrap_or_else(|| verdict(&judge, offer, None)) {
             Ok(candidate) => Some(Choice { id: place as u32, candidate }),
             Err(_) => {
+                self.index.retire(place as u32, false);
                 self.positions[place] = None;
                 None
             }

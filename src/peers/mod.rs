@@ -1,5 +1,6 @@
 //! The conversations with the pool's other daemons.
 
+pub mod ask;
 pub mod collector;
 pub mod locate;
 pub mod master;

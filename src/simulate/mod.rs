@@ -28,6 +28,7 @@ pub use self::files::Ads;
 pub use self::manifest::Manifest;
 pub use self::pool::Pool;
 
+pub(crate) use self::queue::{Signature, significant_names};
 pub use self::set::{Setting, Span, vet};
 pub use self::why::why;
 use crate::config::ConfigError;

@@ -175,3 +175,14 @@ fn why_explains_the_cycle_with_the_knobs_that_are_set() {
     assert!(answer("NEGOTIATOR_DEPTH_FIRST=true").starts_with("Job 1.0 was matched"));
     assert_eq!(why("NEGOTIATOR_DEPH_FIRST=true").status.code(), Some(1));
 }
+
+/// Users keep their snapshots, so this folder is never changed. A new format gets a folder beside it.
+#[test]
+fn a_snapshot_of_format_1_gives_the_matches_that_its_pool_made() {
+    let Output { status, stdout, stderr } = simulate(&["--json", "tests/cases/snapshot-1"], &[]);
+    assert_eq!((status.code(), String::from_utf8_lossy(&stderr).as_ref()), (Some(0), ""));
+    let result: serde_json::Value = serde_json::from_slice(&stdout).unwrap();
+    let line = |made: &serde_json::Value| ["submitter", "job", "slot"].map(|key| made[key].as_str().unwrap()).join(" ");
+    let matches: Vec<String> = result["matches"].as_array().unwrap().iter().map(line).collect();
+    assert_eq!(matches, include_str!("../cases/snapshot-1.matches").lines().collect::<Vec<_>>());
+}

@@ -10,6 +10,7 @@ use super::query::Query;
 use crate::cedar::{self, Address, Client, Options};
 use crate::time;
 
+const QUERY_MULTIPLE_ADS: i32 = 53;
 pub(super) const QUERY_MULTIPLE_PVT_ADS: i32 = 54;
 pub(super) const DC_QUERY_INSTANCE: i32 = 60045;
 
@@ -26,6 +27,7 @@ pub(super) struct Collector {
     /// `None` if it would not say, so that a restart cannot be ruled out.
     pub instance: Option<Instance>,
     pub bytes_read: u64,
+    pub wants_claims: bool,
     client: Client,
     timeout: Duration,
 }
@@ -49,7 +51,14 @@ pub(super) async fn first_alive(
         untried.retain(|other| *other != address);
         match answer {
             Ok(instance) => {
-                return Some(Collector { address, instance, bytes_read: 0, client: client.clone(), timeout });
+                return Some(Collector {
+                    address,
+                    instance,
+                    bytes_read: 0,
+                    wants_claims: true,
+                    client: client.clone(),
+                    timeout,
+                });
             }
             Err(error) => failures.push(format!("{address}: {error}")),
         }
@@ -72,7 +81,10 @@ impl Collector {
     /// Gives the size of the answer.
     async fn query(&self, query: &Query, mut take: impl FnMut(&[&[u8]])) -> cedar::Result<u64> {
         let options = Options::timeout(self.timeout);
-        let mut connection = self.client.start_command(&self.address, QUERY_MULTIPLE_PVT_ADS, options).await?;
+        let public = (!self.wants_claims).then(|| query.public());
+        let (command, query) =
+            public.as_ref().map_or((QUERY_MULTIPLE_PVT_ADS, query), |query| (QUERY_MULTIPLE_ADS, query));
+        let mut connection = self.client.start_command(&self.address, command, options).await?;
         let mut message = connection.message();
         connection.send(message.ad_lines(query.lines())).await?;
         let mut ads = connection.receive_ads();

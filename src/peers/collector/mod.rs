@@ -64,6 +64,7 @@ pub struct Fetcher {
     order: Vec<Address>,
     mirror: Mirror,
     origin: Option<Origin>,
+    wants_claims: bool,
 }
 
 /// The process that the mirror is a copy of.
@@ -76,7 +77,19 @@ struct Origin {
 impl Fetcher {
     /// Starts with nothing fetched.
     pub fn new(client: Client, settings: Settings) -> Self {
-        Self { client, order: first_order(&settings), settings, mirror: Mirror::default(), origin: None }
+        Self {
+            client,
+            order: first_order(&settings),
+            settings,
+            mirror: Mirror::default(),
+            origin: None,
+            wants_claims: true,
+        }
+    }
+
+    /// Asks for no private ads, and so needs only READ.
+    pub fn without_claims(self) -> Self {
+        Self { wants_claims: false, ..self }
     }
 
     /// Takes new settings. The pool is kept if they still describe it.
@@ -135,6 +148,7 @@ impl Fetcher {
     }
 
     async fn fetch_from(&mut self, collector: &mut Collector, selection: &Selection) -> crate::cedar::Result<Snapshot> {
+        collector.wants_claims = self.wants_claims;
         let due = self.full_fetch_is_due();
         let same_process = |origin: &Origin| {
             origin.address == collector.address && origin.instance.is_some() && origin.instance == collector.instance

@@ -174,6 +174,16 @@ impl Query {
         self
     }
 
+    /// The same without private ads and attributes.
+    pub fn public(&self) -> Self {
+        let is_public = |line: &&String| !line.starts_with("MachinePrivate") && !line.starts_with("SendPrivate");
+        let public = |line: &String| match line.starts_with("TargetType") {
+            true => line.replace(",MachinePrivate", ""),
+            false => line.clone(),
+        };
+        Self(self.0.iter().filter(is_public).map(public).collect())
+    }
+
     pub fn lines(&self) -> &[String] {
         &self.0
     }

@@ -1,0 +1,128 @@
+//! `negotiator shadow`: holds a stock negotiator's cycles against ours.
+
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::simulate::printing_warnings;
+use super::snapshot::counted;
+use super::table::{print_table, printable};
+use super::{Outcome, complain};
+use crate::config::{Config, LoadOptions};
+use crate::shadow::{Class, Comparison, Report, Shadow, Summary};
+
+/// The status if there was a disagreement. 1 is an error's, and 2 that of bad arguments.
+const DISAGREED: u8 = 3;
+/// For each cycle; `--json` has them all.
+const MOST_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Run it on the host of condor_negotiator, whose logs it reads. It changes nothing in the pool.\n\
+                        It ends with a summary on Ctrl-C or SIGTERM. The status is 3 if there was a disagreement."
+)]
+pub struct Arguments {
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// Stop after comparing this many cycles
+    #[arg(long, value_name = "N")]
+    cycles: Option<NonZero<usize>>,
+    /// The least pause between two looks at the pool
+    #[arg(long, value_name = "SECONDS", default_value = "5")]
+    refresh: NonZero<u16>,
+    /// The negotiator to ask for priorities, by name or address, if the pool has several
+    #[arg(long, value_name = "NAME")]
+    negotiator: Option<String>,
+    /// Read the configuration as the negotiator with this -local-name does
+    #[arg(long, value_name = "NAME")]
+    local_name: Option<String>,
+}
+
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    printing_warnings(|| runtime.block_on(follow(arguments, out)))
+}
+
+async fn follow(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    let Arguments { json, cycles, refresh, negotiator, local_name } = arguments;
+    let config = Config::load(&LoadOptions { local_name, ..LoadOptions::default() })?;
+    let mut shadow = Shadow::start(config, negotiator, Duration::from_secs(refresh.get().into())).await?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let [main, matches] = shadow.logs().map(|path| path.display().to_string());
+    complain(format_args!("waiting for a cycle in {main} and {matches}"));
+    let mut summary = Summary::default();
+    while cycles.is_none_or(|most| summary.cycles < most.get()) {
+        let report = tokio::select! {
+            report = shadow.next() => report?,
+            _ = interrupt.recv() => break,
+            _ = terminate.recv() => break,
+        };
+        summary.add(&report);
+        match &report {
+            _ if json => writeln!(out, "{}", serde_json::to_string(&report)?)?,
+            Report::Cycle(cycle) => print_cycle(cycle, out)?,
+            Report::Skipped { reason } => writeln!(out, "A cycle was not compared: {}.", printable(reason))?,
+        }
+        out.flush()?;
+    }
+    match json {
+        true => writeln!(out, "{}", serde_json::to_string(&summary)?)?,
+        false => print_summary(&summary, out)?,
+    }
+    Ok(ExitCode::from(if summary.disagreements > 0 { DISAGREED } else { 0 }))
+}
+
+fn print_cycle(cycle: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let Comparison { stock_matches, agreed, look_seconds, our_seconds, differences, .. } = cycle;
+    let time = Timestamp::from_second(cycle.time).unwrap_or_default().to_zoned_datetime(TimeZone::system());
+    let stock_time = cycle.stock_seconds.map(|seconds| format!(" in {seconds} s")).unwrap_or_default();
+    writeln!(
+        out,
+        "{}  stock made {}{stock_time}; we made {} in {our_seconds:.3} s after {look_seconds:.3} s of reading; {agreed} the same",
+        time.strftime("%m/%d/%y %H:%M:%S"),
+        counted(*stock_matches, "match"),
+        cycle.matches.len(),
+    )?;
+    let slot = |slot: &Option<String>| slot.clone().unwrap_or_else(|| "-".into());
+    let mut rows: Vec<Vec<String>> = (differences.iter().take(MOST_SHOWN))
+        .map(|each| {
+            let (class, job, submitter) = (name(each.class).into(), each.job.clone(), each.submitter.clone());
+            vec![class, job, submitter, slot(&each.stock), slot(&each.ours), each.reason.clone()]
+        })
+        .collect();
+    if let more @ 1.. = differences.len() - rows.len() {
+        rows.push(vec![format!("and {more} more")]);
+    }
+    print_table(&["DIFFERENCE", "JOB", "SUBMITTER", "STOCK", "OURS", "REASON"], rows, out)
+}
+
+fn print_summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+    let Summary { cycles, skipped, stock_matches, our_matches, agreed, ties, cache, moved, cut_short, .. } = *summary;
+    let skipped = if skipped > 0 { format!(" and skipped {skipped}") } else { String::new() };
+    let (cycles, stock_matches) = (counted(cycles, "cycle"), counted(stock_matches, "match"));
+    writeln!(
+        out,
+        "Compared {cycles}{skipped}. Stock made {stock_matches} and we made {our_matches}; {agreed} the same."
+    )?;
+    let (disagreements, ties) = (counted(summary.disagreements, "disagreement"), counted(ties, "tie"));
+    writeln!(
+        out,
+        "{disagreements}, {ties}, {cache} from stock's cache, {moved} from a pool that moved, {cut_short} cut short."
+    )
+}
+
+fn name(class: Class) -> &'static str {
+    match class {
+        Class::Tie => "tie",
+        Class::Cache => "cache",
+        Class::Moved => "moved",
+        Class::CutShort => "cut short",
+        Class::Disagreement => "DISAGREEMENT",
+    }
+}

@@ -1,0 +1,59 @@
+//! `negotiator snapshot`: saves a live pool for `simulate`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::Outcome;
+use super::progress::Progress;
+use super::simulate::printing_warnings;
+use crate::config::{Config, LoadOptions};
+use crate::snapshot::{self, Saved};
+
+#[derive(clap::Args)]
+#[command(after_help = "The pool is found through COLLECTOR_HOST, and only READ authorization is needed.\n\
+                        Claim ids, and jobs' environments and arguments, are left out.")]
+pub struct Arguments {
+    /// Print what was saved as a JSON object
+    #[arg(long)]
+    json: bool,
+    /// Whose policy and priorities to save, by name or address, if the pool has several negotiators
+    #[arg(long, value_name = "NAME")]
+    negotiator: Option<String>,
+    /// A new or empty folder, or an earlier snapshot
+    dir: PathBuf,
+}
+
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    let Arguments { json, negotiator, dir } = arguments;
+    let config = Config::load(&LoadOptions::default())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let progress = Progress::spinner("Reading the pool");
+    let say = |step: &str| progress.say(step);
+    let saved = printing_warnings(|| runtime.block_on(snapshot::save(&config, negotiator.as_deref(), &dir, &say)))?;
+    drop(progress);
+    if json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&saved)?)?;
+    } else {
+        let Saved { slots, submitters, idle_jobs, running_jobs, .. } = saved;
+        let [slots, submitters, idle, running] =
+            [(slots, "slot"), (submitters, "submitter"), (idle_jobs, "idle job"), (running_jobs, "running job")]
+                .map(|(count, noun)| counted(count, noun));
+        writeln!(out, "Saved {slots}, {submitters}, {idle} and {running} in {}.", dir.display())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// "1 slot", "2 slots".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!(
+        "{count} {noun}{}",
+        if count == 1 {
+            ""
+        } else if noun.ends_with("ch") {
+            "es"
+        } else {
+            "s"
+        }
+    )
+}

@@ -1,0 +1,116 @@
+"""`negotiator shadow` beside stock."""
+
+import json
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness import CURRENT, OLDER, Cycle, Pool, Pools, Process, Release, stock_is_under_test, wait_for
+from layouts import static_slots
+
+pytestmark = pytest.mark.skipif(stock_is_under_test(), reason="stock has no shadow")
+
+CONFIG = (
+    static_slots(6)
+    + """
+    NEGOTIATOR_PRE_JOB_RANK = SlotID
+    MAX_NEGOTIATOR_MATCH_LOG = 500
+    SEC_DEFAULT_AUTHENTICATION_METHODS = FS, CLAIMTOBE
+    """
+)
+READER = {
+    "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "CLAIMTOBE",
+    "_CONDOR_SEC_CLAIMTOBE_USER": "reader",
+    "_CONDOR_UID_DOMAIN": "elsewhere",
+}
+"""An identity that has READ and nothing else, so that the daemons would log any other request as denied."""
+
+
+@dataclass
+class Scene:
+    pool: Pool
+    cycle: Cycle
+    shadows: dict[str, Process]
+    spool: dict[str, bytes]
+    """The accountant's files after stock's cycle, and before any shadow had heard of it."""
+
+
+def accountants_files(pool: Pool) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in pool.folder.rglob("*Accountant*")}
+
+
+def reports(shadow: Process) -> list[Any]:
+    return [json.loads(line) for line in shadow.output().splitlines() if line.startswith("{")]
+
+
+@pytest.mark.parametrize(
+    "series", [CURRENT, pytest.param(OLDER, marks=pytest.mark.slow)], ids=lambda release: release.series, scope="class"
+)
+class TestOneCycleOfStock:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def scene(cls, class_pools: Pools, program: Path, series: Release) -> Scene:
+        pool = class_pools.start(CONFIG, release=series, stock=True, negotiator=False)
+        pool.one_cycle()
+        wait_for("the negotiator's ad", lambda: pool.ads("-negotiator"))
+        pool.run("condor_userprio", "-setfactor", "bob@localdomain", "500")
+        pool.submit("request_memory = 1", 2, "ann")
+        pool.submit("request_memory = 1", 2, "bob")
+        pool.wait_for_slots(6)
+        pool.wait_for_idle(4)
+        once = ["--json", "--cycles", "1"]
+        shadows = {
+            "same": pool.spawn(program, "shadow", *once, env=READER),
+            "changed": pool.spawn(
+                program, "shadow", *once, env={"_CONDOR_NEGOTIATOR_PRE_JOB_RANK": "-SlotID", **READER}
+            ),
+            "endless": pool.spawn(program, "shadow", env=READER),
+        }
+        wait_for("the first looks", lambda: all("waiting for a cycle" in each.output() for each in shadows.values()))
+        for shadow in shadows.values():
+            os.kill(shadow.pid, signal.SIGSTOP)
+        cycle = pool.one_cycle()
+        pool.wait_for_slots(4, 'State == "Claimed"')
+        wait_for("the negotiator's ad", lambda: pool.ads("-negotiator"))
+        scene = Scene(pool, cycle, shadows, accountants_files(pool))
+        for shadow in shadows.values():
+            os.kill(shadow.pid, signal.SIGCONT)
+        return scene
+
+    def test_there_is_no_disagreement(self, scene: Scene) -> None:
+        assert scene.shadows["same"].wait() == 0
+        cycle, summary = reports(scene.shadows["same"])
+        assert (cycle["type"], cycle["agreed"], cycle["differences"]) == ("cycle", 4, [])
+        ours = [(made["job"], made["submitter"], made["slot"]) for made in cycle["matches"]]
+        assert ours == [(made.job, made.submitter, made.slot) for made in scene.cycle.matches]
+        assert ours[0][1] == "bob@localdomain"
+        assert cycle["our_seconds"] > 0 and cycle["stock_seconds"] is not None
+        assert (summary["type"], summary["cycles"], summary["agreed"], summary["disagreements"]) == ("summary", 1, 4, 0)
+        assert "Matched" in scene.pool.log("MatchLog.old"), "the log did not rotate"
+
+    def test_a_changed_rank_is_noticed(self, scene: Scene) -> None:
+        assert scene.shadows["changed"].wait() == 3
+        cycle, summary = reports(scene.shadows["changed"])
+        assert (summary["disagreements"], summary["agreed"]) == (2, 2)
+        assert cycle["differences"][0]["reason"].startswith("NEGOTIATOR_PRE_JOB_RANK is -6 for stock's slot and -1 for")
+
+    def test_a_signal_ends_it_with_a_summary(self, scene: Scene) -> None:
+        shadow = scene.shadows["endless"]
+        wait_for("the cycle's line", lambda: "stock made 4 matches" in shadow.output())
+        assert shadow.stop(signal.SIGINT) == 0
+        assert "Compared 1 cycle. Stock made 4 matches and we made 4; 4 the same.\n0 disagreements" in shadow.output()
+
+    def test_it_changed_nothing(self, scene: Scene) -> None:
+        pool = scene.pool
+        scene.shadows["same"].wait()
+        assert accountants_files(pool) == scene.spool != {}
+        assert ["NegotiatorVersion" in ad for ad in pool.ads("-negotiator")] == [False]
+        logs = ["CollectorLog", "SchedLog", "StartLog", "NegotiatorLog"]
+        assert [name for name in logs if "DENIED to reader@elsewhere" in pool.log(name)] == []
+        # That check would have seen a NEGOTIATE or an ad.
+        pool.try_run("condor_advertise", "UPDATE_NEGOTIATOR_AD", "-", stdin='Name = "x"\n', env=READER)
+        pool.wait_for_log("DENIED to reader@elsewhere", "CollectorLog")
