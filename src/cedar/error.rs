@@ -46,7 +46,7 @@ impl Error {
 }
 
 /// Fails with [`Error::Timeout`] unless `work` ends within `limit`.
-pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     crate::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
 }
 

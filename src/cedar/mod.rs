@@ -17,6 +17,7 @@ mod wire;
 
 pub use address::{Address, AddressError};
 pub use client::{Client, Options};
+pub(crate) use error::within;
 pub use error::{Error, Result};
 pub use network::{Inherited, Listen};
 pub use node::{Node, Settings};

@@ -24,6 +24,8 @@ pub(super) struct Conversation<'t, 'm, 'l> {
     /// Of the request being served. It is dropped after a match if it depends on usage.
     bid: Option<Bid<'m>>,
     last_look: LastLook<'m>,
+    /// The deadline came while requests were being passed over, of which a sick schedd may have no end.
+    has_overrun: bool,
 }
 
 impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
@@ -49,6 +51,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             rejected_autoclusters: HashMap::default(),
             bid: None,
             last_look: LastLook::default(),
+            has_overrun: false,
         })
     }
 
@@ -68,7 +71,10 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             if current.as_ref().is_none_or(|serving| serving.jobs_left() <= 0) {
                 let (satisfied, bid) = (current.take(), self.bid.take());
                 self.last_look.end_request(satisfied.and_then(|it| Some((it.search?, bid?, it.budget?))));
-                current = self.next_request()?;
+                current = self.next_request(deadline)?;
+                if self.has_overrun {
+                    continue;
+                }
             }
             let Some(serving) = &mut current else { break TurnEnd::OutOfRequests };
             if let Some(rejection) = self.attempt(serving, attempt)? {
@@ -80,10 +86,14 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         Ok(end)
     }
 
-    fn next_request(&mut self) -> Result<Option<Serving>, ScheddFailed> {
+    fn next_request(&mut self, deadline: Duration) -> Result<Option<Serving>, ScheddFailed> {
         while let Some(request) = self.market.schedds.next_request()? {
             if let Some(rejected) = request.autocluster.and_then(|id| self.rejected_autoclusters.get(&id)) {
                 self.market.record.note_passed_over(*rejected, request.count);
+                self.has_overrun = self.market.clock.elapsed() >= deadline;
+                if self.has_overrun {
+                    break;
+                }
                 continue;
             }
             if needs::only_rank_can_preempt(self.market.settings) {

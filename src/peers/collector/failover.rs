@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use super::mirror::Source;
 use super::query::Query;
-use crate::cedar::{self, Address, Client, Options};
+use crate::cedar::{self, Address, Client, Options, within};
 use crate::time;
 
 const QUERY_MULTIPLE_ADS: i32 = 53;
@@ -17,6 +17,9 @@ pub(super) const DC_QUERY_INSTANCE: i32 = 60045;
 /// How long a collector may keep silent before the next is asked as well. A change of collector costs a full fetch,
 /// so a merely busy one should not lose.
 const HEAD_START: Duration = Duration::from_millis(500);
+
+/// A large pool may take longer than the time-out as a whole, but a collector that only drips must not hold us for ever.
+const ADS_IN_A_TIMEOUT: usize = 100;
 
 /// Random bytes that a daemon keeps for as long as its process lives.
 pub(super) type Instance = [u8; 16];
@@ -70,7 +73,7 @@ async fn ask_instance(client: &Client, address: &Address, timeout: Duration) -> 
         let mut connection = client.start_command(address, DC_QUERY_INSTANCE, Options::timeout(timeout)).await?;
         Ok(connection.receive().await?.bytes(size_of::<Instance>())?.try_into().ok())
     };
-    match answer.await {
+    match within(timeout, answer).await {
         // It is alive, and may allow a query all the same.
         Err(cedar::Error::Denied(_) | cedar::Error::Security(_)) => Ok(None),
         other => other,
@@ -88,10 +91,18 @@ impl Collector {
         let mut message = connection.message();
         connection.send(message.ad_lines(query.lines())).await?;
         let mut ads = connection.receive_ads();
-        while let Some(ad) = ads.next().await? {
-            take(&ad.lines().collect::<Vec<_>>());
+        loop {
+            let stretch = async {
+                for _ in 0..ADS_IN_A_TIMEOUT {
+                    let Some(ad) = ads.next().await? else { return Ok(true) };
+                    take(&ad.lines().collect::<Vec<_>>());
+                }
+                Ok(false)
+            };
+            if within(self.timeout, stretch).await? {
+                return Ok(ads.bytes_read());
+            }
         }
-        Ok(ads.bytes_read())
     }
 }
 

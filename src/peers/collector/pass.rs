@@ -44,6 +44,10 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(holdings: &'a mut Holdings, selection: &'a Selection) -> Self {
         let old = mem::take(&mut holdings.records);
+        if old.is_empty() {
+            // A pass that broke off has dropped its records, but not their lines.
+            holdings.interner.sweep();
+        }
         Self {
             new: HashMap::with_capacity_and_hasher(old.len(), Default::default()),
             order: Vec::with_capacity(old.len()),
@@ -238,5 +242,22 @@ fn join(record: &mut Record, address: Option<&str>, claims: Claims) {
     let owner = record.ads.iter_mut().flatten().find(|held| address.is_some() && held.slot.startd_address() == address);
     if let Some(owner) = owner {
         owner.claims = Some(Arc::new(claims));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fetches_that_keep_breaking_off_leave_no_lines_behind() {
+        let selection =
+            Selection { slots: None, submitters: None, claimed: ClaimedSlots::Whole, brief_dynamic_slots: true };
+        let mut holdings = Holdings::default();
+        for number in 0..10 {
+            let name = format!("Name = \"slot{number}\"");
+            Pass::new(&mut holdings, &selection).take_ad(&[b"MyType = \"Machine\"", name.as_bytes()]);
+            assert_eq!(holdings.interner.len(), 2);
+        }
     }
 }

@@ -10,7 +10,7 @@ use tracing::warn;
 
 use super::batch::Batch;
 use super::wire::{self, Answer};
-use crate::cedar::{self, Address, Client, Connection, Options, WrittenAd};
+use crate::cedar::{self, Address, Client, Connection, Options, WrittenAd, within};
 use crate::time;
 
 /// Queued bytes at which they are written even though more orders wait.
@@ -39,7 +39,8 @@ impl Subject {
 #[derive(Clone, Copy)]
 pub(super) struct Patience {
     pub silence: Duration,
-    pub deadline: Option<Instant>,
+    /// For all of a schedd's prefetches in one cycle.
+    pub total: Option<Duration>,
 }
 
 /// A reply that is dropped means that there is no batch; [`Subject::failed`] tells whether to give up.
@@ -65,11 +66,18 @@ pub(super) struct Link {
     is_down: bool,
     /// A prefetch ran out of patience, and the rest are not tried in this cycle.
     is_slow: bool,
+    /// When the latest exchange began, and the time-out that it had.
+    exchange: (Instant, Duration),
+    /// What failed exchanges have cost in this cycle. They share one time-out, however many submitters there are.
+    wasted: Duration,
+    /// What its prefetches have taken in this cycle.
+    prefetching: Duration,
 }
 
 impl Link {
     pub fn new(client: Client) -> Self {
-        Self { client, connection: None, open: None, is_down: false, is_slow: false }
+        let (exchange, wasted, prefetching) = ((time::now(), Duration::ZERO), Duration::ZERO, Duration::ZERO);
+        Self { client, connection: None, open: None, is_down: false, is_slow: false, exchange, wasted, prefetching }
     }
 
     pub async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
@@ -77,7 +85,7 @@ impl Link {
             let subject = self.carry_out(order).await;
             if orders.is_empty()
                 && let Some(subject) = subject
-                && let Err(error) = self.flush().await
+                && let Err(error) = within(self.begin(subject.timeout), self.flush()).await
             {
                 self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
             }
@@ -96,7 +104,7 @@ impl Link {
             }
             Order::Fetch(subject, reply) => {
                 if self.may_talk(&subject) {
-                    match self.fetch(&subject, subject.timeout).await {
+                    match within(self.begin(subject.timeout), self.fetch(&subject, subject.timeout)).await {
                         Ok(batch) => drop(reply.send(batch)),
                         Err(error) => self.fail(&subject, "    Failed to get reply from schedd of", &error),
                     }
@@ -105,7 +113,7 @@ impl Link {
             }
             Order::Answer(subject, answers) => {
                 if self.may_talk(&subject)
-                    && let Err(error) = self.answer(&subject, answers).await
+                    && let Err(error) = within(self.begin(subject.timeout), self.answer(&subject, answers)).await
                 {
                     self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
                 }
@@ -122,14 +130,21 @@ impl Link {
         }
     }
 
+    /// Gives the time for a whole exchange. A bound on each silence would not stop a schedd that drips bytes.
+    fn begin(&mut self, timeout: Duration) -> Duration {
+        self.exchange = (time::now(), timeout);
+        timeout.saturating_sub(self.wasted)
+    }
+
     async fn end_cycle(&mut self) -> bool {
         self.end_conversation();
         let address = self.connection.as_ref().map(Connection::peer_address);
-        if let (Err(error), Some(address)) = (self.flush().await, address) {
+        if let (Err(error), Some(address)) = (within(self.exchange.1, self.flush()).await, address) {
             warn!("      Could not send PERMISSION or rejection to the schedd at {address}: {error}");
             self.hang_up();
         }
         (self.is_down, self.is_slow) = (false, false);
+        (self.wasted, self.prefetching) = (Duration::ZERO, Duration::ZERO);
         self.connection.as_ref().is_some_and(Connection::is_open)
     }
 
@@ -142,11 +157,13 @@ impl Link {
         if !self.may_talk(subject) || self.is_slow {
             return;
         }
-        let fetch = self.fetch(subject, patience.silence);
-        let result = match patience.deadline {
-            Some(deadline) => time::timeout(deadline.saturating_duration_since(time::now()), fetch).await,
+        let left = patience.total.map(|total| total.saturating_sub(self.prefetching));
+        let fetch = within(self.begin(subject.timeout.max(patience.silence)), self.fetch(subject, patience.silence));
+        let result = match left {
+            Some(left) => time::timeout(left, fetch).await,
             None => Some(fetch.await),
         };
+        self.prefetching += time::since(self.exchange.0);
         match result {
             Some(Ok(batch)) => {
                 self.end_conversation();
@@ -265,6 +282,7 @@ impl Link {
         warn!("{what} {} ({}): {error}", subject.submitter, subject.address);
         subject.failed.store(true, Ordering::Relaxed);
         self.is_down |= matches!(error, cedar::Error::Timeout(_));
+        self.wasted += time::since(self.exchange.0);
         self.hang_up();
     }
 

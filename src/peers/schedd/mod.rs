@@ -202,8 +202,7 @@ impl Schedds for Connections {
             let address = queue.submitter.schedd_address.as_str();
             work.entry(address).or_insert_with(|| (schedd.orders.clone(), Vec::new())).1.push((subject, reply));
         }
-        let deadline = self.settings.prefetch_max_time.and_then(|most| time::now().checked_add(most));
-        let patience = Patience { silence: self.settings.prefetch_timeout, deadline };
+        let patience = Patience { silence: self.settings.prefetch_timeout, total: self.settings.prefetch_max_time };
         for (orders, subjects) in work.into_values() {
             time::send(&orders, Order::Prefetch(subjects, patience));
         }

@@ -61,6 +61,7 @@ impl Turn {
     }
 
     pub fn next_request(&mut self, recent: &mut RecentLines) -> Result<Option<Request>, ScheddFailed> {
+        let mut first_fetch = None;
         loop {
             while let Some(request) = self.batch.request(self.next, recent) {
                 self.next += 1;
@@ -75,7 +76,8 @@ impl Turn {
             if self.batch.is_last {
                 return Ok(None);
             }
-            if self.malformed > MOST_MALFORMED {
+            let searched = time::since(*first_fetch.get_or_insert_with(time::now));
+            if self.malformed > MOST_MALFORMED || searched >= self.subject.timeout {
                 warn!(
                     "    Giving up on {} ({}): too many malformed requests",
                     self.subject.submitter, self.schedd_address
