@@ -21,6 +21,8 @@ mod signals;
 mod source;
 mod statistics;
 mod systemd;
+#[cfg(test)]
+mod trials;
 pub mod userprio;
 pub mod why;
 mod worker;

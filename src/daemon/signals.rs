@@ -11,8 +11,10 @@ use super::service::Control;
 const HEEDED: [Signal; 4] = [Signal::SIGHUP, Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGINT];
 
 /// Keeps signals that come during start-up waiting. Under condor_master they are blocked already.
+///
+/// `SIGXFSZ` stays blocked, so that a file which reaches `ulimit -f` fails a write as a full disk does.
 pub fn block() -> nix::Result<()> {
-    SigSet::from_iter(HEEDED).thread_block()
+    SigSet::from_iter(HEEDED.into_iter().chain([Signal::SIGXFSZ])).thread_block()
 }
 
 /// Sends each signal to `controls` from now on, those that have been waiting included.

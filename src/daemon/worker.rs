@@ -35,7 +35,8 @@ pub struct Finished {
     pub accounting_ads: Vec<Ad>,
 }
 
-enum Job {
+/// What the thread is told to do.
+pub(super) enum Job {
     Adopt(Arc<Settings>),
     ReconfigureAccountant,
     Disturb,
@@ -64,19 +65,8 @@ impl Worker {
         helpers.thread_name(|index| format!("matcher-{index}")).build_global().map_err(Status::Fatal.because())?;
 
         let ((jobs, waiting), (ended, ends)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (stopping, runtime) = (watch::Sender::new(false), Handle::current());
-        let cycles = Cycles {
-            fetcher: Fetcher::new(client.clone(), settings.collector.clone()),
-            schedds: Connections::new(client, runtime.clone(), settings.schedd.clone()),
-            negotiator: Negotiator::default(),
-            quiet: Quiet::default(),
-            stopping: stopping.subscribe(),
-            settings,
-            file,
-            log,
-            oracle,
-            runtime,
-        };
+        let stopping = watch::Sender::new(false);
+        let cycles = Cycles::new(settings, client, file, log, oracle, stopping.subscribe());
         let thread = std::thread::Builder::new().name("cycle".into()).stack_size(STACK_SIZE);
         thread.spawn(move || cycles.work(waiting, &ended)).map_err(Status::Fatal.because())?;
         Ok(Self { jobs, ends, stopping })
@@ -119,7 +109,7 @@ impl Worker {
 }
 
 /// All that lasts from one cycle to the next.
-struct Cycles {
+pub(super) struct Cycles {
     settings: Arc<Settings>,
     fetcher: Fetcher,
     schedds: Connections,
@@ -133,24 +123,51 @@ struct Cycles {
 }
 
 impl Cycles {
+    /// Must be called within the runtime.
+    pub fn new(
+        settings: Arc<Settings>,
+        client: Client,
+        file: Arc<AccountantFile>,
+        log: Log,
+        oracle: Oracle,
+        stopping: watch::Receiver<bool>,
+    ) -> Self {
+        let runtime = Handle::current();
+        Self {
+            fetcher: Fetcher::new(client.clone(), settings.collector.clone()),
+            schedds: Connections::new(client, runtime.clone(), settings.schedd.clone()),
+            negotiator: Negotiator::default(),
+            quiet: Quiet::default(),
+            stopping,
+            settings,
+            file,
+            log,
+            oracle,
+            runtime,
+        }
+    }
+
     fn work(mut self, mut jobs: mpsc::UnboundedReceiver<Job>, ended: &mpsc::UnboundedSender<Option<Finished>>) {
         while let Some(job) = jobs.blocking_recv() {
-            match job {
-                Job::Adopt(settings) => self.adopt(settings),
-                Job::ReconfigureAccountant => {
-                    let Settings { accountant_file, cycle, .. } = &*self.settings;
-                    self.file.reconfigure(accountant_file, cycle.fairshare.clone(), unix_time());
-                }
-                Job::Disturb => self.quiet.disturb(),
-                Job::Cycle { own_ad } => {
-                    self.negotiator.own_ad = own_ad;
-                    let finished = self.logged_cycle();
-                    let is_news = finished.as_ref().is_some_and(|finished| finished.is_news);
-                    let _ = ended.send(finished);
-                    if is_news {
-                        self.file.save();
-                    }
-                }
+            self.perform(job, |finished| drop(ended.send(finished)));
+        }
+    }
+
+    /// A cycle's outcome goes to `ended`, before the wait for the disk.
+    pub fn perform(&mut self, job: Job, ended: impl FnOnce(Option<Finished>)) {
+        match job {
+            Job::Adopt(settings) => self.adopt(settings),
+            Job::ReconfigureAccountant => {
+                let Settings { accountant_file, cycle, .. } = &*self.settings;
+                self.file.reconfigure(accountant_file, cycle.fairshare.clone(), unix_time());
+            }
+            Job::Disturb => self.quiet.disturb(),
+            Job::Cycle { own_ad } => {
+                self.negotiator.own_ad = own_ad;
+                let finished = self.logged_cycle();
+                let is_news = finished.as_ref().is_some_and(|finished| finished.is_news);
+                ended(finished);
+                if is_news { self.file.save() } else { self.file.retry() }
             }
         }
     }

@@ -1,18 +1,25 @@
 //! `Accountantnew.log` on disk: the daemon's only state, in stock's format.
 
+#[cfg(test)]
+mod crash_tests;
 mod lock;
 #[cfg(test)]
 mod tests;
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::{error, info, warn};
 
+use self::lock::LockedFolder;
 use crate::fairshare::{self, Accountant, Damage, Header, Journal, Loss};
+
+/// Unlike a wrong path or permission, these are no mistake in setting the daemon up.
+const DISK_TROUBLES: [ErrorKind; 4] =
+    [ErrorKind::StorageFull, ErrorKind::QuotaExceeded, ErrorKind::FileTooLarge, ErrorKind::ReadOnlyFilesystem];
 
 /// Where the file is, and how large it may grow.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,7 +84,7 @@ impl AccountantFile {
         let path = fs::canonicalize(&file.path).unwrap_or_else(|_| file.path.clone());
         let folder = lock(&path)?;
         let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read.map_err(failed_to("read", &path))?,
         };
         if bytes.is_empty() {
@@ -94,7 +101,11 @@ impl AccountantFile {
         accountant.update_priorities(now);
         let accountant = Mutex::new(accountant);
         let mut disk = Disk { path, folder, header, max_size: file.max_size, compacted_size: 0, open: None };
-        disk.compact(&accountant).map_err(failed_to("write", &disk.path))?;
+        match disk.compact(&accountant) {
+            // The history has been read, and the pool must not stand still until the disk is mended.
+            Err(cause) if DISK_TROUBLES.contains(&cause.kind()) => disk.complain(&cause),
+            other => other.map_err(failed_to("write", &disk.path))?,
+        }
         Ok(Self { accountant, disk: Mutex::new(disk) })
     }
 
@@ -124,27 +135,24 @@ impl AccountantFile {
         self.write(true);
     }
 
+    /// Makes good a failed write, if there was one. It may be called every second, so failing again is not logged.
+    pub fn retry(&self) {
+        let mut disk = locked(&self.disk);
+        if disk.open.is_none() {
+            let _ = disk.save(&self.accountant, false);
+        }
+    }
+
     fn write(&self, all: bool) {
         let mut disk = locked(&self.disk);
-        let was_failing = disk.open.is_none();
-        let result = disk.save(&self.accountant, all);
-        let path = disk.path.display();
-        match result {
-            Ok(()) if was_failing => info!("The accountant's file {path} is up to date again"),
-            Ok(()) => {}
-            Err(cause) => error!(
-                "Cannot write the accountant's file {path}: {cause}. Accounting goes on in memory, and the write is \
-                 tried again after each cycle"
-            ),
-        }
+        disk.save(&self.accountant, all).unwrap_or_else(|cause| disk.complain(&cause));
     }
 }
 
 #[derive(Debug)]
 struct Disk {
     path: PathBuf,
-    /// Holds the lock.
-    folder: File,
+    folder: LockedFolder,
     header: Header,
     max_size: u64,
     compacted_size: u64,
@@ -154,38 +162,68 @@ struct Disk {
 
 impl Disk {
     fn save(&mut self, accountant: &Mutex<Accountant>, all: bool) -> io::Result<()> {
-        let Some(mut file) = self.open.take() else { return self.compact(accountant) };
+        let Some(mut file) = self.open.take() else {
+            self.compact(accountant)?;
+            info!("The accountant's file {} is up to date again", self.path.display());
+            return Ok(());
+        };
         let ours = file.metadata()?;
         let is_ours = |named: fs::Metadata| (named.dev(), named.ino()) == (ours.dev(), ours.ino());
         if !fs::metadata(&self.path).is_ok_and(is_ours) || ours.len() != io::Seek::stream_position(&mut file)? {
             warn!("Another program changed the accountant's file {}; writing it again", self.path.display());
             return self.compact(accountant);
         }
-        if ours.len() > self.max_size.max(2 * self.compacted_size) {
-            return self.compact(accountant);
-        }
-        let changes = Some(locked(accountant)).filter(|a| all || a.is_due_for_saving()).map(|mut a| a.take_changes());
+        // The changes go first, so that nothing depends on the room for a second copy.
+        let is_large = ours.len() > self.max_size.max(2 * self.compacted_size);
+        let mut accountant = locked(accountant);
+        let changes = (all || is_large || accountant.is_due_for_saving()).then(|| accountant.take_changes());
+        let snapshot = is_large.then(|| accountant.take_snapshot(self.next_header()));
+        drop(accountant);
         if let Some(changes) = changes {
             file.write_all(changes.as_bytes())?;
             file.sync_data()?;
         }
         self.open = Some(file);
-        Ok(())
+        match snapshot.map_or(Ok(()), |text| self.replace(&text)) {
+            Err(cause) if self.open.is_some() => {
+                let path = self.path.display();
+                warn!("Cannot compact the accountant's file {path}: {cause}. It is tried again at twice the size");
+                self.compacted_size = ours.len();
+                Ok(())
+            }
+            other => other,
+        }
     }
 
-    /// Replaces the file with the present state, in one step.
     fn compact(&mut self, accountant: &Mutex<Accountant>) -> io::Result<()> {
-        let header = Header { sequence: self.header.sequence.saturating_add(1), ..self.header };
-        let text = locked(accountant).take_snapshot(header);
+        let text = locked(accountant).take_snapshot(self.next_header());
+        self.replace(&text)
+    }
+
+    fn next_header(&self) -> Header {
+        Header { sequence: self.header.sequence.saturating_add(1), ..self.header }
+    }
+
+    /// Puts `text` in the file's place, in one step.
+    fn replace(&mut self, text: &str) -> io::Result<()> {
         let temporary = beside(&self.path, ".tmp");
         let written = write_new(&temporary, text.as_bytes());
         let file = written.and_then(|file| fs::rename(&temporary, &self.path).map(|()| file)).inspect_err(|_| {
             // On a full disk, the half-written copy holds the space that the next try needs.
             let _ = fs::remove_file(&temporary);
         })?;
-        self.folder.sync_all()?;
-        (self.header, self.compacted_size, self.open) = (header, text.len() as u64, Some(file));
+        self.open = None;
+        self.folder.0.sync_all()?;
+        (self.header, self.compacted_size, self.open) = (self.next_header(), text.len() as u64, Some(file));
         Ok(())
+    }
+
+    fn complain(&self, cause: &io::Error) {
+        error!(
+            "Cannot write the accountant's file {}: {cause}. Accounting goes on in memory, and the write is tried \
+             again after each cycle",
+            self.path.display()
+        );
     }
 }
 
@@ -198,7 +236,7 @@ fn replay(path: &Path, bytes: &[u8]) -> Result<Journal, FileError> {
 }
 
 /// Opens the file's folder, with the lock.
-fn lock(path: &Path) -> Result<File, FileError> {
+fn lock(path: &Path) -> Result<LockedFolder, FileError> {
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let folder = File::open(parent).map_err(failed_to("open the folder of", path))?;
     match lock::lock_alone(&folder, path.file_name().unwrap_or_default()) {
@@ -206,7 +244,7 @@ fn lock(path: &Path) -> Result<File, FileError> {
         Ok(false) => return Err(FileError::InUse(path.to_owned())),
         Err(cause) => warn!("Cannot lock {}: {cause}. Make sure that no other negotiator uses it", path.display()),
     }
-    Ok(folder)
+    Ok(LockedFolder(folder))
 }
 
 fn write_new(path: &Path, bytes: &[u8]) -> io::Result<File> {

@@ -2,7 +2,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 use crate::fairshare::Field;
-use crate::fairshare::testing::{NOW, account_for, claimed, slot};
+use crate::fairshare::testing::{NOW, account_for, slot};
 
 struct Spool {
     folder: tempfile::TempDir,
@@ -54,23 +54,6 @@ fn only_what_changed_is_appended() {
 }
 
 #[test]
-fn our_own_file_is_valid_when_cut_at_any_byte() {
-    let spool = Spool::new();
-    let file = spool.open().unwrap();
-    let mut commits = vec![];
-    for floor in 1..=2 {
-        account_for(&mut file.lock(), NOW + floor, &claimed(floor as usize, "a@x"));
-        set_floor(&file, 111.0 * floor as f64);
-        commits.push(spool.text().len());
-    }
-    let (text, copy) = (spool.text(), Spool::new());
-    for length in 0..=text.len() {
-        fs::write(&copy.settings.path, &text.as_bytes()[..length]).unwrap();
-        assert_eq!(copy.floor(), 111 * commits.iter().filter(|&&end| end <= length).count() as i64, "{length}");
-    }
-}
-
-#[test]
 fn the_file_stays_small_however_slot_names_churn() {
     let spool = Spool::new();
     let file = spool.open().unwrap();
@@ -101,6 +84,22 @@ fn a_failed_write_loses_nothing_and_is_made_good() {
     fs::remove_dir(&obstacle).unwrap();
     file.save();
     assert_eq!(spool.floor(), 2);
+}
+
+#[test]
+fn changes_are_saved_although_the_file_cannot_be_compacted() {
+    let spool = Spool::new();
+    let file = spool.open().unwrap();
+    let obstacle = beside(&spool.settings.path, ".tmp");
+    fs::create_dir(&obstacle).unwrap();
+    for floor in 1..=100 {
+        set_floor(&file, floor.into());
+        assert_eq!(spool.floor(), i64::from(floor));
+    }
+    assert!(spool.text().len() > 5000);
+    fs::remove_dir(&obstacle).unwrap();
+    (101..=170).for_each(|floor| set_floor(&file, floor.into()));
+    assert!(spool.text().len() < 5000 && spool.floor() == 170);
 }
 
 #[test]
