@@ -14,6 +14,7 @@ pub(super) struct Brackets {
 
 pub(super) const NEW: Brackets = Brackets { list: *b"{}", ad: b'[', parse: parse::record };
 pub(super) const JSON: Brackets = Brackets { list: *b"[]", ad: b'{', parse: json::record };
+pub(super) const UNMARKED_JSON: Brackets = Brackets { parse: json::unmarked_record, ..JSON };
 
 pub(super) fn read<'a>(reader: &mut Reader<'a>, mut rest: &'a [u8], brackets: &Brackets) {
     let mut in_list = false;

@@ -1,7 +1,7 @@
 //! Ads as JSON objects.
 //!
 //! An expression is a string marked by *escaped* slashes, `"\/Expr(…)\/"`. A JSON library drops that mark, so it
-//! is used here only for the text of strings.
+//! is used here only for the text of strings. In a file that has been through one, such as `jq`, plain slashes count.
 
 use std::sync::Arc;
 
@@ -12,21 +12,29 @@ use crate::parse::{Parsed, fail};
 use crate::unparse::{Style, Writer, in_record_order};
 use crate::{Attribute, Expr, Value, stack};
 
+/// How an expression starts.
+pub(super) const MARK: &[u8] = br#""\/Expr("#;
+
 pub(super) fn record(input: &[u8]) -> Parsed<'_, Expr> {
-    value(input, 0)
+    value(input, 0, MARK)
 }
 
-fn value(input: &[u8], nesting: u32) -> Parsed<'_, Expr> {
+/// For a file in which no expression has its mark.
+pub(super) fn unmarked_record(input: &[u8]) -> Parsed<'_, Expr> {
+    value(input, 0, b"")
+}
+
+fn value<'a>(input: &'a [u8], nesting: u32, mark: &[u8]) -> Parsed<'a, Expr> {
     match input {
         _ if nesting > MAX_NESTING => fail(input, "less deep nesting"),
         [b'{', rest @ ..] => {
-            let (rest, attributes) = sequence(rest, b'}', |input| attribute(input, nesting + 1))?;
+            let (rest, attributes) = sequence(rest, b'}', |input| attribute(input, nesting + 1, mark))?;
             Ok((rest, Expr::new(Kind::Record(Arc::new(attributes.into_iter().collect())))))
         }
         [b'[', rest @ ..] => {
-            sequence(rest, b']', |input| value(input, nesting + 1)).map(|(rest, items)| (rest, Expr::list(items)))
+            sequence(rest, b']', |input| value(input, nesting + 1, mark)).map(|(rest, items)| (rest, Expr::list(items)))
         }
-        [b'"', ..] => string_or_expression(input),
+        [b'"', ..] => string_or_expression(input, mark),
         _ if tokens::starts_number(input) => tokens::number(input).map(|(rest, number)| (rest, number.into())),
         _ => match tokens::word(input) {
             Ok((rest, b"true")) => Ok((rest, true.into())),
@@ -51,10 +59,10 @@ fn sequence<'a, T>(input: &'a [u8], close: u8, item: impl Fn(&'a [u8]) -> Parsed
     Ok((&input[1..], items))
 }
 
-fn attribute(input: &[u8], nesting: u32) -> Parsed<'_, Attribute> {
+fn attribute<'a>(input: &'a [u8], nesting: u32, mark: &[u8]) -> Parsed<'a, Attribute> {
     let (rest, name) = string(input)?;
     let [b':', rest @ ..] = skip_spaces(rest) else { return fail(rest, "`:`") };
-    let (rest, expr) = value(skip_spaces(rest), nesting)?;
+    let (rest, expr) = value(skip_spaces(rest), nesting, mark)?;
     Ok((rest, Attribute::new(crate::parse::name(name.as_bytes()), expr)))
 }
 
@@ -66,10 +74,10 @@ fn string(input: &[u8]) -> Parsed<'_, String> {
     }
 }
 
-fn string_or_expression(input: &[u8]) -> Parsed<'_, Expr> {
+fn string_or_expression<'a>(input: &'a [u8], mark: &[u8]) -> Parsed<'a, Expr> {
     let (rest, text) = string(input)?;
     match text.strip_prefix("/Expr(").and_then(|text| text.strip_suffix(")/")) {
-        Some(source) if input.starts_with(br#""\/"#) => match Expr::parse_new(source) {
+        Some(source) if input.starts_with(mark) => match Expr::parse_new(source) {
             Ok(expr) => Ok((rest, expr)),
             Err(error) => fail(input, error.expected()),
         },
@@ -113,7 +121,10 @@ fn write_expr(writer: &mut Writer, expr: &Expr, level: usize) {
         Kind::Literal(Value::Undefined) => writer.push("null"),
         Kind::Literal(value @ (Value::Boolean(_) | Value::Integer(_))) => writer.value(value),
         Kind::Literal(value @ Value::Real(real)) if real.is_finite() => writer.push(&value.to_string()),
-        Kind::Literal(value) if let Some(text) = value.as_str() => writer.push(&quoted(text)),
+        // A string that looks like an expression goes as one, which gives that string.
+        Kind::Literal(value) if let Some(text) = value.as_str().filter(|text| !text.starts_with("/Expr(")) => {
+            writer.push(&quoted(text))
+        }
         Kind::Literal(Value::List(values)) => {
             write_items(writer, ["[", "]"], values, level, |writer, value| {
                 write_expr(writer, &value.clone().into(), level + 1)

@@ -47,6 +47,10 @@ pub struct FormError {
 /// Lists and records within one another, beyond which an ad in JSON or XML is refused.
 const MAX_NESTING: u32 = 64;
 
+/// What text pasted from a page or a word processor brings, and an editor hardly shows.
+const LOOK_ALIKES: [(char, &str); 2] =
+    [('\u{a0}', "; the line has a no-break space"), ('\u{201c}', "; the line has a curly quote")];
+
 /// Reads a file in whichever form it has. An ad that cannot be read gives an error in its place.
 pub fn read(file: &[u8]) -> Vec<Result<Ad, FormError>> {
     // Without a byte-order mark the bytes stay as they are, since a ClassAd string need not be UTF-8.
@@ -60,7 +64,8 @@ pub fn read(file: &[u8]) -> Vec<Result<Ad, FormError>> {
     match (start.first(), skip_blanks(start.get(1..).unwrap_or_default()).first()) {
         (Some(b'<'), _) => xml::read(&mut reader, start),
         (Some(b'['), Some(b'{' | b']')) | (Some(b'{'), Some(b'"')) => {
-            bracketed::read(&mut reader, start, &bracketed::JSON)
+            let is_marked = memchr::memmem::find(file, json::MARK).is_some();
+            bracketed::read(&mut reader, start, if is_marked { &bracketed::JSON } else { &bracketed::UNMARKED_JSON })
         }
         (Some(b'[' | b'{'), _) => bracketed::read(&mut reader, start, &bracketed::NEW),
         _ => long::read(&mut reader),
@@ -115,10 +120,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Notes an error at an offset, in the ad whose text is given.
-    fn fail(&mut self, offset: usize, ad: &[u8], cause: String) {
+    fn fail(&mut self, offset: usize, ad: &[u8], mut cause: String) {
         let offset = offset.clamp(self.counted.0, self.file.len());
         let line = self.counted.1 + memchr::memchr_iter(b'\n', &self.file[self.counted.0..offset]).count();
         self.counted = (offset, line);
+        let rest_of_line = self.file[offset..].iter().take(1000).take_while(|byte| **byte != b'\n').count();
+        let text = String::from_utf8_lossy(&self.file[offset..offset + rest_of_line]);
+        cause.extend(LOOK_ALIKES.iter().find(|(character, _)| text.contains(*character)).map(|(_, remark)| *remark));
         self.ads.push(Err(FormError { line, name: name_in(ad), cause }));
     }
 }

@@ -120,3 +120,33 @@ fn files_without_ads_and_ads_without_a_list_are_read() {
 fn utf_16_is_named_as_the_cause() {
     assert_eq!(forms::read(b"\xff\xfeA\0=\x001\0")[0].as_ref().unwrap().integer("A"), Some(1));
 }
+
+#[test]
+fn json_that_a_library_has_written_again_keeps_its_expressions() {
+    let original = sample_file("slot-partitionable.json");
+    let again = String::from_utf8(original.to_vec()).unwrap().replace("\\/", "/");
+    assert!(again.contains("\"/Expr(Start"));
+    assert_eq!(written(Form::Long, &read_all(again.as_bytes())), written(Form::Long, &read_all(&original)));
+}
+
+#[test]
+fn a_json_string_that_looks_like_an_expression_stays_a_string() {
+    let from_htcondor = br#"[{"Note": "/Expr(1)/", "Rank": "\/Expr(Memory)\/"}]"#;
+    let mut alone = Ad::new();
+    alone.set("Note", "/Expr(1)/");
+    for file in [from_htcondor.to_vec(), forms::write(Form::Json, [&alone])] {
+        assert_eq!(read_all(&file)[0].string("Note").as_deref(), Some("/Expr(1)/"));
+    }
+}
+
+#[test]
+fn an_error_names_the_characters_that_an_editor_hardly_shows() {
+    for (file, remark) in [
+        ("A =\u{a0}1\n", "no-break space"),
+        ("[ A = 1;\u{a0}B = 2 ]", "no-break space"),
+        ("A = \u{201c}b\u{201d}", "curly quote"),
+    ] {
+        let error = forms::read(file.as_bytes()).remove(0).unwrap_err().to_string();
+        assert!(error.ends_with(remark), "{error}");
+    }
+}
