@@ -73,6 +73,7 @@ impl Publisher {
                 address: address.clone(),
                 takes_merges: index == 0,
                 connection: None,
+                is_wary: false,
                 delivered: Board::default(),
             };
             self.couriers.push((address.clone(), tokio::spawn(courier.run(self.board.subscribe()))));
@@ -136,6 +137,9 @@ struct Courier {
     address: Address,
     takes_merges: bool,
     connection: Option<Connection>,
+    /// A collector hangs up on an ad that it refuses, and on every ad once it is short of descriptors; those that
+    /// follow on that connection are lost. So after a hang-up, each ad of the next delivery gets its own connection.
+    is_wary: bool,
     delivered: Board,
 }
 
@@ -148,7 +152,7 @@ impl Courier {
                 self.deliver(&wanted).await
             } else {
                 // A collector that has restarted knows nothing of us, so the schedds could not ask for cycles.
-                self.connection = None;
+                self.is_wary |= self.connection.take().is_some();
                 self.delivered.negotiator = None;
                 // Waiting on `board` itself would mark newer ads as seen.
                 let mut onlooker = board.clone();
@@ -182,7 +186,7 @@ impl Courier {
             }
             return None;
         };
-        self.connection = None;
+        self.is_wary |= self.connection.take().is_some();
         match last {
             None => warn!("Failed to send update to collector {address}: {error}; will keep trying"),
             Some(_) => debug!("Failed to send update to collector {address}: {error}"),
@@ -197,12 +201,17 @@ impl Courier {
         }
         self.send(UPDATE_ACCOUNTING_AD, news(&wanted.accounting, &self.delivered.accounting)).await?;
         self.send(INVALIDATE_NEGOTIATOR_ADS, news(&wanted.withdrawal, &None)).await?;
-        self.delivered = wanted.clone();
+        (self.delivered, self.is_wary) = (wanted.clone(), false);
         Ok(())
     }
 
     async fn send(&mut self, command: i32, ads: &[Ad]) -> cedar::Result<()> {
         for ad in ads {
+            if self.is_wary
+                && let Some(mut used) = self.connection.take()
+            {
+                used.flush().await?;
+            }
             let kept = self.connection.is_some();
             let connection = match &mut self.connection {
                 Some(connection) => connection,

@@ -145,3 +145,9 @@ def test_a_dead_and_a_silent_collector_delay_nothing_and_a_spare_takes_over(pool
         first.stop(signal.SIGKILL)
         wait_until_equal(lambda: slots_fetched(pool.next_cycle()), 2)
         assert "Aborting negotiation cycle" not in pool.log()
+
+
+def test_an_ad_that_the_collector_refuses_does_not_cost_those_behind_it(pools: Pools) -> None:
+    groups = "GROUP_NAMES = a b c\nGROUP_QUOTA_a = 0\nGROUP_QUOTA_b = 0\nGROUP_QUOTA_c = 0\n"
+    pool = pools.start(groups + 'COLLECTOR_REQUIREMENTS = Name =!= "a"', daemons=())
+    wait_until_equal(lambda: [pool.usage(name) for name in "abc"], [None, 0, 0])
