@@ -144,8 +144,8 @@ impl<'a> Call<'a> {
         request.set("Command", i64::from(self.command));
         request.set("RemoteVersion", VERSION);
         request.set("CryptoMethods", "AES");
-        // A collector answers a negotiator's queries first.
-        request.set("Subsystem", "NEGOTIATOR");
+        // A collector answers a negotiator's queries first and keeps a worker for them, which our tools must not take.
+        request.set("Subsystem", if self.node.endpoint().is_some() { "NEGOTIATOR" } else { "TOOL" });
         request.set("ConnectSinful", self.server.to_string());
         request
     }

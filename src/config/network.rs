@@ -35,6 +35,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         forwarding_host: forwarding_host.map(|host| host.trim_matches(['[', ']']).into()),
         inbound_ports: port_range(config, "IN_")?,
         outbound_ports: port_range(config, "OUT_")?,
+        keep_alive: config.integer("TCP_KEEPALIVE_INTERVAL", 360, ..)?.try_into().ok(),
         use_shared_port,
         collector_address_file: config.string("COLLECTOR_ADDRESS_FILE")?.map(PathBuf::from).unwrap_or_default(),
         shared_port_ad_file: config.string("SHARED_PORT_DAEMON_AD_FILE")?.map(PathBuf::from).unwrap_or_default(),

@@ -50,7 +50,8 @@ impl Master {
     }
 
     async fn send_alive(&self, patience: Duration) -> cedar::Result<()> {
-        let mut connection = self.client.start_command(&self.address, DC_CHILDALIVE, Options::default()).await?;
+        let mut connection =
+            self.client.start_command(&self.address, DC_CHILDALIVE, Options::timeout(time_for_a_try(patience))).await?;
         let share_of_time_waiting_for_the_log = 0.0;
         let mut message = connection.message();
         message.int(std::process::id());
@@ -65,6 +66,11 @@ pub fn keep_alive_period(patience: Duration) -> Duration {
     (patience / 3).saturating_sub(Duration::from_secs(30)).max(Duration::from_secs(1))
 }
 
+/// A master does one thing at a time, and may be busy for long, as when it reconfigures.
+fn time_for_a_try(patience: Duration) -> Duration {
+    (keep_alive_period(patience) / TRIES).max(Duration::from_secs(60))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,5 +80,11 @@ mod tests {
         for (patience, period) in [(3600, 1170), (120, 10), (90, 1), (3, 1)] {
             assert_eq!(keep_alive_period(Duration::from_secs(patience)), Duration::from_secs(period));
         }
+    }
+
+    #[test]
+    fn a_busy_master_is_waited_for() {
+        let seconds = |patience| time_for_a_try(Duration::from_secs(patience)).as_secs();
+        assert_eq!([3600, 120].map(seconds), [390, 60]);
     }
 }

@@ -38,6 +38,8 @@ pub struct Settings {
     pub inbound_ports: Option<RangeInclusive<u16>>,
     /// `OUT_LOWPORT` to `OUT_HIGHPORT`.
     pub outbound_ports: Option<RangeInclusive<u16>>,
+    /// `TCP_KEEPALIVE_INTERVAL`: the idle seconds before a probe. 0 leaves that to the system, and `None` sends none.
+    pub keep_alive: Option<u32>,
     /// `USE_SHARED_PORT`.
     pub use_shared_port: bool,
     /// `COLLECTOR_ADDRESS_FILE`.
@@ -61,6 +63,7 @@ impl Default for Settings {
             forwarding_host: None,
             inbound_ports: None,
             outbound_ports: None,
+            keep_alive: Some(360),
             use_shared_port: false,
             collector_address_file: PathBuf::new(),
             shared_port_ad_file: PathBuf::new(),

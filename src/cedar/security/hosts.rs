@@ -6,11 +6,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use dns_lookup::{LookupError, LookupErrorKind};
 use ipnet::IpNet;
 
 use crate::cedar::lock;
 
 const NAME_LIFETIME: Duration = Duration::from_secs(600);
+const FAILURE_LIFETIME: Duration = Duration::from_secs(10);
 const MAX_NAMES: usize = 10_000;
 
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters. Case is ignored.
@@ -73,31 +75,63 @@ pub fn network(text: &str) -> Option<IpNet> {
 /// Name look-ups, remembered for a while.
 #[derive(Debug, Default)]
 pub struct Dns {
-    addresses: Mutex<HashMap<String, (Instant, Vec<IpAddr>)>>,
-    names: Mutex<HashMap<IpAddr, (Instant, Option<String>)>>,
+    addresses: Mutex<HashMap<String, Answer<Vec<IpAddr>>>>,
+    names: Mutex<HashMap<IpAddr, Answer<Option<String>>>>,
 }
 
 impl Dns {
     fn addresses(&self, name: &str) -> Vec<IpAddr> {
-        remembered(&self.addresses, name.into(), || dns_lookup::lookup_host(name).into_iter().flatten().collect())
+        self.find_addresses(name).0
+    }
+
+    fn find_addresses(&self, name: &str) -> Answer<Vec<IpAddr>> {
+        remembered(&self.addresses, name.into(), || answer(dns_lookup::lookup_host(name).map(Iterator::collect)))
     }
 
     /// An address's owner can give it any name, so the name counts only if it leads back to the address.
     pub fn name(&self, ip: IpAddr) -> Option<String> {
-        let confirmed = || dns_lookup::lookup_addr(&ip).ok().filter(|name| self.addresses(name).contains(&ip));
-        remembered(&self.names, ip, confirmed)
+        let confirmed = || match answer(dns_lookup::lookup_addr(&ip).map(Some)) {
+            (Some(name), _) => {
+                let (addresses, good_until) = self.find_addresses(&name);
+                (addresses.contains(&ip).then_some(name), good_until)
+            }
+            nameless => nameless,
+        };
+        remembered(&self.names, ip, confirmed).0
     }
 }
 
-fn remembered<K: Eq + Hash, V: Clone>(cache: &Mutex<HashMap<K, (Instant, V)>>, key: K, find: impl FnOnce() -> V) -> V {
-    if let Some((_, value)) = lock(cache).get(&key).filter(|(found, _)| found.elapsed() < NAME_LIFETIME) {
-        return value.clone();
+/// What a look-up found, and until when that is believed.
+type Answer<V> = (V, Instant);
+
+/// A name server that is down says nothing about the name, so it is soon asked again.
+fn answer<V: Default>(outcome: Result<V, LookupError>) -> Answer<V> {
+    let is_final = |error: &LookupError| matches!(error.kind(), LookupErrorKind::NoName | LookupErrorKind::NoData);
+    let lifetime = if outcome.as_ref().err().is_none_or(is_final) { NAME_LIFETIME } else { FAILURE_LIFETIME };
+    (outcome.unwrap_or_default(), Instant::now() + lifetime)
+}
+
+fn remembered<K: Eq + Hash, V: Clone>(
+    cache: &Mutex<HashMap<K, Answer<V>>>,
+    key: K,
+    find: impl FnOnce() -> Answer<V>,
+) -> Answer<V> {
+    if let Some(known) = lock(cache).get(&key).filter(|(_, good_until)| Instant::now() < *good_until) {
+        return known.clone();
     }
-    let value = find();
+    let found = find();
     let mut cache = lock(cache);
     if cache.len() >= MAX_NAMES {
         cache.clear();
     }
-    cache.insert(key, (Instant::now(), value.clone()));
-    value
+    cache.insert(key, found.clone());
+    found
+}
+
+#[test]
+fn a_name_server_that_is_down_is_asked_again_sooner_than_one_that_knows_no_such_name() {
+    let start = Instant::now();
+    let good_until = |code| answer::<()>(Err(LookupError::new(code))).1;
+    assert!(good_until(nix::libc::EAI_NONAME) >= start + NAME_LIFETIME);
+    assert!(good_until(nix::libc::EAI_AGAIN) <= Instant::now() + FAILURE_LIFETIME);
 }
