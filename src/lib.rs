@@ -1,6 +1,7 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
 
 pub mod cedar;
+pub mod check;
 pub mod cli;
 pub mod config;
 pub mod cycle;

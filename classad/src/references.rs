@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 
 use crate::expr::Kind;
+use crate::functions::Callee;
 use crate::name::Special;
 use crate::{Expr, Name, stack};
 
@@ -38,6 +39,21 @@ impl Expr {
         let mut seen = HashSet::default();
         let distinct = found.into_iter().filter(|&mention| seen.insert(mention));
         distinct.map(|(scope, name)| Reference { scope, name: name.clone() }).collect()
+    }
+
+    /// The functions that it calls and that are not built in, each once. They are left to [`Context::call`](crate::Context::call).
+    pub fn host_functions(&self) -> Vec<Name> {
+        let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::default(), vec![self]);
+        while let Some(expr) = pending.pop() {
+            if let Kind::Call(call) = expr.kind()
+                && matches!(call.callee, Callee::Host)
+                && seen.insert(&call.name)
+            {
+                found.push(call.name.clone());
+            }
+            expr.kind().for_each_child(|child| pending.push(child));
+        }
+        found
     }
 }
 

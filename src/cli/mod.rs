@@ -1,5 +1,6 @@
 //! The command line: arguments and printing only.
 
+mod check;
 mod config;
 mod eval;
 pub mod progress;
@@ -30,6 +31,8 @@ struct Arguments {
 enum Command {
     /// Explain why a job is idle, or why it got its slot
     Why(why::Arguments),
+    /// Look for mistakes and traps in the configuration
+    Check(check::Arguments),
     /// Negotiate a folder of files: one cycle or many, as it is or with other knobs
     Simulate(simulate::Arguments),
     /// Save a live pool in a folder, for simulate
@@ -60,6 +63,7 @@ pub fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
         Command::Why(arguments) => why::run(arguments, &mut out),
+        Command::Check(arguments) => check::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
         Command::Snapshot(arguments) => snapshot::run(arguments, &mut out),
         Command::Shadow(arguments) => shadow::run(arguments, &mut out),

@@ -37,6 +37,9 @@ impl Survey {
         let options = Options { local_name: config.local_name().map(str::to_owned), ..Options::default() };
         let mut errors = config.loaded.survey.iter().flat_map(|notes| notes.errors.clone()).collect::<Vec<_>>();
         let mut warnings = config.warnings().to_vec();
+        if config.loaded.survey.as_ref().is_some_and(|notes| notes.is_cut_short) {
+            return Self { config, settings: None, errors, warnings };
+        }
         let mut set_aside: Vec<String> = Vec::new();
         let settings = loop {
             let held = Arc::default();

@@ -13,6 +13,12 @@ pub(super) struct Size {
     pub shares: PoolSize,
 }
 
+/// The pool's size and each slot's weight, as a cycle would find them.
+pub fn size_and_weights(slots: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> (PoolSize, Vec<f64>) {
+    let weights = weights(slots, settings, cx);
+    (pool(slots, &weights, settings, cx).shares, weights)
+}
+
 /// The weight that each slot is charged at.
 pub(super) fn weights(slots: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> Vec<f64> {
     let weight = |slot: &Slot| {

@@ -28,6 +28,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use classad::Ad;
 
+pub use measure::size_and_weights;
 pub use needs::ClaimedSlots;
 pub use record::{Asked, Outcome, Record, Step, Visit};
 pub use replay::{Holdings, Replay};

@@ -72,7 +72,7 @@ impl Default for Settings {
 
 impl Settings {
     /// The priority factor of a name that has none yet.
-    pub(super) fn first_factor(&self, name: &str) -> f64 {
+    pub fn first_factor(&self, name: &str) -> f64 {
         let domain = name.rsplit_once('@').map_or("", |(_, domain)| domain);
         let factor = if name.starts_with("nice-user") {
             self.nice_factor

@@ -87,6 +87,11 @@ pub(super) struct ConsumptionPolicy {
     pub assets: Arc<[Asset]>,
 }
 
+/// Whether a partitionable slot says what a match takes of each of its resources.
+pub fn has_consumption_policy(slot: &Ad) -> bool {
+    ConsumptionPolicy::of(slot).is_some()
+}
+
 impl ConsumptionPolicy {
     /// The policy of a partitionable slot, if it has one.
     pub fn of(slot: &Ad) -> Option<Self> {

@@ -27,6 +27,7 @@ mod tiers;
 
 pub use bid::{Bid, Bidder};
 pub use carried::Carried;
+pub use consumption::has_consumption_policy;
 pub use environment::{Environment, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, UserMaps, usage_call};
 pub use examine::{Finding, Flaw, LimitUse, Obstacle, Ranking, as_consumed};
 pub use judge::{Budget, Candidate, Kind};

@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use classad::Ad;
+use classad::{Ad, Interner};
 
 use crate::cedar::{self, Address, Client, Options};
 
-/// The kinds of daemon that can be looked up.
+/// The kinds of ad that can be looked up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// `condor_schedd`.
     Schedd,
     /// This program, or `condor_negotiator`.
     Negotiator,
+    /// A slot of a `condor_startd`.
+    Slot,
+    /// A submitter of a `condor_schedd`.
+    Submitter,
 }
 
 /// A daemon that has advertised itself.
@@ -33,6 +37,14 @@ pub async fn daemons(
     kind: Kind,
     timeout: Duration,
 ) -> cedar::Result<Vec<Daemon>> {
+    let mut found: Vec<Daemon> =
+        ads(client, collectors, kind, timeout).await?.into_iter().filter_map(Daemon::of).collect();
+    found.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(found)
+}
+
+/// All public ads of a kind that parse, from the first of `collectors` that answers.
+pub async fn ads(client: &Client, collectors: &[Address], kind: Kind, timeout: Duration) -> cedar::Result<Vec<Ad>> {
     let mut failure = cedar::Error::Unreachable("COLLECTOR_HOST names no collector".into());
     for collector in collectors {
         match ask(client, collector, kind, timeout).await {
@@ -43,10 +55,12 @@ pub async fn daemons(
     Err(failure)
 }
 
-async fn ask(client: &Client, collector: &Address, kind: Kind, timeout: Duration) -> cedar::Result<Vec<Daemon>> {
+async fn ask(client: &Client, collector: &Address, kind: Kind, timeout: Duration) -> cedar::Result<Vec<Ad>> {
     let (command, ad_type) = match kind {
         Kind::Schedd => (6, "Scheduler"),
         Kind::Negotiator => (50, "Negotiator"),
+        Kind::Slot => (5, "Machine"),
+        Kind::Submitter => (12, "Submitter"),
     };
     let mut query = Ad::new();
     query.set("MyType", "Query");
@@ -54,11 +68,11 @@ async fn ask(client: &Client, collector: &Address, kind: Kind, timeout: Duration
     query.set("Requirements", true);
     let mut connection = client.start_command(collector, command, Options::timeout(timeout)).await?;
     connection.send(connection.message().ad(&query)).await?;
-    let (mut ads, mut found) = (connection.receive_ads(), Vec::new());
+    // Slots repeat nearly every line.
+    let (mut ads, mut interner, mut found) = (connection.receive_ads(), Interner::default(), Vec::new());
     while let Some(raw) = ads.next().await? {
-        found.extend(raw.parse().ok().and_then(Daemon::of));
+        found.extend(raw.lines().map(|line| interner.attribute(line)).collect::<Result<Ad, _>>());
     }
-    found.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
 }
 

@@ -12,7 +12,7 @@ use super::Error;
 const BANNERS: [&[u8]; 4] = [b"-- Schedd: ", b"-- Submitter: ", b"-- Failed to fetch ads", b"All queues are empty"];
 
 /// Ads of one kind, not yet judged.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ads {
     /// What warnings call them.
     origin: PathBuf,
@@ -33,6 +33,21 @@ impl Ads {
             warn!("{} holds no ad: it is empty, or all of it is a comment", path.display());
         }
         Ok(Self { origin: path.to_owned(), ads })
+    }
+
+    /// Where they come from.
+    pub fn origin(&self) -> &Path {
+        &self.origin
+    }
+
+    /// Those that could be read.
+    pub fn readable(&self) -> impl Iterator<Item = Ad> {
+        self.ads.iter().flatten().cloned()
+    }
+
+    /// What is wrong with the others.
+    pub fn flaws(&self) -> impl Iterator<Item = &FormError> {
+        self.ads.iter().filter_map(|ad| ad.as_ref().err())
     }
 }
 

@@ -13,7 +13,7 @@ use crate::config::{self, Config, LoadOptions};
 use crate::cycle::{Negotiator, Record, Stopped};
 use crate::daemon::accountant_file;
 use crate::fairshare::Accountant;
-use crate::pool::Snapshot;
+use crate::pool::{Snapshot, Submitter};
 
 /// Everything that a cycle starts from. The ads are as they were read: constraints apply when it is negotiated.
 pub struct Pool {
@@ -49,6 +49,14 @@ impl Pool {
             false => Accountant::new(fairshare),
         };
         Ok(Self { config, slots, submitters, jobs, accountant, now })
+    }
+
+    /// The submitters, listed or made up, and the ads of the idle and running jobs.
+    pub fn demand(&self) -> Result<(Vec<Submitter>, Vec<classad::Ad>), Error> {
+        let context = classad::At(self.now);
+        let jobs = job::read(self.jobs.clone(), &self.config, &context)?;
+        let ads = jobs.iter().map(|job| job.ad.clone()).collect();
+        Ok((submitters::read(self.submitters.clone(), jobs, &self.config, &context)?.0, ads))
     }
 
     /// Runs one cycle. Ads that cannot be used are logged as warnings.

@@ -23,7 +23,7 @@ pub use hosts::matches_pattern;
 pub(super) use keys::{KeyExchange, SessionKey, nonce, random};
 pub use level::Level;
 pub use map_file::{MapFile, MapFileError};
-pub use methods::Method;
+pub use methods::{Method, certificate_fault, usable};
 pub(super) use peer::Peer;
 pub use policy::{Policy, Requirement};
 pub(super) use session::{Session, Sessions};

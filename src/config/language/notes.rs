@@ -10,6 +10,8 @@ const MOST_ERRORS: usize = 100;
 #[derive(Clone, Default)]
 pub struct Notes {
     pub errors: Vec<ConfigError>,
+    /// An error ended the reading, so the values are not those that the daemon would get.
+    pub is_cut_short: bool,
     /// In upper case.
     words: BTreeSet<String>,
     failures: usize,

@@ -82,10 +82,10 @@ impl Loaded {
     }
 
     fn ended_by(mut self, outcome: Step) -> Self {
-        if let (Err(error), Some(notes)) = (outcome, &mut self.survey)
-            && !notes.errors.contains(&error)
-        {
+        if let (Err(error), Some(notes)) = (outcome, &mut self.survey) {
+            notes.errors.retain(|earlier| *earlier != error);
             notes.errors.push(error);
+            notes.is_cut_short = true;
         }
         self
     }

@@ -84,6 +84,10 @@ impl Reader<'_> {
 
     fn methods(&mut self, level: Level) -> Result<Option<Vec<Method>>, ConfigError> {
         let Some(knob) = self.policy_knob(level, "AUTHENTICATION_METHODS")? else { return Ok(None) };
+        // HTCondor's own default names methods that we lack, and its templates add to that. No site asked for those.
+        let default = self.config.raw_default("SEC_DEFAULT_AUTHENTICATION_METHODS").unwrap_or_default();
+        let has_default = self.config.string(&knob)?.is_some_and(|list| list.contains(default));
+        let is_inherited = |name: &str| has_default && default.split(',').any(|method| method == name);
         let mut methods = Vec::new();
         for name in self.config.list(&knob)?.iter().map(|name| name.to_ascii_uppercase()) {
             let cause = match Method::parse(&name) {
@@ -96,8 +100,7 @@ impl Reader<'_> {
                 None if name.starts_with("SCITOKEN") || name == "NTSSPI" => "is not supported".into(),
                 None => "is not an authentication method".into(),
             };
-            // HTCondor's own default names methods that we lack, which is nothing that the site asked for.
-            if self.config.is_set(&knob) && self.warned.insert(name.clone()) {
+            if !is_inherited(&name) && self.warned.insert(name.clone()) {
                 self.config.warn(&knob, format!("{name} {cause}, and is skipped"));
             }
         }

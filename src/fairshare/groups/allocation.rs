@@ -44,6 +44,15 @@ pub struct Allocation<'a> {
     pub portions: Vec<Portion>,
 }
 
+impl GroupTree {
+    /// What each group and its descendants get of a pool of weight `total`, in the order of [`Self::iter`].
+    pub fn subtree_quotas(&self, total: f64, oversubscribe: bool) -> Vec<f64> {
+        let mut allocation = Allocation { tree: self, portions: vec![Portion::default(); self.iter().len()] };
+        allocation.assign_quotas(Self::ROOT, total, oversubscribe);
+        allocation.portions.iter().map(|portion| portion.subtree_quota).collect()
+    }
+}
+
 impl Allocation<'_> {
     /// Meets a subtree's demand from its quotas, from the leaves up, and returns the quota that nobody there can use.
     pub fn allocate(&mut self, group: GroupId) -> f64 {

@@ -42,6 +42,12 @@ pub fn own_certificate(files: &Certificates) -> Result<(Vec<Certificate>, Privat
     as_root(|| files.own.iter().find_map(read)).ok_or_else(|| "no certificate and key of ours can be read".into())
 }
 
+/// Why the certificate and key that can be read cannot be used, if that is so.
+pub fn certificate_fault(files: &Certificates) -> Option<String> {
+    let (chain, key) = own_certificate(files).ok()?;
+    rustls::sign::CertifiedKey::from_der(chain, key, &provider()).err().map(explain)
+}
+
 fn authorities(files: &Certificates) -> Vec<Certificate> {
     as_root(|| {
         let mut found = files.authority_files.iter().find_map(|path| read_certificates(path)).unwrap_or_default();

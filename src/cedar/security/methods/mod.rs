@@ -14,6 +14,7 @@ mod subject;
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::certificates::certificate_fault;
 use super::peer::Proof;
 use super::token::Claims;
 pub use super::token::Issuer;

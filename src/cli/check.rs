@@ -1,0 +1,80 @@
+//! `negotiator check`: what is wrong with the configuration.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use classad::{Context, SystemClock};
+
+use super::Outcome;
+use super::table::printable;
+use crate::check::{self, Finding, Location, Report, Severity};
+use crate::config::{LoadOptions, Survey};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The configuration is found as HTCondor finds it: through CONDOR_CONFIG, else in /etc/condor.\n\
+                        The pool is read if it can be reached, with READ authorization. Nothing is changed.\n\
+                        The status is 1 if there is an error; warnings and notes leave it 0."
+)]
+pub struct Arguments {
+    /// Read as the negotiator that is started with this -local-name
+    #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
+    local_name: Option<String>,
+    /// Check this folder, as simulate reads it, and contact no daemon
+    #[arg(long, value_name = "DIR")]
+    snapshot: Option<PathBuf>,
+    /// Print the findings as a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
+    let Arguments { local_name, snapshot, json } = arguments;
+    let root = snapshot.as_ref().map(|folder| folder.join("condor_config"));
+    let survey = Survey::take(&LoadOptions { root, local_name, ..LoadOptions::default() })?;
+    let now = SystemClock.now();
+    let report = match snapshot {
+        Some(folder) => check::folder(&survey, &folder),
+        None => tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(check::host(&survey, now)),
+    };
+    let printed = if json { writeln!(out, "{}", serde_json::to_string_pretty(&report)?) } else { print(&report, out) };
+    // A reader that stops early, as `head` does, must not turn errors into success.
+    if report.count(Severity::Error) > 0 { Ok(ExitCode::FAILURE) } else { Ok(printed.map(|()| ExitCode::SUCCESS)?) }
+}
+
+fn print(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    for Finding { severity, rule, at, problem, consequence, remedy } in &report.findings {
+        writeln!(out, "{}", printable(&format!("{}{severity}: {problem} [{rule}]", place(at))))?;
+        writeln!(out, "    {}\n    {}\n", printable(consequence), printable(remedy))?;
+    }
+    report.skipped.iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+    let counts =
+        [Severity::Error, Severity::Warning, Severity::Note].map(|severity| (report.count(severity), severity));
+    let found: Vec<String> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, severity)| counted(*n, severity)).collect();
+    let found = if found.is_empty() { "nothing wrong".to_owned() } else { found.join(", ") };
+    match (report.slots, report.jobs) {
+        (0, 0) => writeln!(out, "Found {found} in the configuration."),
+        (slots, jobs) => {
+            writeln!(
+                out,
+                "Found {found} in the configuration, {} and {}.",
+                counted(slots, "slot"),
+                counted(jobs, "job")
+            )
+        }
+    }
+}
+
+/// As compilers write it, so that editors can jump there.
+fn place(at: &Location) -> String {
+    match (&at.file, at.line) {
+        (Some(file), Some(line)) => format!("{file}:{line}: "),
+        (Some(file), None) => format!("{file}: "),
+        (None, _) => String::new(),
+    }
+}
+
+fn counted(number: usize, noun: impl std::fmt::Display) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
