@@ -3,16 +3,20 @@
 use super::{Config, ConfigError};
 use crate::policies::{ReservationSettings, Settings, WakeSettings};
 
+/// The other wake knobs count on waking machines, so with no time-out a dead one would stall jobs for ever. This is
+/// `condor_rooster`'s default interval and ten minutes to boot.
+const IMPLIED_WAKE_TIMEOUT: i64 = 900;
+
 /// Reads them. A time or a number of machines that is 0 turns its policy off.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let unless_zero = |knob| config.integer(knob, 0, 0..).map(|number| (number > 0).then_some(number));
-    let wakes = WakeSettings {
-        timeout: unless_zero("NEGOTIATOR_WAKE_TIMEOUT")?,
-        prefer_online: config.boolean("NEGOTIATOR_PREFER_ONLINE", false)?,
-        most: unless_zero("NEGOTIATOR_MAX_WAKES")?.map(|most| most as usize),
-        domain: config.expression("NEGOTIATOR_WAKE_DOMAIN")?,
-    };
-    if wakes.domain.is_some() && wakes.most.is_none() {
+    let prefer_online = config.boolean("NEGOTIATOR_PREFER_ONLINE", false)?;
+    let most = unless_zero("NEGOTIATOR_MAX_WAKES")?.map(|most| most as usize);
+    let domain = config.expression("NEGOTIATOR_WAKE_DOMAIN")?;
+    let implied = (prefer_online || most.is_some()).then_some(IMPLIED_WAKE_TIMEOUT);
+    let waking = |timeout| WakeSettings { timeout, prefer_online, most, domain };
+    let wakes = unless_zero("NEGOTIATOR_WAKE_TIMEOUT")?.or(implied).map(waking);
+    if most.is_none() && config.is_set("NEGOTIATOR_WAKE_DOMAIN") {
         config.warn("NEGOTIATOR_WAKE_DOMAIN", "it has no effect without NEGOTIATOR_MAX_WAKES");
     }
     let timeout = config.integer("NEGOTIATOR_RESERVE_TIMEOUT", 43_200, 1..)?;

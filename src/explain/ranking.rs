@@ -46,7 +46,7 @@ pub(super) fn explain(record: &Record, step: usize) -> Option<MatchedJob> {
         matched_at: record.start,
         made_for: None,
         is_offline: slot.is_offline(),
-        wake_timeout: record.settings.policies.wakes.timeout.filter(|_| slot.is_offline()),
+        wake_timeout: record.settings.policies.wakes.as_ref().filter(|_| slot.is_offline()).map(|it| it.timeout),
         is_idle: false,
         preempted: evicts.then(|| slot.occupant().unwrap_or_else(|| "some of its dynamic slots".into())),
         candidates: candidates.len(),

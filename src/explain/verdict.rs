@@ -349,7 +349,7 @@ pub struct MatchedJob {
     /// The job that the match was made for, if the schedd used it for this one instead or as well.
     pub made_for: Option<JobId>,
     pub is_offline: bool,
-    /// `NEGOTIATOR_WAKE_TIMEOUT`, if the slot is offline and that is set.
+    /// `NEGOTIATOR_WAKE_TIMEOUT`, if the slot is offline and that is in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wake_timeout: Option<i64>,
     /// The job has not started.

@@ -91,8 +91,11 @@ impl<'a> Policies<'a> {
     pub fn open(settings: &'a Settings, remembered: Remembered, scene: Scene<'a>, cx: &dyn Context) -> Self {
         let (Settings { wakes, reservations }, mut marks) = (settings, Marks::new());
         Self {
-            wakes: wakes.is_on().then(|| Wakes::open(wakes, remembered.wakes, scene, cx, &mut marks)),
-            spare: wakes.prefer_online.then(|| Spare::open(remembered.deferred, scene.submitters, cx.now())),
+            wakes: wakes.as_ref().map(|wakes| Wakes::open(wakes, remembered.wakes, scene, cx, &mut marks)),
+            spare: wakes
+                .as_ref()
+                .is_some_and(|wakes| wakes.prefer_online)
+                .then(|| Spare::open(remembered.deferred, scene.submitters, cx.now())),
             reservations: (reservations.as_ref())
                 .map(|settings| Reservations::open(settings, remembered.waiters, scene, cx.now(), &mut marks)),
             marks,

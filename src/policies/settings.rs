@@ -5,17 +5,17 @@ use classad::Expr;
 /// All of them.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
-    /// For offline machines.
-    pub wakes: WakeSettings,
+    /// For offline machines; `None` unless one of their knobs is set.
+    pub wakes: Option<WakeSettings>,
     /// For wide jobs; `None` unless `NEGOTIATOR_RESERVE_AFTER` is set.
     pub reservations: Option<ReservationSettings>,
 }
 
 /// Which offline machines are matched. Times are in seconds.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct WakeSettings {
     /// `NEGOTIATOR_WAKE_TIMEOUT`.
-    pub timeout: Option<i64>,
+    pub timeout: i64,
     /// `NEGOTIATOR_PREFER_ONLINE`.
     pub prefer_online: bool,
     /// `NEGOTIATOR_MAX_WAKES`.
@@ -35,10 +35,4 @@ pub struct ReservationSettings {
     pub fraction: f64,
     /// `NEGOTIATOR_RESERVE_EXCLUDE`.
     pub exclude: Option<Expr>,
-}
-
-impl WakeSettings {
-    pub(super) fn is_on(&self) -> bool {
-        self.timeout.is_some() || self.prefer_online || self.most.is_some()
-    }
 }

@@ -14,8 +14,6 @@ use crate::pool::{Hold, Slot};
 
 /// The longest that a machine is passed over, and that one which has left the pool is remembered.
 const DAY: i64 = 86_400;
-/// How long a machine counts as waking without a time-out: two of `condor_rooster`'s default intervals.
-const ASSUMED_BOOT: i64 = 600;
 
 /// The attempts to wake one machine, since it was last online.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -95,10 +93,6 @@ impl<'a> Wakes<'a> {
         self.tries.retain(|machine, tries| {
             // The clock may have been set back, or the time-out lowered.
             tries.since = tries.since.map(|since| since.min(now));
-            let Some(timeout) = timeout else {
-                *tries = Tries { since: tries.since, ..Tries::default() };
-                return tries.since.is_some_and(|since| now.saturating_sub(since) < ASSUMED_BOOT);
-            };
             tries.until = tries.until.min(now.saturating_add(rest(timeout, tries.failures)));
             let Some(sleeper) = self.sleepers.get(machine) else {
                 return now.saturating_sub(tries.since.unwrap_or(tries.until)) < DAY;

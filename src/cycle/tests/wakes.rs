@@ -130,3 +130,10 @@ fn a_stale_offline_ad_of_an_awake_machine_is_passed_over() {
     let pool = sleepers("NEGOTIATOR_WAKE_TIMEOUT = 100", 2, "").slot("slot2@h1", "Requirements = false");
     assert_eq!(woken(&mut pool.jobs("a@x", 1, ""), [0, 100]), "h1 h2");
 }
+
+#[test]
+fn a_dead_machine_stalls_neither_of_the_other_knobs() {
+    for knob in ["NEGOTIATOR_MAX_WAKES = 1", "NEGOTIATOR_PREFER_ONLINE = true"] {
+        assert_eq!(woken(&mut sleepers(knob, 2, "").jobs("a@x", 1, ""), [0, 899, 900]), "h1 h1 h2");
+    }
+}
