@@ -142,3 +142,4 @@ def test_a_reused_claim_keeps_a_reserved_slot_busy(pools: Pools) -> None:
     stream.step()
     wait_for("a fifth job to start", lambda: stream.events("Job executing") == 5)
     assert " Matched " not in pool.log()[since:]
+    assert "reuses a claim for 1200 seconds" in pool.run(pool.program, "check")

@@ -6,6 +6,7 @@
 mod effect;
 mod expressions;
 mod placement;
+mod policies;
 mod preemption;
 mod quotas;
 mod reading;
@@ -31,6 +32,7 @@ pub fn of_site(site: &Site) -> Vec<Finding> {
         effect::findings,
         expressions::findings,
         placement::findings,
+        policies::findings,
         preemption::findings,
         quotas::findings,
         security::findings,

@@ -133,7 +133,7 @@ fn offline_first(site: &Site) -> Option<Finding> {
 
 fn no_wake_timeout(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_WAKE_TIMEOUT";
-    let slots = slots_that(site, Slot::is_offline).filter(|_| !site.is_on(KNOB))?;
+    let slots = slots_that(site, Slot::is_offline).filter(|_| site.settings.cycle.policies.wakes.is_none())?;
     Some(Finding {
         severity: Note,
         rule: "no-wake-timeout",
@@ -141,7 +141,7 @@ fn no_wake_timeout(site: &Site) -> Option<Finding> {
         problem: format!("{KNOB} is not set, and these slots are offline: {slots}."),
         consequence: "One that does not wake is matched again in every cycle, and the job's owner is billed each time."
             .into(),
-        remedy: format!("Set {KNOB} to the seconds that a machine needs to boot."),
+        remedy: format!("Set {KNOB} to ROOSTER_INTERVAL plus the seconds that a machine needs to boot."),
     })
 }
 

@@ -62,7 +62,19 @@ fn offline_slots() {
     let slots = &["", "Offline = true"];
     let rules = |config| pool(config, slots).findings().iter().map(|each| each.rule).collect::<Vec<_>>();
     assert_eq!(rules(""), ["offline-first", "no-wake-timeout"]);
-    assert_eq!(rules("NEGOTIATOR_PREFER_ONLINE = true\nNEGOTIATOR_WAKE_TIMEOUT = 300"), [""; 0]);
+    assert_eq!(rules("NEGOTIATOR_PREFER_ONLINE = true\nNEGOTIATOR_WAKE_TIMEOUT = 600"), [""; 0]);
+    configured("NEGOTIATOR_WAKE_TIMEOUT = 120").finds_until("short-wake-timeout", "every 300", "ROOSTER_INTERVAL = 30");
+}
+
+#[test]
+fn what_defeats_a_reservation() {
+    const ON: &str = "NEGOTIATOR_RESERVE_AFTER = 600";
+    configured(ON).finds_until("claim-reuse", "for 1200 seconds", "CLAIM_WORKLIFE = 0");
+    configured(&format!("{ON}\nCLAIM_WORKLIFE = -1")).says("claim-reuse", "never has room");
+    let config = &format!("{ON}\nCLAIM_WORKLIFE = 0");
+    pool(config, &[""]).says("nothing-to-reserve", "no partitionable slot");
+    let remedy = "SCHEDD_ENABLE_PER_USER_MATCH_LIMITS = false";
+    Case { submitters: &["IdleJobs = 21"], ..pool(config, &[WIDE]) }.finds_until("wide-jobs-unseen", "u1@x", remedy);
 }
 
 #[test]

@@ -47,9 +47,7 @@ pub struct Allocation<'a> {
 impl GroupTree {
     /// What each group and its descendants get of a pool of weight `total`, in the order of [`Self::iter`].
     pub fn subtree_quotas(&self, total: f64, oversubscribe: bool) -> Vec<f64> {
-        let mut allocation = Allocation { tree: self, portions: vec![Portion::default(); self.iter().len()] };
-        allocation.assign_quotas(Self::ROOT, total, oversubscribe);
-        allocation.portions.iter().map(|portion| portion.subtree_quota).collect()
+        super::quotas::quotas(self, total, oversubscribe).iter().map(|quota| quota.subtree).collect()
     }
 }
 
