@@ -6,7 +6,7 @@ use std::time::Duration;
 use classad::{Ad, Attribute};
 
 use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
-use crate::daemon::{self, Options, Pauses, Publishing, Settings};
+use crate::daemon::{self, HttpAddress, Options, Pauses, Publishing, Settings};
 
 /// Reads everything that the daemon needs. `personal_user` is whoever started it, unless that is root or condor.
 pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> Result<Settings, ConfigError> {
@@ -24,6 +24,7 @@ pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> R
         threads: threads(&config)?,
         patience: seconds(&config, "NEGOTIATOR_NOT_RESPONDING_TIMEOUT", patience, 1)?,
         address_file: config.string("NEGOTIATOR_ADDRESS_FILE")?.map(Into::into),
+        http_address: http_address(&config)?,
         publishing: publishing(&config)?,
         log: read_log(&config, options)?,
         cedar: security::read(&config)?,
@@ -57,6 +58,13 @@ fn threads(config: &Config) -> Result<Option<NonZero<usize>>, ConfigError> {
     const KNOB: &str = "NEGOTIATOR_NUM_THREADS";
     let count = config.integer(KNOB, 1, ..)?.max(1);
     Ok(usize::try_from(count).ok().and_then(NonZero::new).filter(|_| config.is_set(KNOB)))
+}
+
+/// A mistake in monitoring is no reason to stop negotiating.
+fn http_address(config: &Config) -> Result<Option<HttpAddress>, ConfigError> {
+    const KNOB: &str = "NEGOTIATOR_HTTP_ADDRESS";
+    let Some(text) = config.string(KNOB)? else { return Ok(None) };
+    Ok(text.parse().inspect_err(|error| config.warn(KNOB, format!("{error}; the status page is off"))).ok())
 }
 
 fn name(config: &Config, options: &Options, personal_user: Option<&str>) -> Result<String, ConfigError> {

@@ -103,7 +103,8 @@ impl Negotiator {
             if jobs_wait { prepare::offers(&listed, &ledger, settings, clock.start(), &carried) } else { Vec::new() };
         let counts = measure::limit_counts(&slots, &ledger);
         let opening = Opening { slots: &slots, listed: &listed, submitters: &submitters, counts: &counts, significant };
-        let record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
+        let mut record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
+        record.weight = size.shares.weight;
         let matcher = Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx);
         let use_slot_weights = settings.policy.use_slot_weights;
         let scene = Scene {

@@ -33,6 +33,8 @@ pub struct Record {
     pub settings: Arc<Settings>,
     /// Every fetched slot.
     pub slots: Vec<PoolSlot>,
+    /// The weight of those that count toward shares.
+    pub weight: f64,
     /// The submitters that took part, without their ads.
     pub submitters: Vec<Submitter>,
     /// The accounts before the first match.
@@ -156,6 +158,7 @@ impl Record {
             start,
             settings: Arc::new(settings.clone()),
             slots: slots.to_vec(),
+            weight: 0.0,
             submitters: submitters.iter().map(|each| Submitter { ad: Ad::new(), ..each.clone() }).collect(),
             ledger: Arc::new(ledger.clone()),
             significant,

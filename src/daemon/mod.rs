@@ -20,6 +20,7 @@ mod settings;
 mod signals;
 mod source;
 mod statistics;
+mod status;
 mod systemd;
 #[cfg(test)]
 mod trials;
@@ -35,6 +36,7 @@ use std::process::ExitCode;
 pub use options::{HELP, OptionError, Options};
 pub use schedule::Pauses;
 pub use settings::{Publishing, Settings};
+pub use status::HttpAddress;
 
 /// The exit statuses that condor_master knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

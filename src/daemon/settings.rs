@@ -7,7 +7,7 @@ use std::time::Duration;
 use classad::{Ad, Attribute};
 
 use super::schedule::Pauses;
-use super::{accountant_file, log};
+use super::{HttpAddress, accountant_file, log};
 use crate::config::Config;
 use crate::peers::{collector, schedd};
 use crate::{cedar, cycle};
@@ -32,6 +32,8 @@ pub struct Settings {
     pub patience: Duration,
     /// `NEGOTIATOR_ADDRESS_FILE`.
     pub address_file: Option<PathBuf>,
+    /// `NEGOTIATOR_HTTP_ADDRESS`.
+    pub http_address: Option<HttpAddress>,
     /// What is sent to the collectors.
     pub publishing: Publishing,
     /// The logs.

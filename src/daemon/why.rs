@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::Settings;
 use crate::cedar::{self, Address, Client, Connection, Options};
 use crate::cycle::Record;
-use crate::explain::{self, Answer, Idle, Job, JobId, Memory, Question, Unanswered};
+use crate::explain::{self, Answer, Job, JobId, Memory, Overview, Question, Unanswered};
 use crate::peers::locate::{self, Daemon, Kind};
 use crate::peers::queue::{self, Query};
 
@@ -45,10 +45,10 @@ impl Oracle {
         self.memory().remember(record);
     }
 
-    /// The jobs that the last cycle left idle. This evaluates nothing.
-    pub fn idle_by_cause(&self) -> Vec<Idle> {
+    /// Usage, shares and idle jobs after the last cycle. This evaluates nothing.
+    pub fn overview(&self) -> Option<Overview> {
         let memory = self.memory().clone();
-        memory.last().map(explain::idle_by_cause).unwrap_or_default()
+        memory.last().map(explain::overview)
     }
 
     /// Answers a question, off the cycle's thread.
@@ -58,7 +58,8 @@ impl Oracle {
             return Err(Unanswered::Failed("the negotiator is busy with other questions".into()));
         };
         let job = match &question {
-            Question::Job { id, schedd } => Some(self.find(*id, schedd.as_deref()).await?),
+            // Talking to peers makes a large future, which every caller would otherwise copy on its stack.
+            Question::Job { id, schedd } => Some(Box::pin(self.find(*id, schedd.as_deref())).await?),
             _ => None,
         };
         let memory = self.memory().clone();

@@ -18,7 +18,7 @@ use super::why::Oracle;
 use super::{Failure, Settings, Status, userprio};
 use crate::cedar::Client;
 use crate::cycle::{Clock, Negotiator, Report};
-use crate::peers::collector::Fetcher;
+use crate::peers::collector::{FetchError, Fetcher};
 use crate::peers::schedd::Connections;
 use crate::time;
 
@@ -35,6 +35,17 @@ pub struct Finished {
     pub accounting_ads: Vec<Ad>,
 }
 
+/// Why a cycle has not negotiated.
+#[derive(Debug, thiserror::Error)]
+pub enum Aborted {
+    /// No collector gave the pool.
+    #[error("cannot fetch the pool: {0}")]
+    NoPool(#[from] FetchError),
+    /// It was told to stop waiting.
+    #[error("the negotiator is shutting down")]
+    Stopping,
+}
+
 /// What the thread is told to do.
 pub(super) enum Job {
     Adopt(Arc<Settings>),
@@ -46,7 +57,7 @@ pub(super) enum Job {
 /// The service's end of the thread. Jobs are done in order, so settings never change within a cycle.
 pub struct Worker {
     jobs: mpsc::UnboundedSender<Job>,
-    ends: mpsc::UnboundedReceiver<Option<Finished>>,
+    ends: mpsc::UnboundedReceiver<Result<Finished, Aborted>>,
     stopping: watch::Sender<bool>,
 }
 
@@ -97,8 +108,8 @@ impl Worker {
         self.stopping.send_replace(true);
     }
 
-    /// Waits for a cycle to end; `None` if it was aborted. Cancel-safe.
-    pub async fn cycle_end(&mut self) -> Result<Option<Finished>, Failure> {
+    /// Waits for a cycle to end. Cancel-safe.
+    pub async fn cycle_end(&mut self) -> Result<Result<Finished, Aborted>, Failure> {
         self.ends.recv().await.ok_or_else(|| Status::Fatal.because()("the negotiation cycle has crashed"))
     }
 
@@ -147,14 +158,18 @@ impl Cycles {
         }
     }
 
-    fn work(mut self, mut jobs: mpsc::UnboundedReceiver<Job>, ended: &mpsc::UnboundedSender<Option<Finished>>) {
+    fn work(
+        mut self,
+        mut jobs: mpsc::UnboundedReceiver<Job>,
+        ended: &mpsc::UnboundedSender<Result<Finished, Aborted>>,
+    ) {
         while let Some(job) = jobs.blocking_recv() {
             self.perform(job, |finished| drop(ended.send(finished)));
         }
     }
 
     /// A cycle's outcome goes to `ended`, before the wait for the disk.
-    pub fn perform(&mut self, job: Job, ended: impl FnOnce(Option<Finished>)) {
+    pub fn perform(&mut self, job: Job, ended: impl FnOnce(Result<Finished, Aborted>)) {
         match job {
             Job::Adopt(settings) => self.adopt(settings),
             Job::ReconfigureAccountant => {
@@ -165,7 +180,7 @@ impl Cycles {
             Job::Cycle { own_ad } => {
                 self.negotiator.own_ad = own_ad;
                 let finished = self.logged_cycle();
-                let is_news = finished.as_ref().is_some_and(|finished| finished.is_news);
+                let is_news = finished.as_ref().is_ok_and(|finished| finished.is_news);
                 ended(finished);
                 if is_news { self.file.save() } else { self.file.retry() }
             }
@@ -178,19 +193,18 @@ impl Cycles {
         self.settings = settings;
     }
 
-    fn logged_cycle(&mut self) -> Option<Finished> {
+    fn logged_cycle(&mut self) -> Result<Finished, Aborted> {
         if !self.settings.quiet_interval.is_zero() {
             self.log.hold();
         }
         info!("---------- Started Negotiation Cycle ----------");
         self.log.flush();
-        let Some((statistics, outline)) = self.cycle() else {
+        let (statistics, outline) = self.cycle().inspect_err(|_| {
             info!("Aborting negotiation cycle");
             self.quiet.disturb();
             self.log.release();
             self.log.flush();
-            return None;
-        };
+        })?;
         info!("---------- Finished Negotiation Cycle ----------");
         let is_news = self.quiet.is_news(outline, time::now(), self.settings.quiet_interval);
         if is_news {
@@ -200,22 +214,23 @@ impl Cycles {
         }
         self.log.flush();
         let accounting_ads = if is_news { self.accounting_ads(&statistics.report) } else { Vec::new() };
-        Some(Finished { statistics, is_news, accounting_ads })
+        Ok(Finished { statistics, is_news, accounting_ads })
     }
 
     /// Fetch and negotiate.
-    fn cycle(&mut self) -> Option<(CycleStatistics, Outline)> {
+    fn cycle(&mut self) -> Result<(CycleStatistics, Outline), Aborted> {
         let (clock, settings) = (Stopwatch::new(), &self.settings.cycle);
         let claimed_slots = self.negotiator.claimed_slots(settings);
         let fetch = self.fetcher.fetch(&claimed_slots);
-        let snapshot = time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch))?.ok()?;
+        let snapshot =
+            time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch)).ok_or(Aborted::Stopping)??;
         let fetching = clock.spent();
         let report = self.negotiator.run(&snapshot, settings, self.file.accountant(), &mut self.schedds, &clock);
         self.schedds.finish();
         self.negotiator.take_record().into_iter().for_each(|record| self.oracle.remember(record));
         self.pause_for_tests(self.settings.test_duration);
         let outline = Outline::of(&snapshot, &report);
-        Some((
+        Ok((
             CycleStatistics { start: clock.start(), end: unix_time(), fetching, total: clock.spent(), report },
             outline,
         ))

@@ -10,6 +10,7 @@ mod idle;
 mod job;
 mod memory;
 mod operands;
+mod overview;
 mod question;
 mod ranking;
 mod remedies;
@@ -22,6 +23,7 @@ mod verdict;
 mod wording;
 
 pub use memory::Memory;
+pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, JobId, Question, Unanswered, resolve_schedd};
 pub use summary::idle_by_cause;
 pub use verdict::*;

@@ -115,7 +115,7 @@ fn progress(accounts: &Accounts<'_>, is_wanted: impl Fn(usize) -> bool, pairs: u
 }
 
 /// Counts come from peers, and are summed.
-fn bounded(count: i64) -> i64 {
+pub(super) fn bounded(count: i64) -> i64 {
     count.clamp(0, i32::MAX.into())
 }
 

@@ -18,6 +18,7 @@ use super::monitor::{Monitor, unix_time};
 use super::schedule::Schedule;
 use super::source::Source;
 use super::statistics::History;
+use super::status::HttpServer;
 use super::systemd::ServiceManager;
 use super::why::Oracle;
 use super::worker::Worker;
@@ -68,6 +69,7 @@ pub struct Service {
     master: Option<Master>,
     manager: ServiceManager,
     commands: tokio::task::JoinHandle<()>,
+    http: HttpServer,
 
     schedule: Schedule,
     next_ad: Instant,
@@ -107,6 +109,7 @@ impl Service {
         let oracle = Oracle::new(node.client(), served_settings.subscribe());
         let desk = commands::Desk::new(served_settings.subscribe(), file.clone(), sender, log.clone(), oracle.clone());
         Ok(Self {
+            http: HttpServer::new(oracle.clone()),
             worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone(), oracle)?,
             publisher: Publisher::new(node.client(), unix_time()),
             commands: tokio::spawn(desk.serve(server)),
@@ -141,6 +144,7 @@ impl Service {
             if let Some(ending) = self.ending.filter(|ending| ending.fast || self.schedule.running_since().is_none()) {
                 break Ok(ending.status);
             }
+            self.http.follow(&self.settings, &self.schedule);
             let has_master = self.master.is_some();
             tokio::select! {
                 end = self.worker.cycle_end() => match end {

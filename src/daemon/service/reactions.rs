@@ -9,7 +9,7 @@ use tracing::{debug, error, info, warn};
 use super::{Control, Ending, PARENT_CHECK_PERIOD, Service};
 use crate::cedar;
 use crate::daemon::monitor::unix_time;
-use crate::daemon::worker::Finished;
+use crate::daemon::worker::{Aborted, Finished};
 use crate::daemon::{Status, ad, banner};
 use crate::peers::master::keep_alive_period;
 
@@ -104,11 +104,12 @@ impl Service {
         self.worker.start_cycle(self.own_ad.clone());
     }
 
-    pub(super) fn end_cycle(&mut self, finished: Option<Finished>) {
+    pub(super) fn end_cycle(&mut self, outcome: Result<Finished, Aborted>) {
         if self.source.options.one_cycle {
             self.end(Status::Refused, false);
         }
-        let Some(Finished { mut statistics, is_news, accounting_ads }) = finished else {
+        self.http.note_cycle(&outcome);
+        let Ok(Finished { mut statistics, is_news, accounting_ads }) = outcome else {
             return self.schedule.abort(Instant::now());
         };
         self.schedule.finish(Instant::now());

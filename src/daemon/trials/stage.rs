@@ -149,7 +149,7 @@ impl Stage {
 
     fn perform(&mut self, job: Job) -> Option<Finished> {
         let mut end = None;
-        self.running.as_mut().unwrap().0.perform(job, |finished| end = finished);
+        self.running.as_mut().unwrap().0.perform(job, |finished| end = finished.ok());
         end
     }
 

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod memory;
+mod overview;
 mod wording;
 
 use std::collections::VecDeque;

@@ -1,0 +1,107 @@
+//! The status page, `/metrics` and `/healthz`.
+//!
+//! A cycle leaves only a few numbers here. All else is worked out when somebody asks, on other threads and at a pace.
+
+mod address;
+mod listener;
+mod metrics;
+mod pace;
+mod page;
+mod routes;
+#[cfg(test)]
+mod tests;
+mod vitals;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tracing::info;
+
+pub use address::HttpAddress;
+
+use super::Settings;
+use super::schedule::Schedule;
+use super::why::Oracle;
+use super::worker::{Aborted, Finished};
+use crate::time::unix_time;
+use routes::Site;
+use vitals::Expected;
+
+/// What a cycle may need beyond `NEGOTIATOR_MAX_TIME_PER_CYCLE`, for fetching and for a peer's timeout.
+const CYCLE_MARGIN: Duration = Duration::from_mins(5);
+
+/// The service's end of the HTTP server. Without `NEGOTIATOR_HTTP_ADDRESS` it runs and keeps nothing.
+pub struct HttpServer {
+    oracle: Oracle,
+    serving: Option<Serving>,
+}
+
+struct Serving {
+    site: Arc<Site>,
+    address: watch::Sender<HttpAddress>,
+    task: JoinHandle<()>,
+}
+
+impl HttpServer {
+    /// It is off until it is given settings to [`follow`](Self::follow).
+    pub fn new(oracle: Oracle) -> Self {
+        Self { oracle, serving: None }
+    }
+
+    /// Starts, moves or stops as `settings` say, and notes what should happen next. To be called before each wait.
+    pub fn follow(&mut self, settings: &Settings, schedule: &Schedule) {
+        let Some(wanted) = &settings.http_address else {
+            if self.serving.take().is_some() {
+                info!("The status page is off");
+            }
+            return;
+        };
+        let serving = self.serving.get_or_insert_with(|| Serving::start(wanted.clone(), self.oracle.clone()));
+        if *serving.address.borrow() != *wanted {
+            serving.address.send_replace(wanted.clone());
+        }
+        let mut vitals = serving.site.vitals();
+        vitals.name.clone_from(&settings.name);
+        vitals.expected = expected(settings, schedule, Instant::now());
+    }
+
+    /// Notes the end of a cycle, even of one that `NEGOTIATOR_QUIET_INTERVAL` keeps out of the log.
+    pub fn note_cycle(&self, outcome: &Result<Finished, Aborted>) {
+        let Some(Serving { site, .. }) = &self.serving else { return };
+        match outcome {
+            Ok(finished) => site.vitals().finish(&finished.statistics),
+            Err(aborted) => site.vitals().abort(&aborted.to_string(), unix_time()),
+        }
+    }
+}
+
+fn expected(settings: &Settings, schedule: &Schedule, now: Instant) -> Expected {
+    match schedule.running_since() {
+        Some(start) => {
+            let limit = settings.cycle.time_limits.cycle.saturating_add(CYCLE_MARGIN);
+            Expected::End { start, limit: settings.patience.min(limit) }
+        }
+        // A reconfiguration can make a cycle due long ago, which is no delay.
+        None => Expected::Start(schedule.due(&settings.pauses).map_or(now, |due| due.max(now))),
+    }
+}
+
+impl Serving {
+    fn start(address: HttpAddress, oracle: Oracle) -> Self {
+        let (site, address) = (Arc::new(Site::new(oracle)), watch::Sender::new(address));
+        Self { task: tokio::spawn(listener::run(address.subscribe(), site.clone())), site, address }
+    }
+}
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// Peers' and callers' text must not steer the terminal of whoever runs `curl`.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

@@ -1,0 +1,193 @@
+//! What each request gets.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use prometheus_client::encoding::prometheus_text;
+
+use super::pace::{Pace, Undone};
+use super::vitals::{Health, Vitals};
+use super::{HttpAddress, metrics, page, printable};
+use crate::daemon::why::Oracle;
+use crate::explain::{Overview, Question, Unanswered};
+use crate::time::unix_time;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const JSON: &str = "application/json";
+const HTML: &str = "text/html; charset=utf-8";
+
+/// How long a request may wait for its answer.
+const PATIENCE: Duration = Duration::from_secs(50);
+/// Every open page wants the causes after every cycle, so they are kept this many times as long as they took.
+const CAUSES_KEPT: u32 = 20;
+
+type Response = hyper::Response<Full<Bytes>>;
+
+/// What all requests share.
+pub struct Site {
+    oracle: Oracle,
+    vitals: Mutex<Vitals>,
+    /// For what evaluates nothing. It has its own pace, so that a scrape never waits for a question.
+    figures: Pace,
+    questions: Pace,
+    causes: Mutex<Option<Causes>>,
+}
+
+/// The body of `/idle.json`.
+struct Causes {
+    body: Bytes,
+    /// How many cycles had finished.
+    cycles: u64,
+    kept_until: Instant,
+}
+
+/// An answer of one sentence.
+struct Refusal(StatusCode, String);
+
+impl Site {
+    /// Before the first cycle.
+    pub fn new(oracle: Oracle) -> Self {
+        let vitals = Mutex::new(Vitals::new(Instant::now()));
+        Self { oracle, vitals, figures: Pace::default(), questions: Pace::default(), causes: Mutex::default() }
+    }
+
+    /// The service's loop takes this lock too, so hold it only to copy.
+    pub fn vitals(&self) -> MutexGuard<'_, Vitals> {
+        self.vitals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Answers a request. With `only_as`, its `Host` must be a name of that address.
+    pub async fn respond(self: &Arc<Self>, request: &Parts, only_as: Option<&HttpAddress>) -> Response {
+        let late = |_| Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the answer took too long"));
+        let outcome = tokio::time::timeout(PATIENCE, self.route(request, only_as)).await.unwrap_or_else(late);
+        outcome.unwrap_or_else(|Refusal(status, sentence)| response(status, TEXT, printable(&sentence) + "\n"))
+    }
+
+    async fn route(self: &Arc<Self>, request: &Parts, only_as: Option<&HttpAddress>) -> Result<Response, Refusal> {
+        // No browser leaves the header out, but some health checks do.
+        let mut hosts = request.headers.get_all(header::HOST).iter();
+        if only_as.is_some_and(|address| hosts.any(|host| !address.is_named_by(host.as_bytes()))) {
+            return Err(Refusal::new(StatusCode::FORBIDDEN, "this server is on loopback: call it localhost"));
+        }
+        if ![Method::GET, Method::HEAD].contains(&request.method) {
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this server is read-only"));
+        }
+        let (kind, body) = match request.uri.path() {
+            "/" => (HTML, Bytes::from_static(page::HTML.as_bytes())),
+            "/healthz" => (TEXT, self.health()?),
+            "/metrics" => (prometheus_text::CONTENT_TYPE, self.figures(metrics::render).await?),
+            "/why" => (TEXT, self.why(request.uri.query().unwrap_or_default()).await?),
+            "/status.json" => (JSON, self.figures(|vitals, pool| page::status(&vitals, pool, unix_time())).await?),
+            "/idle.json" => (JSON, self.causes().await?),
+            _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /why?q=12.0")),
+        };
+        Ok(response(StatusCode::OK, kind, body))
+    }
+
+    fn health(&self) -> Result<Bytes, Refusal> {
+        let Health { is_healthy, cause } = self.vitals().health(Instant::now());
+        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+        match is_healthy {
+            true => Ok(format!("ok{cause}\n").into()),
+            false => Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("unhealthy{cause}"))),
+        }
+    }
+
+    async fn figures(self: &Arc<Self>, render: fn(Vitals, Option<Overview>) -> String) -> Result<Bytes, Refusal> {
+        let site = Arc::clone(self);
+        let work = move || {
+            let vitals = site.vitals().clone();
+            render(vitals, site.oracle.overview())
+        };
+        let text = self.figures.run(async { tokio::task::spawn_blocking(work).await }).await?;
+        Ok(text.map_err(|_| Undone::Failed)?.into())
+    }
+
+    async fn why(&self, query: &str) -> Result<Bytes, Refusal> {
+        let mut text = Default::default();
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            if name != "q" {
+                return Err(Refusal::new(StatusCode::BAD_REQUEST, "ask as in /why?q=12.0 or /why?q=user+ann"));
+            }
+            text = value;
+        }
+        let (question, oracle) = (text.parse()?, self.oracle.clone());
+        Ok(self.questions.run(async move { oracle.ask(question).await }).await??.to_string().into())
+    }
+
+    async fn causes(self: &Arc<Self>) -> Result<Bytes, Refusal> {
+        let site = Arc::clone(self);
+        match self.kept_causes() {
+            Some(body) => Ok(body),
+            None => Ok(self.questions.run(async move { site.find_causes().await }).await??),
+        }
+    }
+
+    fn kept_causes(&self) -> Option<Bytes> {
+        let cycles = self.vitals().totals.finished;
+        let kept = self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.as_ref().filter(|kept| kept.cycles == cycles || Instant::now() < kept.kept_until).map(|it| it.body.clone())
+    }
+
+    async fn find_causes(&self) -> Result<Bytes, Unanswered> {
+        // Another page may have had its turn meanwhile.
+        if let Some(body) = self.kept_causes() {
+            return Ok(body);
+        }
+        let (cycles, start) = (self.vitals().totals.finished, Instant::now());
+        let body = Bytes::from(page::causes(&self.oracle.ask(Question::Pool).await?));
+        let kept_until = Instant::now() + (start.elapsed() * CAUSES_KEPT).min(Duration::from_mins(1));
+        let causes = Causes { body: body.clone(), cycles, kept_until };
+        *self.causes.lock().unwrap_or_else(PoisonError::into_inner) = Some(causes);
+        Ok(body)
+    }
+}
+
+fn response(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    for (name, value) in [
+        ("content-type", kind),
+        ("content-security-policy", page::POLICY.as_str()),
+        ("cache-control", "no-store"),
+        ("x-content-type-options", "nosniff"),
+        ("cross-origin-resource-policy", "same-origin"),
+        ("referrer-policy", "no-referrer"),
+        ("allow", "GET, HEAD"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+impl Refusal {
+    fn new(status: StatusCode, sentence: impl Display) -> Self {
+        Self(status, sentence.to_string())
+    }
+}
+
+impl From<Undone> for Refusal {
+    fn from(undone: Undone) -> Self {
+        match undone {
+            Undone::Busy => Self::new(StatusCode::TOO_MANY_REQUESTS, undone),
+            Undone::Failed => Self::new(StatusCode::INTERNAL_SERVER_ERROR, undone),
+        }
+    }
+}
+
+impl From<Unanswered> for Refusal {
+    fn from(unanswered: Unanswered) -> Self {
+        let status = match unanswered {
+            Unanswered::NoSuchJob(_) | Unanswered::Unknown { .. } => StatusCode::NOT_FOUND,
+            Unanswered::NoCycle | Unanswered::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, unanswered)
+    }
+}

@@ -1,0 +1,248 @@
+"""The status page in a browser, /metrics and /healthz, on real pools."""
+
+import http.client
+import shutil
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness import Pool, Pools, wait_for, wait_until_equal
+from harness.waiting import DEADLINE_SECONDS
+from layouts import static_slots
+from test_offline import machine
+
+GROUP = "<b>art"
+SHORT_USER = "<img/src=x/onerror=alert(1)>&amp;"
+USER = f"{SHORT_USER}@localdomain"
+SLOT = "<script>alert(1)</script>@h1"
+JOB = "request_memory = 1\nrequest_disk = 1\n"
+ANY_MARKUP = "main img, main script, th b, #answer b"
+
+
+@dataclass
+class Server:
+    pool: Pool
+    port: int
+
+    def get(self, path: str, **headers: str) -> tuple[int, str]:
+        """The status is 0 if nothing listens."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE_SECONDS)
+        try:
+            connection.request("GET", path, headers=headers)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+        except ConnectionError:
+            return 0, ""
+        finally:
+            connection.close()
+
+    def metric(self, name: str) -> dict[str, float]:
+        """By the value of the label, if there is one."""
+        samples = (
+            each for family in text_string_to_metric_families(self.get("/metrics")[1]) for each in family.samples
+        )
+        return {"".join(each.labels.values()): each.value for each in samples if each.name == f"negotiator_{name}"}
+
+
+@pytest.fixture(scope="class")
+def browser() -> Iterator[Browser]:
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on the PATH"
+    expect.set_options(timeout=DEADLINE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+def cells(page: Page, section: str, name: str) -> Locator:
+    """The numbers in the row that has a button of that name."""
+    button = page.get_by_role("button", name=name, exact=True)
+    return page.locator(f"#{section} tr").filter(has=button).locator("td.number")
+
+
+class TestABusyPool:
+    """Four slots, all held: three by the group physics and one by a user whose name is markup."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def server(cls, class_pools: Pools) -> Server:
+        port = class_pools.port()
+        config = f"""
+        NEGOTIATOR_HTTP_ADDRESS = {port}
+        GROUP_NAMES = physics physics.cms {GROUP}
+        GROUP_QUOTA_physics = 3
+        GROUP_QUOTA_physics.cms = 2
+        GROUP_ACCEPT_SURPLUS = false
+        NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = false
+        NEGOTIATOR_CONSIDER_PREEMPTION = false
+        """
+        pool = class_pools.start(static_slots(4) + config, negotiator=False)
+        pool.advertise(machine(pool, "h1", 1, Name=f'"{SLOT}"', Requirements="false"))
+        pool.submit(JOB + "accounting_group = physics", 1, "ann")
+        pool.submit(JOB + "accounting_group = physics.cms", 5, "bob")
+        markup = f'+AccountingGroup = "{SHORT_USER}"'
+        pool.submit(JOB + markup)
+        pool.submit(f"request_memory = 900000\n{markup}", 2)
+        pool.wait_for_slots(5)
+        pool.wait_for_idle(9)
+        pool.start_negotiator()
+        pool.wait_for_running(4)
+        pool.wait_for_idle(5)
+        server = Server(pool, port)
+        wait_until_equal(lambda: sum(server.metric("submitter_running_jobs").values()), 4)
+        return server
+
+    @pytest.fixture
+    def page(self, browser: Browser, server: Server) -> Iterator[Page]:
+        """Fails the test at any script error, dialog, breach of the policy or request to elsewhere."""
+        page, origin, faults = browser.new_page(), f"http://127.0.0.1:{server.port}/", []
+        page.set_default_timeout(DEADLINE_SECONDS * 1000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
+        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+        page.goto(origin)
+        yield page
+        page.close()
+        assert faults == []
+
+    def test_the_metrics_agree_with_the_pool(self, server: Server) -> None:
+        held = {"physics.ann@localdomain": 1, "physics.cms.bob@localdomain": 2, USER: 1}
+        wait_until_equal(lambda: {name: server.pool.usage(name) for name in held}, held)
+        assert server.metric("submitter_usage") == held
+        assert server.metric("submitter_share") == held | {USER: 2}
+        assert server.metric("group_subtree_usage") == {"physics": 3, "physics.cms": 2, GROUP: 0, "<none>": 1}
+        assert server.metric("group_quota") == {"physics": 1, "physics.cms": 2, GROUP: 0, "<none>": 2}
+        assert server.metric("idle_jobs") == {"group_quota": 3, "no_free_slot_fits": 2}
+        assert [server.metric(name)[""] for name in ("pool_usage", "pool_slots", "healthy")] == [4, 5, 1]
+        assert server.metric("matches_total")[""] >= 4
+        assert server.metric("phase_seconds_total")["fetching"] > 0
+
+    def test_the_answers_are_those_of_the_command(self, server: Server) -> None:
+        def agree(*question: str) -> bool:
+            text = server.pool.run(server.pool.program, "why", *question)
+            return server.get("/why?" + urlencode({"q": " ".join(question)})) == (200, text)
+
+        # A cycle between the two changes the priorities.
+        for question in ([], ["2.4"], ["--user", "bob"], ["--group", "cms"], ["--slot", SLOT]):
+            wait_for(f"equal answers to {question}", partial(agree, *question))
+        assert server.get("/why?q=9.0") == (404, "job 9.0 is not in the queue\n")
+
+    def test_no_claim_id_is_served(self, server: Server) -> None:
+        private = server.pool.run("cat", "spool/job_queue.log") + server.pool.run("sh", "-c", "cat log/.startd_claim*")
+        secrets = {line.strip('"').rpartition("]")[2] for line in private.splitlines() if "#[" in line}
+        assert len(secrets) >= 4 and all(len(secret) > 16 for secret in secrets)
+        for path in ("/status.json", "/idle.json", "/metrics", "/why?q=1.0", "/why?q=slot+slot1@localhost"):
+            status, body = server.get(path)
+            assert status == 200 and not any(secret in body for secret in secrets)
+
+    def test_the_plots_show_the_pool_and_names_stay_text(self, page: Page) -> None:
+        expect(page.locator("#health")).to_have_text("Healthy")
+        expect(cells(page, "users", SHORT_USER)).to_contain_text(["1", "2", "2"])
+        expect(cells(page, "groups", "physics")).to_have_text(["3", "3", "6"])
+        expect(cells(page, "groups", GROUP)).to_have_text(["0", "0", "0"])
+        expect(page.locator("#causes tbody tr")).to_contain_text(
+            ["the group's quota is reached", f"no slot can ever run themfor example 4.0 of {USER}2"]
+        )
+        bar = page.locator("#users tr").filter(has_text=SHORT_USER).locator(".within")
+        assert bar.evaluate("part => part.offsetWidth / part.parentNode.offsetWidth") == pytest.approx(0.5, abs=0.01)
+        assert page.locator(ANY_MARKUP).count() == 0
+
+    def test_names_stay_text_in_the_answers(self, page: Page) -> None:
+        for section, name, start in (
+            ("users", SHORT_USER, f"{USER} has 2 idle jobs"),
+            ("groups", GROUP, f"Group {GROUP} had"),
+        ):
+            page.locator(f"#{section}").get_by_role("button", name=name).click()
+            expect(page.locator("#answer .sentence")).to_contain_text(start)
+            assert page.locator(ANY_MARKUP).count() == 0
+        for kind, name, text in (
+            ("slot", SLOT, f"{SLOT} got no job because"),
+            ("job", "", f"4.0 of {USER}"),
+            ("user", "<b>eve</b>", 'knows no submitter called "<b>eve</b>"'),
+        ):
+            page.get_by_label("Ask about").select_option(kind)
+            page.get_by_label("Job id or name").fill(name)
+            page.get_by_label("Job id or name").press("Enter")
+            expect(page.locator("#answer")).to_contain_text(text)
+            assert page.locator(ANY_MARKUP).count() == 0
+
+    def test_it_refreshes_and_takes_keys(self, page: Page) -> None:
+        chart, job = page.get_by_role("slider"), page.get_by_role("button", name="4.0")
+        job.focus()
+        expect(page.locator("#cycle")).not_to_have_text(page.locator("#cycle").text_content())
+        page.keyboard.press("Enter")
+        expect(page.locator("#answer")).to_contain_text("Job 4.0 is idle because no slot can ever run it")
+        assert chart.locator(".fetching").count() > 1
+        wait_for("the first cycle", lambda: chart.press("Home") or chart.get_attribute("aria-valuenow") == "1")
+
+    def test_it_fits_a_phone_and_turns_dark(self, page: Page) -> None:
+        page.set_viewport_size({"width": 320, "height": 640})
+        page.get_by_role("button", name="4.0").click()
+        expect(page.locator("#answer pre")).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+        expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 247)")
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(17, 21, 28)")
+
+    def test_it_says_so_when_the_daemon_is_gone(self, page: Page) -> None:
+        expect(page.locator("#health")).to_have_text("Healthy")
+        page.context.set_offline(True)
+        expect(page.get_by_role("alert")).to_contain_text("does not answer. What is shown is from")
+        page.context.set_offline(False)
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+class TestAnEmptyPool:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def pool(cls, class_pools: Pools) -> Pool:
+        pool = class_pools.start("NEGOTIATOR_INTERVAL = 1\nNEGOTIATOR_QUIET_INTERVAL = 3600", daemons=[])
+        wait_for("the negotiator's ad", lambda: pool.ads("-negotiator"))
+        return pool
+
+    @staticmethod
+    def reconfigure(pool: Pool, address: object, more: str = "") -> None:
+        pool.configure(f"NEGOTIATOR_HTTP_ADDRESS = {address}\n{more}")
+        pool.run("condor_reconfig", "-daemon", "master")
+
+    def test_the_server_follows_the_knob_and_outlasts_a_port_in_use(self, pool: Pool, class_pools: Pools) -> None:
+        first, second = Server(pool, class_pools.port()), Server(pool, class_pools.port())
+        pid = pool.negotiator_pid()
+        with socket.create_server(("127.0.0.1", first.port)):
+            self.reconfigure(pool, first.port, "NEGOTIATOR_QUIET_INTERVAL = 0")
+            warning = pool.wait_for_log(f"WARNING: cannot listen at 127.0.0.1:{first.port} .*already in use")
+            pool.wait_for_log("Finished Negotiation Cycle", since=warning.end())
+        wait_until_equal(lambda: first.get("/healthz"), (200, "ok\n"))
+        assert first.get("/healthz", Host="example.org")[0] == 403
+
+        self.reconfigure(pool, f"127.0.0.1:{second.port}")
+        wait_until_equal(lambda: (first.get("/")[0], second.get("/")[0]), (0, 200))
+        self.reconfigure(pool, "yes")
+        wait_until_equal(lambda: second.get("/")[0], 0)
+        pool.wait_for_log("NEGOTIATOR_HTTP_ADDRESS = yes: expected a port.*the status page is off")
+        assert pool.negotiator_pid() == pid
+
+    def test_health_and_the_empty_page(self, pool: Pool, class_pools: Pools, browser: Browser) -> None:
+        server, no_collector = Server(pool, class_pools.port()), class_pools.port()
+        self.reconfigure(pool, server.port, f"NEGOTIATOR.COLLECTOR_HOST = 127.0.0.1:{no_collector}")
+        wait_until_equal(lambda: server.get("/healthz")[0], 503)
+        assert f"cycles were aborted: cannot fetch the pool: <127.0.0.1:{no_collector}" in server.get("/healthz")[1]
+        page = browser.new_page()
+        page.goto(f"http://localhost:{server.port}/")
+        expect(page.get_by_role("alert")).to_contain_text(f"cannot fetch the pool: <127.0.0.1:{no_collector}")
+        expect(page.locator("#cycle")).to_contain_text("was aborted")
+
+        logged, counted = len(pool.cycles()), server.metric("cycles_total")["finished"]
+        self.reconfigure(pool, server.port)
+        wait_for("quiet cycles", lambda: server.metric("cycles_total")["finished"] >= counted + 4)
+        assert len(pool.cycles()) < logged + 4 and server.get("/healthz") == (200, "ok\n")
+        expect(page.locator("#health")).to_have_text("Healthy")
+        expect(page.locator("#users")).to_have_text("Nobody has jobs or holds a slot.")
+        expect(page.locator("#groups")).to_contain_text("no groups")
+        expect(page.locator("#causes")).to_have_text("The pool had no idle jobs in the last cycle.")
