@@ -144,17 +144,17 @@ impl Attribute {
     }
 }
 
-/// Splits a line into its name and its text.
 fn is_private(name: &Name) -> bool {
     let name = name.as_str();
     PRIVATE_NAMES.iter().any(|private| private.eq_ignore_ascii_case(name))
         || name.as_bytes().get(..PRIVATE_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PRIVATE_PREFIX))
 }
 
+/// Splits a line into its name and its text. No form could write a name with a NUL.
 fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (name, text) = line.split_at(line.iter().position(|&byte| byte == b'=')?);
     let name = name.trim_ascii();
-    (!name.is_empty()).then(|| (name, tokens::skip_spaces(&text[1..])))
+    (!name.is_empty() && !name.contains(&0)).then(|| (name, tokens::skip_spaces(&text[1..])))
 }
 
 impl PartialEq for Attribute {

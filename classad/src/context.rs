@@ -4,6 +4,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::{Name, Value};
 
+/// The steps that an evaluation takes without asking [`Context::allows`]. An ordinary one takes a few hundred.
+pub const FREE_STEPS: usize = 10_000;
+
 /// The clock, user maps and extra functions of the program that evaluates.
 pub trait Context: Sync {
     /// Seconds since the epoch, for `time()` and `CurrentTime`.
@@ -36,6 +39,12 @@ pub trait Context: Sync {
     /// Whether [`call`](Self::call) knows a function. Flattening turns a call to any other into `error`.
     fn provides(&self, function: &Name) -> bool {
         self.call(function, &[]).is_some()
+    }
+
+    /// Lets a program bound the work of many evaluations together. An evaluation asks with 0 as it starts, and with
+    /// the steps that it has taken each time they pass [`FREE_STEPS`]. If it is refused, its result is `error`.
+    fn allows(&self, _steps: usize) -> bool {
+        true
     }
 }
 

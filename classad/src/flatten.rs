@@ -28,7 +28,7 @@ pub fn flatten(expr: &Expr, my: &Ad, context: &dyn Context) -> Expr {
     }
     let keep = Keep::default();
     let mut flattener = Flattener { evaluator: Evaluator::new(my, Other::Absent, context, &keep), level: 0 };
-    flattener.evaluator.steps_left = MAX_STEPS;
+    flattener.evaluator.limit_steps(MAX_STEPS);
     flattener.tree(expr).unwrap_or_else(|_| expr.clone())
 }
 

@@ -46,7 +46,7 @@ mod value;
 
 pub use ad::Ad;
 pub use attribute::Attribute;
-pub use context::{At, Context, SystemClock};
+pub use context::{At, Context, FREE_STEPS, SystemClock};
 pub use eval::{evaluate, evaluate_as_right};
 pub use expr::Expr;
 pub use flatten::flatten;

@@ -60,7 +60,8 @@ pub fn specialize(expr: &Expr, my: &Ad, context: &dyn Context) -> Residual {
     }
     let keep = Keep::default();
     let mut evaluator = Evaluator::new(my, Other::Unknown, context, &keep);
-    (evaluator.max_depth, evaluator.steps_left) = (DEPTH_LIMIT, STEP_LIMIT);
+    evaluator.max_depth = DEPTH_LIMIT;
+    evaluator.limit_steps(STEP_LIMIT);
     Specializer { evaluator, my, astray: false }.part(expr).into_residual()
 }
 

@@ -52,7 +52,9 @@ impl Writer {
                 self.name(name);
             }
             Kind::Select(base, name) => {
-                self.operand(base, POSTFIX_PRECEDENCE);
+                // After a number the dot would pass for a decimal point.
+                let is_number = matches!(base.as_literal(), Some(Value::Integer(_)));
+                self.operand(base, POSTFIX_PRECEDENCE + u8::from(is_number));
                 self.selector(name);
             }
             Kind::Partner(name) => {
@@ -113,10 +115,15 @@ impl Writer {
         self.operand(right, POSTFIX_PRECEDENCE.min(op.precedence() + 1));
     }
 
-    /// HTCondor never quotes a name after a dot, even if it then cannot read it back.
+    /// HTCondor never quotes a name after a dot, and then cannot read it back, or reads it as further attributes.
+    /// Only old syntax, which has one attribute to a line, does likewise.
     fn selector(&mut self, name: &Name) {
         self.push(".");
-        self.push(name.as_str());
+        if self.style == Style::Old || name.as_str().eq_ignore_ascii_case("parent") {
+            self.push(name.as_str())
+        } else {
+            self.name(name)
+        }
     }
 
     fn name(&mut self, name: &Name) {

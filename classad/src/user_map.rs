@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use pcre2::bytes::Regex;
 
-use crate::functions::patterns;
+use crate::functions::regex;
 
 /// A map from names to text, in HTCondor's map file format.
 ///
@@ -80,7 +80,7 @@ impl UserMap {
         match (options, rules.last_mut()) {
             (Some(options), _) => {
                 let pattern = format!("{}{key}", if options.contains('U') { "(?U)" } else { "" });
-                let regex = patterns::compile(pattern.as_bytes(), options.as_bytes());
+                let regex = regex::compile(pattern.as_bytes(), options.as_bytes());
                 rules.push(Rule::Pattern(regex.or(Err("the regular expression is not valid"))?, result));
             }
             (_, Some(Rule::Names(names))) => _ = names.entry(key).or_insert(result),

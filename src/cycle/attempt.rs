@@ -83,6 +83,12 @@ impl Attempt<'_, '_> {
 
     fn complete(self, mut rejection: Rejection) -> Rejection {
         let Self { market, serving, bid, budget, cx, .. } = self;
+        if cx.is_out_of_steps() {
+            let Request { cluster, proc, .. } = serving.request;
+            tracing::warn!("      Gave up request {cluster}.{proc} of {}: {rejection}", self.submitter.name);
+            market.record.note_rejection(budget, &rejection);
+            return rejection;
+        }
         let own = serving.search.as_ref().zip(serving.budget.as_ref()).map(|(search, budget)| (search, bid, budget));
         self.last_look.amend(&mut rejection, (bid, own), &market.matcher, cx);
         let attempted = Attempted { request: &serving.request, bid, budget: &budget, matcher: &market.matcher, cx };

@@ -1,12 +1,16 @@
 //! Where fair share meets matching: it calls the turns, and this gives each its schedd, its slots and its time.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
 use super::hint::Hints;
 use super::report::Stopwatch;
 use super::time_limits::TimeBudget;
 use super::turn::Conversation;
 use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings, offline};
 use crate::fairshare::{self, Entitlement, GroupPass, Seat, TimeUsed, Turn, TurnEnd};
-use crate::matching::{LimitCounts, Matcher};
+use crate::matching::{LimitCounts, Matcher, StepAllowance};
 use crate::policies::{Policies, Remembered};
 use crate::pool::Submitter;
 
@@ -20,6 +24,8 @@ pub(super) struct Market<'a> {
     pub report: Report,
     pub record: Record,
     pub hints: Option<Hints>,
+    /// By the submitter's name.
+    pub steps: HashMap<&'a str, Arc<StepAllowance>>,
     submitters: &'a [Submitter],
     time: TimeBudget<'a>,
 }
@@ -36,8 +42,20 @@ impl<'a> Market<'a> {
     ) -> Self {
         let time = TimeBudget::new(settings.time_limits, submitters);
         let (report, hints) = (Report::default(), settings.explain_rejections.then(Hints::new));
-        let mut market =
-            Self { negotiator, settings, matcher, policies, schedds, clock, report, record, hints, submitters, time };
+        let mut market = Self {
+            negotiator,
+            settings,
+            matcher,
+            policies,
+            schedds,
+            clock,
+            report,
+            record,
+            hints,
+            steps: HashMap::default(),
+            submitters,
+            time,
+        };
         market.apply_marks();
         market
             .report

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use classad::{Context, Expr, Name, UserMap, Value};
 
+use super::steps::{StepAllowance, StepMeter};
+
 /// Stock's function for a user's usage, which it rounds to 32 bits.
 pub const USER_USAGE: &str = "ResourcesInUseByUser";
 /// Stock's function for the usage of a user's group.
@@ -35,17 +37,29 @@ pub struct Environment<'a> {
     usage: Option<&'a dyn Usage>,
     read_usage: AtomicBool,
     read_moment: AtomicBool,
+    steps: StepMeter<'a>,
 }
 
 impl<'a> Environment<'a> {
     /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
     pub fn new(now: i64, maps: &'a UserMaps, usage: Option<&'a dyn Usage>) -> Self {
-        Self { now, maps, usage, read_usage: AtomicBool::new(false), read_moment: AtomicBool::new(false) }
+        let (read_usage, read_moment, steps) = Default::default();
+        Self { now, maps, usage, read_usage, read_moment, steps }
+    }
+
+    /// The same, with long evaluations drawing on `allowance`.
+    pub fn within(self, allowance: &'a StepAllowance) -> Self {
+        Self { steps: StepMeter::on(allowance), ..self }
+    }
+
+    /// Whether so many evaluations have been cut off that all further ones give `error`.
+    pub fn is_out_of_steps(&self) -> bool {
+        !self.steps.allows(0)
     }
 
     /// The same, less what a match can change.
     pub fn without_usage(&self) -> Self {
-        Self::new(self.now, self.maps, None)
+        Self { steps: self.steps.afresh(), ..Self::new(self.now, self.maps, None) }
     }
 
     /// The same, with nothing noted as read yet.
@@ -78,6 +92,10 @@ impl Context for Environment<'_> {
     fn user_map(&self, map: &str, input: &str) -> Option<String> {
         let (map, method) = map.split_once('.').unwrap_or((map, "*"));
         self.maps.get(&map.to_ascii_lowercase())?.lookup_method(method, input)
+    }
+
+    fn allows(&self, steps: usize) -> bool {
+        self.steps.allows(steps)
     }
 
     fn provides(&self, function: &Name) -> bool {

@@ -97,6 +97,17 @@ impl<'p> Matcher<'p> {
         budget: &Budget,
         cx: &Environment<'_>,
     ) -> Result<Choice, Rejection> {
+        let found = (!cx.is_out_of_steps()).then(|| self.find_best(search, bid, budget, cx));
+        found.filter(|_| !cx.is_out_of_steps()).unwrap_or_else(|| Err(Rejection::too_costly()))
+    }
+
+    fn find_best(
+        &mut self,
+        search: &mut Option<Search>,
+        bid: &Bid<'_>,
+        budget: &Budget,
+        cx: &Environment<'_>,
+    ) -> Result<Choice, Rejection> {
         let mut rejection = self.test_fixed_limits(bid)?;
         let evicting = self.may_evict(bid);
         search.take_if(|search| evicting || search.rank_only != budget.rank_only);

@@ -21,6 +21,7 @@ mod policy;
 mod rank;
 pub mod room;
 mod search;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod tiers;
@@ -37,3 +38,4 @@ pub use matcher::{Choice, Matcher, Sale};
 pub use offer::{Offer, Standing, charged_weight};
 pub use policy::Policy;
 pub use search::Search;
+pub use steps::StepAllowance;

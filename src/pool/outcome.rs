@@ -38,6 +38,11 @@ pub struct Rejection {
 }
 
 impl Rejection {
+    /// For a request whose expressions were cut off before a slot was found.
+    pub fn too_costly() -> Self {
+        Self { hint: Some("the job's expressions take too long to evaluate".into()), ..Self::default() }
+    }
+
     /// The reason without the names of limits, as the diagnostic ad carries it.
     pub fn reason(&self) -> &'static str {
         if !self.concurrency_limits.is_empty() {

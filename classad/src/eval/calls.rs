@@ -60,11 +60,12 @@ impl<'a> Evaluator<'a> {
             }
             self.charge(operand.shape().weight())?;
         }
-        let result = function.run(&operands.iter().map(Operand::shape).collect::<SmallVec<[_; 4]>>(), self.context);
+        let arguments: SmallVec<[_; 4]> = operands.iter().map(Operand::shape).collect();
+        let (result, steps) = function.run_counting(&arguments, self.context);
+        self.charge(steps)?;
         if cut_short && !function.stops_at(&result) {
             return Err(Halt::Abort);
         }
-        self.charge(result.weight() + function.extra_steps())?;
         Ok(result.into())
     }
 

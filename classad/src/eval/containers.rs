@@ -173,7 +173,7 @@ impl<'a> Evaluator<'a> {
 impl Value {
     /// Roughly the steps that it takes to read the value through.
     #[inline]
-    pub(crate) fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         match self {
             Self::String(text) => text.as_bytes().len() / 8,
             Self::List(elements) => elements.iter().map(|element| 1 + element.weight()).sum(),

@@ -12,7 +12,7 @@ pub(crate) use keep::Keep;
 pub(crate) use scopes::{Found, Place, Side};
 
 use crate::expr::Kind;
-use crate::{Ad, Attribute, BinaryOp, Context, Expr, Name, Value, stack};
+use crate::{Ad, Attribute, BinaryOp, Context, Expr, FREE_STEPS, Name, Value, stack};
 use scopes::Frame;
 
 /// HTCondor's limit on operators and references within one another.
@@ -37,6 +37,9 @@ pub fn evaluate_as_right(expr: &Expr, my: &Ad, target: &Ad, context: &dyn Contex
 }
 
 fn run(expr: &Expr, my: &Ad, other: Other<'_>, left: Side, context: &dyn Context) -> Value {
+    if !context.allows(0) {
+        return Value::Error;
+    }
     let keep = Keep::default();
     let mut evaluator = Evaluator::new(my, other, context, &keep);
     evaluator.left = left;
@@ -141,7 +144,9 @@ pub(crate) struct Evaluator<'a> {
     pub max_depth: u32,
     /// Calls within one another. They do not count towards `depth`.
     calls: u32,
-    pub steps_left: usize,
+    steps_left: usize,
+    /// When no more than this many are left, it is time to ask the context.
+    checkpoint: usize,
 }
 
 impl<'a> Evaluator<'a> {
@@ -162,7 +167,12 @@ impl<'a> Evaluator<'a> {
             max_depth: MAX_DEPTH,
             calls: 0,
             steps_left: MAX_STEPS,
+            checkpoint: MAX_STEPS - FREE_STEPS,
         }
+    }
+
+    pub fn limit_steps(&mut self, steps: usize) {
+        (self.steps_left, self.checkpoint) = (steps, steps.saturating_sub(FREE_STEPS));
     }
 
     #[inline]
@@ -191,7 +201,19 @@ impl<'a> Evaluator<'a> {
 
     #[inline]
     pub fn charge(&mut self, steps: usize) -> Result<(), Halt> {
-        self.steps_left = self.steps_left.saturating_sub(steps);
+        let before = self.steps_left;
+        self.steps_left = before.saturating_sub(steps);
+        match self.steps_left > self.checkpoint {
+            true => Ok(()),
+            false => self.ask_for_more(before, steps),
+        }
+    }
+
+    #[cold]
+    fn ask_for_more(&mut self, steps_before: usize, last_steps: usize) -> Result<(), Halt> {
+        // A walk that has run out may still be on its way back.
+        let may_go_on = steps_before > 0 && self.context.allows(FREE_STEPS.max(last_steps));
+        self.limit_steps(if may_go_on { self.steps_left } else { 0 });
         if self.steps_left == 0 { Err(self.limit_reached()) } else { Ok(()) }
     }
 

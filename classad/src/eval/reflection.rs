@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{Evaluator, Found, Halt, Operand, Outcome};
 use crate::expr::Kind;
-use crate::functions::patterns::Pattern;
+use crate::functions::regex::{Pattern, counted};
 use crate::unparse::Style;
 use crate::{Expr, Name, Value, stack};
 
@@ -112,10 +112,14 @@ impl<'a> Evaluator<'a> {
             Some((prefix, rest)) if prefix.eq_ignore_ascii_case("target.") => rest,
             _ => name.as_str(),
         });
-        Ok(Operand::Owned(match pattern {
-            Some(pattern) => names.into_iter().any(|name| pattern.matches_some_of(name.as_bytes())).into(),
-            None => names.collect::<Vec<_>>().join(",").into(),
-        }))
+        let names: Vec<_> = names.collect();
+        let Some(pattern) = pattern else { return Ok(Operand::Owned(names.join(",").into())) };
+        let search = || {
+            let regex = pattern.with_option("(*NOTEMPTY)", names.iter().map(|name| name.len()).sum());
+            regex.is_some_and(|regex| names.iter().any(|name| regex.is_match(name.as_bytes()).unwrap_or(false)))
+        };
+        let (fits, steps) = counted(search, self.context);
+        self.charge(steps).map(|()| Operand::Owned(fits.into()))
     }
 
     fn collect_missing(&mut self, expr: &'a Expr, missing: &mut BTreeSet<Name>) -> Result<(), Halt> {

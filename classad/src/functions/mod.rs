@@ -4,7 +4,8 @@ pub(crate) mod convert;
 mod jobs;
 mod lists;
 mod numbers;
-pub(crate) mod patterns;
+mod patterns;
+pub(crate) mod regex;
 mod string_lists;
 mod strings;
 mod time;
@@ -34,6 +35,8 @@ struct Builtin {
     /// Whether this result, for the first elements of a list, is the result for all of it.
     stops_at: fn(&Value) -> bool,
     extra_steps: usize,
+    /// It runs a regular expression, so the size of its arguments does not tell its cost.
+    searches: bool,
 }
 
 impl Builtin {
@@ -42,7 +45,15 @@ impl Builtin {
         arity: RangeInclusive<usize>,
         run: fn(Arguments<'_>, &dyn Context) -> Answer,
     ) -> Self {
-        Self { name, arity, reads: |_, _| Reads::Shape, run, stops_at: Value::is_error, extra_steps: 0 }
+        Self {
+            name,
+            arity,
+            reads: |_, _| Reads::Shape,
+            run,
+            stops_at: Value::is_error,
+            extra_steps: 0,
+            searches: false,
+        }
     }
 
     /// Says what is read of each argument, given its index and the number of arguments.
@@ -65,6 +76,10 @@ impl Builtin {
 
     const fn costing(self, extra_steps: usize) -> Self {
         Self { extra_steps, ..self }
+    }
+
+    const fn searching(self) -> Self {
+        Self { searches: true, ..self }
     }
 }
 
@@ -115,6 +130,15 @@ impl Function {
         value
     }
 
+    /// As [`run`](Self::run), with the steps that it took besides the [`weight`](Value::weight) of its arguments.
+    #[inline]
+    pub fn run_counting(self, arguments: &[&Value], context: &dyn Context) -> (Value, usize) {
+        let run = || self.run(arguments, context);
+        let (result, steps) = if self.0.searches { regex::counted(run, context) } else { (run(), self.0.extra_steps) };
+        let steps = steps + result.weight();
+        (result, steps)
+    }
+
     #[inline]
     pub(crate) fn accepts(self, count: usize) -> bool {
         self.0.arity.contains(&count)
@@ -130,10 +154,6 @@ impl Function {
 
     pub(crate) fn stops_at(self, result: &Value) -> bool {
         (self.0.stops_at)(result)
-    }
-
-    pub(crate) fn extra_steps(self) -> usize {
-        self.0.extra_steps
     }
 }
 

@@ -1,104 +1,25 @@
-//! Regular expressions: PCRE2, on bytes.
+//! The functions that take a regular expression.
 
-use std::cell::RefCell;
-use std::fmt::Write;
 use std::rc::Rc;
 
-use foldhash::HashMap;
-use pcre2::bytes::{CaptureLocations, Regex, RegexBuilder};
+use pcre2::bytes::{CaptureLocations, Regex};
 
+use super::regex::Pattern;
 use super::string_lists::items;
 use super::{Answer, Arguments, Builtin, append, list, strict, string, string_or};
 use crate::Value;
 
-/// What a search costs, so that one evaluation cannot make many that each run to [`LIMITS`].
-const STEPS: usize = 200;
-
 pub(super) static TABLE: &[Builtin] = &[
-    Builtin::new("regexp", 2..=3, |a, _| regexp(a)).costing(STEPS),
-    Builtin::new("regexpMember", 2..=3, |a, _| member(a)).on_list().stopping_at(|_| true).costing(STEPS),
-    Builtin::new("regexps", 3..=4, |a, _| substitute(a, false, false)).costing(STEPS),
-    Builtin::new("replace", 3..=4, |a, _| substitute(a, true, false)).costing(STEPS),
-    Builtin::new("replaceAll", 3..=4, |a, _| substitute(a, true, true)).costing(STEPS),
-    Builtin::new("stringList_regexpMember", 2..=4, |a, _| string_list_member(a)).costing(STEPS),
+    Builtin::new("regexp", 2..=3, |a, _| regexp(a)).searching(),
+    Builtin::new("regexpMember", 2..=3, |a, _| member(a)).on_list().stopping_at(|_| true).searching(),
+    Builtin::new("regexps", 3..=4, |a, _| substitute(a, false, false)).searching(),
+    Builtin::new("replace", 3..=4, |a, _| substitute(a, true, false)).searching(),
+    Builtin::new("replaceAll", 3..=4, |a, _| substitute(a, true, true)).searching(),
+    Builtin::new("stringList_regexpMember", 2..=4, |a, _| string_list_member(a)).searching(),
 ];
 
-/// Bounds back-tracking, and its memory in KiB. A search that needs more gives `error`.
-const LIMITS: &str = "(*LIMIT_MATCH=1000000)(*LIMIT_HEAP=65536)";
-/// The compiled patterns that a thread keeps for each set of options. When there are more it starts again.
-const MAX_CACHED: usize = 512;
-
-/// A compiled pattern.
-pub(crate) struct Pattern {
-    text: String,
-    options: Options,
-    regex: Regex,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Options([bool; 4]);
-
-type Cache = HashMap<Options, HashMap<Box<[u8]>, Option<Rc<Pattern>>>>;
-
-thread_local! {
-    static CACHE: RefCell<Cache> = RefCell::default();
-}
-
-impl Options {
-    fn new(letters: &[u8]) -> Self {
-        Self(b"imsx".map(|letter| letters.contains(&letter)))
-    }
-
-    fn compile(self, prefix: &str, text: &str) -> Result<Regex, pcre2::Error> {
-        let [caseless, multi_line, dotall, extended] = self.0;
-        let mut builder = RegexBuilder::new();
-        builder.caseless(caseless).multi_line(multi_line).dotall(dotall).extended(extended);
-        builder.build(&format!("{LIMITS}{prefix}{text}"))
-    }
-}
-
-/// Compiles a pattern with the options `i`, `m`, `s` and `x`, as far as `letters` has them.
-pub(crate) fn compile(text: &[u8], letters: &[u8]) -> Result<Regex, pcre2::Error> {
-    Options::new(letters).compile("", &as_utf8(text))
-}
-
-/// The library takes a pattern as UTF-8, so other bytes go as escapes.
-fn as_utf8(pattern: &[u8]) -> String {
-    let mut text = String::with_capacity(pattern.len());
-    for chunk in pattern.utf8_chunks() {
-        text.push_str(chunk.valid());
-        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-    }
-    text
-}
-
-impl Pattern {
-    /// The compiled pattern, or `None` if it is not valid.
-    pub fn cached(text: &[u8], letters: &[u8]) -> Option<Rc<Self>> {
-        let options = Options::new(letters);
-        CACHE.with_borrow_mut(|cache| {
-            let cache = cache.entry(options).or_default();
-            if let Some(pattern) = cache.get(text) {
-                return pattern.clone();
-            }
-            if cache.len() >= MAX_CACHED {
-                cache.clear();
-            }
-            let pattern =
-                compile(text, letters).ok().map(|regex| Rc::new(Self { text: as_utf8(text), options, regex }));
-            cache.insert(text.into(), pattern.clone());
-            pattern
-        })
-    }
-
-    fn is_match(&self, subject: &[u8]) -> Result<bool, Value> {
-        self.regex.is_match(subject).or(Err(Value::Error))
-    }
-
-    /// Whether the pattern matches at least one byte.
-    pub fn matches_some_of(&self, subject: &[u8]) -> bool {
-        self.options.compile("(*NOTEMPTY)", &self.text).is_ok_and(|regex| regex.is_match(subject).unwrap_or(false))
-    }
+fn is_match(regex: Option<&Regex>, subject: &[u8]) -> Result<bool, Value> {
+    regex.and_then(|regex| regex.is_match(subject).ok()).ok_or(Value::Error)
 }
 
 fn pattern(text: &Value, letters: &[u8]) -> Result<Rc<Pattern>, Value> {
@@ -107,19 +28,21 @@ fn pattern(text: &Value, letters: &[u8]) -> Result<Rc<Pattern>, Value> {
 
 fn regexp(arguments: Arguments<'_>) -> Answer {
     strict(arguments)?;
-    Ok(pattern(arguments[0], string_or(arguments, 2, b"")?)?.is_match(string(arguments[1])?)?.into())
+    let (pattern, subject) = (pattern(arguments[0], string_or(arguments, 2, b"")?)?, string(arguments[1])?);
+    Ok(is_match(pattern.for_subjects([subject]), subject)?.into())
 }
 
 /// A bad pattern matches nothing here.
 fn member(arguments: Arguments<'_>) -> Answer {
     strict(arguments)?;
     let pattern = Pattern::cached(string(arguments[0])?, string_or(arguments, 2, b"")?);
-    let mut otherwise = Value::Boolean(false);
-    for element in list(arguments[1])? {
+    let (elements, mut otherwise) = (list(arguments[1])?, Value::Boolean(false));
+    let regex = pattern.as_ref().map(|pattern| pattern.for_subjects(elements.iter().filter_map(Value::as_bytes)));
+    for element in elements {
         if element.is_undefined() {
             otherwise = Value::Undefined;
-        } else if let (subject, Some(pattern)) = (string(element)?, &pattern)
-            && pattern.is_match(subject)?
+        } else if let (subject, Some(regex)) = (string(element)?, regex)
+            && is_match(regex, subject)?
         {
             return Ok(true.into());
         }
@@ -129,9 +52,10 @@ fn member(arguments: Arguments<'_>) -> Answer {
 
 fn string_list_member(arguments: Arguments<'_>) -> Answer {
     let pattern = pattern(arguments[0], &string_or(arguments, 3, b"")?.to_ascii_lowercase())?;
-    let mut answer = Value::Undefined;
-    for item in items(string(arguments[1])?, string_or(arguments, 2, b", ")?) {
-        if pattern.is_match(item)? {
+    let (list, separators) = (string(arguments[1])?, string_or(arguments, 2, b", ")?);
+    let (regex, mut answer) = (pattern.for_subjects(items(list, separators)), Value::Undefined);
+    for item in items(list, separators) {
+        if is_match(regex, item)? {
             return Ok(true.into());
         }
         answer = false.into();
@@ -145,15 +69,17 @@ fn substitute(arguments: Arguments<'_>, kept: bool, all: bool) -> Answer {
     let (subject, template, letters) = (string(arguments[1])?, string(arguments[2])?, string_or(arguments, 3, b"")?);
     let (kept, all) = (kept || letters.contains(&b'f'), all || letters.contains(&b'g'));
     let pattern = pattern(arguments[0], letters)?;
-    let mut groups = pattern.regex.capture_locations();
+    let plain = if all { pattern.for_starts(subject.len()) } else { pattern.for_subjects([subject]) };
+    let plain = plain.ok_or(Value::Error)?;
+    let mut groups = plain.capture_locations();
     let (mut out, mut position, mut advancing) = (Vec::new(), 0, None);
     let mut after_empty_match = false;
     loop {
         // After an empty match only a longer one will do at the same place. Failing that, one byte is copied.
         let regex = match &mut advancing {
-            _ if !after_empty_match => &pattern.regex,
+            _ if !after_empty_match => plain,
             Some(regex) => &*regex,
-            none => none.insert(pattern.options.compile("(*NOTEMPTY_ATSTART)", &pattern.text).or(Err(Value::Error))?),
+            none => none.insert(pattern.with_option("(*NOTEMPTY_ATSTART)", subject.len()).ok_or(Value::Error)?),
         };
         let found = regex.captures_read_at(&mut groups, subject, position).or(Err(Value::Error))?;
         match found.filter(|found| !after_empty_match || found.start() == position) {

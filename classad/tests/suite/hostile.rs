@@ -1,7 +1,9 @@
 //! Input made to exhaust the stack, memory or time. Each test runs on a stack far smaller than a thread's usual one.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use classad::forms::{self, Form};
-use classad::{Ad, Attribute, Expr, Value, evaluate, flatten, specialize};
+use classad::{Ad, Attribute, Context, Expr, Value, evaluate, flatten, specialize};
 
 use crate::{NOW, ad, expr};
 
@@ -110,6 +112,47 @@ fn back_tracking_is_bounded() {
     for pattern in ["^(a|aa)+$", "(*LIMIT_MATCH=4000000000)^(a|aa)+$"] {
         assert_eq!(evaluate(&expr(&format!("regexp(\"{pattern}\", S)")), &my, None, &NOW), Value::Error);
     }
+}
+
+#[test]
+fn back_tracking_is_bounded_over_all_starts_and_all_calls() {
+    // Each start stays within its own limit.
+    let piece = format!("{}!", "a".repeat(20));
+    let my = ad(&[&format!("Short = \"{piece}\""), &format!("Long = \"{}\"", piece.repeat(2000))]);
+    let value = |text: &str| evaluate(&expr(text), &my, None, &NOW);
+    assert_eq!(value(r#"regexp("(a|aa)+$", Short)"#), Value::Boolean(false));
+    assert_eq!(value(r#"regexp("(a|aa)+$", Long)"#), Value::Error);
+    assert_eq!(value(r#"stringList_regexpMember("(a|aa)+$", replaceAll("!", Long, "!,"))"#), Value::Error);
+    assert_eq!(value(r#"regexp(".*a!a+!b", Long)"#), Value::Boolean(false));
+    let many = chain(14, "@ + @", &format!("int(regexp(\"(a|aa)+$\", \"{piece}\"))"));
+    assert_eq!(evaluate(&expr("A0"), &many, None, &NOW), Value::Error);
+}
+
+#[test]
+fn a_context_is_asked_for_long_evaluations_and_can_refuse() {
+    struct Allowing(AtomicUsize);
+    impl Context for Allowing {
+        fn now(&self) -> i64 {
+            0
+        }
+        fn allows(&self, steps: usize) -> bool {
+            self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(steps)).is_ok()
+        }
+    }
+    let (my, context) = (chain(14, "@ + @", "1"), Allowing(60_000.into()));
+    assert_eq!(evaluate(&expr("A0"), &my, None, &context), Value::Integer(1 << 14));
+    assert_eq!(evaluate(&expr("A0"), &my, None, &context), Value::Error);
+    assert_eq!(evaluate(&expr("A4"), &my, None, &context), Value::Integer(1 << 10));
+}
+
+#[test]
+fn odd_names_and_selections_are_written_so_that_they_read_back() {
+    let original = ad(&["A = x.'y; Forged = 1'", "B = x.'true'"]);
+    for form in [Form::Long, Form::New, Form::Json, Form::Xml] {
+        assert_eq!(forms::read(&forms::write(form, [&original])), [Ok(original.clone())], "{form:?}");
+    }
+    assert_eq!(expr("1 .x").to_string(), "(1).x");
+    assert!(Attribute::parse(b"A\0B = 1").is_err());
 }
 
 #[test]

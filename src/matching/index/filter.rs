@@ -1,13 +1,11 @@
 //! Clauses as bit sets: the rows for which a clause is surely not true.
 
-use std::hash::Hash;
-
 use classad::{Ad, Context, Residual, Value};
 use fixedbitset::FixedBitSet;
 
 use super::attributes::Attributes;
 use super::formula;
-use super::memo::Memo;
+use super::memo::{Key, Memo};
 use super::rows::Table;
 use super::shapes::{Members, Shapes};
 use super::vector::{Cell, Vector};
@@ -130,6 +128,9 @@ impl SlotClauses {
         attributes: &mut Attributes,
         table: Table<'_>,
     ) {
+        if effort == Effort::Full {
+            Memo::trim(&mut self.memos);
+        }
         let mut inputs = Vec::new();
         let order = if effort == Effort::Full { &self.cheapest_first } else { &self.decisive_first };
         for (turn, place) in order.iter().enumerate() {
@@ -151,7 +152,7 @@ impl SlotClauses {
 }
 
 /// Removes from `rows` what `memo` excludes for `key`, first having `complete` it if the effort allows.
-fn exclude<K: Hash + Eq + Clone>(
+fn exclude<K: Key>(
     rows: &mut FixedBitSet,
     memo: &mut Memo<K, Excluded>,
     key: &K,

@@ -3,7 +3,12 @@
 use classad::{BinaryOp, Context, Name, Residual, Value};
 
 use super::arithmetic;
+use super::calls::Calls;
 use super::vector::{Cell, Vector};
+
+/// A formula with more parts, or a call with more arguments, would take too long or too much memory for each row.
+const MOST_PARTS: usize = 10_000;
+const MOST_ARGUMENTS: usize = 100;
 
 /// Where a formula's leaves get their values.
 pub(super) trait Leaves<'a> {
@@ -13,7 +18,14 @@ pub(super) trait Leaves<'a> {
 
 /// Evaluates `formula` for `len` rows. What is unknown stays so, unless a short circuit passes it by.
 pub(super) fn evaluate<'a>(formula: &Residual, leaves: &impl Leaves<'a>, len: usize, cx: &dyn Context) -> Vector<'a> {
-    let walk = |operand: &Residual| evaluate(operand, leaves, len, cx);
+    match sum(formula, &|_| 1) {
+        ..=MOST_PARTS => evaluate_within(formula, leaves, len, &Calls::new(len, cx)),
+        _ => Vector::Same(None),
+    }
+}
+
+fn evaluate_within<'a>(formula: &Residual, leaves: &impl Leaves<'a>, len: usize, calls: &Calls<'_>) -> Vector<'a> {
+    let walk = |operand: &Residual| evaluate_within(operand, leaves, len, calls);
     match formula {
         Residual::Constant(value) => leaves.constant(value),
         Residual::Other(name) => leaves.other(name),
@@ -41,9 +53,10 @@ pub(super) fn evaluate<'a>(formula: &Residual, leaves: &impl Leaves<'a>, len: us
                 cells[0].as_ref()?.branch().map_or_else(Some, |truth| cells[if truth { 1 } else { 2 }].clone())
             }),
         },
+        Residual::Call(_, args) if args.len() > MOST_ARGUMENTS => Vector::Same(None),
         Residual::Call(function, args) => Vector::combine(args.iter().map(walk).collect(), len, |cells| {
-            let values: Vec<Value> = cells.iter().map(|cell| (*cell).clone()).collect::<Option<_>>()?;
-            Some(function.apply(&values, cx))
+            let values: Vec<&Value> = cells.iter().map(|cell| cell.as_ref()).collect::<Option<_>>()?;
+            calls.make(*function, &values)
         }),
     }
 }
@@ -61,6 +74,18 @@ fn binary<'a>(op: BinaryOp, left: Vector<'a>, right: Vector<'a>, len: usize) -> 
     };
     let computed = if by_rows { arithmetic::apply(op, &left, &right) } else { None };
     computed.unwrap_or_else(|| Vector::combine(vec![left, right], len, |cells| apply(cells[0], cells[1])))
+}
+
+/// Adds up a measure of each part.
+pub(super) fn sum(formula: &Residual, measure: &impl Fn(&Residual) -> usize) -> usize {
+    measure(formula)
+        + match formula {
+            Residual::Unary(_, a) => sum(a, measure),
+            Residual::Binary(_, a, b) => sum(a, measure) + sum(b, measure),
+            Residual::Conditional(a, b, c) => sum(a, measure) + sum(b, measure) + sum(c, measure),
+            Residual::Call(_, args) => args.iter().map(|arg| sum(arg, measure)).sum(),
+            Residual::Constant(_) | Residual::Other(_) | Residual::Opaque => 0,
+        }
 }
 
 /// Splits at `&&`: the whole can be true only if each clause is.

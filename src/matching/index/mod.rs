@@ -7,6 +7,7 @@
 
 mod arithmetic;
 mod attributes;
+mod calls;
 mod column;
 mod consumption;
 mod filter;

@@ -7,7 +7,7 @@ use classad::{Ad, Context, Name, Residual, Value};
 use fixedbitset::FixedBitSet;
 
 use super::attributes::Attributes;
-use super::memo::Memo;
+use super::memo::{Key, Memo};
 use super::rows::Table;
 use super::shapes::{Members, Shapes};
 use super::vector::Cell;
@@ -146,7 +146,7 @@ impl SlotScores {
 }
 
 /// The scores that `memo` has for `key`, after `complete` has added those of any new rows.
-fn remembered<K: std::hash::Hash + Eq + Clone>(
+fn remembered<K: Key>(
     memo: &mut Memo<K, Scores>,
     key: &K,
     table: Table<'_>,

@@ -17,6 +17,8 @@ use crate::matching::Offer;
 
 /// Rows specialised at a time: enough to share among cores, few enough to keep memory flat.
 const BATCH: usize = 512;
+/// Each shape costs every request time and memory. Formulas of further shapes are left to the judge.
+const MOST_SHAPES: usize = 4096;
 
 /// Some rows, in order.
 pub(super) enum Members<'a> {
@@ -113,6 +115,9 @@ impl Shapes {
     }
 
     fn add(&mut self, row: usize, formula: Residual, constants: Vec<Value>) {
+        if self.all.len() >= MOST_SHAPES && !self.by_formula.contains_key(&formula) {
+            return;
+        }
         let place = *self.by_formula.entry(formula).or_insert_with_key(|formula| {
             let columns = constants.iter().map(|_| Column::default()).collect();
             let inputs = formula::names_read(formula);

@@ -1,0 +1,43 @@
+//! Requests whose expressions would take hours, among requests that are ordinary.
+
+use super::*;
+
+/// `A0`, which doubles at each of `levels` and ends in a call that reads `TARGET.Name` and 80,000 bytes.
+fn doubling(levels: usize) -> String {
+    let links: String = (0..levels).map(|level| format!("A{level} = A{0} + A{0};", level + 1)).collect();
+    format!("{links} A{levels} = strcmp(TARGET.Name, \"{}\")", "x".repeat(80_000))
+}
+
+fn pool_of(slots: usize) -> Pool {
+    (0..slots).fold(Pool::new(""), |pool, slot| pool.slot(&format!("slot{slot}"), ""))
+}
+
+#[test]
+fn costly_requests_are_given_up_and_cost_no_other() {
+    let (mut pool, costly) = (pool_of(2000), doubling(40));
+    for number in 0..15 {
+        let harm =
+            ["Requirements = A0 > 0", "Rank = A0", "Requirements = eval(strcat(\"A\", TARGET.Cpus)) > 0"][number % 3];
+        pool = pool.jobs("eve@x", 1, &format!("AutoClusterId = {number}; {harm}; {costly}"));
+    }
+    let mut pool = pool.jobs("eve@x", 2, "AutoClusterId = 99").jobs("zoe@x", 3, "");
+    let told = pool.cycle();
+    assert_eq!(told.slots().len(), 5);
+    assert_eq!(told.rejections, ["no match found: the job's expressions take too long to evaluate"; 15]);
+}
+
+#[test]
+fn a_long_evaluation_within_the_allowance_matches() {
+    let job = format!("Requirements = A0 < 0; {}", doubling(5));
+    assert_eq!(pool_of(50).jobs("ann@x", 50, &job).cycle().slots().len(), 50);
+}
+
+#[test]
+fn a_few_costly_slots_cost_requests_no_other_slot() {
+    let start = format!("Requirements = A0 > 0; {}", doubling(40).replace("TARGET.Name", "string(TARGET.ProcId)"));
+    let mut pool = (0..4).fold(Pool::new(""), |pool, slot| pool.slot(&format!("costly{slot}"), &start));
+    for number in 0..20 {
+        pool = pool.slot(&format!("plain{number}"), "").jobs("ann@x", 1, &format!("AutoClusterId = {number}"));
+    }
+    assert_eq!(pool.cycle().slots().len(), 20);
+}
