@@ -3,6 +3,8 @@
 use std::io;
 use std::time::Duration;
 
+use tokio::sync::Notify;
+
 /// Why a conversation failed. No variant ever holds a key, token or session id.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,6 +50,21 @@ impl Error {
 /// Fails with [`Error::Timeout`] unless `work` ends within `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     crate::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
+}
+
+/// Fails if `dismissal` is notified before `work` ends.
+pub(super) async fn unless_dismissed<T>(
+    dismissal: Option<&Notify>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let Some(dismissal) = dismissal else { return work.await };
+    tokio::select! {
+        biased;
+        () = dismissal.notified() => {
+            Err(io::Error::other("too many connections are open, and this was the oldest of the host with the most").into())
+        }
+        outcome = work => outcome,
+    }
 }
 
 /// A peer's text, made short and kept on one line, for a log.

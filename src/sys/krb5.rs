@@ -241,8 +241,18 @@ impl Request {
     }
 }
 
-/// Checks a client's AP-REQ against a keytab. Returns the client's principal, and the AP-REP to send.
-pub fn accept(keytab: Option<&str>, request: &[u8]) -> Result<(String, Vec<u8>), String> {
+/// A ticket that one of a keytab's keys opens.
+pub struct Accepted {
+    /// The principal that it was issued to.
+    pub client: String,
+    /// The principal whose key opened it.
+    pub server: String,
+    /// The AP-REP to send.
+    pub reply: Vec<u8>,
+}
+
+/// Checks a client's AP-REQ against a keytab.
+pub fn accept(keytab: Option<&str>, request: &[u8]) -> Result<Accepted, String> {
     let mut context = Context::new(keytab)?;
     let Context { library, handle, keytab, .. } = context;
     let (request, mut ticket, mut reply) = (Data::borrowing(request), null_mut(), Data::borrowing(&[]));
@@ -251,10 +261,11 @@ pub fn accept(keytab: Option<&str>, request: &[u8]) -> Result<(String, Vec<u8>),
         let code =
             (library.krb5_rd_req)(handle, &mut context.exchange, &request, null_mut(), keytab, &mut 0, &mut ticket);
         context.check(code)?;
-        let client = context.name((*(*ticket).opened).client);
+        // The library has replaced the ticket's own, unprotected, server name with that of the key.
+        let (client, server) = (context.name((*(*ticket).opened).client), context.name((*ticket).server));
         (library.krb5_free_ticket)(handle, ticket);
         let code = (library.krb5_mk_rep)(handle, context.exchange, &mut reply);
         let reply = context.take(code, reply)?;
-        Ok((client?, reply))
+        Ok(Accepted { client: client?, server: server?, reply })
     }
 }

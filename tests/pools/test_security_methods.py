@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from credentials import NO_INHERITED_SESSIONS, USER, identity, needs, ping, run_a_job, ssl_settings, write_key
-from harness import CURRENT, OLDER, Pool, Pools, Release, wait_for
+from harness import CURRENT, OLDER, Pool, Pools, Release, stock_is_under_test, wait_for
 from harness.hosts import Host, private_folder
 
 slow = pytest.mark.slow
@@ -110,7 +110,7 @@ def start_kdc(pool: Pool) -> None:
     pool.environment |= dict.fromkeys(("KRB5_CONFIG", "KRB5_KDC_PROFILE"), str(pool.write("krb5.conf", profile)))
     pool.environment |= {"KRB5CCNAME": f"{pool.folder}/tickets", "KRB5RCACHEDIR": str(pool.folder)}
     pool.run(needs("kdb5_util"), "create", "-s", "-P", "master password")
-    for principal, name in (("host/localhost", "host"), ("ann", "ann")):
+    for principal, name in (("host/localhost", "host"), ("HTTP/localhost", "host"), ("ann", "ann")):
         pool.run(needs("kadmin.local"), "addprinc", "-randkey", principal)
         pool.run(needs("kadmin.local"), "ktadd", "-k", f"{name}.keytab", principal)
     pool.spawn(needs("krb5kdc"), "-n")
@@ -130,6 +130,10 @@ def test_a_job_runs_with_kerberos(pools: Pools) -> None:
         run_with(pool, "KERBEROS", "condor@realm")
         pool.run(needs("kinit"), "-k", "-t", "ann.keytab", "ann")
         assert identity(pool, "READ") == "ann@realm"
+
+        if not stock_is_under_test():
+            assert ping(pool, "READ", KERBEROS_SERVER_SERVICE="HTTP").returncode != 0
+            pool.wait_for_log("KERBEROS: the ticket is for HTTP/localhost@TEST")
 
         pool.run(needs("kadmin.local"), "ktadd", "-k", "newer.keytab", "host/localhost")
         pool.run(needs("kinit"), "-k", "-t", "ann.keytab", "ann")

@@ -47,6 +47,13 @@ impl Listener {
 }
 
 impl Arrival {
+    pub fn host(&self) -> Option<std::net::IpAddr> {
+        match self {
+            Self::Direct(stream) => stream.peer_addr().ok().map(|address| address.ip().to_canonical()),
+            Self::Passed(_) => None,
+        }
+    }
+
     pub async fn into_stream(self) -> Result<TcpStream> {
         match self {
             Self::Direct(stream) => Ok(stream),

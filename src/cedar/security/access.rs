@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::hosts::{self, Dns, Hosts, matches_pattern};
+use super::dns::{Dns, NoAnswer};
+use super::hosts::{self, Hosts, matches_pattern};
 use super::{Level, Peer};
 use crate::cedar::Address;
 
@@ -64,13 +65,13 @@ impl Entry {
         matches!(self.0, Rule::Netgroup(_) | Rule::Pattern { hosts: Hosts::Name(_), .. })
     }
 
-    fn matches(&self, identity: &str, ip: IpAddr, dns: &Dns) -> bool {
+    fn matches(&self, identity: &str, ip: IpAddr, dns: &Dns) -> Result<bool, NoAnswer> {
         match &self.0 {
-            Rule::Pattern { user, hosts } => matches_pattern(user, identity) && hosts.contains(ip, dns),
+            Rule::Pattern { user, hosts } => Ok(matches_pattern(user, identity) && hosts.contains(ip, dns)?),
             Rule::Netgroup(group) => {
                 let (user, domain) = identity.split_once('@').unwrap_or((identity, ""));
-                let mut hosts = dns.name(ip).into_iter().chain([ip.to_string()]);
-                hosts.any(|host| crate::sys::in_netgroup(group, &host, user, domain))
+                let is_member = |host: String| crate::sys::in_netgroup(group, &host, user, domain);
+                Ok(is_member(ip.to_string()) || dns.name(ip)?.is_some_and(is_member))
             }
         }
     }
@@ -129,14 +130,41 @@ impl Access {
     fn check_lists(&self, level: Level, identity: &str, ip: IpAddr) -> Result<(), String> {
         let no_lists = Lists::default();
         let Lists { allow, deny } = self.lists.get(&level).unwrap_or(&no_lists);
-        let is_listed = |list: &[Entry]| list.iter().any(|entry| entry.matches(identity, ip, &self.dns));
-        if is_listed(deny) {
-            return Err(format!("DENY_{level} matches"));
+        let matches = |entry: &Entry| entry.matches(identity, ip, &self.dns);
+        match deny.iter().map(matches).find(|verdict| *verdict != Ok(false)) {
+            Some(Ok(_)) => return Err(format!("DENY_{level} matches")),
+            Some(Err(NoAnswer)) => return Err(format!("DENY_{level} names hosts, and DNS does not answer")),
+            None => {}
         }
+        let is_allowed = allow.iter().any(|entry| matches(entry) == Ok(true));
         let mut higher = Level::ALL.into_iter().filter(|higher| higher.next_lower() == Some(level));
-        if is_listed(allow) || higher.any(|higher| self.check_lists(higher, identity, ip).is_ok()) {
+        if is_allowed || higher.any(|higher| self.check_lists(higher, identity, ip).is_ok()) {
             return Ok(());
         }
         Err(if allow.is_empty() { format!("ALLOW_{level} is not set") } else { format!("ALLOW_{level} has no match") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The verdict on a caller where everybody may write but `denied`.
+    fn verdict(denied: &str, dns: Dns) -> Result<(), String> {
+        let mut access = Access { dns: Arc::new(dns), ..Access::default() };
+        access.allow(Level::Write, vec![Entry::anybody()]);
+        access.deny(Level::Write, vec![denied.parse().unwrap()]);
+        access.check_lists(Level::Write, "ann@pool", [192, 0, 2, 1].into())
+    }
+
+    #[test]
+    fn a_denied_name_that_dns_cannot_answer_for_denies() {
+        let silent = || Dns::asking(|_| Err(NoAnswer), |_| Err(NoAnswer));
+        for denied in ["bad.example", "*.example", "ann@pool/bad.example"] {
+            assert_eq!(verdict(denied, silent()).unwrap_err(), "DENY_WRITE names hosts, and DNS does not answer");
+            assert_eq!(verdict(denied, Dns::asking(|_| Ok(Vec::new()), |_| Ok(None))), Ok(()));
+        }
+        assert_eq!(verdict("eve@pool/bad.example", silent()), Ok(()));
+        assert_eq!(verdict("bad.example", Dns::asking(|_| Ok(vec![[192, 0, 2, 2].into()]), |_| Err(NoAnswer))), Ok(()));
     }
 }

@@ -1,19 +1,10 @@
 //! The host part of an `ALLOW_*` entry.
 
-use std::collections::HashMap;
-use std::hash::Hash;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
-use dns_lookup::{LookupError, LookupErrorKind};
 use ipnet::IpNet;
 
-use crate::cedar::lock;
-
-const NAME_LIFETIME: Duration = Duration::from_secs(600);
-const FAILURE_LIFETIME: Duration = Duration::from_secs(10);
-const MAX_NAMES: usize = 10_000;
+use super::dns::{Dns, NoAnswer};
 
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters. Case is ignored.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
@@ -42,12 +33,17 @@ impl Hosts {
     }
 
     /// May block on DNS if this is a name.
-    pub fn contains(&self, ip: IpAddr, dns: &Dns) -> bool {
+    pub fn contains(&self, ip: IpAddr, dns: &Dns) -> Result<bool, NoAnswer> {
+        let is_named = |pattern| Ok(dns.name(ip)?.is_some_and(|name| matches_pattern(pattern, &name)));
         match self {
-            Self::Any => true,
-            Self::Network(network) => network.contains(&ip),
-            Self::Name(name) if !name.contains('*') && dns.addresses(name).contains(&ip) => true,
-            Self::Name(pattern) => dns.name(ip).is_some_and(|name| matches_pattern(pattern, &name)),
+            Self::Any => Ok(true),
+            Self::Network(network) => Ok(network.contains(&ip)),
+            Self::Name(pattern) if pattern.contains('*') => is_named(pattern),
+            // The name's own addresses settle it; the address's name can only add to them.
+            Self::Name(name) => match dns.addresses(name).map(|addresses| addresses.contains(&ip)) {
+                Ok(false) | Err(NoAnswer) if is_named(name) == Ok(true) => Ok(true),
+                verdict => verdict,
+            },
         }
     }
 }
@@ -70,68 +66,4 @@ pub fn network(text: &str) -> Option<IpNet> {
     let count = octets.split('.').count();
     let ip: Ipv4Addr = format!("{octets}{}", ".0".repeat(4usize.checked_sub(count)?)).parse().ok()?;
     IpNet::new(ip.into(), count as u8 * 8).ok().filter(|_| prefix.ends_with('.'))
-}
-
-/// Name look-ups, remembered for a while.
-#[derive(Debug, Default)]
-pub struct Dns {
-    addresses: Mutex<HashMap<String, Answer<Vec<IpAddr>>>>,
-    names: Mutex<HashMap<IpAddr, Answer<Option<String>>>>,
-}
-
-impl Dns {
-    fn addresses(&self, name: &str) -> Vec<IpAddr> {
-        self.find_addresses(name).0
-    }
-
-    fn find_addresses(&self, name: &str) -> Answer<Vec<IpAddr>> {
-        remembered(&self.addresses, name.into(), || answer(dns_lookup::lookup_host(name).map(Iterator::collect)))
-    }
-
-    /// An address's owner can give it any name, so the name counts only if it leads back to the address.
-    pub fn name(&self, ip: IpAddr) -> Option<String> {
-        let confirmed = || match answer(dns_lookup::lookup_addr(&ip).map(Some)) {
-            (Some(name), _) => {
-                let (addresses, good_until) = self.find_addresses(&name);
-                (addresses.contains(&ip).then_some(name), good_until)
-            }
-            nameless => nameless,
-        };
-        remembered(&self.names, ip, confirmed).0
-    }
-}
-
-/// What a look-up found, and until when that is believed.
-type Answer<V> = (V, Instant);
-
-/// A name server that is down says nothing about the name, so it is soon asked again.
-fn answer<V: Default>(outcome: Result<V, LookupError>) -> Answer<V> {
-    let is_final = |error: &LookupError| matches!(error.kind(), LookupErrorKind::NoName | LookupErrorKind::NoData);
-    let lifetime = if outcome.as_ref().err().is_none_or(is_final) { NAME_LIFETIME } else { FAILURE_LIFETIME };
-    (outcome.unwrap_or_default(), Instant::now() + lifetime)
-}
-
-fn remembered<K: Eq + Hash, V: Clone>(
-    cache: &Mutex<HashMap<K, Answer<V>>>,
-    key: K,
-    find: impl FnOnce() -> Answer<V>,
-) -> Answer<V> {
-    if let Some(known) = lock(cache).get(&key).filter(|(_, good_until)| Instant::now() < *good_until) {
-        return known.clone();
-    }
-    let found = find();
-    let mut cache = lock(cache);
-    if cache.len() >= MAX_NAMES {
-        cache.clear();
-    }
-    cache.insert(key, found.clone());
-    found
-}
-
-#[test]
-fn a_name_server_that_is_down_is_asked_again_sooner_than_one_that_knows_no_such_name() {
-    let start = Instant::now();
-    let good_until = |code| answer::<()>(Err(LookupError::new(code))).1;
-    assert!(good_until(nix::libc::EAI_NONAME) >= start + NAME_LIFETIME);
-    assert!(good_until(nix::libc::EAI_AGAIN) <= Instant::now() + FAILURE_LIFETIME);
 }

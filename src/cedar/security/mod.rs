@@ -3,6 +3,7 @@
 mod access;
 mod capability;
 mod credentials;
+mod dns;
 mod handshake_ad;
 mod hosts;
 mod keys;

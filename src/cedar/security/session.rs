@@ -112,21 +112,32 @@ impl Sessions {
         }
     }
 
-    /// Lets callers resume a session. When there are too many, those that cost least to make go first.
+    /// Lets callers resume a session, if there is room or it can be made.
     pub fn serve(&mut self, session: Session) -> Arc<Session> {
         if self.served.len() >= MAX_SERVED || self.served.len().is_power_of_two() {
             self.served.retain(|_, session| session.is_live());
         }
         if self.served.len() >= MAX_SERVED {
-            let mut victims: Vec<_> = self.served.values().filter(|s| !s.peer.has_capability()).cloned().collect();
-            victims.sort_by_cached_key(|session| (session.peer.is_mapped(), *lock(&session.last_used)));
-            for victim in victims.iter().take(MAX_SERVED / 10) {
-                self.served.remove(&victim.id);
-            }
+            self.make_room_for(&session.peer);
         }
         let session = Arc::new(session);
-        self.served.insert(session.id.clone(), session.clone());
+        if self.served.len() < MAX_SERVED || session.peer.has_capability() {
+            self.served.insert(session.id.clone(), session.clone());
+        }
         session
+    }
+
+    /// Drops the least used sessions of those who have proved no name, or else of the identity that has the most.
+    fn make_room_for(&mut self, newcomer: &Peer) {
+        let mut by_name: HashMap<Option<&str>, Vec<&Session>> = HashMap::new();
+        for session in self.served.values().filter(|session| !session.peer.has_capability()) {
+            by_name.entry(session.peer.is_mapped().then_some(&session.peer.identity)).or_default().push(session);
+        }
+        let busiest = || by_name.values().max_by_key(|sessions| sessions.len()).filter(|_| newcomer.is_mapped());
+        let mut victims = by_name.get(&None).or_else(busiest).cloned().unwrap_or_default();
+        victims.sort_by_cached_key(|session| *lock(&session.last_used));
+        let ids: Vec<_> = victims.iter().take(victims.len().div_ceil(10)).map(|victim| victim.id.clone()).collect();
+        ids.iter().for_each(|id| drop(self.served.remove(id)));
     }
 
     pub fn resume(&self, id: &str) -> Option<Arc<Session>> {

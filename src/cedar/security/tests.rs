@@ -203,3 +203,17 @@ fn strangers_cannot_crowd_out_other_sessions() {
     assert!(sessions.len() <= session::MAX_SERVED);
     assert!(sessions.resume("family").is_some() && sessions.resume("known").is_some());
 }
+
+#[test]
+fn a_full_table_costs_the_identity_with_the_most_sessions_and_takes_no_stranger() {
+    let mut sessions = Sessions::default();
+    sessions.serve(session("known", "ann@pool"));
+    for number in 1..session::MAX_SERVED {
+        sessions.serve(session(&number.to_string(), "eve@pool"));
+    }
+    sessions.serve(session("stranger", "unauthenticated@unmapped"));
+    assert!(sessions.len() == session::MAX_SERVED && sessions.resume("stranger").is_none());
+    sessions.serve(session("newest", "eve@pool"));
+    assert!(sessions.len() < session::MAX_SERVED);
+    assert!(sessions.resume("known").is_some() && sessions.resume("newest").is_some());
+}

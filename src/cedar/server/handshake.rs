@@ -145,7 +145,12 @@ impl<'d> Handshake<'d, '_> {
         if command.forces_authentication && !peer.is_mapped() {
             return Err(self.denial(command, peer, "the command needs an authenticated, mapped identity"));
         }
-        let (access, ip) = (&self.settings.access, self.connection.peer_address().ip());
+        // A handshake can be drawn out, so what counts is what is allowed at its end.
+        let current = self.door.node.settings();
+        if peer.token.as_ref().is_some_and(|claims| claims.is_revoked(&current.security.tokens)) {
+            return Err(self.denial(command, peer, "its token is revoked by SEC_TOKEN_REVOCATION_EXPR"));
+        }
+        let (access, ip) = (&current.security.access, self.connection.peer_address().ip());
         let Err(cause) = access.check(command.level, peer, ip).await else { return Ok(()) };
         for &level in &command.alternatives {
             if access.check(level, peer, ip).await.is_ok() {

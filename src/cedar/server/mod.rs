@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use commands::Commands;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::JoinSet;
 
-use self::admission::{Admission, Hosts, MAX_CONNECTIONS, MAX_CONNECTIONS_PER_HOST};
+use self::admission::{Callers, LOBBY, Place, SEATS};
 use self::handshake::Handshake;
 use super::command::{CCB_REVERSE_CONNECT, DC_AUTHENTICATE, DC_INVALIDATE_KEY};
-use super::error::within;
+use super::error::{unless_dismissed, within};
 use super::network::listen::{Arrival, Endpoint, Listener, SocketFile, Sockets};
 use super::security::Peer;
-use super::{Address, Connection, Error, Level, Listen, Node, Result, Settings};
+use super::{Address, Connection, Error, Level, Listen, Node, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MESSAGE_LIMIT: usize = 1 << 20;
@@ -31,8 +31,8 @@ pub struct Request {
     pub connection: Connection,
     name: &'static str,
     peer: Peer,
-    settings: Arc<Settings>,
-    _places: (OwnedSemaphorePermit, Admission),
+    node: Node,
+    place: Place,
 }
 
 impl Request {
@@ -51,9 +51,19 @@ impl Request {
         self.peer.is_mapped()
     }
 
+    /// Waits for leave to do slow work, which lasts while the result is kept. Callers that have not authenticated
+    /// take turns, so that they cannot use up the cores or threads.
+    pub async fn turn_for_slow_work(&self) -> Result<Option<OwnedSemaphorePermit>> {
+        if self.is_authenticated() {
+            return Ok(None);
+        }
+        unless_dismissed(Some(&self.place.dismissal), async { Ok(self.place.turn().await) }).await
+    }
+
     /// Whether the caller also holds `level`, on a connection that meets that level's policy.
     pub async fn allows(&self, level: Level) -> bool {
-        let (security, peer) = (&self.settings.security, &self.peer);
+        let settings = self.node.settings();
+        let (security, peer) = (&settings.security, &self.peer);
         let policy = security.policy(level);
         policy.check(level, peer, self.connection.is_encrypted()).is_ok()
             && policy.check_method(level, peer).is_ok()
@@ -64,7 +74,7 @@ impl Request {
 /// Listens for commands until it is dropped.
 pub struct Server {
     requests: mpsc::Receiver<Request>,
-    endpoint: Arc<Endpoint>,
+    door: Arc<Door>,
     _tasks: JoinSet<()>,
     _file: Option<Arc<SocketFile>>,
 }
@@ -75,7 +85,7 @@ impl Server {
         let sockets = Sockets::open(&node.settings().network, &listen)?;
         let administration_commands = commands.valid_at(Level::Administrator, true);
         let server = Self::serve(node, sockets, listen.cookie, commands)?;
-        node.serve_at(server.endpoint.clone(), administration_commands);
+        node.serve_at(server.door.endpoint.clone(), administration_commands);
         Ok(server)
     }
 
@@ -86,15 +96,9 @@ impl Server {
 
     fn serve(node: &Node, sockets: Sockets, cookie: Option<String>, commands: Commands) -> Result<Self> {
         let endpoint = Arc::new(sockets.endpoint(&node.settings().network, cookie)?);
-        let (sender, requests) = mpsc::channel(MAX_CONNECTIONS);
-        let door = Arc::new(Door {
-            node: node.clone(),
-            endpoint: endpoint.clone(),
-            commands,
-            places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            hosts: Hosts::default(),
-            requests: sender,
-        });
+        let (sender, requests) = mpsc::channel(LOBBY + SEATS);
+        let door =
+            Arc::new(Door { node: node.clone(), endpoint, commands, callers: Callers::default(), requests: sender });
         let mut tasks = JoinSet::new();
         for listener in sockets.listeners {
             tasks.spawn(door.clone().listen(listener));
@@ -107,7 +111,7 @@ impl Server {
                 }
             });
         }
-        Ok(Self { requests, endpoint, _tasks: tasks, _file: file })
+        Ok(Self { requests, door, _tasks: tasks, _file: file })
     }
 
     /// The next authorized command. Handshakes go on meanwhile, and cancelling this loses nothing.
@@ -117,7 +121,12 @@ impl Server {
 
     /// The address to advertise.
     pub fn address(&self) -> Address {
-        self.endpoint.address()
+        self.door.endpoint.address()
+    }
+
+    /// For tests: opens the command on a connection that came by another way than our sockets.
+    pub async fn open(&self, connection: Connection) -> Result<Option<Request>> {
+        self.door.open(connection, self.door.callers.admit(None)).await
     }
 }
 
@@ -126,16 +135,20 @@ struct Door {
     node: Node,
     endpoint: Arc<Endpoint>,
     commands: Commands,
-    places: Arc<Semaphore>,
-    hosts: Hosts,
+    callers: Callers,
     requests: mpsc::Sender<Request>,
 }
 
 impl Door {
     async fn listen(self: Arc<Self>, listener: Listener) {
-        while let Ok(place) = self.places.clone().acquire_owned().await {
+        loop {
             match listener.accept().await {
-                Ok(arrival) => drop(tokio::spawn(self.clone().receive(arrival, place))),
+                Ok(arrival) => {
+                    let place = self.callers.admit(arrival.host());
+                    tokio::spawn(self.clone().receive(arrival, place));
+                    // Those who are in get their turn, and the dismissed hang up, before more come.
+                    tokio::task::yield_now().await;
+                }
                 Err(error) => {
                     tracing::warn!("DaemonCore: cannot accept a connection: {error}");
                     // Most likely there are no descriptors left, and trying again at once would only spin.
@@ -145,19 +158,17 @@ impl Door {
         }
     }
 
-    async fn receive(self: Arc<Self>, arrival: Arrival, place: OwnedSemaphorePermit) {
-        let stream = within(TIMEOUT, arrival.into_stream()).await;
+    async fn receive(self: Arc<Self>, arrival: Arrival, place: Place) {
+        let dismissal = place.dismissal.clone();
+        let stream = unless_dismissed(Some(&dismissal), within(TIMEOUT, arrival.into_stream())).await;
         let connection = match stream.and_then(|stream| Connection::new(stream, TIMEOUT)) {
             Ok(connection) => connection,
             Err(error) => return tracing::debug!("DaemonCore: a connection was lost as it arrived: {error}"),
         };
         let ip = connection.peer_address().ip();
-        let Some(admission) = self.hosts.admit(ip) else {
-            return tracing::warn!("DaemonCore: refused {ip}: it has {MAX_CONNECTIONS_PER_HOST} connections open");
-        };
-        let settings = self.node.settings();
-        let deadline = settings.security.handshake_deadline;
-        match within(deadline, self.open(connection, settings, (place, admission))).await {
+        place.set_host(ip);
+        let deadline = self.node.settings().security.handshake_deadline;
+        match unless_dismissed(Some(&dismissal), within(deadline, Box::pin(self.open(connection, place)))).await {
             Ok(Some(request)) => drop(self.requests.send(request).await),
             Ok(None) => {}
             Err(Error::Denied(refusal)) => tracing::warn!("PERMISSION DENIED to {refusal}"),
@@ -167,13 +178,9 @@ impl Door {
     }
 
     /// `None` if the connection was for the protocol itself, and nothing is left to do.
-    async fn open(
-        &self,
-        mut connection: Connection,
-        settings: Arc<Settings>,
-        places: (OwnedSemaphorePermit, Admission),
-    ) -> Result<Option<Request>> {
+    async fn open(&self, mut connection: Connection, place: Place) -> Result<Option<Request>> {
         let mut first = connection.receive().await?;
+        let settings = self.node.settings();
         let handshake = Handshake { door: self, settings: &settings.security, connection: &mut connection };
         let opened = match first.int()? as i32 {
             CCB_REVERSE_CONNECT => return self.node.callbacks().deliver(first, connection).map(|()| None),
@@ -186,6 +193,10 @@ impl Door {
         let (name, from) = (command.name, connection.peer_address());
         tracing::info!(target: "D_COMMAND", "Received command {} ({name}) from {} <{from}>", command.number, peer.identity);
         connection.set_message_limit(MESSAGE_LIMIT);
-        Ok(Some(Request { command: command.number, connection, name, peer, settings, _places: places }))
+        connection.end_on(place.dismissal.clone());
+        if peer.is_mapped() {
+            place.take_seat(&peer.identity);
+        }
+        Ok(Some(Request { command: command.number, connection, name, peer, node: self.node.clone(), place }))
     }
 }

@@ -146,3 +146,34 @@ async fn fs_fails_when_the_client_reached_us_under_another_address() {
     let error = call(&Client::new(Settings::default()), &relay_address, READING).await.unwrap_err().to_string();
     assert!(error.contains("FS: the server refused us"), "{error}");
 }
+
+#[tokio::test]
+async fn what_is_withdrawn_during_a_handshake_is_refused_at_its_end() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let server = Host::new(&[Method::Token], Some("secret"));
+    let holder = server.issue(json!({}));
+    let (mut revoked, mut denied) = (server.settings.clone(), server.settings.clone());
+    revoked.security.tokens.revocation = Some(classad::Expr::parse(r#"jti == "1""#).unwrap());
+    denied.security.access.deny(Level::Write, vec!["ann@*".parse().unwrap()]);
+    for changed in [revoked, denied] {
+        let (node, address) = serve(server.settings.clone()).await;
+        let relay = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (relay_address, relayed) = (relay.local_addr().unwrap().into(), node.clone());
+        tokio::spawn(async move {
+            let mut server = tokio::net::TcpStream::connect(address.socket_addresses()[0]).await.unwrap();
+            let mut client = relay.accept().await.unwrap().0;
+            // The server's first byte shows that the handshake has begun under the old settings.
+            let ((mut from_server, mut to_server), mut from_client) = (server.split(), &mut client);
+            let first = tokio::select! {
+                first = from_server.read_u8() => first.unwrap(),
+                _ = tokio::io::copy(&mut from_client, &mut to_server) => panic!("the client hung up"),
+            };
+            relayed.reconfigure(changed);
+            client.write_u8(first).await.unwrap();
+            tokio::io::copy_bidirectional(&mut client, &mut server).await
+        });
+        let outcome = call(&Client::new(holder.settings.clone()), &relay_address, WRITING).await;
+        assert!(matches!(outcome, Err(Error::Denied(_))), "{outcome:?}");
+        assert_eq!(node.session_count(), 0);
+    }
+}

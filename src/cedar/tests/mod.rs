@@ -1,6 +1,7 @@
 //! Our client against our server, and what the tests of the parts share.
 
 mod commands;
+mod crowds;
 mod methods;
 mod routes;
 mod sessions;

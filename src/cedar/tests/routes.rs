@@ -52,7 +52,7 @@ async fn ports_come_from_their_ranges() {
 }
 
 /// A broker that knows `target` as number 7, and does the calling back for it.
-async fn broker(target: Address) -> Address {
+pub async fn broker(target: Address) -> Address {
     let node = Node::new(Settings::permissive());
     let commands = Commands::new().add(command::CCB_REQUEST, "CCB_REQUEST", &[Level::Read]);
     let mut server = Server::start(&node, Listen::default(), commands).await.unwrap();

@@ -1,19 +1,21 @@
 //! A TCP connection that carries messages.
 
 use std::io::ErrorKind;
-use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, recv};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
 
 use super::framing::Framing;
 use super::{AdStream, Encoding, Incoming, Message};
-use crate::cedar::error::within;
+use crate::cedar::error::{unless_dismissed, within};
 use crate::cedar::security::{SessionKey, random};
 use crate::cedar::{Error, Result, Version};
 
@@ -22,9 +24,15 @@ const HANDSHAKE_MESSAGE_LIMIT: usize = 128 << 10;
 const MIN_READ: usize = 4 << 10;
 const MAX_READ: usize = 256 << 10;
 
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
+
 /// A connection to another daemon or a tool. After any error but [`Error::BadAd`], drop it.
 pub struct Connection {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
+    /// The stream's descriptor, if it has one.
+    socket: Option<RawFd>,
     framing: Framing,
     inbound: BytesMut,
     /// Grows while reads fill it, so that only busy connections hold a large buffer.
@@ -33,6 +41,7 @@ pub struct Connection {
     /// What followed a raw command's number in its message.
     payload: Option<Incoming>,
     timeout: Duration,
+    dismissal: Option<Arc<Notify>>,
     message_limit: usize,
     peer_address: SocketAddr,
     local_address: SocketAddr,
@@ -43,19 +52,32 @@ impl Connection {
     pub(in crate::cedar) fn new(stream: TcpStream, timeout: Duration) -> Result<Self> {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         stream.set_nodelay(true)?;
-        Ok(Self {
-            peer_address: canonical(stream.peer_addr()?),
-            local_address: canonical(stream.local_addr()?),
+        let (ends, socket) = ([stream.peer_addr()?, stream.local_addr()?].map(canonical), stream.as_raw_fd());
+        Ok(Self { socket: Some(socket), ..Self::over(Box::new(stream), ends, timeout) })
+    }
+
+    /// For tests: a connection in memory, whose peer is on loopback, sends `bytes`, and ignores what it is told.
+    pub fn replaying(bytes: Vec<u8>) -> Self {
+        let stream = tokio::io::join(std::io::Cursor::new(bytes), tokio::io::sink());
+        Self::over(Box::new(stream), [(Ipv4Addr::LOCALHOST, 0).into(); 2], Duration::MAX)
+    }
+
+    fn over(stream: Box<dyn Stream>, [peer_address, local_address]: [SocketAddr; 2], timeout: Duration) -> Self {
+        Self {
+            peer_address,
+            local_address,
             stream,
+            socket: None,
             framing: Framing::new(),
             inbound: BytesMut::new(),
             read_size: MIN_READ,
             outbound: Vec::new(),
             payload: None,
             timeout,
+            dismissal: None,
             message_limit: HANDSHAKE_MESSAGE_LIMIT,
             peer_version: None,
-        })
+        }
     }
 
     /// What a [`Message`] for this connection must be made with.
@@ -100,8 +122,8 @@ impl Connection {
 
     /// Whether a kept connection is still there, without waiting.
     pub fn is_open(&self) -> bool {
-        let peeked = recv(self.stream.as_raw_fd(), &mut [0], MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT);
-        matches!(peeked, Ok(1..) | Err(Errno::EAGAIN))
+        let peek = |socket| recv(socket, &mut [0], MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT);
+        matches!(self.socket.map(peek), Some(Ok(1..) | Err(Errno::EAGAIN)))
     }
 
     /// Adds a message to those that the next [`flush`](Self::flush) writes.
@@ -121,7 +143,8 @@ impl Connection {
     pub async fn flush(&mut self) -> Result<()> {
         let mut rest = self.outbound.as_slice();
         while !rest.is_empty() {
-            let written = within(self.timeout, async { transferred(self.stream.write(rest).await) }).await?;
+            let write = within(self.timeout, async { transferred(self.stream.write(rest).await) });
+            let written = unless_dismissed(self.dismissal.as_deref(), write).await?;
             rest = &rest[written..];
         }
         self.outbound.clear();
@@ -173,7 +196,7 @@ impl Connection {
             }
             self.inbound.reserve(self.read_size);
             let read = async { transferred(self.stream.read_buf(&mut self.inbound).await) };
-            if within(self.timeout, read).await? >= self.read_size {
+            if unless_dismissed(self.dismissal.as_deref(), within(self.timeout, read)).await? >= self.read_size {
                 self.read_size = (self.read_size * 2).min(MAX_READ);
             }
         }
@@ -199,6 +222,11 @@ impl Connection {
             None => self.framing.stay_clear(),
         }
         Ok(())
+    }
+
+    /// Makes reading and writing fail once `dismissal` is notified.
+    pub(in crate::cedar) fn end_on(&mut self, dismissal: Arc<Notify>) {
+        self.dismissal = Some(dismissal);
     }
 
     pub(in crate::cedar) fn set_peer_version(&mut self, version: Option<Version>) {

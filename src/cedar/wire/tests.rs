@@ -127,6 +127,8 @@ async fn a_list_of_ads_may_be_longer_than_the_limit_but_not_cut_short() {
     }
     assert!(matches!(stream(&message, 4096).await, Err(Error::Protocol(_))));
     assert_eq!(stream(message.int(0), 4096).await.unwrap().len(), 300);
+    message.clear().int(1).ad_lines(vec!["x".repeat(1000); 300]).int(0);
+    assert!(stream(&message, 4096).await.unwrap_err().to_string().contains("longer than the limit"));
 }
 
 proptest! {

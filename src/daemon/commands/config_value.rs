@@ -5,11 +5,14 @@
 use pcre2::bytes::RegexBuilder;
 use tokio::task::block_in_place;
 
-use crate::cedar::{self, Connection};
+use crate::cedar::{self, Connection, Request};
 use crate::config::{Config, Place};
 
 /// What the tool asks for with `-summary`.
 const SUMMARY: &str = ".*|.summary";
+
+/// Back-tracking from each place in each name. Names are short, so an honest pattern needs far less.
+const LIMIT: &str = "(*LIMIT_MATCH=5000)";
 
 /// CONFIG_VAL: the value.
 pub async fn plain(connection: &mut Connection, config: &Config) -> cedar::Result<()> {
@@ -19,8 +22,10 @@ pub async fn plain(connection: &mut Connection, config: &Config) -> cedar::Resul
 }
 
 /// DC_CONFIG_VAL: the value and where it comes from, or a list of names.
-pub async fn detailed(connection: &mut Connection, config: &Config) -> cedar::Result<()> {
-    let question = connection.receive().await?.string()?;
+pub async fn detailed(request: &mut Request, config: &Config) -> cedar::Result<()> {
+    let question = request.connection.receive().await?.string()?;
+    let turn = if question.starts_with('?') { request.turn_for_slow_work().await? } else { None };
+    let connection = &mut request.connection;
     let mut message = connection.message();
     // A reader's pattern may be slow.
     for text in block_in_place(|| answer(&question, config)) {
@@ -29,6 +34,7 @@ pub async fn detailed(connection: &mut Connection, config: &Config) -> cedar::Re
             None => message.null_string(),
         };
     }
+    drop(turn);
     connection.send(&message).await
 }
 
@@ -55,9 +61,12 @@ fn details(knob: &str, config: &Config) -> Vec<Option<String>> {
 
 /// Never empty, since an empty message cannot be sent.
 fn names(pattern: &str, config: &Config) -> Vec<String> {
-    let pattern = match RegexBuilder::new().caseless(true).build(pattern) {
+    let pattern = match RegexBuilder::new().caseless(true).build(&format!("{LIMIT}{pattern}")) {
+        Ok(_) if pattern.contains("(*LIMIT_") => return vec!["!error:regex:0: a pattern may set no limits".into()],
         Ok(pattern) => pattern,
-        Err(error) => return vec![format!("!error:regex:{}: {error}", error.offset().unwrap_or(0))],
+        Err(error) => {
+            return vec![format!("!error:regex:{}: {error}", error.offset().unwrap_or(0).saturating_sub(LIMIT.len()))];
+        }
     };
     // A pattern that exhausts the matcher's limit would do so again for each of a thousand names.
     let verdicts = config.names().into_iter().map_while(|name| Some((pattern.is_match(name.as_bytes()).ok()?, name)));

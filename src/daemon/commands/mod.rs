@@ -124,7 +124,7 @@ impl Desk {
             }
             Action::TimeOffset => time_offset(connection).await,
             Action::ConfigValue => config_value::plain(connection, &settings.config).await,
-            Action::ConfigDetails => config_value::detailed(connection, &settings.config).await,
+            Action::ConfigDetails => config_value::detailed(request, &settings.config).await,
             Action::SetKnob(lifetime) => set_knob::serve(request, lifetime, &settings.config, &self.controls).await,
             Action::Why => self.oracle.serve(connection).await,
             Action::FetchLog => {

@@ -18,6 +18,8 @@ use crate::sys;
 
 const LEVELS: [Level; 6] =
     [Level::Administrator, Level::Config, Level::Daemon, Level::Negotiator, Level::Write, Level::Read];
+/// With its prefix it must fit a file's name.
+const LONGEST_NAME: usize = 200;
 const INDEX_START: &str = "RUNTIME_CONFIG_ADMIN = ";
 
 /// How long a setting lasts.
@@ -79,7 +81,8 @@ pub async fn serve(
 impl Change {
     /// The name becomes part of a file's name and the value a line in it, so neither may be anything more.
     fn parse(name: &str, assignment: &str) -> Option<Self> {
-        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
+        let is_name = (1..=LONGEST_NAME).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
         if !is_name || assignment.contains(['\n', '\r']) {
             return None;
         }
@@ -158,6 +161,7 @@ mod tests {
         {
             assert_eq!(Change::parse(name, assignment), None, "{assignment}");
         }
+        assert_eq!(Change::parse(&"a".repeat(LONGEST_NAME + 1), ""), None);
     }
 
     #[test]

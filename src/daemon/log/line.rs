@@ -158,6 +158,15 @@ impl Visit for Message<'_> {
     }
 }
 
+/// Leaves out the middle of a very long line, so that no peer's text can fill a log. The cause is often at the end.
+pub fn shorten(text: &mut String) {
+    const KEPT_AT_EACH_END: usize = 4096;
+    if text.len() > 2 * KEPT_AT_EACH_END {
+        let middle = text.floor_char_boundary(KEPT_AT_EACH_END)..text.ceil_char_boundary(text.len() - KEPT_AT_EACH_END);
+        text.replace_range(middle.clone(), &format!(" [{} bytes left out] ", middle.len()));
+    }
+}
+
 /// Spells out whatever could start a line or drive a terminal, since users choose much of what is logged.
 pub fn escape(text: &mut String) {
     // No early exit, so that this compiles to vector instructions.

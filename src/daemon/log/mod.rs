@@ -192,6 +192,7 @@ impl<S: Subscriber> Layer<S> for Log {
         let mut text = TEXT.try_with(Cell::take).unwrap_or_default();
         text.clear();
         event.record(&mut line::Message(&mut text));
+        line::shorten(&mut text);
         line::escape(&mut text);
         self.write(Kind::of(event.metadata()), &text);
         let _ = TEXT.try_with(|buffer| buffer.set(text));

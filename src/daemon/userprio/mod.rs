@@ -145,7 +145,7 @@ impl Service {
                 let table = ads::priority_table(&self.file.lock(), roll_up);
                 connection.send(connection.message().ad_without_types(&table)).await?;
             }
-            Action::Query => self.query(connection).await?,
+            Action::Query => self.query(request).await?,
         }
         Ok(())
     }
@@ -178,12 +178,14 @@ impl Service {
         Ok(())
     }
 
-    async fn query(&self, connection: &mut Connection) -> cedar::Result<()> {
-        let query = connection.receive().await?.ad()?;
+    async fn query(&self, request: &mut Request) -> cedar::Result<()> {
+        let query = request.connection.receive().await?.ad()?;
+        let (turn, connection) = (request.turn_for_slow_work().await?, &mut request.connection);
         // A reader's expression may be slow, so it holds neither the accountant nor a thread that cycles need.
         let all = ads::of_all_records(&self.file.lock());
         let (context, deadline) = (Arc::clone(&self.context), Instant::now() + QUERY_TIME);
         let selecting = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
             let in_time = all.into_iter().take_while(|_| Instant::now() < deadline);
             ads::select(in_time, &query, &*context)
         });

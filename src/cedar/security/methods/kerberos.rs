@@ -50,8 +50,10 @@ pub async fn server(connection: &mut Connection, settings: &Kerberos) -> Result<
         return Ok(Err("the client could not use its ticket".into()));
     }
     let (request, keytab) = (message.blob()?, settings.keytab.clone());
-    let (principal, reply) = match blocking(move || as_root(|| krb5::accept(keytab.as_deref(), &request))).await {
-        Ok(accepted) => accepted,
+    let accepted = blocking(move || as_root(|| krb5::accept(keytab.as_deref(), &request))).await;
+    let (principal, reply) = match accepted.and_then(|ticket| check_service(settings, &ticket.server).map(|()| ticket))
+    {
+        Ok(ticket) => (ticket.client, ticket.reply),
         Err(cause) => return connection.send_int(DENY).await.map(|()| Err(printable(&cause))),
     };
     connection.queue(connection.message().int(MUTUAL))?;
@@ -62,6 +64,20 @@ pub async fn server(connection: &mut Connection, settings: &Kerberos) -> Result<
     };
     connection.send_int(if client.is_ok() { GRANT } else { DENY }).await?;
     Ok(client)
+}
+
+/// Whoever has another service's key, such as a web server's, can make a ticket for it in any name. Any instance of
+/// our own service will do, since a host can have many names.
+fn check_service(settings: &Kerberos, server: &str) -> std::result::Result<(), String> {
+    let mut ours = settings.principal.as_deref().map(first_part).into_iter().chain([settings.service.as_str()]);
+    match ours.any(|service| service == first_part(server)) {
+        true => Ok(()),
+        false => Err(format!("the ticket is for {server}, but KERBEROS_SERVER_SERVICE is {}", settings.service)),
+    }
+}
+
+fn first_part(principal: &str) -> &str {
+    principal.split(['/', '@']).next().unwrap_or_default()
 }
 
 /// `name/instance@REALM` is `name` in the realm's domain, and a host's own principal is the daemons' user.
@@ -82,6 +98,16 @@ fn proved(settings: &Kerberos, principal: &str) -> Attempt {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_ticket_must_be_for_our_service_on_any_host() {
+        let mut settings = Kerberos { service: "host".into(), ..Kerberos::default() };
+        assert_eq!(check_service(&settings, "host/alias@A.ORG"), Ok(()));
+        assert!(check_service(&settings, "condor/cm@A.ORG").is_err());
+        settings.principal = Some("condor/cm@A.ORG".into());
+        assert_eq!(check_service(&settings, "condor/cm@A.ORG"), Ok(()));
+        assert!(check_service(&settings, "HTTP/cm@A.ORG").is_err());
+    }
 
     #[test]
     fn principals_become_identities() {
