@@ -88,7 +88,11 @@ fn real(text: &str, template: Option<&str>) -> Outcome {
 
 fn string(text: &str, template: Option<&str>) -> Outcome {
     let evaluated = value::evaluate(text);
-    format(template.unwrap_or("%s"), "s", evaluated.as_ref().and_then(Value::as_str).unwrap_or(text).to_arg())
+    let mut bytes = evaluated.as_ref().and_then(Value::as_str).unwrap_or(text).bytes();
+    // A precision counts bytes, and the library panics if it ends within a character. So it prints stand-ins.
+    let printed = format(template.unwrap_or("%s"), "s", "\0".repeat(bytes.len()).as_str().to_arg())?;
+    let filled = printed.bytes().filter_map(|byte| if byte == 0 { bytes.next() } else { Some(byte) });
+    Ok(String::from_utf8_lossy(&filled.collect::<Vec<_>>()).into_owned())
 }
 
 fn eval(argument: &str, expander: &mut Expander<'_>) -> Outcome {

@@ -174,3 +174,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_precision_may_end_within_a_character() {
+    let config = crate::config::Config::from_text("A = $STRING(aéb,%.2s) $STRING(aéb,é%5.3s)").unwrap();
+    assert_eq!(config.string("A").unwrap().unwrap(), "a\u{fffd} é  aé");
+}

@@ -159,6 +159,8 @@ fn parse(line: &str) -> Result<Line<'_>, &'static str> {
         }
         CREATE | DESTROY if key.is_empty() => return Err("it has no key"),
         SET | UNSET if name.is_empty() => return Err("it has no attribute name"),
+        // The name would end there, and the rest be saved as the start of a value that cannot be read.
+        SET if name.contains('=') => return Err("its attribute name holds `=`"),
         CREATE => Change::Create,
         DESTROY => Change::Destroy,
         // An attribute alone would ignore text after its value, which is what a lost line end looks like.

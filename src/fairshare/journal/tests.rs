@@ -35,6 +35,7 @@ fn damage_with_history_after_it_is_an_error() {
     assert_eq!(line_of_damage(FILE.replace("34.500000", "34.5103 Customer.a")), 5);
     assert_eq!(line_of_damage(FILE.replace("102 Gone", "102")), 10);
     assert_eq!(line_of_damage(FILE.replace("104", "199")), 11);
+    assert_eq!(line_of_damage(FILE.replace("Floor 8", "Fl=or 8")), 6);
     assert_eq!(line_of_damage("107 1 CreationTimestamp 1\n101 A * *\n1#3 A B 1\n101 C * *\n".to_owned()), 3);
 }
 
