@@ -157,7 +157,7 @@ fn groups(accounts: &Accounts<'_>) -> Vec<GroupUsage> {
         let name = &tree.get(id).name;
         let pass = record.groups.get(name);
         let (quota, demand) = pass.map_or((0.0, 0.0), |pass| (pass.quota, pass.demand));
-        let own = Amounts { usage: accounts.usage.of_user(name), quota, demand };
+        let own = Amounts { usage: accounts.held_by(name), quota, demand };
         let quota = pass.filter(|_| tree.parent(id).is_some()).map_or(quota, |pass| pass.subtree_quota);
         GroupUsage { name: name.clone(), depth: named_ancestors(id).count(), own, subtree: Amounts { quota, ..own } }
     };

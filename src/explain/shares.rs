@@ -76,7 +76,7 @@ impl<'a> Accounts<'a> {
     }
 
     /// What a group's own submitters hold, as fair share counted it.
-    fn held_by(&self, group: &str) -> f64 {
+    pub fn held_by(&self, group: &str) -> f64 {
         let counted = self.record.groups.get(group).and_then(|pass| pass.held);
         counted.unwrap_or_else(|| self.usage.of_user(group))
     }

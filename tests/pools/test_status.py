@@ -1,6 +1,7 @@
 """The status page in a browser, /metrics and /healthz, on real pools."""
 
 import http.client
+import json
 import shutil
 import socket
 from collections.abc import Iterator
@@ -180,6 +181,25 @@ class TestABusyPool:
         expect(page.locator("#answer")).to_contain_text("Job 4.0 is idle because no slot can ever run it")
         assert chart.locator(".fetching").count() > 1
         wait_for("the first cycle", lambda: chart.press("Home") or chart.get_attribute("aria-valuenow") == "1")
+
+    def test_a_long_table_unfolds_and_holds_are_listed(self, page: Page, server: Server) -> None:
+        """The daemon's own replies, with what takes a large pool added."""
+        status, causes = (json.loads(server.get(path)[1]) for path in ("/status.json", "/idle.json"))
+        status["pool"]["submitters"] += [status["pool"]["submitters"][0] | {"name": f"u{n}@x"} for n in range(27)]
+        causes |= {"holds": [f"{SLOT} is reserved"], "omitted_holds": 3}
+        page.route("**/status.json", lambda route: route.fulfill(json=status))
+        page.route("**/idle.json", lambda route: route.fulfill(json=causes))
+        page.reload()
+        expect(page.locator("#causes li")).to_have_text([f"{SLOT} is reserved", "3 more"])
+        expect(page.locator("#users tbody tr")).to_have_count(12)
+        page.get_by_role("button", name="Show all 30").press("Enter")
+        expect(page.locator("#users tbody tr")).to_have_count(30)
+        expect(page.get_by_role("button", name="Show fewer")).to_be_focused()
+
+        status |= {"pool": None, "last_cycle": None, "cycles": []}
+        page.reload()
+        expect(page.locator("#health")).to_have_text("Starting")
+        expect(page.get_by_text("No cycle has")).to_have_count(4)
 
     def test_it_fits_a_phone_and_turns_dark(self, page: Page) -> None:
         page.set_viewport_size({"width": 320, "height": 640})

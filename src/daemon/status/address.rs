@@ -27,7 +27,8 @@ impl FromStr for HttpAddress {
         let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
         let host = if host.is_empty() { "127.0.0.1" } else { host };
         let is_name = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        if !is_name && !(host.starts_with('[') && ip_address(host).is_some_and(|address| address.is_ipv6())) {
+        let is_ipv6 = host.starts_with('[') && ip_address(host).is_some_and(|address| address.is_ipv6());
+        if !is_name && !is_ipv6 {
             return Err(NotAnAddress);
         }
         Ok(Self { host: host.to_owned(), port: port.parse().map_err(|_| NotAnAddress)? })
