@@ -40,7 +40,7 @@ class Scene:
 
 
 def accountants_files(pool: Pool) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in pool.folder.rglob("*Accountant*")}
+    return {path.name: path.read_bytes() for path in pool.folder.glob("spool/*Accountant*")}
 
 
 def reports(shadow: Process) -> list[Any]:
@@ -62,13 +62,15 @@ class TestOneCycleOfStock:
         pool.submit("request_memory = 1", 2, "bob")
         pool.wait_for_slots(6)
         pool.wait_for_idle(4)
-        once = ["--json", "--cycles", "1"]
+        # With one look, none is under way when a shadow is frozen.
+        endless = ["--refresh", "900"]
+        once = [*endless, "--json", "--cycles", "1"]
         shadows = {
             "same": pool.spawn(program, "shadow", *once, env=READER),
             "changed": pool.spawn(
                 program, "shadow", *once, env={"_CONDOR_NEGOTIATOR_PRE_JOB_RANK": "-SlotID", **READER}
             ),
-            "endless": pool.spawn(program, "shadow", env=READER),
+            "endless": pool.spawn(program, "shadow", *endless, env=READER),
         }
         wait_for("the first looks", lambda: all("waiting for a cycle" in each.output() for each in shadows.values()))
         for shadow in shadows.values():
@@ -110,7 +112,7 @@ class TestOneCycleOfStock:
         assert accountants_files(pool) == scene.spool != {}
         assert ["NegotiatorVersion" in ad for ad in pool.ads("-negotiator")] == [False]
         logs = ["CollectorLog", "SchedLog", "StartLog", "NegotiatorLog"]
-        assert [name for name in logs if "DENIED to reader@elsewhere" in pool.log(name)] == []
+        assert [name for name in logs if "DENIED to reader" in pool.log(name)] == []
         # That check would have seen a NEGOTIATE or an ad.
-        pool.try_run("condor_advertise", "UPDATE_NEGOTIATOR_AD", "-", stdin='Name = "x"\n', env=READER)
-        pool.wait_for_log("DENIED to reader@elsewhere", "CollectorLog")
+        pool.try_run("condor_advertise", "-tcp", "UPDATE_NEGOTIATOR_AD", pool.write("ad", 'Name = "x"\n'), env=READER)
+        pool.wait_for_log("DENIED to reader", "CollectorLog")
