@@ -9,6 +9,7 @@ use super::bid::{Bid, Bidder, Limits, evaluate_in_either};
 use super::eviction::Family;
 use super::index::{Index, Place};
 use super::judge::{Budget, Candidate, Judge};
+use super::maximum::withhold_leftovers;
 use super::rank::{Key, Score};
 use super::search::{Search, Shelf};
 use super::{Environment, LimitCounts, Offer, Policy, charged_weight};
@@ -230,7 +231,7 @@ impl<'p> Matcher<'p> {
             None => _ = ad.remove("MatchedConcurrencyLimits"),
         }
         if choice.candidate.is_for_one_job {
-            super::maximum::withhold_leftovers(&mut ad);
+            withhold_leftovers(&mut ad, cx);
         }
         let evicted = choice.candidate.eviction.as_ref().filter(|_| claim.is_some());
         let preempted = evicted.map(|eviction| eviction.claims.clone()).unwrap_or_default();

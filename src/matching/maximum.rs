@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use classad::{Ad, Expr};
+use classad::{Ad, Context, Expr};
 
 use super::consumption::whole_if_possible;
 use super::judge::{Budget, Failure, Judge};
@@ -11,7 +11,7 @@ use super::{Bid, Offer, charged_weight, room};
 /// True in the ad that the startd sends for a partitionable slot's leftovers. Only a match's has the request's id.
 const IS_LEFTOVERS: &str = "MY.PartitionableSlot =?= true && MY._condor_RESOURCE_CLUSTER =?= undefined";
 
-static RESTRICTION: LazyLock<Expr> = LazyLock::new(|| Expr::parse(IS_LEFTOVERS).expect("fixed text"));
+static ON_LEFTOVERS: LazyLock<Expr> = LazyLock::new(|| Expr::parse(IS_LEFTOVERS).expect("fixed text"));
 
 /// What a submitter pays for a slot, and for how much of it.
 #[derive(Debug, Clone, Copy)]
@@ -63,10 +63,12 @@ impl Judge<'_> {
 /// Marks a match's ad so that the schedd starts no job on the leftovers.
 ///
 /// A schedd copies these two attributes from a match to its leftovers, and then gives those only to the jobs of that
-/// identity. No user's name has a blank.
-pub(super) fn withhold_leftovers(ad: &mut Ad) {
-    let identity = ad.string("AuthenticatedIdentity").map_or(classad::Value::Undefined, Into::into);
-    let choices = [RESTRICTION.clone(), "no leftovers".into(), identity.into()];
-    ad.set("AuthenticatedIdentity", Expr::call("ifThenElse", choices));
-    ad.set("RestrictToAuthenticatedIdentity", RESTRICTION.clone());
+/// identity. No user's name has a blank. For the match itself and its dynamic slot, both keep their values.
+pub(super) fn withhold_leftovers(ad: &mut Ad, cx: &dyn Context) {
+    let nobody =
+        [("RestrictToAuthenticatedIdentity", Expr::from(true)), ("AuthenticatedIdentity", "no leftovers".into())];
+    for (name, on_leftovers) in nobody {
+        let otherwise = ad.evaluate(name, None, cx).into();
+        ad.set(name, Expr::call("ifThenElse", [ON_LEFTOVERS.clone(), on_leftovers, otherwise]));
+    }
 }

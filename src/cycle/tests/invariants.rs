@@ -11,9 +11,11 @@ use crate::pool::random::{RandomPool, USERS};
 fn random_pool(seed: u64) -> Pool {
     let mut random = RandomPool::new(seed);
     let groups = if random.chance(0.3) { "GROUP_NAMES = lab\nGROUP_QUOTA_lab = 12" } else { "" };
+    // Under a strict quota a partitionable slot may be charged in part, which `exact_shares` tests.
+    let exact = if seed % 4 == 3 { "NEGOTIATOR_EXACT_SHARES = true\nGROUP_ACCEPT_SURPLUS = true" } else { "" };
     let mut pool = Pool::new(&format!(
         "{groups}\nCONCURRENCY_LIMIT_DEFAULT = 4\nNEGOTIATOR_PRE_JOB_RANK = {}\nPREEMPTION_REQUIREMENTS = {}\n\
-         NEGOTIATOR_CONSIDER_PREEMPTION = {}\nALLOW_PSLOT_PREEMPTION = {}",
+         NEGOTIATOR_CONSIDER_PREEMPTION = {}\nALLOW_PSLOT_PREEMPTION = {}\n{exact}",
         random.negotiator_rank(),
         random.preemption_requirements(),
         random.chance(0.7),

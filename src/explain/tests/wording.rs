@@ -210,3 +210,16 @@ fn a_gpu_that_is_in_use_still_counts_for_an_empty_slot() {
     assert_eq!(pool.cycle().idle("1.0").cause, Cause::Busy { fitting: 1, protected: 0 });
     assert_eq!(pool.cycle().idle("2.0").cause, Cause::NeverFits);
 }
+
+#[test]
+fn exact_shares() {
+    const EXACT: &str = "NEGOTIATOR_EXACT_SHARES = true";
+    let users = Pool::new(EXACT).slots("a b c d e", "").jobs("ann@pool", 9, "").jobs("bob@pool", 9, "");
+    check("exact_shares_of_users", &users, &["1.8", "2.8"]);
+    let groups =
+        Pool::new(&format!("{EXACT}; GROUP_NAMES = big small; GROUP_QUOTA_big = 2.6; GROUP_QUOTA_small = 0.4"));
+    let groups = groups.slots("a b c", "").jobs("big.ann@pool", 9, "").jobs("small.bob@pool", 9, "");
+    check("exact_shares_of_groups", &groups, &["1.8", "2.8"]);
+    let capped = Pool::new(EXACT).slots("a b", "Cpus = 2").jobs("ann@pool", 9, "");
+    check("exact_shares_under_a_ceiling", &Pool { ceilings: vec![("ann@pool".into(), 3)], ..capped }, &["1.8"]);
+}

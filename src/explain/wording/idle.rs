@@ -174,6 +174,9 @@ pub(super) fn share(share: &Share, page: &mut Page) {
     let limit = if share.limit >= 1e15 { "any".into() } else { amount(share.limit) };
     let exact = if share.exact { ", with exact shares" } else { "" };
     let last = match share.had_turn {
+        true if share.exact && share.used > share.limit + 1e-6 => {
+            row([&amount(share.used), &"were then matched, since the last slot may be larger than what is left"])
+        }
         true => row([&amount(share.used), &"were then matched"]),
         false if share.exact => row([&0, &"were matched, as its ceiling or a strict quota allowed no turn"]),
         false if share.limit >= share.least_weight => row([&0, &"were matched, as its ceiling allowed no turn"]),
@@ -193,7 +196,11 @@ pub(super) fn share(share: &Share, page: &mut Page) {
 
 pub(super) fn quota(quota: &Quota, page: &mut Page) {
     page.paragraph(format!("Group {}, in slot weight:", quota.group));
-    let surplus = if quota.accepts_surplus { "surplus included" } else { "as it accepts no surplus" };
+    let surplus = match quota.accepts_surplus {
+        true => "surplus included",
+        false if quota.exact && quota.cap > quota.quota && quota.cap < quota.quota + 1.0 => "its quota rounded up",
+        false => "as it accepts no surplus",
+    };
     let rows = [
         row([&amount(quota.quota), &"is its quota"]),
         row([&amount(quota.demand), &"are running or asked for"]),

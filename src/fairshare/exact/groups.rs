@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use classad::Context;
-use tracing::{info, warn};
+use tracing::info;
 
 use super::claimants::Claimants;
-use super::deal::{Deal, Supply};
-use crate::fairshare::groups::{GroupQuota, GroupStatus, advertised_weight, quotas, sort_key};
+use super::deal::Deal;
+use super::supply::Supply;
+use crate::fairshare::groups::{GroupQuota, GroupStatus, advertised_weight, can_join, quotas, sort_key};
 use crate::fairshare::market::{GroupPass, Market};
 use crate::fairshare::number::General;
 use crate::fairshare::sharing::{Entry, Sharing};
@@ -20,13 +21,7 @@ pub fn serve<M: Market>(
     context: &dyn Context,
 ) {
     let settings = Arc::clone(&sharing.settings);
-    entries.retain(|entry| {
-        let name = &sharing.submitters[entry.seat.submitter].name;
-        if !name.contains('@') {
-            warn!("group quotas: WARNING: ignoring submitter with badly-formed name \"{name}\"");
-        }
-        name.contains('@')
-    });
+    entries.retain(|entry| can_join(&sharing.submitters[entry.seat.submitter]));
     assess(sharing, &entries, context);
     let ordered = in_order(sharing, entries.clone());
     let claimants = Claimants::of_groups(sharing.ledger);

@@ -10,6 +10,7 @@ mod deal;
 mod groups;
 pub(super) mod history;
 mod level;
+mod supply;
 mod terms;
 
 use classad::Context;
@@ -23,7 +24,8 @@ use super::number::General;
 use super::sharing::{Entry, Sharing};
 use crate::pool::Slot;
 use claimants::Claimants;
-use deal::{Deal, Supply};
+use deal::Deal;
+use supply::Supply;
 
 /// Weights that differ by less are equal. The accounts keep six decimals.
 const TOLERANCE: f64 = 1e-6;

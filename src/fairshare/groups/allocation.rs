@@ -44,13 +44,6 @@ pub struct Allocation<'a> {
     pub portions: Vec<Portion>,
 }
 
-impl GroupTree {
-    /// What each group and its descendants get of a pool of weight `total`, in the order of [`Self::iter`].
-    pub fn subtree_quotas(&self, total: f64, oversubscribe: bool) -> Vec<f64> {
-        super::quotas::quotas(self, total, oversubscribe).iter().map(|quota| quota.subtree).collect()
-    }
-}
-
 impl Allocation<'_> {
     /// Meets a subtree's demand from its quotas, from the leaves up, and returns the quota that nobody there can use.
     pub fn allocate(&mut self, group: GroupId) -> f64 {

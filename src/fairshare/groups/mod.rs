@@ -10,7 +10,7 @@ mod tree;
 mod whole_slots;
 
 pub(super) use order::sort_key;
-pub(super) use quotas::{GroupQuota, advertised_weight, quotas};
+pub(super) use quotas::{GroupQuota, advertised_weight, can_join, quotas};
 pub(super) use rounds::serve;
 pub(super) use tree::GroupId;
 pub use tree::{GroupSettings, GroupTree, IgnoredGroup, Quota, ROOT};

@@ -15,6 +15,13 @@ pub struct GroupQuota {
     pub own: f64,
 }
 
+impl GroupTree {
+    /// What each group and its descendants get of a pool of weight `total`, in the order of [`Self::iter`].
+    pub fn subtree_quotas(&self, total: f64, oversubscribe: bool) -> Vec<f64> {
+        quotas(self, total, oversubscribe).iter().map(|quota| quota.subtree).collect()
+    }
+}
+
 /// Hands `total` down the tree. With `oversubscribe`, static quotas are not scaled down to their parent's.
 pub fn quotas(tree: &GroupTree, total: f64, oversubscribe: bool) -> Vec<GroupQuota> {
     let mut quotas = vec![GroupQuota::default(); tree.iter().len()];
@@ -57,6 +64,15 @@ fn report_rescaling(group: &GroupSettings, received: f64, fractions: f64) {
     };
     let (name, from, to) = (&group.name, General(from), General(to));
     warn!("group quotas: WARNING: {kind} quota for group {name} rescaled from {from} to {to}");
+}
+
+/// Whether a submitter takes part where there are groups. A name without a domain would be a group's.
+pub fn can_join(submitter: &Submitter) -> bool {
+    let has_domain = submitter.name.contains('@');
+    if !has_domain {
+        warn!("group quotas: WARNING: ignoring submitter with badly-formed name \"{}\"", submitter.name);
+    }
+    has_domain
 }
 
 /// The weight of `count` jobs: the ad's `attribute` if demand is `weighted` and that is usable, else their number.

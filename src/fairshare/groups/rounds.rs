@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use classad::Context;
-use tracing::{info, warn};
+use tracing::info;
 
 use super::allocation::{Allocation, Portion};
 use super::order::sort_key;
-use super::quotas::{advertised_weight, quotas};
+use super::quotas::{advertised_weight, can_join, quotas};
 use super::tree::{GroupId, GroupTree, Quota};
 use crate::fairshare::market::{GroupPass, Market};
 use crate::fairshare::number::General;
@@ -71,8 +71,7 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
         info!("group quotas: assigning {} submitters to accounting groups", entries.len());
         for entry in entries {
             let submitter = &self.sharing.submitters[entry.seat.submitter];
-            if !submitter.name.contains('@') {
-                warn!("group quotas: WARNING: ignoring submitter with badly-formed name \"{}\"", submitter.name);
+            if !can_join(submitter) {
                 continue;
             }
             let group = self.sharing.ledger.accounts[entry.account].group;

@@ -82,6 +82,12 @@ impl World {
     }
 
     fn use_leftovers(&mut self, slot: usize, queue: usize, mut matched: Ad) {
+        // With exact shares, the match may say that the leftovers are for nobody.
+        let mut leftovers = self.slots[slot].ad.clone();
+        leftovers.extend(matched.get("RestrictToAuthenticatedIdentity").cloned());
+        if leftovers.boolean("RestrictToAuthenticatedIdentity") == Some(true) {
+            return;
+        }
         // The negotiator has counted the limits of one job only.
         matched.remove("MatchedConcurrencyLimits");
         while let Some(job) = self.take_job_for(queue, slot, None) {

@@ -90,6 +90,15 @@ fn leftovers_fill_a_slot_in_one_cycle_unless_they_are_off_or_the_jobs_have_limit
 }
 
 #[test]
+fn with_exact_shares_leftovers_do_not_pass_a_strict_quota() {
+    for (exact, running) in [(false, 8), (true, 3)] {
+        let config = format!("GROUP_NAMES = lab\nGROUP_QUOTA_lab = 3\nNEGOTIATOR_EXACT_SHARES = {exact}");
+        let queue = jobs("ann", 9, 900, r#"; AccountingGroup = "lab.ann""#);
+        assert_eq!(played(&config, &[partitionable("s", 8, "")], &[queue], 600).jobs.running, running);
+    }
+}
+
+#[test]
 fn a_concurrency_limit_holds_over_time() {
     let played = played(
         "X_LIMIT = 2",

@@ -135,18 +135,20 @@ fn a_partitionable_slot_is_charged_by_what_the_job_asks_for_if_the_whole_would_p
 }
 
 #[test]
-fn the_restriction_holds_for_leftovers_and_not_for_the_match_or_its_dynamic_slot() {
-    let slot = format!("{PARTITIONABLE}; AuthenticatedIdentity = \"condor@x\"");
-    let pool = pool("", true).add_slots(1, 16, &slot).add_jobs("a@x", 30, "");
-    let made = pool.account("a@x", Field::Ceiling, 3.0).deal_at(NOW).matches.remove(0).2;
+fn only_the_leftovers_are_withheld_and_a_slots_own_restriction_stays() {
     let names = ["RestrictToAuthenticatedIdentity", "AuthenticatedIdentity"];
-    let read = |mut ad: Ad| {
-        ad.extend(names.map(|name| made.ad.get(name).unwrap().clone()));
-        (ad.boolean(names[0]).unwrap(), ad.string(names[1]).unwrap())
-    };
-    assert_eq!(read(made.ad.clone()), (false, "condor@x".into()));
-    assert_eq!(read(ad(["DynamicSlot = true"])), (false, "condor@x".into()));
-    assert_eq!(read(made.slot.ad().clone()), (true, "no leftovers".into()));
+    for (text, own) in [("undefined", None), ("true", Some(true))] {
+        let slot = format!("{PARTITIONABLE}; {} = {text}; {} = \"ann@x\"", names[0], names[1]);
+        let pool = pool("", true).add_slots(1, 16, &slot).add_jobs("a@x", 30, "");
+        let made = pool.account("a@x", Field::Ceiling, 3.0).deal_at(NOW).matches.remove(0).2;
+        let read = |mut ad: Ad| {
+            ad.extend(names.map(|name| made.ad.get(name).unwrap().clone()));
+            (ad.boolean(names[0]), ad.string(names[1]).unwrap())
+        };
+        assert_eq!(read(made.ad.clone()), (own, "ann@x".into()));
+        assert_eq!(read(ad(["DynamicSlot = true"])), (own, "ann@x".into()));
+        assert_eq!(read(made.slot.ad().clone()), (Some(true), "no leftovers".into()));
+    }
 }
 
 #[test]
@@ -175,4 +177,19 @@ fn a_wide_job_is_not_overtaken_for_being_wider_than_its_submitters_share() {
     let recorded = pool.add_jobs("b@x", 2, "").add_jobs("c@x", 2, "").deal_at(NOW);
     let of_a = recorded.matches.iter().filter(|(queue, ..)| queue == "a@x");
     assert_eq!(of_a.map(|(_, request, _)| cpus_asked(request)).collect::<Vec<_>>(), [4.0]);
+}
+
+#[test]
+fn dynamic_slots_are_not_promised_in_a_turn_that_may_not_evict_them() {
+    let parent = format!(
+        "{PARTITIONABLE}; NumDynamicSlots = 1; ChildName = {{ \"slot1@host\" }}; ChildCpus = {{ 2 }}; \
+         ChildCurrentRank = {{ 0.0 }}"
+    );
+    let child = format!("DynamicSlot = true; PslotRollupInformation = true; {}", claimed_by("b@x"));
+    let pool = pool("ALLOW_PSLOT_PREEMPTION = true; PREEMPTION_REQUIREMENTS = true", true);
+    let mut pool = pool.add_slots(1, 0, &parent).add_slots(1, 2, &child);
+    pool.slots[0].claims =
+        Some(Arc::new(Claims::new(vec![ClaimId::new(String::from("own"))], vec![ClaimId::new(String::from("child"))])));
+    let recorded = pool.add_jobs("a@x", 1, "RequestCpus = 2; WantPslotPreemption = true").deal_at(NOW);
+    assert_eq!(Vec::from_iter(recorded.matches.iter().map(|(.., made)| made.preempted.len())), [1]);
 }
