@@ -5,14 +5,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::hint::Hints;
+use super::opening::Opening;
 use super::report::Stopwatch;
 use super::time_limits::TimeBudget;
 use super::turn::Conversation;
-use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings, offline};
-use crate::fairshare::{self, Entitlement, GroupPass, Seat, TimeUsed, Turn, TurnEnd};
-use crate::matching::{LimitCounts, Matcher, StepAllowance};
-use crate::policies::{Policies, Remembered};
-use crate::pool::Submitter;
+use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings, measure, offline, prepare};
+use crate::fairshare::{self, Entitlement, GroupPass, Ledger, Seat, TimeUsed, Turn, TurnEnd};
+use crate::matching::{Environment, LimitCounts, Matcher, StepAllowance};
+use crate::policies::{Policies, Remembered, Scene};
+use crate::pool::{PoolSlot, Submitter};
 
 pub(super) struct Market<'a> {
     pub negotiator: &'a mut Negotiator,
@@ -30,37 +31,53 @@ pub(super) struct Market<'a> {
     time: TimeBudget<'a>,
 }
 
+/// What a market opens with.
+pub(super) struct Goods<'a, 'l> {
+    pub pool: &'a Opening<'a>,
+    /// The pool's slots that are not trimmed, in order.
+    pub listed: &'a [&'a PoolSlot],
+    pub ledger: &'l Ledger,
+    pub remembered: Remembered,
+}
+
 impl<'a> Market<'a> {
-    pub fn new(
+    pub fn open(
         negotiator: &'a mut Negotiator,
         settings: &'a Settings,
-        submitters: &'a [Submitter],
-        (matcher, policies): (Matcher<'a>, Policies<'a>),
-        record: Record,
+        goods: Goods<'a, '_>,
         schedds: &'a mut dyn Schedds,
         clock: &'a dyn Clock,
     ) -> Self {
-        let time = TimeBudget::new(settings.time_limits, submitters);
-        let (report, hints) = (Report::default(), settings.explain_rejections.then(Hints::new));
+        let (Goods { pool, listed, ledger, remembered }, now) = (goods, clock.start());
+        let (cx, carried) = (Environment::new(now, &settings.user_maps, None), negotiator.take_carried(settings));
+        let offers =
+            if pool.has_idle_jobs() { prepare::offers(listed, ledger, settings, now, &carried) } else { Vec::new() };
+        let counts = measure::limit_counts(&pool.slots, ledger);
+        let (submitters, use_slot_weights) = (&pool.submitters, settings.policy.use_slot_weights);
+        let scene = Scene { slots: &pool.slots, listed, submitters, advertised: pool.advertised, use_slot_weights };
+        let policies = Policies::open(&settings.policies, remembered, scene, &cx);
+        let report = Report {
+            offline_merges: policies.called_off().iter().flat_map(|slot| offline::call_off(slot)).collect(),
+            total_slots: pool.slots.len(),
+            trimmed_slots: listed.len(),
+            candidate_slots: if ledger.settings().groups.in_force() { pool.size.slots } else { listed.len() },
+            ..Report::default()
+        };
         let mut market = Self {
+            record: Record::open(pool, listed, ledger, &counts, settings, negotiator.claimed_slots(settings), now),
+            matcher: Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx),
+            hints: settings.explain_rejections.then(Hints::new),
+            steps: HashMap::default(),
+            time: TimeBudget::new(settings.time_limits, submitters),
             negotiator,
             settings,
-            matcher,
             policies,
             schedds,
             clock,
             report,
-            record,
-            hints,
-            steps: HashMap::default(),
             submitters,
-            time,
         };
         market.apply_marks();
-        market
-            .report
-            .offline_merges
-            .extend(market.policies.called_off().iter().flat_map(|slot| offline::call_off(slot)));
         market
     }
 

@@ -11,6 +11,7 @@ mod market;
 mod measure;
 mod needs;
 mod offline;
+mod opening;
 mod prepare;
 mod record;
 mod reevaluation;
@@ -37,12 +38,12 @@ pub use schedds::{Clock, Delivery, Queue, ScheddFailed, Schedds, Stopped};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
 
 use crate::fairshare::{self, Accountant};
-use crate::matching::{Carried, Environment, Matcher};
-use crate::policies::{Policies, Remembered, Scene};
+use crate::matching::{Carried, Environment};
+use crate::policies::Remembered;
 use crate::pool::Snapshot;
-use market::Market;
+use market::{Goods, Market};
 use needs::ReadByJobs;
-use record::Opening;
+use opening::Opening;
 use reevaluation::Reevaluated;
 use report::Stopwatch;
 
@@ -87,44 +88,20 @@ impl Negotiator {
         let (mut watch, cx) = (Stopwatch::start(clock), Environment::new(clock.start(), &settings.user_maps, None));
 
         tracing::info!("Phase 2:  Performing accounting ...");
-        let slots = self.reevaluated.substitute(&snapshot.slots, settings, &cx);
-        let submitters = prepare::submitters(&snapshot.submitters, settings);
-        let significant = significant::attributes(&slots, settings);
-        schedds.begin_cycle(&significant);
-        let weights = measure::weights(&slots, settings, &cx);
-        let weighed = slots.iter().map(|each| &*each.slot).zip(weights.iter().copied());
-        let mut ledger = accountant().begin_cycle(clock.start(), weighed, &submitters);
-        let size = measure::pool(&slots, &weights, settings, &cx);
-
-        let carried = self.take_carried(settings);
-        let listed = prepare::trim(&slots, settings, &self.own_ad, &cx);
-        let jobs_wait = submitters.iter().any(|submitter| submitter.idle_jobs != 0);
-        let offers =
-            if jobs_wait { prepare::offers(&listed, &ledger, settings, clock.start(), &carried) } else { Vec::new() };
-        let counts = measure::limit_counts(&slots, &ledger);
-        let opening = Opening { slots: &slots, listed: &listed, submitters: &submitters, counts: &counts, significant };
-        let mut record = Record::open(opening, &ledger, settings, self.claimed_slots(settings), clock.start());
-        record.weight = size.shares.weight;
-        let matcher = Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx);
-        let use_slot_weights = settings.policy.use_slot_weights;
-        let scene = Scene {
-            slots: &slots,
-            listed: &listed,
-            submitters: &submitters,
-            advertised: &snapshot.submitters,
-            use_slot_weights,
-        };
+        let pool = Opening::of(snapshot, &mut self.reevaluated, settings, &cx);
+        schedds.begin_cycle(&pool.significant);
+        let mut ledger = accountant().begin_cycle(clock.start(), pool.weighed_slots(), &pool.submitters);
         let remembered = Remembered::load(&accountant());
-        let policies = Policies::open(&settings.policies, remembered, scene, &cx);
-        let mut market = Market::new(self, settings, &submitters, (matcher, policies), record, schedds, clock);
+
+        let listed = prepare::trim(&pool.slots, settings, &self.own_ad, &cx);
+        let goods = Goods { pool: &pool, listed: &listed, ledger: &ledger, remembered };
+        let mut market = Market::open(self, settings, goods, schedds, clock);
         market.report.accounting = watch.lap();
 
-        let statistics = fairshare::share_out(&size.shares, &submitters, &mut ledger, &cx, &mut market);
+        let statistics = fairshare::share_out(&pool.size.shares, &pool.submitters, &mut ledger, &cx, &mut market);
 
         let (mut report, limit_counts, remembered) = market.close();
-        report.complete(statistics, watch.lap(), &submitters);
-        (report.total_slots, report.trimmed_slots) = (slots.len(), listed.len());
-        report.candidate_slots = if ledger.settings().groups.in_force() { size.slots } else { listed.len() };
+        report.complete(statistics, watch.lap(), &pool.submitters);
         accountant().end_cycle(ledger, limit_counts);
         remembered.store(&mut accountant());
         report

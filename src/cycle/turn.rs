@@ -112,7 +112,11 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
     }
 
     /// Finds one slot for the request, sends it and charges for it; or gives the reason why there is none.
-    fn attempt(&mut self, serving: &mut Serving, kind: fairshare::Attempt) -> Result<Option<Rejection>, ScheddFailed> {
+    fn attempt(
+        &mut self,
+        serving: &mut Serving,
+        kind: fairshare::AttemptKind,
+    ) -> Result<Option<Rejection>, ScheddFailed> {
         let Request { cluster, proc, autocluster, count, .. } = serving.request;
         let (autocluster, number) = (autocluster.unwrap_or(-1), serving.served + 1);
         tracing::info!(
@@ -123,7 +127,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
             (&mut *self.market, &*self.turn, &mut self.last_look, self.submitter);
         let cx = &Environment::new(market.clock.start(), &market.settings.user_maps, Some(turn.ledger()))
             .within(&self.steps);
-        let rank_only = kind == fairshare::Attempt::RankOnly;
+        let rank_only = kind == fairshare::AttemptKind::RankOnly;
         let budget = Budget { rank_only, free: turn.free_allowance(), total: turn.allowance() };
         let bid = self.bid.get_or_insert_with(|| {
             let mut ad = serving.request.ad.clone();

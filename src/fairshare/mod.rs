@@ -34,7 +34,7 @@ pub use market::{Entitlement, GroupPass, Market, Seat, TimeUsed, TurnEnd};
 pub use number::General;
 pub use settings::Settings;
 pub use sharing::{PoolSize, Statistics};
-pub use turn::{Attempt, Turn};
+pub use turn::{AttemptKind, Turn};
 
 use crate::pool::Submitter;
 use round::Cap;

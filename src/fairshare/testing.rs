@@ -111,7 +111,7 @@ impl Market for ToyMarket {
             if rejected || self.idle[who] == 0 {
                 return TurnEnd::OutOfRequests;
             }
-            let offered = if attempt == Attempt::Any { &self.free[..] } else { &[] };
+            let offered = if attempt == AttemptKind::Any { &self.free[..] } else { &[] };
             let Some(found) = offered.iter().position(|(_, weight)| turn.free_allowance().fits(*weight)) else {
                 if !offered.is_empty() {
                     turn.rejected_for_limit();

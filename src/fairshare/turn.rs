@@ -10,7 +10,7 @@ use crate::pool::{Allowance, Maximum};
 
 /// What the next match may be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Attempt {
+pub enum AttemptKind {
     /// Of any kind.
     Any,
     /// Only a preemption by the slot's `Rank`: the share is used up.
@@ -95,14 +95,14 @@ impl Turn<'_> {
     }
 
     /// Whether another match may be attempted. Ask before fetching each request; a refusal is logged.
-    pub fn next_attempt(&self) -> Option<Attempt> {
+    pub fn next_attempt(&self) -> Option<AttemptKind> {
         match &self.rule {
             Rule::Stock { strict, headroom, .. } => self.next_stock_attempt(*strict, *headroom),
             Rule::Exact(terms) => terms.next_attempt(self.purse.met_limit),
         }
     }
 
-    fn next_stock_attempt(&self, strict: bool, headroom: f64) -> Option<Attempt> {
+    fn next_stock_attempt(&self, strict: bool, headroom: f64) -> Option<AttemptKind> {
         let Allowance { used, limit } = self.purse.any;
         let settings = &self.ledger.settings;
         if self.purse.met_limit && !settings.consider_preemption && !settings.use_slot_weights {
@@ -115,9 +115,9 @@ impl Turn<'_> {
             info!("  This submitter has hit the ceiling (got {used:.6} new slots this cycle), stopping negotiation");
             None
         } else if used >= limit {
-            Some(Attempt::RankOnly)
+            Some(AttemptKind::RankOnly)
         } else {
-            Some(Attempt::Any)
+            Some(AttemptKind::Any)
         }
     }
 

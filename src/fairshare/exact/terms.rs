@@ -5,7 +5,7 @@ use tracing::info;
 use super::TOLERANCE;
 use crate::fairshare::groups::GroupId;
 use crate::fairshare::ledger::{Charge, Ledger};
-use crate::fairshare::turn::{Attempt, Purse};
+use crate::fairshare::turn::{AttemptKind, Purse};
 use crate::pool::{Allowance, Maximum};
 
 /// What a turn is for.
@@ -69,11 +69,11 @@ impl Terms {
         is_used_up || met_limit && matches!(self.purpose, Purpose::Share { .. })
     }
 
-    pub fn next_attempt(&self, met_limit: bool) -> Option<Attempt> {
+    pub fn next_attempt(&self, met_limit: bool) -> Option<AttemptKind> {
         if !self.is_spent(met_limit) {
-            Some(Attempt::Any)
+            Some(AttemptKind::Any)
         } else if self.purpose == (Purpose::Share { then_by_rank: true }) {
-            Some(Attempt::RankOnly)
+            Some(AttemptKind::RankOnly)
         } else {
             info!("    Reached submitter resource limit: {:.6} ... stopping", self.used);
             None

@@ -2,11 +2,14 @@
 //!
 //! Only cheap values are noted. Ads are shared with the cycle, and nothing is evaluated until somebody asks.
 
+mod compact;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use classad::{Ad, Attribute, Name};
 
+use super::opening::Opening;
 use super::{ClaimedSlots, Settings};
 use crate::fairshare::{Entitlement, GroupPass, Ledger, TurnEnd};
 use crate::matching::{Budget, LimitCounts, Mark};
@@ -20,9 +23,6 @@ const MOST_MARKS: usize = 500_000;
 
 /// Further requests that get nothing are noted without their ads, which would be most of a flood's memory.
 const MOST_REJECTED_ADS: usize = 2000;
-
-/// In a larger pool, what is kept of an earlier cycle leaves out the slots that only preemption could take.
-const SMALL_POOL: usize = 2000;
 
 /// One cycle: how it began, and what it did in which order.
 #[derive(Debug, Clone)]
@@ -133,35 +133,27 @@ pub(super) struct Marked {
     pub mark: Mark,
 }
 
-/// What a cycle has prepared before its first turn.
-pub(super) struct Opening<'a> {
-    pub slots: &'a [PoolSlot],
-    /// Some of `slots`, in order.
-    pub listed: &'a [&'a PoolSlot],
-    pub submitters: &'a [Submitter],
-    pub counts: &'a LimitCounts,
-    pub significant: String,
-}
-
 impl Record {
     pub(super) fn open(
-        opening: Opening<'_>,
+        pool: &Opening<'_>,
+        listed: &[&PoolSlot],
         ledger: &Ledger,
+        counts: &LimitCounts,
         settings: &Settings,
         fetched: ClaimedSlots,
         start: i64,
     ) -> Self {
-        let Opening { slots, listed, submitters, counts, significant } = opening;
-        let mut all = (0..).zip(slots);
+        let Opening { slots, submitters, significant, size, .. } = pool;
+        let mut all = (0..).zip(slots.iter());
         let place = |wanted: &&PoolSlot| Some(all.find(|(_, each)| std::ptr::eq(*each, *wanted))?.0);
         Self {
             start,
             settings: Arc::new(settings.clone()),
             slots: slots.to_vec(),
-            weight: 0.0,
+            weight: size.shares.weight,
             submitters: submitters.iter().map(|each| Submitter { ad: Ad::new(), ..each.clone() }).collect(),
             ledger: Arc::new(ledger.clone()),
-            significant,
+            significant: significant.clone(),
             visits: Vec::new(),
             requests: Vec::new(),
             steps: Vec::new(),
@@ -192,60 +184,6 @@ impl Record {
                 ClaimedSlots::Accounting => !slot.ad().contains("MyAddress"),
                 ClaimedSlots::Unpreemptable(names) => !names.contains(name),
             }
-    }
-
-    /// What explains the cycle's matches, and little else. `None` if it made none.
-    pub fn matches_only(&self) -> Option<Self> {
-        self.steps.iter().find(|step| matches!(step.outcome, Outcome::Matched { .. }))?;
-        let is_held = |slot: &Slot| slot.is_claimed() && !slot.is_partitionable();
-        let preempted = |step: &Step| step.outcome.slot().is_some_and(|place| is_held(&self.slots[place].slot));
-        let keeps_all =
-            self.slots.len() <= SMALL_POOL || self.settings.policy.pslot_preemption || self.steps.iter().any(preempted);
-        let (mut slots, mut new_places) = (Vec::new(), vec![0; self.slots.len()]);
-        for place in self.listed.iter().map(|place| *place as usize) {
-            if keeps_all || !is_held(&self.slots[place].slot) {
-                new_places[place] = slots.len();
-                slots.push(self.slots[place].clone());
-            }
-        }
-        let (mut requests, mut steps, mut last_request) = (Vec::new(), Vec::new(), None);
-        let (mut marks, mut all_marks) = (Vec::new(), self.marks.iter().peekable());
-        for (position, step) in self.steps.iter().enumerate() {
-            while let Some(Marked { slot, mark, .. }) = all_marks.next_if(|marked| marked.step <= position) {
-                let kept = Marked { step: steps.len(), slot: new_places[*slot], mark: mark.clone() };
-                marks.extend((keeps_all || !is_held(&self.slots[*slot].slot)).then_some(kept));
-            }
-            let outcome = match step.outcome {
-                Outcome::Matched { slot, cost, number } => Outcome::Matched { slot: new_places[slot], cost, number },
-                Outcome::Withdrawn { slot } => Outcome::Withdrawn { slot: new_places[slot] },
-                // It may have promised dynamic slots.
-                Outcome::Rejected(_) if self.settings.policy.pslot_preemption => step.outcome.clone(),
-                Outcome::Rejected(_) | Outcome::Deferred { .. } => continue,
-            };
-            if last_request.replace(step.request) != Some(step.request) {
-                requests.push(self.requests[step.request].clone());
-            }
-            steps.push(Step { request: requests.len() - 1, budget: step.budget, outcome });
-        }
-        Some(Self {
-            settings: Arc::clone(&self.settings),
-            submitters: self.submitters.clone(),
-            ledger: Arc::clone(&self.ledger),
-            significant: self.significant.clone(),
-            visits: self.visits.clone(),
-            groups: BTreeMap::new(),
-            holds: Vec::new(),
-            marks,
-            has_claimed_slots: keeps_all,
-            listed: (0..slots.len() as u32).collect(),
-            counts: self.counts.clone(),
-            fetched: self.fetched.clone(),
-            last_rejection: Arc::default(),
-            slots,
-            requests,
-            steps,
-            ..*self
-        })
     }
 
     pub(super) fn note_group(&mut self, name: &str, pass: GroupPass) {

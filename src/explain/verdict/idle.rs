@@ -1,0 +1,210 @@
+//! Why a job is idle, and what would change that.
+
+use serde::Serialize;
+
+use super::{Flaw, Funnel, Hold, LimitUse, Wait};
+use crate::explain::JobId;
+
+/// Why a job got no slot in the last cycle.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct IdleJob {
+    pub job: JobId,
+    pub submitter: String,
+    pub cause: Cause,
+    /// Stock's wording of the rejection; `None` if no request for such a job was rejected.
+    pub rejection: Option<String>,
+    /// How every slot stood toward the job.
+    pub slots: Vec<Tally>,
+    /// The clauses, if requirements ruled out slots that matter.
+    pub requirements: Option<Funnel>,
+    /// The submitter's share, if that is part of the cause.
+    pub share: Option<Share>,
+    /// What `NEGOTIATOR_RESERVE_AFTER` does for the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Wait>,
+    pub remedies: Vec<Remedy>,
+}
+
+/// The one thing that most directly keeps a job idle.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Cause {
+    /// The pool is empty.
+    NoSlots,
+    /// No slot would do even if nothing ran on it.
+    NeverFits,
+    /// The slots that fit are in use. `PREEMPTION_REQUIREMENTS` alone protects `protected` of them.
+    Busy { fitting: usize, protected: usize },
+    /// A slot would do, but an opt-in policy keeps it back.
+    Held(Hold),
+    /// No machine is woken for it, since this slot will have room.
+    AwaitsRoom { slot: String, is_offline: bool },
+    /// The slots that the job would take are draining.
+    Draining { fitting: usize },
+    /// The slots that fit cannot be used from its schedd.
+    Unreachable { fitting: usize },
+    /// A slot that might do has a broken consumption policy.
+    BadConsumption { slot: String, flaw: Flaw },
+    /// A slot fits, but had no claim id to give.
+    NoClaimId { slot: String },
+    /// A concurrency limit has no room.
+    ConcurrencyLimit(LimitUse),
+    /// The submitter's fair share cannot pay for a slot; the cheapest that fits costs `cost`.
+    Share { cost: Option<f64> },
+    /// The submitter's ceiling leaves no room.
+    Ceiling { ceiling: i64, usage: f64 },
+    /// The group's quota leaves no room.
+    GroupQuota(Quota),
+    /// One of the `NEGOTIATOR_MAX_TIME_PER_...` limits was reached.
+    OutOfTime,
+    /// The conversation with the schedd failed.
+    ScheddFailed,
+    /// `NEGOTIATOR_JOB_CONSTRAINT` hides the job.
+    JobConstraint { constraint: String },
+    /// The job is newer than the last cycle.
+    TooNew,
+    /// No submitter ad announced idle jobs of its owner.
+    NotAdvertised,
+    /// The submitter had its turn, but the schedd did not offer the job. `matched` others were matched.
+    NotOffered { matched: i64 },
+    /// The cycle ended, or its record did, before the submitter's turn.
+    NotReached,
+    /// A slot passes now that failed in the cycle, as happens with `random()`.
+    Chance,
+}
+
+/// How a slot stands toward a job. Nearer to a match comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// It passes every test.
+    Candidate,
+    /// It fits, but the submitter cannot afford it.
+    TooDear,
+    /// It fits, but a limit has no room.
+    ConcurrencyLimit,
+    /// It fits, but is reserved for another job.
+    Reserved,
+    /// It fits, but must wait for other machines to wake.
+    WakeLimit,
+    /// It fits, but its machine has failed to wake.
+    PassedOver,
+    /// It fits, but had no claim id.
+    NoClaimId,
+    /// It fits, but an earlier match of the cycle took it.
+    Taken,
+    /// It is partitionable, and would fit if it had more left.
+    Full,
+    /// It fits, but `PREEMPTION_REQUIREMENTS` protects its job.
+    Protected,
+    /// It fits, but prefers its job.
+    PrefersItsJob,
+    /// It fits, but runs another job of the submitter.
+    OwnJob,
+    /// It fits, but its job has retirement time left.
+    Retiring,
+    /// It fits as far as is known, but is claimed.
+    InUse,
+    /// It fits, but is about to shut down or is kept by a schedd.
+    Withheld,
+    /// The job would take it, but it is draining.
+    Draining,
+    /// It fits, but cannot be used from this schedd.
+    Unreachable,
+    /// Its consumption policy is broken.
+    BadConsumption,
+    /// It would not fit even if nothing ran on it.
+    Mismatch,
+    /// It is a dynamic slot that is no use by itself.
+    Dynamic,
+}
+
+/// The slots, or the requests, that stand alike.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Tally {
+    pub standing: Standing,
+    pub count: usize,
+    /// The first of them.
+    pub example: String,
+}
+
+/// A submitter's part of the pie, in slot weight, in its last spin.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Share {
+    /// Effective priority.
+    pub priority: f64,
+    /// Its fraction of `whole`.
+    pub fraction: f64,
+    /// The pool's weight, or its group's cap.
+    pub whole: f64,
+    /// What it held when its turn came.
+    pub usage: f64,
+    /// What it could add.
+    pub limit: f64,
+    /// What it did add.
+    pub used: f64,
+    /// The weight of the pool's lightest slot.
+    pub least_weight: f64,
+    /// False if the limit was too small for a turn.
+    pub had_turn: bool,
+    /// With `NEGOTIATOR_EXACT_SHARES`. `whole` is then what it and those who share with it held, and their part of the
+    /// free weight.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+}
+
+/// A group's quota, in slot weight.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Quota {
+    pub group: String,
+    /// As worked out from the configuration.
+    pub quota: f64,
+    /// The most that it could hold in this cycle, surplus included.
+    pub cap: f64,
+    /// What it held at the end.
+    pub usage: f64,
+    /// What it held and wanted at the start.
+    pub demand: f64,
+    pub accepts_surplus: bool,
+    /// An ancestor whose own quota is used up, and that accepts no surplus.
+    pub full_ancestor: Option<String>,
+    /// With `NEGOTIATOR_EXACT_SHARES`. `cap` is then not rounded down.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+}
+
+/// Something that would help.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Remedy {
+    /// All of these together.
+    pub changes: Vec<Change>,
+    pub effect: Effect,
+}
+
+/// One thing to change.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Change {
+    /// Give the job's attribute this value.
+    JobAttribute { attribute: String, value: String },
+    /// Take clauses out of the job's `Requirements`, which leaves `requirements`.
+    DropClauses { clauses: Vec<String>, requirements: String },
+    /// Set a knob of the negotiator.
+    Knob { knob: String, value: String },
+    /// Raise a submitter's ceiling.
+    Ceiling { submitter: String, ceiling: i64 },
+    /// Lower a submitter's priority factor.
+    PriorityFactor { submitter: String },
+}
+
+/// What a remedy is known to do.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Effect {
+    /// The attempt was repeated with the changes, and this slot passed every test.
+    Matches { slot: String },
+    /// This slot would then fit, but it may be in use or beyond the submitter's share.
+    Fits { slot: String },
+    /// It removes this cause; shares were not worked out again.
+    Untried,
+}

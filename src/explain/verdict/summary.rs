@@ -1,0 +1,129 @@
+//! A cycle from the side of a slot, a submitter, a group or the pool.
+
+use serde::Serialize;
+
+use super::{Funnel, Hold, MatchedJob, Quota, Share, Standing, Tally};
+use crate::explain::JobId;
+
+/// What became of a slot.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SlotVerdict {
+    pub slot: String,
+    /// `State`, as the last cycle saw it.
+    pub state: Option<String>,
+    pub occupant: Option<String>,
+    pub is_draining: bool,
+    /// Why it was not on the list, if it was not.
+    pub trimmed: Option<Standing>,
+    /// Why an opt-in policy kept it back at the end of the last cycle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    /// How often the last cycle matched it.
+    pub matches: usize,
+    /// Its latest match that is remembered.
+    pub last_match: Option<MatchedJob>,
+    /// The pool's idle jobs.
+    pub idle_jobs: i64,
+    /// How it stood toward the last cycle's requests, up to some thousands.
+    pub requests: Vec<Tally>,
+    pub requirements: Option<Funnel>,
+}
+
+/// A kind of cause, for counting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    NeverFits,
+    Busy,
+    /// One of the two above, or the one below; it has not been worked out which.
+    NoFreeSlotFits,
+    /// Draining, unreachable, without claim ids or with a broken consumption policy.
+    SlotUnusable,
+    /// The free slots that fit are reserved for other jobs.
+    Reserved,
+    /// The machines that fit have failed to wake, or must wait for others to.
+    NotWoken,
+    /// There will be room without waking another machine.
+    AwaitsRoom,
+    ConcurrencyLimit,
+    Share,
+    Ceiling,
+    GroupQuota,
+    OutOfTime,
+    ScheddFailed,
+    NotOffered,
+    NotReached,
+}
+
+/// The jobs that stayed idle for one kind of cause.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Idle {
+    pub cause: Category,
+    pub jobs: i64,
+    /// The submitter with the most of them.
+    pub submitter: String,
+    /// One of its jobs, if any was offered.
+    pub example: Option<JobId>,
+}
+
+/// What the last cycle did for some submitters.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Progress {
+    /// As their ads said at the start.
+    pub idle_jobs: i64,
+    pub running_jobs: i64,
+    pub matches: i64,
+    /// The rest, largest cause first.
+    pub idle: Vec<Idle>,
+}
+
+/// Why a submitter gets what it gets.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct UserVerdict {
+    pub submitter: String,
+    pub priority: f64,
+    /// The weight that it held at the end.
+    pub usage: f64,
+    pub floor: i64,
+    pub ceiling: Option<i64>,
+    pub share: Option<Share>,
+    pub quota: Option<Quota>,
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+/// Why a group gets what it gets.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct GroupVerdict {
+    pub quota: Quota,
+    /// Its descendants, depth first.
+    pub subgroups: Vec<Quota>,
+    /// Of its own and its descendants' submitters.
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+/// The last cycle in sum.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct PoolVerdict {
+    pub slots: usize,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// The distinct requests that were tried.
+    pub autoclusters: usize,
+    /// The attributes that add most to that number.
+    pub splitters: Vec<Splitter>,
+    /// What opt-in policies keep back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
+}
+
+/// A job attribute that splits jobs into autoclusters.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Splitter {
+    pub attribute: String,
+    /// Its distinct values.
+    pub values: usize,
+    /// How many autoclusters there would be if all jobs agreed in it.
+    pub autoclusters_without: usize,
+}
