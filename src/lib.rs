@@ -1,5 +1,6 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
 
+pub mod accountant_file;
 pub mod cedar;
 pub mod check;
 pub mod cli;
@@ -8,6 +9,7 @@ pub mod cycle;
 pub mod daemon;
 pub mod explain;
 pub mod fairshare;
+pub mod log;
 pub mod matching;
 pub mod peers;
 pub mod policies;

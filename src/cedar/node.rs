@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::network::ccb::Callbacks;
 use super::network::listen::Endpoint;
-use super::security::{Level, Requirement, Sessions};
+use super::security::Sessions;
+#[cfg(test)]
+use super::security::{Level, Requirement};
 use super::{Address, Client, lock, network, security};
 
 /// Everything that configuration says about talking to other daemons.
@@ -18,6 +20,7 @@ pub struct Settings {
 
 impl Settings {
     /// For tests: anybody on loopback may do anything, over encrypted connections.
+    #[cfg(test)]
     pub fn permissive() -> Self {
         let mut settings = Self::default();
         for level in Level::ALL {
@@ -27,6 +30,7 @@ impl Settings {
     }
 
     /// For tests: as [`permissive`](Self::permissive), but in the clear.
+    #[cfg(test)]
     pub fn unencrypted() -> Self {
         let mut settings = Self::permissive();
         for level in Level::ALL {

@@ -7,8 +7,8 @@ use classad::{Ad, At, Expr, Value};
 
 use super::Location;
 use crate::config::Config;
+use crate::config::daemon::Settings;
 use crate::cycle;
-use crate::daemon::Settings;
 use crate::fairshare::{Accountant, PoolSize};
 use crate::matching::{Environment, has_consumption_policy};
 use crate::pool::{PoolSlot, Slot, Submitter};

@@ -21,7 +21,7 @@ use crate::daemon;
 ///
 /// With no subcommand this is the daemon, and takes condor_negotiator's options (-f, -t, -local-name NAME, ...).
 #[derive(Parser)]
-#[command(name = "negotiator", version, after_help = daemon::HELP)]
+#[command(name = "negotiator", version, after_help = crate::config::daemon::HELP)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 
 use super::{Config, ConfigError};
-use crate::daemon::accountant_file;
+use crate::accountant_file;
 use crate::fairshare::{GroupSettings, GroupTree, Quota, Settings};
 
 /// Reads the policy of fair share.

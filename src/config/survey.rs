@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError};
 
 use super::language::{self, Machine};
 use super::{Config, ConfigError, LoadOptions, Origin, Place};
-use crate::daemon::{Options, Settings};
+use crate::config::daemon::{Options, Settings};
 
 /// The readers run once more for each bad knob, up to this many times.
 const MOST_BAD_KNOBS: usize = 100;

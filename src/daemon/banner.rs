@@ -2,10 +2,10 @@
 
 use tracing::info;
 
-use super::log::{self, Log};
 use super::{Settings, Status, ad};
 use crate::cedar;
 use crate::config::{self, Config};
+use crate::log::{self, Log};
 
 const STARS: &str = "******************************************************";
 

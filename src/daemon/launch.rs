@@ -11,13 +11,13 @@ use nix::unistd::Pid;
 use tracing::error;
 
 use super::account::{self, Account};
-use super::log::Log;
 use super::service::Service;
 use super::source::Source;
 use super::systemd::ServiceManager;
 use super::{Failure, Options, Status, ad, banner, signals};
 use crate::cedar::{self, Inherited, Listen};
 use crate::config::{self, Config};
+use crate::log::Log;
 use crate::sys;
 
 /// They only move bytes and serve commands; cycles have threads of their own.

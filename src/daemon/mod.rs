@@ -1,29 +1,25 @@
-//! The process: start-up, timers, signals, served commands and logs.
+//! The process: start-up, timers, signals and served commands.
 //!
 //! `launch` prepares the process while it has one thread. `service` then reacts to timers, signals and commands, and
 //! has `worker` run each cycle on a thread of its own.
 
 mod account;
-pub mod accountant_file;
 mod ad;
 mod banner;
 mod commands;
 mod files;
 mod launch;
-pub mod log;
 mod monitor;
-mod options;
 mod quiet;
 mod schedule;
 mod service;
-mod settings;
-mod signals;
+pub(crate) mod signals;
 mod source;
 mod statistics;
 mod status;
 mod systemd;
 #[cfg(test)]
-mod trials;
+pub(crate) mod trials;
 pub mod userprio;
 pub mod why;
 mod worker;
@@ -33,10 +29,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub use options::{HELP, OptionError, Options};
-pub use schedule::Pauses;
-pub use settings::{Publishing, Settings};
-pub use status::HttpAddress;
+use crate::config::daemon::{HELP, HttpAddress, Options, Pauses, Settings};
 
 /// The exit statuses that condor_master knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

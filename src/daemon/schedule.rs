@@ -2,19 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use super::Pauses;
+
 /// Keeps a dead collector from being asked in a tight loop when all pauses are zero.
 const LEAST_RETRY_PAUSE: Duration = Duration::from_secs(1);
-
-/// The pauses between cycles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pauses {
-    /// `NEGOTIATOR_INTERVAL`: from one start to the next, when nobody asks for a cycle.
-    pub interval: Duration,
-    /// `NEGOTIATOR_MIN_INTERVAL`: the least time from one start to the next.
-    pub min_interval: Duration,
-    /// `NEGOTIATOR_CYCLE_DELAY`: the least time from one end to the next start, in which startds report the matches.
-    pub cycle_delay: Duration,
-}
 
 /// What decides the start of the next cycle.
 #[derive(Debug)]

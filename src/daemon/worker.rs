@@ -9,15 +9,15 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tracing::info;
 
-use super::accountant_file::AccountantFile;
-use super::log::Log;
 use super::monitor::{Stopwatch, unix_time};
 use super::quiet::{Outline, Quiet};
 use super::statistics::CycleStatistics;
 use super::why::Oracle;
 use super::{Failure, Settings, Status, userprio};
+use crate::accountant_file::AccountantFile;
 use crate::cedar::Client;
 use crate::cycle::{Clock, Negotiator, Report};
+use crate::log::Log;
 use crate::peers::collector::{FetchError, Fetcher};
 use crate::peers::schedd::Connections;
 use crate::time;

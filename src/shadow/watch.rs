@@ -12,7 +12,7 @@ use super::compare::{Evidence, compare};
 use super::logs::{Logs, StockCycle};
 use super::{Comparison, Error, Report};
 use crate::config::{self, Config};
-use crate::daemon::log::{Destination, Output};
+use crate::log::{Destination, Output};
 use crate::peers::ask::Asked;
 use crate::snapshot::{Look, Purpose, Reader, accounts};
 

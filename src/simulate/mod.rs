@@ -31,8 +31,8 @@ pub use self::pool::Pool;
 pub(crate) use self::queue::{Signature, significant_names};
 pub use self::set::{Setting, Span, vet};
 pub use self::why::why;
+use crate::accountant_file;
 use crate::config::ConfigError;
-use crate::daemon::accountant_file;
 use crate::fairshare::GroupTree;
 use crate::pool::Hold;
 

@@ -9,9 +9,9 @@ use super::files::Ads;
 use super::job::{self, Job};
 use super::schedds::FileSchedds;
 use super::{Error, HISTORY, Manifest, Simulation, slots, submitters};
+use crate::accountant_file;
 use crate::config::{self, Config, LoadOptions};
 use crate::cycle::{Negotiator, Record, Stopped};
-use crate::daemon::accountant_file;
 use crate::fairshare::Accountant;
 use crate::pool::{Snapshot, Submitter};
 

@@ -3,8 +3,8 @@
 use classad::Ad;
 
 use super::Source;
+use crate::accountant_file::{self, FileError};
 use crate::config::{self, Config, ConfigError};
-use crate::daemon::accountant_file::{self, FileError};
 use crate::fairshare::{self, Accountant, Field, Header, Journal};
 use crate::peers::ask::Asked;
 

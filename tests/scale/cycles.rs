@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use classad::{Ad, Context, Interner, SystemClock};
+use negotiator::accountant_file;
 use negotiator::config::{self, Config, LoadOptions};
 use negotiator::cycle::{Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
-use negotiator::daemon::accountant_file;
 use negotiator::pool::{Claims, Match, PoolSlot, Rejection, Request, Slot, Snapshot, Submitter};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;

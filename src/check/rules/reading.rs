@@ -2,8 +2,8 @@
 
 use crate::check::Severity::{Error, Warning};
 use crate::check::{Finding, Location};
+use crate::config::daemon::Options;
 use crate::config::{Config, ConfigError, Survey, knobs};
-use crate::daemon::Options;
 
 pub fn findings(survey: &Survey) -> Vec<Finding> {
     let config = &survey.config;

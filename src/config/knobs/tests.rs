@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::config::daemon::Options;
 use crate::config::{self, LoadOptions};
-use crate::daemon::Options;
 
 thread_local! {
     static READ: RefCell<BTreeSet<String>> = RefCell::default();

@@ -11,13 +11,13 @@ use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{debug, warn};
 
-use super::accountant_file::AccountantFile;
-use super::log::Log;
 use super::monitor::unix_time;
 use super::service::Control;
 use super::why::{self, Oracle};
 use super::{Settings, userprio};
+use crate::accountant_file::AccountantFile;
 use crate::cedar::{self, Commands, Connection, Level, Request, Server};
+use crate::log::Log;
 use crate::matching::Environment;
 
 #[derive(Clone, Copy)]

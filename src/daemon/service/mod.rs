@@ -10,10 +10,8 @@ use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::info;
 
-use super::accountant_file::AccountantFile;
 use super::files::Notice;
 use super::launch::Inheritance;
-use super::log::Log;
 use super::monitor::{Monitor, unix_time};
 use super::schedule::Schedule;
 use super::source::Source;
@@ -23,7 +21,9 @@ use super::systemd::ServiceManager;
 use super::why::Oracle;
 use super::worker::Worker;
 use super::{Failure, Settings, Status, commands, signals};
+use crate::accountant_file::AccountantFile;
 use crate::cedar::{Node, Server};
+use crate::log::Log;
 use crate::peers::master::Master;
 use crate::peers::publish::Publisher;
 

@@ -2,7 +2,6 @@
 //!
 //! A cycle leaves only a few numbers here. All else is worked out when somebody asks, on other threads and at a pace.
 
-mod address;
 mod listener;
 mod metrics;
 mod pace;
@@ -19,7 +18,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tracing::info;
 
-pub use address::HttpAddress;
+use super::HttpAddress;
 
 use super::Settings;
 use super::schedule::Schedule;

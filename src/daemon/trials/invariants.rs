@@ -9,7 +9,7 @@ use super::locked;
 use super::schedd::OFFLINE;
 use super::stage::{Seen, Stage};
 use super::world::{Advert, CANARY, CANARY_SLOT, SCHEDDS, SECRET, cores_of_a_job};
-use crate::daemon::accountant_file;
+use crate::accountant_file;
 use crate::fairshare::{Accountant, Field};
 
 /// For asking the next collector.

@@ -18,14 +18,14 @@ use super::fault::Fault;
 use super::locked;
 use super::schedd::Heard;
 use super::world::{CANARY, World};
+use crate::accountant_file::AccountantFile;
 use crate::cedar::Node;
 use crate::config::{self, Config};
-use crate::daemon::accountant_file::AccountantFile;
-use crate::daemon::log::Log;
 use crate::daemon::why::Oracle;
 use crate::daemon::worker::{Cycles, Finished, Job};
 use crate::daemon::{Options, Settings};
 use crate::fairshare::Field;
+use crate::log::Log;
 use crate::time::{self, simulated};
 
 /// The configuration of a negotiator that keeps its files in `folder`.

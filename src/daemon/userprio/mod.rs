@@ -12,7 +12,7 @@ pub use ads::accounting_ads;
 use classad::{Ad, Context};
 use tracing::{error, info, warn};
 
-use super::accountant_file::AccountantFile;
+use crate::accountant_file::AccountantFile;
 use crate::cedar::{self, Commands, Connection, Incoming, Level, Request, Version};
 use crate::fairshare::{Accountant, Field, Lease};
 use crate::pool::is_valid_name;

@@ -252,15 +252,13 @@ fn syslog_gets_each_line_with_its_priority() {
 
 #[test]
 fn a_hold_takes_only_the_routine_lines_of_those_who_joined_it() {
-    for (end, kept) in [(Log::discard as fn(&Log), ""), (Log::release, "T held\nT polled\nT joined\n")] {
+    for (end, kept) in [(Log::discard as fn(&Log), ""), (Log::release, "T held\nT joined\n")] {
         let logs = Logs::new("");
         logs.log.hold();
         logs.say("held");
         logs.log.write(Kind::new(Category::ALWAYS, Level::WARN), "warning");
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-                runtime.block_on(logs.log.routine(async { logs.say("polled") }));
                 logs.say("other");
                 logs.log.hold();
                 logs.say("joined");

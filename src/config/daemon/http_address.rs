@@ -45,7 +45,7 @@ impl HttpAddress {
     /// Whether a `Host` header names loopback or the configured host. Any port will do, as a tunnel has its own.
     ///
     /// A foreign page can reach loopback under its own name, by having that resolve to 127.0.0.1.
-    pub(super) fn is_named_by(&self, header: &[u8]) -> bool {
+    pub fn is_named_by(&self, header: &[u8]) -> bool {
         let Ok(authority) = Authority::try_from(header) else { return false };
         let host = authority.host();
         ["localhost", &self.host].iter().any(|own| own.eq_ignore_ascii_case(host))

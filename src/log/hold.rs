@@ -13,15 +13,6 @@ const LONGEST: Duration = Duration::from_secs(10);
 thread_local! {
     /// The hold that this thread has joined; numbers are never used again.
     static JOINED: Cell<u64> = const { Cell::new(0) };
-    static IN_ROUTINE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs `work` with its lines subject to any hold.
-pub fn as_routine<T>(work: impl FnOnce() -> T) -> T {
-    let outer = IN_ROUTINE.replace(true);
-    let result = work();
-    IN_ROUTINE.set(outer);
-    result
 }
 
 pub struct Hold {
@@ -49,7 +40,7 @@ impl Hold {
 
     /// Whether a line that this thread logs now is to wait.
     pub fn takes(&self, kind: Kind) -> bool {
-        !kind.is_warning() && (JOINED.get() == self.number || IN_ROUTINE.get())
+        !kind.is_warning() && JOINED.get() == self.number
     }
 
     pub fn push(&mut self, line: Line<'_>) {

@@ -84,7 +84,7 @@ impl Log {
         Ok(log)
     }
 
-    pub(super) fn open(settings: &Settings) -> Result<Self, LogError> {
+    pub(crate) fn open(settings: &Settings) -> Result<Self, LogError> {
         let zone = TimeZone::system();
         let last_touched = last_touched(settings, &zone);
         let outputs = Outputs::open(settings, &zone, true)?;
@@ -120,19 +120,13 @@ impl Log {
         self.0.lock().flush();
     }
 
-    /// Holds back the lines of the calling thread, and those of [`routine`](Self::routine) futures, until
+    /// Holds back the lines of the calling thread until
     /// [`release`](Self::release) or [`discard`](Self::discard). A second thread joins the hold by calling this too.
     ///
     /// Warnings are never held. A hold releases itself after 10 seconds or 16 MB.
     pub fn hold(&self) {
         self.0.lock().hold.get_or_insert_with(Hold::new).join();
         self.0.alarm.notify_one();
-    }
-
-    /// Makes the lines of `future` subject to a hold, on whichever thread it is polled.
-    pub async fn routine<F: Future>(&self, future: F) -> F::Output {
-        let mut future = std::pin::pin!(future);
-        std::future::poll_fn(|context| hold::as_routine(|| future.as_mut().poll(context))).await
     }
 
     /// Ends the hold and writes its lines, each with the time at which it was logged.

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use classad::{Ad, Attribute};
 
-use super::schedule::Pauses;
-use super::{HttpAddress, accountant_file, log};
+use super::HttpAddress;
 use crate::config::Config;
 use crate::peers::{collector, schedd};
-use crate::{cedar, cycle};
+use crate::{accountant_file, cedar, cycle, log};
 
 /// Read whole or not at all, so that a bad configuration changes nothing.
 pub struct Settings {
@@ -48,6 +47,17 @@ pub struct Settings {
     pub cycle: cycle::Settings,
     /// Keeping the accounts.
     pub accountant_file: accountant_file::Settings,
+}
+
+/// The pauses between cycles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pauses {
+    /// `NEGOTIATOR_INTERVAL`: from one start to the next, when nobody asks for a cycle.
+    pub interval: Duration,
+    /// `NEGOTIATOR_MIN_INTERVAL`: the least time from one start to the next.
+    pub min_interval: Duration,
+    /// `NEGOTIATOR_CYCLE_DELAY`: the least time from one end to the next start, in which startds report the matches.
+    pub cycle_delay: Duration,
 }
 
 /// What the daemon publishes, and when.

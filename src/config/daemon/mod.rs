@@ -1,12 +1,18 @@
 //! The knobs of the process itself, and the one place where every reader is called.
 
+mod http_address;
+mod options;
+mod settings;
+
 use std::num::NonZero;
 use std::time::Duration;
 
 use classad::{Ad, Attribute};
 
+pub use self::http_address::HttpAddress;
+pub use self::options::{HELP, OptionError, Options};
+pub use self::settings::{Pauses, Publishing, Settings};
 use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
-use crate::daemon::{self, HttpAddress, Options, Pauses, Publishing, Settings};
 
 /// Reads everything that the daemon needs. `personal_user` is whoever started it, unless that is root or condor.
 pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> Result<Settings, ConfigError> {
@@ -38,7 +44,7 @@ pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> R
 }
 
 /// The logs alone, which are opened before the other readers run so that those can warn.
-pub fn read_log(config: &Config, options: &Options) -> Result<daemon::log::Settings, ConfigError> {
+pub fn read_log(config: &Config, options: &Options) -> Result<crate::log::Settings, ConfigError> {
     let mut settings = log::read(config)?;
     if let Some(suffix) = &options.log_suffix {
         settings.append_to_name(suffix);
@@ -153,7 +159,7 @@ mod tests {
 
     #[test]
     fn the_low_latency_file_makes_cycles_frequent_and_quiet() {
-        let settings = settings(include_str!("../../config/low-latency.conf"), "", None).unwrap();
+        let settings = settings(include_str!("../../../config/low-latency.conf"), "", None).unwrap();
         let second = Duration::from_secs(1);
         assert_eq!(settings.pauses, Pauses { interval: second, min_interval: Duration::ZERO, cycle_delay: second });
         assert!(settings.quiet_interval > second);
@@ -161,7 +167,7 @@ mod tests {
 
     #[test]
     fn the_packaged_snippet_sets_nothing() {
-        let config = Config::from_text(include_str!("../../config/90-negotiator.conf")).unwrap();
+        let config = Config::from_text(include_str!("../../../config/90-negotiator.conf")).unwrap();
         assert_eq!(config.names().into_iter().filter(|knob| config.is_set(knob)).collect::<Vec<_>>(), [""; 0]);
     }
 }
