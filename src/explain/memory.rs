@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::cycle::{Record, Step};
+use crate::cycle::Record;
 
 /// About how many bytes earlier cycles may keep alive.
 const BUDGET: usize = 16 << 20;
@@ -25,7 +25,10 @@ impl Memory {
     pub fn remember(&mut self, record: Record) {
         if let Some(matches) = self.last.take().and_then(|last| last.matches_only()) {
             let size = size(&matches, &record);
-            self.earlier.push_front((Arc::new(matches), size));
+            // One that is too large by itself must not push out the others.
+            if size <= BUDGET {
+                self.earlier.push_front((Arc::new(matches), size));
+            }
         }
         let mut total = 0;
         self.earlier.retain(|(earlier, size)| {
@@ -51,18 +54,11 @@ impl Memory {
 /// An ad that the `next` cycle shares is charged to the last cycle that has it. A quarter of its size is charged all the
 /// same, since that cycle may make no match and so not be kept.
 fn size(record: &Record, next: &Record) -> usize {
-    const ATTRIBUTE: usize = 24;
     let on_offer = next.slots.iter().filter(|each| record.has_claimed_slots || !each.slot.is_claimed());
     let shared: HashSet<_> = on_offer.map(|each| Arc::as_ptr(&each.slot)).collect();
     let slots = record.slots.iter().map(|each| {
-        let whole = 500 + each.slot.ad().len() * ATTRIBUTE;
+        let whole = each.slot.footprint();
         if shared.contains(&Arc::as_ptr(&each.slot)) { whole / 4 } else { whole }
     });
-    let requests = record.requests.iter().map(|asked| asked.ad.as_ref().map_or(100, |ad| 500 + ad.len() * ATTRIBUTE));
-    let accounts = record.ledger.names().len() + record.submitters.len();
-    slots.chain(requests).sum::<usize>()
-        + record.steps.len() * size_of::<Step>()
-        + record.visits.len() * 1000
-        + accounts * 250
-        + 10_000
+    slots.sum::<usize>() + record.footprint()
 }

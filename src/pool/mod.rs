@@ -2,6 +2,7 @@
 
 mod allowance;
 mod claim;
+mod footprint;
 mod hold;
 mod maximum;
 mod outcome;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use allowance::Allowance;
 pub use claim::{ClaimId, Claims};
+pub use footprint::footprint;
 pub use hold::{Hold, Reservation, Wait};
 pub use maximum::Maximum;
 pub use outcome::{Match, Rejection};

@@ -1,12 +1,12 @@
 //! A slot ad, with what every cycle reads of it worked out once.
 
 use std::hash::BuildHasher;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use classad::{Ad, Attribute, Context, Name, Scope, Value};
 
-use super::{BadAd, external_references};
+use super::{BadAd, external_references, footprint};
 
 /// A slot's `State`, as far as negotiation tells states apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +62,7 @@ pub struct Slot {
     fixed_weight: Option<f64>,
     ghost_multiplier: i64,
     reference_signature: u64,
+    footprint: OnceLock<usize>,
 }
 
 impl Slot {
@@ -91,6 +92,7 @@ impl Slot {
             fixed_weight: fixed_weight(&ad),
             ghost_multiplier: ad.integer("GhostMultiplier").unwrap_or(1),
             reference_signature: references(&ad).fold(0, |sum, name| sum.wrapping_add(SIGNER.hash_one(name))),
+            footprint: OnceLock::new(),
             ad,
         })
     }
@@ -186,6 +188,11 @@ impl Slot {
     /// `GhostMultiplier`: how many slots this ad stands for in the pool's size.
     pub fn ghost_multiplier(&self) -> i64 {
         self.ghost_multiplier
+    }
+
+    /// The ad's [`footprint`].
+    pub fn footprint(&self) -> usize {
+        *self.footprint.get_or_init(|| footprint(&self.ad))
     }
 
     /// The names that the ad refers to but does not define, with repeats.

@@ -3,13 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Marked, Outcome, Record, Step};
-use crate::pool::Slot;
+use super::{Asked, Marked, Outcome, Record, Step};
+use crate::pool::{Slot, footprint};
 
 /// In a larger pool, what is kept of an earlier cycle leaves out the slots that only preemption could take.
 const SMALL_POOL: usize = 2000;
 
 impl Record {
+    /// Roughly the bytes that it keeps alive, its slots aside.
+    pub fn footprint(&self) -> usize {
+        let request = |asked: &Asked| size_of::<Asked>() + asked.ad.as_deref().map_or(0, footprint);
+        self.requests.iter().map(request).sum::<usize>()
+            + size_of_val(&self.steps[..])
+            + size_of_val(&self.marks[..])
+            + self.visits.len() * 1000
+            + (self.ledger.names().len() + self.submitters.len()) * 250
+            + 10_000
+    }
+
     /// What explains the cycle's matches, and little else. `None` if it made none.
     pub fn matches_only(&self) -> Option<Self> {
         self.steps.iter().find(|step| matches!(step.outcome, Outcome::Matched { .. }))?;

@@ -13,13 +13,14 @@ use super::opening::Opening;
 use super::{ClaimedSlots, Settings};
 use crate::fairshare::{Entitlement, GroupPass, Ledger, TurnEnd};
 use crate::matching::{Budget, LimitCounts, Mark};
-use crate::pool::{Hold, PoolSlot, Rejection, Request, Slot, Submitter};
+use crate::pool::{Hold, PoolSlot, Rejection, Request, Slot, Submitter, footprint};
 
 // A cycle that goes beyond one of these is noted only up to there.
 const MOST_VISITS: usize = 20_000;
 const MOST_REQUESTS: usize = 50_000;
 const MOST_STEPS: usize = 200_000;
 const MOST_MARKS: usize = 500_000;
+const MOST_AD_BYTES: usize = 128 << 20;
 
 /// Further requests that get nothing are noted without their ads, which would be most of a flood's memory.
 const MOST_REJECTED_ADS: usize = 2000;
@@ -61,6 +62,8 @@ pub struct Record {
     pub(super) counts: LimitCounts,
     pub(super) fetched: ClaimedSlots,
     rejected_ads: usize,
+    /// The footprint of the requests' ads that are kept.
+    ad_bytes: usize,
     /// Shared by a run of equal rejections.
     last_rejection: Arc<Rejection>,
 }
@@ -166,6 +169,7 @@ impl Record {
             counts: counts.clone(),
             fetched,
             rejected_ads: 0,
+            ad_bytes: 0,
             last_rejection: Arc::default(),
         }
     }
@@ -279,9 +283,12 @@ impl Record {
 
     fn note_step(&mut self, budget: Budget, outcome: Outcome) {
         let Some(request) = self.request() else { return };
+        if self.steps.last().is_none_or(|last| last.request != request) {
+            self.ad_bytes += self.requests[request].ad.as_deref().map_or(0, footprint);
+        }
         self.steps.push(Step { request, budget, outcome });
         self.visits[self.requests[request].visit].last_step = self.steps.len();
-        self.is_complete &= self.steps.len() < MOST_STEPS;
+        self.is_complete &= self.steps.len() < MOST_STEPS && self.ad_bytes < MOST_AD_BYTES;
     }
 }
 

@@ -128,7 +128,7 @@ impl Life<'_> {
         for collector in self.stage.collectors.clone() {
             locked(&collector.state).plan = self.plan("collector", &[Fault::Crawls, Fault::Garbles], 3);
         }
-        for schedd in self.stage.world.schedds[..SCHEDDS].to_vec() {
+        for schedd in self.stage.world.schedds.clone().into_iter().take(SCHEDDS) {
             let others = [Fault::Crawls, Fault::Garbles, Fault::Repeats, Fault::Raves];
             locked(&schedd.state).plan = self.plan("schedd", &others, 8);
         }

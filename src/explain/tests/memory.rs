@@ -65,3 +65,31 @@ fn a_flood_is_noted_only_up_to_a_bound() {
     assert_eq!((schedd.rejections.len(), record.requests.len(), record.is_complete), (50_010, 50_000, false));
     assert!(size_of_val(&record.requests[..]) + size_of_val(&record.steps[..]) <= 50_000 * 150);
 }
+
+fn bulky_jobs(jobs: usize, bytes: usize) -> Pool {
+    let mut pool =
+        Pool::new("").slots("a", "WantAdRevaluate = true; WantClaiming = false; SlotWeight = 0").slots("b", "");
+    let bulk = classad::Attribute::new("Bulk", "x".repeat(bytes));
+    for place in 0..jobs {
+        pool = pool.jobs("ann@pool", 1, "");
+        pool.requests[place].1.ad.insert(bulk.clone());
+    }
+    pool
+}
+
+#[test]
+fn long_text_counts_against_the_budget() {
+    let (record, mut memory) = (bulky_jobs(1, 1 << 20).cycle_at(NOW).0, Memory::default());
+    (0..100).for_each(|_| memory.remember(record.clone()));
+    assert_eq!(memory.cycles().count(), 16);
+
+    memory.remember(bulky_jobs(1, 20 << 20).cycle_at(NOW).0);
+    memory.remember(record);
+    assert_eq!(memory.cycles().count(), 16, "a cycle that is too large pushes out no other");
+}
+
+#[test]
+fn the_last_cycle_keeps_only_so_many_bytes_of_requests() {
+    let (record, schedd) = bulky_jobs(200, 1 << 20).cycle_at(NOW);
+    assert_eq!((schedd.matches.len() + schedd.rejections.len(), record.requests.len()), (200, 128));
+}
