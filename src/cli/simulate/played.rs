@@ -52,8 +52,12 @@ fn print_totals(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
             row("Machines woken", |played| played.machines.woken.to_string()),
             row("Woken, but ran no job", |played| played.machines.woken_unused.to_string()),
             row("Matched, but still offline", |played| played.machines.not_woken.to_string()),
-            row("Most booting at once in a domain", |played| played.machines.most_at_once.to_string()),
+            row("Most booting at once", |played| played.machines.most_at_once.to_string()),
         ]);
+    }
+    if [sides.before, sides.after].iter().any(|played| played.machines.most_in_a_domain.is_some()) {
+        let most = |played: &Played| played.machines.most_in_a_domain.map_or("(no domains)".into(), |n| n.to_string());
+        rows.push(row("Most booting in one domain", most));
     }
     print_table(&["POOL", "TOTAL"], rows, out)
 }

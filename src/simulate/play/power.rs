@@ -33,12 +33,14 @@ pub(super) struct Power {
     by_slot: BTreeMap<usize, usize>,
     /// How many are booting, by wake domain.
     booting: BTreeMap<String, usize>,
-    most_booting: usize,
+    most_at_once: usize,
+    most_in_a_domain: Option<usize>,
 }
 
 impl Power {
     pub fn new(slots: &[ModelSlot], rules: &Rules) -> Self {
-        let (mut power, mut by_host) = (Self::default(), BTreeMap::new());
+        let mut power = Self { most_in_a_domain: rules.wake_domain.as_ref().map(|_| 0), ..Self::default() };
+        let mut by_host = BTreeMap::new();
         for (position, slot) in slots.iter().enumerate().filter(|(_, slot)| slot.ad.boolean("Offline") == Some(true)) {
             let in_name = || slot.name.rsplit_once('@').map_or(slot.name.as_str(), |(_, host)| host).to_owned();
             let machine = *by_host.entry(slot.ad.string("Machine").unwrap_or_else(in_name)).or_insert_with(|| {
@@ -59,7 +61,8 @@ impl Power {
         let wake_time = machine.wake_time?;
         let booting = self.booting.entry(machine.domain.clone()).or_default();
         *booting += 1;
-        self.most_booting = self.most_booting.max(*booting);
+        self.most_in_a_domain = self.most_in_a_domain.map(|most| most.max(*booting));
+        self.most_at_once = self.most_at_once.max(self.booting.values().sum());
         Some((position, wake_time))
     }
 
@@ -83,7 +86,8 @@ impl Power {
             woken: that_are(State::Awake).count(),
             woken_unused: that_are(State::Awake).filter(is_unused).count(),
             not_woken: that_are(State::Called).count(),
-            most_at_once: self.most_booting,
+            most_at_once: self.most_at_once,
+            most_in_a_domain: self.most_in_a_domain,
         }
     }
 }

@@ -111,6 +111,8 @@ pub struct Wakes {
     pub woken_unused: usize,
     /// Those that were matched, and are still offline at the end.
     pub not_woken: usize,
-    /// The most that booted at once in one `NEGOTIATOR_WAKE_DOMAIN`, or without that knob in the pool.
+    /// The most that booted at once in the pool.
     pub most_at_once: usize,
+    /// The same in one `NEGOTIATOR_WAKE_DOMAIN`, if that is set.
+    pub most_in_a_domain: Option<usize>,
 }

@@ -225,9 +225,43 @@ fn a_machine_wakes_whole_some_time_after_a_match_or_never() {
     {
         let slots = ["slot1@h", "slot2@h"].map(|name| fixed(name, &format!("; Offline = true{more}")));
         let played = played("", &slots, &[jobs("ann", 1, 9000, "")], 900);
-        let expected = Wakes { offline_at_start: 1, woken, woken_unused: 0, not_woken: 1 - woken, most_at_once: woken };
+        let expected = Wakes {
+            offline_at_start: 1,
+            woken,
+            woken_unused: 0,
+            not_woken: 1 - woken,
+            most_at_once: woken,
+            most_in_a_domain: None,
+        };
         assert_eq!((played.waits[0].longest, played.machines), (wait, expected), "{more}");
     }
+}
+
+#[test]
+fn booting_machines_are_counted_in_the_pool_and_by_domain() {
+    let slots =
+        [("a", 1), ("b", 1), ("c", 2)].map(|(name, rack)| fixed(name, &format!("; Offline = true; Rack = {rack}")));
+    for (most, expected) in [(1, (2, Some(1))), (5, (3, Some(2)))] {
+        let config = format!("NEGOTIATOR_WAKE_DOMAIN = Rack\nNEGOTIATOR_MAX_WAKES = {most}");
+        let machines = played(&config, &slots, &[jobs("ann", 3, 9000, "")], 900).machines;
+        assert_eq!((machines.woken, (machines.most_at_once, machines.most_in_a_domain)), (3, expected));
+    }
+}
+
+#[test]
+fn each_example_shows_its_trouble_and_its_policy_helps() {
+    let run = |example: &str, hours: u32, knob: &str, value: &str| {
+        let folder = std::path::Path::new("config/pools").join(example);
+        [vec![], vec![(knob.to_owned(), value.to_owned())]]
+            .map(|set| play(Pool::read(&folder, START, &set).unwrap(), script(hours * 3600), &|_| ()).unwrap())
+    };
+    let wide = run("wide-jobs", 4, "NEGOTIATOR_RESERVE_AFTER", "1800");
+    assert_eq!(
+        wide.map(|played| (played.waits[1].started, played.reservations, played.evictions)),
+        [(0, 0, 0), (1, 1, 0)]
+    );
+    let racks = run("sleeping-racks", 1, "NEGOTIATOR_WAKE_TIMEOUT", "600");
+    assert_eq!(racks.map(|played| (played.jobs.started, played.passed_over)), [(0, 0), (1, 2)]);
 }
 
 #[test]
