@@ -20,7 +20,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use self::values::parse_duration;
 pub(super) use self::values::parse_setting;
 use super::progress::Progress;
-use super::table::print_table;
+use super::table::{print_table, printable};
 use super::{Outcome, complain};
 use crate::simulate::play::{Played, Script, play};
 use crate::simulate::{self, Both, Changes, Matched, Pool, Setting, Simulation, Span, Trial};
@@ -161,7 +161,7 @@ impl<S: Subscriber> Layer<S> for Warnings {
         event.record(&mut |_: &Field, text: &dyn Debug| {
             let (text, mut printed) = (format!("{text:?}"), self.0.lock().unwrap_or_else(PoisonError::into_inner));
             if !printed.contains(&text) {
-                complain(format_args!("warning: {}", text.trim_start().trim_start_matches("WARNING: ")));
+                complain(format_args!("warning: {}", printable(text.trim().trim_start_matches("WARNING: "))));
             }
             if printed.len() < MOST_WARNINGS {
                 printed.insert(text);

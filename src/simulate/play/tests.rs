@@ -89,6 +89,17 @@ fn leftovers_fill_a_slot_in_one_cycle_unless_they_are_off_or_the_jobs_have_limit
     }
 }
 
+/// A real 25.14 pool with stock's negotiator started them at 0 (six), 26 and 27; 40, 40 and 60; and 80 seconds.
+#[test]
+fn jobs_of_three_sizes_start_when_they_did_in_a_real_pool() {
+    let queue =
+        [(8, 1), (3, 2), (1, 4)].map(|(count, cores)| jobs("ann", count, 27, &format!("; RequestCpus = {cores}")));
+    let played = played("NEGOTIATOR_INTERVAL = 20\nCLAIM_WORKLIFE = 45", &[partitionable("s", 6, "")], &queue, 240);
+    let waits: Vec<_> =
+        played.waits.iter().map(|each| ((each.mean * each.started as f64).round(), each.longest)).collect();
+    assert_eq!(waits, [(54.0, 27), (140.0, 60), (80.0, 80)]);
+}
+
 #[test]
 fn with_exact_shares_leftovers_do_not_pass_a_strict_quota() {
     for (exact, running) in [(false, 8), (true, 3)] {
