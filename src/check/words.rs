@@ -1,4 +1,4 @@
-//! Small pieces of English, and near spellings.
+//! Small pieces of English.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -18,17 +18,4 @@ pub fn some_of(names: impl IntoIterator<Item = impl Display>) -> Option<String> 
 /// With at most three decimals.
 pub fn amount(number: f64) -> String {
     format!("{number:.3}").trim_end_matches('0').trim_end_matches('.').to_owned()
-}
-
-/// The candidate that `name` is most likely a slip for, ignoring case. The longer a name, the more slips it may have.
-pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_ascii_uppercase();
-    let most = match name.len() {
-        0..4 => return None,
-        4..12 => 1,
-        _ => 2,
-    };
-    let alike = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(name.len()) <= most);
-    let distances = alike.map(|candidate| (strsim::osa_distance(&name, &candidate.to_ascii_uppercase()), candidate));
-    distances.filter(|(distance, _)| (1..=most).contains(distance)).min().map(|(_, candidate)| candidate)
 }

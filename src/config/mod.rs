@@ -14,6 +14,7 @@ pub mod network;
 pub mod peers;
 pub mod policies;
 pub mod security;
+mod spelling;
 mod survey;
 mod typed;
 pub mod user_maps;
@@ -27,6 +28,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use error::{ConfigError, Place};
 pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
+pub use spelling::nearest;
 pub use survey::Survey;
 pub use watch::Watched;
 

@@ -10,7 +10,7 @@ use tracing::warn;
 use super::pool::load_config;
 use super::{Ads, Error, job, play, slots, submitters};
 use crate::config::knobs::{self, Support};
-use crate::config::{self, Config, ConfigError, Place};
+use crate::config::{self, Config, ConfigError, Place, nearest};
 
 /// A user's record keeps the factor that it was made with.
 const FIRST_FACTORS: [&str; 4] =
@@ -119,8 +119,4 @@ fn why_ineffective(knob: &str, after: &Config, without: &Config, asked: &BTreeSe
         }
         _ => Ok("no decision that is simulated depends on it".into()),
     }
-}
-
-fn nearest<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    names.map(|each| (strsim::osa_distance(name, each), each)).filter(|(distance, _)| *distance <= 3).min().map(|x| x.1)
 }

@@ -6,9 +6,9 @@ use classad::{Context, Expr, Name, Reference, Scope};
 
 use crate::check::Severity::{Note, Warning};
 use crate::check::site::passes;
-use crate::check::words::nearest;
 use crate::check::{Finding, Site};
 use crate::config::Config;
+use crate::config::nearest;
 
 /// What an expression is evaluated in.
 #[derive(Clone, Copy, PartialEq)]

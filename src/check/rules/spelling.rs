@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::cedar::security::Level;
 use crate::check::Severity::{Note, Warning};
-use crate::check::words::nearest;
 use crate::check::{Finding, Location};
+use crate::config::nearest;
 use crate::config::{Config, Origin, SUBSYSTEM, knobs};
 
 /// Knobs of other daemons and tools that have no built-in default, and that look like the negotiator's.

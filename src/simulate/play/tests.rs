@@ -273,6 +273,8 @@ fn each_example_shows_its_trouble_and_its_policy_helps() {
     );
     let racks = run("sleeping-racks", 1, "NEGOTIATOR_WAKE_TIMEOUT", "600");
     assert_eq!(racks.map(|played| (played.jobs.started, played.passed_over)), [(0, 0), (1, 2)]);
+    let groups = run("small-groups", 1, "NEGOTIATOR_EXACT_SHARES", "true");
+    assert_eq!(groups.map(|played| (played.utilisation * 8.0).round()), [6.0, 8.0]);
 }
 
 #[test]
