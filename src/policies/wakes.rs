@@ -12,7 +12,7 @@ use crate::fairshare::Notes;
 use crate::matching::{Mark, Readiness};
 use crate::pool::{Hold, Slot};
 
-/// The longest that a machine is passed over, and that one which has left the pool is remembered.
+/// The longest that a machine is passed over.
 const DAY: i64 = 86_400;
 
 /// The attempts to wake one machine, since it was last online.
@@ -95,7 +95,8 @@ impl<'a> Wakes<'a> {
             tries.since = tries.since.map(|since| since.min(now));
             tries.until = tries.until.min(now.saturating_add(rest(timeout, tries.failures)));
             let Some(sleeper) = self.sleepers.get(machine) else {
-                return now.saturating_sub(tries.since.unwrap_or(tries.until)) < DAY;
+                // It may be missing only because the collector has restarted.
+                return now.saturating_sub(tries.since.unwrap_or(tries.until)) < rest(timeout, tries.failures.max(1));
             };
             if let Some(waited) = tries.since.map(|since| now.saturating_sub(since)).filter(|it| *it >= timeout) {
                 let failures = tries.failures.saturating_add(1);

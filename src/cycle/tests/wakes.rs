@@ -137,3 +137,15 @@ fn a_dead_machine_stalls_neither_of_the_other_knobs() {
         assert_eq!(woken(&mut sleepers(knob, 2, "").jobs("a@x", 1, ""), [0, 899, 900]), "h1 h1 h2");
     }
 }
+
+#[test]
+fn a_machine_that_leaves_the_pool_is_soon_forgotten() {
+    let mut pool = sleepers("NEGOTIATOR_WAKE_TIMEOUT = 100", 1, "").jobs("a@x", 1, "");
+    assert_eq!(woken(&mut pool, [0, 100]), "h1 -");
+    pool.slots.clear();
+    let mut remembered = |time| {
+        woken(&mut pool, [time]);
+        pool.accountant.lock().unwrap().notes("Wake").len()
+    };
+    assert_eq!([remembered(499), remembered(500)], [1, 0]);
+}
