@@ -1,23 +1,32 @@
 //! A drop-in replacement for HTCondor's `condor_negotiator`.
 
-pub mod accountant_file;
-pub mod cedar;
-pub mod check;
 pub mod cli;
 pub mod config;
-pub mod cycle;
 pub mod daemon;
-pub mod explain;
-pub mod fairshare;
-pub mod log;
-pub mod matching;
-pub mod peers;
-pub mod policies;
-pub mod pool;
-pub mod shadow;
-pub mod simulate;
-pub mod snapshot;
-mod sync;
-pub mod sys;
-mod time;
-mod words;
+pub mod tools;
+
+#[cfg(test)]
+#[path = "../tests/support/child.rs"]
+mod child;
+#[cfg(test)]
+#[path = "../tests/support/open_security.rs"]
+mod open_security;
+#[cfg(test)]
+#[allow(dead_code, reason = "shared with the tests of another crate")]
+#[path = "../tests/support/random_pools.rs"]
+mod random_pools;
+#[cfg(test)]
+#[allow(dead_code, reason = "shared with the tests of another crate")]
+#[path = "../tests/support/accounts.rs"]
+mod test_accounts;
+#[cfg(test)]
+#[path = "../tests/support/warnings.rs"]
+mod warnings;
+
+// Whole cycles and their explanations are tested here, since they start from configuration text.
+#[cfg(test)]
+#[path = "../tests/unit/cycle/mod.rs"]
+mod cycle_tests;
+#[cfg(test)]
+#[path = "../tests/unit/explain/mod.rs"]
+mod explain_tests;

@@ -6,6 +6,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    negotiator::sys::return_memory_promptly();
+    sys::return_memory_promptly();
     negotiator::cli::main()
 }

@@ -49,7 +49,7 @@ impl Error {
 
 /// Fails with [`Error::Timeout`] unless `work` ends within `limit`.
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    crate::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
+    sys::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
 }
 
 /// Fails if `dismissal` is notified before `work` ends, or ever was.

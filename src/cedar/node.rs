@@ -5,10 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::network::ccb::Callbacks;
 use super::network::listen::Endpoint;
 use super::security::Sessions;
-#[cfg(test)]
-use super::security::{Level, Requirement};
 use super::{Address, Client, network, security};
-use crate::sync::lock;
+use sys::lock;
 
 /// Everything that configuration says about talking to other daemons.
 #[derive(Clone, Debug, Default)]
@@ -17,29 +15,6 @@ pub struct Settings {
     pub network: network::Settings,
     /// Policies, credentials and who may do what.
     pub security: security::Settings,
-}
-
-impl Settings {
-    /// For tests: anybody on loopback may do anything, over encrypted connections.
-    #[cfg(test)]
-    pub fn permissive() -> Self {
-        let mut settings = Self::default();
-        for level in Level::ALL {
-            settings.security.access.allow(level, vec![security::Entry::anybody()]);
-        }
-        settings
-    }
-
-    /// For tests: as [`permissive`](Self::permissive), but in the clear.
-    #[cfg(test)]
-    pub fn unencrypted() -> Self {
-        let mut settings = Self::permissive();
-        for level in Level::ALL {
-            let policy = settings.security.policy_mut(level);
-            [policy.authentication, policy.encryption, policy.integrity] = [Requirement::Never; 3];
-        }
-        settings
-    }
 }
 
 /// This process as a member of a pool: its settings, sessions and address. Clones share them.

@@ -8,9 +8,9 @@ use classad::{Context, SystemClock};
 
 use super::table::escaped;
 use super::{Outcome, runtime};
-use crate::check::{self, Finding, Location, Report, Severity};
 use crate::config::{LoadOptions, Survey};
-use crate::words::count;
+use crate::tools::check::{self, Finding, Location, Report, Severity};
+use engine::words::count;
 
 #[derive(clap::Args)]
 #[command(

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{Outcome, complain};
 use crate::config::{Config, LoadOptions, user_maps};
-use crate::matching::{Environment, UserMaps};
+use engine::matching::{Environment, UserMaps};
 
 #[derive(clap::Args)]
 #[command(

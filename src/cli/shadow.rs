@@ -13,8 +13,8 @@ use super::table::{escaped, print_table};
 use super::warnings::printing_warnings;
 use super::{Outcome, complain, runtime};
 use crate::config::{Config, LoadOptions};
-use crate::shadow::{Class, Comparison, Report, Shadow, Summary};
-use crate::words::count;
+use crate::tools::shadow::{Class, Comparison, Report, Shadow, Summary};
+use engine::words::count;
 
 /// The status if there was a disagreement. 1 is an error's, and 2 that of bad arguments.
 const DISAGREED: u8 = 3;

@@ -8,8 +8,8 @@ use super::progress::Progress;
 use super::warnings::printing_warnings;
 use super::{Outcome, runtime};
 use crate::config::{Config, LoadOptions};
-use crate::snapshot::{self, Saved};
-use crate::words::count;
+use crate::tools::snapshot::{self, Saved};
+use engine::words::count;
 
 #[derive(clap::Args)]
 #[command(after_help = "The pool is found through COLLECTOR_HOST, and only READ authorization is needed.\n\

@@ -10,7 +10,7 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::complain;
-use crate::sync::lock;
+use sys::lock;
 
 /// Beyond this many, warnings are no longer remembered, and so may repeat.
 const MOST_WARNINGS: usize = 10_000;

@@ -9,12 +9,12 @@ use super::progress::Progress;
 use super::simulate::parse_setting;
 use super::warnings::printing_warnings;
 use super::{Outcome, runtime};
-use crate::cedar::{self, Address, Client};
 use crate::config::{self, Config, LoadOptions};
+use crate::daemon::peers::locate::{self, Daemon, Kind};
 use crate::daemon::why::{self, Reply};
-use crate::explain::{JobId, Question};
-use crate::peers::locate::{self, Daemon, Kind};
-use crate::simulate;
+use crate::tools::simulate;
+use cedar::{self, Address, Client};
+use engine::explain::{JobId, Question};
 
 #[derive(clap::Args)]
 #[command(after_help = "With no JOB, --slot, --user or --group it sums up the pool's idle jobs by cause.\n\

@@ -8,11 +8,11 @@ use classad::{Attribute, Expr, Name};
 use pcre2::bytes::RegexBuilder;
 
 use super::{Config, ConfigError, fairshare, matching, policies, user_maps};
-use crate::cycle::{Settings, SignificantAttributes, TimeLimits};
+use engine::cycle::{Settings, SignificantAttributes, TimeLimits};
 
 const MATCH_EXPR_PREFIX: &str = "NegotiatorMatchExpr";
 
-/// Reads everything that [`crate::cycle::Negotiator::run`] and the accountant need.
+/// Reads everything that [`engine::cycle::Negotiator::run`] and the accountant need.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let pool_size_knob = match config.string("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")? {
         Some(_) => "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT",

@@ -5,8 +5,8 @@
 use std::path::PathBuf;
 
 use super::{Config, ConfigError};
-use crate::accountant_file;
-use crate::fairshare::{GroupSettings, GroupTree, Quota, Settings};
+use crate::daemon::accountant_file;
+use engine::fairshare::{GroupSettings, GroupTree, Quota, Settings};
 
 /// Reads the policy of fair share.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {

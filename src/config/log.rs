@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Config, ConfigError};
-use crate::log::{Category, Destination, Fields, Limit, Output, Selection, Settings};
+use crate::daemon::log::{Category, Destination, Fields, Limit, Output, Selection, Settings};
 
 /// Reads the main log, the logs of single categories, and the headers of their lines.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {

@@ -1,7 +1,7 @@
 //! The knobs that decide between slots.
 
 use super::{Config, ConfigError};
-use crate::matching::{LimitMaxima, Policy};
+use engine::matching::{LimitMaxima, Policy};
 
 /// Reads the ranks, the preemption policy and the concurrency limits.
 pub fn read(config: &Config) -> Result<Policy, ConfigError> {

@@ -32,7 +32,7 @@ pub use spelling::nearest;
 pub use survey::Survey;
 pub use watch::Watched;
 
-use crate::sync::lock;
+use sys::lock;
 
 /// The prefix that singles out a negotiator's settings, as in `NEGOTIATOR.LOG`.
 pub const SUBSYSTEM: &str = "NEGOTIATOR";
@@ -82,7 +82,7 @@ pub struct Config {
 impl Config {
     /// Reads every source in HTCondor's order, with root's rights if the process was started with them.
     pub fn load(options: &LoadOptions) -> Result<Self, ConfigError> {
-        let loaded = crate::sys::as_root(|| language::load(options, &Machine::detect()))?;
+        let loaded = sys::as_root(|| language::load(options, &Machine::detect()))?;
         Ok(Self { loaded, held_warnings: None, asked: None })
     }
 

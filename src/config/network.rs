@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::language::value;
 use super::{Config, ConfigError};
-use crate::cedar::network::{Interface, Reach, Settings, interfaces};
-use crate::cedar::security::matches_pattern;
+use cedar::network::{Interface, Reach, Settings, interfaces};
+use cedar::security::matches_pattern;
 
 /// Reads the settings for addresses, ports and the shared port.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Config, ConfigError};
-use crate::cedar::Address;
-use crate::peers::{collector, schedd};
+use crate::daemon::peers::{collector, schedd};
+use cedar::Address;
 
 const MOST: i64 = i32::MAX as i64;
 

@@ -1,7 +1,7 @@
 //! The knobs of the opt-in policies for sleeping machines and wide jobs.
 
 use super::{Config, ConfigError};
-use crate::policies::{ReservationSettings, Settings, WakeSettings};
+use engine::policies::{ReservationSettings, Settings, WakeSettings};
 
 /// The other wake knobs count on waking machines, so with no time-out a dead one would stall jobs for ever. This is
 /// `condor_rooster`'s default interval and ten minutes to boot.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::language::{self, Machine};
 use super::{Config, ConfigError, LoadOptions, Origin, Place};
 use crate::config::daemon::{Options, Settings};
-use crate::sync::lock;
+use sys::lock;
 
 /// The readers run once more for each bad knob, up to this many times.
 const MOST_BAD_KNOBS: usize = 100;
@@ -25,7 +25,7 @@ pub struct Survey {
 impl Survey {
     /// Reads the sources and every setting. Fails only if there is no root file to read.
     pub fn take(options: &LoadOptions) -> Result<Self, ConfigError> {
-        let loaded = crate::sys::as_root(|| language::survey(options, &Machine::detect()))?;
+        let loaded = sys::as_root(|| language::survey(options, &Machine::detect()))?;
         Ok(Self::of(Config { loaded, held_warnings: None, asked: None }))
     }
 

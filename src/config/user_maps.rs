@@ -12,7 +12,7 @@ pub fn read(config: &Config) -> Result<HashMap<String, UserMap>, ConfigError> {
     for name in config.list("NEGOTIATOR_CLASSAD_USER_MAP_NAMES")? {
         let [file_knob, data_knob] = ["FILE", "DATA"].map(|source| format!("CLASSAD_USER_MAP{source}_{name}"));
         let (knob, text) = match config.string(&file_knob)? {
-            Some(path) => (file_knob, crate::sys::as_root(|| std::fs::read(path))),
+            Some(path) => (file_knob, sys::as_root(|| std::fs::read(path))),
             None => (data_knob.clone(), Ok(config.string(&data_knob)?.unwrap_or_default().into_bytes())),
         };
         let Ok(text) = text.inspect_err(|error| config.warn(&knob, format!("{error}; the map is empty"))) else {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::{Config, ConfigError};
-use crate::sync::lock;
+use sys::lock;
 
 /// What readers did with a configuration.
 #[derive(Debug)]

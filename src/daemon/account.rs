@@ -1,6 +1,6 @@
 //! Started as root, the daemon works as the condor account.
 //!
-//! As with every HTCondor daemon only the effective ids change, so that [`crate::sys::as_root`] can still read
+//! As with every HTCondor daemon only the effective ids change, so that [`sys::as_root`] can still read
 //! root-only configuration and keys.
 
 use std::ffi::CString;

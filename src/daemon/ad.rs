@@ -5,8 +5,8 @@ use classad::{Ad, Attribute};
 use super::Settings;
 use super::monitor::Monitor;
 use super::statistics::History;
-use crate::cedar::{self, Address, Node};
-use crate::time::unix_time;
+use cedar::{self, Address, Node};
+use sys::time::unix_time;
 
 /// The `$CondorPlatform$` string.
 pub fn platform() -> String {

@@ -3,9 +3,8 @@
 use tracing::info;
 
 use super::{Settings, Status, ad};
-use crate::cedar;
 use crate::config::{self, Config};
-use crate::log::{self, Log};
+use crate::daemon::log::{self, Log};
 
 const STARS: &str = "******************************************************";
 

@@ -15,10 +15,9 @@ use super::service::Service;
 use super::source::Source;
 use super::systemd::ServiceManager;
 use super::{Failure, Options, Status, ad, banner, signals};
-use crate::cedar::{self, Inherited, Listen};
 use crate::config::{self, Config};
-use crate::log::Log;
-use crate::sys;
+use crate::daemon::log::Log;
+use cedar::{self, Inherited, Listen};
 
 /// They only move bytes and serve commands; cycles have threads of their own.
 const NETWORK_THREADS: usize = 2;

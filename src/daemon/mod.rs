@@ -4,12 +4,15 @@
 //! has `worker` run each cycle on a thread of its own.
 
 mod account;
+pub mod accountant_file;
 mod ad;
 mod banner;
 mod commands;
 mod files;
 mod launch;
+pub mod log;
 mod monitor;
+pub mod peers;
 mod projection;
 mod quiet;
 mod schedule;
@@ -20,6 +23,7 @@ mod statistics;
 mod status;
 mod systemd;
 #[cfg(test)]
+#[path = "../../tests/unit/daemon/trials/mod.rs"]
 pub(crate) mod trials;
 pub mod userprio;
 pub mod why;

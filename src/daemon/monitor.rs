@@ -7,8 +7,8 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 
 use super::statistics::count;
-use crate::cycle::{Clock, Spent};
-use crate::time::{self, unix_time};
+use engine::cycle::{Clock, Spent};
+use sys::time::{self, unix_time};
 
 /// How far back the "recent" duty cycle looks: HTCondor's default window for statistics.
 const RECENT: Duration = Duration::from_mins(20);

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::cycle::Report;
-use crate::pool::{Hold, Snapshot, State};
+use engine::cycle::Report;
+use engine::pool::{Hold, Snapshot, State};
 
 /// What a cycle found and did, as far as it is news when it changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

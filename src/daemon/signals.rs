@@ -26,6 +26,6 @@ pub fn forward(controls: &Sender<Control>) -> io::Result<()> {
         });
     }
     // The master sends SIGABRT to get a core file of a daemon that hangs.
-    crate::sys::dump_core_on_abort()?;
+    sys::dump_core_on_abort()?;
     Ok(SigSet::from_iter(HEEDED.into_iter().chain([Signal::SIGABRT])).thread_unblock()?)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use classad::{Ad, Value};
 
-use crate::cycle::{Report, Spent};
+use engine::cycle::{Report, Spent};
 
 /// One finished cycle.
 #[derive(Clone, Debug, Default)]

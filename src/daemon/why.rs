@@ -8,12 +8,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
 use super::Settings;
-use crate::cedar::{self, Address, Client, Options, Request};
-use crate::cycle::Record;
-use crate::explain::{self, Answer, Job, JobId, Memory, Overview, Question, Unanswered};
-use crate::peers::locate::{self, Daemon, Kind};
-use crate::peers::queue::{self, Query};
-use crate::sync::lock;
+use crate::daemon::peers::locate::{self, Daemon, Kind};
+use crate::daemon::peers::queue::{self, Query};
+use cedar::{self, Address, Client, Options, Request};
+use engine::cycle::Record;
+use engine::explain::{self, Answer, Job, JobId, Memory, Overview, Question, Unanswered};
+use sys::lock;
 
 /// Our own command, far from HTCondor's numbers. It takes a question as JSON, and gives 1, the answer as text and the
 /// answer as JSON; or 0 and a sentence.
@@ -182,13 +182,13 @@ pub async fn call(client: &Client, daemon: &Address, question: &Question) -> ced
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cedar::security::{Level, Method, Requirement};
-    use crate::cedar::{Commands, Listen, Node, Server};
     use crate::config::{self, Config};
+    use cedar::security::{Level, Method, Requirement};
+    use cedar::{Commands, Listen, Node, Server};
 
     #[tokio::test]
     async fn a_strangers_question_holds_up_only_strangers() {
-        let mut security = cedar::Settings::permissive();
+        let mut security = crate::open_security::permissive();
         for level in [Level::Read, Level::Client] {
             let policy = security.security.policy_mut(level);
             (policy.authentication, policy.methods) = (Requirement::Optional, vec![Method::Fs]);

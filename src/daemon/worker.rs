@@ -14,13 +14,13 @@ use super::quiet::{Outline, Quiet};
 use super::statistics::CycleStatistics;
 use super::why::Oracle;
 use super::{Failure, Settings, Status, userprio};
-use crate::accountant_file::AccountantFile;
-use crate::cedar::Client;
-use crate::cycle::{Clock, Negotiator, Report};
-use crate::log::Log;
-use crate::peers::collector::{FetchError, Fetcher};
-use crate::peers::schedd::Connections;
-use crate::time::{self, unix_time};
+use crate::daemon::accountant_file::AccountantFile;
+use crate::daemon::log::Log;
+use crate::daemon::peers::collector::{FetchError, Fetcher};
+use crate::daemon::peers::schedd::Connections;
+use cedar::Client;
+use engine::cycle::{Clock, Negotiator, Report};
+use sys::time::{self, unix_time};
 
 /// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
 const STACK_SIZE: usize = 64 << 20;

@@ -22,7 +22,7 @@ SOURCES = {
     "config": ["src/config"],
     "frames": ["src/cedar/wire", "src/cedar/address.rs", "src/cedar/version.rs"],
     "handshake": ["src/cedar/server", "src/cedar/security"],
-    "journal": ["src/fairshare/journal", "src/fairshare/accountant"],
+    "journal": ["src/engine/fairshare/journal", "src/engine/fairshare/accountant"],
 }
 
 

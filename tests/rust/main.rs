@@ -2,6 +2,5 @@
 
 mod config;
 mod eval;
-mod layers;
 mod simulate;
 mod terminal;

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use classad::{Ad, Context, Interner, SystemClock};
-use negotiator::accountant_file;
+use engine::cycle::{Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
+use engine::pool::{Claims, Match, PoolSlot, Rejection, Request, Slot, Snapshot, Submitter};
 use negotiator::config::{self, Config, LoadOptions};
-use negotiator::cycle::{Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
-use negotiator::pool::{Claims, Match, PoolSlot, Rejection, Request, Slot, Snapshot, Submitter};
+use negotiator::daemon::accountant_file;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
@@ -103,7 +103,7 @@ fn peak_megabytes() -> Outcome<f64> {
 }
 
 fn main() -> Outcome<()> {
-    negotiator::sys::return_memory_promptly();
+    sys::return_memory_promptly();
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: scale FOLDER")?);
     let config = Config::load(&LoadOptions { root: Some(folder.join("condor_config")), ..LoadOptions::default() })?;
     let settings = config::cycle::read(&config)?;

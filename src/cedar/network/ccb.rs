@@ -7,11 +7,11 @@ use std::time::Duration;
 use classad::Ad;
 use tokio::sync::oneshot;
 
-use crate::cedar::command::CCB_REQUEST;
-use crate::cedar::error::{printable, within};
-use crate::cedar::security::{HandshakeAd, random};
-use crate::cedar::{Address, Connection, Error, Incoming, Node, Options, Result, Server};
-use crate::sync::lock;
+use crate::command::CCB_REQUEST;
+use crate::error::{printable, within};
+use crate::security::{HandshakeAd, random};
+use crate::{Address, Connection, Error, Incoming, Node, Options, Result, Server};
+use sys::lock;
 
 /// The calls that we wait for, by connect id.
 #[derive(Default)]

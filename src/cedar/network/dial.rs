@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 
 use super::{Reach, Settings, bind, new_socket, on_free_port, shared_port};
-use crate::cedar::command::SHARED_PORT_CONNECT;
-use crate::cedar::{Address, Connection, Error, Node, Result};
+use crate::command::SHARED_PORT_CONNECT;
+use crate::{Address, Connection, Error, Node, Result};
 
 /// A bare port 0, as in a personal pool's `COLLECTOR_HOST`, stands for the port that this host's collector has chosen.
 /// It may choose another whenever it restarts.

@@ -2,7 +2,7 @@
 
 use std::os::fd::RawFd;
 
-use crate::cedar::{Address, Error, Result};
+use crate::{Address, Error, Result};
 
 /// The parent daemon, and the sockets that it made for us.
 #[derive(Clone, Debug, PartialEq)]

@@ -11,8 +11,8 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use super::inherited::Socket;
 pub use super::shared_port::SocketFile;
 use super::{Inherited, Settings, bind, new_socket, on_free_port, shared_port};
-use crate::cedar::{Address, Error, Result};
-use crate::sync::lock;
+use crate::{Address, Error, Result};
+use sys::lock;
 
 /// Where a server listens. The default leaves it all to the settings.
 #[derive(Clone, Default)]
@@ -146,7 +146,7 @@ impl Sockets {
     }
 
     fn adopt(&mut self, socket: &Socket) -> io::Result<()> {
-        let take = |descriptor: &RawFd| crate::sys::take_inherited(*descriptor);
+        let take = |descriptor: &RawFd| sys::take_inherited(*descriptor);
         match socket {
             Socket::Udp(descriptor) => drop(take(descriptor)?),
             Socket::Tcp(descriptor) => {

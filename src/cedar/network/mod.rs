@@ -7,6 +7,7 @@ mod interfaces;
 pub(super) mod listen;
 mod shared_port;
 #[cfg(test)]
+#[path = "../../../tests/unit/cedar/network/tests.rs"]
 mod tests;
 
 use std::io;
@@ -135,7 +136,7 @@ fn new_socket(ip: IpAddr) -> io::Result<TcpSocket> {
 /// Ports below 1024 are root's.
 fn bind(socket: &TcpSocket, address: SocketAddr) -> io::Result<()> {
     match address.port() {
-        1..1024 => crate::sys::as_root(|| socket.bind(address)),
+        1..1024 => sys::as_root(|| socket.bind(address)),
         _ => socket.bind(address),
     }
 }

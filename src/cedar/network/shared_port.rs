@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::Settings;
-use crate::cedar::{Address, Error, Result};
+use crate::{Address, Error, Result};
 
 /// The whole message SHARED_PORT_PASS_SOCK. One more byte follows, and carries the descriptor.
 const PASS_SOCKET: [u8; 13] = [1, 0, 0, 0, 8, 0, 0, 0, 0, 0, 0, 0, 76];
@@ -73,7 +73,7 @@ pub async fn receive(mut courier: UnixStream) -> Result<TcpStream> {
     if message != PASS_SOCKET {
         return Err(Error::protocol("the shared port daemon was expected to pass a socket"));
     }
-    let descriptor = courier.async_io(Interest::READABLE, || crate::sys::receive_descriptor(courier.as_fd())).await?;
+    let descriptor = courier.async_io(Interest::READABLE, || sys::receive_descriptor(courier.as_fd())).await?;
     let stream = std::net::TcpStream::from(descriptor);
     stream.set_nonblocking(true)?;
     Ok(TcpStream::from_std(stream)?)

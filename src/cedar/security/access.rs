@@ -9,7 +9,7 @@ use super::dns::{Dns, NoAnswer};
 use super::hosts::{self, Hosts, matches_pattern};
 use super::threads::Threads;
 use super::{Level, Peer};
-use crate::cedar::Address;
+use crate::Address;
 
 /// For the look-ups about callers that have proved a name, and about the others.
 static FOR_THE_KNOWN: Threads = Threads::new();
@@ -75,7 +75,7 @@ impl Entry {
             Rule::Pattern { user, hosts } => Ok(matches_pattern(user, identity) && hosts.contains(ip, dns)?),
             Rule::Netgroup(group) => {
                 let (user, domain) = identity.split_once('@').unwrap_or((identity, ""));
-                let is_member = |host: String| crate::sys::in_netgroup(group, &host, user, domain);
+                let is_member = |host: String| sys::in_netgroup(group, &host, user, domain);
                 Ok(is_member(ip.to_string()) || dns.name(ip)?.is_some_and(is_member))
             }
         }
@@ -116,7 +116,7 @@ impl Access {
     }
 
     /// Fails with the reason unless the peer, calling from `ip`, holds the level.
-    pub(in crate::cedar) async fn check(&self, level: Level, peer: &Peer, ip: IpAddr) -> Result<(), String> {
+    pub(crate) async fn check(&self, level: Level, peer: &Peer, ip: IpAddr) -> Result<(), String> {
         if level != Level::Allow && !peer.is_within_limits(level) {
             let source = if peer.token.is_some() { "the token's scope" } else { "the session" };
             return Err(format!("{source} is limited to other levels than {level}"));

@@ -9,8 +9,8 @@ use pcre2::bytes::Regex;
 use zeroize::Zeroizing;
 
 use super::Tokens;
-use crate::cedar::error::printable;
-use crate::sys::as_root;
+use crate::error::printable;
+use sys::as_root;
 
 pub type Secret = Zeroizing<Vec<u8>>;
 
@@ -67,7 +67,7 @@ impl Tokens {
         Ok(Secret::new(read_key(path, true)?.repeat(2)))
     }
 
-    pub(in crate::cedar) fn signing_key(&self, name: &str) -> Result<Secret, String> {
+    pub(crate) fn signing_key(&self, name: &str) -> Result<Secret, String> {
         if name == POOL {
             let path = self.pool_key_file.as_deref().ok_or("SEC_TOKEN_POOL_SIGNING_KEY_FILE is not set")?;
             return Ok(Secret::new(read_key(path, self.pool_key_is_password)?.repeat(2)));
@@ -77,7 +77,7 @@ impl Tokens {
     }
 
     /// The keys that we can check a token with.
-    pub(in crate::cedar) fn signing_key_names(&self) -> Vec<String> {
+    pub(crate) fn signing_key_names(&self) -> Vec<String> {
         let files = self.key_files();
         let names = files.iter().filter_map(|path| path.file_name()?.to_str()).filter(|name| *name != POOL);
         let has_pool = self.pool_key_file.as_ref().is_some_and(|path| as_root(|| path.is_file()));

@@ -9,7 +9,7 @@ use std::time::Duration;
 use dns_lookup::{LookupError, LookupErrorKind};
 use tokio::time::Instant;
 
-use crate::sync::lock;
+use sys::lock;
 
 const FOUND_LIFETIME: Duration = Duration::from_secs(600);
 /// For a name that does not exist, and for a failure: either may be put right at any moment.

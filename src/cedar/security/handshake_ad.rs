@@ -5,7 +5,7 @@ use std::time::Duration;
 use classad::Ad;
 
 use super::Requirement;
-use crate::cedar::{Connection, Error, Incoming, Result, Version, words};
+use crate::{Connection, Error, Incoming, Result, Version, words};
 
 const MAX_ATTRIBUTES: usize = 100;
 

@@ -7,7 +7,7 @@ use p256::{PublicKey, SecretKey};
 use sha2::Sha256;
 use zeroize::Zeroizing;
 
-use crate::cedar::{Error, Result};
+use crate::{Error, Result};
 
 pub type SessionKey = Zeroizing<[u8; 32]>;
 

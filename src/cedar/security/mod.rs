@@ -15,6 +15,7 @@ mod policy;
 mod session;
 mod settings;
 #[cfg(test)]
+#[path = "../../../tests/unit/cedar/security/tests.rs"]
 mod tests;
 mod threads;
 mod token;

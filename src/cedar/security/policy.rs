@@ -29,7 +29,7 @@ impl Requirement {
         }
     }
 
-    pub(in crate::cedar) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Never => "NEVER",
             Self::Optional => "OPTIONAL",
@@ -39,7 +39,7 @@ impl Requirement {
     }
 
     /// Whether the feature is used; `None` if one side insists and the other refuses.
-    pub(in crate::cedar) fn reconcile(self, other: Self) -> Option<bool> {
+    pub(crate) fn reconcile(self, other: Self) -> Option<bool> {
         match (self.min(other), self.max(other)) {
             (Self::Never, Self::Required) => None,
             (Self::Never, _) | (_, Self::Optional) => Some(false),
@@ -89,7 +89,7 @@ impl Default for Policy {
 
 impl Policy {
     /// Fails, naming the knob, if a connection lacks something that this policy requires.
-    pub(in crate::cedar) fn check(&self, level: Level, peer: &Peer, is_encrypted: bool) -> Result<(), String> {
+    pub(crate) fn check(&self, level: Level, peer: &Peer, is_encrypted: bool) -> Result<(), String> {
         let features = [
             ("AUTHENTICATION", self.authentication, peer.is_authenticated()),
             ("ENCRYPTION", self.encryption, is_encrypted),
@@ -102,7 +102,7 @@ impl Policy {
     }
 
     /// Fails if the peer authenticated by a method that this policy does not list.
-    pub(in crate::cedar) fn check_method(&self, level: Level, peer: &Peer) -> Result<(), String> {
+    pub(crate) fn check_method(&self, level: Level, peer: &Peer) -> Result<(), String> {
         match peer.method().filter(|method| !self.methods.contains(method)) {
             Some(method) => Err(format!("{method} is not in SEC_{level}_AUTHENTICATION_METHODS")),
             None => Ok(()),

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::peer::Proof;
 use super::{Level, Peer, SessionKey, Settings, capability, random};
-use crate::cedar::{Address, Error, Result};
-use crate::sync::lock;
-use crate::time::unix_time;
+use crate::{Address, Error, Result};
+use sys::lock;
+use sys::time::unix_time;
 
 /// The most sessions that callers can make us keep.
 pub(super) const MAX_SERVED: usize = 10_000;

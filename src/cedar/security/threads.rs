@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{Mutex as Turn, Semaphore};
 use tokio::task::{JoinError, spawn_blocking};
 
-use crate::sync::lock;
+use sys::lock;
 
 pub const THREADS: usize = 64;
 

@@ -9,8 +9,8 @@ use sha2::Sha256;
 use super::credentials::{Secret, read_tokens};
 use super::keys::{derive, random};
 use super::{Level, Tokens};
-use crate::cedar::error::printable;
-use crate::time::unix_time;
+use crate::error::printable;
+use sys::time::unix_time;
 
 const MINTED_LIFETIME: i64 = 60;
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use crate::sync::lock;
+use sys::lock;
 
 /// Together half of the usual limit on descriptors, so that callers cannot keep us from reaching the pool.
 pub const LOBBY: usize = 384;

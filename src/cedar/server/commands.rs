@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::cedar::Level;
+use crate::Level;
 
 /// The commands that do nothing, which `condor_ping` asks about.
 const NOPS: [(i32, &str, &[Level]); 11] = [

@@ -6,13 +6,13 @@ use classad::Ad;
 
 use super::Door;
 use super::commands::Command;
-use crate::cedar::command::{DC_AUTHENTICATE, DC_SEC_QUERY};
-use crate::cedar::error::printable;
-use crate::cedar::security::methods::{self, AsServer};
-use crate::cedar::security::{
+use crate::command::{DC_AUTHENTICATE, DC_SEC_QUERY};
+use crate::error::printable;
+use crate::security::methods::{self, AsServer};
+use crate::security::{
     HandshakeAd, KeyExchange, Level, Method, Peer, Policy, Requirement, Session, SessionKey, Settings, nonce, random,
 };
-use crate::cedar::{Connection, Error, Incoming, Result, VERSION};
+use crate::{Connection, Error, Incoming, Result, VERSION};
 
 /// A server keeps a session this much longer than its client does.
 const SESSION_SLACK: Duration = Duration::from_secs(20);

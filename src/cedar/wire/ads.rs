@@ -6,7 +6,7 @@ use classad::{Ad, Attribute};
 
 use super::Connection;
 use super::incoming::{Cursor, cut_short};
-use crate::cedar::{Error, Result};
+use crate::{Error, Result};
 
 const MAX_ATTRIBUTES: i64 = 1_000_000;
 

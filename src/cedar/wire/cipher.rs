@@ -5,7 +5,7 @@ use aes_gcm::aes::Aes256;
 use aes_gcm::{AeadInOut, AesGcm, KeyInit};
 
 use super::framing::Header;
-use crate::cedar::{Error, Result};
+use crate::{Error, Result};
 
 pub(super) type Iv = [u8; 16];
 pub(super) const IV_LENGTH: usize = 16;

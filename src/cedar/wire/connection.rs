@@ -15,9 +15,9 @@ use tokio::sync::Notify;
 
 use super::framing::Framing;
 use super::{AdStream, Encoding, Incoming, Message};
-use crate::cedar::error::{unless_dismissed, within};
-use crate::cedar::security::{SessionKey, random};
-use crate::cedar::{Error, Result, Version};
+use crate::error::{unless_dismissed, within};
+use crate::security::{SessionKey, random};
+use crate::{Error, Result, Version};
 
 /// Enough for any handshake message, a long certificate chain included.
 const HANDSHAKE_MESSAGE_LIMIT: usize = 128 << 10;
@@ -51,7 +51,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(in crate::cedar) fn new(stream: TcpStream, timeout: Duration) -> Result<Self> {
+    pub(crate) fn new(stream: TcpStream, timeout: Duration) -> Result<Self> {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         stream.set_nodelay(true)?;
         let (ends, socket) = ([stream.peer_addr()?, stream.local_addr()?].map(canonical), stream.as_raw_fd());
@@ -199,21 +199,21 @@ impl Connection {
         }
     }
 
-    pub(in crate::cedar) async fn send_int(&mut self, value: impl Into<i64>) -> Result<()> {
+    pub(crate) async fn send_int(&mut self, value: impl Into<i64>) -> Result<()> {
         self.send(self.message().int(value)).await
     }
 
-    pub(in crate::cedar) async fn receive_int(&mut self) -> Result<i64> {
+    pub(crate) async fn receive_int(&mut self) -> Result<i64> {
         self.receive().await?.int()
     }
 
     /// Leaves what went before out of the handshake's digests.
-    pub(in crate::cedar) fn restart_handshake(&mut self) {
+    pub(crate) fn restart_handshake(&mut self) {
         self.framing = Framing::new();
     }
 
     /// Switches encryption on if the session has a key.
-    pub(in crate::cedar) fn end_handshake(&mut self, key: Option<&SessionKey>) -> Result<()> {
+    pub(crate) fn end_handshake(&mut self, key: Option<&SessionKey>) -> Result<()> {
         match key {
             Some(key) => self.framing.encrypt(key, random()?),
             None => self.framing.stay_clear(),
@@ -222,16 +222,16 @@ impl Connection {
     }
 
     /// Makes reading and writing fail once `dismissal` is notified.
-    pub(in crate::cedar) fn end_on(&mut self, dismissal: Arc<Notify>) {
+    pub(crate) fn end_on(&mut self, dismissal: Arc<Notify>) {
         self.dismissal = Some(dismissal);
     }
 
-    pub(in crate::cedar) fn set_peer_version(&mut self, version: Option<Version>) {
+    pub(crate) fn set_peer_version(&mut self, version: Option<Version>) {
         self.peer_version = version;
     }
 
     /// Makes the rest of a raw command's message the next one received.
-    pub(in crate::cedar) fn keep_payload(&mut self, payload: Incoming) {
+    pub(crate) fn keep_payload(&mut self, payload: Incoming) {
         self.payload = Some(payload).filter(Incoming::has_more);
     }
 }

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::Encoding;
 use super::cipher::{Cipher, IV_LENGTH, Iv, TAG_LENGTH};
-use crate::cedar::{Error, Result};
+use crate::{Error, Result};
 
 /// The end flag and the body's length.
 pub(super) type Header = [u8; 5];

@@ -6,7 +6,7 @@ use classad::Ad;
 
 use super::ads::{AdScanner, RawAd};
 use super::{Encoding, MANTISSA_SCALE, Message, NULL_STRING, scale};
-use crate::cedar::{Error, Result};
+use crate::{Error, Result};
 
 /// A place in bytes that may not all have arrived. A read that lacks bytes gives `None` and does not move.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ impl Incoming {
     }
 
     /// Reads a length and that many bytes.
-    pub(in crate::cedar) fn blob(&mut self) -> Result<Vec<u8>> {
+    pub(crate) fn blob(&mut self) -> Result<Vec<u8>> {
         let length = usize::try_from(self.int()?).map_err(|_| Error::protocol("a length is negative"))?;
         Ok(self.bytes(length)?.to_vec())
     }

@@ -92,7 +92,7 @@ impl Message {
     }
 
     /// Appends a length and that many bytes.
-    pub(in crate::cedar) fn blob(&mut self, bytes: &[u8]) -> &mut Self {
+    pub(crate) fn blob(&mut self, bytes: &[u8]) -> &mut Self {
         self.int(bytes.len() as i64).bytes(bytes)
     }
 

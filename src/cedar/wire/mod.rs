@@ -7,6 +7,7 @@ mod framing;
 mod incoming;
 mod message;
 #[cfg(test)]
+#[path = "../../../tests/unit/cedar/wire/tests.rs"]
 mod tests;
 
 pub use ads::{AdStream, RawAd};

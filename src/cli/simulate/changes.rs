@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::values::{amount, change, percent};
 use super::{print_table, slot_of};
-use crate::simulate::{Account, Both, Changes, Matched, Setting};
+use crate::tools::simulate::{Account, Both, Changes, Matched, Setting};
 
 const MOST_PLACEMENTS: usize = 20;
 

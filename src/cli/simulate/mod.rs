@@ -16,9 +16,9 @@ use super::Outcome;
 use super::progress::Progress;
 use super::table::print_table;
 use super::warnings::printing_warnings;
-use crate::simulate::play::{Played, Script, play};
-use crate::simulate::{self, Both, Changes, Matched, Pool, Setting, Simulation, Span, Trial};
-use crate::words::count;
+use crate::tools::simulate::play::{Played, Script, play};
+use crate::tools::simulate::{self, Both, Changes, Matched, Pool, Setting, Simulation, Span, Trial};
+use engine::words::count;
 
 #[derive(clap::Args)]
 #[command(after_help = "DIR holds condor_config, slots.ads and jobs.ads, and may hold submitters.ads and \

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::print_table;
 use super::values::{amount, change, duration, percent};
-use crate::simulate::Both;
-use crate::simulate::play::{Played, Share, Waits};
+use crate::tools::simulate::Both;
+use crate::tools::simulate::play::{Played, Share, Waits};
 
 type Sides<'a> = Both<&'a Played>;
 

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use crate::simulate::Both;
-use crate::words::rounded;
+use crate::tools::simulate::Both;
+use engine::words::rounded;
 
 const DAY: i64 = 86_400;
 const LONGEST_DAYS: i64 = 366;

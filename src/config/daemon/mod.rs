@@ -44,7 +44,7 @@ pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> R
 }
 
 /// The logs alone, which are opened before the other readers run so that those can warn.
-pub fn read_log(config: &Config, options: &Options) -> Result<crate::log::Settings, ConfigError> {
+pub fn read_log(config: &Config, options: &Options) -> Result<crate::daemon::log::Settings, ConfigError> {
     let mut settings = log::read(config)?;
     if let Some(suffix) = &options.log_suffix {
         settings.append_to_name(suffix);

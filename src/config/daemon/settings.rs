@@ -8,8 +8,9 @@ use classad::{Ad, Attribute};
 
 use super::HttpAddress;
 use crate::config::Config;
-use crate::peers::{collector, schedd};
-use crate::{accountant_file, cedar, cycle, log};
+use crate::daemon::peers::{collector, schedd};
+use crate::daemon::{accountant_file, log};
+use engine::cycle;
 
 /// Read whole or not at all, so that a bad configuration changes nothing.
 pub struct Settings {

@@ -2,6 +2,7 @@
 
 mod table;
 #[cfg(test)]
+#[path = "../../../tests/unit/config/knobs/tests.rs"]
 pub(super) mod tests;
 
 use super::language::value;

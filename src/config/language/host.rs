@@ -7,8 +7,8 @@ use nix::unistd::{User, geteuid, getgid, getpid, getppid, getuid};
 
 use super::table::Table;
 use super::value;
-use crate::cedar::network::{Interface, Reach, interfaces};
 use crate::config::{ConfigError, Place, SUBSYSTEM};
+use cedar::network::{Interface, Reach, interfaces};
 
 /// What the system says about the host, before the configuration chooses among it.
 pub struct Machine {

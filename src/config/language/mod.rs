@@ -18,6 +18,7 @@ mod statement;
 mod table;
 mod templates;
 #[cfg(test)]
+#[path = "../../../tests/unit/config/language/tests.rs"]
 mod tests;
 pub(super) mod value;
 

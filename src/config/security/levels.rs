@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use crate::cedar::security::{Entry, Level, Method, Policy, Requirement, Settings};
 use crate::config::{Config, ConfigError, SUBSYSTEM};
+use cedar::security::{Entry, Level, Method, Policy, Requirement, Settings};
 
 /// Fills in every level's policy and access lists.
 pub fn read(config: &Config, settings: &mut Settings) -> Result<(), ConfigError> {

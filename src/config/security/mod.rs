@@ -2,6 +2,7 @@
 
 mod levels;
 #[cfg(test)]
+#[path = "../../../tests/unit/config/security/tests.rs"]
 mod tests;
 
 use std::collections::HashMap;
@@ -11,11 +12,11 @@ use std::time::Duration;
 use pcre2::bytes::Regex;
 
 use super::{Config, ConfigError};
-use crate::cedar::security::{Certificates, FileSystem, Kerberos, MapFile, Settings, Ssl, Tokens};
+use cedar::security::{Certificates, FileSystem, Kerberos, MapFile, Settings, Ssl, Tokens};
 
 /// Reads all that talking to other daemons needs, the network's settings included.
-pub fn read(config: &Config) -> Result<crate::cedar::Settings, ConfigError> {
-    Ok(crate::cedar::Settings { network: super::network::read(config)?, security: security(config)? })
+pub fn read(config: &Config) -> Result<cedar::Settings, ConfigError> {
+    Ok(cedar::Settings { network: super::network::read(config)?, security: security(config)? })
 }
 
 fn security(config: &Config) -> Result<Settings, ConfigError> {
@@ -52,7 +53,7 @@ fn map_file(config: &Config, excluded_names: Option<&Regex>) -> Result<MapFile, 
     const KNOB: &str = "CERTIFICATE_MAPFILE";
     let Some(path) = path(config, KNOB)? else { return Ok(MapFile::default()) };
     let literal_patterns = config.boolean("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS", false)?;
-    if crate::sys::as_root(|| matches!(path.try_exists(), Ok(false))) {
+    if sys::as_root(|| matches!(path.try_exists(), Ok(false))) {
         config.warn(KNOB, "there is no such file; no names are mapped");
         return Ok(MapFile::default());
     }
@@ -126,7 +127,7 @@ fn kerberos(config: &Config) -> Result<Kerberos, ConfigError> {
 fn realms(config: &Config) -> Result<Option<HashMap<String, String>>, ConfigError> {
     const KNOB: &str = "KERBEROS_MAP_FILE";
     let Some(path) = path(config, KNOB)? else { return Ok(None) };
-    let bytes = crate::sys::as_root(|| std::fs::read(path)).map_err(|error| config.invalid(KNOB, error))?;
+    let bytes = sys::as_root(|| std::fs::read(path)).map_err(|error| config.invalid(KNOB, error))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let lines = text.lines().map(str::trim).zip(1..);
     let pairs = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {

@@ -5,8 +5,8 @@
 use pcre2::bytes::RegexBuilder;
 use tokio::task::block_in_place;
 
-use crate::cedar::{self, Connection, Request};
 use crate::config::{Config, Place};
+use cedar::{self, Connection, Request};
 
 /// What the tool asks for with `-summary`.
 const SUMMARY: &str = ".*|.summary";

@@ -6,8 +6,8 @@ use std::io::Read;
 use tokio::task::block_in_place;
 use tracing::warn;
 
-use crate::cedar::{self, Connection};
 use crate::config::Config;
+use cedar::{self, Connection};
 
 /// The other kinds are job histories, which a negotiator does not have.
 const PLAIN_LOG: i64 = 0;

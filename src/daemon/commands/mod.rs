@@ -14,11 +14,11 @@ use tracing::{debug, warn};
 use super::service::Control;
 use super::why::{self, Oracle};
 use super::{Settings, projection, userprio};
-use crate::accountant_file::AccountantFile;
-use crate::cedar::{self, Commands, Connection, Level, Request, Server};
-use crate::log::Log;
-use crate::matching::Environment;
-use crate::time::unix_time;
+use crate::daemon::accountant_file::AccountantFile;
+use crate::daemon::log::Log;
+use cedar::{self, Commands, Connection, Level, Request, Server};
+use engine::matching::Environment;
+use sys::time::unix_time;
 
 #[derive(Clone, Copy)]
 enum Action {

@@ -9,13 +9,12 @@ use tokio::sync::mpsc::Sender;
 use tokio::task::block_in_place;
 use tracing::{info, warn};
 
-use crate::cedar::security::matches_pattern;
-use crate::cedar::{self, Level, Request};
 use crate::config::{Config, ConfigError, SUBSYSTEM};
 use crate::daemon::files;
 use crate::daemon::service::Control;
-use crate::sync::lock;
-use crate::sys;
+use cedar::security::matches_pattern;
+use cedar::{self, Level, Request};
+use sys::lock;
 
 const LEVELS: [Level; 6] =
     [Level::Administrator, Level::Config, Level::Daemon, Level::Negotiator, Level::Write, Level::Read];

@@ -21,12 +21,12 @@ use super::systemd::ServiceManager;
 use super::why::Oracle;
 use super::worker::Worker;
 use super::{Failure, Settings, Status, commands, signals};
-use crate::accountant_file::AccountantFile;
-use crate::cedar::{Node, Server};
-use crate::log::Log;
-use crate::peers::master::Master;
-use crate::peers::publish::Publisher;
-use crate::time::unix_time;
+use crate::daemon::accountant_file::AccountantFile;
+use crate::daemon::log::Log;
+use crate::daemon::peers::master::Master;
+use crate::daemon::peers::publish::Publisher;
+use cedar::{Node, Server};
+use sys::time::unix_time;
 
 const PARENT_CHECK_PERIOD: Duration = Duration::from_secs(5);
 const WAITING_CONTROLS: usize = 64;

@@ -7,11 +7,10 @@ use nix::sys::signal::Signal;
 use tracing::{debug, error, info, warn};
 
 use super::{Control, Ending, PARENT_CHECK_PERIOD, Service};
-use crate::cedar;
+use crate::daemon::peers::master::keep_alive_period;
 use crate::daemon::worker::{Aborted, Finished};
 use crate::daemon::{Status, ad, banner};
-use crate::peers::master::keep_alive_period;
-use crate::time::unix_time;
+use sys::time::unix_time;
 
 impl Service {
     pub(super) fn obey(&mut self, control: Control) {

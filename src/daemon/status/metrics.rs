@@ -11,7 +11,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use super::vitals::{PHASES, Sample, Vitals};
-use crate::explain::{GroupUsage, Overview, SubmitterUsage};
+use engine::explain::{GroupUsage, Overview, SubmitterUsage};
 
 /// A metric's name, its help, and its value for one `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);

@@ -8,6 +8,7 @@ mod pace;
 mod page;
 mod routes;
 #[cfg(test)]
+#[path = "../../../tests/unit/daemon/status/tests.rs"]
 mod tests;
 mod vitals;
 
@@ -24,8 +25,8 @@ use super::Settings;
 use super::schedule::Schedule;
 use super::why::Oracle;
 use super::worker::{Aborted, Finished};
-use crate::time::unix_time;
 use routes::Site;
+use sys::time::unix_time;
 use vitals::Expected;
 
 /// What a cycle may need beyond `NEGOTIATOR_MAX_TIME_PER_CYCLE`, for fetching and for a peer's timeout.

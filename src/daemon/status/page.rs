@@ -8,7 +8,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::vitals::{PHASES, Vitals};
-use crate::explain::{Answer, Idle, Overview, Verdict};
+use engine::explain::{Answer, Idle, Overview, Verdict};
 
 /// How many reserved slots and sleeping machines are named.
 const MOST_HOLDS: usize = 10;

@@ -15,10 +15,10 @@ use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
 use super::{HttpAddress, metrics, page};
 use crate::daemon::why::{Asker, Oracle};
-use crate::explain::{Overview, Question, Unanswered};
-use crate::sync::lock;
-use crate::time::unix_time;
-use crate::words::printable;
+use engine::explain::{Overview, Question, Unanswered};
+use engine::words::printable;
+use sys::lock;
+use sys::time::unix_time;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";

@@ -7,7 +7,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use serde::Serialize;
 
 use crate::daemon::statistics::CycleStatistics;
-use crate::words::printable;
+use engine::words::printable;
 
 /// How many cycles are kept for the plot.
 const HISTORY: usize = 240;
@@ -149,7 +149,7 @@ impl Vitals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cycle::{Report, Spent};
+    use engine::cycle::{Report, Spent};
 
     fn verdict(vitals: &Vitals, now: Instant) -> (bool, String) {
         let Health { is_healthy, cause } = vitals.health(now);

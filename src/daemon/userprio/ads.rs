@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use classad::{Ad, Attribute, Context};
 
 use crate::daemon::projection;
-use crate::fairshare::{Accountant, Field, Record};
+use engine::fairshare::{Accountant, Field, Record};
 
 /// What every entry reports, as 0 if unknown.
 const USAGE: [Field; 6] = [

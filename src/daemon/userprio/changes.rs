@@ -3,7 +3,7 @@
 use classad::{Ad, Context};
 use tracing::info;
 
-use crate::fairshare::{Accountant, General, Lease};
+use engine::fairshare::{Accountant, General, Lease};
 
 const FACTOR_MAP: &str = "PRIORITY_FACTOR_AUTHORIZATION";
 

@@ -3,6 +3,7 @@
 mod ads;
 mod changes;
 #[cfg(test)]
+#[path = "../../../tests/unit/daemon/userprio/tests.rs"]
 mod tests;
 
 use std::sync::Arc;
@@ -12,10 +13,10 @@ pub use ads::accounting_ads;
 use classad::{Ad, Context};
 use tracing::{error, info, warn};
 
-use crate::accountant_file::AccountantFile;
-use crate::cedar::{self, Commands, Connection, Incoming, Level, Request, Version};
-use crate::fairshare::{Accountant, Field, Lease};
-use crate::pool::is_valid_name;
+use crate::daemon::accountant_file::AccountantFile;
+use cedar::{self, Commands, Connection, Incoming, Level, Request, Version};
+use engine::fairshare::{Accountant, Field, Lease};
+use engine::pool::is_valid_name;
 
 /// Older tools expect no answer to SET_PRIORITYFACTOR.
 const ANSWERS_FACTOR_SINCE: Version = Version(8, 9, 9);

@@ -3,8 +3,8 @@
 
 use std::sync::LazyLock;
 
-use negotiator::cedar::security::{Entry, Method};
-use negotiator::cedar::{Commands, Connection, Level, Listen, Node, Server, Settings};
+use cedar::security::{Entry, Method};
+use cedar::{Commands, Connection, Level, Listen, Node, Server, Settings};
 use negotiator_fuzz::{packets, runtime};
 
 const QUERY: i32 = 5;
@@ -29,7 +29,7 @@ fn settings() -> Settings {
     security.policy_mut(Level::Config).methods = proofs.into();
     let read = security.policy_mut(Level::Read);
     read.methods = [&proofs[..], &[Method::Fs, Method::ClaimToBe, Method::Anonymous]].concat();
-    [read.authentication, read.encryption, read.integrity] = [negotiator::cedar::security::Requirement::Optional; 3];
+    [read.authentication, read.encryption, read.integrity] = [cedar::security::Requirement::Optional; 3];
     security.tokens.pool_key_file = Some("POOL".into());
     security.tokens.password_file = Some("POOL".into());
     security.tokens.revocation = classad::Expr::parse(r#"jti == "revoked""#).ok();

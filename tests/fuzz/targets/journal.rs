@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use negotiator::config::{self, Config};
-use negotiator::fairshare::{Accountant, Header, Journal, Settings};
+use engine::fairshare::{Accountant, Header, Journal, Settings};
 use negotiator_fuzz::NOW;
 
 static SETTINGS: LazyLock<Settings> =

@@ -15,9 +15,9 @@ use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, RootCer
 
 use super::Method;
 use super::x509::{common_names, is_authority, is_in_date, subject};
-use crate::cedar::error::printable;
-use crate::cedar::security::{Certificates, MapFile, Settings, Ssl};
-use crate::sys::as_root;
+use crate::error::printable;
+use crate::security::{Certificates, MapFile, Settings, Ssl};
+use sys::as_root;
 
 type Certificate = CertificateDer<'static>;
 type Verdict<T> = Result<T, rustls::Error>;

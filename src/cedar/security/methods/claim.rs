@@ -1,8 +1,8 @@
 //! The two methods that prove nothing: ANONYMOUS and CLAIMTOBE.
 
 use super::{Attempt, Proved, account_name, verdict};
-use crate::cedar::security::Settings;
-use crate::cedar::{Connection, Result};
+use crate::security::Settings;
+use crate::{Connection, Result};
 
 const YES: i64 = 1;
 

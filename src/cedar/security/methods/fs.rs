@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{Uid, geteuid};
 
 use super::{AsClient, AsServer, Attempt, Method, Proved, account_name, verdict};
-use crate::cedar::error::printable;
-use crate::cedar::security::random;
-use crate::cedar::{Address, Connection, Result};
+use crate::error::printable;
+use crate::security::random;
+use crate::{Address, Connection, Result};
 
 const SUCCESS: i64 = 0;
 const FAILURE: i64 = -1;

@@ -1,10 +1,10 @@
 //! KERBEROS: a ticket for the server's host, got with our keytab, and the server's proof that it could read it.
 
 use super::{AsClient, Attempt, Proved, blocking, blocking_for};
-use crate::cedar::error::printable;
-use crate::cedar::security::Kerberos;
-use crate::cedar::{Connection, Result};
-use crate::sys::{as_root, krb5};
+use crate::error::printable;
+use crate::security::Kerberos;
+use crate::{Connection, Result};
+use sys::{as_root, krb5};
 
 const ABORT: i64 = -1;
 const DENY: i64 = 0;
@@ -32,7 +32,7 @@ pub async fn client(connection: &mut Connection, client: &AsClient<'_>) -> Resul
     let mut reply = connection.receive().await?;
     reply.int()?;
     // The protocol has no way to go on after this check fails.
-    request.check_reply(&reply.blob()?).map_err(|cause| crate::cedar::Error::Security(format!("KERBEROS: {cause}")))?;
+    request.check_reply(&reply.blob()?).map_err(|cause| crate::Error::Security(format!("KERBEROS: {cause}")))?;
     connection.send_int(GRANT).await?;
     Ok(if connection.receive_int().await? == GRANT {
         Ok(server)

@@ -19,8 +19,8 @@ use super::peer::Proof;
 use super::token::Claims;
 pub use super::token::Issuer;
 use super::{Level, Peer, Settings};
-use crate::cedar::error::within;
-use crate::cedar::{Address, Connection, Error, Result};
+use crate::error::within;
+use crate::{Address, Connection, Error, Result};
 
 /// A way to prove an identity. Its value is its bit on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Method {
     }
 
     /// Peers know IDTOKENS only as `TOKEN`.
-    pub(in crate::cedar) fn wire_list(methods: &[Self]) -> String {
+    pub(crate) fn wire_list(methods: &[Self]) -> String {
         let name = |method: &Self| if *method == Self::Token { "TOKEN".into() } else { method.to_string() };
         methods.iter().map(name).collect::<Vec<_>>().join(",")
     }

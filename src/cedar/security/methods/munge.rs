@@ -1,9 +1,9 @@
 //! MUNGE: the `munged` of the client's host vouches for its account. It says nothing about the server.
 
 use super::{Attempt, Proved, account_name, blocking, blocking_for, verdict};
-use crate::cedar::security::{Settings, random};
-use crate::cedar::{Connection, Result};
-use crate::sys::munge;
+use crate::security::{Settings, random};
+use crate::{Connection, Result};
+use sys::munge;
 
 const SUCCESS: i64 = 0;
 const FAILURE: i64 = -1;

@@ -5,12 +5,12 @@ use sha1::Sha1;
 use subtle::ConstantTimeEq;
 
 use super::{AsClient, Attempt, Method, Proved};
-use crate::cedar::error::printable;
-use crate::cedar::security::credentials::Secret;
-use crate::cedar::security::keys::{derive, random};
-use crate::cedar::security::token::{Claims, Token};
-use crate::cedar::security::{Settings, Tokens};
-use crate::cedar::{Connection, Error, Incoming, Message, Result, Version};
+use crate::error::printable;
+use crate::security::credentials::Secret;
+use crate::security::keys::{derive, random};
+use crate::security::token::{Claims, Token};
+use crate::security::{Settings, Tokens};
+use crate::{Connection, Error, Incoming, Message, Result, Version};
 
 /// A constant of the protocol, in hex.
 const SEED: &str = "\

@@ -9,8 +9,8 @@ use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
 use super::certificates::{Trust, own_certificate, provider};
 use super::x509::subject;
 use super::{AsClient, Attempt, Proved};
-use crate::cedar::security::{Settings, random};
-use crate::cedar::{Connection, Error, Result};
+use crate::security::{Settings, random};
+use crate::{Connection, Error, Result};
 
 const ERROR: i64 = -1;
 const READY: i64 = 0;

@@ -1,0 +1,205 @@
+//! Fetches the pool from a collector, asking between cycles only for what changed.
+
+mod failover;
+mod header;
+mod mirror;
+mod pass;
+mod query;
+mod record;
+#[cfg(test)]
+#[path = "../../../../tests/unit/daemon/peers/collector/tests/mod.rs"]
+pub(crate) mod tests;
+
+use std::time::{Duration, Instant};
+
+use classad::Expr;
+use tracing::{debug, info, warn};
+
+use self::failover::{Collector, Instance};
+use self::mirror::Mirror;
+pub use self::query::CLAIMED_ATTRIBUTES;
+use self::query::Selection;
+use cedar::{Address, Client};
+use engine::cycle::ClaimedSlots;
+use engine::pool::Snapshot;
+use sys::time;
+
+/// Where the pool is fetched from, and how.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// `COLLECTOR_HOST`, in its order.
+    pub collectors: Vec<Address>,
+    /// With `HAD_USE_PRIMARY`, the index of the collector to try first, the others following in order.
+    /// Without it the order is random.
+    pub primary: Option<usize>,
+    /// `QUERY_TIMEOUT`.
+    pub timeout: Duration,
+    /// `NEGOTIATOR_SLOT_CONSTRAINT`.
+    pub slot_constraint: Option<Expr>,
+    /// `NEGOTIATOR_SUBMITTER_CONSTRAINT`.
+    pub submitter_constraint: Option<Expr>,
+    /// No setting reads more of a claimed dynamic slot than its cores, or can hide the slot's parent.
+    pub brief_dynamic_slots: bool,
+    /// `NEGOTIATOR_INCREMENTAL_FETCH`.
+    pub incremental: bool,
+    /// `NEGOTIATOR_FULL_FETCH_INTERVAL`.
+    pub full_fetch_interval: Duration,
+}
+
+/// No collector gave the pool. The cause has been logged.
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    /// There is nobody to ask.
+    #[error("COLLECTOR_HOST names no collector")]
+    NoCollector,
+    /// Each collector, with what went wrong.
+    #[error("{}", .0.join("; "))]
+    AllFailed(Vec<String>),
+}
+
+/// Holds the pool between cycles.
+pub struct Fetcher {
+    client: Client,
+    settings: Settings,
+    /// The collectors in the order to try them: the one that last served comes first.
+    order: Vec<Address>,
+    mirror: Mirror,
+    origin: Option<Origin>,
+    wants_claims: bool,
+}
+
+/// The process that the mirror is a copy of.
+struct Origin {
+    address: Address,
+    instance: Option<Instance>,
+    last_full_fetch: Instant,
+}
+
+impl Fetcher {
+    /// Starts with nothing fetched.
+    pub fn new(client: Client, settings: Settings) -> Self {
+        Self {
+            client,
+            order: first_order(&settings),
+            settings,
+            mirror: Mirror::default(),
+            origin: None,
+            wants_claims: true,
+        }
+    }
+
+    /// Asks for no private ads, and so needs only READ.
+    pub fn without_claims(self) -> Self {
+        Self { wants_claims: false, ..self }
+    }
+
+    /// Takes new settings. The pool is kept if they still describe it.
+    pub fn reconfigure(&mut self, settings: Settings) {
+        if (&settings.collectors, settings.primary) != (&self.settings.collectors, self.settings.primary) {
+            self.order = first_order(&settings);
+        }
+        self.settings = settings;
+    }
+
+    /// Phase 1 of a cycle: the pool as it is now, with as much of the claimed slots as `claimed` asks for.
+    pub async fn fetch(&mut self, claimed: &ClaimedSlots) -> Result<Snapshot, FetchError> {
+        info!("Phase 1:  Obtaining ads from collector ...");
+        info!("  Getting startd private ads ...");
+        info!("  Getting Scheduler, Submitter and Machine ads ...");
+        let selection = Selection {
+            slots: self.settings.slot_constraint.as_ref().map(Expr::to_string),
+            submitters: self.settings.submitter_constraint.as_ref().map(Expr::to_string),
+            claimed: claimed.clone(),
+            brief_dynamic_slots: self.settings.brief_dynamic_slots,
+        };
+        let snapshot =
+            self.fetch_from_any(&selection).await.inspect_err(|error| warn!("Couldn't fetch ads: {error}"))?;
+        log_counts(&snapshot);
+        Ok(snapshot)
+    }
+
+    async fn fetch_from_any(&mut self, selection: &Selection) -> Result<Snapshot, FetchError> {
+        if self.order.is_empty() {
+            return Err(FetchError::NoCollector);
+        }
+        if self.settings.primary.is_some() && self.full_fetch_is_due() {
+            self.order = first_order(&self.settings);
+        }
+        let mut untried = self.order.clone();
+        let mut failures = Vec::new();
+        let timeout = self.settings.timeout;
+        while let Some(mut collector) = failover::first_alive(&self.client, &mut untried, timeout, &mut failures).await
+        {
+            if !untried.is_empty() && self.has_restarted(&collector) {
+                // It holds few ads until the startds report again, so the others go first.
+                self.origin = None;
+                untried.push(collector.address);
+                continue;
+            }
+            match self.fetch_from(&mut collector, selection).await {
+                Ok(snapshot) => {
+                    failures.iter().for_each(|failure| warn!("Passed over the collector at {failure}"));
+                    self.order.sort_by_key(|address| *address != collector.address);
+                    return Ok(snapshot);
+                }
+                Err(error) => failures.push(format!("{}: {error}", collector.address)),
+            }
+        }
+        Err(FetchError::AllFailed(failures))
+    }
+
+    async fn fetch_from(&mut self, collector: &mut Collector, selection: &Selection) -> cedar::Result<Snapshot> {
+        collector.wants_claims = self.wants_claims;
+        let due = self.full_fetch_is_due();
+        let same_process = |origin: &Origin| {
+            origin.address == collector.address && origin.instance.is_some() && origin.instance == collector.instance
+        };
+        let kept = self.origin.take().filter(|origin| self.settings.incremental && !due && same_process(origin));
+        let began = time::now();
+        let snapshot = match kept {
+            Some(_) => self.mirror.update(collector, selection).await?,
+            None => self.mirror.reload(collector, selection).await?,
+        };
+        debug!(
+            "Fetched {} bytes of ads from {} in {:.3?}",
+            collector.bytes_read,
+            collector.address,
+            time::since(began)
+        );
+        let last_full_fetch = kept.map_or(began, |origin| origin.last_full_fetch);
+        self.origin =
+            Some(Origin { address: collector.address.clone(), instance: collector.instance, last_full_fetch });
+        Ok(snapshot)
+    }
+
+    fn full_fetch_is_due(&self) -> bool {
+        self.origin
+            .as_ref()
+            .is_none_or(|origin| time::since(origin.last_full_fetch) >= self.settings.full_fetch_interval)
+    }
+
+    fn has_restarted(&self, collector: &Collector) -> bool {
+        self.origin
+            .as_ref()
+            .is_some_and(|origin| origin.address == collector.address && origin.instance != collector.instance)
+    }
+}
+
+fn first_order(settings: &Settings) -> Vec<Address> {
+    let mut order = settings.collectors.clone();
+    match settings.primary {
+        Some(primary) => order.sort_by_key(|address| Some(address) != settings.collectors.get(primary)),
+        None => fastrand::shuffle(&mut order),
+    }
+    order
+}
+
+fn log_counts(snapshot: &Snapshot) {
+    let slots = snapshot.slots.len();
+    let public = slots + snapshot.submitters.len();
+    let private = snapshot.slots.iter().filter(|slot| slot.claims.is_some()).count();
+    let active = snapshot.submitters.iter().filter(|each| each.idle_jobs.saturating_add(each.running_jobs) > 0).count();
+    info!("  Sorting {public} ads ...");
+    info!("Got ads: {public} public and {private} private");
+    info!("Public ads include {active} submitter, {slots} startd");
+}

@@ -1,0 +1,77 @@
+//! Reading a schedd's job queue, as `condor_q` does.
+
+use std::time::Duration;
+
+use classad::{Ad, Expr, Interner};
+
+use cedar::{self, Address, Client, Options};
+
+const QUERY_JOB_ADS: i32 = 516;
+
+/// Which jobs are wanted, and how much of each.
+#[derive(Debug, Clone, Default)]
+pub struct Query {
+    /// Only the jobs for which this is true.
+    pub constraint: Option<Expr>,
+    /// Only these attributes, and those that they refer to. Empty means all.
+    pub projection: Vec<String>,
+    /// At most this many jobs.
+    pub limit: Option<u32>,
+}
+
+/// Why a queue could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum QueueError {
+    /// The conversation failed, or the schedd does not grant READ.
+    #[error(transparent)]
+    Connection(#[from] cedar::Error),
+    /// The schedd answered with an error.
+    #[error("the schedd refused the query: {0}")]
+    Refused(String),
+}
+
+/// The jobs of the schedd at `schedd`, in no particular order and without private attributes.
+///
+/// A job with a line that does not parse is left out, with a warning. `timeout` bounds each silence.
+pub async fn jobs(client: &Client, schedd: &Address, query: &Query, timeout: Duration) -> Result<Vec<Ad>, QueueError> {
+    let mut connection = client.start_command(schedd, QUERY_JOB_ADS, Options::timeout(timeout)).await?;
+    connection.send(connection.message().ad(&query.ad())).await?;
+    // The jobs of a cluster repeat nearly every line.
+    let mut interner = Interner::default();
+    let mut jobs = Vec::new();
+    loop {
+        let mut message = connection.receive().await?;
+        let lines = message.raw_ad()?;
+        let parsed = lines.lines().filter_map(|line| interner.attribute(line).ok()).collect::<Vec<_>>();
+        let is_whole = parsed.len() == lines.len();
+        let ad: Ad = parsed.into_iter().filter(|attribute| !attribute.is_private()).collect();
+        // A job's `Owner` is a string; in the closing ad it is 0.
+        if ad.integer("Owner") == Some(0) {
+            return match ad.integer("ErrorCode").unwrap_or(0) {
+                0 => Ok(jobs),
+                code => Err(QueueError::Refused(ad.string("ErrorString").unwrap_or_else(|| format!("error {code}")))),
+            };
+        }
+        if !is_whole {
+            let [cluster, proc] = ["ClusterId", "ProcId"].map(|name| ad.integer(name).unwrap_or(-1));
+            tracing::warn!("Ignoring job {cluster}.{proc} of the schedd at {schedd}: an attribute does not parse");
+        } else if query.limit.is_none_or(|limit| jobs.len() < limit as usize) {
+            jobs.push(ad);
+        }
+    }
+}
+
+impl Query {
+    fn ad(&self) -> Ad {
+        let mut ad = Ad::new();
+        ad.set("Requirements", self.constraint.clone().unwrap_or_else(|| true.into()));
+        ad.set("SendServerTime", false);
+        if !self.projection.is_empty() {
+            ad.set("Projection", self.projection.join("\n"));
+        }
+        if let Some(limit) = self.limit {
+            ad.set("LimitResults", limit);
+        }
+        ad
+    }
+}

@@ -1,0 +1,286 @@
+//! The conversations with schedds. The cycle's thread drives; each schedd's connection belongs to a task of its own.
+
+mod batch;
+mod books;
+mod link;
+mod recent;
+#[cfg(test)]
+#[path = "../../../../tests/unit/daemon/peers/schedd/tests/mod.rs"]
+mod tests;
+mod turn;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use classad::Expr;
+use foldhash::HashMap;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tracing::{info, warn};
+
+use self::books::{Books, QueueKey};
+use self::link::{Link, Order, Patience, Subject};
+use self::recent::RecentLines;
+use self::turn::Turn;
+use self::wire::Answer;
+use super::startd;
+use cedar::{Client, Version};
+use engine::cycle::{Delivery, Queue, ScheddFailed, Schedds};
+use engine::pool::{Match, Rejection, Request};
+use sys::time;
+
+/// Orders that may wait for one schedd before the cycle has to. This bounds the memory that a slow one can take.
+const BACKLOG: usize = 64;
+
+/// Connections to startds at one time, so that a big cycle does not run out of descriptors.
+const STARTDS_AT_ONCE: usize = 128;
+
+const FIRST_WITH_REQUEST_LISTS: Version = Version(8, 3, 0);
+
+/// How schedds and startds are spoken to.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// Ours, which schedds record in rejected jobs.
+    pub negotiator_name: String,
+    /// `NEGOTIATOR_TIMEOUT`.
+    pub timeout: Duration,
+    /// `NEGOTIATOR_SOCKET_CACHE_SIZE`. The schedds of the last cycle are kept even if they are more.
+    pub socket_cache_size: usize,
+    /// `NEGOTIATOR_PREFETCH_REQUESTS`.
+    pub prefetch: bool,
+    /// `NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT`.
+    pub prefetch_timeout: Duration,
+    /// `NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME`.
+    pub prefetch_max_time: Option<Duration>,
+    /// `NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE`.
+    pub request_list_size: u32,
+    /// `USE_RESOURCE_REQUEST_COUNTS`.
+    pub use_request_counts: bool,
+    /// `NEGOTIATOR_JOB_CONSTRAINT`.
+    pub job_constraint: Option<Expr>,
+    /// `NEGOTIATOR_INFORM_STARTD`.
+    pub inform_startd: bool,
+    /// The opposite of `NEGOTIATOR_USE_NONBLOCKING_STARTD_CONTACT`.
+    pub wait_for_startd: bool,
+}
+
+/// The real schedds. Its methods block, so they belong on the cycle's thread.
+pub struct Connections {
+    client: Client,
+    runtime: Handle,
+    settings: Settings,
+    recent_lines: RecentLines,
+    startd_permits: Arc<Semaphore>,
+    /// By `ScheddIpAddr`.
+    schedds: HashMap<String, Schedd>,
+    cycle: u64,
+    significant_attributes: String,
+    prefetches: Option<Tally>,
+    turn: Option<Turn>,
+}
+
+struct Schedd {
+    orders: mpsc::Sender<Order>,
+    last_cycle: u64,
+    books: Books,
+}
+
+/// A spin's prefetches. They overlap its turns, so the summary has to wait for its end.
+struct Tally(Vec<Arc<Subject>>);
+
+impl Connections {
+    /// Starts with no connection. The connections' tasks will run on `runtime`.
+    pub fn new(client: Client, runtime: Handle, settings: Settings) -> Self {
+        Self {
+            client,
+            runtime,
+            settings,
+            recent_lines: RecentLines::new(),
+            startd_permits: Arc::new(Semaphore::new(STARTDS_AT_ONCE)),
+            schedds: HashMap::default(),
+            cycle: 0,
+            significant_attributes: String::new(),
+            prefetches: None,
+            turn: None,
+        }
+    }
+
+    /// Takes new settings, and keeps the connections.
+    pub fn reconfigure(&mut self, settings: Settings) {
+        self.settings = settings;
+    }
+
+    /// Ends a cycle: waits until every answer is written, or its schedd has timed out.
+    pub fn finish(&mut self) {
+        self.end_turn();
+        let mut replies = HashMap::default();
+        for (address, schedd) in &mut self.schedds {
+            schedd.books = Books::default();
+            let (reply, is_connected) = oneshot::channel();
+            time::send(&schedd.orders, Order::EndCycle(reply));
+            replies.insert(address.clone(), is_connected);
+        }
+        self.schedds.retain(|address, _| replies.remove(address).and_then(time::receive) == Some(true));
+        self.close_oldest();
+        self.sum_up_prefetches();
+    }
+
+    fn close_oldest(&mut self) {
+        let mut cycles: Vec<u64> = self.schedds.values().map(|schedd| schedd.last_cycle).collect();
+        cycles.sort_unstable_by(|a, b| b.cmp(a));
+        if let Some(&newest_to_go) = cycles.get(self.settings.socket_cache_size) {
+            self.schedds.retain(|_, schedd| schedd.last_cycle > newest_to_go || schedd.last_cycle == self.cycle);
+        }
+    }
+
+    fn sum_up_prefetches(&mut self) {
+        if let Some(Tally(subjects)) = self.prefetches.take() {
+            let successful = subjects.iter().filter(|subject| !subject.has_failed()).count();
+            info!("Prefetch summary: {} attempted, {successful} successful.", subjects.len());
+        }
+    }
+
+    /// The queue's schedd, and the subject of the conversations about it.
+    fn look_up(&mut self, queue: &Queue<'_>) -> Result<(&mut Schedd, Arc<Subject>), String> {
+        let schedd = self.schedds.entry(queue.submitter.schedd_address.clone()).or_insert_with(|| {
+            let (orders, inbox) = mpsc::channel(BACKLOG);
+            self.runtime.spawn(Link::new(self.client.clone()).run(inbox));
+            Schedd { orders, last_cycle: 0, books: Books::default() }
+        });
+        schedd.last_cycle = self.cycle;
+        let subject = match schedd.books.subjects.get(&key(queue)) {
+            Some(subject) => subject.clone(),
+            None => {
+                let subject = Arc::new(subject(queue, &self.settings, &self.significant_attributes)?);
+                schedd.books.subjects.insert(key(queue), subject.clone());
+                subject
+            }
+        };
+        Ok((schedd, subject))
+    }
+
+    /// A failure ends the turn.
+    fn in_turn<T>(&mut self, act: impl FnOnce(&mut Turn) -> Result<T, ScheddFailed>) -> Result<T, ScheddFailed> {
+        act(self.turn.as_mut().ok_or(ScheddFailed)?).inspect_err(|_| self.end_turn())
+    }
+
+    /// Whether the match may go ahead.
+    fn inform_startd(&self, made: &Match) -> bool {
+        let Some(claim) = made.claim.clone().filter(|_| self.settings.inform_startd) else { return true };
+        let (client, slot, permits) = (self.client.clone(), made.slot.clone(), self.startd_permits.clone());
+        let timeout = self.settings.timeout;
+        let (reply, informed) = oneshot::channel();
+        self.runtime.spawn(async move {
+            let _permit = permits.acquire().await;
+            reply.send(startd::inform(&client, &slot, &claim, timeout).await)
+        });
+        !self.settings.wait_for_startd || time::receive(informed) == Some(true)
+    }
+}
+
+impl Schedds for Connections {
+    fn begin_cycle(&mut self, significant_attributes: &str) {
+        self.cycle += 1;
+        significant_attributes.clone_into(&mut self.significant_attributes);
+        self.schedds.values_mut().for_each(|schedd| schedd.books = Books::default());
+    }
+
+    fn prefetch(&mut self, queues: &[Queue<'_>]) {
+        if !self.settings.prefetch {
+            return;
+        }
+        self.sum_up_prefetches();
+        self.schedds.values_mut().for_each(|schedd| schedd.books.drop_outdated());
+        info!("Starting prefetch round; {} potential prefetches to do.", queues.len());
+        let mut work: HashMap<&str, (mpsc::Sender<Order>, Vec<_>)> = HashMap::default();
+        let mut attempted = Vec::new();
+        for queue in queues {
+            let Ok((schedd, subject)) = self.look_up(queue) else { continue };
+            let Some(reply) = schedd.books.expect(key(queue)) else { continue };
+            info!("Starting prefetch negotiation for {}.", queue.submitter.name);
+            attempted.push(subject.clone());
+            let address = queue.submitter.schedd_address.as_str();
+            work.entry(address).or_insert_with(|| (schedd.orders.clone(), Vec::new())).1.push((subject, reply));
+        }
+        let patience = Patience { silence: self.settings.prefetch_timeout, total: self.settings.prefetch_max_time };
+        for (orders, subjects) in work.into_values() {
+            time::send(&orders, Order::Prefetch(subjects, patience));
+        }
+        self.prefetches = Some(Tally(attempted));
+    }
+
+    fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed> {
+        self.end_turn();
+        let submitter = queue.submitter;
+        let (schedd, subject) = self.look_up(queue).map_err(|cause| {
+            warn!("    Cannot negotiate with {} ({}): {cause}", submitter.name, submitter.schedd_address);
+            ScheddFailed
+        })?;
+        if let Some(range) = &queue.job_priorities {
+            let (least, most) = (range.start(), range.end());
+            info!(target: "D_MATCH", "    USE_GLOBAL_JOB_PRIOS limit to jobprios between {least} and {most}");
+        }
+        let prefetched = schedd.books.take(&key(queue));
+        if subject.has_failed() {
+            return Err(ScheddFailed);
+        }
+        let mut turn = Turn::new(submitter, subject, schedd.orders.clone());
+        if let Some(batch) = prefetched {
+            turn.start_batch(batch);
+        }
+        self.turn = Some(turn);
+        Ok(())
+    }
+
+    fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
+        let request = self.turn.as_mut().ok_or(ScheddFailed)?.next_request(&mut self.recent_lines);
+        let request = request.inspect_err(|_| self.end_turn())?;
+        let use_counts = self.settings.use_request_counts;
+        Ok(request.map(|request| if use_counts { request } else { Request { count: 1, ..request } }))
+    }
+
+    fn send_match(&mut self, _: &Request, made: &Match) -> Result<Delivery, ScheddFailed> {
+        if !self.inform_startd(made) {
+            return Ok(Delivery::StartdUnreachable);
+        }
+        let answer =
+            Answer::Match { claim: made.claim.clone(), preempted: made.preempted.clone(), ad: made.ad.clone() };
+        self.in_turn(|turn| turn.answer(answer)).map(|()| Delivery::Sent)
+    }
+
+    fn send_rejection(&mut self, request: &Request, rejection: &Rejection) -> Result<(), ScheddFailed> {
+        self.in_turn(|turn| turn.answer(Answer::Rejection { job: request.into(), rejection: rejection.clone() }))
+    }
+
+    fn end_turn(&mut self) {
+        let Some(turn) = self.turn.take() else { return };
+        if let Some(schedd) = self.schedds.get_mut(&turn.schedd_address) {
+            schedd.books.count_matches(&turn.advertised_name, turn.matches);
+        }
+        turn.end();
+    }
+}
+
+fn key(queue: &Queue<'_>) -> QueueKey {
+    (queue.submitter.advertised_name.clone(), queue.job_priorities.clone())
+}
+
+fn subject(queue: &Queue<'_>, settings: &Settings, significant_attributes: &str) -> Result<Subject, String> {
+    let submitter = queue.submitter;
+    let ad = &submitter.ad;
+    let tag = ad.string("SubmitterTag").ok_or("its ad has no SubmitterTag")?;
+    let address = ad.string("MyAddress").unwrap_or_else(|| submitter.schedd_address.clone());
+    let version = ad.string("CondorVersion").and_then(|text| Version::parse(&text));
+    let has_lists = settings.use_request_counts && version.is_some_and(|version| version >= FIRST_WITH_REQUEST_LISTS);
+    let priorities = queue.job_priorities.as_ref();
+    Ok(Subject {
+        submitter: submitter.name.clone(),
+        address: address.parse().map_err(|error| format!("its address is unusable: {error}"))?,
+        header: wire::header(settings, significant_attributes, &submitter.advertised_name, &tag, priorities),
+        capability: ad.string("Capability"),
+        batch_size: if has_lists { settings.request_list_size } else { 1 },
+        timeout: settings.timeout,
+        failed: false.into(),
+    })
+}

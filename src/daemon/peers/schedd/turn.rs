@@ -1,0 +1,133 @@
+//! One submitter's turn, on the cycle's thread: pages through its requests and gathers the answers.
+
+use std::mem;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+use tracing::{info, warn};
+
+use super::batch::Batch;
+use super::link::{Order, Subject};
+use super::recent::RecentLines;
+use super::wire::Answer;
+use engine::cycle::ScheddFailed;
+use engine::pool::Request;
+use sys::time;
+
+/// Answers are handed to the connection's task this many at a time, since waking it costs more than an answer.
+const ANSWERS_AT_ONCE: usize = 128;
+
+/// A schedd that sends this many unusable requests in one turn may never stop.
+const MOST_MALFORMED: usize = 10_000;
+
+pub(super) struct Turn {
+    pub schedd_address: String,
+    pub advertised_name: String,
+    pub matches: i64,
+    subject: Arc<Subject>,
+    orders: mpsc::Sender<Order>,
+    batch: Arc<Batch>,
+    next: usize,
+    malformed: usize,
+    answers: Vec<Answer>,
+    /// The connection's task has been given something to say, so there may be a conversation to end.
+    has_spoken: bool,
+    /// The job last offered has had no answer.
+    owes_answer: bool,
+}
+
+impl Turn {
+    pub fn new(submitter: &engine::pool::Submitter, subject: Arc<Subject>, orders: mpsc::Sender<Order>) -> Self {
+        Self {
+            schedd_address: submitter.schedd_address.clone(),
+            advertised_name: submitter.advertised_name.clone(),
+            matches: 0,
+            subject,
+            orders,
+            batch: Arc::default(),
+            next: 0,
+            malformed: 0,
+            answers: Vec::new(),
+            has_spoken: false,
+            owes_answer: false,
+        }
+    }
+
+    pub fn start_batch(&mut self, batch: Arc<Batch>) {
+        if batch.is_last {
+            info!("    Got NO_MORE_JOBS;  schedd has no more requests");
+        }
+        (self.batch, self.next) = (batch, 0);
+    }
+
+    pub fn next_request(&mut self, recent: &mut RecentLines) -> Result<Option<Request>, ScheddFailed> {
+        let mut first_fetch = None;
+        loop {
+            while let Some(request) = self.batch.request(self.next, recent) {
+                self.next += 1;
+                match request {
+                    Ok(request) => return Ok(Some(request)),
+                    Err(cause) => {
+                        warn!("WARNING: from {} ({}), ignoring {cause}", self.subject.submitter, self.schedd_address)
+                    }
+                }
+                self.malformed += 1;
+            }
+            if self.batch.is_last {
+                return Ok(None);
+            }
+            let searched = time::since(*first_fetch.get_or_insert_with(time::now));
+            if self.malformed > MOST_MALFORMED || searched >= self.subject.timeout {
+                warn!(
+                    "    Giving up on {} ({}): too many malformed requests",
+                    self.subject.submitter, self.schedd_address
+                );
+                return Err(ScheddFailed);
+            }
+            let batch = self.fetch()?;
+            self.start_batch(Arc::new(batch));
+        }
+    }
+
+    fn fetch(&mut self) -> Result<Batch, ScheddFailed> {
+        if self.subject.batch_size == 1 && self.owes_answer {
+            // Asked job by job, a schedd offers the same one until it hears of it.
+            self.answers.push(Answer::Pass);
+        }
+        self.hand_over()?;
+        let (reply, batch) = oneshot::channel();
+        self.order(Order::Fetch(self.subject.clone(), reply))?;
+        self.owes_answer = true;
+        time::receive(batch).ok_or(ScheddFailed)
+    }
+
+    pub fn answer(&mut self, answer: Answer) -> Result<(), ScheddFailed> {
+        if self.subject.has_failed() {
+            return Err(ScheddFailed);
+        }
+        self.matches += i64::from(matches!(answer, Answer::Match { .. }));
+        self.owes_answer = false;
+        self.answers.push(answer);
+        if self.answers.len() >= ANSWERS_AT_ONCE { self.hand_over() } else { Ok(()) }
+    }
+
+    /// A turn in which nothing was said has opened no conversation, and the schedd never hears of it.
+    pub fn end(mut self) {
+        if self.hand_over().is_ok() && self.has_spoken {
+            let _ = self.order(Order::EndTurn(self.subject.clone()));
+        }
+    }
+
+    fn hand_over(&mut self) -> Result<(), ScheddFailed> {
+        if self.answers.is_empty() {
+            return Ok(());
+        }
+        let answers = mem::take(&mut self.answers);
+        self.order(Order::Answer(self.subject.clone(), answers))
+    }
+
+    fn order(&mut self, order: Order) -> Result<(), ScheddFailed> {
+        self.has_spoken = true;
+        time::send(&self.orders, order).ok_or(ScheddFailed)
+    }
+}

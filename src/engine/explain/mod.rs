@@ -1,0 +1,41 @@
+//! Why is this job idle, and why did that one get its slot?
+//!
+//! A cycle leaves a [`Record`](crate::cycle::Record). To [`answer`] a [`Question`], the cycle is replayed up to the
+//! attempt in question, and each slot goes before the judge that made the decision. The result is a [`Verdict`], which
+//! is plain data; `wording` alone turns it into sentences.
+
+pub mod census;
+mod clauses;
+mod idle;
+mod job;
+mod memory;
+mod operands;
+mod overview;
+mod question;
+mod ranking;
+mod remedies;
+mod shares;
+mod slot;
+mod splitters;
+mod summary;
+mod verdict;
+mod wording;
+
+pub use memory::Memory;
+pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
+pub use question::{Job, JobId, Question, Unanswered, resolve_schedd};
+pub use summary::idle_by_cause;
+pub use verdict::*;
+
+/// Answers from what `memory` holds. A question about a job needs the `job` itself, which only its schedd has.
+pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result<Answer, Unanswered> {
+    let last = memory.last().ok_or(Unanswered::NoCycle)?;
+    let verdict = match question {
+        Question::Pool => Verdict::Pool(summary::pool(last)),
+        Question::Job { id, .. } => job::explain(memory, last, *id, job.ok_or(Unanswered::NoSuchJob(*id))?),
+        Question::Slot(name) => Verdict::Slot(slot::explain(memory, last, name)?),
+        Question::User(name) => Verdict::User(summary::user(last, name)?),
+        Question::Group(name) => Verdict::Group(summary::group(last, name)?),
+    };
+    Ok(Answer { sentence: wording::sentence(&verdict), cycle: last.start, verdict })
+}

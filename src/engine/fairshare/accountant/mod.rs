@@ -1,0 +1,260 @@
+//! The accountant: everybody's past usage, and the priorities that follow from it.
+
+mod lease;
+mod notes;
+mod record;
+mod resources;
+mod saving;
+#[cfg(test)]
+#[path = "../../../../tests/unit/engine/fairshare/accountant/tests.rs"]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use classad::Ad;
+use foldhash::HashMap;
+
+pub use lease::{Lease, LeaseError};
+pub use notes::Notes;
+pub(super) use record::MIN_PRIORITY;
+pub use record::{Field, Record};
+pub(super) use resources::Resource;
+use resources::Resources;
+
+use super::exact::history;
+use super::groups::GroupStatus;
+use super::ledger::{Ledger, Usage};
+use super::settings::Settings;
+use crate::pool::{Slot, State, Submitter, is_valid_name};
+
+/// The records of all submitters and groups.
+#[derive(Debug)]
+pub struct Accountant {
+    settings: Arc<Settings>,
+    records: BTreeMap<Arc<str>, Record>,
+    resources: Resources,
+    /// Parallel to the group tree.
+    groups: Vec<GroupStatus>,
+    limits: BTreeMap<String, f64>,
+    updated_at: i64,
+    /// The `updated_at` that the file has.
+    saved_update: i64,
+    /// Whether something is unsaved that the passing of time does not explain.
+    urgent: bool,
+    /// Deleted records that the file still has.
+    deleted: Vec<Arc<str>>,
+    /// What else the file holds, by key.
+    foreign: BTreeMap<String, Ad>,
+    /// The keys of those that have changed since, each with whether the file has it.
+    unsaved_notes: BTreeMap<String, bool>,
+}
+
+impl Accountant {
+    /// An accountant without history.
+    pub fn new(settings: Settings) -> Self {
+        let groups = vec![GroupStatus::default(); settings.groups.iter().len()];
+        let mut accountant = Self {
+            groups,
+            settings: Arc::new(settings),
+            records: BTreeMap::new(),
+            resources: Resources::default(),
+            limits: BTreeMap::new(),
+            updated_at: 0,
+            saved_update: 0,
+            urgent: false,
+            deleted: Vec::new(),
+            foreign: BTreeMap::new(),
+            unsaved_notes: BTreeMap::new(),
+        };
+        accountant.open_group_records();
+        accountant
+    }
+
+    /// The policy in force.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Takes a new policy, and brings priorities up to `now`.
+    pub fn reconfigure(&mut self, settings: Settings, now: i64) {
+        let names = self.settings.groups.iter().map(|group| &group.name);
+        let quotas: HashMap<_, _> = names.zip(&self.groups).map(|(name, old)| (name, old.announced_quota)).collect();
+        let status = |name| GroupStatus { announced_quota: quotas.get(name).copied().flatten(), ..Default::default() };
+        self.groups = settings.groups.iter().map(|group| status(&group.name)).collect();
+        self.settings = Arc::new(settings);
+        self.open_group_records();
+        self.update_priorities(now);
+    }
+
+    /// Ages every priority up to `now`, and bills the usage that the last cycle ended with.
+    pub fn update_priorities(&mut self, now: i64) {
+        let seconds = now.saturating_sub(self.updated_at) as f64;
+        self.updated_at = now;
+        if seconds > 0.0 {
+            let kept = 0.5f64.powf(seconds / self.settings.half_life);
+            self.records.values_mut().for_each(|record| record.update(now, seconds, kept));
+        }
+    }
+
+    /// Expires leases, updates priorities, and rebuilds usage from every fetched slot and its weight.
+    pub fn begin_cycle<'a>(
+        &mut self,
+        now: i64,
+        slots: impl IntoIterator<Item = (&'a Slot, f64)>,
+        submitters: &[Submitter],
+    ) -> Ledger {
+        self.expire_leases(now);
+        self.update_priorities(now);
+        let mut ledger = Ledger::new(Arc::clone(&self.settings), self.groups.clone(), now, &self.records);
+        for (slot, weight) in slots {
+            let is_billed = slot.is_claimed() && !(self.settings.discount_suspended && slot.is_suspended());
+            if let Some(user) = slot.charged_to().filter(|_| is_billed) {
+                let (account, weight) = (ledger.id(user), if weight.is_finite() { weight } else { 1.0 });
+                ledger.bill(account, weight, now);
+                self.resources.see_claimed(slot, &ledger.accounts[account].name, weight, now);
+            } else if slot.state() == State::Matched {
+                ledger.matched_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
+            }
+            if self.settings.exact_shares {
+                self.awaited_by(slot).inspect(|name| ledger.promise(slot, name, weight));
+            }
+        }
+        self.resources.drop_unseen();
+        for account in &ledger.accounts {
+            self.store_usage(&account.name, &account.usage);
+        }
+        for submitter in submitters {
+            self.open_record(&submitter.name);
+        }
+        if self.settings.exact_shares {
+            history::recall(self, &mut ledger);
+        }
+        ledger
+    }
+
+    /// Who has been matched with the slot last: its waiting preemptor, its holder, or the one for whom it is `Matched`.
+    fn awaited_by(&self, slot: &Slot) -> Option<String> {
+        match slot.state() {
+            State::Matched => self.resources.get(&slot.key()).map(|resource| resource.user.to_string()),
+            State::Claimed | State::Preempting => slot.occupant(),
+            State::Other => None,
+        }
+    }
+
+    /// Records a cycle's matches and shares. `limits` is the use of each concurrency limit.
+    pub fn end_cycle(&mut self, ledger: Ledger, limits: impl IntoIterator<Item = (String, f64)>) {
+        for account in &ledger.accounts {
+            if account.matched {
+                self.store_usage(&account.name, &account.usage);
+            }
+            if let (Some((share, limit)), Some(record)) = (account.share, self.records.get_mut(&account.name)) {
+                record.set(Field::SubmitterShare, share);
+                record.set(Field::SubmitterLimit, limit);
+            }
+        }
+        if ledger.settings.exact_shares {
+            history::remember(self, &ledger);
+        }
+        let mut counts: HashMap<String, u32> = HashMap::default();
+        for mut made in ledger.matches {
+            if made.consumption_policy {
+                let count = counts.entry(made.key.clone()).or_default();
+                let _ = write!(made.key, "_cp_match_{count:03}");
+                *count += 1;
+            }
+            self.resources.insert(&made.key, made.resource);
+        }
+        if Arc::ptr_eq(&ledger.settings, &self.settings) {
+            self.groups = ledger.groups;
+        }
+        self.limits = limits.into_iter().collect();
+    }
+
+    /// When priorities were last updated.
+    pub fn updated_at(&self) -> i64 {
+        self.updated_at
+    }
+
+    /// A submitter's or group's record.
+    pub fn record(&self, name: &str) -> Option<&Record> {
+        self.records.get(name)
+    }
+
+    /// All records, by name.
+    pub fn records(&self) -> impl Iterator<Item = (&str, &Record)> {
+        self.records.iter().map(|(name, record)| (&**name, record))
+    }
+
+    /// What the last cycle worked out for each group, in the order of [`Settings::groups`].
+    pub fn groups(&self) -> &[GroupStatus] {
+        &self.groups
+    }
+
+    /// The use of each concurrency limit at the end of the last cycle.
+    pub fn limits(&self) -> &BTreeMap<String, f64> {
+        &self.limits
+    }
+
+    /// The slots that a submitter holds or was just given, by name, and since when.
+    pub fn resources_of(&self, name: &str) -> BTreeMap<&str, i64> {
+        let held = self.resources.iter().filter(|(_, resource)| &*resource.user == name);
+        held.map(|(key, resource)| (key, resource.since)).collect()
+    }
+
+    /// Sets a field, making the record if need be. A factor below 1 becomes 1.
+    pub fn set(&mut self, name: &str, field: Field, value: f64) {
+        self.open_record(name).set(field, if field == Field::PriorityFactor { value.max(1.0) } else { value });
+        self.urgent = true;
+    }
+
+    /// Starts a name's accumulated usage afresh. Its priority stays.
+    pub fn reset_usage(&mut self, name: &str, now: i64) {
+        self.set(name, Field::AccumulatedUsage, 0.0);
+        self.set(name, Field::WeightedAccumulatedUsage, 0.0);
+        self.set(name, Field::BeginUsageTime, now as f64);
+    }
+
+    /// The same for every record.
+    pub fn reset_all_usage(&mut self, now: i64) {
+        let names: Vec<Arc<str>> = self.records.keys().cloned().collect();
+        names.iter().for_each(|name| self.reset_usage(name, now));
+    }
+
+    /// Forgets a name. A configured group starts afresh.
+    pub fn delete(&mut self, name: &str) {
+        let removed = self.records.remove_entry(name);
+        self.deleted.extend(removed.filter(|(_, record)| record.is_in_file()).map(|(name, _)| name));
+        self.open_group_records();
+        self.urgent = true;
+    }
+
+    fn open_group_records(&mut self) {
+        for group in Arc::clone(&self.settings).groups.iter() {
+            self.open_record(&group.name);
+        }
+    }
+
+    /// A name's record, made if need be. Its factor is chosen once, so later changes of policy do not reach it.
+    fn open_record(&mut self, name: &str) -> &mut Record {
+        let key = self.records.get_key_value(name).map_or_else(|| name.into(), |(key, _)| Arc::clone(key));
+        let record = self.records.entry(key).or_default();
+        if record.factor().is_none() {
+            self.urgent |= record.set(Field::PriorityFactor, self.settings.first_factor(name));
+        }
+        record
+    }
+
+    fn store_usage(&mut self, name: &str, usage: &Usage) {
+        let record = self.open_record(name);
+        let changed = [
+            record.set(Field::ResourcesUsed, usage.slots),
+            record.set(Field::WeightedResourcesUsed, usage.weight),
+            record.set(Field::HierWeightedResourcesUsed, usage.subtree_weight),
+            record.set(Field::UnchargedTime, usage.uncharged),
+            record.set(Field::WeightedUnchargedTime, usage.weighted_uncharged),
+        ];
+        self.urgent |= changed.contains(&true);
+    }
+}

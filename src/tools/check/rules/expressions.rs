@@ -1,0 +1,203 @@
+//! The site's expressions: attributes that no ad has, functions that do not exist, constraints that nothing passes.
+
+use std::collections::HashSet;
+
+use classad::{At, Context, Expr, Name, Reference, Scope};
+
+use crate::config::{Config, nearest};
+use crate::tools::check::Severity::{Note, Warning};
+use crate::tools::check::{Finding, Site};
+use engine::pool::passes;
+
+/// What an expression is evaluated in.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Slot,
+    Job,
+    Submitter,
+    Group,
+}
+
+/// Each expression, with its `MY` and its `TARGET`.
+const EXPRESSIONS: &[(&str, Side, Option<Side>)] = &[
+    ("NEGOTIATOR_PRE_JOB_RANK", Side::Slot, Some(Side::Job)),
+    ("NEGOTIATOR_POST_JOB_RANK", Side::Slot, Some(Side::Job)),
+    ("PREEMPTION_REQUIREMENTS", Side::Slot, Some(Side::Job)),
+    ("PREEMPTION_RANK", Side::Slot, Some(Side::Job)),
+    ("NEGOTIATOR_SLOT_CONSTRAINT", Side::Slot, None),
+    ("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", Side::Slot, None),
+    ("GROUP_DYNAMIC_MACH_CONSTRAINT", Side::Slot, None),
+    ("SLOT_WEIGHT", Side::Slot, None),
+    ("NEGOTIATOR_WAKE_DOMAIN", Side::Slot, None),
+    ("NEGOTIATOR_RESERVE_EXCLUDE", Side::Slot, Some(Side::Job)),
+    ("NEGOTIATOR_SUBMITTER_CONSTRAINT", Side::Submitter, None),
+    ("NEGOTIATOR_JOB_CONSTRAINT", Side::Job, None),
+    ("GROUP_SORT_EXPR", Side::Group, None),
+];
+
+impl Side {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Slot => "slot",
+            Self::Job => "job",
+            Self::Submitter => "submitter",
+            Self::Group => "group",
+        }
+    }
+
+    /// What the negotiator adds, and what HTCondor's ads have only at times.
+    fn passing_attributes(self) -> &'static str {
+        match self {
+            Self::Slot => {
+                "RemoteUserPrio RemoteUserFloor RemoteUserResourcesInUse RemoteGroup RemoteGroupQuota \
+                 RemoteGroupResourcesInUse RemoteNegotiatingGroup RemoteAutoregroup RemoteUser RemoteOwner \
+                 RemoteScheddName AccountingGroup AcctGroup AcctGroupUser ClientMachine ConcurrencyLimits JobId \
+                 GlobalJobId JobStart LastPeriodicCheckpoint TotalJobRunTime TotalJobSuspendTime TotalClaimRunTime \
+                 TotalClaimSuspendTime PreemptingUser PreemptingOwner PreemptingRank PreemptingAccountingGroup \
+                 PreemptState Offline MachineLastMatchTime MachineMatchCount CurMatches Draining KFlops Mips \
+                 DynamicSlot PartitionableSlot SlotWeight GPUs TotalGPUs"
+            }
+            Self::Job => {
+                "SubmitterUserPrio SubmittorPrio SubmitterUserResourcesInUse SubmitterNegotiatingGroup \
+                 SubmitterAutoregroup SubmitterGroup SubmitterGroupQuota SubmitterGroupResourcesInUse AccountingGroup \
+                 AcctGroup AcctGroupUser ConcurrencyLimits NiceUser RequestGPUs DAGManJobId JobBatchName"
+            }
+            Self::Submitter => "",
+            Self::Group => "AccountingGroup GroupQuota GroupResourcesInUse GroupResourcesAllocated",
+        }
+    }
+}
+
+/// The attributes that ads of one side have.
+struct Attributes {
+    side: Side,
+    names: HashSet<Name>,
+    /// Without any ad, an unknown name may yet be right.
+    is_complete: bool,
+}
+
+impl Attributes {
+    fn of(site: &Site, side: Side) -> Self {
+        let pool = site.pool;
+        let ads: Vec<_> = match side {
+            Side::Slot => pool.all_slots.iter().map(|slot| slot.ad()).collect(),
+            Side::Job => pool.jobs.iter().collect(),
+            Side::Submitter => pool.all_submitters.iter().map(|submitter| &submitter.ad).collect(),
+            Side::Group => Vec::new(),
+        };
+        let advertised: HashSet<&Name> = ads.iter().flat_map(|ad| ad.iter()).map(|line| line.name()).collect();
+        let mut names: HashSet<Name> = advertised.into_iter().cloned().collect();
+        names.extend(side.passing_attributes().split_whitespace().map(Name::new));
+        if side == Side::Slot {
+            let cycle = &site.settings.cycle;
+            names.extend(cycle.significant.copied_to_slots.iter().cloned());
+            names.extend(cycle.match_expressions.iter().map(|line| line.name().clone()));
+        }
+        Self { side, names, is_complete: side == Side::Group || !ads.is_empty() }
+    }
+
+    fn has(&self, name: &Name) -> bool {
+        let unnumbered = || {
+            let (slot, rest) = name.as_str().split_once('_')?;
+            slot.ends_with(|c: char| c.is_ascii_digit()).then(|| Name::new(rest))
+        };
+        self.names.contains(name)
+            || (self.side == Side::Slot && unnumbered().is_some_and(|rest| self.names.contains(&rest)))
+    }
+}
+
+/// The attributes that the site's own expressions may read of a job.
+pub fn mentioned(config: &Config) -> Vec<String> {
+    let of_jobs = written(config).filter(|(_, _, my, target)| *my == Side::Job || *target == Some(Side::Job));
+    of_jobs.flat_map(|(_, expr, ..)| expr.references()).map(|each| each.name.as_str().to_owned()).collect()
+}
+
+fn written(config: &Config) -> impl Iterator<Item = (&'static str, Expr, Side, Option<Side>)> {
+    let set = EXPRESSIONS.iter().filter(|(knob, ..)| config.is_set(knob));
+    set.filter_map(|&(knob, my, target)| Some((knob, config.expression(knob).ok()??, my, target)))
+}
+
+pub fn findings(site: &Site) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(empty_constraint(site));
+    let sides = [Side::Slot, Side::Job, Side::Submitter, Side::Group].map(|side| Attributes::of(site, side));
+    for (knob, expr, my, target) in written(site.config) {
+        let (my, target) = (&sides[my as usize], target.map(|side| &sides[side as usize]));
+        findings.extend(expr.references().iter().filter_map(|each| missing(site, knob, &expr, each, my, target)));
+        let unknown = expr.host_functions().into_iter().filter(|name| !site.context().provides(name));
+        findings.extend(unknown.map(|name| Finding {
+            severity: Warning,
+            rule: "unknown-function",
+            at: site.at(knob),
+            problem: format!("{knob} calls {name}(), and there is no such function."),
+            consequence: "The call gives error.".into(),
+            remedy: "Correct the name; `negotiator eval` tries an expression.".into(),
+        }));
+    }
+    findings
+}
+
+fn missing(
+    site: &Site,
+    knob: &str,
+    expr: &Expr,
+    Reference { scope, name }: &Reference,
+    my: &Attributes,
+    target: Option<&Attributes>,
+) -> Option<Finding> {
+    let (searched, other): (Vec<&Attributes>, _) = match (scope, target) {
+        (Scope::Bare, _) => ([my].into_iter().chain(target).collect(), None),
+        (Scope::My, _) | (Scope::Target, None) => (vec![my], target.map(|side| ("TARGET", side))),
+        (Scope::Target, Some(target)) => (vec![target], Some(("MY", my))),
+    };
+    if searched.iter().any(|side| side.has(name)) {
+        return None;
+    }
+    let is_complete = searched.iter().all(|side| side.is_complete);
+    let near = nearest(name.as_str(), searched.iter().flat_map(|side| &side.names).map(Name::as_str));
+    let (severity, remedy) = match (other.filter(|(_, side)| is_complete && side.has(name)), near) {
+        (Some((prefix, side)), _) => {
+            (Warning, format!("Here the {} is {prefix}: write {prefix}.{name}.", side.side.noun()))
+        }
+        (None, Some(near)) if my.is_complete => (Warning, format!("Did you mean {near}?")),
+        _ if !is_complete => return None,
+        _ if allows_for_undefined(expr) => (Note, "Correct the name, unless ads have it only at times.".to_owned()),
+        _ => (Warning, format!("Correct the name, or allow for its absence, as in ({name} ?: 0).")),
+    };
+    let nouns = searched.iter().map(|side| side.side.noun()).collect::<Vec<_>>().join(" or ");
+    Some(Finding {
+        severity,
+        rule: "unknown-attribute",
+        at: site.at(knob),
+        problem: format!("{knob} reads {name}, which no {nouns} has."),
+        consequence: "It is undefined, and so is all arithmetic on it. An undefined rank prefers no slot, and an \
+                      undefined condition is not met."
+            .into(),
+        remedy,
+    })
+}
+
+fn allows_for_undefined(expr: &Expr) -> bool {
+    let text = expr.to_string().to_ascii_lowercase();
+    ["=?=", "=!=", " is ", " isnt ", "?:", "isundefined", "isstring"].iter().any(|test| text.contains(test))
+}
+
+fn empty_constraint(site: &Site) -> Option<Finding> {
+    let finding = |knob: &str, consequence: &str| Finding {
+        severity: Warning,
+        rule: "no-slot-passes",
+        at: site.at(knob),
+        problem: format!("No slot of the pool passes {knob}."),
+        consequence: consequence.into(),
+        remedy: "Try the expression with `condor_status -constraint`.".into(),
+    };
+    let counted = site.settings.cycle.pool_size_constraint.as_ref();
+    if site.pool.all_slots.is_empty() || site.slots().any(|slot| passes(slot.ad(), counted, &At(site.now))) {
+        return None;
+    }
+    if site.pool.slots.is_empty() {
+        return Some(finding("NEGOTIATOR_SLOT_CONSTRAINT", "This negotiator matches nothing."));
+    }
+    let knobs = ["NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", "GROUP_DYNAMIC_MACH_CONSTRAINT"];
+    let knob = knobs.into_iter().find(|knob| site.config.is_set(knob))?;
+    Some(finding(knob, "The pool's size is 0, and so is every share."))
+}

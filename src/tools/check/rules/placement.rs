@@ -1,0 +1,269 @@
+//! Traps in the choice of a slot.
+
+use std::collections::HashSet;
+
+use classad::{Ad, Expr};
+
+use crate::tools::check::Severity::{Note, Warning};
+use crate::tools::check::site::{is_consumed, job_id, reads};
+use crate::tools::check::words::some_of;
+use crate::tools::check::{Finding, Site};
+use engine::matching::room;
+use engine::pool::Slot;
+
+const PRE_JOB_RANK: &str = "NEGOTIATOR_PRE_JOB_RANK";
+
+/// The default's terms, with the best fit after the job's own wish.
+pub const SPLIT_RANKS: &str = "Set NEGOTIATOR_PRE_JOB_RANK = 10 * MY.Rank + (RemoteOwner =?= undefined) and \
+                               NEGOTIATOR_POST_JOB_RANK = -100000 * Cpus - Memory.";
+
+/// An expression is tried on every slot for no more jobs than this.
+const JOBS_TRIED: usize = 20;
+
+pub fn findings(site: &Site) -> Vec<Finding> {
+    let rules = [
+        cache,
+        job_rank_overruled,
+        rank_precision,
+        offline_first,
+        no_wake_timeout,
+        missing_asset,
+        limited_jobs,
+        limits_outrun,
+        shutdown_missed,
+        autoregroup,
+        requirements_lapse,
+        depth_first,
+    ];
+    rules.iter().filter_map(|rule| rule(site)).collect()
+}
+
+fn slots_that(site: &Site, test: impl Fn(&Slot) -> bool) -> Option<String> {
+    some_of(site.slots().filter(|slot| test(slot)).map(Slot::name))
+}
+
+/// Whether the site's policy, or a slot's, reads an attribute whose name ends like this.
+fn policy_reads(site: &Site, ending: &str) -> bool {
+    let policy = &site.settings.cycle.policy;
+    let own = [&policy.pre_job_rank, &policy.post_job_rank, &policy.preemption_requirements, &policy.preemption_rank];
+    let mut kinds = HashSet::new();
+    let mut slots = site.slots().filter(|slot| kinds.insert(slot.reference_signature()));
+    let ends = |name: &classad::Name| name.as_str().to_ascii_lowercase().ends_with(&ending.to_ascii_lowercase());
+    own.into_iter().flatten().any(|expr| reads(expr, ending)) || slots.any(|slot| slot.external_references().any(ends))
+}
+
+fn cache(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_MATCHLIST_CACHING";
+    let (cause, effect) = if site.slots().filter(|slot| is_consumed(slot)).count() > 1 {
+        ("slots have consumption policies", "inverts their rank")
+    } else if policy_reads(site, "ResourcesInUse") {
+        ("the policy reads usage", "freezes that usage")
+    } else {
+        return None;
+    };
+    (site.config.boolean(KNOB, true) == Ok(true)).then(|| Finding {
+        severity: Note,
+        rule: "differs-from-cache",
+        at: site.at(KNOB),
+        problem: format!("{KNOB} is true, and {cause}."),
+        consequence: format!("condor_negotiator's cache {effect}. This negotiator has none, so its matches differ."),
+        remedy: format!("Set {KNOB} = false, with which both make the same matches."),
+    })
+}
+
+fn job_rank_overruled(site: &Site) -> Option<Finding> {
+    let policy = &site.settings.cycle.policy;
+    let pre_job_rank =
+        policy.pre_job_rank.as_ref().filter(|_| site.has_default(PRE_JOB_RANK) && !policy.ignore_job_ranks)?;
+    let mut texts = HashSet::new();
+    let has_new_rank =
+        |job: &&Ad| job.get("Rank").is_some_and(|rank| !rank.is_constant() && texts.insert(rank.text().to_vec()));
+    let is_overruled = |job: &&Ad| {
+        let context = site.context();
+        let own = |slot: &Slot| job.evaluate("Rank", Some(slot.ad()), &context).as_number().unwrap_or(0.0);
+        let first = |slot: &Slot| site.evaluate(pre_job_rank, slot.ad(), job).as_number().unwrap_or(f64::MIN) as f32;
+        let keys: Vec<(f32, f64)> = site.free_slots().map(|(slot, _)| (first(slot), own(slot))).collect();
+        let winner = keys.iter().max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        winner.is_some_and(|winner| keys.iter().any(|other| other.1 > winner.1))
+    };
+    let jobs = some_of(site.pool.jobs.iter().filter(has_new_rank).take(JOBS_TRIED).filter(is_overruled).map(job_id))?;
+    Some(Finding {
+        severity: Warning,
+        rule: "job-rank-overruled",
+        at: site.at(PRE_JOB_RANK),
+        problem: format!("The default {PRE_JOB_RANK} prefers another slot than the Rank of these jobs does: {jobs}."),
+        consequence: "It comes first, so a job's Rank decides only among slots with equal Cpus and Memory.".into(),
+        remedy: SPLIT_RANKS.into(),
+    })
+}
+
+/// Above 2^24, a 32-bit real has no room for every whole number.
+fn rank_precision(site: &Site) -> Option<Finding> {
+    let context = site.context();
+    let is_high = |slot: &&Slot| {
+        let rank = |job| slot.ad().evaluate("Rank", job, &context).as_number().is_some_and(|rank| rank >= 2.0);
+        rank(None) || site.pool.jobs.iter().take(JOBS_TRIED).any(|job| rank(Some(job)))
+    };
+    let free = site.free_slots().map(|(slot, _)| slot).filter(|_| site.has_default(PRE_JOB_RANK));
+    let high: Vec<&Slot> = free.filter(is_high).collect();
+    let sizes: HashSet<_> = high.iter().map(|slot| slot.ad().integer("Memory")).collect();
+    let slots = some_of(high.iter().map(|slot| slot.name())).filter(|_| sizes.len() > 1)?;
+    Some(Finding {
+        severity: Note,
+        rule: "rank-precision",
+        at: site.at(PRE_JOB_RANK),
+        problem: format!("{PRE_JOB_RANK} has its default, and these slots have a Rank of 2 or more: {slots}."),
+        consequence: "The sum is rounded to 32 bits, so it misses small differences in Memory.".into(),
+        remedy: SPLIT_RANKS.into(),
+    })
+}
+
+fn offline_first(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_PREFER_ONLINE";
+    let slots = slots_that(site, Slot::is_offline)?;
+    let is_blind = site.settings.cycle.policy.pre_job_rank.as_ref().is_some_and(|rank| !reads(rank, "Offline"));
+    (is_blind && !site.is_on(KNOB)).then(|| Finding {
+        severity: Warning,
+        rule: "offline-first",
+        at: site.at(PRE_JOB_RANK),
+        problem: format!("{PRE_JOB_RANK} does not read Offline, and these slots are offline: {slots}."),
+        consequence: "A sleeping machine can be woken while an idle one would do; the default prefers the smaller."
+            .into(),
+        remedy: format!("Set {KNOB} = true."),
+    })
+}
+
+fn no_wake_timeout(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_WAKE_TIMEOUT";
+    let slots = slots_that(site, Slot::is_offline).filter(|_| site.settings.cycle.policies.wakes.is_none())?;
+    Some(Finding {
+        severity: Note,
+        rule: "no-wake-timeout",
+        at: site.at(KNOB),
+        problem: format!("{KNOB} is not set, and these slots are offline: {slots}."),
+        consequence: "One that does not wake is matched again in every cycle, and the job's owner is billed each time."
+            .into(),
+        remedy: format!("Set {KNOB} to ROOSTER_INTERVAL plus the seconds that a machine needs to boot."),
+    })
+}
+
+fn missing_asset(site: &Site) -> Option<Finding> {
+    let lacks_asset = |slot: &Slot| {
+        let is_missing = |name: &String| !name.eq_ignore_ascii_case("Swap") && slot.ad().number(name).is_none();
+        is_consumed(slot) && room::resources(slot.ad()).iter().any(is_missing)
+    };
+    let slots = slots_that(site, lacks_asset)?;
+    Some(Finding {
+        severity: Warning,
+        rule: "missing-asset",
+        at: site.at("CONSUMPTION_POLICY"),
+        problem: format!(
+            "These slots have a consumption policy, and no amount of one of their MachineResources: {slots}."
+        ),
+        consequence: "They are never matched. condor_negotiator would abort on them.".into(),
+        remedy: "Advertise an amount for each resource that they list.".into(),
+    })
+}
+
+fn idle_with_limits(site: &Site) -> Vec<String> {
+    site.idle_jobs().filter(|job| job.contains("ConcurrencyLimits")).map(job_id).collect()
+}
+
+fn limited_jobs(site: &Site) -> Option<Finding> {
+    let limited = idle_with_limits(site);
+    let is_plain = |slot: &Slot| slot.is_partitionable() && !is_consumed(slot) && slot.ad().integer("Cpus") > Some(1);
+    let machines = site.free_slots().filter(|(slot, _)| is_plain(slot)).count();
+    let jobs = some_of(&limited).filter(|_| (1..limited.len()).contains(&machines))?;
+    Some(Finding {
+        severity: Note,
+        rule: "limited-jobs-trickle",
+        at: site.at("CONSUMPTION_POLICY"),
+        problem: format!("More jobs with concurrency limits wait than partitionable slots have room: {jobs}."),
+        consequence: "A schedd does not fill a slot's leftovers with them, so each machine starts one in a cycle."
+            .into(),
+        remedy: "Set CONSUMPTION_POLICY = true on the execution points, or make cycles more frequent.".into(),
+    })
+}
+
+fn limits_outrun(site: &Site) -> Option<Finding> {
+    let limited = idle_with_limits(site);
+    let jobs = some_of(&limited).filter(|_| site.settings.pauses.cycle_delay.as_secs() < 2)?;
+    Some(Finding {
+        severity: Warning,
+        rule: "limits-outrun",
+        at: site.at("NEGOTIATOR_CYCLE_DELAY"),
+        problem: format!("Cycles may be less than 2 seconds apart, and jobs with concurrency limits wait: {jobs}."),
+        consequence: "A match counts only once the collector shows its claim, so a limit can be exceeded.".into(),
+        remedy: "Set NEGOTIATOR_CYCLE_DELAY = 2, or more if your schedds are slow to claim.".into(),
+    })
+}
+
+fn shutdown_missed(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD";
+    let is_zero = |threshold: &Expr| threshold.as_literal().and_then(|value| value.as_number()) == Some(0.0);
+    site.settings.cycle.shutdown_threshold.as_ref().filter(|threshold| !is_zero(threshold))?;
+    let is_missed = |slot: &Slot| {
+        let both = ["DaemonShutdownFast", "DaemonShutdown"].map(|name| slot.ad().get(name));
+        let calls_time = |text: &[u8]| String::from_utf8_lossy(text).to_ascii_lowercase().contains("time()");
+        both.iter().flatten().any(|each| calls_time(each.text()))
+            || matches!(both, [Some(_), Some(slow)] if !slow.is_constant())
+    };
+    let slots = slots_that(site, is_missed)?;
+    Some(Finding {
+        severity: Warning,
+        rule: "shutdown-missed",
+        at: site.at(KNOB),
+        problem: format!("These slots call time() in their shutdown expression, or have two of those: {slots}."),
+        consequence: "They are matched until they shut down: only CurrentTime is moved forward, and a false \
+                      DaemonShutdownFast hides DaemonShutdown."
+            .into(),
+        remedy: "Give them one such expression, written with CurrentTime.".into(),
+    })
+}
+
+fn autoregroup(site: &Site) -> Option<Finding> {
+    policy_reads(site, "RemoteAutoregroup").then(|| Finding {
+        severity: Warning,
+        rule: "remote-autoregroup",
+        at: site.at("PREEMPTION_REQUIREMENTS"),
+        problem: "The policy reads RemoteAutoregroup, which no match carries.".into(),
+        consequence: "Claims that were made by autoregroup are not told apart from the others.".into(),
+        remedy: "Test RemoteNegotiatingGroup =!= RemoteGroup in its place.".into(),
+    })
+}
+
+fn requirements_lapse(site: &Site) -> Option<Finding> {
+    let is_reused = |slot: &Slot| is_consumed(slot) || slot.wants_reevaluation();
+    let slots = slots_that(site, |slot| slot.ad().contains("NegotiatorRequirements") && is_reused(slot))?;
+    Some(Finding {
+        severity: Warning,
+        rule: "requirements-lapse",
+        at: site.at("NegotiatorRequirements"),
+        problem: format!("These slots have NegotiatorRequirements, and can be matched again and again: {slots}."),
+        consequence: "It applies only to a slot's first match in each cycle.".into(),
+        remedy: "Put the condition in their START.".into(),
+    })
+}
+
+fn depth_first(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_DEPTH_FIRST";
+    let is_wide_and_static = |slot: &Slot| {
+        let ad = slot.ad();
+        !slot.is_partitionable() && ad.boolean("DynamicSlot") != Some(true) && ad.integer("Cpus") > Some(1)
+    };
+    let is_miscounted =
+        |slot: &Slot| site.settings.cycle.depth_first && (is_wide_and_static(slot) || is_consumed(slot));
+    let slots = slots_that(site, is_miscounted)?;
+    Some(Finding {
+        severity: Warning,
+        rule: "depth-first",
+        at: site.at(KNOB),
+        problem: format!(
+            "{KNOB} is true, and these slots are static with several cores, or have a consumption policy: {slots}."
+        ),
+        consequence:
+            "One match there counts as all the jobs that would fit, but starts one, so jobs wait beside idle slots."
+                .into(),
+        remedy: format!("Set {KNOB} = false."),
+    })
+}

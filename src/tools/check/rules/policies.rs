@@ -1,0 +1,80 @@
+//! What keeps the opt-in policies from working.
+
+use crate::tools::check::Severity::{Note, Warning};
+use crate::tools::check::words::some_of;
+use crate::tools::check::{Finding, Site};
+
+const WORKLIFE: &str = "CLAIM_WORKLIFE";
+
+pub fn findings(site: &Site) -> Vec<Finding> {
+    [claim_reuse, wide_jobs_unseen, nothing_to_reserve, short_wake_timeout]
+        .iter()
+        .filter_map(|rule| rule(site))
+        .collect()
+}
+
+/// The machines may have a configuration of their own, but their ads do not tell.
+fn claim_reuse(site: &Site) -> Option<Finding> {
+    let timeout = site.settings.cycle.policies.reservations.as_ref()?.timeout;
+    let (problem, consequence) = match site.config.integer(WORKLIFE, -1, ..).ok()? {
+        0 => return None,
+        seconds @ 1.. if seconds < timeout => (
+            format!("A schedd reuses a claim for {seconds} seconds, also on a reserved slot."),
+            "A reserved slot has room that much later.",
+        ),
+        _ => (
+            "A schedd reuses a claim for longer than a reservation lasts.".into(),
+            "A reserved slot never has room while the submitters on it have more jobs.",
+        ),
+    };
+    Some(Finding {
+        severity: Warning,
+        rule: "claim-reuse",
+        at: site.at(WORKLIFE),
+        problem,
+        consequence: consequence.into(),
+        remedy: format!("Set {WORKLIFE} to 0, or as low as you can afford, on the machines and here."),
+    })
+}
+
+fn wide_jobs_unseen(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "SCHEDD_ENABLE_PER_USER_MATCH_LIMITS";
+    site.settings.cycle.policies.reservations.as_ref().filter(|_| site.config.boolean(KNOB, true) == Ok(true))?;
+    let names = some_of(site.submitters().filter(|each| each.idle_jobs > 20).map(|each| &each.name))?;
+    Some(Finding {
+        severity: Note,
+        rule: "wide-jobs-unseen",
+        at: site.at(KNOB),
+        problem: format!("A 25.14 schedd offers only a submitter's first 20 idle jobs, and these have more: {names}."),
+        consequence: "A wide job further back in such a queue reserves nothing.".into(),
+        remedy: format!("Give wide jobs a higher priority, or set {KNOB} = false on the schedds."),
+    })
+}
+
+fn nothing_to_reserve(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_RESERVE_AFTER";
+    site.settings.cycle.policies.reservations.as_ref().and(site.pool.size)?;
+    (!site.slots().any(|slot| slot.is_partitionable())).then(|| Finding {
+        severity: Warning,
+        rule: "nothing-to-reserve",
+        at: site.at(KNOB),
+        problem: "The pool has no partitionable slot.".into(),
+        consequence: "Nothing is ever reserved.".into(),
+        remedy: format!("Remove {KNOB}."),
+    })
+}
+
+fn short_wake_timeout(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_WAKE_TIMEOUT";
+    let timeout = site.settings.cycle.policies.wakes.as_ref()?.timeout;
+    let interval = site.config.integer("ROOSTER_INTERVAL", 300, ..).ok().filter(|interval| *interval >= timeout)?;
+    Some(Finding {
+        severity: Warning,
+        rule: "short-wake-timeout",
+        at: site.at(KNOB),
+        problem: format!("A machine has {timeout} seconds to wake, and condor_rooster looks every {interval}."),
+        consequence: "A sound machine can fail before it is told to wake, and further ones are woken in its place."
+            .into(),
+        remedy: format!("Set {KNOB} above ROOSTER_INTERVAL plus the time to boot."),
+    })
+}

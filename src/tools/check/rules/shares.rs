@@ -1,0 +1,203 @@
+//! Traps of fair share: rounding, floors, ceilings and stored factors.
+
+use std::collections::BTreeMap;
+
+use super::quotas::{is_capped, knob, subtree_quotas};
+use crate::tools::check::Severity::{Note, Warning};
+use crate::tools::check::site::is_consumed;
+use crate::tools::check::words::{amount, some_of};
+use crate::tools::check::{Finding, Site};
+use engine::fairshare::{Field, Record};
+use engine::pool::Slot;
+
+const EXACT: &str = "NEGOTIATOR_EXACT_SHARES";
+
+pub fn findings(site: &Site) -> Vec<Finding> {
+    let mut found = vec![charged_whole(site), falsely_nice(site), downtime(site)];
+    if !site.has_exact_shares() {
+        found.extend([rounded_down(site), ceiling_exceeded(site), quota_exceeded(site), floors(site)]);
+        found.extend([diluted(site), inflated(site)]);
+    }
+    found.into_iter().flatten().chain(stored_factors(site)).collect()
+}
+
+/// The submitters' records, without the groups'.
+fn users<'a>(site: &Site<'a>) -> impl Iterator<Item = (&'a str, &'a Record)> {
+    site.accountant.into_iter().flat_map(|accountant| accountant.records()).filter(|(name, _)| name.contains('@'))
+}
+
+/// The free slot that one match is charged the most for.
+fn heaviest<'a>(site: &'a Site) -> Option<(&'a Slot, f64)> {
+    site.free_slots().filter(|(slot, _)| !is_consumed(slot)).max_by(|a, b| a.1.total_cmp(&b.1))
+}
+
+/// How many submitters have idle jobs, if there are shares for several to compete for.
+fn rivals(site: &Site) -> Option<usize> {
+    Some(site.waiting().len()).filter(|count| *count > 1 && !site.settings.cycle.fairshare.ignore_user_priorities)
+}
+
+fn rounded_down(site: &Site) -> Option<Finding> {
+    let rivals = rivals(site)?;
+    // A slot of weight 0, such as a full partitionable one, lets the later spins round up.
+    let is_exposed = site.pool.size.as_ref()?.least_weight > 0.0;
+    let free = some_of(site.free_slots().filter(|(slot, _)| !slot.is_partitionable()).map(|(slot, _)| slot.name()))?;
+    is_exposed.then(|| Finding {
+        severity: Note,
+        rule: "shares-round-down",
+        at: site.at(EXACT),
+        problem: format!("{rivals} submitters wait, and slots are free: {free}."),
+        consequence: "Shares are rounded down, so up to one slot for each submitter can stay idle in a cycle.".into(),
+        remedy: format!("Set {EXACT} = true."),
+    })
+}
+
+fn charged_whole(site: &Site) -> Option<Finding> {
+    let (rivals, (slot, weight)) = (rivals(site)?, heaviest(site)?);
+    let share = site.pool.size.as_ref()?.weight / rivals as f64;
+    (slot.is_partitionable() && weight > share.max(1.0)).then(|| Finding {
+        severity: Note,
+        rule: "charged-whole",
+        at: site.at("CONSUMPTION_POLICY"),
+        problem: format!(
+            "{} weighs {}, and an equal share among the {rivals} waiting submitters is {}.",
+            slot.name(),
+            amount(weight),
+            amount(share)
+        ),
+        consequence: "A partitionable slot is matched once in a cycle and charged whole, so one small job can spend \
+                      its submitter's share, and the others wait for a later cycle."
+            .into(),
+        remedy: "Set CONSUMPTION_POLICY = true on the execution points, or make cycles more frequent.".into(),
+    })
+}
+
+fn ceiling_exceeded(site: &Site) -> Option<Finding> {
+    let (slot, weight) = heaviest(site)?;
+    let is_low = |record: &Record| record.ceiling().is_some_and(|ceiling| ceiling > 0 && (ceiling as f64) < weight);
+    let names = some_of(users(site).filter(|(_, record)| is_low(record)).map(|(name, _)| name))?;
+    Some(exceeded(site, EXACT, format!("The ceiling of {names}"), slot, weight))
+}
+
+fn quota_exceeded(site: &Site) -> Option<Finding> {
+    let (slot, weight) = heaviest(site)?;
+    let groups = site.settings.cycle.fairshare.groups.iter().zip(subtree_quotas(site)?);
+    let low: Vec<_> = groups.filter(|(group, quota)| is_capped(group) && (1.0..weight).contains(quota)).collect();
+    let names = some_of(low.iter().map(|(group, _)| &group.name))?;
+    Some(exceeded(site, &knob(low.first()?.0), format!("The quota of {names}"), slot, weight))
+}
+
+fn exceeded(site: &Site, knob: &str, maximum: String, slot: &Slot, weight: f64) -> Finding {
+    Finding {
+        severity: Warning,
+        rule: "maximum-exceeded",
+        at: site.at(knob),
+        problem: format!("{maximum} is less than the weight of {}, which is {}.", slot.name(), amount(weight)),
+        consequence: "The first match of a turn may be of any size, so that slot can be taken whole.".into(),
+        remedy: format!("Set {EXACT} = true."),
+    }
+}
+
+fn floors(site: &Site) -> Option<Finding> {
+    let names = some_of(users(site).filter(|(_, record)| record.floor() > 0).map(|(name, _)| name))?;
+    Some(Finding {
+        severity: Note,
+        rule: "floor-adds",
+        at: site.at(EXACT),
+        problem: format!("There is a floor for {names}."),
+        consequence: "Below it, a submitter is granted up to that many more: 6 held under a floor of 8 can become 14. \
+                      Shares and group quotas still bound it, so it is no guarantee either."
+            .into(),
+        remedy: format!("Set {EXACT} = true, to top up to the floor."),
+    })
+}
+
+fn inflated(site: &Site) -> Option<Finding> {
+    let waiting = site.waiting();
+    let capped = users(site).filter(|(name, record)| record.ceiling().is_some() && waiting.contains(name));
+    let capped: Vec<&str> = capped.map(|(name, _)| name).collect();
+    let (names, others) = (some_of(&capped)?, rivals(site)?.saturating_sub(capped.len()));
+    (others > 1).then(|| Finding {
+        severity: Note,
+        rule: "leftover-share",
+        at: site.at(EXACT),
+        problem: format!("A ceiling may hold back {names}, while {others} other submitters wait."),
+        consequence: "What a capped submitter holds is shared out again, so the first of the others gains: 13 and 4 \
+                      where their priorities say 2 to 1."
+            .into(),
+        remedy: format!("Set {EXACT} = true."),
+    })
+}
+
+fn diluted(site: &Site) -> Option<Finding> {
+    let waiting = site.waiting();
+    rivals(site)?;
+    let running = site.submitters().filter(|each| each.running_jobs > 0 && !waiting.contains(each.name.as_str()));
+    let names = some_of(running.map(|each| &each.name))?;
+    let has_rank = |slot: &Slot| slot.ad().get("Rank").is_some_and(|rank| !rank.is_constant());
+    let is_in_vain = !site.preempts_by_priority() && !site.slots().any(has_rank);
+    (site.settings.cycle.policy.consider_preemption && is_in_vain).then(|| Finding {
+        severity: Note,
+        rule: "preemption-in-vain",
+        at: site.at("NEGOTIATOR_CONSIDER_PREEMPTION"),
+        problem: "Preemption is considered, but PREEMPTION_REQUIREMENTS is false and no slot has a Rank.".into(),
+        consequence: format!(
+            "Submitters without idle jobs ({names}) dilute the first spin's shares, and cycles cost more."
+        ),
+        remedy: "Set NEGOTIATOR_CONSIDER_PREEMPTION = false.".into(),
+    })
+}
+
+fn stored_factors(site: &Site) -> Vec<Finding> {
+    let fairshare = &site.settings.cycle.fairshare;
+    let mut stale: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (name, record) in users(site) {
+        let group = fairshare.groups.get(fairshare.groups.group_of(name));
+        let is_remote = fairshare.local_domain.as_ref().is_some_and(|local| !name.ends_with(&format!("@{local}")));
+        let knob = match group.priority_factor {
+            _ if name.starts_with("nice-user") => "NICE_USER_PRIO_FACTOR".to_owned(),
+            Some(_) => format!("GROUP_PRIO_FACTOR_{}", group.name),
+            None if is_remote => "REMOTE_PRIO_FACTOR".to_owned(),
+            None => "DEFAULT_PRIO_FACTOR".to_owned(),
+        };
+        if record.factor().is_some_and(|factor| factor != fairshare.first_factor(name)) {
+            stale.entry(knob).or_default().push(name);
+        }
+    }
+    let finding = |(knob, names): (String, Vec<&str>)| Finding {
+        severity: Note,
+        rule: "stored-factor",
+        at: site.at(&knob),
+        problem: format!("{knob} is not the factor of {}.", some_of(names).unwrap_or_default()),
+        consequence: "A submitter keeps the factor that it was first given, so the knob reaches only new ones.".into(),
+        remedy: "Unless theirs are meant, change them with `condor_userprio -setfactor`.".into(),
+    };
+    stale.into_iter().filter(|(knob, _)| site.config.is_set(knob) && !site.has_default(knob)).map(finding).collect()
+}
+
+fn falsely_nice(site: &Site) -> Option<Finding> {
+    let is_false = |name: &&str| name.strip_prefix("nice-user").is_some_and(|rest| !rest.starts_with(['.', '@']));
+    let names = some_of(site.submitters().map(|each| each.name.as_str()).filter(is_false))?;
+    Some(Finding {
+        severity: Warning,
+        rule: "nice-by-name",
+        at: site.at("NICE_USER_PRIO_FACTOR"),
+        problem: format!("The name of {names} begins with nice-user."),
+        consequence: "Any such name gets the factor of a nice user, and is served last.".into(),
+        remedy: "Rename it, or give it a factor with `condor_userprio -setfactor`.".into(),
+    })
+}
+
+fn downtime(site: &Site) -> Option<Finding> {
+    const HOUR: i64 = 3600;
+    let gap = site.now.saturating_sub(site.accountant.filter(|_| site.is_this_host)?.updated_at());
+    let holders = users(site).filter(|(_, record)| record.number(Field::WeightedResourcesUsed) > 0.0);
+    let names = some_of(holders.map(|(name, _)| name))?;
+    (gap > 2 * HOUR.max(site.settings.pauses.interval.as_secs() as i64)).then(|| Finding {
+        severity: Note,
+        rule: "downtime-billed",
+        at: site.at("ACCOUNTANT_DATABASE_FILE"),
+        problem: format!("The accounts were last updated {} hours ago, when {names} held slots.", gap / HOUR),
+        consequence: "At its next start the negotiator bills that usage for the whole gap.".into(),
+        remedy: "If those jobs have long ended, correct it afterwards with `condor_userprio -setprio`.".into(),
+    })
+}

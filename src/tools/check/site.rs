@@ -1,0 +1,133 @@
+//! All that a rule may look at.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use classad::{Ad, At, Expr, Value};
+
+use super::Location;
+use crate::config::Config;
+use crate::config::daemon::Settings;
+use engine::cycle;
+use engine::fairshare::{Accountant, PoolSize};
+use engine::matching::{Environment, has_consumption_policy};
+use engine::pool::{PoolSlot, Slot, Submitter, passes};
+
+/// A configuration with its pool.
+pub struct Site<'a> {
+    pub config: &'a Config,
+    pub settings: &'a Settings,
+    /// Empty if it could not be read.
+    pub pool: &'a Pool,
+    pub accountant: Option<&'a Accountant>,
+    /// The files that the configuration names are on this host, as they are not for a snapshot.
+    pub is_this_host: bool,
+    pub now: i64,
+}
+
+/// The ads of a pool.
+#[derive(Default)]
+pub struct Pool {
+    pub all_slots: Vec<Arc<Slot>>,
+    /// Those that pass `NEGOTIATOR_SLOT_CONSTRAINT`, each with its weight.
+    pub slots: Vec<(Arc<Slot>, f64)>,
+    /// None without slots.
+    pub size: Option<PoolSize>,
+    pub all_submitters: Vec<Submitter>,
+    /// Idle and running jobs. The first are whole; the rest may have only what the rules read.
+    pub jobs: Vec<Ad>,
+}
+
+impl Pool {
+    pub fn new(slots: Vec<Ad>, submitters: Vec<Submitter>, jobs: Vec<Ad>, settings: &Settings, now: i64) -> Self {
+        let all_slots: Vec<Arc<Slot>> = slots.into_iter().filter_map(|ad| Slot::new(ad).ok().map(Arc::new)).collect();
+        let wanted =
+            all_slots.iter().filter(|slot| passes(slot.ad(), settings.collector.slot_constraint.as_ref(), &At(now)));
+        let wanted: Vec<PoolSlot> = wanted.map(|slot| PoolSlot { slot: slot.clone(), claims: None }).collect();
+        let context = Environment::new(now, &settings.cycle.user_maps, None);
+        let (size, weights) = cycle::size_and_weights(&wanted, &settings.cycle, &context);
+        let size = (!wanted.is_empty()).then_some(size);
+        let slots = wanted.into_iter().map(|each| each.slot).zip(weights).collect();
+        Self { all_slots, slots, size, all_submitters: submitters, jobs }
+    }
+}
+
+/// Whether a slot is split by the negotiator, which then charges only what each job takes.
+pub fn is_consumed(slot: &Slot) -> bool {
+    slot.is_partitionable() && has_consumption_policy(slot.ad())
+}
+
+impl Site<'_> {
+    pub fn at(&self, knob: &str) -> Location {
+        Location::of(self.config, knob)
+    }
+
+    /// Whether a knob that is off by default is true, or a number other than 0.
+    pub fn is_on(&self, knob: &str) -> bool {
+        self.config.boolean(knob, false) == Ok(true)
+    }
+
+    pub fn has_exact_shares(&self) -> bool {
+        self.settings.cycle.fairshare.exact_shares
+    }
+
+    /// Whether a knob has the text of its built-in default, even if the site repeats it.
+    pub fn has_default(&self, knob: &str) -> bool {
+        self.config.origin(knob).map(|origin| origin.raw).as_deref() == self.config.raw_default(knob)
+    }
+
+    pub fn context(&self) -> Environment<'_> {
+        Environment::new(self.now, &self.settings.cycle.user_maps, None)
+    }
+
+    pub fn evaluate(&self, expr: &Expr, my: &Ad, target: &Ad) -> Value {
+        classad::evaluate(expr, my, Some(target), &self.context())
+    }
+
+    /// The slots that this negotiator sees.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
+        self.pool.slots.iter().map(|(slot, _)| &**slot)
+    }
+
+    /// The slots that could take a job now, with their weights.
+    pub fn free_slots(&self) -> impl Iterator<Item = (&Slot, f64)> {
+        let slots = self.pool.slots.iter().map(|(slot, weight)| (&**slot, *weight));
+        slots.filter(|(slot, weight)| !slot.is_claimed() && *weight > 0.0)
+    }
+
+    /// The submitters that this negotiator serves.
+    pub fn submitters(&self) -> impl Iterator<Item = &Submitter> {
+        let constraint = self.settings.collector.submitter_constraint.as_ref();
+        self.pool.all_submitters.iter().filter(move |submitter| passes(&submitter.ad, constraint, &At(self.now)))
+    }
+
+    /// The names of the submitters with idle jobs.
+    pub fn waiting(&self) -> BTreeSet<&str> {
+        self.submitters().filter(|each| each.idle_jobs > 0).map(|each| each.name.as_str()).collect()
+    }
+
+    pub fn idle_jobs(&self) -> impl Iterator<Item = &Ad> {
+        self.pool.jobs.iter().filter(|job| job.integer("JobStatus").unwrap_or(1) == 1)
+    }
+
+    /// Whether `PREEMPTION_REQUIREMENTS` can ever let one submitter evict another.
+    pub fn preempts_by_priority(&self) -> bool {
+        let policy = &self.settings.cycle.policy;
+        let may_hold = |expr: &Expr| {
+            !expr.references().is_empty() || matches!(self.evaluate(expr, &Ad::new(), &Ad::new()), Value::Boolean(true))
+        };
+        policy.consider_preemption && policy.preemption_requirements.as_ref().is_none_or(may_hold)
+    }
+}
+
+/// `cluster.proc`.
+pub fn job_id(job: &Ad) -> String {
+    let [cluster, proc] = ["ClusterId", "ProcId"].map(|name| job.integer(name).unwrap_or(0));
+    format!("{cluster}.{proc}")
+}
+
+/// Whether an expression mentions an attribute whose name ends like this.
+pub fn reads(expr: &Expr, ending: &str) -> bool {
+    let ending = ending.to_ascii_lowercase();
+    expr.references().iter().any(|reference| reference.name.as_str().to_ascii_lowercase().ends_with(&ending))
+}

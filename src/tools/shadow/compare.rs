@@ -1,0 +1,122 @@
+//! One of stock's cycles against ours on the look from before it.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::{HashMap, HashSet};
+
+use super::classify::{Sides, classify};
+use super::logs::StockCycle;
+use super::movement::Movement;
+use super::pairing::{Jobs, Pairing, Unpaired, unpaired};
+use super::{Class, Comparison, Difference, Made};
+use crate::config::{self, Config, ConfigError};
+use crate::tools::simulate::{self, Ads, Pool};
+use crate::tools::snapshot::Look;
+use crate::tools::snapshot::accounts::History;
+use engine::cycle::Record;
+use engine::pool::Slot;
+
+/// All that is known of a cycle.
+pub(super) struct Evidence<'a> {
+    pub before: &'a Look,
+    pub after: &'a Look,
+    pub stock: &'a StockCycle,
+    pub history: &'a History,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NotCompared {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Simulation(#[from] simulate::Error),
+    #[error("our cycle was too long to be recorded")]
+    TooLong,
+}
+
+pub(super) fn compare(config: &Config, evidence: &Evidence<'_>) -> Result<Comparison, NotCompared> {
+    let Evidence { before, stock, history, .. } = *evidence;
+    let began = Instant::now();
+    let record = negotiate(config, evidence, &before.slots)?;
+    let our_seconds = began.elapsed().as_secs_f64();
+    let jobs = Jobs::new(before, &record);
+    let sides = Sides::new(record, stock, &jobs);
+    let mut differences = differences(config, evidence, &sides, &jobs)?;
+    differences.sort_by_key(|difference| Reverse(difference.class));
+    let made = |made: &Pairing| Made { submitter: made.submitter.clone(), job: job_id(made), slot: made.slot.clone() };
+    Ok(Comparison {
+        time: history.updated_at,
+        look_age_seconds: history.updated_at.saturating_sub(before.time),
+        our_seconds,
+        stock_matches: stock.matches.len(),
+        agreed: stock.matches.len() - differences.iter().filter(|difference| difference.stock.is_some()).count(),
+        matches: sides.ours.iter().map(made).collect(),
+        differences,
+        ..Comparison::default()
+    })
+}
+
+/// A tie goes to the slot that is listed first. So a second cycle, with stock's slots at the head of the list, breaks
+/// ties as stock did. What differs only in the first cycle comes from ties, however far their effects have spread.
+fn differences(
+    config: &Config,
+    evidence: &Evidence<'_>,
+    first: &Sides,
+    jobs: &Jobs<'_>,
+) -> Result<Vec<Difference>, NotCompared> {
+    let at_first = unpaired(&first.stock, &first.ours);
+    if at_first.is_empty() {
+        return Ok(Vec::new());
+    }
+    let second = Sides::new(negotiate(config, evidence, &in_stocks_order(evidence))?, evidence.stock, jobs);
+    let left = unpaired(&second.stock, &second.ours);
+    let caches = config.boolean("NEGOTIATOR_MATCHLIST_CACHING", true)?;
+    let movement = Movement::new(evidence, &second, jobs);
+    let verdicts = classify(&second, &left, &movement, evidence.stock, caches);
+    let mut differences: Vec<_> =
+        left.iter().zip(verdicts).map(|(each, (class, reason))| describe(&second, *each, class, reason)).collect();
+
+    let stocks_left: HashSet<usize> = left.iter().filter_map(|each| each.stock).collect();
+    let ours_left: HashSet<_> = left.iter().filter_map(|each| Some(second.ours[each.ours?].autocluster)).collect();
+    let is_gone = |each: &Unpaired| match (each.stock, each.ours) {
+        (Some(place), _) => !stocks_left.contains(&place),
+        (None, ours) => ours.is_some_and(|place| !ours_left.contains(&first.ours[place].autocluster)),
+    };
+    let reason = "we agree once equally ranked slots are taken in stock's order";
+    differences
+        .extend(at_first.into_iter().filter(is_gone).map(|each| describe(first, each, Class::Tie, reason.into())));
+    Ok(differences)
+}
+
+fn negotiate(config: &Config, evidence: &Evidence<'_>, slots: &[Arc<Slot>]) -> Result<Record, NotCompared> {
+    let pool = Pool {
+        config: config.clone(),
+        slots: Ads::new("the collector's slots", slots.iter().map(|slot| slot.ad().clone())),
+        submitters: Ads::new("the collector's submitters", evidence.before.submitters.iter().cloned()),
+        jobs: Ads::new("the schedds' jobs", evidence.before.jobs.iter().cloned()),
+        accountant: evidence.history.accountant(config::fairshare::read(config)?),
+        now: evidence.history.updated_at,
+    };
+    pool.negotiate()?.1.filter(|record| record.is_complete).ok_or(NotCompared::TooLong)
+}
+
+fn in_stocks_order(evidence: &Evidence<'_>) -> Vec<Arc<Slot>> {
+    let first_uses = evidence.stock.matches.iter().enumerate().rev().map(|(place, made)| (made.slot.as_str(), place));
+    let places: HashMap<&str, usize> = first_uses.collect();
+    let mut slots = evidence.before.slots.clone();
+    slots.sort_by_cached_key(|slot| places.get(slot.name()).copied().unwrap_or(usize::MAX));
+    slots
+}
+
+fn describe(sides: &Sides, unpaired: Unpaired, class: Class, reason: String) -> Difference {
+    let (stock, ours) = sides.both(unpaired);
+    let slot = |made: &Pairing| made.slot.clone();
+    let (submitter, job) = stock.or(ours).map(|made| (made.submitter.clone(), job_id(made))).unwrap_or_default();
+    Difference { class, submitter, job, stock: stock.map(slot), ours: ours.map(slot), reason }
+}
+
+fn job_id(made: &Pairing) -> String {
+    format!("{}.{}", made.job.0, made.job.1)
+}

@@ -1,0 +1,180 @@
+//! Runs beside a stock negotiator, and holds each of its cycles against what ours would have been.
+//!
+//! `watch` keeps a recent look at the pool and follows stock's logs. After each cycle `compare` negotiates the last look
+//! from before it, and `classify` says what lies behind each difference.
+
+mod classify;
+mod compare;
+mod logs;
+mod movement;
+mod pairing;
+mod retrace;
+mod tail;
+#[cfg(test)]
+#[path = "../../../tests/unit/tools/shadow/tests.rs"]
+mod tests;
+mod watch;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use self::watch::Shadow;
+use crate::config::ConfigError;
+use crate::tools::snapshot;
+
+/// Why stock cannot be shadowed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The configuration is bad.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The pool cannot be read.
+    #[error(transparent)]
+    Pool(#[from] snapshot::Error),
+    /// A log goes to syslog, or nowhere.
+    #[error("shadow needs the negotiator's logs, but {0} names no file")]
+    NoLog(&'static str),
+    /// A log is out of reach.
+    #[error("cannot read {}: {cause}; run shadow on the negotiator's host", path.display())]
+    Log {
+        /// The log.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+/// What lies behind a difference, from the most harmless to the least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// Stock took another of several equally good slots.
+    Tie,
+    /// Stock used its match-list cache where a fresh look gives another answer.
+    Cache,
+    /// The pool that stock saw was not the one that we saw.
+    Moved,
+    /// Stock ran out of time, or lost a schedd.
+    CutShort,
+    /// None of these.
+    Disagreement,
+}
+
+/// A match that only one side made, or that the two made with different slots.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Difference {
+    /// What lies behind it.
+    pub class: Class,
+    /// Who is charged.
+    pub submitter: String,
+    /// The request, by its first job, as MatchLog names it.
+    pub job: String,
+    /// Stock's slot.
+    pub stock: Option<String>,
+    /// Our slot.
+    pub ours: Option<String>,
+    /// The evidence, in words.
+    pub reason: String,
+}
+
+/// A match as MatchLog would show it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Made {
+    /// Who is charged.
+    pub submitter: String,
+    /// The request, by its first job.
+    pub job: String,
+    /// The slot's name.
+    pub slot: String,
+}
+
+/// One of stock's cycles beside ours.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Comparison {
+    /// When the cycle ran, in Unix seconds.
+    pub time: i64,
+    /// How much older our look at the pool was.
+    pub look_age_seconds: i64,
+    /// How long reading the slots and the queues took.
+    pub look_seconds: f64,
+    /// How long negotiating took.
+    pub our_seconds: f64,
+    /// Stock's own figure for its whole cycle, in whole seconds.
+    pub stock_seconds: Option<i64>,
+    /// Stock's own figure for its CPU time.
+    pub stock_cpu_seconds: Option<f64>,
+    /// How many matches stock made.
+    pub stock_matches: usize,
+    /// How many of those were ours too.
+    pub agreed: usize,
+    /// What we would have matched, in order.
+    pub matches: Vec<Made>,
+    /// The least harmless first.
+    pub differences: Vec<Difference>,
+}
+
+/// What became of one of stock's cycles.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Report {
+    /// It was compared.
+    Cycle(Comparison),
+    /// It could not be.
+    Skipped {
+        /// Why not.
+        reason: String,
+    },
+}
+
+/// The sums of some reports.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(tag = "type", rename = "summary")]
+pub struct Summary {
+    /// Cycles compared.
+    pub cycles: usize,
+    /// Cycles not compared.
+    pub skipped: usize,
+    /// Stock's matches in the compared ones.
+    pub stock_matches: usize,
+    /// Ours.
+    pub our_matches: usize,
+    /// Those that both made.
+    pub agreed: usize,
+    /// Differences of [`Class::Tie`].
+    pub ties: usize,
+    /// Differences of [`Class::Cache`].
+    pub cache: usize,
+    /// Differences of [`Class::Moved`].
+    pub moved: usize,
+    /// Differences of [`Class::CutShort`].
+    pub cut_short: usize,
+    /// Differences of [`Class::Disagreement`].
+    pub disagreements: usize,
+    /// The time that our negotiating took.
+    pub our_seconds: f64,
+}
+
+impl Summary {
+    /// Counts a report in.
+    pub fn add(&mut self, report: &Report) {
+        let Report::Cycle(cycle) = report else {
+            self.skipped += 1;
+            return;
+        };
+        self.cycles += 1;
+        self.stock_matches += cycle.stock_matches;
+        self.our_matches += cycle.matches.len();
+        self.agreed += cycle.agreed;
+        self.our_seconds += cycle.our_seconds;
+        for difference in &cycle.differences {
+            *match difference.class {
+                Class::Tie => &mut self.ties,
+                Class::Cache => &mut self.cache,
+                Class::Moved => &mut self.moved,
+                Class::CutShort => &mut self.cut_short,
+                Class::Disagreement => &mut self.disagreements,
+            } += 1;
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Signs that stock saw another pool than we did: what differs between the looks before and after its cycle, and is
+//! not the work of its own matches.
+
+use classad::{Ad, At, Expr, Value};
+use foldhash::{HashMap, HashSet};
+
+use super::classify::Sides;
+use super::compare::Evidence;
+use super::pairing::{Jobs, Pairing, job_key};
+use crate::tools::snapshot::Look;
+use engine::cycle::Record;
+use engine::matching::Environment;
+use engine::pool::{Slot, parent_name};
+
+pub(super) struct Movement<'a> {
+    record: &'a Record,
+    before: HashMap<&'a str, &'a Slot>,
+    after: HashMap<&'a str, &'a Slot>,
+    /// The slots that stock matched, and whether it displaced a job there.
+    matched: HashMap<&'a str, bool>,
+    reshaped: HashSet<String>,
+    /// The autoclusters that still have an idle job.
+    waiting: HashSet<usize>,
+    of_pool: Option<String>,
+}
+
+impl<'a> Movement<'a> {
+    pub fn new(evidence: &Evidence<'a>, sides: &'a Sides, jobs: &Jobs<'_>) -> Self {
+        let by_name = |look: &'a Look| look.slots.iter().map(|slot| (slot.name(), &**slot)).collect::<HashMap<_, _>>();
+        let (before, after, record) = (by_name(evidence.before), by_name(evidence.after), &sides.record);
+        let mut movement = Self {
+            record,
+            reshaped: reshaped(&before, &after, record.start),
+            matched: sides.stock.iter().rev().map(|made| (made.slot.as_str(), made.preempts)).collect(),
+            waiting: evidence.after.jobs.iter().filter_map(|job| jobs.autocluster(job)).collect(),
+            of_pool: None,
+            before,
+            after,
+        };
+        movement.of_pool = movement.of_slots(evidence).or_else(|| of_queues(evidence, sides, jobs));
+        movement
+    }
+
+    pub fn slot_before(&self, name: &str) -> Option<&Slot> {
+        self.before.get(name).copied()
+    }
+
+    /// Any change at all that can shift the shares.
+    pub fn of_pool(&self) -> Option<String> {
+        self.of_pool.clone()
+    }
+
+    /// A change to this slot that matters to this job.
+    pub fn of_slot(&self, name: &str, job: &Ad) -> Option<String> {
+        let Some(before) = self.before.get(name) else {
+            return Some(format!("{name} was not in the pool when we looked"));
+        };
+        let Some(after) = self.after.get(name) else { return Some(format!("{name} has left the pool")) };
+        let differs = holding(before) != holding(after) || self.outlook(before, job) != self.outlook(after, job);
+        let has_changed = match self.matched.get(name) {
+            None => differs,
+            // The match itself changes the slot, so only what a match cannot do counts.
+            Some(&preempts) => {
+                let was_passing =
+                    !matches!(before.ad().string("State").as_deref(), None | Some("Unclaimed" | "Claimed"));
+                was_passing && differs
+                    || !before.is_partitionable() && before.is_claimed() != preempts
+                    || self.reshaped.contains(name) && !preempts
+                    || !self.fits(before, job) && self.fits(after, job)
+            }
+        };
+        has_changed.then(|| format!("{name} changed after we looked"))
+    }
+
+    /// A schedd also starts jobs by itself, on what is left of a partitionable slot and on claims that it holds.
+    pub fn of_autocluster(&self, made: &Pairing) -> Option<String> {
+        let is_gone = made.autocluster.is_some_and(|autocluster| !self.waiting.contains(&autocluster));
+        is_gone.then(|| "these jobs have all started or left the queue".into())
+    }
+
+    fn fits(&self, slot: &Slot, job: &Ad) -> bool {
+        let cx = Environment::new(self.record.start, &self.record.settings.user_maps, None);
+        let holds = |my: &Ad, target: &Ad| my.evaluate("Requirements", Some(target), &cx).as_bool() == Some(true);
+        holds(slot.ad(), job) && holds(job, slot.ad())
+    }
+
+    /// Whether the slot suits the job, and its ranks. Attributes that drift, such as `Disk`, count only through these.
+    fn outlook(&self, slot: &Slot, job: &Ad) -> (bool, [Option<Value>; 4]) {
+        let (settings, ad) = (&self.record.settings, slot.ad());
+        let cx = Environment::new(self.record.start, &settings.user_maps, None);
+        let rank = |rank: &Option<Expr>| rank.as_ref().map(|rank| classad::evaluate(rank, ad, Some(job), &cx));
+        let own = [job.evaluate("Rank", Some(ad), &cx), ad.evaluate("Rank", Some(job), &cx)];
+        let [of_job, of_slot] = own.map(Some);
+        (
+            self.fits(slot, job),
+            [rank(&settings.policy.pre_job_rank), of_job, rank(&settings.policy.post_job_rank), of_slot],
+        )
+    }
+
+    fn of_slots(&self, evidence: &Evidence<'_>) -> Option<String> {
+        if let Some(count) = evidence.stock.slots.filter(|count| *count != evidence.before.slots.len()) {
+            return Some(format!("stock fetched {count} slots, and we fetched {}", evidence.before.slots.len()));
+        }
+        let has_changed = |name: &&str| {
+            let (before, after) = (self.before.get(name), self.after.get(name));
+            let was_matched = |name: &str| self.matched.contains_key(name);
+            match (was_matched(name), before) {
+                (true, _) => self.of_slot(name, &Ad::new()).is_some(),
+                (false, None) if parent_name(name).is_some_and(|parent| was_matched(&parent)) => false,
+                _ => before.map(|slot| holding(slot)) != after.map(|slot| holding(slot)),
+            }
+        };
+        let mut names = evidence.before.slots.iter().chain(&evidence.after.slots).map(|slot| slot.name());
+        names.find(has_changed).map(|name| format!("{name} changed after we looked"))
+    }
+}
+
+fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<String> {
+    let Evidence { before, after, .. } = evidence;
+    if let Some(name) = before.unreachable.keys().chain(after.unreachable.keys()).next() {
+        return Some(format!("we could not read the queue of {name}"));
+    }
+    let owner = |ad: &Ad, name: &str| (ad.string(name), ad.string("ScheddName"));
+    let served = sides.stock.iter().filter_map(|made| sides.record.submitters.get(made.seat?));
+    let served: HashSet<_> =
+        served.map(|each| (Some(each.advertised_name.clone()), each.schedd_name.clone())).collect();
+    let still_idle: HashSet<_> = after.jobs.iter().map(job_key).collect();
+    let has_left = |job: &&Ad| !still_idle.contains(&job_key(job)) && !served.contains(&owner(job, "Submitter"));
+    let job =
+        after.jobs.iter().find(|job| jobs.autocluster(job).is_none()).or_else(|| before.jobs.iter().find(has_left));
+    if let Some((schedd, (cluster, proc))) = job.map(job_key) {
+        return Some(format!("job {cluster}.{proc} of {schedd} came or went after we looked"));
+    }
+    // A schedd's ads follow its queue with a delay, and the shares are worked out from the ads.
+    let demand = |look: &Look| -> HashMap<_, _> {
+        let others = look.submitters.iter().filter(|ad| !served.contains(&owner(ad, "Name")));
+        others.map(|ad| (owner(ad, "Name"), (ad.integer("IdleJobs"), ad.integer("RunningJobs")))).collect()
+    };
+    let lags = |ad: &Ad| ad.integer("IdleJobs") == Some(0) && served.contains(&owner(ad, "Name"));
+    (demand(before) != demand(after) || before.submitters.iter().any(lags))
+        .then(|| "a submitter's ad changed after we looked".into())
+}
+
+/// The partitionable slots that lost a dynamic slot, or gained one before `start`.
+fn reshaped(before: &HashMap<&str, &Slot>, after: &HashMap<&str, &Slot>, start: i64) -> HashSet<String> {
+    // The name of a dynamic slot that has ended goes to the next one.
+    let since = |slot: &Slot| slot.ad().integer("EnteredCurrentState");
+    let lost = before.iter().filter(|(name, old)| after.get(*name).is_none_or(|new| since(new) != since(old)));
+    let is_early = |slot: &Slot| since(slot).is_some_and(|time| time < start);
+    let gained = after.iter().filter(|(name, new)| !before.contains_key(*name) && is_early(new));
+    // A parent's ad may reach the collector later than its child's.
+    let children = |slot: &Slot| match slot.ad().evaluate("ChildEnteredCurrentState", None, &At(start)) {
+        Value::List(times) => times.iter().filter_map(Value::as_number).collect(),
+        _ => Vec::new(),
+    };
+    let has_shrunk = |old: &Slot, new: &Slot| {
+        let (old, new): (Vec<f64>, Vec<f64>) = (children(old), children(new));
+        new.iter().filter(|time| old.contains(time)).count() < old.len()
+    };
+    let shrunk = before.iter().filter(|(name, old)| after.get(*name).is_some_and(|new| has_shrunk(old, new)));
+    let parents = lost.chain(gained).filter_map(|(name, _)| parent_name(name));
+    parents.chain(shrunk.map(|(name, _)| (*name).to_owned())).collect()
+}
+
+/// What a slot has, and for whom.
+fn holding(slot: &Slot) -> (Option<String>, Option<String>, [Option<f64>; 2], bool) {
+    let ad = slot.ad();
+    (ad.string("State"), slot.occupant(), ["Cpus", "Memory"].map(|name| ad.number(name)), slot.is_offline())
+}

@@ -1,0 +1,132 @@
+//! Both sides' matches in the same terms, and which of them have no counterpart.
+//!
+//! A log names a request by its first job, and which job that is depends on what the schedd has started meanwhile.
+//! So two matches are the same if they give the same slot to the same autocluster of the same submitter.
+
+use std::collections::VecDeque;
+
+use classad::{Ad, Name};
+use foldhash::HashMap;
+
+use super::logs::StockMatch;
+use crate::tools::simulate::{Signature, project, significant_names};
+use crate::tools::snapshot::Look;
+use engine::cycle::{Outcome, Record};
+
+/// `ClusterId` and `ProcId`.
+pub(super) type JobId = (i64, i64);
+
+/// A job's schedd and id.
+pub(super) fn job_key(ad: &Ad) -> (String, JobId) {
+    let number = |name| ad.integer(name).unwrap_or(0);
+    (ad.string("ScheddName").unwrap_or_default(), (number("ClusterId"), number("ProcId")))
+}
+
+/// The idle jobs of a look.
+pub(super) struct Jobs<'a> {
+    by_key: HashMap<(String, JobId), (&'a Ad, usize)>,
+    significant: Vec<Name>,
+}
+
+/// A match of either side.
+#[derive(Debug, Clone)]
+pub(super) struct Pairing {
+    pub submitter: String,
+    pub job: JobId,
+    pub slot: String,
+    pub preempts: bool,
+    /// The submitter's place in the record, if it took part in our cycle.
+    pub seat: Option<usize>,
+    /// A number for one submitter's alike jobs on one schedd, if the job was idle in our look.
+    pub autocluster: Option<usize>,
+    /// The job's significant attributes, or none.
+    pub request: Ad,
+}
+
+/// Places among stock's matches and among ours. At least one is given.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Unpaired {
+    pub stock: Option<usize>,
+    pub ours: Option<usize>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(look: &'a Look, record: &Record) -> Self {
+        let (significant, mut numbers) = (significant_names(&record.significant), HashMap::default());
+        let entry = |ad: &'a Ad| {
+            let (key, next) = (job_key(ad), numbers.len());
+            let alike = (key.0.clone(), ad.string("Submitter"), Signature::of(&project(ad, &significant)));
+            (key, (ad, *numbers.entry(alike).or_insert(next)))
+        };
+        Self { by_key: look.jobs.iter().map(entry).collect(), significant }
+    }
+
+    /// The autocluster that a job had in this look.
+    pub fn autocluster(&self, ad: &Ad) -> Option<usize> {
+        self.by_key.get(&job_key(ad)).map(|(_, autocluster)| *autocluster)
+    }
+
+    pub fn stocks(&self, made: &StockMatch, record: &Record) -> Pairing {
+        let StockMatch { job, submitter, schedd_address, preempts, slot } = made.clone();
+        let seat =
+            record.submitters.iter().position(|each| each.name == submitter && each.schedd_address == schedd_address);
+        self.complete(Pairing { submitter, job, slot, preempts, seat, autocluster: None, request: Ad::new() }, record)
+    }
+
+    /// Our matches, each with its step.
+    pub fn ours(&self, record: &Record) -> Vec<(Pairing, usize)> {
+        let steps = record.steps.iter().enumerate();
+        let made = steps.filter_map(|(place, step)| {
+            let Outcome::Matched { slot, .. } = step.outcome else { return None };
+            let (asked, seat, slot) =
+                (&record.requests[step.request], record.submitter_of(step.request), &record.slots[slot].slot);
+            let pairing = Pairing {
+                submitter: record.submitters[seat].name.clone(),
+                job: (asked.cluster, asked.proc),
+                slot: slot.name().to_owned(),
+                preempts: slot.is_claimed() && !slot.is_partitionable(),
+                seat: Some(seat),
+                autocluster: None,
+                request: Ad::new(),
+            };
+            Some((self.complete(pairing, record), place))
+        });
+        made.collect()
+    }
+
+    fn complete(&self, pairing: Pairing, record: &Record) -> Pairing {
+        let schedd = pairing.seat.and_then(|seat| record.submitters[seat].schedd_name.clone());
+        match schedd.and_then(|schedd| self.by_key.get(&(schedd, pairing.job))) {
+            Some((ad, number)) => {
+                Pairing { autocluster: Some(*number), request: project(ad, &self.significant), ..pairing }
+            }
+            None => pairing,
+        }
+    }
+}
+
+/// What is left when equal matches are struck out. Those of one autocluster are put side by side.
+pub(super) fn unpaired(stock: &[Pairing], ours: &[Pairing]) -> Vec<Unpaired> {
+    let mut by_slot: HashMap<_, VecDeque<usize>> = HashMap::default();
+    for (place, made) in ours.iter().enumerate() {
+        by_slot.entry((made.autocluster, &made.slot)).or_default().push_back(place);
+    }
+    let is_left = |place: &usize| {
+        let made = &stock[*place];
+        made.autocluster.and_then(|_| by_slot.get_mut(&(made.autocluster, &made.slot))?.pop_front()).is_none()
+    };
+    let stocks_left: Vec<usize> = (0..stock.len()).filter(is_left).collect();
+    let mut ours_left: Vec<usize> = by_slot.into_values().flatten().collect();
+    ours_left.sort_unstable();
+    let mut by_autocluster: HashMap<_, VecDeque<usize>> = HashMap::default();
+    ours_left.into_iter().for_each(|place| by_autocluster.entry(ours[place].autocluster).or_default().push_back(place));
+    let beside = |place: usize| Unpaired {
+        stock: Some(place),
+        ours: by_autocluster.get_mut(&stock[place].autocluster).and_then(VecDeque::pop_front),
+    };
+    let mut unpaired: Vec<Unpaired> = stocks_left.into_iter().map(beside).collect();
+    let mut only_ours: Vec<usize> = by_autocluster.into_values().flatten().collect();
+    only_ours.sort_unstable();
+    unpaired.extend(only_ours.into_iter().map(|place| Unpaired { stock: None, ours: Some(place) }));
+    unpaired
+}

@@ -1,0 +1,160 @@
+//! The loop: look at the pool between stock's cycles, and compare after each.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use classad::Ad;
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::compare::{Evidence, compare};
+use super::logs::{Logs, StockCycle};
+use super::{Comparison, Error, Report};
+use crate::config::{self, Config};
+use crate::daemon::log::{Destination, Output};
+use crate::daemon::peers::ask::Asked;
+use crate::tools::snapshot::{Look, Purpose, Reader, accounts};
+
+const POLL: Duration = Duration::from_millis(100);
+/// A pause lasts at least this many times as long as the look before it, to spare the collector and the schedds.
+const PAUSE_PER_LOOK: u32 = 4;
+/// A new negotiator advertises itself only after its first cycle, so it is looked for this many times.
+const SEARCHES: usize = 30;
+
+/// Follows one stock negotiator.
+pub struct Shadow {
+    config: Config,
+    negotiator: Option<String>,
+    refresh: Duration,
+    reader: Reader,
+    logs: Logs,
+    /// The latest look that was complete before the next cycle began.
+    before: Option<Timed>,
+    next_look: Instant,
+    /// The schedds that the last look could not read, so that a lasting fault is named once.
+    faults: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Timed {
+    look: Arc<Look>,
+    took: Duration,
+}
+
+impl Shadow {
+    /// Opens stock's logs and takes a first look. `negotiator` picks one of several; `refresh` is the pause between looks.
+    pub async fn start(config: Config, negotiator: Option<String>, refresh: Duration) -> Result<Self, Error> {
+        config::cycle::read(&config)?;
+        let reader = Reader::new(&config, Purpose::Negotiating)?;
+        let logs = open_logs(&config)?;
+        let (before, next_look, faults) = (None, Instant::now(), Vec::new());
+        let mut shadow = Self { config, negotiator, refresh, reader, logs, before, next_look, faults };
+        if shadow.reader.negotiator(shadow.negotiator.as_deref()).await?.is_none() {
+            warn!("the collector lists no negotiator yet");
+        }
+        shadow.look().await?;
+        Ok(shadow)
+    }
+
+    /// NegotiatorLog and MatchLog.
+    pub fn logs(&self) -> [&Path; 2] {
+        self.logs.paths()
+    }
+
+    /// Waits for stock to finish a cycle.
+    pub async fn next(&mut self) -> Result<Report, Error> {
+        loop {
+            self.logs.poll()?;
+            if let Some(cycle) = self.logs.take_finished() {
+                return Ok(self.judge(&cycle).await?.map_or_else(|reason| Report::Skipped { reason }, Report::Cycle));
+            }
+            if self.logs.is_quiet() && Instant::now() >= self.next_look {
+                self.look_despite_faults().await?;
+            } else {
+                sleep(POLL).await;
+            }
+        }
+    }
+
+    async fn judge(&mut self, stock: &StockCycle) -> Result<Result<Comparison, String>, Error> {
+        // A cycle without matches leaves the pool as it was.
+        let before = if stock.matches.is_empty() && !stock.has_gaps { self.before.clone() } else { self.before.take() };
+        // Stock ages its priorities as a cycle starts, so afterwards it shows those that the cycle used.
+        let daemon = self.find_stock().await;
+        let (ads, own_ad) = (accounts::ask(daemon.as_ref()).await, ask_own_ad(daemon.as_ref()).await);
+        self.logs.poll()?;
+        let own_ad = own_ad.filter(|_| self.logs.is_quiet()).unwrap_or_default();
+        let after = self.look_despite_faults().await?;
+
+        let counted = own_ad.integer("LastNegotiationCycleMatches0");
+        if stock.has_gaps || counted.is_some_and(|count| count != stock.matches.len() as i64) {
+            return Ok(Err("the logs do not show all of it".into()));
+        }
+        let (Some(before), Some(after)) = (before, after) else {
+            return Ok(Err("there was no look at the pool both before and after it".into()));
+        };
+        let compared = accounts::history(ads, &self.config, before.look.time)
+            .map_err(|cause| format!("stock's priorities are not known: {cause}"))
+            .and_then(|history| {
+                let evidence = Evidence { before: &before.look, after: &after.look, stock, history: &history };
+                compare(&self.config, &evidence).map_err(|error| error.to_string())
+            });
+        Ok(compared.map(|comparison| Comparison {
+            look_seconds: before.took.as_secs_f64(),
+            stock_seconds: own_ad.integer("LastNegotiationCycleDuration0"),
+            stock_cpu_seconds: own_ad.number("LastNegotiationCycleCpuTime0"),
+            ..comparison
+        }))
+    }
+
+    async fn find_stock(&self) -> Option<Asked> {
+        for _ in 0..SEARCHES {
+            if let Some(daemon) = self.reader.negotiator(self.negotiator.as_deref()).await.ok()? {
+                return Some(daemon);
+            }
+            sleep(POLL).await;
+        }
+        None
+    }
+
+    async fn look_despite_faults(&mut self) -> Result<Option<Timed>, Error> {
+        match self.look().await {
+            Err(Error::Pool(_)) => {
+                self.before = None;
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    async fn look(&mut self) -> Result<Timed, Error> {
+        let began = Instant::now();
+        let look = self.reader.look(&|_| ()).await;
+        let took = began.elapsed();
+        self.next_look = Instant::now() + self.refresh.max(took * PAUSE_PER_LOOK);
+        let timed = Timed { look: look?.into(), took };
+        for (name, cause) in timed.look.unreachable.iter().filter(|(name, _)| !self.faults.contains(name)) {
+            warn!("the jobs of the schedd {name:?} are left out: {cause}");
+        }
+        self.faults = timed.look.unreachable.keys().cloned().collect();
+        self.logs.poll()?;
+        if self.logs.is_quiet() {
+            self.before = Some(timed.clone());
+        }
+        Ok(timed)
+    }
+}
+
+async fn ask_own_ad(daemon: Option<&Asked>) -> Option<Ad> {
+    daemon?.negotiator_ad().await.ok()?
+}
+
+fn open_logs(config: &Config) -> Result<Logs, Error> {
+    let Output { destination: Destination::File(main), .. } = config::log::read(config)?.main else {
+        return Err(Error::NoLog("NEGOTIATOR_LOG"));
+    };
+    let matches =
+        config.string("NEGOTIATOR_MATCH_LOG")?.filter(|name| !["SYSLOG", "1>", "2>"].contains(&name.as_str()));
+    Logs::open(&main, &matches.map(PathBuf::from).ok_or(Error::NoLog("NEGOTIATOR_MATCH_LOG"))?)
+}

@@ -1,0 +1,73 @@
+//! `why` on a folder: the cycle is run, and then asked about.
+
+use super::job::{self, Job};
+use super::{Error, Pool, Simulation};
+use engine::cycle::Record;
+use engine::explain::{self, Answer, JobId, Memory, Question, Unanswered};
+
+/// Negotiates the pool, and answers a question about that cycle.
+pub fn why(pool: Pool, question: &Question) -> Result<Result<Answer, Unanswered>, Error> {
+    let mut named: Vec<Job> = Vec::new();
+    let (simulation, record) = pool.negotiate_showing(|jobs| {
+        if let Question::Job { id, .. } = question {
+            named.extend(jobs.iter().filter(|job| stands_for(job, *id)).cloned());
+        }
+    })?;
+    Ok(record.ok_or(Unanswered::NoCycle).and_then(|record| {
+        let job = match question {
+            Question::Job { id, schedd } => Some(choose(&named, *id, schedd.as_deref(), &simulation, &record)?),
+            _ => None,
+        };
+        let mut memory = Memory::default();
+        memory.remember(record);
+        explain::answer(&memory, question, job.as_ref())
+    }))
+}
+
+fn stands_for(job: &Job, id: JobId) -> bool {
+    job.cluster == id.cluster && (job.proc..job.proc + job.count).contains(&id.proc)
+}
+
+fn choose(
+    named: &[Job],
+    id: JobId,
+    schedd: Option<&str>,
+    simulation: &Simulation,
+    record: &Record,
+) -> Result<explain::Job, Unanswered> {
+    let mut jobs: Vec<explain::Job> = named.iter().map(|job| afterwards(job, id, simulation, record)).collect();
+    if let Some(schedd) = schedd {
+        let known = record.submitters.iter().filter_map(|submitter| submitter.schedd_name.as_deref());
+        let chosen = explain::resolve_schedd(schedd, known)?;
+        jobs.retain(|job| job.schedd == chosen);
+    }
+    if jobs.iter().any(|job| job.schedd != jobs[0].schedd) {
+        return Err(Unanswered::SeveralSchedds { id, schedds: jobs.into_iter().map(|job| job.schedd).collect() });
+    }
+    jobs.into_iter().next().ok_or(Unanswered::NoSuchJob(id))
+}
+
+/// The job as its schedd would show it after the cycle.
+fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) -> explain::Job {
+    let submitter = record.submitters.iter().find(|submitter| {
+        submitter.advertised_name == job.submitter && (job.schedd.is_none() || submitter.schedd_name == job.schedd)
+    });
+    let mut ad = job.ad.clone();
+    ad.set("Submitter", job.submitter.as_str());
+    ad.remove("AutoClusterId");
+    let made = simulation
+        .matches
+        .iter()
+        .find(|made| made.job == id.to_string() && submitter.is_some_and(|submitter| submitter.name == made.submitter));
+    let is_online = |name: &str| record.slots.iter().any(|each| each.slot.name() == name && !each.slot.is_offline());
+    if let Some(made) = made.filter(|made| is_online(&made.slot)) {
+        ad.set("JobStatus", job::RUNNING);
+        ad.set("RemoteHost", made.slot.as_str());
+        ad.remove("JobCurrentStartDate");
+    }
+    explain::Job {
+        ad,
+        schedd: submitter.and_then(|each| each.schedd_name.clone()).or(job.schedd.clone()).unwrap_or_default(),
+        schedd_address: submitter.map_or("<127.0.0.1:0>", |each| &each.schedd_address).to_owned(),
+    }
+}

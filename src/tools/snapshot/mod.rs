@@ -1,0 +1,159 @@
+//! Reads a live pool by queries that need only READ, and saves it as a folder for `simulate`.
+
+pub mod accounts;
+mod folder;
+mod policy;
+mod queues;
+mod reader;
+mod secrets;
+
+use std::path::{Path, PathBuf};
+
+use classad::Ad;
+use classad::forms::{self, Form};
+use serde::Serialize;
+use tracing::warn;
+
+use self::policy::Policy;
+pub use self::reader::{Look, Purpose, Reader};
+use self::secrets::Filter;
+use crate::config::{Config, ConfigError};
+use crate::daemon::peers::ask::Asked;
+use crate::daemon::peers::collector::FetchError;
+use crate::tools::simulate::Manifest;
+
+/// Why the pool could not be read or saved.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The configuration is bad.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// No collector gave the slots.
+    #[error("cannot read the pool from the collector: {0}")]
+    Fetch(#[from] FetchError),
+    /// No collector gave the daemons.
+    #[error("cannot ask the collector for the pool's daemons: {0}")]
+    Locate(#[from] cedar::Error),
+    /// The name is no negotiator's.
+    #[error("the collector lists no negotiator called {0:?}")]
+    NoSuchNegotiator(String),
+    /// It is not clear which negotiator is meant.
+    #[error("the pool has several negotiators, so give --negotiator with one of {}", .0.join(", "))]
+    SeveralNegotiators(Vec<String>),
+    /// Saving would replace or mix with somebody's files.
+    #[error("{} holds {file:?}, and only an empty folder or an earlier snapshot is overwritten", folder.display())]
+    Occupied {
+        /// The folder.
+        folder: PathBuf,
+        /// One of the files in the way.
+        file: String,
+    },
+    /// The system refused.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+}
+
+/// Where the knobs or the priorities came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The running daemon.
+    Negotiator,
+    /// This host's configuration, or its accountant's file.
+    Files,
+}
+
+/// What was saved.
+#[derive(Debug, Clone, Serialize)]
+pub struct Saved {
+    /// When the pool was read, in Unix seconds.
+    pub time: i64,
+    /// Slot ads.
+    pub slots: usize,
+    /// Submitter ads.
+    pub submitters: usize,
+    /// Idle jobs.
+    pub idle_jobs: usize,
+    /// Running jobs.
+    pub running_jobs: usize,
+    /// Where the knobs came from.
+    pub policy_from: Source,
+    /// Where the priorities came from, if there are any.
+    pub priorities_from: Option<Source>,
+    /// The schedds whose jobs are missing.
+    pub unreachable_schedds: Vec<String>,
+}
+
+/// Saves the pool of `config` in `folder`. `negotiator` picks one of several, and `say` is told what is being done.
+pub async fn save(
+    config: &Config,
+    negotiator: Option<&str>,
+    folder: &Path,
+    say: &dyn Fn(&str),
+) -> Result<Saved, Error> {
+    folder::check(folder)?;
+    let mut reader = Reader::new(config, Purpose::Saving)?;
+    say("Asking the negotiator");
+    let daemon = reader.negotiator(negotiator).await?;
+    let (policy, daemon) = read_policy(config, daemon).await?;
+    let ads = accounts::ask(daemon.as_ref()).await;
+    let look = reader.look(say).await?;
+    look.unreachable.iter().for_each(|(name, cause)| warn!("the jobs of the schedd {name:?} are left out: {cause}"));
+    let history = accounts::history(ads, config, look.time)
+        .inspect_err(|cause| warn!("no priorities are saved, so every submitter counts as new: {cause}"))
+        .ok();
+
+    say("Writing the files");
+    let idle_jobs = look.jobs.iter().filter(|job| job.integer("JobStatus") == Some(1)).count();
+    let saved = Saved {
+        time: look.time,
+        slots: look.slots.len(),
+        submitters: look.submitters.len(),
+        idle_jobs,
+        running_jobs: look.jobs.len() - idle_jobs,
+        policy_from: if daemon.is_some() { Source::Negotiator } else { Source::Files },
+        priorities_from: history.as_ref().map(|history| history.source),
+        unreachable_schedds: look.unreachable.keys().cloned().collect(),
+    };
+    folder::write(folder, &contents(&look, &policy, history.map(|history| history.text), &saved))?;
+    Ok(saved)
+}
+
+/// The policy in force, and the daemon if it answered.
+async fn read_policy(config: &Config, daemon: Option<Asked>) -> Result<(Policy, Option<Asked>), Error> {
+    let cause = match daemon {
+        None => "the collector lists no negotiator".to_owned(),
+        Some(daemon) => match Policy::of_daemon(&daemon).await {
+            Ok(policy) => return Ok((policy, Some(daemon))),
+            Err(error) => format!("cannot ask the negotiator at {}: {error}", daemon.address),
+        },
+    };
+    warn!("{cause}; the policy is that of this host's configuration");
+    Ok((Policy::of_config(config).await?, None))
+}
+
+fn contents(look: &Look, policy: &Policy, history: Option<String>, saved: &Saved) -> folder::Contents {
+    let slots = || look.slots.iter().map(|slot| slot.ad());
+    let filter = Filter::new(slots(), &look.jobs, policy.references());
+    let text = |ads: Vec<Ad>| forms::write(Form::Long, &ads);
+    let manifest = Manifest {
+        format: Manifest::FORMAT,
+        time: look.time.try_into().unwrap_or_default(),
+        written_by: concat!("negotiator ", env!("CARGO_PKG_VERSION")).to_owned(),
+        unreachable_schedds: saved.unreachable_schedds.clone(),
+    };
+    let submitters: Vec<Ad> = look.submitters.iter().map(|ad| filter.daemon(ad)).collect();
+    folder::Contents {
+        manifest,
+        config: policy.to_text(),
+        slots: text(slots().map(|ad| filter.daemon(ad)).collect()),
+        jobs: text(look.jobs.iter().map(|ad| filter.job(ad)).collect()),
+        submitters: (!submitters.is_empty()).then(|| text(submitters)),
+        history,
+    }
+}

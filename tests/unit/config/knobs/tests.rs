@@ -1,0 +1,127 @@
+//! Holds the table of knobs, the readers, the manual and stock's list of knobs to each other.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::config::daemon::Options;
+use crate::config::{self, LoadOptions};
+
+thread_local! {
+    static READ: RefCell<BTreeSet<String>> = RefCell::default();
+}
+
+/// Called for every knob whose value is asked for.
+pub fn note_read(knob: &str) {
+    READ.with_borrow_mut(|read| read.insert(knob.to_owned()));
+}
+
+/// Read elsewhere than in `config::daemon::read`: when the account is chosen, and when a command arrives.
+const READ_BY_THE_DAEMON: [&str; 3] = ["CONDOR_IDS", "ENABLE_RUNTIME_CONFIG", "SETTABLE_ATTRS_<level>"];
+
+/// Read like knobs, but detected or written by a program.
+const NOT_KNOBS: [&str; 7] = [
+    "FULL_HOSTNAME",
+    "HOSTNAME",
+    "IPV<n>_ADDRESS",
+    "DETECTED_<what>",
+    "FILESYSTEM_DOMAIN",
+    "RUNTIME_CONFIG_ADMIN",
+    "BIN",
+];
+
+/// What loading and all the readers ask for, under a configuration that leads them into every branch.
+fn knobs_read() -> BTreeSet<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "NETWORK_INTERFACE = 127.0.0.1\nNO_DNS = true\nLOCAL_CONFIG_DIR = $(CONFIG_ROOT)/none\n\
+                ENABLE_PERSISTENT_CONFIG = true\nPERSISTENT_CONFIG_DIR = $(CONFIG_ROOT)\nAUTO_USE_ROLE_Submit = true\n\
+                CONDOR_HOST = 127.0.0.1\nHAD_USE_PRIMARY = true\nUSE_SHARED_PORT = false\nACCOUNTANT_DATABASE_FILE =\n\
+                GROUP_NAMES = a b\nGROUP_QUOTA_a = 1\nGROUP_QUOTA_DYNAMIC_b = 1\nCONCURRENCY_LIMIT_DEFAULT_a = 1\n\
+                NEGOTIATOR_CLASSAD_USER_MAP_NAMES = a\nCERTIFICATE_MAPFILE = /dev/null\nUSER_CONFIG_FILE =\n\
+                NEGOTIATOR_LOG =\n";
+    let root = folder.path().join("condor_config");
+    std::fs::write(&root, text).unwrap();
+    READ.take();
+    let options = LoadOptions { root: Some(root), environment: [].into(), ..LoadOptions::default() };
+    config::daemon::read(Config::load(&options).unwrap(), &Options::default(), None).unwrap();
+    READ.take()
+}
+
+fn fits(pattern: &str, knob: &str) -> bool {
+    let for_all_daemons = knob.strip_suffix("_NEGOTIATOR").filter(|_| pattern.contains("<level>"));
+    matches(pattern, knob) || for_all_daemons.is_some_and(|knob| matches(pattern, knob))
+}
+
+fn honoured() -> impl Iterator<Item = &'static str> {
+    knobs().filter(|(_, support)| *support == Support::Honoured).map(|(pattern, _)| pattern)
+}
+
+#[test]
+fn every_knob_of_stock_is_in_the_table() {
+    let is_missing = |knob: &&str| knobs().all(|(pattern, _)| pattern != *knob);
+    assert_eq!(
+        include_str!("../../../../tests/cases/knobs.txt").lines().filter(is_missing).collect::<Vec<_>>(),
+        [""; 0]
+    );
+}
+
+#[test]
+fn the_honoured_knobs_are_those_that_are_read() {
+    let read = knobs_read();
+    let is_unread =
+        |pattern: &&str| !READ_BY_THE_DAEMON.contains(pattern) && !read.iter().any(|knob| fits(pattern, knob));
+    assert_eq!(honoured().filter(is_unread).collect::<Vec<_>>(), [""; 0], "listed as honoured, but never read");
+    let is_unlisted = |knob: &&String| !honoured().chain(NOT_KNOBS).any(|pattern| fits(pattern, knob));
+    assert_eq!(read.iter().filter(is_unlisted).collect::<Vec<_>>(), [""; 0], "add these to the table and the manual");
+}
+
+#[test]
+fn the_manual_lists_the_table() {
+    let manual = include_str!("../../../../docs/configuration.md");
+    // Each knob in the first column of a section's tables, with the last column.
+    let section = |heading: &str| {
+        let text = manual.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        let rows = text.lines().filter_map(|line| line.strip_prefix("| ")?.strip_suffix(" |"));
+        rows.flat_map(|row| {
+            let (knobs, last) = (row.split_once(" | ").unwrap().0, row.rsplit_once(" | ").unwrap().1);
+            knobs.split('`').skip(1).step_by(2).map(move |knob| (knob, last))
+        })
+    };
+    let honoured = section("Honoured knobs").map(|(knob, _)| (knob, "honoured", ""));
+    let without_effect = section("Knobs without effect").map(|(knob, reason)| (knob, "without effect", reason));
+    let unsupported = section("Unsupported knobs").map(|(knob, instead)| (knob, "unsupported", instead));
+    let documented: BTreeSet<_> = honoured.chain(without_effect).chain(unsupported).collect();
+    let listed: BTreeSet<_> = knobs()
+        .map(|(knob, support)| match support {
+            Support::Honoured => (knob, "honoured", ""),
+            Support::WithoutEffect(reason) => (knob, "without effect", reason),
+            Support::Unsupported { instead, .. } => (knob, "unsupported", instead),
+        })
+        .collect();
+    let differences: Vec<_> = documented.symmetric_difference(&listed).collect();
+    assert!(differences.is_empty(), "{differences:#?}");
+}
+
+#[test]
+fn only_a_knob_that_asks_for_something_is_warned_of() {
+    let text = "NEGOTIATOR.CLASSAD_USER_LIBS = /lib/a.so\nSTRICT_CLASSAD_EVALUATION = True\nFIPS = FALSE\nNEG_SLEEP = 0\n\
+                SCHEDD.PLUGINS = b.so\nAUTH_SSL_CIPHERLIST = $(NONE)\nNEGOTIATOR_MATCHLIST_CACHING = false\n";
+    let warnings = unsupported(&Config::from_text(text).unwrap());
+    let starts = [
+        "<text>, line 1: NEGOTIATOR.CLASSAD_USER_LIBS = /lib/a.so: not supported; plug-ins are not loaded",
+        "<text>, line 2: STRICT_CLASSAD_EVALUATION = True: not supported; ",
+    ];
+    assert!(
+        warnings.len() == 2
+            && warnings.iter().zip(starts).all(|(warning, start)| warning.to_string().starts_with(start)),
+        "{warnings:#?}"
+    );
+}
+
+#[test]
+fn the_usual_templates_draw_no_warning() {
+    let config =
+        Config::from_text("use ROLE : get_htcondor_central_manager, Personal\nuse FEATURE : REMOTE_CONFIG(A)\n")
+            .unwrap();
+    assert_eq!(unsupported(&config), []);
+}

@@ -1,0 +1,113 @@
+//! The fetcher against model collectors on loopback.
+
+use std::sync::{Arc, Mutex};
+
+use super::model::Model;
+use super::{claim, slot};
+use crate::config::{self, Config};
+use crate::daemon::peers::collector::Fetcher;
+use crate::daemon::peers::collector::failover::{DC_QUERY_INSTANCE, QUERY_MULTIPLE_PVT_ADS};
+use cedar::{self, Client, Commands, Level, Listen, Node, Server};
+use engine::cycle::ClaimedSlots;
+
+#[derive(Clone)]
+struct Served {
+    address: String,
+    /// The model, and the number of its process.
+    state: Arc<Mutex<(Model, u8)>>,
+}
+
+impl Served {
+    async fn start(slots: usize) -> Self {
+        let commands = Commands::new().add(DC_QUERY_INSTANCE, "DC_QUERY_INSTANCE", &[Level::Read]).add(
+            QUERY_MULTIPLE_PVT_ADS,
+            "QUERY_MULTIPLE_PVT_ADS",
+            &[Level::Read],
+        );
+        let mut server =
+            Server::start(&Node::new(crate::open_security::permissive()), Listen::default(), commands).await.unwrap();
+        let served = Self { address: server.address().to_string(), state: Arc::default() };
+        served.restart(slots, "");
+        let own = served.clone();
+        tokio::spawn(async move {
+            while let Some(request) = server.accept().await {
+                let _ = own.serve(request).await;
+            }
+        });
+        served
+    }
+
+    async fn serve(&self, mut request: cedar::Request) -> cedar::Result<()> {
+        let mut reply = request.connection.message();
+        if request.command == DC_QUERY_INSTANCE {
+            reply.bytes(&[self.state.lock().unwrap().1; 16]);
+        } else {
+            let query = request.connection.receive().await?.ad()?;
+            for ad in self.state.lock().unwrap().0.answer(&query) {
+                reply.int(1).ad_lines(ad);
+            }
+            reply.int(0);
+        }
+        request.connection.send(&reply).await
+    }
+
+    fn restart(&self, slots: usize, more: &str) {
+        let (model, process) = &mut *self.state.lock().unwrap();
+        model.restart();
+        *process += 1;
+        (0..slots).for_each(|n| model.update(slot(&format!("s{n}"), more), claim("id")));
+    }
+}
+
+fn fetcher(collectors: &[&str], knobs: &str) -> Fetcher {
+    let text = format!("COLLECTOR_HOST = {}\nHAD_USE_PRIMARY = true\n{knobs}", collectors.join(" "));
+    let settings = config::peers::read_collector(&Config::from_text(&text).unwrap()).unwrap();
+    Fetcher::new(Client::new(crate::open_security::permissive()), settings)
+}
+
+/// The `Memory` of each slot.
+async fn fetch(fetcher: &mut Fetcher) -> Vec<i64> {
+    let snapshot = fetcher.fetch(&ClaimedSlots::Whole).await.unwrap();
+    snapshot.slots.iter().filter_map(|each| each.slot.ad().integer("Memory")).collect()
+}
+
+#[tokio::test]
+async fn a_merge_is_seen_by_a_full_fetch_which_either_knob_brings_about() {
+    for (knobs, seen) in
+        [("", 1), ("NEGOTIATOR_FULL_FETCH_INTERVAL = 0", 7), ("NEGOTIATOR_INCREMENTAL_FETCH = false", 7)]
+    {
+        let collector = Served::start(1).await;
+        let mut fetcher = fetcher(&[&collector.address], knobs);
+        assert_eq!(fetch(&mut fetcher).await, [1]);
+        collector.state.lock().unwrap().0.merge(&slot("s0", "Memory = 7"));
+        assert_eq!(fetch(&mut fetcher).await, [seen], "{knobs}");
+    }
+}
+
+#[tokio::test]
+async fn a_restart_is_noticed_although_the_stamps_are_the_same() {
+    let collector = Served::start(2).await;
+    let mut fetcher = fetcher(&[&collector.address], "");
+    assert_eq!(fetch(&mut fetcher).await, [1, 1]);
+    collector.restart(2, "Memory = 5");
+    assert_eq!(fetch(&mut fetcher).await, [5, 5]);
+}
+
+#[tokio::test]
+async fn a_silent_collector_is_not_waited_for() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let collector = Served::start(1).await;
+    let mut fetcher = fetcher(&[&silent.local_addr().unwrap().to_string(), &collector.address], "QUERY_TIMEOUT = 0");
+    assert_eq!(fetch(&mut fetcher).await, [1]);
+}
+
+#[tokio::test]
+async fn a_failure_names_every_collector() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let addresses = [socket.local_addr(), silent.local_addr()].map(|address| address.unwrap().to_string());
+    let mut fetcher = fetcher(&[&addresses[0], &addresses[1]], "QUERY_TIMEOUT = 1");
+    let error = fetcher.fetch(&ClaimedSlots::Whole).await.unwrap_err().to_string();
+    assert!(addresses.iter().all(|address| error.contains(address)), "{error}");
+}

@@ -1,0 +1,227 @@
+//! A small pool in which machines, users and the text of expressions keep changing.
+
+use std::collections::VecDeque;
+
+use classad::Ad;
+use fastrand::Rng;
+use tokio::net::TcpSocket;
+
+use super::locked;
+use super::schedd::{Cluster, Heard, Schedd, submitter_ad};
+use sys::time;
+
+/// Is part of every claim id and capability.
+pub const SECRET: &str = "hush-hush";
+/// Has a job that fits a slot of its own, and a schedd that never fails. It must be served whatever the others do.
+pub const CANARY: &str = "canary.bird@pool";
+pub const CANARY_SLOT: &str = "perch@cage";
+/// Besides the canary's, which is the last.
+pub const SCHEDDS: usize = 3;
+
+const MACHINES: usize = 6;
+const USERS: usize = 4;
+const CLUSTERS_IN_A_QUEUE: usize = 3;
+
+/// What a startd says of one slot.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Advert {
+    pub name: String,
+    /// Lines, separated by semicolons.
+    pub public: String,
+    pub claims: Vec<String>,
+    /// Who holds it.
+    pub user: Option<String>,
+    /// What holding it, or a match with it, costs. `None` if that depends on the job.
+    pub weight: Option<usize>,
+}
+
+/// One static slot, or a partitionable one with a claim for each core.
+struct Machine {
+    serial: i64,
+    cores: usize,
+    is_partitionable: bool,
+    is_asleep: bool,
+    claims: Vec<Claim>,
+}
+
+struct Claim {
+    id: String,
+    user: Option<String>,
+}
+
+pub struct World {
+    pub schedds: Vec<Schedd>,
+    /// Those who have left, the earliest first.
+    pub departed: VecDeque<String>,
+    pub users: VecDeque<String>,
+    machines: VecDeque<Machine>,
+    /// Holds the port of a schedd that is advertised but has gone.
+    closed_port: TcpSocket,
+    serial: i64,
+    rng: Rng,
+}
+
+impl World {
+    pub async fn start(mut rng: Rng) -> Self {
+        let mut schedds = Vec::new();
+        for number in 0..=SCHEDDS {
+            schedds.push(Schedd::start(number, rng.fork()).await);
+        }
+        let closed_port = TcpSocket::new_v4().unwrap();
+        closed_port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let (departed, users, machines) = Default::default();
+        let mut world = Self { schedds, departed, users, machines, closed_port, serial: 0, rng };
+        (0..MACHINES).for_each(|_| world.add_machine());
+        (0..USERS).for_each(|_| world.add_user());
+        world
+    }
+
+    /// What happens between two cycles: jobs end and come, and machines and users are replaced.
+    pub fn step(&mut self) {
+        for claim in self.machines.iter_mut().flat_map(|machine| &mut machine.claims) {
+            if claim.user.is_some() && self.rng.u8(..4) == 0 {
+                *claim = Claim::new(&mut self.rng, None);
+            }
+        }
+        self.machines[self.rng.usize(..MACHINES)].is_asleep = false;
+        if self.rng.u8(..3) == 0 {
+            self.machines.pop_front();
+            self.add_machine();
+        }
+        if self.rng.u8(..10) == 0 {
+            let user = self.users.pop_front().unwrap();
+            self.schedds.iter().for_each(|schedd| drop(locked(&schedd.state).queues.remove(&user)));
+            self.departed.push_back(user);
+            self.add_user();
+        }
+        for _ in 0..self.rng.u8(..4) {
+            let (schedd, user) = (self.rng.usize(..SCHEDDS), self.users[self.rng.usize(..USERS)].clone());
+            self.submit(schedd, &user);
+        }
+    }
+
+    pub fn submit(&mut self, schedd: usize, user: &str) {
+        let (id, memory) = (self.next_serial(), self.rng.u32(..1200));
+        let fits = format!("TARGET.Memory >= {memory} && TARGET.Cpus >= RequestCpus");
+        let lines = vec![
+            format!(r#"Requirements = {fits} && TARGET.Has{id} =!= false && regexp("^s|{id}", TARGET.Name)"#),
+            format!("Rank = TARGET.Memory % {id}"),
+            format!("RequestCpus = {}", cores_of_a_job(user)),
+            format!("QDate = {}", time::unix_time()),
+            "WantMatchDiagnostics = 3".into(),
+        ];
+        let queues = &mut locked(&self.schedds[schedd].state).queues;
+        let queue = queues.entry(user.into()).or_default();
+        queue.push(Cluster { id, jobs: self.rng.i64(1..5), lines });
+        queue.drain(..queue.len().saturating_sub(CLUSTERS_IN_A_QUEUE));
+    }
+
+    /// Gives the canary one idle job. The job never starts, so that its slot stays free.
+    pub fn feed_canary(&mut self) {
+        let lines = vec!["IsCanary = true".into(), "Requirements = true".into(), "RequestCpus = 1".into()];
+        locked(&self.schedds[SCHEDDS].state).queues.insert(CANARY.into(), vec![Cluster { id: 1, jobs: 1, lines }]);
+    }
+
+    /// Takes each schedd's matches, and starts the jobs whose claim ids are still good.
+    pub fn start_jobs(&mut self) -> Vec<Vec<Heard>> {
+        let take = |schedd: &Schedd| std::mem::take(&mut locked(&schedd.state).heard);
+        let heard: Vec<_> = self.schedds.iter().map(take).collect();
+        for made in heard.iter().flatten() {
+            let mut claims = self.machines.iter_mut().flat_map(|machine| &mut machine.claims);
+            if let Some(claim) = claims.find(|claim| claim.id == made.claim) {
+                *claim = Claim::new(&mut self.rng, Some(made.user.clone()));
+            }
+        }
+        heard
+    }
+
+    pub fn slots(&self) -> Vec<Advert> {
+        let perch = Claim { id: format!("{SECRET}-{CANARY_SLOT}"), user: None };
+        let mut slots =
+            vec![advert(CANARY_SLOT.into(), "Cpus = 1; Requirements = IsCanary =?= true", Some(1), &[&perch])];
+        self.machines.iter().for_each(|machine| machine.advertise(&mut slots));
+        slots
+    }
+
+    pub fn submitters(&self) -> Vec<Ad> {
+        self.schedds.iter().flat_map(Schedd::submitter_ads).collect()
+    }
+
+    /// Of a schedd that refuses connections.
+    pub fn stranded_submitter(&self) -> Ad {
+        submitter_ad("stranded@pool", "<127.0.2.99:0>", &format!("<{}>", self.closed_port.local_addr().unwrap()), 5)
+    }
+
+    fn add_machine(&mut self) {
+        let (serial, cores, is_partitionable) = (self.next_serial(), self.rng.usize(1..=4), self.rng.bool());
+        let claims = (0..if is_partitionable { cores } else { 1 }).map(|_| Claim::new(&mut self.rng, None)).collect();
+        self.machines.push_back(Machine { serial, cores, is_partitionable, is_asleep: self.rng.u8(..4) == 0, claims });
+    }
+
+    fn add_user(&mut self) {
+        let (serial, group) = (self.next_serial(), self.rng.choice(["", "a.", "b."]).unwrap());
+        self.users.push_back(format!("{group}{}{serial}@pool", self.rng.choice(["user", "user", "big"]).unwrap()));
+    }
+
+    fn next_serial(&mut self) -> i64 {
+        self.serial += 1;
+        self.serial
+    }
+}
+
+pub fn cores_of_a_job(user: &str) -> usize {
+    if user.contains("big") { 3 } else { 1 }
+}
+
+impl Claim {
+    fn new(rng: &mut Rng, user: Option<String>) -> Self {
+        Self { id: format!("{SECRET}-{:x}", rng.u64(..)), user }
+    }
+}
+
+impl Machine {
+    fn advertise(&self, slots: &mut Vec<Advert>) {
+        let Self { serial, cores, .. } = *self;
+        let host = format!("glidein{serial}");
+        let policy = format!(
+            "Memory = {}; Since{serial} = {serial}; Requirements = START;
+            START = TARGET.IsCanary =!= true && TARGET.Avoids{serial} =!= true && time() > Since{serial}",
+            500 + serial * 37 % 500
+        );
+        if self.is_asleep {
+            let lines = format!(r#"Cpus = {cores}; Offline = true; Machine = "{host}"; {policy}"#);
+            return slots.push(advert(format!("slot1@{host}"), &lines, Some(cores), &[]));
+        }
+        if !self.is_partitionable {
+            return slots.push(advert(
+                format!("slot1@{host}"),
+                &format!("Cpus = {cores}; {policy}"),
+                Some(cores),
+                &[&self.claims[0]],
+            ));
+        }
+        let free: Vec<_> = self.claims.iter().filter(|claim| claim.user.is_none()).collect();
+        let parent = format!(
+            r#"PartitionableSlot = true; TotalSlotCpus = {cores}; Machine = "{host}"; MachineResources = "Cpus";
+            ConsumptionCpus = TARGET.RequestCpus"#
+        );
+        slots.push(advert(format!("slot1@{host}"), &format!("Cpus = {}; {parent}; {policy}", free.len()), None, &free));
+        for (number, claim) in (1..).zip(&self.claims).filter(|(_, claim)| claim.user.is_some()) {
+            let lines = format!("Cpus = 1; DynamicSlot = true; {policy}");
+            slots.push(advert(format!("slot1_{number}@{host}"), &lines, Some(1), &[claim]));
+        }
+    }
+}
+
+fn advert(name: String, lines: &str, weight: Option<usize>, claims: &[&Claim]) -> Advert {
+    let user = claims.first().and_then(|claim| claim.user.clone());
+    let state = match &user {
+        Some(user) => format!(r#"State = "Claimed"; Activity = "Busy"; RemoteUser = "{user}""#),
+        None => r#"State = "Unclaimed"; Activity = "Idle""#.into(),
+    };
+    let public = format!(
+        r#"MyType = "Machine"; Name = "{name}"; MyAddress = "<127.0.1.1:0>"; StartdIpAddr = "<127.0.1.1:0>";
+        Rank = 0; CurrentRank = 0; SlotWeight = Cpus; {state}; {lines}"#
+    );
+    Advert { name, public, claims: claims.iter().map(|claim| claim.id.clone()).collect(), user, weight }
+}
