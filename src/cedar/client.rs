@@ -9,7 +9,10 @@ use super::command::DC_AUTHENTICATE;
 use super::error::{printable, within};
 use super::network::{self, ccb, dial};
 use super::security::methods::{self, AsClient, Issuer};
-use super::security::{HandshakeAd, KeyExchange, Level, Method, Peer, Policy, Requirement, Session, nonce};
+use super::security::{
+    Cipher, Features, HandshakeAd, KeyExchange, Level, Method, Peer, Policy, Protection, Requirement, Session,
+    SessionKey, nonce,
+};
 use super::{Address, Connection, Error, Node, Result, Settings, VERSION};
 
 const MESSAGE_LIMIT: usize = 64 << 20;
@@ -103,22 +106,32 @@ impl<'a> Call<'a> {
             self.node.sessions().forget(self.server, &session);
             connection = connect().await?;
         }
-        Box::pin(self.negotiate(&mut connection)).await?;
+        let mut proposal = self.propose(&mut connection, &self.policy().ciphers).await?;
+        if proposal.passes_over_aes() {
+            // A server picks by the order of its own list, so only an offer of nothing else gets AES.
+            drop(connection);
+            connection = connect().await?;
+            proposal = self.propose(&mut connection, &[Cipher::Aes]).await?;
+        }
+        Box::pin(self.conclude(&mut connection, proposal)).await?;
         connection.set_message_limit(MESSAGE_LIMIT);
         Ok(connection)
     }
 
     /// The sessions worth offering, the best first.
     async fn sessions(&self, connection: &Connection) -> Vec<Arc<Session>> {
-        let mut sessions = Vec::from_iter(self.capability.and_then(Session::from_capability).map(Arc::new));
+        let given = self.capability.and_then(|text| Session::from_capability(text, &self.settings.security));
         let filed = self.node.sessions().find(self.server, self.command);
-        if let Some(filed) = filed
-            && self.accept(&filed.peer, filed.key.is_some(), connection).await.is_ok()
-        {
-            sessions.push(filed);
+        let family = self.node.sessions().family(self.server).filter(|_| self.may_be_family(connection));
+        let mut sessions = Vec::new();
+        for session in [given.map(Arc::new), filed, family].into_iter().flatten() {
+            match self.accept(&session.peer, session.key_to_offer(&self.policy().ciphers), connection).await {
+                Ok(()) => sessions.push(session),
+                Err(cause) => {
+                    tracing::info!(target: "D_SECURITY", "SECMAN: not using a session with {}: {cause}", self.server)
+                }
+            }
         }
-        let family = self.node.sessions().family(self.server);
-        sessions.extend(family.filter(|_| self.may_be_family(connection)));
         sessions
     }
 
@@ -130,8 +143,8 @@ impl<'a> Call<'a> {
     }
 
     /// Whether our own settings let us talk to this server in this way, whatever it decided.
-    async fn accept(&self, server: &Peer, is_encrypted: bool, connection: &Connection) -> Result<()> {
-        self.policy().check(Level::Client, server, is_encrypted).map_err(Error::Security)?;
+    async fn accept(&self, server: &Peer, key: Option<&SessionKey>, connection: &Connection) -> Result<()> {
+        self.policy().check(Level::Client, server, Protection::of(key)).map_err(Error::Security)?;
         if server.has_capability() {
             return Ok(());
         }
@@ -143,7 +156,7 @@ impl<'a> Call<'a> {
         let mut request = Ad::new();
         request.set("Command", i64::from(self.command));
         request.set("RemoteVersion", VERSION);
-        request.set("CryptoMethods", "AES");
+
         // A collector answers a negotiator's queries first and keeps a worker for them, which our tools must not take.
         request.set("Subsystem", if self.node.endpoint().is_some() { "NEGOTIATOR" } else { "TOOL" });
         request.set("ConnectSinful", self.server.to_string());
@@ -153,6 +166,10 @@ impl<'a> Call<'a> {
     /// Returns false if the server does not know the session.
     async fn resume(&self, connection: &mut Connection, session: &Session) -> Result<bool> {
         let mut request = self.request();
+        let key = session.key_to_offer(&self.policy().ciphers);
+        if let Some(key) = key {
+            request.set("CryptoMethods", key.cipher.to_string());
+        }
         request.set("UseSession", "YES");
         request.set("Sid", session.id.as_str());
         request.set("ResumeResponse", true);
@@ -165,13 +182,14 @@ impl<'a> Call<'a> {
             code => return Err(Error::Denied(format!("the server answered '{}' to our session", printable(code)))),
         }
         connection.set_peer_version(answer.version());
-        connection.end_handshake(session.key.as_ref())?;
+        connection.end_handshake(key)?;
         Ok(true)
     }
 
-    async fn negotiate(&self, connection: &mut Connection) -> Result<()> {
+    /// Asks for a new session with one of `ciphers`, and reads the server's decision.
+    async fn propose(&self, connection: &mut Connection, ciphers: &[Cipher]) -> Result<Proposal> {
         let methods = methods::usable(&self.settings.security, Level::Client);
-        let (request, exchange) = self.offer(&methods)?;
+        let (request, exchange) = self.offer(&methods, ciphers)?;
         connection.send(connection.message().int(DC_AUTHENTICATE).ad(&request)).await?;
         let decision = HandshakeAd::receive(connection).await.map_err(|error| match error {
             Error::Closed => Error::security(
@@ -179,19 +197,19 @@ impl<'a> Call<'a> {
             ),
             other => other,
         })?;
+        Ok(Proposal { methods, ciphers: ciphers.into(), exchange, decision })
+    }
+
+    /// Carries out the server's decision if our settings allow it, and files the session.
+    async fn conclude(&self, connection: &mut Connection, mut proposal: Proposal) -> Result<()> {
+        let key = proposal.take_key()?;
+        let Proposal { methods, decision, .. } = proposal;
         connection.set_peer_version(decision.version());
-        let key = match (exchange, decision.text("ECDHPublicKey")) {
-            (Some(exchange), Some(theirs)) if decision.lists_aes("CryptoMethods") => Some(exchange.finish(&theirs)?),
-            _ if decision.is_yes("Encryption") || decision.is_yes("Integrity") => {
-                return Err(Error::security("the server wants encryption, but not by ECDH and AES"));
-            }
-            _ => None,
-        };
         let server = match decision.is_yes("Authentication") {
             true => self.authenticate(connection, &decision, methods).await?,
             false => Peer::unauthenticated(),
         };
-        self.accept(&server, key.is_some(), connection).await?;
+        self.accept(&server, key.as_ref(), connection).await?;
         connection.end_handshake(key.as_ref())?;
 
         let answer = HandshakeAd::receive(connection).await?;
@@ -207,13 +225,13 @@ impl<'a> Call<'a> {
             self.node.sessions().file(
                 self.server,
                 commands,
-                Session::lasting(id, key, server).expiring(duration, lease),
+                Session::lasting(id, Vec::from_iter(key), server).expiring(duration, lease),
             );
         }
         Ok(())
     }
 
-    fn offer(&self, methods: &[Method]) -> Result<(Ad, Option<KeyExchange>)> {
+    fn offer(&self, methods: &[Method], ciphers: &[Cipher]) -> Result<(Ad, Option<KeyExchange>)> {
         let policy = self.policy();
         let authentication = match policy.authentication {
             Requirement::Required if methods.is_empty() => {
@@ -235,6 +253,7 @@ impl<'a> Call<'a> {
         request.set("Encryption", policy.encryption.name());
         request.set("Integrity", policy.integrity.name());
         request.set("AuthMethods", Method::wire_list(methods));
+        request.set("CryptoMethods", Cipher::wire_list(ciphers));
         request.set("SessionDuration", policy.session_duration.as_secs().to_string());
         request.set("SessionLease", policy.session_lease.as_secs() as i64);
         let exchange = (strongest != Requirement::Never).then(KeyExchange::new).transpose()?;
@@ -269,6 +288,44 @@ impl<'a> Call<'a> {
             },
             Ok(None) if is_optional => Ok(Peer::unauthenticated()),
             _ => Err(Error::Security(format!("authentication failed: {}", outcome.causes()))),
+        }
+    }
+}
+
+/// What we offered for a new session, and what the server made of it.
+struct Proposal {
+    methods: Vec<Method>,
+    ciphers: Vec<Cipher>,
+    exchange: Option<KeyExchange>,
+    decision: HandshakeAd,
+}
+
+impl Proposal {
+    fn chosen_cipher(&self) -> Option<Cipher> {
+        self.decision.ciphers("CryptoMethods").first().copied()
+    }
+
+    /// Whether the server chose an old cipher although both sides have AES.
+    fn passes_over_aes(&self) -> bool {
+        self.decision.text("ECDHPublicKey").is_some()
+            && self.chosen_cipher().is_some_and(|cipher| cipher != Cipher::Aes)
+            && self.ciphers.contains(&Cipher::Aes)
+            && self.decision.ciphers("CryptoMethodsList").contains(&Cipher::Aes)
+    }
+
+    /// The new session's key; `None` if the server does without one.
+    fn take_key(&mut self) -> Result<Option<SessionKey>> {
+        let features =
+            Features { encryption: self.decision.is_yes("Encryption"), integrity: self.decision.is_yes("Integrity") };
+        let cipher = self.chosen_cipher().filter(|cipher| self.ciphers.contains(cipher));
+        match (cipher, self.exchange.take(), self.decision.text("ECDHPublicKey")) {
+            (Some(cipher), Some(exchange), Some(theirs)) => exchange.finish(&theirs, cipher, features).map(Some),
+            _ if !features.any() => Ok(None),
+            (None, ..) => Err(Error::Security(format!(
+                "no cipher in common: the server takes none of SEC_CLIENT_CRYPTO_METHODS ({})",
+                Cipher::wire_list(&self.ciphers)
+            ))),
+            _ => Err(Error::security("the server wants a key, but not by ECDH")),
         }
     }
 }

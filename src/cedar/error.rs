@@ -45,6 +45,10 @@ impl Error {
     pub(super) fn security(cause: impl Into<String>) -> Self {
         Self::Security(cause.into())
     }
+
+    pub(super) fn wrong_key_length() -> Self {
+        Self::security("the session's key has the wrong length for its cipher")
+    }
 }
 
 /// Fails with [`Error::Timeout`] unless `work` ends within `limit`.

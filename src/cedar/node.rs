@@ -49,8 +49,8 @@ impl Node {
 
     /// Takes the sessions that the master shares with us, from the text of `CONDOR_PRIVATE_INHERIT`.
     pub fn inherit_sessions(&self, private_inherit: &str, parent: Option<&Address>) {
-        let use_family = self.settings().security.use_family_session;
-        self.sessions().inherit(private_inherit, parent, use_family);
+        let settings = self.settings();
+        self.sessions().inherit(private_inherit, parent, &settings.security);
     }
 
     /// Opens commands to other daemons.
@@ -66,9 +66,10 @@ impl Node {
     /// The secret with which a tool can administer us, to be advertised as `_condor_PrivRemoteAdminCapability`.
     /// `None` if remote administration is off, or no server runs.
     pub fn administration_capability(&self) -> Option<String> {
-        let address = self.address().filter(|_| self.settings().security.remote_administration)?;
+        let settings = self.settings();
+        let address = self.address().filter(|_| settings.security.remote_administration)?;
         let commands = lock(&self.0.administration_commands).clone();
-        self.sessions().administration_capability(&address, &commands).ok()
+        self.sessions().administration_capability(&address, &commands, &settings.security).ok()
     }
 
     /// The number of security sessions, ours and our clients'.

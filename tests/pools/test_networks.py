@@ -72,6 +72,20 @@ def test_a_schedd_behind_a_broker(site: Site, shared_port: bool, release: Releas
     central.wait_for_log(r"Matched 1\.0 \S+ <10\.9\.0\.2:\d+\?CCBID=")
 
 
+@slow
+@pytest.mark.parametrize("encryption", ["REQUIRED", "NEVER"])
+def test_a_broker_under_blowfish(site: Site, encryption: str, release: Release) -> None:
+    """The request to the broker has a private attribute."""
+    site.worker.add_address("10.9.0.2/32", "lo")
+    both = f"""
+        SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH
+        SEC_DEFAULT_ENCRYPTION = {encryption}
+        SEC_FS_ENFORCE_CHANNEL_BINDING = {release == CURRENT}
+    """
+    central, _ = site.run(both, worker="NETWORK_INTERFACE = 10.9.0.2\nCCB_ADDRESS = $(COLLECTOR_HOST)", release=release)
+    central.wait_for_log(r"Matched 1\.0 \S+ <10\.9\.0\.2:\d+\?CCBID=")
+
+
 @SHARED_PORT
 def test_ipv6_alone(site: Site, shared_port: bool) -> None:
     both = f"USE_SHARED_PORT = {shared_port}\nENABLE_IPV4 = false\nENABLE_IPV6 = true\nCONDOR_HOST = [2001:db8::1]"

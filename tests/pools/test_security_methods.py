@@ -11,12 +11,14 @@ from harness import CURRENT, OLDER, Pool, Pools, Release, stock_is_under_test, w
 from harness.hosts import Host, private_folder
 
 slow = pytest.mark.slow
+CIPHERS = pytest.mark.parametrize("cipher", ["AES", pytest.param("BLOWFISH", marks=slow)])
 
 
-def run_with(pool: Pool, method: str, expected: str, tool: dict[str, object] | None = None) -> None:
+def run_with(pool: Pool, method: str, expected: str, cipher: str) -> None:
     """The other daemons use FS among themselves, and take only `expected` for a negotiator."""
     pool.configure(NO_INHERITED_SESSIONS, "30-sessions")
     pool.configure(f"""
+        SEC_DEFAULT_CRYPTO_METHODS = {cipher}
         SEC_DEFAULT_AUTHENTICATION_METHODS = FS, {method}
         NEGOTIATOR.SEC_DEFAULT_AUTHENTICATION_METHODS = {method}
         NEGOTIATOR.ALLOW_DAEMON = {expected}/*
@@ -26,7 +28,7 @@ def run_with(pool: Pool, method: str, expected: str, tool: dict[str, object] | N
     if "needs a build with the cargo feature" in pool.wait_for_log("needs a build.*|Started Negotiation")[0]:
         pytest.skip(f"this build has no {method}")
     run_a_job(pool)
-    assert identity(pool, "DAEMON", **(tool or {})) == expected
+    assert identity(pool, "DAEMON") == expected
 
 
 @pytest.mark.parametrize(
@@ -46,14 +48,15 @@ def run_with(pool: Pool, method: str, expected: str, tool: dict[str, object] | N
     ],
     ids=lambda value: value.series if isinstance(value, Release) else None,
 )
-def test_a_job_runs(pools: Pools, method: str, expected: str, release: Release) -> None:
+@CIPHERS
+def test_a_job_runs(pools: Pools, method: str, expected: str, release: Release, cipher: str) -> None:
     pool = pools.create("FS_REMOTE_DIR = $(LOCK)", release=release)
     write_key(pool)
     if method == "SSL":
         pool.configure(ssl_settings(pool), "40-ssl")
     if method == "FS" and release == OLDER:
         pool.configure("SEC_FS_ENFORCE_CHANNEL_BINDING = false", "40-fs")
-    run_with(pool, method, expected)
+    run_with(pool, method, expected, cipher)
 
 
 @slow
@@ -73,7 +76,8 @@ def test_a_job_runs_with_an_issued_token(pools: Pools, release: Release) -> None
     run_a_job(pool)
 
 
-def test_a_job_runs_with_munge(pools: Pools) -> None:
+@CIPHERS
+def test_a_job_runs_with_munge(pools: Pools, cipher: str) -> None:
     munged = needs("munged")
     pool = pools.create()
     key = pool.write("munge.key", os.urandom(128), 0o600)
@@ -82,7 +86,7 @@ def test_a_job_runs_with_munge(pools: Pools) -> None:
         shutil.chown("/run/munge", USER)
         pool.spawn(munged, "--foreground", "--force", f"--key-file={key}", f"--seed-file={key}.seed")
         wait_for("munged", Path("/run/munge/munge.socket.2").exists)
-        run_with(pool, "MUNGE", f"{USER}@localdomain")
+        run_with(pool, "MUNGE", f"{USER}@localdomain", cipher)
 
 
 def start_kdc(pool: Pool) -> None:
@@ -117,7 +121,8 @@ def start_kdc(pool: Pool) -> None:
     pool.wait_for_log("commencing operation", "KdcLog")
 
 
-def test_a_job_runs_with_kerberos(pools: Pools) -> None:
+@CIPHERS
+def test_a_job_runs_with_kerberos(pools: Pools, cipher: str) -> None:
     pool = pools.create("""
         KERBEROS_SERVER_KEYTAB = $(LOCAL_DIR)/host.keytab
         KERBEROS_SERVER_PRINCIPAL = host/localhost@TEST
@@ -127,7 +132,7 @@ def test_a_job_runs_with_kerberos(pools: Pools) -> None:
     with Host() as host, host.entered():
         start_kdc(pool)
         pool.run(needs("kinit"), "-k", "-t", "host.keytab", "host/localhost")
-        run_with(pool, "KERBEROS", "condor@realm")
+        run_with(pool, "KERBEROS", "condor@realm", cipher)
         pool.run(needs("kinit"), "-k", "-t", "ann.keytab", "ann")
         assert identity(pool, "READ") == "ann@realm"
 

@@ -31,6 +31,7 @@ class TestCallers:
             NEGOTIATOR.ALLOW_WRITE = *@site daemon@ssl condor@password
             NEGOTIATOR.DENY_WRITE = eve@site
             SEC_TOKEN_REVOCATION_EXPR = sub == "left@site"
+            NEGOTIATOR.SEC_DEFAULT_CRYPTO_METHODS = AES
         """
         pool = class_pools.create(config, daemons=[])
         pool.configure(ssl_settings(pool))
@@ -122,7 +123,7 @@ class TestCallers:
         self.assert_refused(pool, "no authentication method in common", {"SEC_CLIENT_AUTHENTICATION_METHODS": "FS"})
 
     def test_no_cipher_in_common(self, pool: Pool) -> None:
-        self.assert_refused(pool, "does not offer ECDH and AES", {"SEC_CLIENT_CRYPTO_METHODS": "BLOWFISH"})
+        self.assert_refused(pool, "no cipher in common", {"SEC_CLIENT_CRYPTO_METHODS": "BLOWFISH"})
 
     def test_an_obsolete_method_is_named_once(self, pool: Pool) -> None:
         assert pool.log().count("GSI is obsolete") == 1
@@ -223,7 +224,7 @@ class TestServers:
         start(f"NEGOTIATOR.SEC_CLIENT_AUTHENTICATION_METHODS = PASSWORD\nNEGOTIATOR.SEC_PASSWORD_FILE = {path}")
         pool.wait_for_log("PASSWORD: wrong password")
 
-    def test_no_aes_stops_it_and_gives_the_remedy(self, start: Start) -> None:
-        negotiator = start("SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH, 3DES")
+    def test_a_list_of_unknown_ciphers_stops_it(self, start: Start) -> None:
+        negotiator = start("NEGOTIATOR.SEC_DEFAULT_CRYPTO_METHODS = RC4")
         assert negotiator.wait() != 0
-        assert "SEC_DEFAULT_CRYPTO_METHODS = AES, $(SEC_DEFAULT_CRYPTO_METHODS)" in negotiator.output()
+        assert "expected AES, BLOWFISH or 3DES" in negotiator.output()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use classad::Ad;
 
-use super::Requirement;
+use super::{Cipher, Requirement};
 use crate::{Connection, Error, Incoming, Result, Version, words};
 
 const MAX_ATTRIBUTES: usize = 100;
@@ -56,8 +56,9 @@ impl HandshakeAd {
         words(&self.text(name).unwrap_or_default()).map(String::from).collect()
     }
 
-    pub fn lists_aes(&self, name: &str) -> bool {
-        self.list(name).iter().any(|cipher| cipher.eq_ignore_ascii_case("AES"))
+    /// Those in a list that we know.
+    pub fn ciphers(&self, name: &str) -> Vec<Cipher> {
+        self.list(name).iter().filter_map(|cipher| Cipher::parse(cipher)).collect()
     }
 
     pub fn version(&self) -> Option<Version> {

@@ -7,9 +7,8 @@ use p256::{PublicKey, SecretKey};
 use sha2::Sha256;
 use zeroize::Zeroizing;
 
+use super::{Cipher, Features, SessionKey};
 use crate::{Error, Result};
-
-pub type SessionKey = Zeroizing<[u8; 32]>;
 
 pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
@@ -28,7 +27,7 @@ pub fn derive(secret: &[u8], salt: &[u8], purpose: &str) -> Zeroizing<[u8; 32]> 
     key
 }
 
-pub fn session_key(secret: &[u8]) -> SessionKey {
+pub fn session_key(secret: &[u8]) -> Zeroizing<[u8; 32]> {
     derive(secret, b"htcondor", "keygen")
 }
 
@@ -49,9 +48,11 @@ impl KeyExchange {
         BASE64_STANDARD.encode(self.0.public_key().to_sec1_point(false))
     }
 
-    pub fn finish(self, peer_key: &str) -> Result<SessionKey> {
+    pub fn finish(self, peer_key: &str, cipher: Cipher, features: Features) -> Result<SessionKey> {
         let point = BASE64_STANDARD.decode(peer_key).ok().and_then(|bytes| PublicKey::from_sec1_bytes(&bytes).ok());
         let point = point.ok_or_else(|| Error::protocol("the peer's ECDHPublicKey is not a P-256 key"))?;
-        Ok(session_key(self.0.diffie_hellman(&point).raw_secret_bytes()))
+        let key = session_key(self.0.diffie_hellman(&point).raw_secret_bytes());
+        let length = if cipher == Cipher::Aes { 32 } else { 24 };
+        Ok(SessionKey::new(cipher, features, &key[..length]))
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod capability;
+mod cipher;
 mod credentials;
 mod dns;
 mod handshake_ad;
@@ -21,9 +22,11 @@ mod threads;
 mod token;
 
 pub use access::{Access, Entry, EntryError};
+pub use cipher::Cipher;
+pub(super) use cipher::{Features, Protection, SessionKey};
 pub(super) use handshake_ad::HandshakeAd;
 pub use hosts::matches_pattern;
-pub(super) use keys::{KeyExchange, SessionKey, nonce, random};
+pub(super) use keys::{KeyExchange, nonce, random};
 pub use level::Level;
 pub use map_file::{MapFile, MapFileError};
 pub use methods::{Method, certificate_fault, usable};

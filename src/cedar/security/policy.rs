@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Level, Method, Peer};
+use super::{Cipher, Level, Method, Peer, Protection};
 
 /// How much a side wants authentication, encryption or integrity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,8 +55,10 @@ pub struct Policy {
     pub authentication: Requirement,
     /// `ENCRYPTION`.
     pub encryption: Requirement,
-    /// `INTEGRITY`. AES gives it together with encryption.
+    /// `INTEGRITY`.
     pub integrity: Requirement,
+    /// `CRYPTO_METHODS`.
+    pub ciphers: Vec<Cipher>,
     /// `NEGOTIATION` is `REQUIRED`: a command must come with a handshake.
     pub requires_handshake: bool,
     /// `AUTHENTICATION_METHODS`, the favourite first.
@@ -75,6 +77,7 @@ impl Default for Policy {
             authentication: Requirement::Optional,
             encryption: Requirement::Optional,
             integrity: Requirement::Optional,
+            ciphers: vec![Cipher::Aes, Cipher::Blowfish, Cipher::TripleDes],
             requires_handshake: false,
             methods: [Method::Fs, Method::Token, Method::Kerberos, Method::Ssl]
                 .into_iter()
@@ -88,12 +91,19 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// Fails, naming the knob, if a connection lacks something that this policy requires.
-    pub(crate) fn check(&self, level: Level, peer: &Peer, is_encrypted: bool) -> Result<(), String> {
+    /// Fails, naming the knob, if a connection lacks something that this policy requires, or has an old cipher that it
+    /// does not list. AES weakens no policy, and HTCondor too takes it from the issuer of a capability.
+    pub(crate) fn check(&self, level: Level, peer: &Peer, protection: Protection) -> Result<(), String> {
+        if let Some(cipher) = protection.cipher
+            && cipher != Cipher::Aes
+            && !self.ciphers.contains(&cipher)
+        {
+            return Err(format!("{cipher} is not in SEC_{level}_CRYPTO_METHODS"));
+        }
         let features = [
             ("AUTHENTICATION", self.authentication, peer.is_authenticated()),
-            ("ENCRYPTION", self.encryption, is_encrypted),
-            ("INTEGRITY", self.integrity, is_encrypted),
+            ("ENCRYPTION", self.encryption, protection.features.encryption),
+            ("INTEGRITY", self.integrity, protection.features.integrity),
         ];
         match features.iter().find(|(_, wanted, present)| *wanted == Requirement::Required && !present) {
             Some((feature, ..)) => Err(format!("SEC_{level}_{feature} is REQUIRED, and the connection has none")),

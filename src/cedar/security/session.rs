@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::peer::Proof;
-use super::{Level, Peer, SessionKey, Settings, capability, random};
+use super::{Cipher, Level, Peer, SessionKey, Settings, capability, random};
 use crate::{Address, Error, Result};
 use sys::lock;
 use sys::time::unix_time;
@@ -30,7 +30,8 @@ const ADMINISTRATION_IDENTITY: &str = "collector-side@matchsession";
 
 pub struct Session {
     pub id: String,
-    pub key: Option<SessionKey>,
+    /// A handshake makes at most one. A capability has one for each of its issuer's ciphers, in the issuer's order.
+    pub keys: Vec<SessionKey>,
     pub peer: Peer,
     /// The level by whose policy a served session was negotiated.
     pub level: Option<Level>,
@@ -40,8 +41,16 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn lasting(id: String, key: Option<SessionKey>, peer: Peer) -> Self {
-        Self { id, key, peer, level: None, expires: None, lease: Duration::ZERO, last_used: Mutex::new(Instant::now()) }
+    pub fn lasting(id: String, keys: Vec<SessionKey>, peer: Peer) -> Self {
+        Self {
+            id,
+            keys,
+            peer,
+            level: None,
+            expires: None,
+            lease: Duration::ZERO,
+            last_used: Mutex::new(Instant::now()),
+        }
     }
 
     /// Ends the session after `duration`, or once it has gone unused for `lease`, unless that is zero.
@@ -54,8 +63,27 @@ impl Session {
     }
 
     /// The session in a capability that a daemon gave out so that we can call it.
-    pub fn from_capability(capability: &str) -> Option<Self> {
-        capability::session(capability, Peer::new("submit-side@matchsession", Proof::Capability(&[])))
+    pub fn from_capability(capability: &str, settings: &Settings) -> Option<Self> {
+        let issuer = Peer::new("submit-side@matchsession", Proof::Capability(&[]));
+        capability::session(capability, issuer, settings, Level::Client)
+    }
+
+    /// The key with which we call: that of AES, or else the first of the `allowed` ciphers, or else the first of all.
+    pub fn key_to_offer(&self, allowed: &[Cipher]) -> Option<&SessionKey> {
+        self.keys.iter().min_by_key(|key| (key.cipher != Cipher::Aes, !allowed.contains(&key.cipher)))
+    }
+
+    /// The key for a caller that names `cipher`, or why it cannot have the session.
+    pub fn key_for_caller(&self, cipher: Option<Cipher>) -> std::result::Result<Option<&SessionKey>, String> {
+        let Some(first) = self.keys.first() else { return Ok(None) };
+        let Some(cipher) = cipher else { return Ok(self.key_to_offer(&[])) };
+        let key = self.keys.iter().find(|key| key.cipher == cipher);
+        let key = key.ok_or_else(|| format!("the session that it offers has no key for {cipher}"))?;
+        // Otherwise whoever has seen the id of an AES session could name BLOWFISH, and need no key at all.
+        if first.cipher == Cipher::Aes && !key.features.integrity {
+            return Err(format!("it offers an AES session with {cipher} and no integrity check"));
+        }
+        Ok(Some(key))
     }
 
     fn is_live(&self) -> bool {
@@ -94,15 +122,19 @@ impl Sessions {
         self.served.len() + self.filed.values().map(Vec::len).sum::<usize>()
     }
 
-    pub fn inherit(&mut self, private_inherit: &str, parent: Option<&Address>, use_family: bool) {
+    pub fn inherit(&mut self, private_inherit: &str, parent: Option<&Address>, settings: &Settings) {
         for (kind, text) in private_inherit.split_whitespace().filter_map(|word| word.split_once(':')) {
             let peer = match kind {
                 "SessionKey" => Peer::new("condor@parent", Proof::Capability(PARENT_LEVELS)),
-                "FamilySessionKey" if use_family => Peer::new("condor@family", Proof::Capability(FAMILY_LEVELS)),
+                "FamilySessionKey" if settings.use_family_session => {
+                    Peer::new("condor@family", Proof::Capability(FAMILY_LEVELS))
+                }
                 _ => continue,
             };
-            let Some(session) = capability::session(text, peer) else {
-                tracing::warn!("The {kind} in CONDOR_PRIVATE_INHERIT is malformed or allows no AES; it is not used.");
+            let Some(session) = capability::session(text, peer, settings, Level::Daemon) else {
+                tracing::warn!(
+                    "The {kind} in CONDOR_PRIVATE_INHERIT is malformed or has no known cipher; it is not used."
+                );
                 continue;
             };
             let session = self.serve(session);
@@ -192,7 +224,12 @@ impl Sessions {
         }
     }
 
-    pub fn administration_capability(&mut self, address: &Address, commands: &str) -> Result<String> {
+    pub fn administration_capability(
+        &mut self,
+        address: &Address,
+        commands: &str,
+        settings: &Settings,
+    ) -> Result<String> {
         if let Some((_, text)) =
             self.administration.as_ref().filter(|(made, _)| made.elapsed() < ADMINISTRATION_RENEWAL)
         {
@@ -200,10 +237,14 @@ impl Sessions {
         }
         // The id alone is enough to send a command that has no payload, so it must be as hard to guess as the secret.
         let id = format!("admin_{address}#{}#{}", unix_time(), hex::encode(random::<16>()?));
-        let info = format!(r#"[Encryption="YES";Integrity="YES";ValidCommands="{commands}"]"#);
+        // A tool takes the ciphers from the capability. If that names none, it uses the first of its own.
+        let has_aes = settings.policy(Level::Administrator).ciphers.contains(&Cipher::Aes);
+        let ciphers = if has_aes { r#"CryptoMethods="AES";"# } else { "" };
+        let info = format!(r#"[Encryption="YES";Integrity="YES";{ciphers}ValidCommands="{commands}"]"#);
         let text = format!("{id}#{info}{}", hex::encode(random::<32>()?));
         let peer = Peer::new(ADMINISTRATION_IDENTITY, Proof::Capability(&[Level::Administrator]));
-        let session = capability::session(&text, peer).ok_or_else(|| Error::security("malformed capability"))?;
+        let session = capability::session(&text, peer, settings, Level::Administrator);
+        let session = session.ok_or_else(|| Error::security("malformed capability"))?;
         self.serve(session.expiring(ADMINISTRATION_LIFETIME, Duration::ZERO));
         self.administration = Some((Instant::now(), text.clone()));
         Ok(text)

@@ -26,6 +26,8 @@ pub struct Settings {
     pub use_capabilities: bool,
     /// `SEC_ENABLE_REMOTE_ADMINISTRATION`.
     pub remote_administration: bool,
+    /// `FIPS`: the keys of capabilities are made without MD5.
+    pub fips: bool,
     /// `SEC_TCP_SESSION_DEADLINE`: how long a caller has for its whole handshake.
     pub handshake_deadline: Duration,
     /// `SEC_CLAIMTOBE_USER`.
@@ -64,6 +66,7 @@ impl Default for Settings {
             use_family_session: true,
             use_capabilities: true,
             remote_administration: true,
+            fips: false,
             handshake_deadline: Duration::from_secs(120),
             claimed_user: None,
             claim_includes_domain: true,

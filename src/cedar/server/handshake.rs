@@ -10,7 +10,8 @@ use crate::command::{DC_AUTHENTICATE, DC_SEC_QUERY};
 use crate::error::printable;
 use crate::security::methods::{self, AsServer};
 use crate::security::{
-    HandshakeAd, KeyExchange, Level, Method, Peer, Policy, Requirement, Session, SessionKey, Settings, nonce, random,
+    Cipher, Features, HandshakeAd, KeyExchange, Level, Method, Peer, Policy, Protection, Requirement, Session,
+    SessionKey, Settings, nonce, random,
 };
 use crate::{Connection, Error, Incoming, Result, VERSION};
 
@@ -32,7 +33,7 @@ impl<'d> Handshake<'d, '_> {
         let (command, peer) = (self.command(Some(number))?, Peer::unauthenticated());
         let (level, policy) = (command.level, self.settings.policy(command.level));
         if level != Level::Allow {
-            policy.check(level, &peer, false).map_err(|cause| self.denial(command, &peer, &cause))?;
+            policy.check(level, &peer, Protection::default()).map_err(|cause| self.denial(command, &peer, &cause))?;
             if policy.requires_handshake {
                 return Err(self.denial(command, &peer, &format!("SEC_{level}_NEGOTIATION is REQUIRED")));
             }
@@ -70,20 +71,26 @@ impl<'d> Handshake<'d, '_> {
 
     async fn resume(&mut self, request: &HandshakeAd, command: &Command) -> Result<Peer> {
         let session = self.door.node.sessions().resume(&request.text("Sid").unwrap_or_default());
+        let resumed = match &session {
+            Some(session) => {
+                session.key_for_caller(request.ciphers("CryptoMethods").first().copied()).map(|key| (session, key))
+            }
+            None => Err("the session that it offers is unknown or has expired".into()),
+        };
         if request.boolean("ResumeResponse") == Some(true) {
             let mut answer = Ad::new();
-            answer.set("ReturnCode", if session.is_some() { "AUTHORIZED" } else { "SID_NOT_FOUND" });
+            answer.set("ReturnCode", if resumed.is_ok() { "AUTHORIZED" } else { "SID_NOT_FOUND" });
             answer.set("RemoteVersion", VERSION);
             answer.set("Nonce", nonce()?);
             self.send(&answer).await?;
         }
-        let session = session.ok_or_else(|| Error::security("the session that it offers is unknown or has expired"))?;
-        self.connection.end_handshake(session.key.as_ref())?;
+        let (session, key) = resumed.map_err(Error::Security)?;
+        self.connection.end_handshake(key)?;
         // A session from a laxer level's handshake must not open a stricter level's commands.
         let (level, peer) = (command.level, &session.peer);
         if level != Level::Allow && !session.level.is_some_and(|negotiated| negotiated.implies(level)) {
             let policy = self.settings.policy(level);
-            let verdict = policy.check(level, peer, session.key.is_some()).and(policy.check_method(level, peer));
+            let verdict = policy.check(level, peer, Protection::of(key)).and(policy.check_method(level, peer));
             verdict.map_err(|cause| self.denial(command, peer, &cause))?;
         }
         self.authorize(command, peer).await?;
@@ -95,7 +102,7 @@ impl<'d> Handshake<'d, '_> {
             Error::Security(format!("command {} ({}), level {}: {cause}", command.number, command.name, command.level))
         })?;
         let mut answer = decision.ad(self.settings);
-        let key = decision.client_key.as_deref().map(|theirs| exchange_keys(theirs, &mut answer)).transpose()?;
+        let key = decision.key.as_ref().map(|terms| terms.exchange(&mut answer)).transpose()?;
         self.send(&answer).await?;
         let peer = if decision.authenticates { self.authenticate(&decision, command).await? } else { None };
         let peer = peer.unwrap_or_else(Peer::unauthenticated);
@@ -114,7 +121,8 @@ impl<'d> Handshake<'d, '_> {
         answer.set("ValidCommands", self.door.commands.valid_at(level, peer.is_mapped()));
         if verdict.is_ok() {
             let lease = if decision.lease.is_zero() { decision.lease } else { decision.lease + SESSION_SLACK };
-            let session = Session::lasting(id, key, peer.clone()).expiring(decision.duration + SESSION_SLACK, lease);
+            let session = Session::lasting(id, Vec::from_iter(key), peer.clone())
+                .expiring(decision.duration + SESSION_SLACK, lease);
             self.door.node.sessions().serve(session.at_level(level));
         }
         let sent = self.send(&answer).await;
@@ -168,10 +176,20 @@ impl<'d> Handshake<'d, '_> {
     }
 }
 
-fn exchange_keys(client_key: &str, answer: &mut Ad) -> Result<SessionKey> {
-    let exchange = KeyExchange::new()?;
-    answer.set("ECDHPublicKey", exchange.public_key());
-    exchange.finish(client_key)
+/// What the session's key will be made from, and for.
+struct KeyTerms {
+    /// The client's half of ECDH.
+    client_key: String,
+    cipher: Cipher,
+    features: Features,
+}
+
+impl KeyTerms {
+    fn exchange(&self, answer: &mut Ad) -> Result<SessionKey> {
+        let exchange = KeyExchange::new()?;
+        answer.set("ECDHPublicKey", exchange.public_key());
+        exchange.finish(&self.client_key, self.cipher, self.features)
+    }
 }
 
 fn ping_answer(peer: &Peer) -> Ad {
@@ -190,10 +208,7 @@ struct Decision {
     authenticates: bool,
     requires_authentication: bool,
     methods: Vec<Method>,
-    /// The client's ECDH key, if the connection is to be encrypted.
-    client_key: Option<String>,
-    /// Whether either side asked for encryption or integrity. With a key, AES is on regardless.
-    wants_protection: bool,
+    key: Option<KeyTerms>,
     duration: Duration,
     lease: Duration,
 }
@@ -215,20 +230,13 @@ impl Decision {
         }
         let authenticates = wants_authentication && !methods.is_empty();
 
-        let theirs = |name| request.requirement(name).unwrap_or(Requirement::Never);
-        let wants_protection = reconcile("encryption", policy.encryption, theirs("Encryption"))?
-            | reconcile("integrity", policy.integrity, theirs("Integrity"))?;
-        let client_key = request.text("ECDHPublicKey").filter(|_| request.lists_aes("CryptoMethods"));
-        if wants_protection && client_key.is_none() {
-            return Err("encryption is needed, and the client does not offer ECDH and AES".into());
-        }
+        let key = key_terms(policy, request)?;
         let leases = [Some(policy.session_lease), request.seconds("SessionLease")];
         Ok(Self {
             authenticates,
             requires_authentication,
             methods,
-            client_key,
-            wants_protection,
+            key,
             duration: request.seconds("SessionDuration").unwrap_or(Duration::MAX).min(policy.session_duration),
             lease: leases.into_iter().flatten().filter(|lease| !lease.is_zero()).min().unwrap_or_default(),
         })
@@ -236,17 +244,22 @@ impl Decision {
 
     fn ad(&self, settings: &Settings) -> Ad {
         let word = |yes| if yes { "YES" } else { "NO" };
-        let is_protected = self.client_key.is_some() && (self.wants_protection || self.authenticates);
+        let features = match &self.key {
+            // AES is on regardless, which HTCondor admits to only in these cases.
+            Some(key) if key.cipher == Cipher::Aes && (key.features.any() || self.authenticates) => Features::BOTH,
+            Some(key) => key.features,
+            None => Features::default(),
+        };
         let mut ad = Ad::new();
         ad.set("Authentication", word(self.authenticates));
-        ad.set("Encryption", word(is_protected));
-        ad.set("Integrity", word(is_protected));
+        ad.set("Encryption", word(features.encryption));
+        ad.set("Integrity", word(features.integrity));
         ad.set("AuthRequired", self.requires_authentication);
         ad.set("AuthMethodsList", Method::wire_list(&self.methods));
         ad.set("AuthMethods", Method::wire_list(self.methods.get(..1).unwrap_or_default()));
-        if self.client_key.is_some() {
-            ad.set("CryptoMethodsList", "AES");
-            ad.set("CryptoMethods", "AES");
+        if let Some(key) = &self.key {
+            ad.set("CryptoMethodsList", key.cipher.to_string());
+            ad.set("CryptoMethods", key.cipher.to_string());
         }
         ad.set("SessionDuration", self.duration.as_secs().to_string());
         ad.set("SessionLease", self.lease.as_secs() as i64);
@@ -258,6 +271,27 @@ impl Decision {
         ad.set("NegotiatedSession", true);
         ad.set("RemoteVersion", VERSION);
         ad
+    }
+}
+
+/// `None` if the session can and may do without a key.
+fn key_terms(policy: &Policy, request: &HandshakeAd) -> std::result::Result<Option<KeyTerms>, String> {
+    let theirs = |name| request.requirement(name).unwrap_or(Requirement::Never);
+    let features = Features {
+        encryption: reconcile("encryption", policy.encryption, theirs("Encryption"))?,
+        integrity: reconcile("integrity", policy.integrity, theirs("Integrity"))?,
+    };
+    let offered = request.ciphers("CryptoMethods");
+    let common: Vec<_> = policy.ciphers.iter().copied().filter(|cipher| offered.contains(cipher)).collect();
+    match (request.text("ECDHPublicKey"), Cipher::best(&common)) {
+        (Some(client_key), Some(cipher)) => Ok(Some(KeyTerms { client_key, cipher, features })),
+        _ if !features.any() => Ok(None),
+        (None, _) => Err("a key is needed, and the client does not offer ECDH".into()),
+        (_, None) => Err(format!(
+            "no cipher in common: the client has '{}', and we '{}'",
+            Cipher::wire_list(&offered),
+            Cipher::wire_list(&policy.ciphers)
+        )),
     }
 }
 

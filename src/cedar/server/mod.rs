@@ -70,7 +70,7 @@ impl Request {
         let settings = self.node.settings();
         let (security, peer) = (&settings.security, &self.peer);
         let (policy, ip) = (security.policy(level), self.connection.peer_address().ip());
-        policy.check(level, peer, self.connection.is_encrypted()).is_ok()
+        policy.check(level, peer, self.connection.protection()).is_ok()
             && policy.check_method(level, peer).is_ok()
             && matches!(self.unless_dismissed(security.access.check(level, peer, ip)).await, Ok(Ok(())))
     }

@@ -4,14 +4,11 @@ use std::ops::Range;
 
 use classad::{Ad, Attribute};
 
-use super::Connection;
 use super::incoming::{Cursor, cut_short};
+use super::{Connection, SECRET_MARKER};
 use crate::{Error, Result};
 
 const MAX_ATTRIBUTES: i64 = 1_000_000;
-
-/// Announces that the next string is a private attribute's line; the two count as one.
-const SECRET_MARKER: &[u8] = b"ZKM";
 
 /// An ad's lines, borrowed from the message that holds them.
 #[derive(Clone, Copy)]
@@ -62,7 +59,7 @@ impl AdScanner {
     }
 
     /// Returns whether the ad is complete.
-    pub fn advance(&mut self, cursor: &mut Cursor, data: &[u8]) -> Result<bool> {
+    pub fn advance(&mut self, cursor: &mut Cursor, data: &mut [u8]) -> Result<bool> {
         let count = match self.count {
             Some(count) => count,
             None => match cursor.int(data) {
@@ -72,7 +69,8 @@ impl AdScanner {
             },
         };
         while self.lines.len() < count {
-            let Some(line) = cursor.string(data)? else { return Ok(false) };
+            let line = if self.after_marker { cursor.secret(data)? } else { cursor.string(data)? };
+            let Some(line) = line else { return Ok(false) };
             self.after_marker = &data[line.clone()] == SECRET_MARKER && !self.after_marker;
             if !self.after_marker {
                 self.lines.push(line);
@@ -108,7 +106,7 @@ pub struct AdStream<'c> {
 impl<'c> AdStream<'c> {
     pub(super) fn new(connection: &'c mut Connection) -> Self {
         Self {
-            cursor: Cursor { encoding: connection.encoding(), position: 0 },
+            cursor: connection.cursor(),
             connection,
             plaintext: Vec::new(),
             start: 0,
@@ -139,7 +137,7 @@ impl<'c> AdStream<'c> {
             return Ok(None);
         }
         self.scanner.begin(2);
-        while !self.scanner.advance(&mut self.cursor, &self.plaintext[self.start..])? {
+        while !self.scanner.advance(&mut self.cursor, &mut self.plaintext[self.start..])? {
             self.read_packet().await?;
         }
         Ok(Some(self.scanner.ad(&self.plaintext[self.start..])))

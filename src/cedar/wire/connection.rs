@@ -14,9 +14,10 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 use super::framing::Framing;
+use super::incoming::Cursor;
 use super::{AdStream, Encoding, Incoming, Message};
 use crate::error::{unless_dismissed, within};
-use crate::security::{SessionKey, random};
+use crate::security::{Cipher, Protection, SessionKey, random};
 use crate::{Error, Result, Version};
 
 /// Enough for any handshake message, a long certificate chain included.
@@ -34,6 +35,7 @@ pub struct Connection {
     /// The stream's descriptor, if it has one.
     socket: Option<RawFd>,
     framing: Framing,
+    protection: Protection,
     inbound: BytesMut,
     /// Grows while reads fill it, so that only busy connections hold a large buffer.
     read_size: usize,
@@ -71,6 +73,7 @@ impl Connection {
             stream,
             socket: None,
             framing: Framing::new(),
+            protection: Protection::default(),
             inbound: BytesMut::new(),
             read_size: MIN_READ,
             outbound: Vec::new(),
@@ -93,9 +96,13 @@ impl Connection {
         Message::new(self.encoding())
     }
 
-    /// Whether all that follows is encrypted, and safe from change.
-    pub fn is_encrypted(&self) -> bool {
-        self.encoding() == Encoding::Counted
+    /// The cipher of the session's key. With any, secrets and private attributes are enciphered.
+    pub fn cipher(&self) -> Option<Cipher> {
+        self.protection.cipher
+    }
+
+    pub(crate) fn protection(&self) -> Protection {
+        self.protection
     }
 
     /// The other end.
@@ -134,7 +141,7 @@ impl Connection {
         if message.encoding != self.encoding() {
             return Err(Error::protocol("a message was written for a connection with another encoding"));
         }
-        self.framing.write_message(&message.bytes, &mut self.outbound)
+        self.framing.write_message(message, &mut self.outbound)
     }
 
     /// The number of bytes that wait for a flush.
@@ -161,12 +168,9 @@ impl Connection {
         self.flush().await
     }
 
-    /// Writes bytes outside any packet, as a file is sent on a connection without encryption.
+    /// Writes bytes outside any packet, as a file is sent on a connection without AES.
     pub async fn send_unframed(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.is_encrypted() {
-            return Err(Error::protocol("bare bytes cannot be sent on an encrypted connection"));
-        }
-        self.outbound.extend_from_slice(bytes);
+        self.framing.write_unframed(bytes, &mut self.outbound)?;
         self.flush().await
     }
 
@@ -175,9 +179,14 @@ impl Connection {
         if let Some(payload) = self.payload.take() {
             return Ok(payload);
         }
-        let mut message = self.message();
-        while !self.read_packet(&mut message.bytes).await? {}
-        Ok(message.into())
+        let mut bytes = Vec::new();
+        while !self.read_packet(&mut bytes).await? {}
+        Ok(Incoming::new(bytes, self.cursor()))
+    }
+
+    /// At the start of a message that arrives.
+    pub(super) fn cursor(&self) -> Cursor {
+        Cursor::new(self.encoding(), self.framing.secrets_decryptor())
     }
 
     /// Reads the answer to a query, ad by ad.
@@ -212,12 +221,13 @@ impl Connection {
         self.framing = Framing::new();
     }
 
-    /// Switches encryption on if the session has a key.
+    /// Starts to use the session's key, if it has one.
     pub(crate) fn end_handshake(&mut self, key: Option<&SessionKey>) -> Result<()> {
         match key {
-            Some(key) => self.framing.encrypt(key, random()?),
-            None => self.framing.stay_clear(),
+            Some(key) => self.framing.use_key(key, random()?)?,
+            None => self.framing = Framing::Clear,
         }
+        self.protection = Protection::of(key);
         Ok(())
     }
 

@@ -5,17 +5,25 @@ use std::ops::Range;
 use classad::Ad;
 
 use super::ads::{AdScanner, RawAd};
+use super::old_ciphers::Decryptor;
 use super::{Encoding, MANTISSA_SCALE, Message, NULL_STRING, scale};
 use crate::{Error, Result};
 
 /// A place in bytes that may not all have arrived. A read that lacks bytes gives `None` and does not move.
-#[derive(Clone, Copy)]
 pub(super) struct Cursor {
-    pub encoding: Encoding,
+    encoding: Encoding,
     pub position: usize,
+    /// For this message's secrets, if they alone are enciphered.
+    secrets: Option<Decryptor>,
+    /// The deciphered length of a secret whose text has yet to arrive.
+    secret_length: Option<usize>,
 }
 
 impl Cursor {
+    pub fn new(encoding: Encoding, secrets: Option<Decryptor>) -> Self {
+        Self { encoding, position: 0, secrets, secret_length: None }
+    }
+
     #[inline]
     pub fn int(&mut self, data: &[u8]) -> Option<i64> {
         let bytes = data.get(self.position..)?.first_chunk()?;
@@ -26,27 +34,50 @@ impl Cursor {
     /// Where the next string's text lies; the null string is empty.
     #[inline]
     pub fn string(&mut self, data: &[u8]) -> Result<Option<Range<usize>>> {
-        let (start, length) = match self.encoding {
-            Encoding::Plain => {
-                let rest = data.get(self.position..).unwrap_or_default();
+        let Some(rest) = data.get(self.position..) else { return Ok(None) };
+        match self.encoding {
+            Encoding::Plain | Encoding::PlainWithSecrets => {
                 let last = if rest.first() == Some(&NULL_STRING) { Some(0) } else { memchr::memchr(0, rest) };
-                let Some(last) = last else { return Ok(None) };
-                (self.position, last + 1)
+                Ok(last.map(|last| self.pass_text(self.position, last + 1)))
             }
             Encoding::Counted => {
-                let mut ahead = *self;
-                let Some(length) = ahead.int(data) else { return Ok(None) };
-                if !(1..=i64::from(i32::MAX)).contains(&length) {
-                    return Err(Error::Protocol(format!("a string is said to have {length} bytes")));
-                }
-                (ahead.position, length as usize)
+                let Some((length, text)) = rest.split_first_chunk() else { return Ok(None) };
+                let length = string_length(*length)?;
+                Ok((text.len() >= length).then(|| self.pass_text(self.position + 8, length)))
+            }
+        }
+    }
+
+    /// As [`Self::string`], but for a secret, which is deciphered in place if need be.
+    pub fn secret(&mut self, data: &mut [u8]) -> Result<Option<Range<usize>>> {
+        let Some(decryptor) = &mut self.secrets else { return self.string(data) };
+        let Some((length, rest)) = data[self.position..].split_first_chunk_mut() else { return Ok(None) };
+        let length = match self.secret_length {
+            Some(length) => length,
+            None => {
+                decryptor.decrypt(length);
+                *self.secret_length.insert(string_length(*length)?)
             }
         };
-        if data.len() - start < length {
-            return Ok(None);
-        }
+        let Some(text) = rest.get_mut(..length) else { return Ok(None) };
+        decryptor.decrypt(text);
+        self.secret_length = None;
+        Ok(Some(self.pass_text(self.position + 8, length)))
+    }
+
+    /// Moves past a text whose `length` counts its NUL.
+    #[inline]
+    fn pass_text(&mut self, start: usize, length: usize) -> Range<usize> {
         self.position = start + length;
-        Ok(Some(start..self.position - 1))
+        start..self.position - 1
+    }
+}
+
+#[inline]
+fn string_length(bytes: [u8; 8]) -> Result<usize> {
+    match i64::from_be_bytes(bytes) {
+        length @ 1..=0x7fff_ffff => Ok(length as usize),
+        length => Err(Error::Protocol(format!("a string is said to have {length} bytes"))),
     }
 }
 
@@ -62,6 +93,10 @@ pub(super) fn cut_short(what: &str) -> Error {
 }
 
 impl Incoming {
+    pub(super) fn new(bytes: Vec<u8>, cursor: Cursor) -> Self {
+        Self { bytes, cursor, scanner: AdScanner::default() }
+    }
+
     /// Whether bytes are left, which is how an optional last value shows.
     pub fn has_more(&self) -> bool {
         self.cursor.position < self.bytes.len()
@@ -121,7 +156,7 @@ impl Incoming {
 
     fn scan(&mut self, type_strings: u8) -> Result<RawAd<'_>> {
         self.scanner.begin(type_strings);
-        if !self.scanner.advance(&mut self.cursor, &self.bytes)? {
+        if !self.scanner.advance(&mut self.cursor, &mut self.bytes)? {
             return Err(cut_short("the rest of an ad"));
         }
         Ok(self.scanner.ad(&self.bytes))
@@ -129,7 +164,7 @@ impl Incoming {
 }
 
 impl From<Message> for Incoming {
-    fn from(Message { encoding, bytes }: Message) -> Self {
-        Self { bytes, cursor: Cursor { encoding, position: 0 }, scanner: AdScanner::default() }
+    fn from(message: Message) -> Self {
+        Self::new(message.bytes, Cursor::new(message.encoding, None))
     }
 }

@@ -2,16 +2,19 @@
 
 use std::fmt;
 use std::io::Write;
+use std::ops::Range;
 
 use classad::{Ad, Attribute};
 
-use super::{MANTISSA_SCALE, NULL_STRING, scale};
+use super::{MANTISSA_SCALE, NULL_STRING, SECRET_MARKER, scale};
 
 /// How a connection writes strings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
     /// In the clear: the bytes and a NUL.
     Plain,
+    /// The same, except for secrets, which are enciphered and so counted: BLOWFISH or 3DES with encryption off.
+    PlainWithSecrets,
     /// Under encryption: a length first.
     Counted,
 }
@@ -21,6 +24,8 @@ pub enum Encoding {
 pub struct Message {
     pub(super) encoding: Encoding,
     pub(super) bytes: Vec<u8>,
+    /// The parts that are yet to be enciphered, under [`Encoding::PlainWithSecrets`].
+    pub(super) secrets: Vec<Range<usize>>,
 }
 
 /// What [`Message::public_ad_after`] last wrote of an ad's unchanged attributes. It serves one encoding.
@@ -34,12 +39,13 @@ pub struct WrittenAd {
 impl Message {
     /// An empty message for connections with this encoding.
     pub fn new(encoding: Encoding) -> Self {
-        Self { encoding, bytes: Vec::new() }
+        Self { encoding, bytes: Vec::new(), secrets: Vec::new() }
     }
 
     /// Empties the message and keeps its memory.
     pub fn clear(&mut self) -> &mut Self {
         self.bytes.clear();
+        self.secrets.clear();
         self
     }
 
@@ -70,7 +76,7 @@ impl Message {
         self.int((scale(value, -exponent) * MANTISSA_SCALE) as i64).int(exponent)
     }
 
-    /// Appends a string or a secret. It is cut at a NUL, lest the peer read the rest as further values.
+    /// Appends a string. It is cut at a NUL, lest the peer read the rest as further values.
     pub fn string(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         let text = text.as_ref();
         let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
@@ -78,6 +84,17 @@ impl Message {
             return self.null_string();
         }
         self.length(text.len() + 1).bytes(text).bytes(&[0])
+    }
+
+    /// Appends a string that is enciphered whenever the connection has a key, such as a claim id.
+    pub fn secret(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        if self.encoding != Encoding::PlainWithSecrets {
+            return self.string(text);
+        }
+        let start = self.bytes.len();
+        self.bytes(&Self::new(Encoding::Counted).string(text).bytes);
+        self.secrets.push(start..self.bytes.len());
+        self
     }
 
     /// Appends the string that stands for "none".
@@ -98,7 +115,7 @@ impl Message {
 
     /// Appends an ad, private attributes included.
     pub fn ad(&mut self, ad: &Ad) -> &mut Self {
-        self.ad_lines(ad.iter().map(|attribute| attribute.line()))
+        self.ad_without_types(ad).string("").string("")
     }
 
     /// Appends an ad without its private attributes.
@@ -108,7 +125,15 @@ impl Message {
 
     /// Appends an ad for the few protocols that leave out the two trailing type strings.
     pub fn ad_without_types(&mut self, ad: &Ad) -> &mut Self {
-        self.lines(ad.iter().map(|attribute| attribute.line()))
+        self.int(ad.len() as i64);
+        for attribute in ad.iter() {
+            if self.encoding == Encoding::PlainWithSecrets && attribute.is_private() {
+                self.string(SECRET_MARKER).secret(attribute.line());
+            } else {
+                self.string(attribute.line());
+            }
+        }
+        self
     }
 
     /// Appends an ad given as `Name = expression` lines.
@@ -145,7 +170,7 @@ impl Message {
         let start = self.bytes.len();
         let _ = self.bytes.write_fmt(text);
         let written = &self.bytes[start..];
-        if self.encoding == Encoding::Plain && written.is_ascii() && !written.contains(&0) {
+        if self.encoding != Encoding::Counted && written.is_ascii() && !written.contains(&0) {
             return self.bytes(&[0]);
         }
         let text = self.bytes.split_off(start);
@@ -166,7 +191,7 @@ impl Message {
 
     fn length(&mut self, length: usize) -> &mut Self {
         match self.encoding {
-            Encoding::Plain => self,
+            Encoding::Plain | Encoding::PlainWithSecrets => self,
             Encoding::Counted => self.int(length as i64),
         }
     }

@@ -1,11 +1,12 @@
 //! Values, messages and packets, and the connection that carries them.
 
 mod ads;
-mod cipher;
+mod aes;
 mod connection;
 mod framing;
 mod incoming;
 mod message;
+mod old_ciphers;
 #[cfg(test)]
 #[path = "../../../tests/unit/cedar/wire/tests.rs"]
 mod tests;
@@ -17,6 +18,9 @@ pub use message::{Encoding, Message, WrittenAd};
 
 /// Stands for "no string at all".
 const NULL_STRING: u8 = 0xad;
+
+/// Announces that the next string is a secret, and a private attribute's line. The two count as one attribute.
+const SECRET_MARKER: &[u8] = b"ZKM";
 
 /// A `double` travels as its mantissa times this, and an exponent.
 const MANTISSA_SCALE: f64 = i32::MAX as f64;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use crate::config::{Config, ConfigError, SUBSYSTEM};
-use cedar::security::{Entry, Level, Method, Policy, Requirement, Settings};
+use cedar::security::{Cipher, Entry, Level, Method, Policy, Requirement, Settings};
 
 /// Fills in every level's policy and access lists.
 pub fn read(config: &Config, settings: &mut Settings) -> Result<(), ConfigError> {
@@ -47,12 +47,12 @@ impl Reader<'_> {
     }
 
     fn policy(&mut self, level: Level) -> Result<Policy, ConfigError> {
-        self.require_aes(level)?;
         let default = Policy::default();
         Ok(Policy {
             authentication: self.requirement(level, "AUTHENTICATION")?,
             encryption: self.requirement(level, "ENCRYPTION")?,
             integrity: self.requirement(level, "INTEGRITY")?,
+            ciphers: self.ciphers(level)?.unwrap_or(default.ciphers),
             requires_handshake: self.requirement(level, "NEGOTIATION")? == Requirement::Required,
             session_duration: self.seconds(level, "SESSION_DURATION")?.unwrap_or(default.session_duration),
             session_lease: self.seconds(level, "SESSION_LEASE")?.unwrap_or(default.session_lease),
@@ -73,13 +73,19 @@ impl Reader<'_> {
         Ok(seconds.map(|seconds| Duration::from_secs(seconds as u64)))
     }
 
-    fn require_aes(&self, level: Level) -> Result<(), ConfigError> {
-        let Some(knob) = self.policy_knob(level, "CRYPTO_METHODS")? else { return Ok(()) };
-        if self.config.list(&knob)?.iter().any(|cipher| cipher.eq_ignore_ascii_case("AES")) {
-            return Ok(());
+    fn ciphers(&mut self, level: Level) -> Result<Option<Vec<Cipher>>, ConfigError> {
+        let Some(knob) = self.policy_knob(level, "CRYPTO_METHODS")? else { return Ok(None) };
+        let names = self.config.list(&knob)?;
+        let ciphers: Vec<_> = names.iter().filter_map(|name| Cipher::parse(name)).collect();
+        if ciphers.is_empty() {
+            return Err(self.config.invalid(&knob, "expected AES, BLOWFISH or 3DES"));
         }
-        let remedy = format!("add this line on every host of the pool: {knob} = AES, $({knob})");
-        Err(self.config.invalid(&knob, format!("this negotiator encrypts only with AES; {remedy}")))
+        for name in names.into_iter().filter(|name| Cipher::parse(name).is_none()) {
+            if self.warned.insert(name.clone()) {
+                self.config.warn(&knob, format!("{name} is not a cipher, and is skipped"));
+            }
+        }
+        Ok(Some(ciphers))
     }
 
     fn methods(&mut self, level: Level) -> Result<Option<Vec<Method>>, ConfigError> {

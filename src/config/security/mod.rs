@@ -29,6 +29,7 @@ fn security(config: &Config) -> Result<Settings, ConfigError> {
         use_family_session: config.boolean("SEC_USE_FAMILY_SESSION", true)?,
         use_capabilities: config.boolean("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION", true)?,
         remote_administration: config.boolean("SEC_ENABLE_REMOTE_ADMINISTRATION", true)?,
+        fips: config.boolean("FIPS", false)?,
         handshake_deadline: Duration::from_secs(config.integer("SEC_TCP_SESSION_DEADLINE", 120, 1..)? as u64),
         claimed_user: config.string("SEC_CLAIMTOBE_USER")?,
         claim_includes_domain: config.boolean("SEC_CLAIMTOBE_INCLUDE_DOMAIN", true)?,

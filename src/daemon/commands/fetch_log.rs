@@ -68,9 +68,10 @@ fn open(kind: i64, name: &str, config: &Config) -> Result<(File, u64), Refusal> 
 }
 
 async fn send(connection: &mut Connection, mut file: File, size: u64) -> cedar::Result<()> {
+    let uses_messages = connection.cipher() == Some(cedar::security::Cipher::Aes);
     let mut header = connection.message();
     header.int(SUCCESS).int(size.cast_signed());
-    if connection.is_encrypted() {
+    if uses_messages {
         header.int(CHUNK_BYTES);
     }
     connection.send(&header).await?;
@@ -81,7 +82,7 @@ async fn send(connection: &mut Connection, mut file: File, size: u64) -> cedar::
     for start in (0..size).step_by(CHUNK_BYTES as usize) {
         chunk.resize((size - start).min(CHUNK_BYTES.into()) as usize, 0);
         block_in_place(|| file.read_exact(&mut chunk))?;
-        if connection.is_encrypted() {
+        if uses_messages {
             connection.send(connection.message().bytes(&chunk)).await?;
         } else {
             connection.send_unframed(&chunk).await?;

@@ -222,7 +222,7 @@ impl Courier {
                 message.int(command);
             }
             // The administration capability is a key, and never travels in the clear.
-            if connection.is_encrypted() {
+            if connection.cipher().is_some() {
                 message.ad(ad);
             } else {
                 message.public_ad(ad);

@@ -16,7 +16,7 @@ pub async fn inform(client: &Client, slot: &Slot, claim: &ClaimId, timeout: Dura
         let address: Address = address.parse().map_err(|error| cedar::Error::Unreachable(format!("{error}")))?;
         let mut connection = client.start_command(&address, MATCH_INFO, Options::timeout(timeout)).await?;
         let mut message = connection.message();
-        connection.send(message.string(claim.expose())).await
+        connection.send(message.secret(claim.expose())).await
     };
     let result = sent.await;
     if let Err(error) = &result {

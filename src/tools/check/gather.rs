@@ -54,8 +54,8 @@ pub async fn from_host(settings: &Settings, now: i64) -> Gathered {
                 consequence: "If the same holds for the negotiator's account, it sees no pool, unless one \
                               condor_master starts both it and the collector."
                     .into(),
-                remedy: "Run this again as the account that starts the negotiator. If it stays, give both sides AES \
-                         and a common method in SEC_DEFAULT_AUTHENTICATION_METHODS."
+                remedy: "Run this again as the account that starts the negotiator. If it stays, give both sides a \
+                         common entry in SEC_DEFAULT_AUTHENTICATION_METHODS and in SEC_DEFAULT_CRYPTO_METHODS."
                     .into(),
             });
         }

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use cedar::security::{Entry, Method};
+use cedar::security::{Cipher, Entry, Method};
 use cedar::{Commands, Connection, Level, Listen, Node, Server, Settings};
 use negotiator_fuzz::{packets, runtime};
 
@@ -43,10 +43,11 @@ libfuzzer_sys::fuzz_target!(init: negotiator_fuzz::confine(), |input: &[u8]| {
     let connection = Connection::replaying(packets(input.split(|&byte| byte == 0xfe)));
     runtime.block_on(async {
         if let Ok(Some(mut request)) = server.open(connection).await {
-            let may_administer = request.identity() == "condor@family" && request.connection.is_encrypted();
+            let may_administer = request.identity() == "condor@family" && request.connection.cipher() == Some(Cipher::Aes);
             assert!(request.command != ADMINISTER || may_administer, "{} got in with no secret", request.identity());
             let payload = request.connection.receive().await;
-            assert!(payload.is_err() || !request.connection.is_encrypted(), "a forged packet was believed");
+            let is_sealed = request.connection.cipher() == Some(Cipher::Aes);
+            assert!(payload.is_err() || !is_sealed, "a forged packet was believed");
         }
     });
 });

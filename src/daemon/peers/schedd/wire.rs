@@ -84,7 +84,7 @@ impl Answer {
             Self::Match { claim, preempted, ad } => {
                 message
                     .int(PERMISSION_AND_AD)
-                    .string(claim_ids(claim.as_ref(), preempted))
+                    .secret(claim_ids(claim.as_ref(), preempted))
                     .public_ad_after(ad, last_ad);
             }
             Self::Rejection { job, rejection } if job.diagnostics != 0 => job.reject(rejection, submitter, message),

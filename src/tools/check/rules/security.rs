@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::tools::check::Severity::{Error, Warning};
 use crate::tools::check::{Finding, Site};
-use cedar::security::{Level, Method, Requirement, certificate_fault, usable};
+use cedar::security::{Cipher, Level, Method, Requirement, certificate_fault, usable};
 
 /// The levels of the commands that the negotiator sends and serves.
 const LEVELS: [Level; 5] = [Level::Client, Level::Read, Level::Write, Level::Daemon, Level::Administrator];
@@ -17,7 +17,24 @@ pub fn findings(site: &Site) -> Vec<Finding> {
         }
     }
     findings.extend(certificates(site));
+    let levels = Level::ALL.into_iter().map(Level::name).chain(["DEFAULT"]);
+    findings.extend(levels.filter_map(|level| old_cipher(site, &format!("SEC_{level}_CRYPTO_METHODS"))));
     findings
+}
+
+/// HTCondor's daemons use the first cipher of the list that the other side has.
+fn old_cipher(site: &Site, knob: &str) -> Option<Finding> {
+    let first = site.config.list(knob).ok()?.iter().find_map(|name| Cipher::parse(name))?;
+    (first != Cipher::Aes).then(|| Finding {
+        severity: Warning,
+        rule: "old-cipher",
+        at: site.at(knob),
+        problem: format!("{knob} starts with {first}, not with AES."),
+        consequence: format!(
+            "The pool's connections use {first} and MD5, which are weak, and much slower. Every HTCondor since 9.0 has AES."
+        ),
+        remedy: format!("Add this line on each host, in any order, and restart HTCondor there: {knob} = AES, $({knob})"),
+    })
 }
 
 /// OpenSSL takes more kinds of key and certificate than our TLS library does.

@@ -20,11 +20,11 @@ fn keys() -> (Tokens, tempfile::TempDir) {
 
 #[test]
 fn a_claim_id_gives_the_known_session() {
-    let session = Session::from_capability(&vector("/claim_id/text")).unwrap();
+    let session = Session::from_capability(&vector("/claim_id/text"), &Settings::default()).unwrap();
     assert_eq!(session.id, vector("/claim_id/sid"));
-    assert_eq!(session.key.unwrap().to_vec(), vector_bytes("/claim_id/session_key"));
-    for without_session in ["<a:1>#1#2#secret", "id#[CryptoMethods=\"3DES\";]secret", "id#[]", ""] {
-        assert!(Session::from_capability(without_session).is_none(), "{without_session}");
+    assert_eq!(*session.keys[0].bytes, vector_bytes("/claim_id/session_key"));
+    for without_session in ["<a:1>#1#2#secret", "id#[CryptoMethods=\"RC4\";]secret", "id#[]", ""] {
+        assert!(Session::from_capability(without_session, &Settings::default()).is_none(), "{without_session}");
     }
 }
 
@@ -32,9 +32,9 @@ fn a_claim_id_gives_the_known_session() {
 fn the_key_exchange_gives_the_known_key() {
     let exchange = KeyExchange(p256::SecretKey::from_slice(&vector_bytes("/new_session/client_ecdh_private")).unwrap());
     assert_eq!(exchange.public_key(), vector("/new_session/client_ecdh_public"));
-    let key = exchange.finish(&vector("/new_session/server_ecdh_public")).unwrap();
-    assert_eq!(key.to_vec(), vector_bytes("/new_session/session_key"));
-    assert!(KeyExchange::new().unwrap().finish("AA==").is_err());
+    let key = exchange.finish(&vector("/new_session/server_ecdh_public"), Cipher::Aes, Features::BOTH).unwrap();
+    assert_eq!(*key.bytes, vector_bytes("/new_session/session_key"));
+    assert!(KeyExchange::new().unwrap().finish("AA==", Cipher::Aes, Features::BOTH).is_err());
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_bad_map_file_names_the_line() {
 }
 
 fn session(id: &str, identity: &str) -> Session {
-    Session::lasting(id.into(), None, Peer::new(identity, Proof::None))
+    Session::lasting(id.into(), Vec::new(), Peer::new(identity, Proof::None))
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn a_session_ends_with_its_duration_or_its_lease() {
 #[test]
 fn strangers_cannot_crowd_out_other_sessions() {
     let mut sessions = Sessions::default();
-    sessions.inherit("FamilySessionKey:family#[]secret", None, true);
+    sessions.inherit("FamilySessionKey:family#[]secret", None, &Settings::default());
     sessions.serve(session("known", "ann@pool"));
     for number in 0..session::MAX_SERVED + 10 {
         sessions.serve(session(&number.to_string(), "unauthenticated@unmapped"));

@@ -1,5 +1,6 @@
 //! Our client against our server, and what the tests of the parts share.
 
+mod ciphers;
 mod commands;
 mod crowds;
 mod methods;
@@ -100,7 +101,7 @@ async fn call_with(client: &Client, server: &Address, command: i32, capability: 
     let mut answer = connection.receive().await?;
     Ok(Seen {
         identity: answer.string()?,
-        is_encrypted: connection.is_encrypted(),
+        is_encrypted: connection.protection().features.encryption,
         is_administrator: answer.int()? == 1,
     })
 }

@@ -9,10 +9,34 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::framing::Framing;
 use super::*;
+use crate::security::{Cipher, Features, SessionKey};
 use crate::tests::{vector_bytes, vectors};
 use crate::{Error, Result};
 
 const ENCODINGS: [Encoding; 2] = [Encoding::Plain, Encoding::Counted];
+
+/// No key, AES, and each old cipher with each choice of features.
+fn keys() -> Vec<Option<SessionKey>> {
+    let mut keys = vec![None, Some(aes(&[7; 32]))];
+    for cipher in [Cipher::Blowfish, Cipher::TripleDes] {
+        for (encryption, integrity) in [(true, true), (true, false), (false, true), (false, false)] {
+            keys.push(Some(SessionKey::new(cipher, Features { encryption, integrity }, b"a key of twenty-four b.s")));
+        }
+    }
+    keys
+}
+
+fn aes(key: &[u8]) -> SessionKey {
+    SessionKey::new(Cipher::Aes, Features::BOTH, key)
+}
+
+fn framing_with(key: Option<&SessionKey>) -> Framing {
+    let mut framing = Framing::new();
+    if let Some(key) = key {
+        framing.use_key(key, [9; 16]).unwrap();
+    }
+    framing
+}
 
 fn read_packet(framing: &mut Framing, wire: &[u8]) -> Result<Vec<u8>> {
     let mut plaintext = Vec::new();
@@ -29,7 +53,7 @@ fn replay(name: &str, key: &str, mut alter: impl FnMut(&mut Vec<u8>)) -> Result<
         let mut wire = bytes("wire").unwrap();
         if bytes("plaintext").is_some() && framing.encoding() == Encoding::Plain {
             let iv = vector_bytes(&format!("/{name}/client_iv"));
-            framing.encrypt(&vector_bytes(key).try_into().unwrap(), iv.try_into().unwrap());
+            framing.use_key(&aes(&vector_bytes(key)), iv.try_into().unwrap())?;
         }
         if packet["from"] == "server" {
             alter(&mut wire);
@@ -85,30 +109,98 @@ fn a_bad_line_costs_only_its_ad() {
 
 #[test]
 fn a_long_message_is_cut_into_packets_that_htcondor_accepts() {
-    let (mut sender, mut receiver) = (Framing::new(), Framing::new());
-    [&mut sender, &mut receiver].into_iter().for_each(|framing| framing.encrypt(&[7; 32], [9; 16]));
-    let (message, mut wire, mut received) = (vec![5; (1 << 20) + 1], Vec::new(), Vec::new());
-    sender.write_message(&[], &mut wire).unwrap();
-    sender.write_message(&message, &mut wire).unwrap();
-    let mut wire = BytesMut::from(&wire[..]);
-    assert_eq!(receiver.read_packet(&mut wire, &mut received, usize::MAX).unwrap(), Some(false));
-    assert!(receiver.read_packet(&mut wire.clone(), &mut received, 1 << 20).is_err());
-    assert_eq!(receiver.read_packet(&mut wire, &mut received, usize::MAX).unwrap(), Some(true));
-    assert!(received == message && wire.is_empty());
+    for key in keys().iter().take(3) {
+        let mut sender = framing_with(key.as_ref());
+        let mut message = Message::new(sender.encoding());
+        let mut wire = Vec::new();
+        sender.write_message(&message, &mut wire).unwrap();
+        sender.write_message(message.bytes(&vec![5; (1 << 20) + 1]), &mut wire).unwrap();
+
+        let mut receiver = framing_with(key.as_ref());
+        let mut wire = BytesMut::from(&wire[..]);
+        let mut received = Vec::new();
+        assert_eq!(receiver.read_packet(&mut wire, &mut received, usize::MAX).unwrap(), Some(false));
+        assert!(receiver.read_packet(&mut wire.clone(), &mut received, 1 << 20).is_err());
+        assert_eq!(receiver.read_packet(&mut wire, &mut received, usize::MAX).unwrap(), Some(true));
+        assert!(received == message.bytes && wire.is_empty());
+    }
+}
+
+/// The expected bytes are from `openssl enc -bf-cfb`, `-des-ede3-cfb` and `openssl md5`.
+#[test]
+fn the_old_ciphers_start_anew_with_each_message_and_agree_with_openssl() {
+    for (cipher, expected) in [
+        (Cipher::Blowfish, "010000000b43106a5d5ad307d65154d321c3f5f4f56168d118dcaf87c9380a80"),
+        (Cipher::TripleDes, "010000000bd83ffcd43e6e6f265a3799e5e216afc63e5cc61d16fe1e559ea079"),
+    ] {
+        let mut framing = framing_with(Some(&SessionKey::new(cipher, Features::BOTH, b"sixteen byte key")));
+        for _ in 0..2 {
+            let mut wire = Vec::new();
+            framing.write_message(Message::new(Encoding::Counted).bytes(b"hello, pool"), &mut wire).unwrap();
+            assert_eq!(hex::encode(wire), expected);
+        }
+    }
+}
+
+#[test]
+fn integrity_shows_a_change_to_any_byte_of_a_body_or_its_digest() {
+    for key in keys().into_iter().flatten().filter(|key| key.features.integrity) {
+        let mut wire = Vec::new();
+        framing_with(Some(&key)).write_packet(b"payload", true, &mut wire).unwrap();
+        assert_eq!(read_packet(&mut framing_with(Some(&key)), &wire).unwrap(), b"payload");
+        for index in 5..wire.len() {
+            let mut altered = wire.clone();
+            altered[index] ^= 1;
+            assert!(matches!(read_packet(&mut framing_with(Some(&key)), &altered), Err(Error::Security(_))));
+        }
+    }
+}
+
+#[test]
+fn secrets_and_private_attributes_are_hidden_under_every_key() {
+    let ad: classad::Ad = [("Name", "public"), ("ClaimId", "hush1")]
+        .map(|(name, text)| classad::Attribute::new(name, text))
+        .into_iter()
+        .collect();
+    for key in keys().into_iter().flatten() {
+        let mut framing = framing_with(Some(&key));
+        let mut wire = Vec::new();
+        framing.write_message(Message::new(framing.encoding()).secret("hush2").ad(&ad), &mut wire).unwrap();
+        let text = String::from_utf8_lossy(&wire);
+        assert_eq!((text.contains("hush"), text.contains("public")), (false, !key.features.encryption));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_under_another_key_is_an_error() {
+    let key = |bytes: &[u8]| SessionKey::new(Cipher::Blowfish, Features::default(), bytes);
+    let mut message = Message::new(Encoding::PlainWithSecrets);
+    message.int(1).string(SECRET_MARKER).secret("ClaimId = 1").string("").string("");
+    let mut wire = Vec::new();
+    framing_with(Some(&key(b"our key"))).write_message(&message, &mut wire).unwrap();
+    for (bytes, is_read) in [(b"our key", true), (b"another", false)] {
+        let mut connection = Connection::replaying(wire.clone());
+        connection.end_handshake(Some(&key(bytes))).unwrap();
+        assert_eq!(connection.receive().await.unwrap().ad().is_ok(), is_read);
+    }
 }
 
 /// Sends a message in packets of one size, and reads it as a list of ads.
-async fn stream(message: &Message, packet_size: usize) -> Result<Vec<Vec<String>>> {
+async fn stream(message: &Message, key: Option<&SessionKey>, packet_size: usize) -> Result<Vec<Vec<String>>> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let mut sender = TcpStream::connect(listener.local_addr()?).await?;
     let mut connection = Connection::new(listener.accept().await?.0, Duration::from_secs(120))?;
-    let (mut framing, mut wire) = (Framing::new(), Vec::new());
-    if message.encoding == Encoding::Counted {
-        framing.encrypt(&[7; 32], [9; 16]);
-        connection.end_handshake(Some(&[7; 32].into()))?;
-    }
-    for (index, packet) in message.bytes.chunks(packet_size).enumerate() {
-        framing.write_packet(packet, (index + 1) * packet_size >= message.len(), &mut wire)?;
+    connection.end_handshake(key)?;
+    // This leaves only the secrets enciphered.
+    let mut whole = Vec::new();
+    framing_with(key).write_message(message, &mut whole)?;
+    let (mut receiver, mut whole, mut bytes) = (framing_with(key), BytesMut::from(&whole[..]), Vec::new());
+    while receiver.read_packet(&mut whole, &mut bytes, usize::MAX)? == Some(false) {}
+
+    let mut framing = framing_with(key);
+    let mut wire = Vec::new();
+    for (index, packet) in bytes.chunks(packet_size).enumerate() {
+        framing.write_packet(packet, (index + 1) * packet_size >= bytes.len(), &mut wire)?;
     }
     tokio::spawn(async move { sender.write_all(&wire).await });
     let (mut stream, mut ads) = (connection.receive_ads(), Vec::new());
@@ -125,23 +217,28 @@ async fn a_list_of_ads_may_be_longer_than_the_limit_but_not_cut_short() {
     for _ in 0..300 {
         message.int(1).ad_lines(["x".repeat(1000)]);
     }
-    assert!(matches!(stream(&message, 4096).await, Err(Error::Protocol(_))));
-    assert_eq!(stream(message.int(0), 4096).await.unwrap().len(), 300);
+    assert!(matches!(stream(&message, None, 4096).await, Err(Error::Protocol(_))));
+    assert_eq!(stream(message.int(0), None, 4096).await.unwrap().len(), 300);
     message.clear().int(1).ad_lines(vec!["x".repeat(1000); 300]).int(0);
-    assert!(stream(&message, 4096).await.unwrap_err().to_string().contains("longer than the limit"));
+    assert!(stream(&message, None, 4096).await.unwrap_err().to_string().contains("longer than the limit"));
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn ads_survive_any_cutting(ads in vec(vec("[a-z =]{0,20}", 0..5), 0..5), size in 1..50usize, which in 0..2usize) {
-        let mut message = Message::new(ENCODINGS[which]);
+    fn ads_survive_any_cutting(ads in vec(vec("[a-z =]{0,20}", 0..5), 0..5), size in 1..50usize, which in 0..10usize) {
+        let key = keys().swap_remove(which);
+        let mut message = Message::new(framing_with(key.as_ref()).encoding());
         for lines in &ads {
-            message.int(1).ad_lines(lines);
+            message.int(1).int(lines.len() as i64);
+            for line in lines {
+                if line.len() % 2 == 0 { message.string(SECRET_MARKER).secret(line) } else { message.string(line) };
+            }
+            message.string("").string("");
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        prop_assert_eq!(runtime.block_on(stream(message.int(0), size)).unwrap(), ads);
+        prop_assert_eq!(runtime.block_on(stream(message.int(0), key.as_ref(), size)).unwrap(), ads);
     }
 
     #[test]

@@ -19,6 +19,9 @@ pub fn note_read(knob: &str) {
 /// Read elsewhere than in `config::daemon::read`: when the account is chosen, and when a command arrives.
 const READ_BY_THE_DAEMON: [&str; 3] = ["CONDOR_IDS", "ENABLE_RUNTIME_CONFIG", "SETTABLE_ATTRS_<level>"];
 
+/// Unsupported, but read all the same, since it changes how HTCondor's daemons make their keys.
+const READ_FOR_PEERS: [&str; 1] = ["FIPS"];
+
 /// Read like knobs, but detected or written by a program.
 const NOT_KNOBS: [&str; 7] = [
     "FULL_HOSTNAME",
@@ -71,7 +74,8 @@ fn the_honoured_knobs_are_those_that_are_read() {
     let is_unread =
         |pattern: &&str| !READ_BY_THE_DAEMON.contains(pattern) && !read.iter().any(|knob| fits(pattern, knob));
     assert_eq!(honoured().filter(is_unread).collect::<Vec<_>>(), [""; 0], "listed as honoured, but never read");
-    let is_unlisted = |knob: &&String| !honoured().chain(NOT_KNOBS).any(|pattern| fits(pattern, knob));
+    let is_unlisted =
+        |knob: &&String| !honoured().chain(NOT_KNOBS).chain(READ_FOR_PEERS).any(|pattern| fits(pattern, knob));
     assert_eq!(read.iter().filter(is_unlisted).collect::<Vec<_>>(), [""; 0], "add these to the table and the manual");
 }
 

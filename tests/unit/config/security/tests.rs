@@ -1,5 +1,5 @@
 use super::*;
-use cedar::security::{Level, Method, Requirement};
+use cedar::security::{Cipher, Level, Method, Requirement};
 
 fn settings(text: &str) -> Result<Settings, String> {
     security(&Config::from_text(text).unwrap()).map_err(|error| error.to_string())
@@ -33,18 +33,17 @@ fn old_method_names_are_understood_and_unknown_ones_skipped() {
 }
 
 #[test]
-fn the_remedy_for_a_configuration_without_aes_works() {
-    let text = "SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH, 3DES\n";
-    let error = settings(text).unwrap_err();
-    assert!(error.contains("line 1: SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH, 3DES"), "{error}");
-    let (_, remedy) = error.rsplit_once(": ").unwrap();
-    settings(&format!("{text}{remedy}")).unwrap();
+fn each_level_has_its_ciphers_and_unknown_ones_are_skipped() {
+    let read = settings("SEC_DEFAULT_CRYPTO_METHODS = BLOWFISH\nSEC_READ_CRYPTO_METHODS = RC4, TripleDES aes").unwrap();
+    assert_eq!(read.policy(Level::Client).ciphers, [Cipher::Blowfish]);
+    assert_eq!(read.policy(Level::Read).ciphers, [Cipher::TripleDes, Cipher::Aes]);
 }
 
 #[test]
 fn what_cannot_be_read_is_never_taken_for_something_laxer() {
     for (text, cause) in [
         ("SEC_DEFAULT_ENCRYPTION = always", "expected REQUIRED"),
+        ("SEC_DEFAULT_CRYPTO_METHODS = RC4", "expected AES, BLOWFISH or 3DES"),
         ("DENY_WRITE = */10.0.0.0/99", "not a user, host or network"),
         ("SEC_TOKEN_REVOCATION_EXPR = sub ==", "not an expression"),
         ("KERBEROS_MAP_FILE = /no/such/file", "No such file"),

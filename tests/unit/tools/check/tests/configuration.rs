@@ -26,7 +26,7 @@ fn ordinary_configurations_are_quiet() {
 fn one_run_finds_every_error() {
     let config = "no operator\nNEGOTIATOR_INTERVAL = soon\nif perhaps\nA = 1\nendif\nPREEMPTION_RANK = 1 +\n\
                   use ROLE : Nonesuch\ninclude : /no/such/file\nNEGOTIATOR_TIMEOUT = -1\nGROUP_SORT_EXPR = (\n\
-                  SEC_DEFAULT_CRYPTO_METHODS = 3DES\nHIGHPORT = many\nLOWPORT = 9000\nNEGOTIATOR_INTERVL = 1\n\
+                  SEC_DEFAULT_CRYPTO_METHODS = ROT13\nHIGHPORT = many\nLOWPORT = 9000\nNEGOTIATOR_INTERVL = 1\n\
                   LOCAL_CONFIG_FILE = /no/such/a /no/such/b\nif true";
     let errors = [(1, "syntax"), (2, "bad-value"), (3, "syntax"), (6, "bad-value"), (7, "syntax"), (8, "syntax")];
     let more = [(9, "bad-value"), (11, "bad-value"), (12, "bad-value"), (15, "bad-value"), (15, "bad-value")];
@@ -163,4 +163,12 @@ fn required_authentication_needs_a_method() {
     let config = "SEC_DEFAULT_AUTHENTICATION = REQUIRED\nSEC_DEFAULT_AUTHENTICATION_METHODS = SCITOKENS";
     assert_eq!(lines_and_rules(config), [(2, "no-method"), (2, "start-up-warning")]);
     configured(&format!("{config}, FS")).finds(&["start-up-warning"]);
+}
+
+#[test]
+fn a_list_that_does_not_start_with_aes_is_advised_against() {
+    for (knob, list) in [("SEC_DEFAULT_CRYPTO_METHODS", "BLOWFISH"), ("SEC_NEGOTIATOR_CRYPTO_METHODS", "3DES, AES")] {
+        let remedy = format!("{knob} = AES, $({knob})");
+        configured(&format!("{knob} = {list}")).finds_until("old-cipher", &remedy, &remedy);
+    }
 }

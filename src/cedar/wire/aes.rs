@@ -12,7 +12,7 @@ pub(super) const IV_LENGTH: usize = 16;
 pub(super) const TAG_LENGTH: usize = 16;
 
 /// One direction of an encrypted connection.
-pub(super) struct Cipher {
+pub(super) struct Aes {
     aes: AesGcm<Aes256, U16>,
     iv: Iv,
     packets: u32,
@@ -20,10 +20,11 @@ pub(super) struct Cipher {
     handshake: [[u8; 32]; 2],
 }
 
-impl Cipher {
+impl Aes {
     /// A receiving cipher takes its `iv` from the first packet instead.
-    pub fn new(key: &[u8; 32], iv: Iv, handshake: [[u8; 32]; 2]) -> Self {
-        Self { aes: AesGcm::new(key.into()), iv, packets: 0, handshake }
+    pub fn new(key: &[u8], iv: Iv, handshake: [[u8; 32]; 2]) -> Result<Self> {
+        let aes = AesGcm::new_from_slice(key).map_err(|_| Error::wrong_key_length())?;
+        Ok(Self { aes, iv, packets: 0, handshake })
     }
 
     /// What sealing adds to the next packet.
