@@ -135,3 +135,78 @@ class TestAPoolThatWaitsForItsNextCycle:
         assert predicted == real
         assert [len({made[column] for made in real}) for column in (0, 2)] == [3, 3]
         assert sum(made[0] == "bob@localdomain" for made in real) == (1 if series == CURRENT else 3)
+
+
+COPYING = """
+NUM_CPUS = 3
+CLAIM_PARTITIONABLE_LEFTOVERS = false
+STARTD.STARTD_JOB_ATTRS = Note, Details, Team
+STARTD.STARTD_SLOT_ATTRS = Note
+STARTD.STARTD_PARTITIONABLE_SLOT_ATTRS = Note
+STARTD_ATTRS = Rack
+Rack = "r7"
+START = TARGET.Team =!= "blue"
+""" + partitionable_slot(1, "cpus=3")
+NOTES = """
++Note = "open sesame"
++Details = [ words = { "sesame" } ]
++Formula = strcat("sesame", ProcId)
++Project = "telescope"
+"""
+
+
+class TestAPoolWhoseSlotsCopyTheirJobsStrings:
+    """Only the negotiator knows of the user map, and only the startd of what it copies."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def scene(cls, class_pools: Pools, program: Path) -> Scene:
+        pool = class_pools.start(COPYING, negotiator=False, stock=True)
+        pool.submit(JOB + NOTES + '+Team = "red"', 1, "ann")
+        pool.wait_for_slots(1)
+        pool.wait_for_idle(1)
+        pool.write("private.map", "* ann sesame\n")
+        pool.one_cycle("NEGOTIATOR_CLASSAD_USER_MAP_NAMES = m\nCLASSAD_USER_MAPFILE_m = $(LOCAL_DIR)/private.map")
+        pool.wait_for_slots(1, 'Note == "open sesame" && Details isnt undefined')
+        pool.wait_for_slots(1, 'member("open sesame", ChildNote)')
+        wait_for("the negotiator's ad", lambda: pool.ads("-negotiator"))
+        pool.configure("", "90-one-cycle")
+        pool.submit(JOB + NOTES + '+Team = "blue"', 1, "ann")
+        pool.submit(JOB + NOTES + '+Team = "red"', 1, "ann")
+        pool.wait_for_idle(2)
+        return Scene(pool, program)
+
+    def test_no_stray_string_and_no_file_that_only_the_daemon_names_is_saved(self, scene: Scene) -> None:
+        done = scene.pool.try_run(scene.program, "snapshot", "--json", "saved")
+        text = "".join(path.read_text() for path in (scene.pool.folder / "saved").iterdir())
+        assert [line for line in text.splitlines() if "sesame" in line or "telescope" in line] == []
+        assert (text.count('Rack = "r7"'), text.count('Team = "blue"')) == (2, 1)
+        assert (done.returncode, json.loads(done.stdout)["missing_user_maps"]) == (0, ["m"])
+        assert "the user map m is not saved" in done.stderr
+
+    def test_whoever_reads_the_snapshot_is_told_what_it_lacks(self, scene: Scene) -> None:
+        scene.pool.run(scene.program, "snapshot", "lacking")
+        rank = 'NEGOTIATOR_PRE_JOB_RANK=TARGET.Project == "a"'
+        said = scene.pool.try_run(scene.program, "simulate", "lacking", "--set", rank).stderr
+        assert "the snapshot lacks the user map m" in said
+        assert "take it again with --keep Project" in said
+        assert "lacks the user map m" in scene.pool.try_run(scene.program, "check", "--snapshot", "lacking").stdout
+
+    def test_keep_saves_what_it_names(self, scene: Scene) -> None:
+        scene.pool.run(scene.program, "snapshot", "--keep", "project", "kept")
+        text = (scene.pool.folder / "kept/jobs.ads").read_text()
+        assert (text.count('Project = "telescope"'), "sesame" in text) == (3, False)
+
+    @pytest.mark.parametrize("umask", ["000", "277"])
+    def test_only_its_owner_can_read_it(self, scene: Scene, umask: str) -> None:
+        scene.pool.run("sh", "-c", f'umask {umask} && "$0" snapshot mask{umask}', scene.program)
+        folder = scene.pool.folder / f"mask{umask}"
+        assert folder.stat().st_mode & 0o777 == 0o700
+        assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
+
+    def test_the_next_cycle_is_as_predicted(self, scene: Scene) -> None:
+        scene.pool.run(scene.program, "snapshot", "before")
+        predicted = json.loads(scene.pool.run(scene.program, "simulate", "--json", "before"))["matches"]
+        real = scene.pool.one_cycle().matches
+        assert [(made["job"], made["slot"]) for made in predicted] == [(made.job, made.slot) for made in real]
+        assert [made.job for made in real] == ["3.0"]

@@ -186,3 +186,26 @@ fn a_snapshot_of_format_1_gives_the_matches_that_its_pool_made() {
     let matches: Vec<String> = result["matches"].as_array().unwrap().iter().map(line).collect();
     assert_eq!(matches, include_str!("../cases/snapshot-1.matches").lines().collect::<Vec<_>>());
 }
+
+/// The first release wrote this folder from a real pool, and nothing in it has been edited. Bob's ceiling, the user map
+/// and the running job each decide something.
+#[test]
+fn an_unedited_snapshot_of_format_1_opens_whole() {
+    let folder = "tests/cases/snapshot-1-whole";
+    let made = |submitter: &str, job: &str, slot: &str| json!({"submitter": submitter, "job": job, "slot": slot});
+    let expected = json!({
+        "slots": 3,
+        "idle_jobs": 4,
+        "matches": [
+            made("biology.bob@localdomain", "3.0", "slot1@localhost"),
+            made("biology.bob@localdomain", "3.1", "slot1@localhost"),
+            made("physics.ann@localdomain", "5.0", "slot2@localhost"),
+        ],
+        "rejections": [],
+        "waiting": [{"submitter": "biology.bob@localdomain", "job": "3.2", "count": 1}],
+    });
+    assert_eq!(json_of(&[folder]), expected);
+    let played = json_of(&[folder, "--for", "4h"]);
+    assert_eq!([&played["jobs"]["running_at_start"], &played["jobs"]["finished"]], [1, 5]);
+    assert_eq!(played["cores"], 5.0);
+}

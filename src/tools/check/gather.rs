@@ -157,6 +157,9 @@ impl Gathered {
                 remedy: "Mend it, or take the snapshot again.".into(),
             }));
         }
+        if let Some(manifest) = simulate::Manifest::read(folder)? {
+            self.skipped.extend(manifest.gaps(&files.config)?.iter().map(|gap| format!("The snapshot lacks {gap}.")));
+        }
         let (submitters, jobs) = files.demand()?;
         self.now = files.now;
         self.pool = Pool::new(files.slots.readable().collect(), submitters, jobs, settings, files.now);

@@ -6,9 +6,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use crate::config::{Config, ConfigError};
 
 /// What a snapshot says of itself. Later releases may add fields without a new `format`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
     /// The version of the folder's layout. It rises only if an older release would misread the folder.
     pub format: u32,
@@ -20,6 +21,12 @@ pub struct Manifest {
     /// The schedds whose jobs are missing.
     #[serde(default)]
     pub unreachable_schedds: Vec<String>,
+    /// The attributes that were left out of at least one ad.
+    #[serde(default)]
+    pub omitted_attributes: Vec<String>,
+    /// Those of them that matching reads.
+    #[serde(default)]
+    pub omitted_but_read: Vec<String>,
 }
 
 /// The one field that every format has.
@@ -33,6 +40,21 @@ impl Manifest {
     pub const FILE: &str = "snapshot.json";
     /// What this release writes. It reads this and every earlier one.
     pub const FORMAT: u32 = 1;
+
+    /// What the snapshot lacks that can change a decision. `config` is the folder's, which may have been completed since.
+    pub fn gaps(&self, config: &Config) -> Result<Vec<String>, ConfigError> {
+        let mut gaps = Vec::new();
+        for name in config.list("NEGOTIATOR_CLASSAD_USER_MAP_NAMES")? {
+            let file_knob = format!("CLASSAD_USER_MAPFILE_{name}");
+            if config.origin(&file_knob).is_none() && config.origin(&format!("CLASSAD_USER_MAPDATA_{name}")).is_none() {
+                gaps.push(format!("the user map {name}, so userMap() finds nothing in it; set {file_knob} to a copy"));
+            }
+        }
+        for name in &self.omitted_but_read {
+            gaps.push(format!("{name}, which matching reads; take it again with --keep {name}"));
+        }
+        Ok(gaps)
+    }
 
     /// `None` for a folder that was put together by hand.
     pub fn read(folder: &Path) -> Result<Option<Self>, Error> {

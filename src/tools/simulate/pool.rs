@@ -36,9 +36,15 @@ impl Pool {
     ///
     /// Without `now`, the time is that of the snapshot, or the present if the folder is no snapshot.
     pub fn read(folder: &Path, now: impl Into<Option<i64>>, overrides: &[(String, String)]) -> Result<Self, Error> {
-        let saved = Manifest::read(folder)?.map(|manifest| manifest.time.into());
+        let manifest = Manifest::read(folder)?;
+        let saved = manifest.as_ref().map(|manifest| manifest.time.into());
         let now = now.into().or(saved).unwrap_or_else(|| SystemClock.now());
         let config = load_config(folder, overrides)?;
+        if let Some(manifest) = manifest {
+            for gap in manifest.gaps(&config)? {
+                tracing::warn!("the snapshot lacks {gap}");
+            }
+        }
         let jobs = Ads::read(&folder.join("jobs.ads"))?;
         let slots = Ads::read(&folder.join("slots.ads"))?;
         let listed = folder.join("submitters.ads");

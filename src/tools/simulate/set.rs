@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use classad::At;
+use classad::{At, Expr, Name};
 use serde::Serialize;
 use tracing::warn;
 
 use super::pool::load_config;
-use super::{Ads, Error, job, play, slots, submitters};
+use super::{Ads, Error, Manifest, job, play, slots, submitters};
 use crate::config::knobs::{self, Support};
 use crate::config::{self, Config, ConfigError, Place, nearest};
 
@@ -61,7 +61,31 @@ pub fn vet(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<
         }
         settings.push(Setting { knob: knob.clone(), before: before.string(knob)?, after: after.string(knob)? });
     }
+    if let Some(manifest) = Manifest::read(folder)? {
+        for setting in &settings {
+            warn_of_omitted(setting, &manifest);
+        }
+    }
     Ok(settings)
+}
+
+fn warn_of_omitted(setting: &Setting, manifest: &Manifest) {
+    let read_before = mentioned(setting.before.as_deref());
+    let read_after = mentioned(setting.after.as_deref());
+    for name in manifest.omitted_attributes.iter().map(|name| Name::new(name)) {
+        if read_after.contains(&name) && !read_before.contains(&name) {
+            let knob = &setting.knob;
+            warn!(
+                "--set {knob} reads {name}, which the snapshot left out of some ads; take it again with --keep {name}"
+            );
+        }
+    }
+}
+
+/// The attributes that a knob's value mentions, if it is an expression.
+fn mentioned(value: Option<&str>) -> Vec<Name> {
+    let Some(Ok(expression)) = value.map(Expr::parse) else { return Vec::new() };
+    expression.references().into_iter().map(|reference| reference.name).collect()
 }
 
 /// Reads what a simulation reads.

@@ -1,7 +1,8 @@
-//! The folder on disk. Nothing but an earlier snapshot is ever replaced.
+//! The folder on disk. Nothing but an earlier snapshot is ever replaced, and only its owner can read it.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Error;
@@ -12,6 +13,11 @@ const FILES: [&str; 6] =
     [Manifest::FILE, "condor_config", "slots.ads", "jobs.ads", "submitters.ads", "Accountantnew.log"];
 /// Follows a file's name until all files are complete.
 const DRAFT: &str = ".snapshot-draft";
+
+const FOLDER_MODE: u32 = 0o700;
+const FILE_MODE: u32 = 0o600;
+/// Marks a folder that many accounts share, such as `/tmp`.
+const STICKY_BIT: u32 = 0o1000;
 
 pub(super) struct Contents {
     pub manifest: Manifest,
@@ -28,6 +34,9 @@ pub(super) fn check(folder: &Path) -> Result<(), Error> {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
         entries => entries.map_err(failed(folder))?,
     };
+    if fs::metadata(folder).map_err(failed(folder))?.permissions().mode() & STICKY_BIT != 0 {
+        return Err(Error::Shared(folder.to_owned()));
+    }
     let is_snapshot = matches!(Manifest::read(folder), Ok(Some(_)));
     for entry in entries {
         let file = entry.map_err(failed(folder))?.file_name().to_string_lossy().into_owned();
@@ -42,7 +51,7 @@ pub(super) fn check(folder: &Path) -> Result<(), Error> {
 /// Writes every file beside its place first, so that a full disk leaves an earlier snapshot whole.
 pub(super) fn write(folder: &Path, contents: &Contents) -> Result<(), Error> {
     check(folder)?;
-    fs::create_dir_all(folder).map_err(failed(folder))?;
+    make_private(folder).map_err(failed(folder))?;
     let manifest =
         serde_json::to_string_pretty(&contents.manifest).map_err(|cause| failed(folder)(cause.into()))? + "\n";
     let texts = [
@@ -68,10 +77,19 @@ fn draft(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!("{name}{DRAFT}"))
 }
 
+/// The mode is set again because the folder may be an old one, and because the umask may have taken the owner's rights.
+fn make_private(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(folder)?;
+    fs::set_permissions(folder, fs::Permissions::from_mode(FOLDER_MODE))
+}
+
 /// Never writes through a link that has the file's name.
 fn write_new(path: &Path, text: Option<&[u8]>) -> io::Result<()> {
     remove(path)?;
-    text.map_or(Ok(()), |text| fs::File::create_new(path)?.write_all(text))
+    let Some(text) = text else { return Ok(()) };
+    let mut file = fs::File::options().write(true).create_new(true).mode(FILE_MODE).open(path)?;
+    file.set_permissions(fs::Permissions::from_mode(FILE_MODE))?;
+    file.write_all(text)
 }
 
 fn remove(path: &Path) -> io::Result<()> {
@@ -88,7 +106,7 @@ mod tests {
 
     fn contents(time: u32, history: Option<&str>) -> Contents {
         Contents {
-            manifest: Manifest { format: 1, time, written_by: String::new(), unreachable_schedds: Vec::new() },
+            manifest: Manifest { format: 1, time, ..Manifest::default() },
             config: format!("A = {time}\n"),
             slots: Vec::new(),
             jobs: Vec::new(),
@@ -112,6 +130,19 @@ mod tests {
         write(&folder, &contents(2, None)).unwrap();
         assert_eq!(names(&folder), ["condor_config", "jobs.ads", "slots.ads", "snapshot.json"]);
         assert_eq!(Manifest::read(&folder).unwrap().unwrap().time, 2);
+    }
+
+    #[test]
+    fn a_folder_that_others_could_read_becomes_private_unless_they_share_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o7777;
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o1777)).unwrap();
+        assert!(matches!(write(folder.path(), &contents(1, None)), Err(Error::Shared(_))));
+        assert_eq!(mode(folder.path()), 0o1777);
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
+        write(folder.path(), &contents(1, Some("accounts"))).unwrap();
+        assert_eq!(mode(folder.path()), 0o700);
+        assert!(names(folder.path()).iter().all(|name| mode(&folder.path().join(name)) == 0o600));
     }
 
     #[test]

@@ -1,21 +1,25 @@
 //! Reads a live pool by queries that need only READ, and saves it as a folder for `simulate`.
 
 pub mod accounts;
+mod copies;
 mod folder;
 mod policy;
 mod queues;
 mod reader;
+mod reads;
 mod secrets;
 
 use std::path::{Path, PathBuf};
 
-use classad::Ad;
 use classad::forms::{self, Form};
+use classad::{Ad, Name};
+use engine::pool::Slot;
 use serde::Serialize;
 use tracing::warn;
 
 use self::policy::Policy;
 pub use self::reader::{Look, Purpose, Reader};
+use self::reads::PolicyExpressions;
 use self::secrets::Filter;
 use crate::config::{Config, ConfigError};
 use crate::daemon::peers::ask::Asked;
@@ -48,6 +52,9 @@ pub enum Error {
         /// One of the files in the way.
         file: String,
     },
+    /// Making the folder private would lock others out of it.
+    #[error("{} is shared between accounts; name a folder inside it", .0.display())]
+    Shared(PathBuf),
     /// The system refused.
     #[error("cannot write {}: {cause}", path.display())]
     Write {
@@ -87,12 +94,16 @@ pub struct Saved {
     pub priorities_from: Option<Source>,
     /// The schedds whose jobs are missing.
     pub unreachable_schedds: Vec<String>,
+    /// The user maps whose files were not saved.
+    pub missing_user_maps: Vec<String>,
 }
 
-/// Saves the pool of `config` in `folder`. `negotiator` picks one of several, and `say` is told what is being done.
+/// Saves the pool of `config` in `folder`. `negotiator` picks one of several. The attributes in `keep` are saved
+/// although matching may not read them. `say` is told what is being done.
 pub async fn save(
     config: &Config,
     negotiator: Option<&str>,
+    keep: &[Name],
     folder: &Path,
     say: &dyn Fn(&str),
 ) -> Result<Saved, Error> {
@@ -119,8 +130,9 @@ pub async fn save(
         policy_from: if daemon.is_some() { Source::Negotiator } else { Source::Files },
         priorities_from: history.as_ref().map(|history| history.source),
         unreachable_schedds: look.unreachable.keys().cloned().collect(),
+        missing_user_maps: policy.missing_user_maps.clone(),
     };
-    folder::write(folder, &contents(&look, &policy, history.map(|history| history.text), &saved))?;
+    folder::write(folder, &contents(&look, &policy, history.map(|history| history.text), keep)?)?;
     Ok(saved)
 }
 
@@ -128,7 +140,7 @@ pub async fn save(
 async fn read_policy(config: &Config, daemon: Option<Asked>) -> Result<(Policy, Option<Asked>), Error> {
     let cause = match daemon {
         None => "the collector lists no negotiator".to_owned(),
-        Some(daemon) => match Policy::of_daemon(&daemon).await {
+        Some(daemon) => match Policy::of_daemon(&daemon, config).await {
             Ok(policy) => return Ok((policy, Some(daemon))),
             Err(error) => format!("cannot ask the negotiator at {}: {error}", daemon.address),
         },
@@ -137,23 +149,29 @@ async fn read_policy(config: &Config, daemon: Option<Asked>) -> Result<(Policy, 
     Ok((Policy::of_config(config).await?, None))
 }
 
-fn contents(look: &Look, policy: &Policy, history: Option<String>, saved: &Saved) -> folder::Contents {
-    let slots = || look.slots.iter().map(|slot| slot.ad());
-    let filter = Filter::new(slots(), &look.jobs, policy.references());
-    let text = |ads: Vec<Ad>| forms::write(Form::Long, &ads);
+fn contents(look: &Look, policy: &Policy, history: Option<String>, keep: &[Name]) -> Result<folder::Contents, Error> {
+    let config = policy.to_text();
+    let expressions = PolicyExpressions::read(&Config::from_text(&config)?)?;
+    let slots: Vec<&Slot> = look.slots.iter().map(|slot| &**slot).collect();
+    let mut filter = Filter::new(&slots, &look.jobs, expressions, keep);
+    let slots: Vec<Ad> = slots.iter().map(|slot| filter.slot(slot)).collect();
+    let jobs: Vec<Ad> = look.jobs.iter().map(|job| filter.job(job)).collect();
+    let submitters: Vec<Ad> = look.submitters.iter().map(|submitter| filter.submitter(submitter)).collect();
+    let omitted = filter.finish();
     let manifest = Manifest {
         format: Manifest::FORMAT,
         time: look.time.try_into().unwrap_or_default(),
         written_by: concat!("negotiator ", env!("CARGO_PKG_VERSION")).to_owned(),
-        unreachable_schedds: saved.unreachable_schedds.clone(),
+        unreachable_schedds: look.unreachable.keys().cloned().collect(),
+        omitted_attributes: omitted.names.iter().map(Name::to_string).collect(),
+        omitted_but_read: omitted.read_by_matching.iter().map(Name::to_string).collect(),
     };
-    let submitters: Vec<Ad> = look.submitters.iter().map(|ad| filter.daemon(ad)).collect();
-    folder::Contents {
+    Ok(folder::Contents {
         manifest,
-        config: policy.to_text(),
-        slots: text(slots().map(|ad| filter.daemon(ad)).collect()),
-        jobs: text(look.jobs.iter().map(|ad| filter.job(ad)).collect()),
-        submitters: (!submitters.is_empty()).then(|| text(submitters)),
+        config,
+        slots: forms::write(Form::Long, &slots),
+        jobs: forms::write(Form::Long, &jobs),
+        submitters: (!submitters.is_empty()).then(|| forms::write(Form::Long, &submitters)),
         history,
-    }
+    })
 }

@@ -1,90 +1,229 @@
-//! What is left out of saved ads. A site's own attributes have no list, so it is the unwanted that are named.
+//! What is left out of saved ads.
+//!
+//! A job's owner can put anything in it, so text from a job is saved only for a reason: matching reads it, its name is
+//! known to be harmless, or `--keep` names it. A daemon's own text is saved unless its name suggests a secret.
+
+use std::collections::BTreeSet;
 
 use classad::{Ad, Attribute, Name};
 use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
-use crate::tools::simulate::project;
+use super::copies::{CopiedNames, Origins};
+use super::reads::{PolicyExpressions, Reads};
+use crate::tools::simulate::{Signature, project, significant_names};
+use engine::pool::Slot;
 
 // In these lists `*` stands for any text, and case is ignored.
 
-/// Never saved, even if matching reads them.
-const SECRET: &str = "Env PreEnv PostEnv *Environment *Args *Arguments *ClaimId* *AdminCapability \
+/// Never saved.
+const CAPABILITIES: &str = "*ClaimId* *AdminCapability";
+
+/// Their text is saved only with `--keep`, even if matching reads it.
+const SECRET: &str = "Env PreEnv PostEnv *Environment *Args *Arguments \
     *password* *passwd* *passphrase* *secret* *apikey* *api_key* *accesskey* *access_key* *privatekey* *private_key* \
     EC2UserData* GceMetadata";
 
-/// Always saved otherwise, whatever the resource is called.
-const RESOURCES: &str = "Request* Consumption*";
-
-/// Saved only if matching reads them: they name credentials, or may hold them.
+/// Even a daemon's own text is saved only if matching reads it: these name credentials, or may hold them.
 const SENSITIVE: &str = "*token* *credential* *Key *Keys x509* OAuth* *Url *Urls";
 
-/// The same, of jobs: commands, paths, addresses and free text.
-const PERSONAL: &str = "*Cmd Iwd In Out Err *Log *LogFile *File *Files *Path *Dir SUBMIT_* Orig* TransferInput \
-    TransferOutput* TransferCheckpoint TransferPlugins *Remaps *Destination ContainerImage* DockerImage SingularityImage \
-    NotifyUser EmailAttributes JobDescription JobBatchName *Reason DAG* GridResource GridJobId *Addr \
-    MATCH_* *Stats CommonInputFiles* _x_*";
+/// Saved of jobs and slots alike: who, where and which release.
+const HARMLESS: &str = "AccountingGroup AcctGroup AcctGroupUser CondorPlatform CondorVersion FileSystemDomain \
+    GlobalJobId LastRejMatchNegotiator LastRejMatchReason LastRemoteHost MyType OsUser Owner RemoteHost \
+    ShouldTransferFiles SubmitVersion TargetType UidDomain User WhenToTransferOutput";
 
-/// Decides for each name once.
-pub(super) struct Filter {
-    /// The names that matching can read.
-    read: HashSet<Name>,
-    kinds: std::cell::RefCell<HashMap<Name, Kind>>,
-}
+/// Saved of slots, where the startd writes them. In a job, such an attribute is its owner's invention.
+const HARMLESS_IN_SLOTS: &str = "Activity Arch ClientMachine JobId Machine Name OpSys OpSysAndVer OpSysName \
+    PreemptingAccountingGroup PreemptingOwner PreemptingUser RemoteGroup RemoteNegotiatingGroup RemoteOwner \
+    RemoteScheddName RemoteUser SlotType State";
 
+/// What a name says of its value.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
+    Capability,
     Secret,
     Sensitive,
-    Personal,
-    Plain,
+    Harmless,
+    HarmlessInSlots,
+    Unknown,
 }
 
-impl Filter {
-    pub fn new<'a>(slots: impl Iterator<Item = &'a Ad>, jobs: &[Ad], policy: impl Iterator<Item = Name>) -> Self {
-        let mut read: HashSet<Name> = policy.chain(["Requirements", "Rank"].map(Name::new)).collect();
-        slots.for_each(|slot| read.extend(references(slot)));
-        let roots: Vec<Name> = read.iter().cloned().collect();
-        jobs.iter().for_each(|job| read.extend(references(&project(job, &roots))));
-        Self { read, kinds: Default::default() }
+/// Where an attribute's value comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Job,
+    /// It is in a slot, but may be a copy of a job's.
+    CopyInSlot,
+    Daemon,
+}
+
+/// The attributes that were left out of at least one ad.
+#[derive(Debug, Default)]
+pub struct Omitted {
+    /// All but those whose names mark them as secret and that matching does not read.
+    pub names: BTreeSet<Name>,
+    /// Those that matching reads.
+    pub read_by_matching: BTreeSet<Name>,
+}
+
+/// Takes out of a pool's ads what is not to be saved.
+pub struct Filter<'a> {
+    reads: Reads,
+    copied_names: CopiedNames,
+    origins: Origins<'a>,
+    /// Given with `--keep`.
+    wanted: &'a [Name],
+    names_in_pool: HashSet<&'a Name>,
+    /// By these the schedds form autoclusters.
+    significant: Vec<Name>,
+    read_of_submitters: Vec<Name>,
+    kinds: HashMap<Name, Kind>,
+    /// The number of each distinct value that has a stand-in.
+    stand_ins: HashMap<Signature, usize>,
+    wanted_and_found: HashSet<Name>,
+    omitted: Omitted,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(slots: &[&'a Slot], jobs: &'a [Ad], policy: PolicyExpressions, wanted: &'a [Name]) -> Self {
+        let copied_names = CopiedNames::new(slots);
+        let slot_ads: Vec<&Ad> = slots.iter().map(|slot| slot.ad()).collect();
+        let mut significant: BTreeSet<Name> = significant_names("").into_iter().collect();
+        significant.extend(policy.mentioned().cloned());
+        significant.extend(slots.iter().flat_map(|slot| slot.external_references()).cloned());
+        Self {
+            read_of_submitters: policy.of_submitters.clone(),
+            reads: Reads::new(policy, &slot_ads, jobs, &copied_names),
+            copied_names,
+            origins: Origins::new(slots, jobs),
+            wanted,
+            names_in_pool: slot_ads.iter().copied().chain(jobs).flat_map(Ad::iter).map(Attribute::name).collect(),
+            significant: significant.into_iter().collect(),
+            kinds: HashMap::default(),
+            stand_ins: HashMap::default(),
+            wanted_and_found: HashSet::default(),
+            omitted: Omitted::default(),
+        }
     }
 
-    pub fn job(&self, ad: &Ad) -> Ad {
-        ad.iter().filter(|attribute| self.keeps(attribute, true)).cloned().collect()
-    }
-
-    /// For slots and submitters.
-    pub fn daemon(&self, ad: &Ad) -> Ad {
-        ad.iter().filter(|attribute| self.keeps(attribute, false)).cloned().collect()
-    }
-
-    fn keeps(&self, attribute: &Attribute, is_jobs: bool) -> bool {
-        let name = attribute.name();
-        let is_read = || self.read.contains(name);
-        // As in `Tokens = 3`, a machine's resource.
-        let has_no_text = || !attribute.text().contains(&b'"');
-        let first_met = || {
-            let kind = kind(name.as_str());
-            if kind == Kind::Secret && is_read() {
-                warn!("matching reads {}, but it may hold a secret and is not saved", name.as_str().escape_debug());
+    /// A significant attribute that is left out gets a stand-in, so that the jobs form the same autoclusters.
+    pub fn job(&mut self, job: &Ad) -> Ad {
+        let read = self.reads.of_job(job);
+        let significant = project(job, &self.significant);
+        let mut saved = Vec::new();
+        for attribute in job.iter() {
+            let name = attribute.name();
+            if self.keeps(attribute, name, Origin::Job, read.contains(name)) {
+                saved.push(attribute.clone());
+            } else if significant.contains(name) && self.kind(name) != Kind::Capability {
+                let value = Signature::of(&project(job, std::slice::from_ref(name)));
+                let next = self.stand_ins.len() + 1;
+                let number = *self.stand_ins.entry(value).or_insert(next);
+                saved.push(Attribute::new(name, format!("omitted value {number}")));
             }
-            kind
+        }
+        saved.into_iter().collect()
+    }
+
+    pub fn slot(&mut self, slot: &Slot) -> Ad {
+        let read = self.reads.of_slot(slot.ad(), &self.copied_names);
+        let mut saved = Vec::new();
+        for attribute in slot.ad().iter() {
+            let original = self.copied_names.original(attribute).map(Name::new);
+            let is_own = original.is_none() && self.origins.is_machines_own(attribute, slot);
+            let origin = if is_own { Origin::Daemon } else { Origin::CopyInSlot };
+            let name = original.as_ref().unwrap_or(attribute.name());
+            if self.keeps(attribute, name, origin, read.contains(attribute.name())) {
+                saved.push(attribute.clone());
+            }
+        }
+        saved.into_iter().collect()
+    }
+
+    pub fn submitter(&mut self, submitter: &Ad) -> Ad {
+        let read = project(submitter, &self.read_of_submitters);
+        let is_kept = |attribute: &&Attribute| {
+            self.keeps(attribute, attribute.name(), Origin::Daemon, read.contains(attribute.name()))
         };
-        match *self.kinds.borrow_mut().entry(name.clone()).or_insert_with(first_met) {
-            _ if attribute.is_private() => false,
-            Kind::Secret => false,
-            Kind::Sensitive => is_read() || has_no_text(),
-            Kind::Personal => !is_jobs || is_read() || has_no_text(),
-            Kind::Plain => true,
+        submitter.iter().filter(is_kept).cloned().collect()
+    }
+
+    /// Warns of what a simulation will lack.
+    pub fn finish(self) -> Omitted {
+        for name in &self.omitted.read_by_matching {
+            let name = name.as_str().escape_debug();
+            warn!("matching reads {name}, but it may hold a secret and is not saved");
+        }
+        for name in &self.reads.computing_names {
+            let name = name.as_str().escape_debug();
+            warn!("{name} computes the name of what it reads; if that is a job's string, name it with --keep");
+        }
+        for name in self.wanted.iter().filter(|name| !self.wanted_and_found.contains(name)) {
+            warn!("--keep {} saves nothing: no ad has it, or it is a claim id", name.as_str().escape_debug());
+        }
+        self.omitted
+    }
+
+    /// `name` is the attribute's own, or that of the attribute which it copies.
+    fn keeps(&mut self, attribute: &Attribute, name: &Name, origin: Origin, is_read: bool) -> bool {
+        let kind = if attribute.is_private() { Kind::Capability } else { self.kind(name) };
+        if kind != Kind::Capability
+            && let Some(wanted) = self.wanted.iter().find(|wanted| [name, attribute.name()].contains(wanted))
+        {
+            self.wanted_and_found.insert(wanted.clone());
+            return true;
+        }
+        let is_kept = match (kind, origin) {
+            (Kind::Capability, _) => false,
+            (Kind::Secret, _) => is_read && !has_string(attribute),
+            (Kind::Harmless, _) | (Kind::HarmlessInSlots, Origin::CopyInSlot | Origin::Daemon) => true,
+            (Kind::Unknown, Origin::Daemon) => true,
+            (Kind::Sensitive, Origin::Daemon) => is_read || !has_string(attribute),
+            (Kind::Sensitive | Kind::Unknown | Kind::HarmlessInSlots, _) => is_read || !self.has_text(attribute),
+        };
+        if !is_kept && is_read {
+            self.omitted.read_by_matching.insert(attribute.name().clone());
+        }
+        if !is_kept && (is_read || !matches!(kind, Kind::Capability | Kind::Secret)) {
+            self.omitted.names.insert(attribute.name().clone());
+        }
+        is_kept
+    }
+
+    /// `+Note = sesame`, with its quotes forgotten, is a reference to an attribute that nobody has.
+    fn has_text(&self, attribute: &Attribute) -> bool {
+        has_string(attribute) || attribute.references().iter().any(|each| !self.names_in_pool.contains(&each.name))
+    }
+
+    fn kind(&mut self, name: &Name) -> Kind {
+        *self.kinds.entry(name.clone()).or_insert_with(|| Kind::of(name.as_str()))
+    }
+}
+
+/// At any depth of lists, records and expressions. A name in single quotes can hold any text too.
+fn has_string(attribute: &Attribute) -> bool {
+    attribute.text() != b"\"\"" && attribute.text().iter().any(|byte| matches!(byte, b'"' | b'\''))
+}
+
+impl Kind {
+    fn of(name: &str) -> Self {
+        if is_listed(name, CAPABILITIES) {
+            Self::Capability
+        } else if is_listed(name, SECRET) {
+            Self::Secret
+        } else if is_listed(name, SENSITIVE) {
+            Self::Sensitive
+        } else if is_listed(name, HARMLESS) {
+            Self::Harmless
+        } else if is_listed(name, HARMLESS_IN_SLOTS) {
+            Self::HarmlessInSlots
+        } else {
+            Self::Unknown
         }
     }
 }
 
-fn references(ad: &Ad) -> impl Iterator<Item = Name> {
-    ad.iter().flat_map(Attribute::references).map(|reference| reference.name.clone())
-}
-
-fn kind(name: &str) -> Kind {
+fn is_listed(name: &str, list: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let fits = |pattern: &str| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
         (Some(_), Some(_)) => name.contains(pattern.trim_matches('*')),
@@ -92,42 +231,9 @@ fn kind(name: &str) -> Kind {
         (None, Some(start)) => name.starts_with(start),
         (None, None) => name == pattern,
     };
-    let lists =
-        [(SECRET, Kind::Secret), (RESOURCES, Kind::Plain), (SENSITIVE, Kind::Sensitive), (PERSONAL, Kind::Personal)];
-    let found = lists.into_iter().find(|(list, _)| list.to_ascii_lowercase().split(' ').any(fits));
-    found.map_or(Kind::Plain, |(_, kind)| kind)
+    list.to_ascii_lowercase().split_whitespace().any(fits)
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::warnings::warnings;
-
-    fn ad(lines: &str) -> Ad {
-        lines.split("; ").map(|line| Attribute::parse(line.as_bytes()).unwrap()).collect()
-    }
-
-    fn names(ad: &Ad) -> String {
-        let mut names: Vec<&str> = ad.iter().map(|attribute| attribute.name().as_str()).collect();
-        names.sort_unstable();
-        names.join(" ")
-    }
-
-    #[test]
-    fn secrets_go_and_what_matching_or_an_experiment_can_need_stays() {
-        let slot = ad(
-            r#"Start = TARGET.Cmd == "a" && TARGET.Args == ""; PublicClaimId = "x"; ApiToken = "x"; HasToken = true; ConsumptionTokens = size("a"); StartdIpAddr = "x""#,
-        );
-        let job = ad(
-            r#"Cmd = "a"; Args = "x"; ENVIRONMENT = "x"; Iwd = "x"; TransferInput = "x"; DbPassword = "x"; MyToken = "x"; ClaimId = "x"; x509UserProxyVOName = "cms"; AuthTokenSubject = "ann"; QDate = 1; RequestGpus = 1; Project = "p"; PreEnv = "x"; PostEnv = "x"; GceMetadata = "x"; Requirements = Mine; Mine = ContainerImage == "i"; ContainerImage = "i""#,
-        );
-        let filter =
-            Filter::new([&slot].into_iter(), std::slice::from_ref(&job), [Name::new("AuthTokenSubject")].into_iter());
-        let said = warnings(|| {
-            let kept = "AuthTokenSubject Cmd ContainerImage Mine Project QDate RequestGpus Requirements";
-            assert_eq!(names(&filter.job(&job)), kept);
-        });
-        assert_eq!(said, ["matching reads Args, but it may hold a secret and is not saved"]);
-        assert_eq!(names(&filter.daemon(&slot)), "ConsumptionTokens HasToken Start StartdIpAddr");
-    }
-}
+#[path = "../../../tests/unit/tools/snapshot/secrets.rs"]
+mod tests;
