@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Ad, Pool, Pools, Release, wait_for, wait_until_equal
+from harness import REPOSITORY, Ad, Pool, Pools, Release, wait_for, wait_until_equal
 
 STATISTICS = """
     Time End Duration Period Phase1Duration Phase2Duration Phase3Duration Phase4Duration PrefetchDuration
@@ -193,3 +193,19 @@ def test_a_restarted_collector_learns_of_it_again(pools: Pools) -> None:
     pool.run("condor_restart", "-collector")
     pool.wait_for_log("STARTING UP", "CollectorLog", since)
     wait_for("its ad", lambda: pool.try_run("condor_status", "-negotiator", "-af", "Name").stdout)
+
+
+def as_condor_who_sees_it(pool: Pool) -> list[str]:
+    """Whether the negotiator is alive, and its process id."""
+    rows = [line.split() for line in pool.run("condor_who", "-daemons", "-log", pool.folder / "log").splitlines()]
+    return next(row[1:3] for row in rows if row[:1] == ["Negotiator"])
+
+
+def test_condor_who_knows_it_by_the_path_of_the_packaged_switch(pools: Pools, release: Release) -> None:
+    (path,) = re.findall(r"^#NEGOTIATOR = /(.*)", (REPOSITORY / "config/90-negotiator.conf").read_text(), re.M)
+    pool = pools.create(f"NEGOTIATOR = $(LOCAL_DIR)/{path}", release=release, daemons=[])
+    (pool.folder / path).parent.mkdir(parents=True)
+    (pool.folder / path).symlink_to(pool.program)
+    pool.start()
+    wait_for("a cycle", pool.cycles)
+    assert as_condor_who_sees_it(pool) == ["yes", str(pool.negotiator_pid())]

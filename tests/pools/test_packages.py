@@ -10,6 +10,7 @@ import pytest
 
 from harness import REPOSITORY, Pool, Pools, wait_for, wait_until_equal
 from test_consumption import FOUR_POLICIES, SMALL_JOB
+from test_daemon_master import as_condor_who_sees_it
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packages")]
 
@@ -48,6 +49,7 @@ def test_both_hold_the_same_files(packages: tuple[Path, Path], tmp_path: Path) -
     # Debian's zsh looks in a folder of its own.
     assert {name.replace("vendor-completions", "site-functions") for name in in_deb} == in_rpm
     assert {"/usr/share/bash-completion/completions/negotiator", "/usr/share/doc/negotiator/install.md"} <= in_deb
+    assert (tmp_path / "usr/libexec/negotiator/condor_negotiator").samefile(tmp_path / "usr/bin/negotiator")
     assert "local\\-name" in output("zcat", tmp_path / "usr/share/man/man1/negotiator.1.gz")
     assert output("rpm", "--query", "--package", "--configfiles", rpm) == f"{SNIPPET}\n"
     assert output("dpkg-deb", "--info", deb, "conffiles") == f"{SNIPPET}\n"
@@ -83,6 +85,7 @@ def test_install_switch_and_roll_back_under_a_root_master(pools: Pools) -> None:
     as_installed = SNIPPET.read_text()
     switch(pool, as_installed.replace("#NEGOTIATOR =", "NEGOTIATOR ="), ours=True)
     assert "** /usr/bin/negotiator" in pool.log()
+    assert as_condor_who_sees_it(pool) == ["yes", str(pool.negotiator_pid())]
     pool.wait_for_running(13)
     assert pool.cycles()[-1].slots == ["slot1"] * 5 + ["slot2"] * 4 + ["slot3"] * 3 + ["slot4"]
     pool.run("condor_userprio", "-setfactor", "ann@localdomain", "7777")

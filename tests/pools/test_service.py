@@ -125,7 +125,7 @@ def test_root_needs_an_account_to_work_as(pools: Pools) -> None:
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 def test_systemd_accepts_the_unit_and_rates_it_well(tmp_path: Path) -> None:
     unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/usr/bin/negotiator", "/bin/true"))
+    unit.write_text(UNIT.read_text().replace("/usr/libexec/negotiator/condor_negotiator", "/bin/true"))
     verdict = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True, text=True)
     assert (verdict.returncode, UNIT.name in verdict.stderr) == (0, False), verdict.stderr
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=30", unit], check=True)
