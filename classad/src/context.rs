@@ -2,7 +2,8 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::{Name, Value};
+use crate::eval::MAX_STEPS;
+use crate::{Ad, Name, Value};
 
 /// The steps that an evaluation takes without asking [`Context::allows`]. An ordinary one takes a few hundred.
 pub const FREE_STEPS: usize = 10_000;
@@ -46,6 +47,17 @@ pub trait Context: Sync {
     fn allows(&self, _steps: usize) -> bool {
         true
     }
+
+    /// The most steps that one evaluation may take. The default is HTCondor's ten million, and more has no effect.
+    ///
+    /// An evaluation asks with 0 as it starts. If it uses those steps up it asks once more, with the length in bytes of
+    /// its two ads and of its own constants. So the limit can grow with the lists that were written out.
+    fn max_steps(&self, _text_bytes: usize) -> usize {
+        MAX_STEPS
+    }
+
+    /// Hears that an evaluation is `error` for want of steps, most of which were taken in the expressions of `ad`.
+    fn note_out_of_steps(&self, _ad: &Ad) {}
 }
 
 /// A context whose clock stands at the given second since the epoch.

@@ -32,6 +32,7 @@ mod flatten;
 pub mod forms;
 mod functions;
 mod interner;
+mod long_list;
 mod name;
 mod operators;
 mod parse;

@@ -202,9 +202,9 @@ impl PartialEq for Value {
             (Self::Boolean(a), Self::Boolean(b)) => a == b,
             (Self::Integer(a), Self::Integer(b)) => a == b,
             (Self::Real(a), Self::Real(b)) | (Self::RelTime(a), Self::RelTime(b)) => a.to_bits() == b.to_bits(),
-            (Self::String(a), Self::String(b)) => a == b,
+            (Self::String(a), Self::String(b)) => Arc::ptr_eq(&a.0, &b.0) || a == b,
             (Self::AbsTime { seconds, offset }, Self::AbsTime { seconds: s, offset: o }) => seconds == s && offset == o,
-            (Self::List(a), Self::List(b)) => a == b,
+            (Self::List(a), Self::List(b)) => Arc::ptr_eq(a, b) || a == b,
             (Self::Record(a), Self::Record(b)) => a == b,
             _ => false,
         }

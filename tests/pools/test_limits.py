@@ -112,6 +112,26 @@ def test_costly_requests_cost_only_themselves(program: Path, tmp_path: Path) -> 
     assert reasons.count("no match found: the job's expressions take too long to evaluate") == 32
 
 
+def test_long_lists_of_hosts_are_not_too_costly(program: Path, tmp_path: Path) -> None:
+    hosts = [f"node{number:05}.cluster.example.org" for number in range(10_000)]
+    slot = 'Name = "slot@{0}"\nMachine = "{0}"\nState = "Unclaimed"\nCpus = 1\nRequirements = true\n\n'
+    (tmp_path / "slots.ads").write_text("".join(map(slot.format, hosts)))
+    (tmp_path / "condor_config").write_text("UID_DOMAIN = x\n")
+    wishes = [
+        f'!stringListMember(TARGET.Machine, "{",".join(hosts[:3000])}")',
+        f'!member(TARGET.Machine, split("{",".join(hosts[:-1])}"))',
+        f'regexp("^({"|".join(hosts[5000:6000])})$", TARGET.Machine)',
+    ]
+    jobs = (job("ann", number, f"Requirements = {wish}") for number, wish in enumerate(wishes, 1))
+    (tmp_path / "jobs.ads").write_text("".join(jobs))
+    result = json.loads(run(program, "simulate", "--json", tmp_path).stdout)
+    assert result["rejections"] == []
+    first, second, third = (hosts.index(match["slot"].removeprefix("slot@")) for match in result["matches"])
+    assert first >= 3000
+    assert second == 9999
+    assert 5000 <= third < 6000
+
+
 def integers(*values: int) -> bytes:
     return struct.pack(f">{len(values)}q", *values)
 

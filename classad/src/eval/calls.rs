@@ -61,7 +61,10 @@ impl<'a> Evaluator<'a> {
             self.charge(operand.shape().weight())?;
         }
         let arguments: SmallVec<[_; 4]> = operands.iter().map(Operand::shape).collect();
-        let (result, steps) = function.run_counting(&arguments, self.context);
+        let (mut result, mut steps) = function.run_within(&arguments, self.context, self.steps_left);
+        if steps > self.steps_left && self.allow_for_text() {
+            (result, steps) = function.run_within(&arguments, self.context, self.steps_left);
+        }
         self.charge(steps)?;
         if cut_short && !function.stops_at(&result) {
             return Err(Halt::Abort);

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::{Evaluator, Found, Halt, Operand, Outcome, Place};
 use crate::expr::Kind;
+use crate::long_list::{LongList, weight_of_elements};
 use crate::operators::element;
 use crate::value::truncate_32;
 use crate::{Ad, Attribute, BinaryOp, Expr, Name, Value};
@@ -177,9 +178,13 @@ impl Value {
     pub fn weight(&self) -> usize {
         match self {
             Self::String(text) => text.as_bytes().len() / 8,
-            Self::List(elements) => elements.iter().map(|element| 1 + element.weight()).sum(),
+            Self::List(elements) => self.weight_of_list(elements),
             _ => 0,
         }
+    }
+
+    fn weight_of_list(&self, elements: &[Value]) -> usize {
+        LongList::of(self, b"").map_or_else(|| weight_of_elements(elements), |long| long.weight())
     }
 }
 

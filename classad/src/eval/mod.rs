@@ -5,11 +5,13 @@ mod containers;
 mod keep;
 mod reflection;
 mod scopes;
+mod steps;
 
 use smallvec::SmallVec;
 
 pub(crate) use keep::Keep;
 pub(crate) use scopes::{Found, Place, Side};
+pub(crate) use steps::MAX_STEPS;
 
 use crate::expr::Kind;
 use crate::{Ad, Attribute, BinaryOp, Context, Expr, FREE_STEPS, Name, Value, stack};
@@ -17,8 +19,6 @@ use scopes::Frame;
 
 /// HTCondor's limit on operators and references within one another.
 pub(crate) const MAX_DEPTH: u32 = 400;
-/// HTCondor's limit on the work of one evaluation. We also charge for long strings and lists.
-const MAX_STEPS: usize = 10_000_000;
 
 /// Evaluates an expression in the ad `my`. With a `target` the two form a match, in which `my` is `LEFT`.
 ///
@@ -43,7 +43,11 @@ fn run(expr: &Expr, my: &Ad, other: Other<'_>, left: Side, context: &dyn Context
     let keep = Keep::default();
     let mut evaluator = Evaluator::new(my, other, context, &keep);
     evaluator.left = left;
-    evaluator.eval(expr).and_then(|operand| evaluator.export(operand)).unwrap_or(Value::Error)
+    evaluator.limit_steps_by_context(expr);
+    evaluator.eval(expr).and_then(|operand| evaluator.export(operand)).unwrap_or_else(|_| {
+        evaluator.report_if_out_of_steps();
+        Value::Error
+    })
 }
 
 /// The ad that `my` is matched with.
@@ -147,6 +151,10 @@ pub(crate) struct Evaluator<'a> {
     steps_left: usize,
     /// When no more than this many are left, it is time to ask the context.
     checkpoint: usize,
+    /// The expression that is evaluated, until the limit on steps has been raised for the length of its text.
+    unmeasured: Option<&'a Expr>,
+    /// The steps up to the last checkpoint, by the [`Side`] whose expression took them.
+    steps_by_side: [usize; 2],
 }
 
 impl<'a> Evaluator<'a> {
@@ -168,11 +176,9 @@ impl<'a> Evaluator<'a> {
             calls: 0,
             steps_left: MAX_STEPS,
             checkpoint: MAX_STEPS - FREE_STEPS,
+            unmeasured: None,
+            steps_by_side: [0; 2],
         }
-    }
-
-    pub fn limit_steps(&mut self, steps: usize) {
-        (self.steps_left, self.checkpoint) = (steps, steps.saturating_sub(FREE_STEPS));
     }
 
     #[inline]
@@ -197,24 +203,6 @@ impl<'a> Evaluator<'a> {
             Kind::List(elements) => Ok(Operand::List(elements, self.current)),
             Kind::Record(ad) => Ok(Operand::Record(self.enter(ad, self.current))),
         }
-    }
-
-    #[inline]
-    pub fn charge(&mut self, steps: usize) -> Result<(), Halt> {
-        let before = self.steps_left;
-        self.steps_left = before.saturating_sub(steps);
-        match self.steps_left > self.checkpoint {
-            true => Ok(()),
-            false => self.ask_for_more(before, steps),
-        }
-    }
-
-    #[cold]
-    fn ask_for_more(&mut self, steps_before: usize, last_steps: usize) -> Result<(), Halt> {
-        // A walk that has run out may still be on its way back.
-        let may_go_on = steps_before > 0 && self.context.allows(FREE_STEPS.max(last_steps));
-        self.limit_steps(if may_go_on { self.steps_left } else { 0 });
-        if self.steps_left == 0 { Err(self.limit_reached()) } else { Ok(()) }
     }
 
     /// Against an unknown ad the limits are lower, so reaching one says nothing of the real evaluation.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{Evaluator, Found, Halt, Operand, Outcome};
 use crate::expr::Kind;
-use crate::functions::regex::{Pattern, counted};
+use crate::functions::regex::{EmptyMatch, Search, SearchSteps};
 use crate::unparse::Style;
 use crate::{Expr, Name, Value, stack};
 
@@ -99,13 +99,19 @@ impl<'a> Evaluator<'a> {
             Found::Operand(operand) => self.as_written(operand).map(|expr| self.keep(expr))?,
             Found::Nothing => return Ok(Operand::UNDEFINED),
         };
-        let pattern = match pattern.map(|pattern| self.eval(pattern)).transpose()? {
-            Some(pattern) => match Pattern::cached(pattern.shape().as_bytes().ok_or(Halt::Abort)?, b"i") {
-                None => return Ok(Operand::ERROR),
-                pattern => pattern,
-            },
-            None => None,
-        };
+        let pattern = pattern.map(|pattern| self.eval(pattern)).transpose()?;
+        if pattern.is_some() {
+            self.allow_for_text();
+        }
+        let mut steps = SearchSteps::up_to(self.steps_left);
+        let mut search = None;
+        if let Some(pattern) = pattern {
+            let pattern = pattern.shape().as_bytes().ok_or(Halt::Abort)?;
+            search = Search::new(pattern, b"i", EmptyMatch::Nowhere, 0, &mut steps);
+            if search.is_none() {
+                return self.charge(steps.taken()).map(|()| Operand::ERROR);
+            }
+        }
         let mut missing = BTreeSet::new();
         match self.collect_missing(expr, &mut missing) {
             Err(Halt::Abort) => missing.clear(),
@@ -116,13 +122,9 @@ impl<'a> Evaluator<'a> {
             _ => name.as_str(),
         });
         let names: Vec<_> = names.collect();
-        let Some(pattern) = pattern else { return Ok(Operand::Owned(names.join(",").into())) };
-        let search = || {
-            let regex = pattern.with_option("(*NOTEMPTY)", names.iter().map(|name| name.len()).sum());
-            regex.is_some_and(|regex| names.iter().any(|name| regex.is_match(name.as_bytes()).unwrap_or(false)))
-        };
-        let (fits, steps) = counted(search, self.context);
-        self.charge(steps).map(|()| Operand::Owned(fits.into()))
+        let Some(mut search) = search else { return Ok(Operand::Owned(names.join(",").into())) };
+        let fits = names.iter().any(|name| search.is_match(name.as_bytes(), &mut steps) == Ok(true));
+        self.charge(steps.taken()).map(|()| Operand::Owned(fits.into()))
     }
 
     fn collect_missing(&mut self, expr: &'a Expr, missing: &mut BTreeSet<Name>) -> Result<(), Halt> {

@@ -1,6 +1,7 @@
 //! Functions on lists.
 
 use super::{Answer, Arguments, Builtin, Reads, defined, list, string};
+use crate::long_list::{LongList, Spelling};
 use crate::{BinaryOp, Value};
 
 pub(super) static TABLE: &[Builtin] = &[
@@ -71,11 +72,20 @@ fn after_comparing(operand: &mut Value, op: BinaryOp, element: &Value) {
 }
 
 fn member(arguments: Arguments<'_>, equal: BinaryOp) -> Answer {
-    let (item, is_strict) = (arguments[0], equal == BinaryOp::Equal);
+    let item = arguments[0];
+    let is_strict = equal == BinaryOp::Equal;
     defined(if is_strict { arguments } else { &arguments[1..] })?;
     let elements = list(arguments[1])?;
     if !item.is_scalar() || is_strict && item.is_error() {
         return Err(Value::Error);
+    }
+    // A string equals nothing but a string.
+    let spelling = if is_strict { Spelling::LowerCase } else { Spelling::Exact };
+    if let Some(wanted) = item.as_bytes()
+        && let Some(long) = LongList::of(arguments[1], b"")
+        && let Some(set) = long.set(spelling, elements.iter().filter_map(Value::as_bytes))
+    {
+        return Ok(set.contains(wanted).into());
     }
     Ok(elements.iter().any(|element| matches!(equal.apply(element, item), Value::Boolean(true))).into())
 }

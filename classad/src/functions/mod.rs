@@ -18,7 +18,9 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use crate::eval::MAX_STEPS;
 use crate::{Context, Name, Value};
+use regex::SearchSteps;
 
 /// The longest string that a function makes. A longer one is `error`.
 const MAX_TEXT: usize = 4 << 20;
@@ -31,12 +33,17 @@ struct Builtin {
     name: &'static str,
     arity: RangeInclusive<usize>,
     reads: fn(usize, usize) -> Reads,
-    run: fn(Arguments<'_>, &dyn Context) -> Answer,
+    body: Body,
     /// Whether this result, for the first elements of a list, is the result for all of it.
     stops_at: fn(&Value) -> bool,
     extra_steps: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Body {
+    Plain(fn(Arguments<'_>, &dyn Context) -> Answer),
     /// It runs a regular expression, so the size of its arguments does not tell its cost.
-    searches: bool,
+    Searching(fn(Arguments<'_>, &mut SearchSteps) -> Answer),
 }
 
 impl Builtin {
@@ -45,15 +52,19 @@ impl Builtin {
         arity: RangeInclusive<usize>,
         run: fn(Arguments<'_>, &dyn Context) -> Answer,
     ) -> Self {
-        Self {
-            name,
-            arity,
-            reads: |_, _| Reads::Shape,
-            run,
-            stops_at: Value::is_error,
-            extra_steps: 0,
-            searches: false,
-        }
+        Self::with_body(name, arity, Body::Plain(run))
+    }
+
+    const fn searching(
+        name: &'static str,
+        arity: RangeInclusive<usize>,
+        run: fn(Arguments<'_>, &mut SearchSteps) -> Answer,
+    ) -> Self {
+        Self::with_body(name, arity, Body::Searching(run))
+    }
+
+    const fn with_body(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Self {
+        Self { name, arity, reads: |_, _| Reads::Shape, body, stops_at: Value::is_error, extra_steps: 0 }
     }
 
     /// Says what is read of each argument, given its index and the number of arguments.
@@ -76,10 +87,6 @@ impl Builtin {
 
     const fn costing(self, extra_steps: usize) -> Self {
         Self { extra_steps, ..self }
-    }
-
-    const fn searching(self) -> Self {
-        Self { searches: true, ..self }
     }
 }
 
@@ -123,19 +130,33 @@ impl Function {
     /// As [`apply`](Self::apply), for values that lie in different places.
     #[inline]
     pub fn run(self, arguments: &[&Value], context: &dyn Context) -> Value {
-        if !self.accepts(arguments.len()) {
-            return Value::Error;
-        }
-        let (Ok(value) | Err(value)) = (self.0.run)(arguments, context);
-        value
+        self.run_counting(arguments, context).0
     }
 
     /// As [`run`](Self::run), with the steps that it took besides the [`weight`](Value::weight) of its arguments.
+    ///
+    /// The count depends on the arguments alone.
     #[inline]
     pub fn run_counting(self, arguments: &[&Value], context: &dyn Context) -> (Value, usize) {
-        let run = || self.run(arguments, context);
-        let (result, steps) = if self.0.searches { regex::counted(run, context) } else { (run(), self.0.extra_steps) };
-        let steps = steps + result.weight();
+        self.run_within(arguments, context, MAX_STEPS)
+    }
+
+    /// As [`run_counting`](Self::run_counting), but a search that would take more than `most_steps` is not made.
+    /// The result is then `error`, and the count is above `most_steps`.
+    #[inline]
+    pub fn run_within(self, arguments: &[&Value], context: &dyn Context, most_steps: usize) -> (Value, usize) {
+        if !self.accepts(arguments.len()) {
+            return (Value::Error, 0);
+        }
+        let mut steps = SearchSteps::up_to(most_steps);
+        let (Ok(result) | Err(result)) = match self.0.body {
+            Body::Plain(run) => run(arguments, context),
+            Body::Searching(run) => run(arguments, &mut steps),
+        };
+        if steps.taken() > most_steps {
+            return (Value::Error, steps.taken());
+        }
+        let steps = steps.taken() + self.0.extra_steps + result.weight();
         (result, steps)
     }
 

@@ -1,48 +1,47 @@
 //! The functions that take a regular expression.
 
-use std::rc::Rc;
+use pcre2::bytes::CaptureLocations;
 
-use pcre2::bytes::{CaptureLocations, Regex};
-
-use super::regex::{self, Pattern};
+use super::regex::{EmptyMatch, Search, SearchSteps};
 use super::string_lists::items;
 use super::{Answer, Arguments, Builtin, append, list, strict, string, string_or};
 use crate::Value;
 
 pub(super) static TABLE: &[Builtin] = &[
-    Builtin::new("regexp", 2..=3, |a, _| regexp(a)).searching(),
-    Builtin::new("regexpMember", 2..=3, |a, _| member(a)).on_list().stopping_at(|_| true).searching(),
-    Builtin::new("regexps", 3..=4, |a, _| substitute(a, false, false)).searching(),
-    Builtin::new("replace", 3..=4, |a, _| substitute(a, true, false)).searching(),
-    Builtin::new("replaceAll", 3..=4, |a, _| substitute(a, true, true)).searching(),
-    Builtin::new("stringList_regexpMember", 2..=4, |a, _| string_list_member(a)).searching(),
+    Builtin::searching("regexp", 2..=3, regexp),
+    Builtin::searching("regexpMember", 2..=3, member).on_list().stopping_at(|_| true),
+    Builtin::searching("regexps", 3..=4, |a, steps| substitute(a, b"", steps)),
+    Builtin::searching("replace", 3..=4, |a, steps| substitute(a, b"f", steps)),
+    Builtin::searching("replaceAll", 3..=4, |a, steps| substitute(a, b"fg", steps)),
+    Builtin::searching("stringList_regexpMember", 2..=4, string_list_member),
 ];
 
-fn is_match(regex: Option<&Regex>, subject: &[u8]) -> Result<bool, Value> {
-    regex.and_then(|regex| regex::is_match(regex, subject).ok()).ok_or(Value::Error)
-}
-
-fn pattern(text: &Value, letters: &[u8]) -> Result<Rc<Pattern>, Value> {
-    Pattern::cached(string(text)?, letters).ok_or(Value::Error)
-}
-
-fn regexp(arguments: Arguments<'_>) -> Answer {
+fn regexp(arguments: Arguments<'_>, steps: &mut SearchSteps) -> Answer {
     strict(arguments)?;
-    let (pattern, subject) = (pattern(arguments[0], string_or(arguments, 2, b"")?)?, string(arguments[1])?);
-    Ok(is_match(pattern.for_subjects([subject]), subject)?.into())
+    let pattern = string(arguments[0])?;
+    let subject = string(arguments[1])?;
+    let letters = string_or(arguments, 2, b"")?;
+    let mut search = Search::new(pattern, letters, EmptyMatch::Anywhere, subject.len(), steps).ok_or(Value::Error)?;
+    Ok(search.is_match(subject, steps)?.into())
 }
 
 /// A bad pattern matches nothing here.
-fn member(arguments: Arguments<'_>) -> Answer {
+fn member(arguments: Arguments<'_>, steps: &mut SearchSteps) -> Answer {
     strict(arguments)?;
-    let pattern = Pattern::cached(string(arguments[0])?, string_or(arguments, 2, b"")?);
-    let (elements, mut otherwise) = (list(arguments[1])?, Value::Boolean(false));
-    let regex = pattern.as_ref().map(|pattern| pattern.for_subjects(elements.iter().filter_map(Value::as_bytes)));
+    let pattern = string(arguments[0])?;
+    let elements = list(arguments[1])?;
+    let letters = string_or(arguments, 2, b"")?;
+    let bytes = elements.iter().filter_map(Value::as_bytes).map(|subject| subject.len() + 1).sum();
+    let mut search = Search::new(pattern, letters, EmptyMatch::Anywhere, bytes, steps);
+    let mut otherwise = Value::Boolean(false);
     for element in elements {
         if element.is_undefined() {
             otherwise = Value::Undefined;
-        } else if let (subject, Some(regex)) = (string(element)?, regex)
-            && is_match(regex, subject)?
+            continue;
+        }
+        let subject = string(element)?;
+        if let Some(search) = &mut search
+            && search.is_match(subject, steps)?
         {
             return Ok(true.into());
         }
@@ -50,12 +49,15 @@ fn member(arguments: Arguments<'_>) -> Answer {
     Ok(otherwise)
 }
 
-fn string_list_member(arguments: Arguments<'_>) -> Answer {
-    let pattern = pattern(arguments[0], &string_or(arguments, 3, b"")?.to_ascii_lowercase())?;
-    let (list, separators) = (string(arguments[1])?, string_or(arguments, 2, b", ")?);
-    let (regex, mut answer) = (pattern.for_subjects(items(list, separators)), Value::Undefined);
+fn string_list_member(arguments: Arguments<'_>, steps: &mut SearchSteps) -> Answer {
+    let pattern = string(arguments[0])?;
+    let list = string(arguments[1])?;
+    let separators = string_or(arguments, 2, b", ")?;
+    let letters = string_or(arguments, 3, b"")?.to_ascii_lowercase();
+    let mut search = Search::new(pattern, &letters, EmptyMatch::Anywhere, list.len(), steps).ok_or(Value::Error)?;
+    let mut answer = Value::Undefined;
     for item in items(list, separators) {
-        if is_match(regex, item)? {
+        if search.is_match(item, steps)? {
             return Ok(true.into());
         }
         answer = false.into();
@@ -63,45 +65,57 @@ fn string_list_member(arguments: Arguments<'_>) -> Answer {
     Ok(answer)
 }
 
-/// Gives the replacement for the first match or for `all`, within the unmatched text if it is to be `kept`.
-fn substitute(arguments: Arguments<'_>, kept: bool, all: bool) -> Answer {
+/// Gives the replacement for the first match, or with the option `g` for all. With `f` the unmatched text is kept.
+fn substitute(arguments: Arguments<'_>, implied_letters: &[u8], steps: &mut SearchSteps) -> Answer {
     strict(arguments)?;
-    let (subject, template, letters) = (string(arguments[1])?, string(arguments[2])?, string_or(arguments, 3, b"")?);
-    let (kept, all) = (kept || letters.contains(&b'f'), all || letters.contains(&b'g'));
-    let pattern = pattern(arguments[0], letters)?;
-    let plain = if all { pattern.for_starts(subject.len()) } else { pattern.for_subjects([subject]) };
-    let plain = plain.ok_or(Value::Error)?;
-    let mut groups = plain.capture_locations();
-    let (mut out, mut position, mut advancing) = (Vec::new(), 0, None);
+    let pattern = string(arguments[0])?;
+    let text = string(arguments[1])?;
+    let template = string(arguments[2])?;
+    let letters = string_or(arguments, 3, b"")?;
+    let has_option = |letter: u8| letters.contains(&letter) || implied_letters.contains(&letter);
+    let keeps_unmatched = has_option(b'f');
+    let replaces_all = has_option(b'g');
+    let new_search = |empty_match, steps: &mut SearchSteps| {
+        Search::new(pattern, letters, empty_match, text.len(), steps).ok_or(Value::Error)
+    };
+    let mut plain = new_search(EmptyMatch::Anywhere, steps)?;
+    let mut advancing = None;
+    let subject = plain.subject(text);
+    let mut out = Vec::new();
+    let mut position = 0;
     let mut after_empty_match = false;
     loop {
         // After an empty match only a longer one will do at the same place. Failing that, one byte is copied.
-        let regex = match &mut advancing {
-            _ if !after_empty_match => plain,
-            Some(regex) => &*regex,
-            none => none.insert(pattern.with_option("(*NOTEMPTY_ATSTART)", subject.len()).ok_or(Value::Error)?),
+        let search = match &mut advancing {
+            _ if !after_empty_match => &mut plain,
+            Some(search) => search,
+            none => none.insert(new_search(EmptyMatch::NotAtStart, steps)?),
         };
-        let found = regex.captures_read_at(&mut groups, subject, position).or(Err(Value::Error))?;
-        match found.filter(|found| !after_empty_match || found.start() == position) {
+        match search.find(subject, position, steps)?.filter(|found| !after_empty_match || found.start == position) {
             Some(found) => {
-                append(&mut out, if kept { subject.get(position..found.start()).ok_or(Value::Error)? } else { b"" })?;
-                expand(template, subject, &groups, &mut out)?;
-                after_empty_match |= found.start() == found.end();
-                position = found.end();
+                if keeps_unmatched {
+                    append(&mut out, text.get(position..found.start).ok_or(Value::Error)?)?;
+                }
+                expand(template, text, search.groups(), &mut out)?;
+                after_empty_match |= found.start == found.end;
+                position = found.end;
             }
-            None if after_empty_match && position < subject.len() => {
-                append(&mut out, &subject[position..=position])?;
-                (position, after_empty_match) = (position + 1, false);
+            None if after_empty_match && position < text.len() => {
+                append(&mut out, &text[position..=position])?;
+                position += 1;
+                after_empty_match = false;
             }
             // HTCondor steps beyond the end, which PCRE2 refuses.
             None if after_empty_match => return Err(Value::Error),
             None => break,
         }
-        if !all {
+        if !replaces_all {
             break;
         }
     }
-    append(&mut out, if kept { &subject[position..] } else { b"" })?;
+    if keeps_unmatched {
+        append(&mut out, &text[position..])?;
+    }
     Ok(Value::string(&out))
 }
 

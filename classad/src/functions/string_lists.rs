@@ -1,12 +1,11 @@
 //! Functions on strings that hold lists, such as `"a, b, c"`.
 
-use std::borrow::Cow;
-
 use foldhash::HashSet;
 
 use super::convert::leading_real;
 use super::{Answer, Arguments, Builtin, strict, string, string_or};
 use crate::Value;
+use crate::long_list::{LongList, Spelling};
 use crate::parse::tokens::{is_space, skip_spaces};
 use crate::value::truncate;
 
@@ -25,10 +24,10 @@ pub(super) static TABLE: &[Builtin] = &[
     Builtin::new("stringListMax", 1..=2, |a, _| {
         summarize(a, Value::Undefined, |numbers| numbers.iter().copied().fold(f32::MIN_POSITIVE.into(), f64::max))
     }),
-    Builtin::new("stringListMember", 2..=3, |a, _| member(a, |a, b| a == b)),
-    Builtin::new("stringListIMember", 2..=3, |a, _| member(a, <[u8]>::eq_ignore_ascii_case)),
-    Builtin::new("stringListSubsetMatch", 2..=3, |a, _| subset(a, |item| item.into())),
-    Builtin::new("stringListISubsetMatch", 2..=3, |a, _| subset(a, |item| item.to_ascii_lowercase().into())),
+    Builtin::new("stringListMember", 2..=3, |a, _| member(a, Spelling::Exact, |a, b| a == b)),
+    Builtin::new("stringListIMember", 2..=3, |a, _| member(a, Spelling::LowerCase, <[u8]>::eq_ignore_ascii_case)),
+    Builtin::new("stringListSubsetMatch", 2..=3, |a, _| subset(a, Spelling::Exact)),
+    Builtin::new("stringListISubsetMatch", 2..=3, |a, _| subset(a, Spelling::LowerCase)),
     Builtin::new("stringListsIntersect", 2..=3, |a, _| intersect(a)),
 ];
 
@@ -84,17 +83,30 @@ fn lenient_arguments<'a>(arguments: Arguments<'a>) -> Result<[&'a [u8]; 3], Valu
     if arguments[0].is_undefined() && arguments[1].is_undefined() { Err(Value::Undefined) } else { Ok(strings) }
 }
 
-fn member(arguments: Arguments<'_>, equal: impl Fn(&[u8], &[u8]) -> bool) -> Answer {
+fn member(arguments: Arguments<'_>, spelling: Spelling, equal: impl Fn(&[u8], &[u8]) -> bool) -> Answer {
     let [wanted, list, separators] = lenient_arguments(arguments)?;
+    if let Some(long) = LongList::of(arguments[1], separators)
+        && let Some(set) = long.set(spelling, items(list, separators))
+    {
+        return Ok(set.contains(wanted).into());
+    }
     Ok(items(list, separators).any(|item| equal(item, wanted)).into())
 }
 
 /// The empty string is a subset of anything, but a string of separators is a subset of nothing.
-fn subset(arguments: Arguments<'_>, normal: fn(&[u8]) -> Cow<'_, [u8]>) -> Answer {
+fn subset(arguments: Arguments<'_>, spelling: Spelling) -> Answer {
     let [part, whole, separators] = lenient_arguments(arguments)?;
-    let whole: HashSet<_> = items(whole, separators).map(normal).collect();
     let mut wanted = items(part, separators).peekable();
-    Ok((part.is_empty() || wanted.peek().is_some() && wanted.all(|item| whole.contains(&normal(item)))).into())
+    if wanted.peek().is_none() {
+        return Ok(part.is_empty().into());
+    }
+    if let Some(long) = LongList::of(arguments[1], separators)
+        && let Some(set) = long.set(spelling, items(whole, separators))
+    {
+        return Ok(wanted.all(|item| set.contains(item)).into());
+    }
+    let whole: HashSet<_> = items(whole, separators).map(|item| spelling.of(item)).collect();
+    Ok(wanted.all(|item| whole.contains(&spelling.of(item))).into())
 }
 
 /// Unlike the others, this one does not trim items.
@@ -104,6 +116,15 @@ fn intersect(arguments: Arguments<'_>) -> Answer {
         b"" => b", ",
         separators => separators,
     };
-    let second: HashSet<_> = fields(string(arguments[1])?, separators).collect();
-    Ok(fields(string(arguments[0])?, separators).any(|item| second.contains(item)).into())
+    let mut lists = [arguments[0], arguments[1]];
+    lists.sort_by_key(|list| list.weight());
+    let shorter = string(lists[0])?;
+    let longer = string(lists[1])?;
+    if let Some(long) = LongList::of(lists[1], separators)
+        && let Some(set) = long.set(Spelling::Untrimmed, fields(longer, separators))
+    {
+        return Ok(fields(shorter, separators).any(|item| set.contains(item)).into());
+    }
+    let shorter: HashSet<_> = fields(shorter, separators).collect();
+    Ok(fields(longer, separators).any(|item| shorter.contains(item)).into())
 }

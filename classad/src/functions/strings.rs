@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::convert::text;
 use super::{Answer, Arguments, Builtin, Reads, append, defined, string, string_or};
 use crate::Value;
+use crate::long_list::LongList;
 use crate::name::compare_ignoring_case;
 use crate::parse::tokens::is_space;
 
@@ -19,7 +20,7 @@ pub(super) static TABLE: &[Builtin] = &[
     Builtin::new("toLower", 1..=1, |a, _| Ok(Value::string(&text(a[0])?.to_ascii_lowercase()))).on_text(),
     Builtin::new("strcmp", 2..=2, |a, _| on_two(a, |a, b| a.cmp(b) as i64)).on_text(),
     Builtin::new("stricmp", 2..=2, |a, _| on_two(a, |a, b| compare_ignoring_case(a, b) as i64)).on_text(),
-    Builtin::new("split", 1..=2, |a, _| Ok(split(string(a[0])?, string_or(a, 1, b", \t")?))),
+    Builtin::new("split", 1..=2, |a, _| split(a)),
     Builtin::new("splitUserName", 1..=1, |a, _| Ok(split_at_sign(string(a[0])?, |name| [name, b""]))),
     Builtin::new("splitSlotName", 1..=1, |a, _| Ok(split_at_sign(string(a[0])?, |host| [b"", host]))),
     Builtin::new("versioncmp", 2..=2, |a, _| on_two(a, compare_versions)).on_text(),
@@ -86,8 +87,17 @@ fn on_two<T: Into<Value>>(arguments: Arguments<'_>, compare: impl Fn(&[u8], &[u8
     Ok(compare(&text(arguments[0])?, &text(arguments[1])?).into())
 }
 
+fn split(arguments: Arguments<'_>) -> Answer {
+    let whole = string(arguments[0])?;
+    let separators = string_or(arguments, 1, b", \t")?;
+    Ok(match LongList::of(arguments[0], separators) {
+        Some(long) => long.split(|| fields(whole, separators)),
+        None => fields(whole, separators),
+    })
+}
+
 /// An empty field counts only before a separator that is not white space and repeats the last such one.
-fn split(whole: &[u8], separators: &[u8]) -> Value {
+fn fields(whole: &[u8], separators: &[u8]) -> Value {
     let mut fields = SmallVec::<[&[u8]; 16]>::new();
     let (mut start, mut last_mark) = (0, None);
     let separators = super::string_lists::ByteSet::new(separators);

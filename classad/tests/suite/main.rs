@@ -5,6 +5,7 @@ mod corpus;
 mod forms;
 mod functions;
 mod hostile;
+mod long;
 mod partial;
 mod properties;
 

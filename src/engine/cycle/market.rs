@@ -1,9 +1,5 @@
 //! Where fair share meets matching: it calls the turns, and this gives each its schedd, its slots and its time.
 
-use std::sync::Arc;
-
-use foldhash::HashMap;
-
 use super::hint::Hints;
 use super::opening::Opening;
 use super::report::Stopwatch;
@@ -11,7 +7,7 @@ use super::time_limits::TimeBudget;
 use super::turn::Conversation;
 use super::{Clock, Negotiator, Queue, Record, Report, Schedds, Settings, measure, offline, prepare};
 use crate::fairshare::{self, Entitlement, GroupPass, Ledger, Seat, TimeUsed, Turn, TurnEnd};
-use crate::matching::{Environment, LimitCounts, Matcher, StepAllowance};
+use crate::matching::{Environment, LimitCounts, Matcher};
 use crate::policies::{Policies, Remembered, Scene};
 use crate::pool::{PoolSlot, Submitter};
 
@@ -25,8 +21,6 @@ pub(super) struct Market<'a> {
     pub report: Report,
     pub record: Record,
     pub hints: Option<Hints>,
-    /// By the submitter's name.
-    pub steps: HashMap<&'a str, Arc<StepAllowance>>,
     submitters: &'a [Submitter],
     time: TimeBudget<'a>,
 }
@@ -67,7 +61,6 @@ impl<'a> Market<'a> {
             record: Record::open(pool, listed, ledger, &counts, settings, negotiator.claimed_slots(settings), now),
             matcher: Matcher::new(&settings.policy, offers, counts, &cx).resume(carried, &cx),
             hints: settings.explain_rejections.then(Hints::new),
-            steps: HashMap::default(),
             time: TimeBudget::new(settings.time_limits, submitters),
             negotiator,
             settings,

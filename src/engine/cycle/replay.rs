@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::record::{Outcome, Record};
 use super::{Settings, inject, prepare};
 use crate::fairshare::Ledger;
-use crate::matching::{Bid, Bidder, Budget, Carried, Environment, Matcher, StepAllowance, Usage};
+use crate::matching::{Bid, Bidder, Budget, Carried, Environment, Matcher, Usage};
 use crate::pool::{IpFamilies, Maximum, Submitter};
 
 /// A cycle, stopped before one of its steps. It repeats the recorded choices, and searches for nothing.
@@ -24,8 +24,6 @@ pub struct Replay<'a> {
     position: usize,
     /// How many of the record's marks are on the slots.
     marked: usize,
-    /// For the questions that are put to it.
-    steps: StepAllowance,
 }
 
 /// Usage as a cycle's matches have raised it.
@@ -50,18 +48,8 @@ impl<'a> Replay<'a> {
         let cx = Environment::new(record.start, &settings.user_maps, None);
         let matcher = Matcher::new(&settings.policy, prepared, record.counts.clone(), &cx);
         let usage = Holdings { ledger: &record.ledger, added: HashMap::default() };
-        let steps = StepAllowance::new(record.slots.len());
-        let mut replay = Self {
-            record,
-            matcher,
-            settings,
-            offers,
-            chosen: HashMap::default(),
-            usage,
-            position: 0,
-            marked: 0,
-            steps,
-        };
+        let mut replay =
+            Self { record, matcher, settings, offers, chosen: HashMap::default(), usage, position: 0, marked: 0 };
         replay.apply_marks();
         replay
     }
@@ -109,14 +97,14 @@ impl<'a> Replay<'a> {
 
     /// The place of the slot that a search would choose at this step.
     pub fn best(&mut self, bid: &Bid<'_>, budget: &Budget) -> Option<usize> {
-        let cx = Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).within(&self.steps);
+        let cx = Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt();
         let offer = self.matcher.choose(&mut None, bid, budget, &cx).ok()?.offer();
         self.offers.iter().position(|each| *each == Some(offer as u32))
     }
 
     /// What expressions see at this step.
     pub fn context(&self) -> Environment<'_> {
-        Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).within(&self.steps)
+        Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt()
     }
 
     /// The matcher's place for the slot at `slot`, unless it was trimmed.

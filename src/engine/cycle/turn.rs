@@ -1,6 +1,5 @@
 //! One submitter's turn: its requests in order, each matched until it is satisfied or rejected.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use classad::Attribute;
@@ -11,7 +10,7 @@ use super::last_look::LastLook;
 use super::market::Market;
 use super::{Queue, ScheddFailed, inject, needs};
 use crate::fairshare::{self, Charge, Turn, TurnEnd};
-use crate::matching::{Bid, Bidder, Budget, Environment, StepAllowance};
+use crate::matching::{Bid, Bidder, Budget, Environment};
 use crate::pool::{IpFamilies, Rejection, Request, Submitter};
 
 pub(super) struct Conversation<'t, 'm, 'l> {
@@ -20,7 +19,6 @@ pub(super) struct Conversation<'t, 'm, 'l> {
     submitter: &'m Submitter,
     bidder: Bidder<'m>,
     injected: Vec<Attribute>,
-    steps: Arc<StepAllowance>,
     /// Each with the rejected request's place in the record.
     rejected_autoclusters: HashMap<i64, Option<usize>>,
     /// Of the request being served. It is dropped after a match if it depends on usage.
@@ -44,15 +42,12 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
         if let Some(visit) = market.record.visit() {
             visit.injected.clone_from(&injected);
         }
-        let slots = market.matcher.slots_left();
-        let steps = market.steps.entry(&submitter.name).or_insert_with(|| StepAllowance::new(slots).into()).clone();
         Ok(Self {
             market,
             turn,
             submitter,
             bidder,
             injected,
-            steps,
             rejected_autoclusters: HashMap::default(),
             bid: None,
             last_look: LastLook::default(),
@@ -125,8 +120,7 @@ impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
 
         let (market, turn, last_look, submitter) =
             (&mut *self.market, &*self.turn, &mut self.last_look, self.submitter);
-        let cx = &Environment::new(market.clock.start(), &market.settings.user_maps, Some(turn.ledger()))
-            .within(&self.steps);
+        let cx = &Environment::new(market.clock.start(), &market.settings.user_maps, Some(turn.ledger())).for_attempt();
         let rank_only = kind == fairshare::AttemptKind::RankOnly;
         let budget = Budget { rank_only, free: turn.free_allowance(), total: turn.allowance() };
         let bid = self.bid.get_or_insert_with(|| {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use classad::{Context, Expr, Name, UserMap, Value};
+use classad::{Ad, Context, Expr, Name, UserMap, Value};
 
-use super::steps::{StepAllowance, StepMeter};
+use super::steps::{self, StepMeter};
 
 /// Stock's function for a user's usage, which it rounds to 32 bits.
 pub const USER_USAGE: &str = "ResourcesInUseByUser";
@@ -37,29 +37,30 @@ pub struct Environment<'a> {
     usage: Option<&'a dyn Usage>,
     read_usage: AtomicBool,
     read_moment: AtomicBool,
-    steps: StepMeter<'a>,
+    steps: StepMeter,
 }
 
 impl<'a> Environment<'a> {
     /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
     pub fn new(now: i64, maps: &'a UserMaps, usage: Option<&'a dyn Usage>) -> Self {
-        let (read_usage, read_moment, steps) = Default::default();
-        Self { now, maps, usage, read_usage, read_moment, steps }
+        let read_usage = AtomicBool::new(false);
+        let read_moment = AtomicBool::new(false);
+        Self { now, maps, usage, read_usage, read_moment, steps: StepMeter::Nothing }
     }
 
-    /// The same, with long evaluations drawing on `allowance`.
-    pub fn within(self, allowance: &'a StepAllowance) -> Self {
-        Self { steps: StepMeter::on(allowance), ..self }
+    /// The same, for one attempt of a request, which is given up if its evaluations keep running away.
+    pub fn for_attempt(self) -> Self {
+        Self { steps: StepMeter::for_attempt(), ..self }
     }
 
-    /// Whether so many evaluations have been cut off that all further ones give `error`.
+    /// Whether the attempt is given up, so that all further evaluations give `error`.
     pub fn is_out_of_steps(&self) -> bool {
         !self.steps.allows(0)
     }
 
-    /// The same, less what a match can change.
+    /// For the index's work on one request: the same, less what a match can change.
     pub fn without_usage(&self) -> Self {
-        Self { steps: self.steps.afresh(), ..Self::new(self.now, self.maps, None) }
+        Self { steps: StepMeter::for_index(), ..Self::new(self.now, self.maps, None) }
     }
 
     /// The same, with nothing noted as read yet.
@@ -96,6 +97,14 @@ impl Context for Environment<'_> {
 
     fn allows(&self, steps: usize) -> bool {
         self.steps.allows(steps)
+    }
+
+    fn max_steps(&self, text_bytes: usize) -> usize {
+        steps::max_steps(text_bytes)
+    }
+
+    fn note_out_of_steps(&self, ad: &Ad) {
+        self.steps.note_runaway(ad);
     }
 
     fn provides(&self, function: &Name) -> bool {

@@ -39,4 +39,3 @@ pub use matcher::{Choice, Matcher, Sale};
 pub use offer::{Offer, Standing, charged_weight};
 pub use policy::Policy;
 pub use search::Search;
-pub use steps::StepAllowance;

@@ -1,52 +1,66 @@
-//! A bound on the evaluation that one submitter's requests may cause in a cycle.
+//! Bounds on the evaluation that one request may cause.
 //!
-//! Ordinary evaluations end within [`classad::FREE_STEPS`], and count for nothing. Longer ones draw on the
-//! submitter's allowance. Once that is spent they are cut off, and a request that keeps causing them is given up.
+//! Each evaluation has a limit of its own, so whether it ends in time depends on its two ads alone: not on the size of
+//! the pool, on other requests, or on the order of evaluations. One that passes the limit *runs away*, and is `error`.
+//! A request that keeps running away is given up, so that it does not take that long for every slot.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-const STEPS: usize = 100_000_000;
-const STEPS_PER_SLOT: usize = 2_000;
-/// A few slots with a costly policy must not cost a request the others.
-const MOST_REFUSED: usize = 32 * classad::FREE_STEPS;
+use classad::Ad;
 
-/// The steps that a submitter has left for long evaluations.
-#[derive(Debug)]
-pub struct StepAllowance(AtomicUsize);
+/// An ordinary evaluation takes a few hundred.
+const STEPS: usize = 500_000;
+/// Reading a list or a chain of comparisons once takes less than one step for each byte of its text.
+const STEPS_PER_BYTE: usize = 4;
 
-impl StepAllowance {
-    /// For one cycle in a pool of so many slots.
-    pub fn new(slots: usize) -> Self {
-        Self(AtomicUsize::new(STEPS + STEPS_PER_SLOT * slots))
-    }
+/// A few slots with an odd attribute must not cost a request the others.
+const MOST_RUNAWAYS_OF_REQUEST: usize = 32;
+/// A slot whose own expressions run away just does not match. This bounds the time if most slots are like that.
+const MOST_RUNAWAYS_OF_SLOTS: usize = 1024;
+/// What the index may spend on function calls for one request, for each row. The rest is left to the judge.
+const INDEX_STEPS_PER_ROW: usize = 4 * STEPS;
 
-    fn take(&self, steps: usize) -> bool {
-        self.0.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(steps))).is_ok_and(|left| left >= steps)
-    }
+/// The most steps of one evaluation, if its ads and constants are so long.
+pub(super) fn max_steps(text_bytes: usize) -> usize {
+    STEPS + STEPS_PER_BYTE * text_bytes
 }
 
-/// One attempt's use of an allowance. The default has no bound.
+/// What is counted across evaluations.
 #[derive(Default)]
-pub(super) struct StepMeter<'a> {
-    allowance: Option<&'a StepAllowance>,
-    refused: AtomicUsize,
+pub(super) enum StepMeter {
+    #[default]
+    Nothing,
+    /// The runaway evaluations of one attempt, by whose expressions took the steps.
+    Attempt { of_request: AtomicUsize, of_slots: AtomicUsize },
+    /// The steps for each row that the index has taken for one request.
+    Index { steps_per_row: AtomicUsize },
 }
 
-impl<'a> StepMeter<'a> {
-    pub fn on(allowance: &'a StepAllowance) -> Self {
-        Self { allowance: Some(allowance), ..Self::default() }
+impl StepMeter {
+    pub fn for_attempt() -> Self {
+        Self::Attempt { of_request: AtomicUsize::new(0), of_slots: AtomicUsize::new(0) }
     }
 
-    /// On the same allowance, with nothing refused yet.
-    pub fn afresh(&self) -> Self {
-        Self { allowance: self.allowance, ..Self::default() }
+    pub fn for_index() -> Self {
+        Self::Index { steps_per_row: AtomicUsize::new(0) }
     }
 
-    pub fn allows(&self, steps: usize) -> bool {
-        if steps > 0 && self.allowance.is_some_and(|allowance| !allowance.take(steps)) {
-            self.refused.fetch_add(steps, Relaxed);
-            return false;
+    pub fn note_runaway(&self, at_fault: &Ad) {
+        if let Self::Attempt { of_request, of_slots } = self {
+            // Every slot has a name. A job that has one too is merely given up later.
+            let count = if at_fault.contains("Name") { of_slots } else { of_request };
+            count.fetch_add(1, Relaxed);
         }
-        self.refused.load(Relaxed) < MOST_REFUSED
+    }
+
+    /// Counts only grow, so threads that share evaluations come to the same answer in any order.
+    pub fn allows(&self, steps: usize) -> bool {
+        match self {
+            Self::Nothing => true,
+            Self::Attempt { of_request, of_slots } => {
+                of_request.load(Relaxed) < MOST_RUNAWAYS_OF_REQUEST && of_slots.load(Relaxed) < MOST_RUNAWAYS_OF_SLOTS
+            }
+            Self::Index { steps_per_row } => steps_per_row.fetch_add(steps, Relaxed) + steps <= INDEX_STEPS_PER_ROW,
+        }
     }
 }

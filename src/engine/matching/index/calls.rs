@@ -1,38 +1,54 @@
 //! The function calls of one formula over many rows, within bounds on time and memory.
+//!
+//! Passing a bound refuses nothing: the rows are left to the judge.
 
 use std::cell::Cell;
 
-use classad::{Context, FREE_STEPS, Function, Value};
+use classad::{Context, Function, Residual, Value};
 
-/// About one regular expression. More draws on the submitter's allowance.
-const FREE_STEPS_PER_ROW: usize = 256;
-/// The weight of all the results, which is about an eighth of their bytes.
+use super::formula;
+
+/// The weight of all the results.
 const WEIGHT: usize = 4 << 20;
 const WEIGHT_PER_ROW: usize = 64;
+/// A value weighs about an eighth of its bytes.
+const BYTES_PER_WEIGHT: usize = 8;
 
 pub(super) struct Calls<'a> {
     cx: &'a dyn Context,
-    free_steps: usize,
-    /// Steps that the context has not been asked for.
+    rows: usize,
+    /// The calls in the formula, which share the steps of one evaluation.
+    count: usize,
     steps: Cell<usize>,
-    /// Zero once no more calls are to be made.
-    weight_left: Cell<usize>,
+    weight: Cell<usize>,
+    has_stopped: Cell<bool>,
 }
 
 impl<'a> Calls<'a> {
-    pub fn new(rows: usize, cx: &'a dyn Context) -> Self {
-        let weight = if cx.allows(0) { WEIGHT + WEIGHT_PER_ROW * rows } else { 0 };
-        Self { cx, free_steps: FREE_STEPS + FREE_STEPS_PER_ROW * rows, steps: 0.into(), weight_left: weight.into() }
+    pub fn new(formula: &Residual, rows: usize, cx: &'a dyn Context) -> Self {
+        let count = formula::sum(formula, &|part| usize::from(matches!(part, Residual::Call(..))));
+        Self { cx, rows, count, steps: Cell::new(0), weight: Cell::new(0), has_stopped: Cell::new(!cx.allows(0)) }
     }
 
     /// The result, or `None` if it is left to the judge.
     pub fn make(&self, function: Function, arguments: &[&Value]) -> Option<Value> {
-        let (result, steps) = (self.weight_left.get() > 0).then(|| function.run_counting(arguments, self.cx))?;
-        self.weight_left.update(|left| left.saturating_sub(result.weight()));
-        self.steps.update(|sum| sum + 1 + steps + arguments.iter().map(|argument| argument.weight()).sum::<usize>());
-        if self.steps.get() > self.free_steps && !self.cx.allows(self.steps.take()) {
-            self.weight_left.set(0);
+        if self.has_stopped.get() {
+            return None;
         }
-        Some(result)
+        let to_read: usize = arguments.iter().map(|argument| argument.weight()).sum();
+        let share = self.cx.max_steps(BYTES_PER_WEIGHT * to_read) / self.count;
+        let (result, to_run) = function.run_within(arguments, self.cx, share);
+        self.steps.update(|sum| sum.saturating_add(to_read + to_run.min(share)));
+        self.weight.update(|sum| sum + result.weight());
+        let is_too_costly = to_read.saturating_add(to_run) > share;
+        self.has_stopped.set(is_too_costly || self.weight.get() > WEIGHT + WEIGHT_PER_ROW * self.rows);
+        (!is_too_costly).then_some(result)
+    }
+}
+
+impl Drop for Calls<'_> {
+    /// The context adds up the formulas of one request.
+    fn drop(&mut self) {
+        self.cx.allows(self.steps.get() / self.rows.max(1));
     }
 }

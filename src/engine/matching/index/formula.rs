@@ -22,7 +22,7 @@ pub(super) trait Leaves<'a> {
 /// Evaluates `formula` for `len` rows. What is unknown stays so, unless a short circuit passes it by.
 pub(super) fn evaluate<'a>(formula: &Residual, leaves: &impl Leaves<'a>, len: usize, cx: &dyn Context) -> Vector<'a> {
     match sum(formula, &|_| 1) {
-        ..=MOST_PARTS => evaluate_within(formula, leaves, len, &Calls::new(len, cx)),
+        ..=MOST_PARTS => evaluate_within(formula, leaves, len, &Calls::new(formula, len, cx)),
         _ => Vector::Same(None),
     }
 }
