@@ -202,10 +202,12 @@ def as_condor_who_sees_it(pool: Pool) -> list[str]:
 
 
 def test_condor_who_knows_it_by_the_path_of_the_packaged_switch(pools: Pools, release: Release) -> None:
+    """Under another name, it takes the exit of an earlier negotiator in MasterLog for the latest news."""
     (path,) = re.findall(r"^#NEGOTIATOR = /(.*)", (REPOSITORY / "config/90-negotiator.conf").read_text(), re.M)
     pool = pools.create(f"NEGOTIATOR = $(LOCAL_DIR)/{path}", release=release, daemons=[])
     (pool.folder / path).parent.mkdir(parents=True)
     (pool.folder / path).symlink_to(pool.program)
-    pool.start()
-    wait_for("a cycle", pool.cycles)
+    pool.start(negotiator=False)
+    for _ in range(2):
+        pool.one_cycle()
     assert as_condor_who_sees_it(pool) == ["yes", str(pool.negotiator_pid())]
