@@ -45,7 +45,7 @@ def use_every_connection(pool: Pool) -> None:
     """Runs a job, and each of the negotiator's and HTCondor's tools that talks to it."""
     pool.wait_for_log(r"Finished Negotiation Cycle")
     run_a_job(pool)
-    pool.wait_for_log("Received match <", "StartLog")
+    pool.wait_for_log("match_info called", "StartLog")
     idle = pool.submit("request_memory = 1\nrequirements = false")
     pool.wait_for_log(rf"Rejected {idle}\.0")
 
