@@ -53,6 +53,21 @@ impl Expr {
         parse::whole(text.as_ref(), Syntax::Old)
     }
 
+    /// Parses old syntax as a release does in which `?:` binds so.
+    ///
+    /// ```
+    /// use classad::{Elvis, Expr};
+    ///
+    /// let read = |text, elvis| Expr::parse_with(text, elvis).unwrap().to_string();
+    /// assert_eq!(read("a ? : b + 1", Elvis::Tight), "a ?: b + 1");
+    /// assert_eq!(read("a ?: b + 1", Elvis::LooseIfSpaced), "a ?: b + 1");
+    /// assert_eq!(read("a ? : b + 1", Elvis::LooseIfSpaced), "(a ?: (b + 1))");
+    /// assert_eq!(read("2 * a ?: b + 1", Elvis::Loose), "((2 * a) ?: (b + 1))");
+    /// ```
+    pub fn parse_with(text: impl AsRef<[u8]>, elvis: crate::Elvis) -> Result<Self, ParseError> {
+        parse::whole_with(text.as_ref(), elvis)
+    }
+
     /// Parses new syntax, in which strings have C's escapes.
     pub fn parse_new(text: impl AsRef<[u8]>) -> Result<Self, ParseError> {
         parse::whole(text.as_ref(), Syntax::New)

@@ -54,7 +54,7 @@ pub use functions::Function;
 pub use interner::Interner;
 pub use name::{AsName, Name};
 pub use operators::{BinaryOp, UnaryOp};
-pub use parse::ParseError;
+pub use parse::{Elvis, ParseError};
 pub use references::{Reference, Scope};
 pub use specialize::{Residual, specialize};
 pub use user_map::{MapKeys, MapRuleError, UserMap, UserMapProblem};

@@ -6,7 +6,7 @@ use nom::Parser;
 use nom::character::complete::char;
 
 use super::tokens::{self, skip_blanks, skip_spaces};
-use super::{Fault, Parsed, Syntax, fail};
+use super::{Elvis, Fault, Parsed, Syntax, fail};
 use crate::expr::{Call, Kind};
 use crate::functions::Callee;
 use crate::{Attribute, BinaryOp, Expr, Name, UnaryOp, Value, calendar, stack};
@@ -19,6 +19,7 @@ const MAX_HEIGHT: u32 = 20_000;
 #[derive(Clone, Copy)]
 pub(super) struct Grammar {
     syntax: Syntax,
+    elvis: Elvis,
     nesting: u32,
 }
 
@@ -41,7 +42,20 @@ fn literal((rest, value): (&[u8], Value)) -> (&[u8], Expr) {
 
 impl Grammar {
     pub fn new(syntax: Syntax) -> Self {
-        Self { syntax, nesting: 0 }
+        Self { syntax, elvis: Elvis::Tight, nesting: 0 }
+    }
+
+    pub fn with_elvis(self, elvis: Elvis) -> Self {
+        Self { elvis, ..self }
+    }
+
+    /// Whether what follows a `?` makes it the `?:` that binds tightly.
+    fn is_tight_elvis(self, rest: &[u8]) -> bool {
+        match self.elvis {
+            Elvis::Tight => skip_spaces(rest).starts_with(b":"),
+            Elvis::LooseIfSpaced => rest.starts_with(b":"),
+            Elvis::Loose => false,
+        }
     }
 
     #[inline]
@@ -60,6 +74,12 @@ impl Grammar {
     fn conditional(self, input: &[u8]) -> Parsed<'_, Expr> {
         let (rest, condition) = self.binary(skip_blanks(input), 1)?;
         let [b'?', rest @ ..] = rest else { return Ok((rest, condition)) };
+        if self.elvis != Elvis::Tight
+            && let [b':', rest @ ..] = skip_blanks(rest)
+        {
+            let (rest, fallback) = self.expression(rest)?;
+            return node(rest, Kind::Binary(BinaryOp::Elvis, condition, fallback));
+        }
         let (rest, yes) = self.expression(rest)?;
         let (rest, ()) = punctuation(rest, ':', "`:`")?;
         let (rest, no) = self.expression(rest)?;
@@ -102,7 +122,7 @@ impl Grammar {
                     let (rest, index) = inner.expression(rest)?;
                     node(punctuation(rest, ']', "`]`")?.0, Kind::Binary(BinaryOp::Subscript, base, index))?
                 }
-                [b'?', rest @ ..] if skip_spaces(rest).starts_with(b":") => {
+                [b'?', rest @ ..] if self.is_tight_elvis(rest) => {
                     let rest = skip_blanks(&skip_spaces(rest)[1..]);
                     let (rest, fallback) = stack::at_depth(self.nesting, || inner.postfix(rest))?;
                     node(rest, Kind::Binary(BinaryOp::Elvis, base, fallback))?

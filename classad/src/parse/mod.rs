@@ -8,7 +8,7 @@ use std::cell::RefCell;
 pub(crate) use tokens::is_constant;
 
 use crate::expr::Kind;
-use crate::{Expr, Name};
+use crate::{BinaryOp, Expr, Name};
 use grammar::Grammar;
 
 /// The two syntaxes differ only in how quoted text is read.
@@ -16,6 +16,18 @@ use grammar::Grammar;
 pub(crate) enum Syntax {
     Old,
     New,
+}
+
+/// How tightly `a ?: b` binds, which HTCondor has changed twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Elvis {
+    /// Tighter than every other operator, as since 25.13: `5 ?: 2 + 10` is 15.
+    #[default]
+    Tight,
+    /// Tightly as `?:`, and like the conditional as `? :`, as from 23.10 to 25.12.
+    LooseIfSpaced,
+    /// Like the conditional, as before 23.10: `5 ?: 2 + 10` is 5.
+    Loose,
 }
 
 /// Why text is not an expression. It never quotes the text, which may be a secret.
@@ -110,6 +122,19 @@ pub(crate) fn whole(text: &[u8], syntax: Syntax) -> Result<Expr, ParseError> {
         return Ok(expr);
     }
     Err(ParseError::new(text.len() - rest.len(), "an operator or the end"))
+}
+
+/// As [`whole`] in old syntax, for a release in which `?:` may be a conditional without its middle.
+pub(crate) fn whole_with(text: &[u8], elvis: Elvis) -> Result<Expr, ParseError> {
+    let grammar = Grammar::new(Syntax::Old).with_elvis(elvis);
+    let (rest, expr) = grammar.expression(text).map_err(|error| ParseError::locate(error, text))?;
+    match expr.kind() {
+        // The brackets keep its meaning when it is printed within another expression for that release.
+        Kind::Binary(BinaryOp::Elvis, ..) if elvis != Elvis::Tight => Ok(Expr::new(Kind::Parentheses(expr))),
+        Kind::Conditional(..) => Ok(expr),
+        _ if rest.is_empty() => Ok(expr),
+        _ => Err(ParseError::new(text.len() - rest.len(), "an operator or the end")),
+    }
 }
 
 /// Parses old syntax and ignores trailing text, as HTCondor does with an attribute's line.
