@@ -10,6 +10,7 @@ use super::table::escaped;
 use super::{Outcome, runtime};
 use crate::config::{LoadOptions, Survey};
 use crate::tools::check::{self, Finding, Location, Report, Severity};
+use crate::tools::simulate::Manifest;
 use engine::words::count;
 
 #[derive(clap::Args)]
@@ -33,7 +34,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let Arguments { local_name, snapshot, json } = arguments;
     let root = snapshot.as_ref().map(|folder| folder.join("condor_config"));
-    let survey = Survey::take(&LoadOptions { root, local_name, ..LoadOptions::default() })?;
+    let release = snapshot.as_deref().map(Manifest::release_of).transpose()?.unwrap_or_default();
+    let survey = Survey::take(&LoadOptions { root, local_name, release, ..LoadOptions::default() })?;
     let now = SystemClock.now();
     let report = match snapshot {
         Some(folder) => check::folder(&survey, &folder),

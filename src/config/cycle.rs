@@ -7,10 +7,15 @@ use std::time::Duration;
 use classad::{Attribute, Expr, Name};
 use pcre2::bytes::RegexBuilder;
 
+use super::release::Change;
 use super::{Config, ConfigError, fairshare, matching, policies, user_maps};
 use engine::cycle::{Settings, SignificantAttributes, TimeLimits};
 
 const MATCH_EXPR_PREFIX: &str = "NegotiatorMatchExpr";
+
+/// Never significant since 25.5, whatever the knobs say.
+const SLOT_NAMES: &str = "DSlotId DynamicSlot JobCurrentStartDate JobState KFlops LastHeardFrom MachineLastMatchTime Mips \
+    Offline PartitionableSlot PelicanPluginVersion RemoteOwner RemoteUser SlotID TotalJobRunTime";
 
 /// Reads everything that [`engine::cycle::Negotiator::run`] and the accountant need.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
@@ -18,13 +23,9 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         Some(_) => "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT",
         None => "GROUP_DYNAMIC_MACH_CONSTRAINT",
     };
-    let slot_weight =
-        lenient(config, "SLOT_WEIGHT", "using Cpus").unwrap_or_else(|| Expr::reference(Name::new("Cpus")));
-    let reevaluation = match config.string("STARTD_AD_REEVAL_EXPR")? {
-        Some(_) => lenient(config, "STARTD_AD_REEVAL_EXPR", "treating it as true"),
-        None => Expr::parse("TARGET.UpdateSequenceNumber > MY.UpdateSequenceNumber").ok(),
-    };
-    let resource_prefix = config.string("STARTD_RESOURCE_PREFIX")?.unwrap_or_else(|| "slot".into());
+    let slot_weight = config.unless_broken("SLOT_WEIGHT", Config::needed_expression)?;
+    let reevaluation = lenient(config, "STARTD_AD_REEVAL_EXPR", "treating it as true");
+    let resource_prefix = config.text("STARTD_RESOURCE_PREFIX")?;
     Ok(Settings {
         reading: Arc::default(),
         policy: matching::read(config)?,
@@ -32,16 +33,16 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         policies: policies::read(config)?,
         user_maps: Arc::new(user_maps::read(config)?),
         slot_weight: Attribute::new("SlotWeight", slot_weight),
-        force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT", false)?,
+        force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT")?,
         pool_size_constraint: lenient(config, pool_size_knob, "counting every slot"),
-        early_preemption: config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION", false)?,
+        early_preemption: config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")?,
         shutdown_threshold: config.expression("NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD")?,
-        match_working_cm_slots: config.boolean("MATCH_WORKING_CM_SLOTS", false)?,
+        match_working_cm_slots: config.boolean("MATCH_WORKING_CM_SLOTS")?,
         reevaluation,
         match_expressions: match_expressions(config)?,
-        cross_slot_prefix: config.boolean("NEGOTIATOR_CROSS_SLOT_PRIOS", false)?.then_some(resource_prefix),
-        depth_first: config.boolean("NEGOTIATOR_DEPTH_FIRST", false)?,
-        explain_rejections: config.boolean("NEGOTIATOR_EXPLAIN_REJECTIONS", false)?,
+        cross_slot_prefix: config.boolean("NEGOTIATOR_CROSS_SLOT_PRIOS")?.then_some(resource_prefix),
+        depth_first: config.boolean("NEGOTIATOR_DEPTH_FIRST")?,
+        explain_rejections: config.boolean("NEGOTIATOR_EXPLAIN_REJECTIONS")?,
         significant: significant_attributes(config)?,
         time_limits: time_limits(config)?,
     })
@@ -75,21 +76,28 @@ fn significant_attributes(config: &Config) -> Result<SignificantAttributes, Conf
         let compiled = RegexBuilder::new().caseless(true).build(&pattern);
         compiled.inspect_err(|error| config.warn(knob, format!("{error}; no name is removed by pattern"))).ok()
     };
+    let mut removed = names(&["REMOVE_SIGNIFICANT_ATTRIBUTES"])?;
+    if config.release().has(Change::SlotNamesInsignificant) {
+        removed.extend(SLOT_NAMES.split(' ').map(Name::new));
+    }
+    if config.release().has(Change::FloorInsignificant) {
+        removed.insert(Name::new("RemoteUserFloor"));
+    }
     Ok(SignificantAttributes {
         copied_to_slots: names(&["STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS"])?,
         // The reader of the schedds' settings reports a constraint that does not parse.
         job_constraint: config.expression("NEGOTIATOR_JOB_CONSTRAINT").ok().flatten(),
-        removed: names(&["REMOVE_SIGNIFICANT_ATTRIBUTES"])?,
+        removed,
         removed_pattern: config.string(knob)?.and_then(compile),
     })
 }
 
 fn time_limits(config: &Config) -> Result<TimeLimits, ConfigError> {
-    let seconds = |knob, fallback| config.integer(knob, fallback, ..).map(|n| Duration::from_secs(n.max(0) as u64));
+    let seconds = |knob| config.integer(knob, ..).map(|n| Duration::from_secs(n.max(0) as u64));
     Ok(TimeLimits {
-        cycle: seconds("NEGOTIATOR_MAX_TIME_PER_CYCLE", 1200)?,
-        schedd: seconds("NEGOTIATOR_MAX_TIME_PER_SCHEDD", 120)?,
-        submitter: seconds("NEGOTIATOR_MAX_TIME_PER_SUBMITTER", 60)?,
-        turn: seconds("NEGOTIATOR_MAX_TIME_PER_PIESPIN", 120)?,
+        cycle: seconds("NEGOTIATOR_MAX_TIME_PER_CYCLE")?,
+        schedd: seconds("NEGOTIATOR_MAX_TIME_PER_SCHEDD")?,
+        submitter: seconds("NEGOTIATOR_MAX_TIME_PER_SUBMITTER")?,
+        turn: seconds("NEGOTIATOR_MAX_TIME_PER_PIESPIN")?,
     })
 }

@@ -10,30 +10,39 @@ use engine::fairshare::{GroupSettings, GroupTree, Quota, Settings};
 
 /// Reads the policy of fair share.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
-    let stock = Settings::default();
-    let rounds = config.integer("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS", stock.allocation_rounds, 1..);
-    let rate = config.real("GROUP_QUOTA_ROUND_ROBIN_RATE", stock.round_robin_rate, 1.0..);
-    let sort = or_instead(config, config.expression("GROUP_SORT_EXPR"), None, "the least filled group goes first");
+    let rounds = config.unless_broken("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS", |config, knob| config.integer(knob, 1..))?;
+    let rate =
+        config.unless_broken("GROUP_QUOTA_ROUND_ROBIN_RATE", |config, knob| config.real(knob, 1.0..).map(Rate))?;
+    let flag = |knob| config.unless_broken(knob, Config::boolean);
     Ok(Settings {
-        half_life: config.real("PRIORITY_HALFLIFE", stock.half_life, 0.00001..)?,
-        default_factor: factor(config, "DEFAULT_PRIO_FACTOR", stock.default_factor)?,
-        nice_factor: factor(config, "NICE_USER_PRIO_FACTOR", stock.nice_factor)?,
-        remote_factor: factor(config, "REMOTE_PRIO_FACTOR", stock.remote_factor)?,
+        half_life: config.real("PRIORITY_HALFLIFE", 0.00001..)?,
+        default_factor: factor(config, "DEFAULT_PRIO_FACTOR")?,
+        nice_factor: factor(config, "NICE_USER_PRIO_FACTOR")?,
+        remote_factor: factor(config, "REMOTE_PRIO_FACTOR")?,
         local_domain: config.string("ACCOUNTANT_LOCAL_DOMAIN")?.filter(|domain| !domain.is_empty()),
-        discount_suspended: config.boolean("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES", stock.discount_suspended)?,
-        use_slot_weights: config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS", stock.use_slot_weights)?,
-        consider_preemption: config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION", stock.consider_preemption)?,
-        ignore_user_priorities: config.boolean("NEGOTIATOR_IGNORE_USER_PRIORITIES", stock.ignore_user_priorities)?,
-        global_job_priorities: config.boolean("USE_GLOBAL_JOB_PRIOS", stock.global_job_priorities)?,
+        discount_suspended: config.boolean("NEGOTIATOR_DISCOUNT_SUSPENDED_RESOURCES")?,
+        use_slot_weights: config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS")?,
+        consider_preemption: config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION")?,
+        ignore_user_priorities: config.boolean("NEGOTIATOR_IGNORE_USER_PRIORITIES")?,
+        global_job_priorities: config.boolean("USE_GLOBAL_JOB_PRIOS")?,
         groups: groups(config)?,
-        group_sort: sort.unwrap_or(stock.group_sort),
-        allocation_rounds: or_instead(config, rounds, stock.allocation_rounds, "there are three rounds"),
-        round_robin_rate: or_instead(config, rate, stock.round_robin_rate, "each group is served in one pass"),
-        oversubscribe: flag(config, "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION", stock.oversubscribe),
-        strict_quota: flag(config, "NEGOTIATOR_STRICT_ENFORCE_QUOTA", stock.strict_quota),
-        weighted_demand: flag(config, "NEGOTIATOR_USE_WEIGHTED_DEMAND", stock.weighted_demand),
-        exact_shares: config.boolean("NEGOTIATOR_EXACT_SHARES", stock.exact_shares)?,
+        group_sort: config.unless_broken("GROUP_SORT_EXPR", Config::needed_expression)?,
+        allocation_rounds: rounds,
+        round_robin_rate: rate.0,
+        oversubscribe: flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")?,
+        strict_quota: flag("NEGOTIATOR_STRICT_ENFORCE_QUOTA")?,
+        weighted_demand: flag("NEGOTIATOR_USE_WEIGHTED_DEMAND")?,
+        exact_shares: config.boolean("NEGOTIATOR_EXACT_SHARES")?,
     })
+}
+
+/// A round-robin rate. Its default has a hundred digits, and is shown with an exponent.
+struct Rate(f64);
+
+impl std::fmt::Display for Rate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
 }
 
 /// Reads where the accountant's file is, and when it is compacted.
@@ -45,34 +54,36 @@ pub fn read_file(config: &Config) -> Result<accountant_file::Settings, ConfigErr
             PathBuf::from(config.string("SPOOL")?.ok_or_else(missing)?).join("Accountantnew.log")
         }
     };
-    let max_size = config.integer("MAX_ACCOUNTANT_DATABASE_SIZE", 1_000_000, ..)?;
+    let max_size = config.integer("MAX_ACCOUNTANT_DATABASE_SIZE", ..)?;
     Ok(accountant_file::Settings { path, max_size: max_size.try_into().unwrap_or(0) })
 }
 
 fn groups(config: &Config) -> Result<GroupTree, ConfigError> {
-    let accept_surplus = flag(config, "GROUP_ACCEPT_SURPLUS", false);
-    let autoregroup = flag(config, "GROUP_AUTOREGROUP", false);
+    let accept_surplus = config.unless_broken("GROUP_ACCEPT_SURPLUS", Config::boolean)?;
+    let autoregroup = config.unless_broken("GROUP_AUTOREGROUP", Config::boolean)?;
     let group = |name: String| {
-        let factor = config.real(&format!("GROUP_PRIO_FACTOR_{name}"), 0.0, ..);
+        let factor = config.optional_real(&format!("GROUP_PRIO_FACTOR_{name}"), ..);
         GroupSettings {
             quota: quota(config, &name),
-            accept_surplus: flag(config, &format!("GROUP_ACCEPT_SURPLUS_{name}"), accept_surplus),
-            autoregroup: flag(config, &format!("GROUP_AUTOREGROUP_{name}"), autoregroup),
-            priority_factor: Some(or_instead(config, factor, 0.0, "the group has no factor of its own"))
+            accept_surplus: own_flag(config, &format!("GROUP_ACCEPT_SURPLUS_{name}"), accept_surplus),
+            autoregroup: own_flag(config, &format!("GROUP_AUTOREGROUP_{name}"), autoregroup),
+            priority_factor: or_instead(config, factor, None, "the group has no factor of its own")
                 .filter(|&f| f != 0.0),
             name,
         }
     };
     let groups = config.list("GROUP_NAMES")?.into_iter().map(group).collect();
     let (tree, ignored) = GroupTree::new(groups, accept_surplus, autoregroup);
-    ignored.iter().for_each(|why| config.warn("GROUP_NAMES", why));
+    for why in ignored {
+        config.warn("GROUP_NAMES", why);
+    }
     Ok(tree)
 }
 
 fn quota(config: &Config, group: &str) -> Quota {
     let read = |knob: String, most: f64, instead: &str| {
-        let value = config.is_set(&knob).then(|| config.real(&knob, 0.0, 0.0..=most));
-        or_instead(config, value.transpose(), None, instead)
+        let value = config.is_set(&knob).then(|| config.optional_real(&knob, 0.0..=most));
+        or_instead(config, value?.map(|value| value.or(Some(0.0))), None, instead)
     };
     let weight = read(format!("GROUP_QUOTA_{group}"), i32::MAX.into(), "the group has no static quota");
     let fraction = || read(format!("GROUP_QUOTA_DYNAMIC_{group}"), 1.0, "the group has no dynamic quota");
@@ -84,8 +95,8 @@ fn quota(config: &Config, group: &str) -> Quota {
 }
 
 /// Stock takes the number that a factor's text starts with, and stores it with each new user for good.
-fn factor(config: &Config, knob: &str, fallback: f64) -> Result<f64, ConfigError> {
-    let Some(text) = config.string(knob)? else { return Ok(fallback) };
+fn factor(config: &Config, knob: &str) -> Result<f64, ConfigError> {
+    let text = config.text(knob)?;
     let number = |length| text.get(..length)?.parse::<f64>().ok().filter(|number| number.is_finite());
     let found = (1..=text.len().min(64)).rev().find_map(number).unwrap_or(0.0);
     let factor = found.max(1.0);
@@ -95,8 +106,10 @@ fn factor(config: &Config, knob: &str, fallback: f64) -> Result<f64, ConfigError
     Ok(factor)
 }
 
-fn flag(config: &Config, knob: &str, fallback: bool) -> bool {
-    or_instead(config, config.boolean(knob, fallback), fallback, &format!("using {fallback}"))
+/// A group's own switch. `common` has been read already, so that it is warned of only once if it is broken.
+fn own_flag(config: &Config, knob: &str, common: bool) -> bool {
+    let own = if config.is_set(knob) { config.boolean(knob) } else { Ok(common) };
+    or_instead(config, own, common, &format!("using {common}"))
 }
 
 fn or_instead<T>(config: &Config, value: Result<T, ConfigError>, fallback: T, instead: &str) -> T {

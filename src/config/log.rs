@@ -12,14 +12,13 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     for words in [config.string("ALL_DEBUG")?, own_words].into_iter().flatten() {
         selection.apply(&words, &mut fields);
     }
-    fields.unix_time |= config.boolean("LOGS_USE_TIMESTAMP", false)?;
-    let time_format = config.string("DEBUG_TIME_FORMAT")?;
+    fields.unix_time |= config.boolean("LOGS_USE_TIMESTAMP")?;
     let mut settings = Settings {
         main: output(config, "NEGOTIATOR_LOG", main_name(config)?, selection)?,
         others: Vec::new(),
         fields,
-        time_format: time_format.map_or(Settings::default().time_format, |format| format.trim_matches('"').to_owned()),
-        touch_interval: Duration::from_secs(config.integer("TOUCH_LOG_INTERVAL", 60, ..)?.max(1).unsigned_abs()),
+        time_format: config.text("DEBUG_TIME_FORMAT")?.trim_matches('"').to_owned(),
+        touch_interval: Duration::from_secs(config.integer("TOUCH_LOG_INTERVAL", ..)?.max(1).unsigned_abs()),
     };
     for category in Category::all().filter(|category| *category != Category::ALWAYS) {
         let knob = format!("{}_LOG", category.name().replacen("D_", "NEGOTIATOR_", 1));
@@ -54,26 +53,25 @@ fn main_name(config: &Config) -> Result<String, ConfigError> {
 }
 
 fn output(config: &Config, knob: &str, name: String, selection: Selection) -> Result<Output, ConfigError> {
-    let to_syslog = config.boolean("LOG_TO_SYSLOG", false)?;
+    let to_syslog = config.boolean("LOG_TO_SYSLOG")?;
     let destination = match if to_syslog { "SYSLOG" } else { name.as_str() } {
         "SYSLOG" => Destination::Syslog("/dev/log".into()),
         "1>" => Destination::Stdout,
         "2>" => Destination::Stderr,
         path => Destination::File(path.into()),
     };
-    let default_limit = limit(config, "MAX_DEFAULT_LOG")?.unwrap_or(Limit::Bytes(10 << 20));
     Ok(Output {
         destination,
         selection,
-        limit: limit(config, &format!("MAX_{knob}"))?.unwrap_or(default_limit),
-        old_files: usize::try_from(config.integer(&format!("MAX_NUM_{knob}"), 1, 0..)?).unwrap_or(1),
-        truncate: config.boolean(&format!("TRUNC_{knob}_ON_OPEN"), false)?,
+        limit: limit(config, &format!("MAX_{knob}"))?,
+        old_files: usize::try_from(config.integer(&format!("MAX_NUM_{knob}"), 0..)?).unwrap_or(1),
+        truncate: config.boolean(&format!("TRUNC_{knob}_ON_OPEN"))?,
     })
 }
 
-fn limit(config: &Config, knob: &str) -> Result<Option<Limit>, ConfigError> {
+fn limit(config: &Config, knob: &str) -> Result<Limit, ConfigError> {
     let expected = || config.invalid(knob, "expected a whole number and perhaps a unit, such as `10 Mb` or `1 day`");
-    config.string(knob)?.map(|text| parse_limit(&text).ok_or_else(expected)).transpose()
+    parse_limit(&config.text(knob)?).ok_or_else(expected)
 }
 
 fn parse_limit(text: &str) -> Option<Limit> {
@@ -155,6 +153,7 @@ mod tests {
                 local_name: Some("GPU_NEG2".into()),
                 environment: [("_CONDOR_NO_DNS".into(), "true".into())].into(),
                 overrides,
+                ..LoadOptions::default()
             };
             read(&Config::load(&options).unwrap()).unwrap().main_path().unwrap().display().to_string()
         };

@@ -8,23 +8,20 @@ pub fn read(config: &Config) -> Result<Policy, ConfigError> {
     Ok(Policy {
         pre_job_rank: config.expression("NEGOTIATOR_PRE_JOB_RANK")?,
         post_job_rank: config.expression("NEGOTIATOR_POST_JOB_RANK")?,
-        ignore_job_ranks: config.boolean("NEGOTIATOR_IGNORE_JOB_RANKS", false)?,
-        consider_preemption: config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION", true)?,
+        ignore_job_ranks: config.boolean("NEGOTIATOR_IGNORE_JOB_RANKS")?,
+        consider_preemption: config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION")?,
         preemption_requirements: config.expression("PREEMPTION_REQUIREMENTS")?,
         preemption_rank: config.expression("PREEMPTION_RANK")?,
-        pslot_preemption: config.boolean("ALLOW_PSLOT_PREEMPTION", false)?,
-        use_slot_weights: config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS", true)?,
-        limits: limit_maxima(config),
+        pslot_preemption: config.boolean("ALLOW_PSLOT_PREEMPTION")?,
+        use_slot_weights: config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS")?,
+        limits: limit_maxima(config)?,
     })
 }
 
 /// Jobs name their limits, so every knob that could be one is read now.
-fn limit_maxima(config: &Config) -> LimitMaxima {
-    let mut maxima = LimitMaxima::default();
-    match config.real("CONCURRENCY_LIMIT_DEFAULT", maxima.default, ..) {
-        Ok(default) => maxima.default = default,
-        Err(error) => config.tolerate(&error, format_args!("using {}", maxima.default)),
-    }
+fn limit_maxima(config: &Config) -> Result<LimitMaxima, ConfigError> {
+    let default = config.unless_broken("CONCURRENCY_LIMIT_DEFAULT", |config, knob| config.real(knob, ..))?;
+    let mut maxima = LimitMaxima { default, ..LimitMaxima::default() };
     for knob in config.names() {
         let lower = knob.to_ascii_lowercase();
         let (table, name) = match (lower.strip_prefix("concurrency_limit_default_"), lower.strip_suffix("_limit")) {
@@ -32,8 +29,8 @@ fn limit_maxima(config: &Config) -> LimitMaxima {
             (None, Some(name)) => (&mut maxima.named, name),
             (None, None) => continue,
         };
-        match config.real(&knob, f64::NAN, ..) {
-            Ok(maximum) if !maximum.is_nan() => _ = table.insert(name.to_owned(), maximum),
+        match config.optional_real(&knob, ..) {
+            Ok(Some(maximum)) => _ = table.insert(name.to_owned(), maximum),
             // Other daemons' knobs end in _LIMIT too, and need not be numbers; those have built-in defaults.
             Err(error) if config.raw_default(&knob).is_none() => {
                 config.tolerate(&error, format_args!("as a concurrency limit, {name} has the default maximum"));
@@ -41,7 +38,7 @@ fn limit_maxima(config: &Config) -> LimitMaxima {
             _ => {}
         }
     }
-    maxima
+    Ok(maxima)
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ pub mod matching;
 pub mod network;
 pub mod peers;
 pub mod policies;
+mod release;
 pub mod security;
 mod spelling;
 mod survey;
@@ -26,8 +27,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub use error::{ConfigError, Place};
+use knobs::defaults::{self, Implied};
 pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
+pub use release::{Recheck, Release, ReleaseChoice};
 pub use spelling::nearest;
 pub use survey::Survey;
 pub use watch::Watched;
@@ -48,13 +51,15 @@ pub struct LoadOptions {
     pub environment: BTreeMap<String, String>,
     /// Knobs and values assigned after every other source.
     pub overrides: Vec<(String, String)>,
+    /// Whose defaults, templates and language apply.
+    pub release: ReleaseChoice,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
         let text = |bytes: std::ffi::OsString| bytes.to_string_lossy().into_owned();
         let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        Self { root: None, local_name: None, environment, overrides: Vec::new() }
+        Self { root: None, local_name: None, environment, overrides: Vec::new(), release: ReleaseChoice::Installed }
     }
 }
 
@@ -82,19 +87,48 @@ pub struct Config {
 impl Config {
     /// Reads every source in HTCondor's order, with root's rights if the process was started with them.
     pub fn load(options: &LoadOptions) -> Result<Self, ConfigError> {
-        let loaded = sys::as_root(|| language::load(options, &Machine::detect()))?;
-        Ok(Self { loaded, held_warnings: None, asked: None })
+        sys::as_root(|| language::load(options, &Machine::detect(), None)).map(Self::of)
     }
 
-    /// Takes `text` as the root file of a host named `localhost` that has only loopback, in an empty environment.
+    /// As [`Self::load`], for the configuration that is to replace this one.
+    pub fn reload(&self, options: &LoadOptions, recheck: Recheck) -> Result<Self, ConfigError> {
+        let earlier = (&self.loaded.table.release, recheck);
+        sys::as_root(|| language::load(options, &Machine::detect(), Some(earlier))).map(Self::of)
+    }
+
+    /// Takes `text` as the root file of a host named `localhost` that has only loopback, an empty environment and no
+    /// HTCondor.
     pub fn from_text(text: &str) -> Result<Self, ConfigError> {
-        Ok(Self { loaded: language::load_text(text, &Machine::loopback())?, held_warnings: None, asked: None })
+        language::load_text(text, &Machine::loopback()).map(Self::of)
+    }
+
+    fn of(loaded: Loaded) -> Self {
+        Self { loaded, held_warnings: None, asked: None }
+    }
+
+    /// The release of HTCondor whose defaults apply.
+    pub fn release(&self) -> &Release {
+        &self.loaded.table.release
     }
 
     /// The knob's value with its macros expanded.
     pub fn string(&self, knob: &str) -> Result<Option<String>, ConfigError> {
         self.note_asked(knob);
-        self.loaded.table.value(knob)
+        let value = self.loaded.table.value(knob)?.filter(|_| !self.is_overruled(knob));
+        if value.is_some() {
+            return Ok(value);
+        }
+        match defaults::implied(self, knob) {
+            Some(Implied::Text(text)) => Ok(Some(text)),
+            Some(Implied::SameAs(other)) => self.string_or_default(&other),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether the knob has its release's default, and that does not apply here.
+    fn is_overruled(&self, knob: &str) -> bool {
+        defaults::overrules_release(knob)
+            && self.loaded.table.find(knob).is_some_and(|origin| origin.place == Place::Default)
     }
 
     /// Expands the macros in any text.
@@ -102,15 +136,25 @@ impl Config {
         self.loaded.table.expand(text).map_err(|cause| ConfigError::Source(format!("cannot expand {text:?}: {cause}")))
     }
 
-    /// Every name that is assigned or has a built-in default, sorted. One with this daemon's prefix is also listed
+    /// Every name that is assigned or has a default, sorted. One with this daemon's prefix is also listed
     /// without it.
     pub fn names(&self) -> Vec<String> {
-        self.loaded.table.names()
+        let implied = defaults::names().filter(|name| !self.is_macro(name));
+        let mut names = self.loaded.table.names();
+        names.extend(implied.map(str::to_owned));
+        names.sort_by_cached_key(|name| name.to_ascii_uppercase());
+        names
     }
 
-    /// The assignment or built-in default in force, even an empty one.
+    /// The assignment or default in force, even an empty one.
     pub fn origin(&self, knob: &str) -> Option<Origin> {
-        self.loaded.table.find(knob).cloned()
+        let written = self.loaded.table.find(knob).filter(|_| !self.is_overruled(knob)).cloned();
+        written.or_else(|| Some(Origin { name: knob.to_owned(), raw: self.raw_default(knob)?, place: Place::Default }))
+    }
+
+    /// Whether `$(NAME)` finds an assignment or a default. Some defaults apply only to the knob itself.
+    pub fn is_macro(&self, name: &str) -> bool {
+        self.loaded.table.find(name).is_some()
     }
 
     /// Whether the site itself gives the knob a value that is not empty.
@@ -120,9 +164,13 @@ impl Config {
         origin.is_some_and(|origin| !origin.raw.is_empty() && !matches!(origin.place, Place::Default | Place::Detected))
     }
 
-    /// The knob's built-in default, before macros are expanded.
-    pub fn raw_default(&self, knob: &str) -> Option<&'static str> {
-        language::default(knob).map(|origin| origin.raw.as_str())
+    /// The knob's default, before macros are expanded.
+    pub fn raw_default(&self, knob: &str) -> Option<String> {
+        match defaults::implied(self, knob) {
+            Some(Implied::Text(text)) => Some(text),
+            Some(Implied::SameAs(other)) => Some(format!("$({other})")),
+            None => self.release().default(knob).map(|origin| origin.raw.clone()),
+        }
     }
 
     /// The `-local-name`.
@@ -147,7 +195,10 @@ impl Config {
 
     /// An error that names the knob, its place and its value.
     pub fn invalid(&self, knob: &str, cause: impl fmt::Display) -> ConfigError {
-        self.loaded.table.invalid(knob, cause)
+        match defaults::implied(self, knob) {
+            Some(Implied::SameAs(other)) if !self.is_set(knob) => self.invalid(&other, cause),
+            _ => self.loaded.table.invalid(knob, cause),
+        }
     }
 
     /// Logs a warning that names the knob, its place and its value. `text` says what happens instead.

@@ -11,12 +11,12 @@ use cedar::security::matches_pattern;
 
 /// Reads the settings for addresses, ports and the shared port.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
-    let use_shared_port = config.boolean("NEGOTIATOR_USE_SHARED_PORT", config.boolean("USE_SHARED_PORT", true)?)?;
+    let use_shared_port = config.boolean("NEGOTIATOR_USE_SHARED_PORT")?;
     if !use_shared_port && config.string("CCB_ADDRESS")?.is_some() {
         config
             .warn("CCB_ADDRESS", "only the shared port daemon registers with a broker; we must be reachable directly");
     }
-    if config.boolean("NO_DNS", false)? {
+    if config.boolean("NO_DNS")? {
         config
             .warn("NO_DNS", "host names are still looked up; give IP addresses in COLLECTOR_HOST, ALLOW_* and DENY_*");
     }
@@ -27,15 +27,15 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let forwarding_host = config.string("TCP_FORWARDING_HOST")?;
     Ok(Settings {
         addresses: addresses(config)?,
-        prefer_ipv4: config.boolean("PREFER_OUTBOUND_IPV4", true)?,
-        bind_all: config.boolean("BIND_ALL_INTERFACES", true)?,
+        prefer_ipv4: config.boolean("PREFER_OUTBOUND_IPV4")?,
+        bind_all: config.boolean("BIND_ALL_INTERFACES")?,
         alias: config.string("HOST_ALIAS")?,
         private_network: config.string("PRIVATE_NETWORK_NAME")?,
         private_address: private_address(config)?,
         forwarding_host: forwarding_host.map(|host| host.trim_matches(['[', ']']).into()),
         inbound_ports: port_range(config, "IN_")?,
         outbound_ports: port_range(config, "OUT_")?,
-        keep_alive: config.integer("TCP_KEEPALIVE_INTERVAL", 360, ..)?.try_into().ok(),
+        keep_alive: config.integer("TCP_KEEPALIVE_INTERVAL", ..)?.try_into().ok(),
         use_shared_port,
         collector_address_file: config.string("COLLECTOR_ADDRESS_FILE")?.map(PathBuf::from).unwrap_or_default(),
         shared_port_ad_file: config.string("SHARED_PORT_DAEMON_AD_FILE")?.map(PathBuf::from).unwrap_or_default(),
@@ -49,7 +49,7 @@ fn addresses(config: &Config) -> Result<Vec<IpAddr>, ConfigError> {
     for (switch, chosen) in [("ENABLE_IPV4", "IPV4_ADDRESS"), ("ENABLE_IPV6", "IPV6_ADDRESS")] {
         let ip = config.string(chosen)?.and_then(|text| text.parse::<IpAddr>().ok());
         let ip = ip.filter(|ip| Reach::of(*ip) != Reach::Ipv6LinkLocal);
-        match (config.string(switch)?.and_then(|text| value::boolean(&text)), ip) {
+        match (config.string(switch)?.and_then(|text| value::boolean(&text, config.release().elvis())), ip) {
             (Some(true), None) => return Err(config.invalid(switch, "NETWORK_INTERFACE leaves no such address")),
             (Some(false), _) => {}
             (_, ip) => addresses.extend(ip),
@@ -58,7 +58,7 @@ fn addresses(config: &Config) -> Result<Vec<IpAddr>, ConfigError> {
     if addresses.is_empty() {
         return Err(config.invalid("NETWORK_INTERFACE", "no address in an enabled protocol matches it"));
     }
-    if !config.boolean("ADVERTISE_IPV4_FIRST", true)? {
+    if !config.boolean("ADVERTISE_IPV4_FIRST")? {
         addresses.reverse();
     }
     Ok(addresses)
@@ -81,7 +81,7 @@ fn private_address(config: &Config) -> Result<Option<IpAddr>, ConfigError> {
 fn port_range(config: &Config, direction: &str) -> Result<Option<RangeInclusive<u16>>, ConfigError> {
     for prefix in [direction, ""] {
         let (low_knob, high_knob) = (format!("{prefix}LOWPORT"), format!("{prefix}HIGHPORT"));
-        let port = |knob| config.integer(knob, 0, 0..=65535).map(|port| port as u16);
+        let port = |knob| config.optional_integer(knob, 0..=65535).map(|port| port.unwrap_or(0) as u16);
         match (port(&low_knob)?, port(&high_knob)?) {
             (0, 0) => {}
             (0, _) => return Err(config.invalid(&high_knob, format!("{low_knob} must be set too"))),

@@ -19,50 +19,49 @@ const READ_CLAIMED_SLOTS: [&str; 4] = [
 /// How the pool is fetched.
 pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigError> {
     let collectors = collectors(config)?;
-    let primary = match config.boolean("HAD_USE_PRIMARY", false)? {
+    let primary = match config.boolean("HAD_USE_PRIMARY")? {
         true => Some(own_collector(config, &collectors)?.unwrap_or(0)),
         false => None,
     };
-    let interval = config.integer("NEGOTIATOR_FULL_FETCH_INTERVAL", 900, 0..=MOST)?;
+    let interval = config.integer("NEGOTIATOR_FULL_FETCH_INTERVAL", 0..=MOST)?;
     Ok(collector::Settings {
         collectors,
         primary,
-        timeout: timeout(config, "QUERY_TIMEOUT", 60)?,
+        timeout: timeout(config, "QUERY_TIMEOUT")?,
         slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?,
         submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT")?,
         brief_dynamic_slots: !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob)),
-        incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH", true)?,
+        incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH")?,
         full_fetch_interval: Duration::from_secs(interval.unsigned_abs()),
     })
 }
 
 /// How schedds and startds are spoken to.
 pub fn read_schedd(config: &Config, negotiator_name: &str) -> Result<schedd::Settings, ConfigError> {
-    let seconds = config.integer("NEGOTIATOR_TIMEOUT", 30, 0..=MOST)?;
-    let max_time = config.integer("NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME", 60, -MOST..=MOST)?;
+    let max_time = config.integer("NEGOTIATOR_PREFETCH_REQUESTS_MAX_TIME", -MOST..=MOST)?;
     Ok(schedd::Settings {
         negotiator_name: negotiator_name.to_owned(),
-        timeout: timeout(config, "NEGOTIATOR_TIMEOUT", 30)?,
-        socket_cache_size: config.integer("NEGOTIATOR_SOCKET_CACHE_SIZE", 500, 1..=MOST)? as usize,
-        prefetch: config.boolean("NEGOTIATOR_PREFETCH_REQUESTS", true)?,
-        prefetch_timeout: timeout(config, "NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT", seconds)?,
+        timeout: timeout(config, "NEGOTIATOR_TIMEOUT")?,
+        socket_cache_size: config.integer("NEGOTIATOR_SOCKET_CACHE_SIZE", 1..=MOST)? as usize,
+        prefetch: config.boolean("NEGOTIATOR_PREFETCH_REQUESTS")?,
+        prefetch_timeout: timeout(config, "NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT")?,
         prefetch_max_time: (max_time > 0).then(|| Duration::from_secs(max_time.unsigned_abs())),
-        request_list_size: config.integer("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE", 200, 1..=MOST)? as u32,
-        use_request_counts: config.boolean("USE_RESOURCE_REQUEST_COUNTS", true)?,
+        request_list_size: config.integer("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE", 1..=MOST)? as u32,
+        use_request_counts: config.boolean("USE_RESOURCE_REQUEST_COUNTS")?,
         job_constraint: config.expression("NEGOTIATOR_JOB_CONSTRAINT")?,
-        inform_startd: config.boolean("NEGOTIATOR_INFORM_STARTD", false)?,
-        wait_for_startd: !config.boolean("NEGOTIATOR_USE_NONBLOCKING_STARTD_CONTACT", true)?,
+        inform_startd: config.boolean("NEGOTIATOR_INFORM_STARTD")?,
+        wait_for_startd: !config.boolean("NEGOTIATOR_USE_NONBLOCKING_STARTD_CONTACT")?,
     })
 }
 
 /// To HTCondor a timeout of 0 means none.
-fn timeout(config: &Config, knob: &str, fallback: i64) -> Result<Duration, ConfigError> {
-    let seconds = config.integer(knob, fallback, 0..=MOST)?;
+fn timeout(config: &Config, knob: &str) -> Result<Duration, ConfigError> {
+    let seconds = config.integer(knob, 0..=MOST)?;
     Ok(Duration::from_secs(if seconds == 0 { MOST } else { seconds }.unsigned_abs()))
 }
 
 fn collectors(config: &Config) -> Result<Vec<Address>, ConfigError> {
-    let port = config.integer("COLLECTOR_PORT", 9618, 0..=u16::MAX.into())? as u16;
+    let port = config.integer("COLLECTOR_PORT", 0..=u16::MAX.into())? as u16;
     let parse = |host: &String| {
         Address::from_config(host, port).map_err(|error| config.invalid("COLLECTOR_HOST", error.to_string()))
     };

@@ -7,20 +7,26 @@ use engine::policies::{ReservationSettings, Settings, WakeSettings};
 /// `condor_rooster`'s default interval and ten minutes to boot.
 const IMPLIED_WAKE_TIMEOUT: i64 = 900;
 
+/// The wake time-out that the other wake knobs ask for. Their own reader reports a broken one.
+pub(super) fn implied_wake_timeout(config: &Config) -> Option<i64> {
+    let prefers_online = config.boolean("NEGOTIATOR_PREFER_ONLINE") == Ok(true);
+    let limits_wakes = config.integer("NEGOTIATOR_MAX_WAKES", 1..).is_ok();
+    (prefers_online || limits_wakes).then_some(IMPLIED_WAKE_TIMEOUT)
+}
+
 /// Reads them. A time or a number of machines that is 0 turns its policy off.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
-    let unless_zero = |knob| config.integer(knob, 0, 0..).map(|number| (number > 0).then_some(number));
-    let prefer_online = config.boolean("NEGOTIATOR_PREFER_ONLINE", false)?;
+    let unless_zero = |knob| config.integer(knob, 0..).map(|number| (number > 0).then_some(number));
+    let prefer_online = config.boolean("NEGOTIATOR_PREFER_ONLINE")?;
     let most = unless_zero("NEGOTIATOR_MAX_WAKES")?.map(|most| most as usize);
     let domain = config.expression("NEGOTIATOR_WAKE_DOMAIN")?;
-    let implied = (prefer_online || most.is_some()).then_some(IMPLIED_WAKE_TIMEOUT);
     let waking = |timeout| WakeSettings { timeout, prefer_online, most, domain };
-    let wakes = unless_zero("NEGOTIATOR_WAKE_TIMEOUT")?.or(implied).map(waking);
+    let wakes = unless_zero("NEGOTIATOR_WAKE_TIMEOUT")?.or(implied_wake_timeout(config)).map(waking);
     if most.is_none() && config.is_set("NEGOTIATOR_WAKE_DOMAIN") {
         config.warn("NEGOTIATOR_WAKE_DOMAIN", "it has no effect without NEGOTIATOR_MAX_WAKES");
     }
-    let timeout = config.integer("NEGOTIATOR_RESERVE_TIMEOUT", 43_200, 1..)?;
-    let fraction = config.real("NEGOTIATOR_RESERVE_FRACTION", 0.1, 0.0..=1.0)?;
+    let timeout = config.integer("NEGOTIATOR_RESERVE_TIMEOUT", 1..)?;
+    let fraction = config.real("NEGOTIATOR_RESERVE_FRACTION", 0.0..=1.0)?;
     let exclude = config.expression("NEGOTIATOR_RESERVE_EXCLUDE")?;
     let reserving = |after| ReservationSettings { after, timeout, fraction, exclude };
     let reservations = unless_zero("NEGOTIATOR_RESERVE_AFTER")?.map(reserving);

@@ -26,12 +26,12 @@ impl Survey {
     /// Reads the sources and every setting. Fails only if there is no root file to read.
     pub fn take(options: &LoadOptions) -> Result<Self, ConfigError> {
         let loaded = sys::as_root(|| language::survey(options, &Machine::detect()))?;
-        Ok(Self::of(Config { loaded, held_warnings: None, asked: None }))
+        Ok(Self::of(Config::of(loaded)))
     }
 
     /// The same for the text of a root file, as in [`Config::from_text`].
     pub fn from_text(text: &str) -> Self {
-        Self::of(Config { loaded: language::survey_text(text, &Machine::loopback()), held_warnings: None, asked: None })
+        Self::of(Config::of(language::survey_text(text, &Machine::loopback())))
     }
 
     fn of(mut config: Config) -> Self {
@@ -79,7 +79,7 @@ fn follows_from(error: &ConfigError, set_aside: &[String]) -> bool {
 
 impl Config {
     /// Takes out the assignment that `error` blames, if there is one, and gives its name.
-    fn set_aside(&mut self, error: &ConfigError) -> Option<String> {
+    pub(super) fn set_aside(&mut self, error: &ConfigError) -> Option<String> {
         let ConfigError::Knob { knob, .. } = error else { return None };
         self.loaded.table.remove(knob).then(|| knob.clone())
     }

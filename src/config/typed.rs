@@ -1,35 +1,57 @@
 //! Knobs read as numbers, booleans, lists and expressions.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::ops::{Bound, RangeBounds};
 
 use classad::Expr;
 
-use super::language::{self, value};
+use super::language::value;
 use super::{Config, ConfigError};
 
 impl Config {
     /// A whole number, or an expression that gives one. It must lie in `range` and fit in 32 bits.
     ///
-    /// For this and the other typed reads, an empty knob has its built-in default, and `fallback` if there is none.
-    pub fn integer(&self, knob: &str, fallback: i64, range: impl RangeBounds<i64>) -> Result<i64, ConfigError> {
-        let Some(text) = self.string_or_default(knob)? else { return Ok(fallback) };
-        let number = value::integer(&text).ok_or_else(|| self.invalid(knob, "expected a whole number"))?;
-        self.within(knob, number, range)?;
-        self.within(knob, number, i64::from(i32::MIN)..=i64::from(i32::MAX))
+    /// For this and the other typed reads, an empty knob has its default.
+    pub fn optional_integer(&self, knob: &str, range: impl RangeBounds<i64>) -> Result<Option<i64>, ConfigError> {
+        let Some(text) = self.string_or_default(knob)? else { return Ok(None) };
+        let number = value::integer(&text, self.release().elvis());
+        let number = self.within(knob, number.ok_or_else(|| self.invalid(knob, "expected a whole number"))?, range)?;
+        self.within(knob, number, i64::from(i32::MIN)..=i64::from(i32::MAX)).map(Some)
     }
 
     /// A finite number in `range`, or an expression that gives one.
-    pub fn real(&self, knob: &str, fallback: f64, range: impl RangeBounds<f64>) -> Result<f64, ConfigError> {
-        let Some(text) = self.string_or_default(knob)? else { return Ok(fallback) };
-        let number = value::real(&text).filter(|number| number.is_finite());
-        self.within(knob, number.ok_or_else(|| self.invalid(knob, "expected a number"))?, range)
+    pub fn optional_real(&self, knob: &str, range: impl RangeBounds<f64>) -> Result<Option<f64>, ConfigError> {
+        let Some(text) = self.string_or_default(knob)? else { return Ok(None) };
+        let number = value::real(&text, self.release().elvis()).filter(|number| number.is_finite());
+        self.within(knob, number.ok_or_else(|| self.invalid(knob, "expected a number"))?, range).map(Some)
     }
 
     /// `true`, `false`, or an expression that gives one of them or a number.
-    pub fn boolean(&self, knob: &str, fallback: bool) -> Result<bool, ConfigError> {
-        let Some(text) = self.string_or_default(knob)? else { return Ok(fallback) };
-        value::boolean(&text).ok_or_else(|| self.invalid(knob, "expected true or false"))
+    pub fn optional_boolean(&self, knob: &str) -> Result<Option<bool>, ConfigError> {
+        let Some(text) = self.string_or_default(knob)? else { return Ok(None) };
+        let holds = value::boolean(&text, self.release().elvis());
+        holds.ok_or_else(|| self.invalid(knob, "expected true or false")).map(Some)
+    }
+
+    /// As [`Self::optional_integer`], for a knob that has a default: the release's, or one in `knobs/defaults.rs`.
+    pub fn integer(&self, knob: &str, range: impl RangeBounds<i64>) -> Result<i64, ConfigError> {
+        self.needed(knob, self.optional_integer(knob, range)?)
+    }
+
+    /// As [`Self::optional_real`], for a knob that has a default.
+    pub fn real(&self, knob: &str, range: impl RangeBounds<f64>) -> Result<f64, ConfigError> {
+        self.needed(knob, self.optional_real(knob, range)?)
+    }
+
+    /// As [`Self::optional_boolean`], for a knob that has a default.
+    pub fn boolean(&self, knob: &str) -> Result<bool, ConfigError> {
+        self.needed(knob, self.optional_boolean(knob)?)
+    }
+
+    /// Text that cannot be switched off: an empty knob has its default.
+    pub(super) fn text(&self, knob: &str) -> Result<String, ConfigError> {
+        self.needed(knob, self.string_or_default(knob)?)
     }
 
     /// The items between commas and blanks.
@@ -39,15 +61,49 @@ impl Config {
 
     /// A ClassAd expression, to be evaluated later.
     pub fn expression(&self, knob: &str) -> Result<Option<Expr>, ConfigError> {
-        let parse = |text| Expr::parse(text).map_err(|error| self.invalid(knob, format!("not an expression: {error}")));
-        self.string(knob)?.map(parse).transpose()
+        self.string(knob)?.map(|text| self.parse(knob, &text)).transpose()
     }
 
-    fn string_or_default(&self, knob: &str) -> Result<Option<String>, ConfigError> {
-        match (self.string(knob)?, language::default(knob)) {
+    /// An expression that cannot be switched off: an empty knob has its default.
+    pub(super) fn needed_expression(&self, knob: &str) -> Result<Expr, ConfigError> {
+        self.parse(knob, &self.text(knob)?)
+    }
+
+    /// What `read` gives for a knob that stops nothing if it is broken. Such an assignment counts as none, with a warning.
+    pub(super) fn unless_broken<T: Display>(
+        &self,
+        knob: &str,
+        read: impl Fn(&Self, &str) -> Result<T, ConfigError>,
+    ) -> Result<T, ConfigError> {
+        let mut config = Cow::Borrowed(self);
+        let mut errors = Vec::new();
+        let value = loop {
+            match read(&config, knob) {
+                Ok(value) => break value,
+                Err(error) if config.to_mut().set_aside(&error).is_some() => errors.push(error),
+                Err(error) => return Err(errors.into_iter().next().unwrap_or(error)),
+            }
+        };
+        for error in &errors {
+            self.tolerate(error, format_args!("using {value}"));
+        }
+        Ok(value)
+    }
+
+    fn parse(&self, knob: &str, text: &str) -> Result<Expr, ConfigError> {
+        let parsed = Expr::parse_with(text, self.release().elvis());
+        parsed.map_err(|error| self.invalid(knob, format!("not an expression: {error}")))
+    }
+
+    pub(super) fn string_or_default(&self, knob: &str) -> Result<Option<String>, ConfigError> {
+        match (self.string(knob)?, self.release().default(knob)) {
             (None, Some(default)) => Ok(Some(self.expand(&default.raw)?).filter(|text| !text.is_empty())),
             (text, _) => Ok(text),
         }
+    }
+
+    fn needed<T>(&self, knob: &str, value: Option<T>) -> Result<T, ConfigError> {
+        value.ok_or_else(|| self.invalid(knob, "it has no default here, and must be set"))
     }
 
     fn within<T: PartialOrd + Display>(
@@ -78,18 +134,18 @@ mod tests {
     #[test]
     fn numbers_may_be_expressions() {
         let config = config("A = 2*3.6\nB = 9 / 2\nC = true\nD = 1e10\nE = 010\n");
-        assert_eq!(config.integer("A", 0, ..), Ok(7));
-        assert_eq!(config.real("B", 0.0, ..), Ok(4.0));
-        assert_eq!(config.integer("C", 0, ..), Ok(1));
-        assert_eq!(config.real("D", 0.0, ..), Ok(1e10));
-        assert_eq!(config.integer("E", 0, ..), Ok(10));
+        assert_eq!(config.integer("A", ..), Ok(7));
+        assert_eq!(config.real("B", ..), Ok(4.0));
+        assert_eq!(config.integer("C", ..), Ok(1));
+        assert_eq!(config.real("D", ..), Ok(1e10));
+        assert_eq!(config.integer("E", ..), Ok(10));
     }
 
     #[test]
-    fn an_empty_knob_has_its_built_in_default_before_the_fallback() {
+    fn an_empty_number_has_its_default() {
         let config = config("NEGOTIATOR_INTERVAL =\nNEGOTIATOR_CYCLE_DELAY = $(NONE)\nPREEMPTION_RANK =\n");
-        assert_eq!(config.integer("NEGOTIATOR_INTERVAL", 1, ..), Ok(60));
-        assert_eq!(config.integer("NEGOTIATOR_CYCLE_DELAY", 20, ..), Ok(20));
+        assert_eq!(config.integer("NEGOTIATOR_INTERVAL", ..), Ok(60));
+        assert_eq!(config.integer("NEGOTIATOR_CYCLE_DELAY", ..), Ok(20));
         assert!(config.expression("PREEMPTION_RANK").unwrap().is_none());
     }
 
@@ -97,11 +153,11 @@ mod tests {
     fn a_bad_value_is_reported_with_its_place() {
         let config = config("A = yes\nNEGOTIATOR.B = 0\nC = 3000000000\nD = 1 +\nE = nan\n");
         let errors = [
-            (config.boolean("A", true).unwrap_err(), "<text>, line 1: A = yes: expected true or false"),
-            (config.integer("B", 1, 1..).unwrap_err(), "<text>, line 2: NEGOTIATOR.B = 0: must be at least 1"),
-            (config.integer("C", 1, ..).unwrap_err(), "<text>, line 3: C = 3000000000: must be at most 2147483647"),
+            (config.boolean("A").unwrap_err(), "<text>, line 1: A = yes: expected true or false"),
+            (config.integer("B", 1..).unwrap_err(), "<text>, line 2: NEGOTIATOR.B = 0: must be at least 1"),
+            (config.integer("C", ..).unwrap_err(), "<text>, line 3: C = 3000000000: must be at most 2147483647"),
             (config.expression("D").unwrap_err(), "<text>, line 4: D = 1 +: not an expression"),
-            (config.real("E", 1.0, ..).unwrap_err(), "<text>, line 5: E = nan: expected a number"),
+            (config.real("E", ..).unwrap_err(), "<text>, line 5: E = nan: expected a number"),
         ];
         for (error, start) in errors {
             assert!(error.to_string().starts_with(start), "{error}");

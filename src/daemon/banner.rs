@@ -35,6 +35,7 @@ pub fn starting(config: &Config, log: &Log, settings: &log::Settings) {
 pub fn configured(settings: &Settings) {
     let text = |knob| info!("{knob} = {}", settings.config.string(knob).ok().flatten().as_deref().unwrap_or("None"));
     let limits = &settings.cycle.time_limits;
+    info!("Using the defaults of {}", settings.config.release());
     info!("NEGOTIATOR_SOCKET_CACHE_SIZE = {}", settings.schedd.socket_cache_size);
     text("PREEMPTION_REQUIREMENTS");
     for (name, time) in [

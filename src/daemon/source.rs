@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 
 use super::{Options, Settings};
-use crate::config::{self, Config, ConfigError, LoadOptions};
+use crate::config::{self, Config, ConfigError, LoadOptions, Recheck};
 
 /// The command line and the environment, as they bear on the configuration.
 pub struct Source {
@@ -41,8 +41,17 @@ impl Source {
 
     /// Reads the files.
     pub fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(&self.load_options())
+    }
+
+    /// Reads the files again, to replace `earlier`.
+    pub fn reload(&self, earlier: &Config, recheck: Recheck) -> Result<Config, ConfigError> {
+        earlier.reload(&self.load_options(), recheck)
+    }
+
+    fn load_options(&self) -> LoadOptions {
         let overrides = self.runtime.iter().chain(&self.load.overrides).cloned().collect();
-        Config::load(&LoadOptions { overrides, ..self.load.clone() })
+        LoadOptions { overrides, ..self.load.clone() }
     }
 
     /// Reads every setting from `config`.

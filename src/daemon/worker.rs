@@ -71,7 +71,7 @@ impl Worker {
         oracle: Oracle,
     ) -> Result<Self, Failure> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = settings.threads.map_or(cores, |most| cores.min(most.get()));
+        let threads = cores.min(settings.threads.get());
         let helpers = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE);
         helpers.thread_name(|index| format!("matcher-{index}")).build_global().map_err(Status::Fatal.because())?;
 

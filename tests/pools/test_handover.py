@@ -10,14 +10,12 @@ from accounts import ANN, BOB, CAT, CLAIMS, CONFIG, DAN, FILE, advertise_site, h
 from harness import CURRENT, Ad, Pool, Pools, Release, stock_is_under_test, wait_for, wait_until_equal
 
 ONE_CYCLE = "NEGOTIATOR_INTERVAL = 86400\nNEGOTIATOR_CYCLE_DELAY = 86400\n"
-# Started by hand, our daemon logs in as a 25.14 one does, which by default refuses 23.9's kind of FS challenge.
-OLD_LOGIN = "SEC_FS_ENFORCE_CHANNEL_BINDING = false\n"
 KEPT = ("Priority", "PriorityFactor", "Floor", "Ceiling", "Remark", "BeginUsageTime")
 USAGE = ("ResourcesUsed", "WeightedResourcesUsed", "HierWeightedResourcesUsed")
 
 
 def start_site(pools: Pools, release: Release = CURRENT) -> Pool:
-    pool = pools.start(CONFIG + ONE_CYCLE + OLD_LOGIN, daemons=(), negotiator=False, release=release)
+    pool = pools.start(CONFIG + ONE_CYCLE, daemons=(), negotiator=False, release=release)
     advertise_site(pool)
     return pool
 

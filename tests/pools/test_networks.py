@@ -67,7 +67,7 @@ def site(pools: Pools) -> Iterator[Site]:
 def test_a_schedd_behind_a_broker(site: Site, shared_port: bool, release: Release) -> None:
     """The manager has no route to the address that the worker advertises."""
     site.worker.add_address("10.9.0.2/32", "lo")
-    both = f"USE_SHARED_PORT = {shared_port}\nSEC_FS_ENFORCE_CHANNEL_BINDING = {release == CURRENT}"
+    both = f"USE_SHARED_PORT = {shared_port}"
     central, _ = site.run(both, worker="NETWORK_INTERFACE = 10.9.0.2\nCCB_ADDRESS = $(COLLECTOR_HOST)", release=release)
     central.wait_for_log(r"Matched 1\.0 \S+ <10\.9\.0\.2:\d+\?CCBID=")
 

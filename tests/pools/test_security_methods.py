@@ -54,8 +54,6 @@ def test_a_job_runs(pools: Pools, method: str, expected: str, release: Release, 
     write_key(pool)
     if method == "SSL":
         pool.configure(ssl_settings(pool), "40-ssl")
-    if method == "FS" and release == OLDER:
-        pool.configure("SEC_FS_ENFORCE_CHANNEL_BINDING = false", "40-fs")
     run_with(pool, method, expected, cipher)
 
 

@@ -26,6 +26,8 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_negotiator"));
         command.arg("config").args(arguments).current_dir(self.0.path()).env_clear().env("PATH", "/usr/bin:/bin");
         command.env("CONDOR_CONFIG", self.0.path().join("condor_config"));
+        // Whatever is installed on this host must not count.
+        command.env("_CONDOR_BIN", self.0.path());
         command
     }
 
@@ -74,7 +76,12 @@ fn check_cases(cases: &str) -> usize {
     let (mut failures, mut waived) = (Vec::new(), 0);
     for line in cases.lines() {
         let mut case: Case = serde_json::from_str(line).unwrap();
-        // The one waiver: HTCondor refuses a byte-order mark, which editors add unasked. We read on.
+        // condor_config_val says that this is not defined, though its own daemon goes by 20.
+        if case.knob == "NEGOTIATOR_CYCLE_DELAY" && case.value.is_none() {
+            case.value = Some("20".into());
+            waived += 1;
+        }
+        // HTCondor refuses a byte-order mark, which editors add unasked. We read on.
         if case.files.values().any(|text| text.starts_with('\u{feff}')) {
             (case.error, case.value) = (false, Some("1".into()));
             waived += 1;
@@ -91,7 +98,7 @@ fn check_cases(cases: &str) -> usize {
 
 #[test]
 fn the_recorded_cases_pass() {
-    assert_eq!(check_cases(include_str!("../cases/config.jsonl")), 3);
+    assert_eq!(check_cases(include_str!("../cases/config.jsonl")), 4);
 }
 
 #[test]
@@ -146,26 +153,32 @@ fn a_command_is_cached_only_if_it_succeeds() {
 }
 
 #[test]
-fn the_get_htcondor_roles_have_the_installed_releases_lists() {
-    let script = "echo \"use $1 is\"; echo '  # narrow'; echo '  ALLOW_WRITE = condor@cm'\n";
-    let config = "BIN = .\nuse role : get_htcondor_central_manager\n";
-    let site = Site::new([("use", script), ("condor_config", config)]);
-    assert_eq!(site.ask(&["ALLOW_WRITE"]).0, "*\n");
-    std::os::unix::fs::symlink("/bin/sh", site.0.path().join("condor_config_val")).unwrap();
-    assert_eq!(site.ask(&["ALLOW_WRITE"]).0, "condor@cm\n");
+fn a_default_that_no_macro_sees_is_shown() {
+    let config = "NEGOTIATOR_TIMEOUT = 7\nNEGOTIATOR_PREFER_ONLINE = true\nA = <$(NEGOTIATOR_CYCLE_DELAY)>\n\
+                  if defined NEGOTIATOR_EXACT_SHARES\nA = defined\nendif\n";
+    let site = Site::new([("condor_config", config)]);
+    let cores = std::thread::available_parallelism().unwrap().to_string();
+    for (knob, value) in [
+        ("NEGOTIATOR_NUM_THREADS", cores.as_str()),
+        ("NEGOTIATOR_RESERVE_FRACTION", "0.1"),
+        ("negotiator_cycle_delay", "20"),
+        ("NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT", "7"),
+        ("NEGOTIATOR_WAKE_TIMEOUT", "900"),
+        ("GROUP_ACCEPT_SURPLUS_physics", "false"),
+        ("A", "<>"),
+    ] {
+        assert_eq!(site.ask(&[knob]), (format!("{value}\n"), String::new(), Some(0)), "{knob}");
+    }
+    let shown =
+        "ALLOW_PSLOT_PREEMPTION = false\n # at: <Default>\n # raw: ALLOW_PSLOT_PREEMPTION = false\n # default: false\n";
+    assert_eq!(site.ask(&["--verbose", "ALLOW_PSLOT_PREEMPTION"]).0, shown);
 }
 
 #[test]
-fn a_newer_releases_template_is_asked_of_its_own_tool() {
-    // A link to the shell, which takes the first argument for a script: a program just written may be busy.
-    let script =
-        "[ \"$CONDOR_CONFIG $1\" = 'ONLY_ENV FEATURE:New' ] && printf 'use FEATURE:New is\\n\\tA = <$(1)>\\n'\n";
-    let site = Site::new([("use", script)]);
-    std::os::unix::fs::symlink("/bin/sh", site.0.path().join("condor_config_val")).unwrap();
-    for (template, stdout, stderr) in [("New(7)", "<7>\n", ""), ("Typo", "", "line 2: FEATURE:Typo is not a template")]
-    {
-        fs::write(site.0.path().join("condor_config"), format!("BIN = .\nuse FEATURE : {template}\n")).unwrap();
-        let answer = site.ask(&["A"]);
-        assert!(answer.0 == stdout && answer.1.contains(stderr), "{answer:?}");
-    }
+fn a_pipe_as_the_root_file_is_read_once() {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut writer, b"A = 1\n").unwrap();
+    drop(writer);
+    let output = Site::new([]).command(&["A"]).env("CONDOR_CONFIG", "/dev/stdin").stdin(reader).output().unwrap();
+    assert_eq!(output.stdout, b"1\n");
 }

@@ -17,18 +17,17 @@ use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
 /// Reads everything that the daemon needs. `personal_user` is whoever started it, unless that is root or condor.
 pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> Result<Settings, ConfigError> {
     let name = name(&config, options, personal_user)?;
-    let patience = config.integer("NOT_RESPONDING_TIMEOUT", 3600, 1..)?;
     Ok(Settings {
         pauses: Pauses {
-            interval: seconds(&config, "NEGOTIATOR_INTERVAL", 60, 0)?,
-            min_interval: seconds(&config, "NEGOTIATOR_MIN_INTERVAL", 5, 0)?,
-            cycle_delay: seconds(&config, "NEGOTIATOR_CYCLE_DELAY", 20, 0)?,
+            interval: seconds(&config, "NEGOTIATOR_INTERVAL", 0)?,
+            min_interval: seconds(&config, "NEGOTIATOR_MIN_INTERVAL", 0)?,
+            cycle_delay: seconds(&config, "NEGOTIATOR_CYCLE_DELAY", 0)?,
         },
-        quiet_interval: seconds(&config, "NEGOTIATOR_QUIET_INTERVAL", 0, 0)?,
-        reread_before_cycle: config.boolean("NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE", false)?,
-        test_duration: seconds(&config, "INSERT_NEGOTIATOR_CYCLE_TEST_DURATION", 0, 0)?,
+        quiet_interval: seconds(&config, "NEGOTIATOR_QUIET_INTERVAL", 0)?,
+        reread_before_cycle: config.boolean("NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE")?,
+        test_duration: seconds(&config, "INSERT_NEGOTIATOR_CYCLE_TEST_DURATION", 0)?,
         threads: threads(&config)?,
-        patience: seconds(&config, "NEGOTIATOR_NOT_RESPONDING_TIMEOUT", patience, 1)?,
+        patience: seconds(&config, "NEGOTIATOR_NOT_RESPONDING_TIMEOUT", 1)?,
         address_file: config.string("NEGOTIATOR_ADDRESS_FILE")?.map(Into::into),
         http_address: http_address(&config)?,
         publishing: publishing(&config)?,
@@ -55,15 +54,13 @@ pub fn read_log(config: &Config, options: &Options) -> Result<crate::daemon::log
     Ok(settings)
 }
 
-fn seconds(config: &Config, knob: &str, fallback: i64, least: i64) -> Result<Duration, ConfigError> {
-    Ok(Duration::from_secs(config.integer(knob, fallback, least..)?.unsigned_abs()))
+fn seconds(config: &Config, knob: &str, least: i64) -> Result<Duration, ConfigError> {
+    Ok(Duration::from_secs(config.integer(knob, least..)?.unsigned_abs()))
 }
 
-/// Stock's default of one thread is no wish of the site's, so it does not count.
-fn threads(config: &Config) -> Result<Option<NonZero<usize>>, ConfigError> {
-    const KNOB: &str = "NEGOTIATOR_NUM_THREADS";
-    let count = config.integer(KNOB, 1, ..)?.max(1);
-    Ok(usize::try_from(count).ok().and_then(NonZero::new).filter(|_| config.is_set(KNOB)))
+fn threads(config: &Config) -> Result<NonZero<usize>, ConfigError> {
+    let count = config.integer("NEGOTIATOR_NUM_THREADS", ..)?;
+    Ok(usize::try_from(count).ok().and_then(NonZero::new).unwrap_or(NonZero::<usize>::MIN))
 }
 
 /// A mistake in monitoring is no reason to stop negotiating.
@@ -89,10 +86,10 @@ fn name(config: &Config, options: &Options, personal_user: Option<&str>) -> Resu
 fn publishing(config: &Config) -> Result<Publishing, ConfigError> {
     let shutdown = |knob, name| attribute(config, knob, name).or_else(|| attribute(config, name, name));
     Ok(Publishing {
-        interval: seconds(config, "NEGOTIATOR_UPDATE_INTERVAL", 300, 0)?.max(Duration::from_secs(1)),
-        after_cycle: config.boolean("NEGOTIATOR_UPDATE_AFTER_CYCLE", false)?,
-        accounting: config.boolean("NEGOTIATOR_ADVERTISE_ACCOUNTING", true)?,
-        history_length: config.integer("NEGOTIATION_CYCLE_STATS_LENGTH", 3, 0..=100)? as usize,
+        interval: seconds(config, "NEGOTIATOR_UPDATE_INTERVAL", 0)?.max(Duration::from_secs(1)),
+        after_cycle: config.boolean("NEGOTIATOR_UPDATE_AFTER_CYCLE")?,
+        accounting: config.boolean("NEGOTIATOR_ADVERTISE_ACCOUNTING")?,
+        history_length: config.integer("NEGOTIATION_CYCLE_STATS_LENGTH", 0..=100)? as usize,
         attributes: configured_attributes(config)?,
         shutdown: shutdown("DAEMON_SHUTDOWN", "DaemonShutdown"),
         shutdown_fast: shutdown("DAEMON_SHUTDOWN_FAST", "DaemonShutdownFast"),
@@ -106,8 +103,8 @@ fn configured_attributes(config: &Config) -> Result<Ad, ConfigError> {
     }
     let mut ad: Ad = knobs.iter().filter_map(|knob| attribute(config, knob, knob)).collect();
     ad.set("Machine", config.string("FULL_HOSTNAME")?.unwrap_or_default());
-    ad.set("DetectedCpus", config.integer("DETECTED_CORES", 0, ..)?);
-    ad.set("DetectedMemory", config.integer("DETECTED_MEMORY", 0, ..)?);
+    ad.set("DetectedCpus", config.integer("DETECTED_CORES", ..)?);
+    ad.set("DetectedMemory", config.integer("DETECTED_MEMORY", ..)?);
     Ok(ad)
 }
 
@@ -145,8 +142,8 @@ mod tests {
 
     #[test]
     fn threads_are_capped_only_by_the_site() {
-        assert_eq!(settings("", "", None).unwrap().threads, None);
-        assert_eq!(settings("NEGOTIATOR_NUM_THREADS = 1", "", None).unwrap().threads, NonZero::new(1));
+        assert_eq!(settings("", "", None).unwrap().threads, std::thread::available_parallelism().unwrap());
+        assert_eq!(settings("NEGOTIATOR_NUM_THREADS = 1", "", None).unwrap().threads.get(), 1);
     }
 
     #[test]

@@ -26,8 +26,8 @@ pub struct Settings {
     pub reread_before_cycle: bool,
     /// `INSERT_NEGOTIATOR_CYCLE_TEST_DURATION`: a pause at the end of each cycle.
     pub test_duration: Duration,
-    /// `NEGOTIATOR_NUM_THREADS`, if the site sets it.
-    pub threads: Option<NonZero<usize>>,
+    /// `NEGOTIATOR_NUM_THREADS`.
+    pub threads: NonZero<usize>,
     /// `NOT_RESPONDING_TIMEOUT`: how long the master waits for a keep-alive.
     pub patience: Duration,
     /// `NEGOTIATOR_ADDRESS_FILE`.

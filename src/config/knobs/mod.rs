@@ -1,5 +1,6 @@
 //! Which knobs are honoured, and the warnings about those that are not.
 
+pub(super) mod defaults;
 mod table;
 #[cfg(test)]
 #[path = "../../../tests/unit/config/knobs/tests.rs"]
@@ -38,8 +39,8 @@ pub fn unsupported(config: &Config) -> Vec<ConfigError> {
             Support::Unsupported { harmless, instead } if matches(pattern, knob) => Some((harmless, instead)),
             _ => None,
         })?;
-        let is_harmless =
-            |text: String| value::boolean(harmless).is_some_and(|usual| value::boolean(&text) == Some(usual));
+        let boolean = |text: &str| value::boolean(text, config.release().elvis());
+        let is_harmless = |text: String| boolean(harmless).is_some_and(|usual| boolean(&text) == Some(usual));
         let is_asked_for = !config.string(knob).is_ok_and(|text| text.is_none_or(is_harmless));
         is_asked_for.then(|| config.invalid(knob, format!("not supported; {instead}")))
     };

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use cedar::Version;
 use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, tag_no_case, take_while, take_while1};
@@ -13,9 +14,6 @@ use nom::sequence::preceded;
 
 use super::{Parsed, blanks, is_blank, is_name_character, trim};
 use crate::config::error::excerpt;
-
-/// The HTCondor release that `if version` sees.
-const VERSION: [u32; 3] = [25, 14, 1];
 
 #[derive(Clone, Copy)]
 pub enum Keyword {
@@ -90,8 +88,9 @@ pub enum Condition<'a> {
 }
 
 /// Parses an expanded condition, and says whether it is negated.
-pub fn parse(text: &str) -> Result<(bool, Condition<'_>), String> {
-    let constant = alt((value(false, eof), all_consuming(literal), verify(version, |_| text.contains(is_blank))));
+pub fn parse(text: &str, installed: Version) -> Result<(bool, Condition<'_>), String> {
+    let comparison = verify(|input| version(input, installed), |_| text.contains(is_blank));
+    let constant = alt((value(false, eof), all_consuming(literal), comparison));
     let mut grammar =
         (opt(char('!')).map(|not| not.is_some()), preceded(blanks, alt((constant.map(Condition::Constant), defined))));
     grammar.parse(trim(text)).map(|(_, parsed)| parsed).map_err(|_: nom::Err<()>| {
@@ -125,14 +124,14 @@ fn defined(input: &str) -> Parsed<'_, Condition<'_>> {
     all_consuming(preceded(tag_no_case("defined"), alt((value(Condition::Constant(false), eof), subject)))).parse(input)
 }
 
-fn version(input: &str) -> Parsed<'_, bool> {
+fn version(input: &str, installed: Version) -> Parsed<'_, bool> {
     let operator = alt((tag("<="), tag(">="), tag("=="), tag("!="), tag("<"), tag(">"), tag("=")));
     let number = (verify(u32, |major| *major >= 6), preceded(char('.'), u32), opt(preceded(char('.'), u32)));
     let words = take_while(|c: char| c.is_ascii_alphanumeric() || is_blank(c));
     let remainder = (many0_count((char('.'), u32)), words, eof);
     let mut grammar = (tag_no_case("version"), blanks, operator, blanks, opt(one_of("vV")), number, remainder);
     let (input, (_, _, operator, _, _, (major, minor, patch), _)) = grammar.parse(input)?;
-    let holds = match VERSION.cmp(&[major, minor, patch.unwrap_or(VERSION[2])]) {
+    let holds = match installed.cmp(&Version(major, minor, patch.unwrap_or(installed.2))) {
         Ordering::Less => matches!(operator, "<" | "<=" | "!="),
         Ordering::Equal => matches!(operator, "<=" | ">=" | "==" | "="),
         Ordering::Greater => matches!(operator, ">" | ">=" | "!="),

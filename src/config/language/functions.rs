@@ -1,6 +1,6 @@
 //! The macro functions: `$INT()`, `$ENV()` and the rest.
 
-use classad::{Expr, Value};
+use classad::{Elvis, Expr, Value};
 use fish_printf::{Arg, ToArg};
 
 use super::macros::Expander;
@@ -52,6 +52,7 @@ type Outcome = Result<String, String>;
 
 pub fn call(function: Function<'_>, body: &str, expander: &mut Expander<'_>) -> Outcome {
     let (first, rest) = body.split_once(',').map_or((body, None), |(first, rest)| (first, Some(rest)));
+    let elvis = expander.table.release.elvis();
     match function {
         Function::Knob => Ok(expander.knob(body)?.unwrap_or_default()),
         Function::Env => {
@@ -59,8 +60,8 @@ pub fn call(function: Function<'_>, body: &str, expander: &mut Expander<'_>) -> 
             Ok(expander.table.environment.get(name).map_or(default, String::as_str).to_owned())
         }
         Function::Int => format(rest.unwrap_or("%lld"), "diouxX", integer(first, expander)?.to_arg()),
-        Function::Real => real(&expander.knob_or_text(first)?, rest),
-        Function::String => string(&expander.knob_or_text(first)?, rest),
+        Function::Real => real(&expander.knob_or_text(first)?, rest, elvis),
+        Function::String => string(&expander.knob_or_text(first)?, rest, elvis),
         Function::Eval => eval(body, expander),
         Function::Substr => substring(first, rest.ok_or("expected a knob and a start")?, expander),
         Function::Choice => choice(first, rest.ok_or("expected an index and a list")?, expander),
@@ -77,17 +78,18 @@ pub fn call(function: Function<'_>, body: &str, expander: &mut Expander<'_>) -> 
 
 fn integer(argument: &str, expander: &mut Expander<'_>) -> Result<i64, String> {
     let text = expander.knob_or_text(argument)?;
-    value::integer(&text).ok_or_else(|| format!("{:?} is not a whole number", excerpt(&text)))
+    value::integer(&text, expander.table.release.elvis())
+        .ok_or_else(|| format!("{:?} is not a whole number", excerpt(&text)))
 }
 
-fn real(text: &str, template: Option<&str>) -> Outcome {
-    let number = value::real(text).ok_or_else(|| format!("{:?} is not a number", excerpt(text)))?;
+fn real(text: &str, template: Option<&str>, elvis: Elvis) -> Outcome {
+    let number = value::real(text, elvis).ok_or_else(|| format!("{:?} is not a number", excerpt(text)))?;
     let printed = format(template.unwrap_or("%.16G"), "eEfFgGaA", number.to_arg())?;
     Ok(if template.is_some() && !printed.contains('.') { printed + ".0" } else { printed })
 }
 
-fn string(text: &str, template: Option<&str>) -> Outcome {
-    let evaluated = value::evaluate(text);
+fn string(text: &str, template: Option<&str>, elvis: Elvis) -> Outcome {
+    let evaluated = value::evaluate(text, elvis);
     let mut bytes = evaluated.as_ref().and_then(Value::as_str).unwrap_or(text).bytes();
     // A precision counts bytes, and the library panics if it ends within a character. So it prints stand-ins.
     let printed = format(template.unwrap_or("%s"), "s", "\0".repeat(bytes.len()).as_str().to_arg())?;
@@ -97,7 +99,7 @@ fn string(text: &str, template: Option<&str>) -> Outcome {
 
 fn eval(argument: &str, expander: &mut Expander<'_>) -> Outcome {
     let text = expander.knob_or_text(argument)?;
-    Ok(match value::evaluate(&text) {
+    Ok(match value::evaluate(&text, expander.table.release.elvis()) {
         Some(Value::String(string)) => string.to_string_lossy().into(),
         Some(other) => Expr::from(other).to_new_syntax(),
         // HTCondor gives back what it cannot parse only if there were macros in it.

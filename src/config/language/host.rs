@@ -38,7 +38,9 @@ impl Machine {
 
     /// What is known before the root file is read. As in HTCondor, that does not include the host's name.
     pub fn define_platform(&self, table: &mut Table) {
-        super::platform::facts().into_iter().for_each(|(name, value)| define(table, name, value));
+        for (name, value) in super::platform::facts() {
+            define(table, name, value);
+        }
         define(table, "CondorIsAdmin", getuid().is_root());
         define_roles(table);
     }
@@ -129,7 +131,7 @@ fn define_roles(table: &mut Table) {
 
 /// True, false, or neither, such as `auto`.
 fn switch(table: &Table, knob: &str) -> Result<Option<bool>, ConfigError> {
-    Ok(table.value(knob)?.and_then(|text| value::boolean(&text)))
+    Ok(table.value(knob)?.and_then(|text| value::boolean(&text, table.release.elvis())))
 }
 
 fn canonical_name(host: &str) -> Option<String> {

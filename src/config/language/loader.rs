@@ -1,5 +1,6 @@
 //! Carries out the statements of one source, and of what it includes and uses.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::condition::{self, Branches, Condition};
@@ -9,6 +10,7 @@ use super::statement::{self, IncludeOptions, Operator, Statement};
 use super::table::Table;
 use super::{input, is_name_character, templates, trim};
 use crate::config::error::excerpt;
+use crate::config::release::Change;
 use crate::config::{ConfigError, Place};
 
 /// Includes and templates nest less deeply than this, which also ends a file that includes itself.
@@ -16,7 +18,7 @@ const DEEPEST: usize = 20;
 const MOST_SOURCES: usize = 100_000;
 
 /// All that has been read so far.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Loaded {
     pub table: Table,
     pub root: Option<String>,
@@ -24,6 +26,8 @@ pub struct Loaded {
     pub warnings: Vec<ConfigError>,
     /// With these, reading goes on after an error.
     pub survey: Option<Notes>,
+    /// Only plain files are read, so that the reading has no effect and can be repeated.
+    pub is_dry: bool,
 }
 
 /// Why a statement failed: by itself, or in a source that it brought in, whose own line is then to blame.
@@ -48,6 +52,14 @@ impl Failure {
 }
 
 impl Loaded {
+    pub fn new(table: Table, survey: Option<Notes>) -> Self {
+        Self { table, root: None, sources: Vec::new(), warnings: Vec::new(), survey, is_dry: false }
+    }
+
+    pub fn skips(&self, source: &str) -> bool {
+        self.is_dry && (input::is_command(source) || !Path::new(source).is_file())
+    }
+
     /// Passes an error on, unless this is a survey.
     pub fn go_on(&mut self, outcome: Result<(), ConfigError>) -> Result<(), ConfigError> {
         match (outcome, &mut self.survey) {
@@ -91,7 +103,9 @@ impl Loaded {
             // A leading colon once hid conditionals from releases that had none.
             let is_conditional = |rest: &&str| branches.unclosed().is_some() || rest.starts_with("if ");
             let line = line.strip_prefix(':').filter(is_conditional).unwrap_or(&line);
-            self.survey.iter_mut().for_each(|notes| notes.hear(line));
+            if let Some(notes) = &mut self.survey {
+                notes.hear(line);
+            }
             let outcome = match condition::keyword(line) {
                 Some((keyword, text)) => branches.step(keyword, number, || self.test(text)).map_err(Failure::Here),
                 None if branches.are_active() => self.statement(line, &mut lines, &place(number), depth),
@@ -113,25 +127,27 @@ impl Loaded {
             return Err("expected a condition".into());
         }
         let expanded = self.table.expand(text)?;
-        let (negated, condition) = condition::parse(&expanded)?;
+        let (negated, condition) = condition::parse(&expanded, self.table.release.version())?;
         let holds = match condition {
             Condition::Constant(holds) => holds,
             Condition::Defined(name) => {
                 self.table.raw(name).map_or_else(|| condition::is_literal(name), |raw| !raw.is_empty())
             }
-            Condition::Template(category, "") => templates::is_category(category),
-            Condition::Template(category, name) => templates::find(category, name, &self.table).is_some(),
+            Condition::Template(category, "") => templates::is_category(category, &self.table.release),
+            Condition::Template(category, name) => {
+                templates::find(category, name, &self.table.release).template.is_some()
+            }
         };
         Ok(holds != negated)
     }
 
     fn statement(&mut self, line: &str, lines: &mut Lines<'_>, place: &Place, depth: usize) -> Result<(), Failure> {
-        match statement::parse(line)? {
+        match statement::parse(line, self.table.release.has(Change::Append))? {
             Statement::Assign { name, operator, value } => self.assign(name, operator, value, lines, place)?,
             Statement::Include { options, source } => self.include(&options, source, depth + 1)?,
             Statement::Use { category, templates } => {
                 let category = self.table.expand(category)?;
-                if trim(templates).is_empty() && !templates::is_category(&category) {
+                if trim(templates).is_empty() && !templates::is_category(&category, &self.table.release) {
                     return Err(format!("there is no category of templates named {:?}", excerpt(&category)).into());
                 }
                 for (name, arguments) in templates::parse_list(templates)? {
@@ -170,9 +186,15 @@ impl Loaded {
             }
             self.warn(place, cause);
         }
+        if operator == Operator::UnknownAppend {
+            let version = self.table.release.version();
+            self.warn(place, format!("HTCondor {version} takes `+=` for `=`; to append, write {name} = $({name}) ..."));
+        }
         let value = match (operator, self.table.raw(&name).unwrap_or_default()) {
             (Operator::Block, _) => block(lines, value)?,
-            (Operator::Equals | Operator::Colon, _) | (Operator::Append(_), "") => value.to_owned(),
+            (Operator::Equals | Operator::Colon | Operator::UnknownAppend, _) | (Operator::Append(_), "") => {
+                value.to_owned()
+            }
             (Operator::Append(""), current) => format!("{current} {value}"),
             (Operator::Append(separator), current) if separator.len() == 1 => format!("{current}{separator}{value}"),
             (Operator::Append(separator), current) => format!("{current} {separator} {value}"),
@@ -189,7 +211,12 @@ impl Loaded {
     fn include(&mut self, options: &IncludeOptions<'_>, source: &str, depth: usize) -> Result<(), Failure> {
         let source = self.table.expand(source)?;
         let cache = options.cache.map(|cache| self.table.expand(cache)).transpose()?;
+        let runs_command = options.command && cache.is_none();
+        if self.skips(cache.as_ref().unwrap_or(&source)) || (self.is_dry && runs_command) {
+            return Ok(());
+        }
         let text = match &cache {
+            Some(cache) if self.is_dry => input::read_file(cache),
             Some(cache) => input::read_file(cache).or_else(|_| self.fill_cache(cache, &source)),
             // HTCondor does not look at an included command's exit status.
             None if options.command || input::is_command(&source) => {
@@ -226,13 +253,15 @@ impl Loaded {
         place: &Place,
         depth: usize,
     ) -> Result<(), ConfigError> {
-        let statements =
-            match templates::find(category, name, &self.table) {
-                Some(_) if depth > DEEPEST => Err("is nested too deeply".to_owned()),
-                Some(template) => template.apply(arguments),
-                None => Err("is not a template of HTCondor 25.14, and $(BIN)/condor_config_val did not give it either"
-                    .to_owned()),
-            };
+        let found = templates::find(category, name, &self.table.release);
+        if let Some(cause) = found.failure {
+            self.warn(place, format!("cannot ask for the template: {cause}; only the built-in ones are known"));
+        }
+        let statements = match found.template {
+            Some(_) if depth > DEEPEST => Err("is nested too deeply".to_owned()),
+            Some(template) => template.apply(arguments),
+            None => Err(format!("is not a template of HTCondor {}", self.table.release.version())),
+        };
         let statements = statements.map_err(|cause| ConfigError::Statement {
             place: place.clone(),
             cause: format!("{} {cause}", excerpt(&format!("{category}:{name}"))),

@@ -1,6 +1,6 @@
 //! The configuration language, from files to a table of raw values and from there to expanded text.
 //!
-//! `sources` finds the files in order. `loader` runs each: `lines` joins its lines, `statement` and `condition` parse
+//! `passes` settles the release. `sources` finds the files in order. `loader` runs each: `lines` joins its lines, `statement` and `condition` parse
 //! them, and assignments go into the `table`. `macros` and `functions` expand a value when it is read.
 
 mod condition;
@@ -11,6 +11,7 @@ mod lines;
 mod loader;
 mod macros;
 mod notes;
+mod passes;
 mod paths;
 mod platform;
 mod sources;
@@ -24,8 +25,7 @@ pub(super) mod value;
 
 pub(super) use host::Machine;
 pub(super) use loader::Loaded;
-pub(super) use sources::{load, load_text, survey, survey_text};
-pub(super) use table::default;
+pub(super) use passes::{load, load_text, survey, survey_text};
 
 /// What the grammars return. They say what is wrong in their own words, so a failure carries nothing.
 type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;

@@ -30,6 +30,13 @@ impl Notes {
         Ok(())
     }
 
+    /// Keeps the error that ended the reading.
+    pub fn end_with(&mut self, error: ConfigError) {
+        self.errors.retain(|earlier| *earlier != error);
+        self.errors.push(error);
+        self.is_cut_short = true;
+    }
+
     /// Notes the words of a line. One that the line starts with is being assigned, not used.
     pub fn hear(&mut self, line: &str) {
         let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.');

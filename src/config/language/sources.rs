@@ -9,7 +9,6 @@ use nix::unistd::{User, geteuid, getuid};
 
 use super::host::Machine;
 use super::loader::Loaded;
-use super::notes::Notes;
 use super::table::Table;
 use super::{input, is_blank, strip_prefix_ignoring_case, trim, value};
 use crate::config::{ConfigError, LoadOptions, Origin, Place, SUBSYSTEM};
@@ -20,30 +19,33 @@ const PLACEHOLDER: &str = "YOU_MUST_CHANGE_THIS_INVALID_CONDOR_CONFIGURATION_VAL
 
 type Step = Result<(), ConfigError>;
 
-pub fn load(options: &LoadOptions, machine: &Machine) -> Result<Loaded, ConfigError> {
-    let mut loaded = Loaded::new(Table::new(options.local_name.clone(), options.environment.clone()), machine);
-    loaded.read_all(options, machine).map(|()| loaded)
+/// The root file or command. It is read once for all passes, since it may be a pipe.
+pub struct Root {
+    name: String,
+    text: String,
 }
 
-pub fn load_text(text: &str, machine: &Machine) -> Result<Loaded, ConfigError> {
-    let mut loaded = Loaded::new(Table::default(), machine);
-    loaded.read_text(text, machine).map(|()| loaded)
-}
-
-/// As [`load`], but fails only if the root cannot be read. Other errors are in the result's notes.
-pub fn survey(options: &LoadOptions, machine: &Machine) -> Result<Loaded, ConfigError> {
-    let table = Table::new(options.local_name.clone(), options.environment.clone());
-    let mut loaded = Loaded { survey: Some(Notes::default()), ..Loaded::new(table, machine) };
-    match loaded.read_all(options, machine) {
-        Err(error @ ConfigError::Source(_)) if loaded.root.is_none() => Err(error),
-        outcome => Ok(loaded.ended_by(outcome)),
+impl Root {
+    /// None under `CONDOR_CONFIG=ONLY_ENV`.
+    pub fn read(options: &LoadOptions, table: &Table) -> Result<Option<Self>, ConfigError> {
+        let name = find_root(options, table)?;
+        if name.eq_ignore_ascii_case("ONLY_ENV") {
+            return Ok(None);
+        }
+        let text = if Path::new(&name).is_dir() { Err("it is a folder".into()) } else { text_of(&name, table) };
+        match text {
+            Ok(text) => Ok(Some(Self { name, text })),
+            Err(cause) => Err(ConfigError::Source(format!("cannot read the configuration {name:?}: {cause}"))),
+        }
     }
 }
 
-pub fn survey_text(text: &str, machine: &Machine) -> Loaded {
-    let mut loaded = Loaded { survey: Some(Notes::default()), ..Loaded::new(Table::default(), machine) };
-    let outcome = loaded.read_text(text, machine);
-    loaded.ended_by(outcome)
+fn text_of(source: &str, table: &Table) -> Result<String, String> {
+    if !input::is_command(source) {
+        return input::read_file(source).map_err(|error| error.to_string());
+    }
+    let (text, status) = input::run(source, &table.environment).map_err(|error| error.to_string())?;
+    if status.success() { Ok(text) } else { Err(status.to_string()) }
 }
 
 fn find_root(options: &LoadOptions, table: &Table) -> Result<String, ConfigError> {
@@ -59,54 +61,28 @@ fn find_root(options: &LoadOptions, table: &Table) -> Result<String, ConfigError
 }
 
 impl Loaded {
-    fn new(mut table: Table, machine: &Machine) -> Self {
-        machine.define_platform(&mut table);
-        Self { table, ..Self::default() }
-    }
-
-    fn read_all(&mut self, options: &LoadOptions, machine: &Machine) -> Step {
-        let root = find_root(options, &self.table)?;
-        if !root.eq_ignore_ascii_case("ONLY_ENV") {
-            self.read_root(&root)?;
+    pub fn read_all(&mut self, root: Option<&Root>, machine: &Machine, overrides: &[(String, String)]) -> Step {
+        if let Some(root) = root {
+            self.read_root(root)?;
             let outcome = self.read_locals(machine).and_then(|()| self.read_user_file());
             self.go_on(outcome)?;
         }
-        self.finish(machine, &options.overrides)
+        self.finish(machine, overrides)
     }
 
-    fn read_text(&mut self, text: &str, machine: &Machine) -> Step {
+    pub fn read_text(&mut self, text: &str, machine: &Machine) -> Step {
         self.read("<text>", text, 0)?;
         let outcome = self.read_locals(machine);
         self.go_on(outcome)?;
         self.finish(machine, &[])
     }
 
-    fn ended_by(mut self, outcome: Step) -> Self {
-        if let (Err(error), Some(notes)) = (outcome, &mut self.survey) {
-            notes.errors.retain(|earlier| *earlier != error);
-            notes.errors.push(error);
-            notes.is_cut_short = true;
-        }
-        self
-    }
-
-    fn read_root(&mut self, root: &str) -> Step {
-        let path = Path::new(root);
-        let text = if path.is_dir() { Err("it is a folder".into()) } else { self.text_of(root) };
-        let text =
-            text.map_err(|cause| ConfigError::Source(format!("cannot read the configuration {root:?}: {cause}")))?;
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fn read_root(&mut self, root: &Root) -> Step {
+        let folder = Path::new(&root.name).parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = folder.unwrap_or(Path::new("."));
         self.table.insert("CONFIG_ROOT", folder.to_string_lossy().into_owned(), Place::Detected);
-        self.root = Some(root.to_owned());
-        self.read(root, &text, 0)
-    }
-
-    fn text_of(&self, source: &str) -> Result<String, String> {
-        if !input::is_command(source) {
-            return input::read_file(source).map_err(|error| error.to_string());
-        }
-        let (text, status) = input::run(source, &self.table.environment).map_err(|error| error.to_string())?;
-        if status.success() { Ok(text) } else { Err(status.to_string()) }
+        self.root = Some(root.name.clone());
+        self.read(&root.name, &root.text, 0)
     }
 
     fn read_locals(&mut self, machine: &Machine) -> Step {
@@ -177,12 +153,16 @@ impl Loaded {
     }
 
     fn boolean(&self, knob: &str, default: bool) -> Result<bool, ConfigError> {
-        let holds = self.table.value(knob)?.map_or(Some(default), |text| value::boolean(&text));
+        let holds =
+            self.table.value(knob)?.map_or(Some(default), |text| value::boolean(&text, self.table.release.elvis()));
         holds.ok_or_else(|| self.table.invalid(knob, "expected true or false"))
     }
 
     fn read_listed(&mut self, source: &str, knob: &str, required: bool) -> Step {
-        let outcome = match self.text_of(source) {
+        if self.skips(source) {
+            return Ok(());
+        }
+        let outcome = match text_of(source, &self.table) {
             Ok(text) => self.read_local(source, &text, 1),
             Err(_) if !required && !input::is_command(source) => Ok(()),
             Err(cause) => Err(self.table.invalid(knob, format!("cannot read {source}: {cause}"))),
@@ -232,7 +212,9 @@ impl Loaded {
     }
 
     fn set(&mut self, name: &str, value: &str, place: Place) -> Step {
-        self.survey.iter_mut().for_each(|notes| notes.hear(&format!("{name} {value}")));
+        if let Some(notes) = &mut self.survey {
+            notes.hear(&format!("{name} {value}"));
+        }
         let outcome = self.table.assign(name, value, place.clone());
         outcome.map_err(|cause| ConfigError::Statement { place, cause: format!("{name}: {cause}") })
     }

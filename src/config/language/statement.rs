@@ -38,6 +38,8 @@ pub enum Operator<'a> {
     Colon,
     /// `+=`, with the separator that stands between its two characters.
     Append(&'a str),
+    /// `+=` or its like, in a release that skips whatever stands between a name and its `=`.
+    UnknownAppend,
     /// `@=`; the value is the tag that ends the block.
     Block,
 }
@@ -50,14 +52,15 @@ pub struct IncludeOptions<'a> {
     pub cache: Option<&'a str>,
 }
 
-pub fn parse(line: &str) -> Result<Statement<'_>, String> {
+/// `has_append` is whether the release knows `+=`.
+pub fn parse(line: &str, has_append: bool) -> Result<Statement<'_>, String> {
     if line.starts_with(is_blank) {
         return Err("the last line is indented and has no line end, which HTCondor refuses; end it".into());
     }
     if line.starts_with('[') && !line.contains(ends_first_word) {
         return Ok(Statement::Section);
     }
-    let Ok((value, (name, words, operator))) = head(line) else {
+    let Ok((value, (name, words, operator))) = head(line, has_append) else {
         return Err(format!("expected NAME = value, found {:?}", excerpt(line)));
     };
     let keyword = name.strip_prefix('@').unwrap_or(name).to_ascii_lowercase();
@@ -66,6 +69,9 @@ pub fn parse(line: &str) -> Result<Statement<'_>, String> {
         ("use", Operator::Colon) => Statement::Use { category: trim(words), templates: value },
         ("warning", Operator::Colon) => Statement::Warning(value),
         ("error", Operator::Colon) => Statement::Error(value),
+        (_, Operator::Equals) if words.contains('+') => {
+            Statement::Assign { name, operator: Operator::UnknownAppend, value }
+        }
         _ => Statement::Assign { name, operator, value },
     })
 }
@@ -75,8 +81,9 @@ fn ends_first_word(c: char) -> bool {
 }
 
 /// The first word, any further words, and the operator.
-fn head(line: &str) -> Parsed<'_, (&str, &str, Operator<'_>)> {
-    (take_till(ends_first_word), take_till(|c| "=:@+".contains(c)), terminated(operator, blanks)).parse(line)
+fn head(line: &str, has_append: bool) -> Parsed<'_, (&str, &str, Operator<'_>)> {
+    let starts_operator = |c| "=:@".contains(c) || (has_append && c == '+');
+    (take_till(ends_first_word), take_till(starts_operator), terminated(operator, blanks)).parse(line)
 }
 
 fn operator(input: &str) -> Parsed<'_, Operator<'_>> {

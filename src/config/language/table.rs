@@ -2,40 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use super::macros::Expander;
 use super::strip_prefix_ignoring_case;
 use crate::config::error::excerpt;
+use crate::config::release::Release;
 use crate::config::{ConfigError, Origin, Place, SUBSYSTEM};
 
 /// Keyed by the name in upper case.
 type Entries = BTreeMap<String, Origin>;
 
-/// The values of HTCondor 25.14 for what a negotiator reads and for what a site's macros may refer to.
-static DEFAULTS: LazyLock<Entries> = LazyLock::new(|| {
-    let entry = |(name, raw): (&str, &str)| {
-        (name.to_ascii_uppercase(), Origin { name: name.into(), raw: raw.into(), place: Place::Default })
-    };
-    include_str!("defaults.tsv").lines().filter_map(|line| line.split_once('\t')).map(entry).collect()
-});
-
-/// A knob's built-in default.
-pub fn default(knob: &str) -> Option<&'static Origin> {
-    let key = knob.to_ascii_uppercase();
-    DEFAULTS.get(&format!("{SUBSYSTEM}.{key}")).or_else(|| DEFAULTS.get(&key))
-}
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Table {
     entries: Entries,
     local_name: Option<String>,
     pub environment: BTreeMap<String, String>,
+    /// Where the defaults come from.
+    pub release: Arc<Release>,
 }
 
 impl Table {
     pub fn new(local_name: Option<String>, environment: BTreeMap<String, String>) -> Self {
-        Self { entries: Entries::new(), local_name: local_name.filter(|name| !name.is_empty()), environment }
+        let local_name = local_name.filter(|name| !name.is_empty());
+        Self { entries: Entries::new(), local_name, environment, release: Release::built_in() }
     }
 
     pub fn local_name(&self) -> Option<&str> {
@@ -45,7 +35,7 @@ impl Table {
     /// The first that exists, even if it is empty, of the local name's, the subsystem's and the plain entry.
     pub fn find(&self, knob: &str) -> Option<&Origin> {
         let key = knob.to_ascii_uppercase();
-        let exact = |key: &str| self.entries.get(key).or_else(|| DEFAULTS.get(key));
+        let exact = |key: &str| self.entries.get(key).or_else(|| self.release.entry(key));
         let prefixed = |prefix: &str| exact(&format!("{}.{key}", prefix.to_ascii_uppercase()));
         self.local_name().and_then(prefixed).or_else(|| prefixed(SUBSYSTEM)).or_else(|| exact(&key))
     }
@@ -71,7 +61,7 @@ impl Table {
     pub fn assign(&mut self, name: &str, value: &str, place: Place) -> Result<(), String> {
         let mut raw = Expander::new(self).expand_only(value, [name, self.without_prefix(name).unwrap_or(name)])?;
         // HTCondor keeps the default's own spelling when an assignment only repeats a boolean default.
-        if let Some(default) = default(name.split_once('.').map_or(name, |(_, plain)| plain))
+        if let Some(default) = self.release.default(name.split_once('.').map_or(name, |(_, plain)| plain))
             && ["true", "false"]
                 .iter()
                 .any(|word| raw.eq_ignore_ascii_case(word) && default.raw.eq_ignore_ascii_case(word))
@@ -98,7 +88,7 @@ impl Table {
     }
 
     pub fn names(&self) -> Vec<String> {
-        let written = DEFAULTS.values().chain(self.assigned()).map(|origin| origin.name.as_str());
+        let written = self.release.entries().chain(self.assigned()).map(|origin| origin.name.as_str());
         let names = written.flat_map(|name| [Some(name), self.without_prefix(name)]).flatten();
         let distinct: BTreeMap<String, &str> = names.map(|name| (name.to_ascii_uppercase(), name)).collect();
         distinct.into_values().map(str::to_owned).collect()

@@ -1,7 +1,6 @@
 //! The templates of `use CATEGORY : name(arguments)`.
 
 use std::borrow::Cow;
-use std::process::{Command, Stdio};
 
 use nom::Parser;
 use nom::branch::alt;
@@ -12,12 +11,9 @@ use nom::multi::many0_count;
 use nom::sequence::{delimited, preceded};
 
 use super::macros::group;
-use super::table::Table;
 use super::{Parsed, blanks, is_blank, is_name_character, trim, value};
 use crate::config::error::excerpt;
-
-/// Its `ALLOW_` lists are narrower in 23.9 than the built-in ones, so the site's own HTCondor is asked first.
-const DIFFERS_BY_RELEASE: &str = "SECURITY:get_htcondor_idtokens";
+use crate::config::release::{Answer, Release};
 
 pub struct Template {
     text: Cow<'static, str>,
@@ -33,33 +29,39 @@ fn built_in() -> impl Iterator<Item = (&'static str, Template)> {
     })
 }
 
-pub fn is_category(category: &str) -> bool {
-    built_in().filter_map(|(name, _)| name.split_once(':')).any(|(known, _)| known.eq_ignore_ascii_case(category))
+pub fn is_category(category: &str, release: &Release) -> bool {
+    let mut known = built_in().filter_map(|(name, _)| name.split_once(':'));
+    known.any(|(known, _)| known.eq_ignore_ascii_case(category))
+        || (is_name(category) && matches!(release.template(category), Answer::Text(_)))
 }
 
-pub fn find(category: &str, name: &str, table: &Table) -> Option<Template> {
-    let wanted = format!("{category}:{name}");
-    if wanted.eq_ignore_ascii_case(DIFFERS_BY_RELEASE)
-        && let Some(template) = ask_installed_release(DIFFERS_BY_RELEASE, table)
-    {
-        return Some(template);
+/// The result of looking for a template.
+#[derive(Default)]
+pub struct Found {
+    pub template: Option<Template>,
+    /// Why the installed release gave no answer, so that the built-in templates were searched.
+    pub failure: Option<String>,
+}
+
+pub fn find(category: &str, name: &str, release: &Release) -> Found {
+    if !is_name(category) || !is_name(name) {
+        return Found::default();
     }
-    let known = built_in().find(|(name, _)| name.eq_ignore_ascii_case(&wanted));
-    known.map(|(_, template)| template).or_else(|| {
-        let is_name = category.chars().chain(name.chars()).all(is_name_character);
-        is_name.then(|| ask_installed_release(&wanted, table))?
-    })
+    let wanted = format!("{category}:{name}");
+    let known = || built_in().find(|(name, _)| name.eq_ignore_ascii_case(&wanted)).map(|(_, template)| template);
+    match release.template(&wanted) {
+        Answer::Text(text) => {
+            Found { template: Some(Template { text: text.into(), needed_arguments: 0 }), failure: None }
+        }
+        Answer::NoSuchTemplate => Found::default(),
+        Answer::NotInstalled => Found { template: known(), failure: None },
+        Answer::Failed(cause) => Found { template: known(), failure: Some(cause) },
+    }
 }
 
-/// Each release adds templates. The site's own HTCondor knows whether a name is one of those or a mistake.
-fn ask_installed_release(name: &str, table: &Table) -> Option<Template> {
-    let mut command = Command::new(format!("{}/condor_config_val", table.value("BIN").ok()??));
-    command.args(["use", name]).env_clear().envs(&table.environment).env("CONDOR_CONFIG", "ONLY_ENV");
-    let output = command.stdin(Stdio::null()).output().ok()?;
-    let answer = String::from_utf8_lossy(&output.stdout);
-    let (heading, text) = answer.split_once('\n')?;
-    let is_known = output.status.success() && heading.eq_ignore_ascii_case(&format!("use {name} is"));
-    is_known.then(|| Template { text: text.to_owned().into(), needed_arguments: 0 })
+/// Other text must not become an argument of `condor_config_val`.
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(is_name_character)
 }
 
 /// The names after the colon, each with the text of its arguments.

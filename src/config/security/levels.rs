@@ -8,7 +8,7 @@ use cedar::security::{Cipher, Entry, Level, Method, Policy, Requirement, Setting
 
 /// Fills in every level's policy and access lists.
 pub fn read(config: &Config, settings: &mut Settings) -> Result<(), ConfigError> {
-    let is_legacy = config.boolean("LEGACY_ALLOW_SEMANTICS", false)?;
+    let is_legacy = config.boolean("LEGACY_ALLOW_SEMANTICS")?;
     let mut reader = Reader { config, is_legacy, warned: HashSet::new() };
     for level in Level::ALL {
         *settings.policy_mut(level) = reader.policy(level)?;
@@ -69,7 +69,7 @@ impl Reader<'_> {
     }
 
     fn seconds(&self, level: Level, feature: &str) -> Result<Option<Duration>, ConfigError> {
-        let seconds = self.policy_knob(level, feature)?.map(|knob| self.config.integer(&knob, 0, 0..)).transpose()?;
+        let seconds = self.policy_knob(level, feature)?.map(|knob| self.config.integer(&knob, 0..)).transpose()?;
         Ok(seconds.map(|seconds| Duration::from_secs(seconds as u64)))
     }
 
@@ -92,7 +92,7 @@ impl Reader<'_> {
         let Some(knob) = self.policy_knob(level, "AUTHENTICATION_METHODS")? else { return Ok(None) };
         // HTCondor's own default names methods that we lack, and its templates add to that. No site asked for those.
         let default = self.config.raw_default("SEC_DEFAULT_AUTHENTICATION_METHODS").unwrap_or_default();
-        let has_default = self.config.string(&knob)?.is_some_and(|list| list.contains(default));
+        let has_default = self.config.string(&knob)?.is_some_and(|list| list.contains(&default));
         let is_inherited = |name: &str| has_default && default.split(',').any(|method| method == name);
         let mut methods = Vec::new();
         for name in self.config.list(&knob)?.iter().map(|name| name.to_ascii_uppercase()) {
@@ -126,7 +126,7 @@ impl Reader<'_> {
                 Err(_) => {}
             }
         }
-        if self.config.boolean("USE_POOL_USERNAME_EQUIVALENT", true)? {
+        if self.config.boolean("USE_POOL_USERNAME_EQUIVALENT")? {
             entries.extend(entries.iter().filter_map(Entry::pool_twin).collect::<Vec<_>>());
         }
         Ok(entries)

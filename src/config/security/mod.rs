@@ -26,13 +26,13 @@ fn security(config: &Config) -> Result<Settings, ConfigError> {
         access: Default::default(),
         map_file: map_file(config, tokens.excluded_names.as_ref())?,
         uid_domain: config.string("UID_DOMAIN")?.unwrap_or_default(),
-        use_family_session: config.boolean("SEC_USE_FAMILY_SESSION", true)?,
-        use_capabilities: config.boolean("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION", true)?,
-        remote_administration: config.boolean("SEC_ENABLE_REMOTE_ADMINISTRATION", true)?,
-        fips: config.boolean("FIPS", false)?,
-        handshake_deadline: Duration::from_secs(config.integer("SEC_TCP_SESSION_DEADLINE", 120, 1..)? as u64),
+        fips: config.boolean("FIPS")?,
+        use_family_session: config.boolean("SEC_USE_FAMILY_SESSION")?,
+        use_capabilities: config.boolean("SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION")?,
+        remote_administration: config.boolean("SEC_ENABLE_REMOTE_ADMINISTRATION")?,
+        handshake_deadline: Duration::from_secs(config.integer("SEC_TCP_SESSION_DEADLINE", 1..)? as u64),
         claimed_user: config.string("SEC_CLAIMTOBE_USER")?,
-        claim_includes_domain: config.boolean("SEC_CLAIMTOBE_INCLUDE_DOMAIN", true)?,
+        claim_includes_domain: config.boolean("SEC_CLAIMTOBE_INCLUDE_DOMAIN")?,
         file_system: file_system(config)?,
         tokens,
         ssl: ssl(config)?,
@@ -53,7 +53,7 @@ fn paths(config: &Config, knob: &str) -> Result<Vec<PathBuf>, ConfigError> {
 fn map_file(config: &Config, excluded_names: Option<&Regex>) -> Result<MapFile, ConfigError> {
     const KNOB: &str = "CERTIFICATE_MAPFILE";
     let Some(path) = path(config, KNOB)? else { return Ok(MapFile::default()) };
-    let literal_patterns = config.boolean("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS", false)?;
+    let literal_patterns = config.boolean("CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS")?;
     if sys::as_root(|| matches!(path.try_exists(), Ok(false))) {
         config.warn(KNOB, "there is no such file; no names are mapped");
         return Ok(MapFile::default());
@@ -63,10 +63,10 @@ fn map_file(config: &Config, excluded_names: Option<&Regex>) -> Result<MapFile, 
 
 fn file_system(config: &Config) -> Result<FileSystem, ConfigError> {
     Ok(FileSystem {
-        local_directory: path(config, "FS_LOCAL_DIR")?.unwrap_or("/tmp".into()),
-        remote_directory: path(config, "FS_REMOTE_DIR")?.unwrap_or("/tmp".into()),
-        channel_binding: config.boolean("SEC_FS_ENFORCE_CHANNEL_BINDING", true)?,
-        root_is_condor: config.boolean("FS_ROOT_TO_CONDOR", true)?,
+        local_directory: config.text("FS_LOCAL_DIR")?.into(),
+        remote_directory: config.text("FS_REMOTE_DIR")?.into(),
+        channel_binding: config.boolean("SEC_FS_ENFORCE_CHANNEL_BINDING")?,
+        root_is_condor: config.boolean("FS_ROOT_TO_CONDOR")?,
     })
 }
 
@@ -84,10 +84,10 @@ fn tokens(config: &Config) -> Result<Tokens, ConfigError> {
         token_directory,
         key_directory: path(config, "SEC_PASSWORD_DIRECTORY")?,
         pool_key_file: path(config, "SEC_TOKEN_POOL_SIGNING_KEY_FILE")?,
-        pool_key_is_password: config.boolean("SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD", false)?,
+        pool_key_is_password: config.boolean("SEC_TOKEN_POOL_SIGNING_KEY_IS_PASSWORD")?,
         password_file: path(config, "SEC_PASSWORD_FILE")?,
         excluded_names: excluded_names.map_err(|error| config.invalid(EXCLUDE, error))?,
-        max_age: Some(config.integer("SEC_TOKEN_MAX_AGE", -1, ..)?).filter(|age| *age > 0),
+        max_age: Some(config.integer("SEC_TOKEN_MAX_AGE", ..)?).filter(|age| *age > 0),
         revocation: config.expression("SEC_TOKEN_REVOCATION_EXPR")?.or(config.expression("SEC_TOKEN_BLACKLIST_EXPR")?),
     })
 }
@@ -96,11 +96,11 @@ fn ssl(config: &Config) -> Result<Ssl, ConfigError> {
     Ok(Ssl {
         client: certificates(config, "CLIENT")?,
         server: certificates(config, "SERVER")?,
-        require_client_certificate: config.boolean("AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE", false)?,
-        require_client_mapping: config.boolean("AUTH_SSL_REQUIRE_CLIENT_MAPPING", false)?,
-        skip_host_check: config.boolean("SSL_SKIP_HOST_CHECK", false)?,
+        require_client_certificate: config.boolean("AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE")?,
+        require_client_mapping: config.boolean("AUTH_SSL_REQUIRE_CLIENT_MAPPING")?,
+        skip_host_check: config.boolean("SSL_SKIP_HOST_CHECK")?,
         known_hosts: path(config, "SEC_KNOWN_HOSTS")?.or(path(config, "SEC_SYSTEM_KNOWN_HOSTS")?),
-        trust_on_first_use: config.boolean("BOOTSTRAP_SSL_SERVER_TRUST", false)?,
+        trust_on_first_use: config.boolean("BOOTSTRAP_SSL_SERVER_TRUST")?,
     })
 }
 
@@ -110,7 +110,7 @@ fn certificates(config: &Config, side: &str) -> Result<Certificates, ConfigError
         own: paths(config, &knob("CERTFILE"))?.into_iter().zip(paths(config, &knob("KEYFILE"))?).collect(),
         authority_files: paths(config, &knob("CAFILE"))?,
         authority_directory: path(config, &knob("CADIR"))?,
-        system_authorities: config.boolean(&knob("USE_DEFAULT_CAS"), true)?,
+        system_authorities: config.boolean(&knob("USE_DEFAULT_CAS"))?,
     })
 }
 
@@ -118,8 +118,8 @@ fn kerberos(config: &Config) -> Result<Kerberos, ConfigError> {
     Ok(Kerberos {
         keytab: config.string("KERBEROS_SERVER_KEYTAB")?,
         principal: config.string("KERBEROS_SERVER_PRINCIPAL")?,
-        service: config.string("KERBEROS_SERVER_SERVICE")?.unwrap_or("host".into()),
-        user: config.string("KERBEROS_SERVER_USER")?.unwrap_or("condor".into()),
+        service: config.text("KERBEROS_SERVER_SERVICE")?,
+        user: config.text("KERBEROS_SERVER_USER")?,
         realms: realms(config)?,
     })
 }

@@ -54,7 +54,7 @@ fn details(knob: &str, config: &Config) -> Vec<Option<String>> {
         Some(config.string(knob).ok().flatten().unwrap_or_default()),
         Some(format!("{} = {}", origin.name.to_uppercase(), origin.raw)),
         Some(origin.place.to_string()),
-        config.raw_default(knob).map(str::to_owned),
+        config.raw_default(knob),
         Some(times_used),
     ]
 }
@@ -88,7 +88,7 @@ fn summary(config: &Config) -> Vec<String> {
             Place::Line { file, line } => (file.to_string(), *line),
             other => (other.to_string(), 0),
         };
-        if config.raw_default(&origin.name) != Some(&origin.raw) {
+        if config.raw_default(&origin.name).as_ref() != Some(&origin.raw) {
             let position = config.local_sources().iter().position(|local| *local == source);
             assignments.push((position, source, line, origin.name));
         }

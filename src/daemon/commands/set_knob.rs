@@ -106,7 +106,7 @@ async fn authorize(request: &mut Request, knob: &str, config: &Config) -> Result
 }
 
 fn require(switch: &'static str, config: &Config) -> Result<(), Refusal> {
-    if config.boolean(switch, false)? { Ok(()) } else { Err(Refusal::Off(switch)) }
+    if config.boolean(switch)? { Ok(()) } else { Err(Refusal::Off(switch)) }
 }
 
 async fn set_at_runtime(change: Change, config: &Config, controls: &Sender<Control>) -> Result<(), Refusal> {
@@ -170,7 +170,7 @@ mod tests {
         let text = format!("ENABLE_PERSISTENT_CONFIG = true\nPERSISTENT_CONFIG_DIR = {}\n", folder.path().display());
         let after = |name, assignment| {
             persist(&Change::parse(name, assignment).unwrap(), &Config::from_text(&text).unwrap()).unwrap();
-            ["A", "B"].map(|knob| Config::from_text(&text).unwrap().integer(knob, 0, ..).unwrap())
+            ["A", "B"].map(|knob| Config::from_text(&text).unwrap().optional_integer(knob, ..).unwrap().unwrap_or(0))
         };
         assert_eq!(after("A", "A = 1"), [1, 0]);
         assert_eq!(after("B", "B = 2"), [1, 2]);

@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 use tracing::{debug, error, info, warn};
 
 use super::{Control, Ending, PARENT_CHECK_PERIOD, Service};
+use crate::config::Recheck;
 use crate::daemon::peers::master::keep_alive_period;
 use crate::daemon::worker::{Aborted, Finished};
 use crate::daemon::{Status, ad, banner};
@@ -54,7 +55,7 @@ impl Service {
 
     fn reconfigure(&mut self) {
         self.manager.notify("RELOADING=1");
-        if !self.reload() {
+        if !self.reload(Recheck::Always) {
             return self.manager.notify("READY=1");
         }
         if let Err(error) = self.log.reconfigure(&self.settings.log) {
@@ -67,8 +68,9 @@ impl Service {
     }
 
     /// Reads the files again, for the cycles and the commands. Returns whether they were usable.
-    fn reload(&mut self) -> bool {
-        let settings = match self.source.load().and_then(|config| self.source.settings(config)) {
+    fn reload(&mut self, recheck: Recheck) -> bool {
+        let config = self.source.reload(&self.settings.config, recheck);
+        let settings = match config.and_then(|config| self.source.settings(config)) {
             Ok(settings) => Arc::new(settings),
             Err(error) => {
                 error!("ERROR: {error}; the previous configuration stays in force");
@@ -97,7 +99,7 @@ impl Service {
     pub(super) fn start_cycle(&mut self) {
         if self.settings.reread_before_cycle {
             debug!("Re-reading config.");
-            self.reload();
+            self.reload(Recheck::IfReplaced);
         }
         self.schedule.start(Instant::now());
         self.worker.start_cycle(self.own_ad.clone());

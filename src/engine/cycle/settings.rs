@@ -57,7 +57,7 @@ pub struct SignificantAttributes {
     pub copied_to_slots: BTreeSet<Name>,
     /// `NEGOTIATOR_JOB_CONSTRAINT`.
     pub job_constraint: Option<Expr>,
-    /// `REMOVE_SIGNIFICANT_ATTRIBUTES`.
+    /// `REMOVE_SIGNIFICANT_ATTRIBUTES`, and the names that the installed release always removes.
     pub removed: BTreeSet<Name>,
     /// `REMOVE_SIGNIFICANT_ATTRIBUTES_REGEX`.
     pub removed_pattern: Option<pcre2::bytes::Regex>,

@@ -9,31 +9,15 @@ use super::{Settings, needs};
 use crate::pool::{PoolSlot, external_references};
 
 /// Names that expressions leave undefined but that are no job's, or that change too often to cluster jobs by.
-const NEVER_SIGNIFICANT: [&str; 24] = [
+const NEVER_SIGNIFICANT: [&str; 8] = [
     "CurrentTime",
-    "DSlotId",
-    "DynamicSlot",
-    "JobCurrentStartDate",
-    "JobState",
-    "KFlops",
-    "LastHeardFrom",
-    "MachineLastMatchTime",
-    "Mips",
-    "Offline",
-    "PartitionableSlot",
-    "PelicanPluginVersion",
     "RemoteGroupResourcesInUse",
-    "RemoteOwner",
-    "RemoteUser",
-    "RemoteUserFloor",
     "RemoteUserPrio",
     "RemoteUserResourcesInUse",
-    "SlotID",
     "SubmitterGroupResourcesInUse",
     "SubmitterUserPrio",
     "SubmitterUserResourcesInUse",
     "SubmittorPrio",
-    "TotalJobRunTime",
 ];
 
 /// The list for schedds: sorted without regard to case, and joined by commas.

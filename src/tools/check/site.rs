@@ -64,7 +64,7 @@ impl Site<'_> {
 
     /// Whether a knob that is off by default is true, or a number other than 0.
     pub fn is_on(&self, knob: &str) -> bool {
-        self.config.boolean(knob, false) == Ok(true)
+        self.config.optional_boolean(knob) == Ok(Some(true))
     }
 
     pub fn has_exact_shares(&self) -> bool {
@@ -73,7 +73,7 @@ impl Site<'_> {
 
     /// Whether a knob has the text of its built-in default, even if the site repeats it.
     pub fn has_default(&self, knob: &str) -> bool {
-        self.config.origin(knob).map(|origin| origin.raw).as_deref() == self.config.raw_default(knob)
+        self.config.origin(knob).map(|origin| origin.raw) == self.config.raw_default(knob)
     }
 
     pub fn context(&self) -> Environment<'_> {

@@ -72,7 +72,7 @@ fn differences(
     }
     let second = Sides::new(negotiate(config, evidence, &in_stocks_order(evidence))?, evidence.stock, jobs);
     let left = unpaired(&second.stock, &second.ours);
-    let caches = config.boolean("NEGOTIATOR_MATCHLIST_CACHING", true)?;
+    let caches = config.boolean("NEGOTIATOR_MATCHLIST_CACHING")?;
     let movement = Movement::new(evidence, &second, jobs);
     let verdicts = classify(&second, &left, &movement, evidence.stock, caches);
     let mut differences: Vec<_> =

@@ -72,8 +72,9 @@ pub(super) fn impose(queues: &mut [JobQueue], submitters: &[Submitter], config: 
 }
 
 fn configured_per_turn(config: &Config) -> Result<i64, ConfigError> {
-    let usual = config.integer(UPLOADS_KNOB, 100, 0..)? / 5;
-    Ok(if config.boolean(ENABLING_KNOB, true)? { config.integer(PER_TURN_KNOB, usual, 0..)? } else { 0 })
+    let usual = config.integer(UPLOADS_KNOB, 0..)? / 5;
+    let is_enabled = config.optional_boolean(ENABLING_KNOB)?.unwrap_or(true);
+    Ok(if is_enabled { config.optional_integer(PER_TURN_KNOB, 0..)?.unwrap_or(usual) } else { 0 })
 }
 
 /// The first number of the ad's `CondorVersion`.

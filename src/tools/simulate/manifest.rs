@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, ReleaseChoice};
 
 /// What a snapshot says of itself. Later releases may add fields without a new `format`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Manifest {
     /// The release that wrote it.
     #[serde(default)]
     pub written_by: String,
+    /// The version of HTCondor whose defaults and language the negotiator had. Without it, 25.14's apply.
+    #[serde(default)]
+    pub htcondor_version: Option<String>,
     /// The schedds whose jobs are missing.
     #[serde(default)]
     pub unreachable_schedds: Vec<String>,
@@ -54,6 +57,16 @@ impl Manifest {
             gaps.push(format!("{name}, which matching reads; take it again with --keep {name}"));
         }
         Ok(gaps)
+    }
+
+    /// The release that a folder's configuration is read with. For a snapshot it is never the one installed here.
+    pub fn release_of(folder: &Path) -> Result<ReleaseChoice, Error> {
+        let Some(manifest) = Self::read(folder)? else { return Ok(ReleaseChoice::NamedByConfig) };
+        let Some(version) = manifest.htcondor_version else { return Ok(ReleaseChoice::BUILT_IN) };
+        cedar::Version::parse(&version).map(ReleaseChoice::Recorded).ok_or_else(|| Error::Read {
+            path: folder.join(Self::FILE),
+            cause: std::io::Error::other("htcondor_version must be three numbers, such as 24.0.10"),
+        })
     }
 
     /// `None` for a folder that was put together by hand.

@@ -99,7 +99,9 @@ impl Pool {
 pub(super) fn load_config(folder: &Path, overrides: &[(String, String)]) -> Result<Config, Error> {
     let root = folder.join("condor_config");
     std::fs::metadata(&root).map_err(|cause| Error::Read { path: root.clone(), cause })?;
-    let config = Config::load(&LoadOptions { root: Some(root), overrides: overrides.to_vec(), ..Default::default() })?;
+    let release = super::Manifest::release_of(folder)?;
+    let options = LoadOptions { root: Some(root), overrides: overrides.to_vec(), release, ..Default::default() };
+    let config = Config::load(&options)?;
     config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(config)
 }

@@ -162,6 +162,7 @@ fn contents(look: &Look, policy: &Policy, history: Option<String>, keep: &[Name]
         format: Manifest::FORMAT,
         time: look.time.try_into().unwrap_or_default(),
         written_by: concat!("negotiator ", env!("CARGO_PKG_VERSION")).to_owned(),
+        htcondor_version: policy.version.map(|version| version.to_string()),
         unreachable_schedds: look.unreachable.keys().cloned().collect(),
         omitted_attributes: omitted.names.iter().map(Name::to_string).collect(),
         omitted_but_read: omitted.read_by_matching.iter().map(Name::to_string).collect(),

@@ -14,7 +14,7 @@ const POLICY: &str = "NEGOTIATOR_ GROUP_ PREEMPTION_ CONCURRENCY_LIMIT_ CLASSAD_
     DEFAULT_PRIO_ NICE_USER_ REMOTE_PRIO_ ACCOUNTANT_LOCAL_ SLOT_WEIGHT FORCE_NEGOTIATOR_ USE_GLOBAL_ MATCH_ STARTD_ \
     SYSTEM_STARTD_ REMOVE_SIGNIFICANT_ UID_DOMAIN";
 /// These endings mark knobs of the process.
-const NOT_POLICY: &str = "_LOG _DEBUG _FILE _CONFIG _NAME _ADDRESS _PORT";
+const NOT_POLICY: &str = "_LOG _DEBUG _FILE _CONFIG _NAME _ADDRESS _PORT _THREADS";
 
 /// How the knobs of startds and schedds start that `simulate` plays.
 const PLAYED: &str = "CLAIM_WORKLIFE CLAIM_PARTITIONABLE_LEFTOVERS MUST_MODIFY_REQUEST_EXPRS MODIFY_REQUEST_EXPR_ \
@@ -34,6 +34,8 @@ const NOTHING: &str = "$(SNAPSHOT_NOTHING)";
 pub(super) struct Policy {
     /// Expanded values. An empty one switches a built-in default off.
     knobs: BTreeMap<Name, String>,
+    /// The release of HTCondor that they were read with.
+    pub version: Option<cedar::Version>,
     /// The user maps whose files could not be saved.
     pub missing_user_maps: Vec<String>,
 }
@@ -49,16 +51,21 @@ impl Policy {
     }
 
     async fn gather<E>(
-        names: Vec<String>,
+        mut names: Vec<String>,
         value: impl AsyncFn(&str) -> Result<Option<String>, E>,
         local: &Config,
     ) -> Result<Self, E> {
         let defaults = Config::from_text("").ok();
         let default = |name: &str| defaults.as_ref()?.string(name).ok()?;
+        // An older release lacks some of these defaults, and so does not list their knobs.
+        if let Some(defaults) = &defaults {
+            names.extend(defaults.names().into_iter().filter(|name| defaults.is_macro(name)));
+        }
         // What precedes a dot may be this daemon's prefix, in which case the rest has a value.
         let plain = names.iter().flat_map(|name| [Some(name.as_str()), name.split_once('.').map(|(_, rest)| rest)]);
         let wanted: BTreeSet<Name> = plain.flatten().filter(|name| is_policy(name)).map(Name::new).collect();
-        let mut policy = Self::default();
+        let version = value("CONDOR_VERSION").await?.as_deref().and_then(cedar::Version::parse);
+        let mut policy = Self { version, ..Self::default() };
         for name in wanted.iter().map(Name::as_str) {
             let found = value(name).await?;
             // The default of `UID_DOMAIN` depends on the host.

@@ -22,7 +22,7 @@ fn never(site: &Site) -> Vec<Finding> {
         let origin = site.config.origin(knob).filter(|_| site.config.is_set(knob))?;
         let is_ours = ONLY_THE_NEGOTIATORS.iter().any(|start| knob.starts_with(start))
             || without_prefix(site.config, &origin.name).is_some();
-        let is_granted = OF_THE_CACHE.contains(&knob) && site.config.boolean(knob, true) == Ok(false);
+        let is_granted = OF_THE_CACHE.contains(&knob) && site.config.optional_boolean(knob) == Ok(Some(false));
         (is_ours && !is_granted).then(|| Finding {
             severity: Note,
             rule: "no-effect",

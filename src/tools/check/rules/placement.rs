@@ -61,7 +61,7 @@ fn cache(site: &Site) -> Option<Finding> {
     } else {
         return None;
     };
-    (site.config.boolean(KNOB, true) == Ok(true)).then(|| Finding {
+    (site.config.boolean(KNOB) == Ok(true)).then(|| Finding {
         severity: Note,
         rule: "differs-from-cache",
         at: site.at(KNOB),

@@ -16,7 +16,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
 /// The machines may have a configuration of their own, but their ads do not tell.
 fn claim_reuse(site: &Site) -> Option<Finding> {
     let timeout = site.settings.cycle.policies.reservations.as_ref()?.timeout;
-    let (problem, consequence) = match site.config.integer(WORKLIFE, -1, ..).ok()? {
+    let (problem, consequence) = match site.config.integer(WORKLIFE, ..).ok()? {
         0 => return None,
         seconds @ 1.. if seconds < timeout => (
             format!("A schedd reuses a claim for {seconds} seconds, also on a reserved slot."),
@@ -39,7 +39,12 @@ fn claim_reuse(site: &Site) -> Option<Finding> {
 
 fn wide_jobs_unseen(site: &Site) -> Option<Finding> {
     const KNOB: &str = "SCHEDD_ENABLE_PER_USER_MATCH_LIMITS";
-    site.settings.cycle.policies.reservations.as_ref().filter(|_| site.config.boolean(KNOB, true) == Ok(true))?;
+    site.settings
+        .cycle
+        .policies
+        .reservations
+        .as_ref()
+        .filter(|_| site.config.optional_boolean(KNOB) != Ok(Some(false)))?;
     let names = some_of(site.submitters().filter(|each| each.idle_jobs > 20).map(|each| &each.name))?;
     Some(Finding {
         severity: Note,
@@ -67,7 +72,7 @@ fn nothing_to_reserve(site: &Site) -> Option<Finding> {
 fn short_wake_timeout(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_WAKE_TIMEOUT";
     let timeout = site.settings.cycle.policies.wakes.as_ref()?.timeout;
-    let interval = site.config.integer("ROOSTER_INTERVAL", 300, ..).ok().filter(|interval| *interval >= timeout)?;
+    let interval = site.config.integer("ROOSTER_INTERVAL", ..).ok().filter(|interval| *interval >= timeout)?;
     Some(Finding {
         severity: Warning,
         rule: "short-wake-timeout",

@@ -189,7 +189,7 @@ fn undefined_macros(config: &Config, origin: &Origin) -> Vec<Finding> {
     }
     let is_name = |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
     let macros = raw.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)).filter(is_name);
-    let undefined = macros.filter(|used| config.origin(used).is_none() && !used.eq_ignore_ascii_case("DOLLAR"));
+    let undefined = macros.filter(|used| !config.is_macro(used) && !used.eq_ignore_ascii_case("DOLLAR"));
     let finding = |used: &str| Finding {
         severity: Warning,
         rule: "undefined-macro",

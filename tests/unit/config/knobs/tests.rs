@@ -7,6 +7,8 @@ use super::*;
 use crate::config::daemon::Options;
 use crate::config::{self, LoadOptions};
 
+const MANUAL: &str = include_str!("../../../../docs/configuration.md");
+
 thread_local! {
     static READ: RefCell<BTreeSet<String>> = RefCell::default();
 }
@@ -41,7 +43,8 @@ fn knobs_read() -> BTreeSet<String> {
                 CONDOR_HOST = 127.0.0.1\nHAD_USE_PRIMARY = true\nUSE_SHARED_PORT = false\nACCOUNTANT_DATABASE_FILE =\n\
                 GROUP_NAMES = a b\nGROUP_QUOTA_a = 1\nGROUP_QUOTA_DYNAMIC_b = 1\nCONCURRENCY_LIMIT_DEFAULT_a = 1\n\
                 NEGOTIATOR_CLASSAD_USER_MAP_NAMES = a\nCERTIFICATE_MAPFILE = /dev/null\nUSER_CONFIG_FILE =\n\
-                NEGOTIATOR_LOG =\n";
+                NEGOTIATOR_LOG =\nMAX_NEGOTIATOR_LOG =\nNEGOTIATOR_JOB_LOG = /job\nGROUP_ACCEPT_SURPLUS_a = true\n\
+                GROUP_AUTOREGROUP_a = true\n";
     let root = folder.path().join("condor_config");
     std::fs::write(&root, text).unwrap();
     READ.take();
@@ -81,10 +84,9 @@ fn the_honoured_knobs_are_those_that_are_read() {
 
 #[test]
 fn the_manual_lists_the_table() {
-    let manual = include_str!("../../../../docs/configuration.md");
     // Each knob in the first column of a section's tables, with the last column.
     let section = |heading: &str| {
-        let text = manual.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        let text = MANUAL.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
         let rows = text.lines().filter_map(|line| line.strip_prefix("| ")?.strip_suffix(" |"));
         rows.flat_map(|row| {
             let (knobs, last) = (row.split_once(" | ").unwrap().0, row.rsplit_once(" | ").unwrap().1);
@@ -104,6 +106,68 @@ fn the_manual_lists_the_table() {
         .collect();
     let differences: Vec<_> = documented.symmetric_difference(&listed).collect();
     assert!(differences.is_empty(), "{differences:#?}");
+}
+
+/// What the readers make of a configuration, as lines. They are sorted, since hash maps print in any order.
+fn settings_of(text: &str) -> Vec<String> {
+    let read = config::daemon::read(Config::from_text(text).unwrap(), &Options::default(), None).unwrap();
+    let publishing = &read.publishing;
+    let printed = format!(
+        "{:#?}",
+        (
+            (
+                read.pauses,
+                read.quiet_interval,
+                read.reread_before_cycle,
+                read.test_duration,
+                read.threads,
+                read.patience
+            ),
+            (publishing.interval, publishing.after_cycle, publishing.accounting, publishing.history_length),
+            (&read.log, &read.cedar, &read.collector, &read.schedd, &read.cycle, &read.accountant_file),
+        )
+    );
+    let mut lines: Vec<String> = printed.lines().map(str::to_owned).collect();
+    lines.sort();
+    lines
+}
+
+#[test]
+fn setting_a_knob_to_the_default_that_is_shown_changes_nothing() {
+    let site = "GROUP_NAMES = a\nGROUP_QUOTA_a = 1\nGROUP_ACCEPT_SURPLUS = true\nNEGOTIATOR_TIMEOUT = 7\n\
+                NEGOTIATOR_RESERVE_AFTER = 5\nNEGOTIATOR_MAX_WAKES = 2\nNEGOTIATOR_CROSS_SLOT_PRIOS = true\n\
+                NEGOTIATOR_JOB_LOG = /job\nMAX_DEFAULT_LOG = 5\nSLOT_WEIGHT = Cpus\n";
+    let config = Config::from_text(site).unwrap();
+    let asked = config.watch(|config| config::daemon::read(config.clone(), &Options::default(), None).map(drop));
+    let unset = asked.unwrap().asked.into_iter().filter(|knob| !config.is_set(knob));
+    let shown: Vec<String> =
+        unset.filter_map(|knob| Some(format!("{knob} = {}\n", config.string(&knob).unwrap()?))).collect();
+    for line in ["NEGOTIATOR_CYCLE_DELAY = 20\n", "GROUP_ACCEPT_SURPLUS_A = true\n", "MAX_NEGOTIATOR_JOB_LOG = 5\n"] {
+        assert!(shown.iter().any(|shown| shown == line), "{line}");
+    }
+    assert_eq!(settings_of(&format!("{site}{}", shown.concat())), settings_of(site));
+    assert_ne!(settings_of(&format!("{site}NEGOTIATOR_CYCLE_DELAY = 21\n")), settings_of(site));
+}
+
+#[test]
+fn the_manual_gives_the_defaults_that_are_shown() {
+    let config = Config::from_text("").unwrap();
+    let manual = MANUAL.split("\n## ").find(|section| section.starts_with("Honoured knobs")).unwrap();
+    let number = |text: &str| value::real(text, classad::Elvis::Tight);
+    let mut compared = 0;
+    for row in manual.lines().filter(|line| line.starts_with("| `")) {
+        let [_, knobs, defaults, _, _] = row.split('|').collect::<Vec<_>>()[..] else { continue };
+        // One default may stand for all the knobs of its row.
+        for (knob, default) in knobs.split('`').skip(1).step_by(2).zip(defaults.split(", ").cycle()) {
+            let documented = default.split_whitespace().next().and_then(number);
+            if documented.is_some() && !["<name>", "<set>", "<level>"].iter().any(|part| knob.contains(part)) {
+                let shown = config.string(knob).unwrap();
+                assert_eq!(shown.as_deref().and_then(number), documented, "{knob}");
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 60, "{compared}");
 }
 
 #[test]

@@ -71,6 +71,7 @@ fn overrides_come_last_and_names_lose_our_prefixes() {
         local_name: Some("GPU".into()),
         environment: environment.map(|(name, value)| (name.into(), value.into())).into(),
         overrides: vec![("A".into(), "$(A) 2".into())],
+        ..LoadOptions::default()
     })
     .unwrap();
     assert_eq!(config.origin("a").map(|origin| (origin.raw, origin.place)), Some(("1 2".into(), Place::Override)));
@@ -94,7 +95,7 @@ fn every_default_and_template_expands() {
 #[test]
 fn a_configuration_can_be_shared_between_threads() {
     let config = Config::from_text("A = 1\n").unwrap();
-    assert_eq!(std::thread::scope(|scope| scope.spawn(|| config.integer("A", 0, ..)).join().unwrap()), Ok(1));
+    assert_eq!(std::thread::scope(|scope| scope.spawn(|| config.integer("A", ..)).join().unwrap()), Ok(1));
 }
 
 /// Nothing here can name a file or a command.
