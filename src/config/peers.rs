@@ -24,6 +24,7 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
         false => None,
     };
     let interval = config.integer("NEGOTIATOR_FULL_FETCH_INTERVAL", 0..=MOST)?;
+    let negotiator_interval = config.integer("NEGOTIATOR_INTERVAL", 0..)?;
     Ok(collector::Settings {
         collectors,
         primary,
@@ -33,6 +34,7 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
         brief_dynamic_slots: !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob)),
         incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH")?,
         full_fetch_interval: Duration::from_secs(interval.unsigned_abs()),
+        negotiator_interval: Duration::from_secs(negotiator_interval.unsigned_abs()),
     })
 }
 

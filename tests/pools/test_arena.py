@@ -27,6 +27,10 @@ def test_the_benchmark_agrees_with_encryption_on() -> None:
     arena("bench", program_under_test(), "campus", "--scale", "0.01", "--encrypt", "--changed", "0.2")
 
 
+def test_the_cost_of_fetching_can_be_measured() -> None:
+    arena("fetch", program_under_test(), "--slots", "200", "--changed", "0.3", "--pause", "0")
+
+
 @pytest.mark.slow
 def test_the_arena_notices_a_negotiator_that_was_tampered_with() -> None:
     arena("selfcheck")

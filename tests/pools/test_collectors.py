@@ -7,6 +7,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pytest
+
 from harness import Cycle, Pool, Pools, Release, wait_for, wait_until_equal
 from layouts import static_slots
 
@@ -51,6 +53,16 @@ def paint(pool: Pool, **colors: str) -> None:
     wait_for("the ads", lambda: colors.items() <= {ad["Name"]: ad["Color"] for ad in pool.slots()}.items())
 
 
+def merge(pool: Pool, name: str, attribute: str, value: str) -> None:
+    pool.advertise(f'Name = "{name}"\nMyAddress = "<127.0.0.1:1>"\n{attribute} = "{value}"', command="MERGE_STARTD_AD")
+    pool.wait_for_slots(1, f'Name == "{name}" && {attribute} == "{value}"')
+
+
+def wait_for_a_fetch_of_changes(pool: Pool) -> None:
+    """With NEGOTIATOR_INTERVAL = 1 there is none unless the collector's statistics can be read."""
+    wait_for("a fetch of changes", lambda: "Fetching every slot" not in pool.next_cycle().text)
+
+
 @contextmanager
 def paused(pid: int) -> Iterator[None]:
     os.kill(pid, signal.SIGSTOP)
@@ -92,6 +104,80 @@ def test_changes_deletions_and_a_restart_reach_the_next_cycle(pools: Pools, rele
         wait_for("the schedd", lambda: "1" in pool.try_run("condor_status", "-submitters", "-af", "IdleJobs").stdout)
         paint(pool, a="blue", c="red", d="blue")
     wait_until_equal(lambda: pool.next_cycle().slots, ["c"])
+
+
+@pytest.mark.parametrize("with_statistics", [True, False])
+def test_a_merge_reaches_the_next_cycle(pools: Pools, release: Release, with_statistics: bool) -> None:
+    config = EVERY_SECOND + "NEGOTIATOR_CONSIDER_PREEMPTION = false\n"
+    if not with_statistics:
+        config += 'COLLECTOR_REQUIREMENTS = MyType =!= "Collector"'
+    pool = pools.start(config, release=release, daemons=["SCHEDD"])
+    pool.advertise(slot("a", "red"), slot("b", "red").replace("Unclaimed", "Claimed"))
+    pool.wait_for_slots(2)
+    pool.submit(RED_JOB)
+    pool.wait_for_idle(1)
+    assert pool.next_cycle().slots == ["a"]
+    if with_statistics:
+        wait_for_a_fetch_of_changes(pool)
+
+    merge(pool, "a", "Color", "blue")
+    assert pool.next_cycle().slots == []
+    merge(pool, "b", "State", "Unclaimed")
+    assert pool.next_cycle().slots == ["b"]
+
+
+def test_an_update_that_repeats_the_whole_stamp_reaches_the_next_cycle(pools: Pools, release: Release) -> None:
+    """The ads are as from `condor_status -long`, with an UpdatesTotal that this collector leaves alone."""
+    pool = pools.start(EVERY_SECOND + "COLLECTOR_DAEMON_STATS = false", release=release, daemons=["SCHEDD"])
+    pool.submit(RED_JOB)
+    pool.advertise(*(slot(name, "blue") + "UpdatesTotal = 7" for name in "abcd"))
+    pool.wait_for_slots(4)
+    pool.wait_for_idle(1)
+    assert pool.next_cycle().slots == []
+
+    pool.advertise(slot("a", "red") + "UpdatesTotal = 7")
+    pool.wait_for_slots(1, 'Color == "red"')
+    assert pool.next_cycle().slots == ["a"]
+
+
+def test_a_claim_id_is_forgotten_when_its_private_ad_expires(pools: Pools, release: Release) -> None:
+    lifetimes = """
+    CLASSAD_LIFETIME = 2
+    COLLECTOR_UPDATE_INTERVAL = 1
+    UPDATE_INTERVAL = 1
+    ClassAdLifetime = 86400
+    STARTD_ATTRS = ClassAdLifetime
+    """
+    pool = pools.start(EVERY_SECOND + lifetimes, release=release, daemons=["STARTD"])
+    pool.wait_for_log("Got ads: 1 public and 1 private")
+    startd = pool.wait_for_log(r'condor_startd", pid and pgroup = (\d+)', "MasterLog")
+    with paused(int(startd[1])):
+        since = len(pool.log("CollectorLog"))
+        pool.wait_for_log(r"Cleaning StartdPrivateAds.*\n.*Removing stale ad", "CollectorLog", since)
+        assert "Got ads: 1 public and 0 private" in pool.next_cycle().text
+
+
+@pytest.mark.parametrize("backdated", [False, True])
+def test_many_changes_make_no_long_line_in_the_collectors_log(pools: Pools, release: Release, backdated: bool) -> None:
+    def slots(count: int, color: str) -> list[str]:
+        ads = [slot(f"slot{number}@node.pool.test", color) for number in range(count)]
+        return ads if backdated else [ad.replace("LastHeardFrom = 2000000000", "Unused = 0") for ad in ads]
+
+    pool = pools.start(EVERY_SECOND, release=release, daemons=[])
+    pool.advertise(*slots(1000, "blue"))
+    pool.wait_for_slots(1000)
+    pool.next_cycle()
+    wait_for_a_fetch_of_changes(pool)
+    since = len(pool.log())
+    pool.advertise(*slots(300, "red"))
+    pool.wait_for_slots(300, 'Color == "red"')
+    pool.next_cycle()
+
+    log = pool.log()[since:]
+    assert sum(map(int, re.findall(r" (\d+) of 1000 slots have changed", log))) == 300
+    assert "Fetching every slot" not in log
+    queries = [line for line in pool.log("CollectorLog").splitlines() if "Query info" in line]
+    assert max(map(len, queries)) < 1000
 
 
 def test_a_slot_runs_job_after_job_on_new_claim_ids(pools: Pools) -> None:

@@ -14,6 +14,16 @@ pub(super) struct Header<'a> {
     offline: &'a [u8],
 }
 
+/// What an ad in an answer is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Submitter,
+    Slot,
+    /// Only the [`STAMP_ATTRIBUTES`] of a slot, or a slot that lacks `MyType`.
+    StampOnly,
+    Private,
+}
+
 /// Tells one version of an ad from the next. Stamps are only compared for equality, so no clock has to be right.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
@@ -45,12 +55,17 @@ impl<'a> Header<'a> {
         header
     }
 
-    /// Tells a private ad from a public one that has no `MyType` either: only the latter is fetched with its stamp.
-    pub fn is_private(&self) -> bool {
-        self.last_heard_from.is_empty()
+    /// Private ads are asked for without `MyType` and `LastHeardFrom`, and stamps without `MyType`.
+    pub fn kind(&self) -> Kind {
+        match self.my_type {
+            b"\"Submitter\"" => Kind::Submitter,
+            b"" if self.last_heard_from.is_empty() => Kind::Private,
+            b"" => Kind::StampOnly,
+            _ => Kind::Slot,
+        }
     }
 
-    /// `None` for an ad that could change unnoticed. Offline ads do: matches are merged into them, which moves nothing.
+    /// `None` for an ad that every fetch must ask for. Offline ads are such: our own matches are merged into them.
     pub fn stamp(&self) -> Option<Stamp> {
         let stamp = Stamp {
             last_heard_from: integer(self.last_heard_from)?,
@@ -67,9 +82,13 @@ impl Stamp {
         self.last_heard_from
     }
 
+    pub fn has_updates_total(self) -> bool {
+        self.updates_total.is_some()
+    }
+
     /// Whether any further update must change the stamp, given the latest second that the collector was seen in.
     pub fn is_settled(self, latest_second: i64) -> bool {
-        self.updates_total.is_some() || self.last_heard_from < latest_second
+        self.has_updates_total() || self.last_heard_from < latest_second
     }
 }
 
@@ -82,6 +101,6 @@ pub(super) fn text_of<'a>(line: &'a [u8], name: &str) -> Option<&'a [u8]> {
     Some(rest.trim_ascii_start().strip_prefix(b"=")?.trim_ascii())
 }
 
-fn integer(text: &[u8]) -> Option<i64> {
+pub(super) fn integer(text: &[u8]) -> Option<i64> {
     str::from_utf8(text).ok()?.parse().ok()
 }

@@ -1,11 +1,15 @@
 //! Fetches the pool from a collector, asking between cycles only for what changed.
 
+mod connection;
 mod failover;
 mod header;
+mod holdings;
 mod mirror;
 mod pass;
 mod query;
 mod record;
+mod scope;
+mod statistics;
 #[cfg(test)]
 #[path = "../../../../tests/unit/daemon/peers/collector/tests/mod.rs"]
 pub(crate) mod tests;
@@ -15,10 +19,11 @@ use std::time::{Duration, Instant};
 use classad::Expr;
 use tracing::{debug, info, warn};
 
-use self::failover::{Collector, Instance};
+use self::connection::{Collector, Instance};
 use self::mirror::Mirror;
 pub use self::query::CLAIMED_ATTRIBUTES;
 use self::query::Selection;
+use self::scope::{History, Reading, Scope};
 use cedar::{Address, Client};
 use engine::cycle::ClaimedSlots;
 use engine::pool::Snapshot;
@@ -44,6 +49,8 @@ pub struct Settings {
     pub incremental: bool,
     /// `NEGOTIATOR_FULL_FETCH_INTERVAL`.
     pub full_fetch_interval: Duration,
+    /// `NEGOTIATOR_INTERVAL`. No fetch gives anything older.
+    pub negotiator_interval: Duration,
 }
 
 /// No collector gave the pool. The cause has been logged.
@@ -65,14 +72,22 @@ pub struct Fetcher {
     order: Vec<Address>,
     mirror: Mirror,
     origin: Option<Origin>,
-    wants_claims: bool,
+    with_claims: bool,
 }
 
 /// The process that the mirror is a copy of.
 struct Origin {
     address: Address,
     instance: Option<Instance>,
-    last_full_fetch: Instant,
+    /// When `NEGOTIATOR_FULL_FETCH_INTERVAL` last began.
+    since: Instant,
+    history: History,
+}
+
+impl Origin {
+    fn is(&self, collector: &Collector) -> bool {
+        self.address == collector.address && self.instance.is_some() && self.instance == collector.instance
+    }
 }
 
 impl Fetcher {
@@ -84,18 +99,18 @@ impl Fetcher {
             settings,
             mirror: Mirror::default(),
             origin: None,
-            wants_claims: true,
+            with_claims: true,
         }
     }
 
     /// Asks for no private ads, and so needs only READ.
     pub fn without_claims(self) -> Self {
-        Self { wants_claims: false, ..self }
+        Self { with_claims: false, ..self }
     }
 
     /// Takes new settings. The pool is kept if they still describe it.
     pub fn reconfigure(&mut self, settings: Settings) {
-        if (&settings.collectors, settings.primary) != (&self.settings.collectors, self.settings.primary) {
+        if settings.collectors != self.settings.collectors || settings.primary != self.settings.primary {
             self.order = first_order(&settings);
         }
         self.settings = settings;
@@ -111,6 +126,7 @@ impl Fetcher {
             submitters: self.settings.submitter_constraint.as_ref().map(Expr::to_string),
             claimed: claimed.clone(),
             brief_dynamic_slots: self.settings.brief_dynamic_slots,
+            with_claims: self.with_claims,
         };
         let snapshot =
             self.fetch_from_any(&selection).await.inspect_err(|error| warn!("Couldn't fetch ads: {error}"))?;
@@ -138,7 +154,9 @@ impl Fetcher {
             }
             match self.fetch_from(&mut collector, selection).await {
                 Ok(snapshot) => {
-                    failures.iter().for_each(|failure| warn!("Passed over the collector at {failure}"));
+                    for failure in failures {
+                        warn!("Passed over the collector at {failure}");
+                    }
                     self.order.sort_by_key(|address| *address != collector.address);
                     return Ok(snapshot);
                 }
@@ -149,33 +167,46 @@ impl Fetcher {
     }
 
     async fn fetch_from(&mut self, collector: &mut Collector, selection: &Selection) -> cedar::Result<Snapshot> {
-        collector.wants_claims = self.wants_claims;
-        let due = self.full_fetch_is_due();
-        let same_process = |origin: &Origin| {
-            origin.address == collector.address && origin.instance.is_some() && origin.instance == collector.instance
-        };
-        let kept = self.origin.take().filter(|origin| self.settings.incremental && !due && same_process(origin));
+        let may_keep = self.settings.incremental && !self.full_fetch_is_due();
+        let kept = self.origin.take().filter(|origin| may_keep && origin.is(collector));
         let began = time::now();
-        let snapshot = match kept {
-            Some(_) => self.mirror.update(collector, selection).await?,
-            None => self.mirror.reload(collector, selection).await?,
+        let statistics = if self.settings.incremental { collector.statistics().await? } else { None };
+        let reading = Reading { time: began, statistics };
+        let scope = match &kept {
+            Some(origin) => self.next_scope(collector, &origin.history, reading).await?,
+            None => Scope::Everything,
         };
+        let snapshot = self.mirror.fetch(collector, selection, scope).await?;
         debug!(
             "Fetched {} bytes of ads from {} in {:.3?}",
             collector.bytes_read,
             collector.address,
             time::since(began)
         );
-        let last_full_fetch = kept.map_or(began, |origin| origin.last_full_fetch);
-        self.origin =
-            Some(Origin { address: collector.address.clone(), instance: collector.instance, last_full_fetch });
+        self.origin = Some(match kept {
+            Some(mut origin) => {
+                origin.history.record(reading, scope);
+                origin
+            }
+            None => Origin {
+                address: collector.address.clone(),
+                instance: collector.instance,
+                since: began,
+                history: History::new(reading),
+            },
+        });
         Ok(snapshot)
     }
 
+    async fn next_scope(&self, collector: &Collector, history: &History, now: Reading) -> cedar::Result<Scope> {
+        match history.next_scope(now, self.mirror.census(), self.settings.negotiator_interval) {
+            Scope::ChangesAndClaims if !collector.counts_updates().await? => Ok(Scope::Everything),
+            scope => Ok(scope),
+        }
+    }
+
     fn full_fetch_is_due(&self) -> bool {
-        self.origin
-            .as_ref()
-            .is_none_or(|origin| time::since(origin.last_full_fetch) >= self.settings.full_fetch_interval)
+        self.origin.as_ref().is_none_or(|origin| time::since(origin.since) >= self.settings.full_fetch_interval)
     }
 
     fn has_restarted(&self, collector: &Collector) -> bool {

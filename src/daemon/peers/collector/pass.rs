@@ -3,29 +3,14 @@
 use std::mem;
 use std::sync::Arc;
 
-use classad::Interner;
 use foldhash::{HashMap, HashSet};
-use tracing::warn;
+use tracing::{debug, warn};
 
-use super::header::{Header, Stamp};
-use super::query::{Selection, plain_name, seems_dynamic};
+use super::header::{Header, Kind, Stamp};
+use super::holdings::{Holdings, Key};
+use super::query::{Half, PrivateAds, Selection, plain_name};
 use super::record::{self, Complaint, Record};
-use engine::cycle::ClaimedSlots;
-use engine::pool::{Claims, PoolSlot, Snapshot, State, Submitter};
-
-/// The text of a `Name`.
-type Key = Arc<[u8]>;
-
-/// What one fetch leaves for the next.
-#[derive(Default)]
-pub(super) struct Holdings {
-    records: HashMap<Key, Record>,
-    interner: Interner,
-    /// Records replaced or dropped since the interner was last swept.
-    turnover: usize,
-    /// About submitters and private ads, which are not kept.
-    complaints: HashSet<Complaint>,
-}
+use engine::pool::{PoolSlot, Snapshot, Submitter};
 
 /// Each record moves from `old` to `new`, or is dropped as its successor arrives.
 pub(super) struct Pass<'a> {
@@ -33,12 +18,16 @@ pub(super) struct Pass<'a> {
     selection: &'a Selection,
     old: HashMap<Key, Record>,
     new: HashMap<Key, Record>,
+    /// The names in the collector's order, once for each ad.
     order: Vec<Key>,
-    /// The listed names that have no current record. Empty in a full fetch, where the ads themselves give the order.
+    /// The names in `order` that have no current record, and must be asked for.
     wanted: HashSet<Key>,
+    /// The names whose private ads should follow in this answer.
+    awaiting_claims: Vec<Key>,
     submitters: Vec<Submitter>,
     complaints: HashSet<Complaint>,
-    latest_second: i64,
+    /// The greatest `LastHeardFrom` so far.
+    latest_second: Option<i64>,
 }
 
 impl<'a> Pass<'a> {
@@ -55,9 +44,10 @@ impl<'a> Pass<'a> {
             holdings,
             selection,
             wanted: HashSet::default(),
+            awaiting_claims: Vec::new(),
             submitters: Vec::new(),
             complaints: HashSet::default(),
-            latest_second: i64::MIN,
+            latest_second: None,
         }
     }
 
@@ -66,64 +56,97 @@ impl<'a> Pass<'a> {
         self.wanted.iter().map(|key| &**key)
     }
 
-    pub fn listed(&self) -> usize {
+    pub fn slot_count(&self) -> usize {
         self.order.len()
     }
 
-    pub fn take_listed(&mut self, lines: &[&[u8]]) {
+    /// Takes an ad of [`Selection::everything`].
+    pub fn take_from_everything(&mut self, lines: &[&[u8]]) {
         let header = Header::read(lines);
-        if !header.my_type.is_empty() {
-            return self.take_submitter(lines);
-        }
-        let stamp = header.stamp();
-        self.note_time(stamp);
-        // If the name has been listed already, stamps cannot tell its two ads apart.
-        let held = self.old.remove_entry(header.name);
-        let is_first = held.is_some();
-        let held = held.or_else(|| self.new.remove_entry(header.name));
-        let (key, record) = held.unwrap_or_else(|| (header.name.into(), Record::default()));
-        self.order.push(key.clone());
-        if is_first && stamp.is_some() && record.stamp == stamp {
-            self.new.insert(key, record);
-        } else {
-            self.wanted.insert(key.clone());
-            self.old.insert(key, Record { stamp: None, ..record });
+        match header.kind() {
+            Kind::Submitter => self.take_submitter(lines),
+            Kind::Private => self.take_claims(header.name, lines),
+            Kind::Slot | Kind::StampOnly => {
+                let key = self.take_slot(&header, lines);
+                self.order.push(key);
+            }
         }
     }
 
-    /// Takes an ad of either of [`Selection::halves`]. Only the first gives the order.
-    pub fn take_half(&mut self, is_first: bool, lines: &[&[u8]]) {
+    /// Takes an ad of [`Selection::half`]. Only the claimed half, which lists the other slots too, gives the order.
+    pub fn take_from_half(&mut self, half: Half, lines: &[&[u8]]) {
         let header = Header::read(lines);
-        match header.my_type {
-            b"\"Submitter\"" if is_first => self.take_submitter(lines),
-            b"" if is_first => self.order.push(header.name.into()),
-            b"" if header.is_private() => self.take_claims(header.name, lines),
-            _ => {
+        match (half, header.kind()) {
+            (Half::Claimed, Kind::Submitter) => self.take_submitter(lines),
+            (Half::Claimed, Kind::StampOnly | Kind::Private) => self.order.push(header.name.into()),
+            (Half::Claimed, Kind::Slot) => {
                 let key = self.take_slot(&header, lines);
-                self.order.extend(is_first.then_some(key));
+                self.order.push(key);
+            }
+            (Half::Unclaimed, Kind::Private) => self.take_claims(header.name, lines),
+            (Half::Unclaimed, Kind::Slot | Kind::StampOnly | Kind::Submitter) => {
+                self.take_slot(&header, lines);
             }
         }
     }
 
     /// The halves come from different moments, so a slot that changed sides in between is in both or in neither.
     /// One that only seemed to be claimed has come without its claim ids.
-    pub fn want_mismatches(&mut self) {
+    pub fn want_what_the_halves_lack(&mut self) {
+        let mut seen = HashSet::with_capacity_and_hasher(self.order.len(), Default::default());
+        let mut lacking = Vec::new();
         for key in &self.order {
-            match self.new.get_mut(key) {
-                Some(record) if record.ads.len() == 1 && record.handed_out == 0 && !lacks_claims(record) => {
-                    record.handed_out = 1
-                }
-                _ => drop(self.wanted.insert(key.clone())),
+            let is_complete = |record: &Record| record.ads.len() == 1 && !record.had_claims_left_out(self.selection);
+            if !(seen.insert(key) && self.new.get(key).is_some_and(is_complete)) {
+                lacking.push(key.clone());
             }
         }
-        self.new.values_mut().for_each(|record| record.handed_out = 0);
-        self.old.extend(self.wanted.iter().filter_map(|key| self.new.remove_entry(key)));
+        for key in lacking {
+            self.want(&key);
+        }
     }
 
-    /// A few slots may vanish between the two queries. More suggests that the collector did not understand the names.
-    pub fn is_in_doubt(&self) -> bool {
-        let missing = || self.wanted.iter().filter(|key| !self.new.contains_key(*key));
-        missing().count() * 2 > self.wanted.len() || missing().any(|key| plain_name(key).is_none())
+    /// Takes an ad of [`Selection::changes`].
+    pub fn take_from_changes(&mut self, private_ads: PrivateAds, lines: &[&[u8]]) {
+        let header = Header::read(lines);
+        let key = match header.kind() {
+            Kind::Submitter => return self.take_submitter(lines),
+            Kind::Private => return self.take_claims(header.name, lines),
+            Kind::StampOnly => self.take_stamp(&header, private_ads),
+            Kind::Slot => self.take_recent_slot(&header, lines),
+        };
+        self.order.push(key);
+    }
+
+    /// After [`Selection::changes`]: a slot whose private ad has not come may have one all the same.
+    pub fn want_missing_claims(&mut self, private_ads: PrivateAds) {
+        for key in mem::take(&mut self.awaiting_claims) {
+            let is_in_doubt = |record: &Record| match private_ads {
+                PrivateAds::All if record.is_fetched => record.had_claims_left_out(self.selection),
+                PrivateAds::All | PrivateAds::Recent => record.lacks_claims(self.selection),
+            };
+            if self.new.get(&key).is_some_and(is_in_doubt) {
+                self.want(&key);
+            }
+        }
+    }
+
+    /// Takes an ad of [`Selection::by_name`], which may give more than was asked for.
+    pub fn take_from_named(&mut self, lines: &[&[u8]]) {
+        let header = Header::read(lines);
+        if !self.wanted.contains(header.name) {
+            return;
+        }
+        if header.kind() == Kind::Private {
+            self.take_claims(header.name, lines);
+        } else {
+            self.take_slot(&header, lines);
+        }
+    }
+
+    /// A plain name that did not come has left the collector. For any other, the query may be at fault.
+    pub fn lacks_an_odd_name(&self) -> bool {
+        self.wanted.iter().any(|key| !self.new.contains_key(key) && plain_name(key).is_none())
     }
 
     pub fn start_over(&mut self) {
@@ -133,18 +156,38 @@ impl<'a> Pass<'a> {
         self.submitters.clear();
     }
 
-    pub fn take_ad(&mut self, lines: &[&[u8]]) {
-        let header = Header::read(lines);
-        let is_full = self.wanted.is_empty();
-        match header.my_type {
-            b"\"Submitter\"" if is_full => self.take_submitter(lines),
-            _ if !is_full && !self.wanted.contains(header.name) => {}
-            b"" if header.is_private() => self.take_claims(header.name, lines),
-            _ => {
-                let key = self.take_slot(&header, lines);
-                self.order.extend(is_full.then_some(key));
-            }
+    fn want(&mut self, name: &[u8]) -> Key {
+        let held = self.new.remove_entry(name).or_else(|| self.old.remove_entry(name));
+        let (key, record) = held.unwrap_or_else(|| (name.into(), Record::default()));
+        self.old.insert(key.clone(), Record { stamp: None, ..record });
+        self.wanted.insert(key.clone());
+        key
+    }
+
+    fn take_stamp(&mut self, header: &Header<'_>, private_ads: PrivateAds) -> Key {
+        let stamp = header.stamp();
+        self.note_time(stamp);
+        // If the name has come already, its record has left `old` or has lost its stamp.
+        let Some((key, mut record)) = self.old.remove_entry(header.name) else { return self.want(header.name) };
+        if stamp.is_none() || record.stamp != stamp {
+            self.old.insert(key, record);
+            return self.want(header.name);
         }
+        if private_ads == PrivateAds::All && record.drop_claims() {
+            self.awaiting_claims.push(key.clone());
+        }
+        self.new.insert(key.clone(), record);
+        key
+    }
+
+    fn take_recent_slot(&mut self, header: &Header<'_>, lines: &[&[u8]]) -> Key {
+        // Stamps cannot tell two ads of one name apart, so both are fetched together.
+        if self.new.contains_key(header.name) || self.wanted.contains(header.name) {
+            return self.want(header.name);
+        }
+        let key = self.take_slot(header, lines);
+        self.awaiting_claims.push(key.clone());
+        key
     }
 
     fn take_slot(&mut self, header: &Header<'_>, lines: &[&[u8]]) -> Key {
@@ -154,18 +197,20 @@ impl<'a> Pass<'a> {
             b"\"Machine\"" => record::read_slot(lines, &mut self.holdings.interner),
             _ => Err(record::complaint("slot", lines, &"its MyType is not \"Machine\"")),
         };
-        let slot = slot.map(|slot| previous.equal_slot(&slot).unwrap_or_else(|| Arc::new(slot)));
         if let Err(complaint) = &slot
             && !previous.has_complaint(complaint)
         {
             warn!("{complaint}");
         }
+        let unchanged = slot.as_ref().ok().and_then(|slot| previous.equal_slot(slot));
         let stamp = header.stamp();
         self.note_time(stamp);
         let record = self.new.entry(key.clone()).or_default();
         record.stamp = stamp.filter(|_| record.ads.is_empty());
+        record.is_fetched = true;
+        record.is_changed |= previous.is_changed || unchanged.is_none();
         record.ads.reserve_exact(1);
-        record.ads.push(slot.map(|slot| PoolSlot { slot, claims: None }));
+        record.ads.push(slot.map(|slot| PoolSlot { slot: unchanged.unwrap_or_else(|| Arc::new(slot)), claims: None }));
         self.holdings.turnover += previous.ads.len().min(1);
         if previous.ads.len() > record.ads.len() {
             previous.stamp = None;
@@ -176,12 +221,11 @@ impl<'a> Pass<'a> {
 
     fn take_claims(&mut self, name: &[u8], lines: &[&[u8]]) {
         let Some(record) = self.new.get_mut(name) else { return };
-        let accounting_only = self.selection.claimed == ClaimedSlots::Accounting;
-        if accounting_only && record.ads.iter().flatten().all(is_taken) {
+        if !record.slots().any(|held| self.selection.needs_claims(&held.slot)) {
             return;
         }
-        match record::read_claims(lines) {
-            Ok((address, claims)) => join(record, address.as_deref(), claims),
+        match record::read_private_ad(lines) {
+            Ok(private_ad) => record.join(private_ad),
             Err(complaint) => self.complain(complaint),
         }
     }
@@ -201,20 +245,27 @@ impl<'a> Pass<'a> {
     }
 
     fn note_time(&mut self, stamp: Option<Stamp>) {
-        self.latest_second = stamp.map_or(self.latest_second, |stamp| stamp.last_heard_from().max(self.latest_second));
+        self.latest_second = self.latest_second.max(stamp.map(Stamp::last_heard_from));
     }
 
     pub fn finish(mut self) -> Snapshot {
         let mut slots = Vec::with_capacity(self.order.len());
         for key in &self.order {
             let Some(record) = self.new.get_mut(key) else { continue };
-            slots.extend(record.ads.get(record.handed_out).and_then(|ad| ad.as_ref().ok()).cloned());
+            if let Some(Ok(held)) = record.ads.get(record.handed_out) {
+                slots.push(held.clone());
+            }
             record.handed_out += 1;
         }
+        let mut changed = 0;
         for record in self.new.values_mut() {
+            changed += usize::from(record.is_changed);
+            record.is_changed = false;
+            record.is_fetched = false;
             record.handed_out = 0;
-            record.stamp = record.stamp.filter(|stamp| stamp.is_settled(self.latest_second));
+            record.stamp.take_if(|stamp| self.latest_second.is_some_and(|latest| !stamp.is_settled(latest)));
         }
+        debug!("{changed} of {} slots have changed", self.order.len());
         let holdings = self.holdings;
         holdings.turnover += self.old.len();
         drop(self.old);
@@ -226,38 +277,5 @@ impl<'a> Pass<'a> {
         holdings.records = self.new;
         holdings.complaints = self.complaints;
         Snapshot { slots, submitters: self.submitters }
-    }
-}
-
-/// Only preemption could match it.
-fn is_taken(held: &PoolSlot) -> bool {
-    held.slot.state() == State::Claimed && !held.slot.is_partitionable()
-}
-
-fn lacks_claims(record: &Record) -> bool {
-    record.ads.iter().flatten().any(|held| held.claims.is_none() && !is_taken(held) && seems_dynamic(held.slot.name()))
-}
-
-fn join(record: &mut Record, address: Option<&str>, claims: Claims) {
-    let owner = record.ads.iter_mut().flatten().find(|held| address.is_some() && held.slot.startd_address() == address);
-    if let Some(owner) = owner {
-        owner.claims = Some(Arc::new(claims));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fetches_that_keep_breaking_off_leave_no_lines_behind() {
-        let selection =
-            Selection { slots: None, submitters: None, claimed: ClaimedSlots::Whole, brief_dynamic_slots: true };
-        let mut holdings = Holdings::default();
-        for number in 0..10 {
-            let name = format!("Name = \"slot{number}\"");
-            Pass::new(&mut holdings, &selection).take_ad(&[b"MyType = \"Machine\"", name.as_bytes()]);
-            assert_eq!(holdings.interner.len(), 2);
-        }
     }
 }

@@ -1,9 +1,18 @@
-//! The query ads: everything, in one query or in two halves; a listing; and slots by name.
+//! The query ads: everything, in one query or in two halves; the changes; slots by name; the collector's statistics.
+//!
+//! A collector parses a query in its main process, which serves nobody meanwhile. It then writes the constraint on the
+//! last type of ad that the query names to CollectorLog, in full.
 
 use std::fmt::Write;
 
 use super::header::STAMP_ATTRIBUTES;
+use super::statistics::STATISTICS_ATTRIBUTES;
 use engine::cycle::ClaimedSlots;
+use engine::pool::{Slot, State};
+
+pub(super) const QUERY_COLLECTOR_ADS: i32 = 20;
+const QUERY_MULTIPLE_ADS: i32 = 53;
+pub(super) const QUERY_MULTIPLE_PVT_ADS: i32 = 54;
 
 /// In a projection this must stay undefined without a slot: a collector first tries the projection on no ad at all,
 /// and if that gives a string, uses it for every ad.
@@ -27,6 +36,8 @@ const DYNAMIC_ATTRIBUTES: &str =
 const SEEMS_UNCLAIMED: &str =
     r#"NumDynamicSlots =!= undefined || (stringListSize(splitSlotName(Name)[0], "_") < 2) =!= false"#;
 
+const PRIVATE_AD_TYPE: &str = "MachinePrivate";
+
 /// Without `MyType`, which is all that tells a private ad from a public one in the same answer.
 const PRIVATE_ATTRIBUTES: &str = "Name MyAddress ClaimId Capability ClaimIdList ChildClaimIds";
 
@@ -41,15 +52,46 @@ pub(super) struct Selection {
     pub claimed: ClaimedSlots,
     /// With preemption off, whether [`DYNAMIC_ATTRIBUTES`] will do for claimed dynamic slots.
     pub brief_dynamic_slots: bool,
+    /// Whether private ads and private attributes are asked for, which takes more than READ.
+    pub with_claims: bool,
 }
 
-/// The lines of a query ad.
-pub(super) struct Query(Vec<String>);
+/// With preemption off, a full fetch is split into two queries of about equal cost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Half {
+    /// The submitters, the claimed slots, and the stamps of the other slots.
+    Claimed,
+    /// Those other slots, and the private ads.
+    Unclaimed,
+}
+
+/// Which private ads come with the changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum PrivateAds {
+    Recent,
+    /// As many as in a full fetch.
+    All,
+}
+
+/// A command and its query ad.
+pub(super) struct Query {
+    pub command: i32,
+    pub lines: Vec<String>,
+}
+
+/// What a query asks of one type of ad.
+struct Table {
+    ad_type: &'static str,
+    constraint: Option<String>,
+    /// An expression that gives the names of the attributes; all, if there is none or it gives "".
+    projection: Option<String>,
+}
 
 impl Selection {
     /// Whether slots fetched for this selection will do for `next`.
     pub fn serves(&self, next: &Self) -> bool {
-        (&self.slots, self.brief_dynamic_slots) == (&next.slots, next.brief_dynamic_slots)
+        self.slots == next.slots
+            && self.brief_dynamic_slots == next.brief_dynamic_slots
             && match (&self.claimed, &next.claimed) {
                 (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(_)) => true,
                 (ClaimedSlots::Unpreemptable(held), ClaimedSlots::Unpreemptable(wanted)) => wanted.is_subset(held),
@@ -57,57 +99,89 @@ impl Selection {
             }
     }
 
+    /// Whether claim ids are kept for this slot. With preemption off they are of no use once it is claimed.
+    pub fn needs_claims(&self, slot: &Slot) -> bool {
+        let is_claimed = slot.state() == State::Claimed && !slot.is_partitionable();
+        self.with_claims && !(is_claimed && self.claimed == ClaimedSlots::Accounting)
+    }
+
+    /// Holds for at least the slots whose private ads [`SEEMS_UNCLAIMED`] keeps out of an answer.
+    pub fn may_leave_out_claims(&self, name: &str) -> bool {
+        self.claimed == ClaimedSlots::Accounting && name.split('@').next().is_some_and(|local| local.contains('_'))
+    }
+
     /// Submitters, slots, and then private ads, all from one moment.
     pub fn everything(&self) -> Query {
-        Query::of("Submitter,Machine,MachinePrivate")
-            .with("SubmitterRequirements", self.submitters.as_deref())
-            .with("MachineRequirements", self.slots.as_deref())
-            .with("MachineProjection", self.projection().as_deref())
-            .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
+        self.query([self.submitter_table(), self.slot_table(None, self.projection()), private_table(None)])
     }
 
-    /// The same in two queries of about equal cost, if there is such a split. The first gives submitters, claimed slots
-    /// and a listing of the others; the second gives those others, and the private ads of all but those
-    /// for which [`seems_dynamic`] holds.
-    pub fn halves(&self) -> Option<[Query; 2]> {
-        if self.claimed != ClaimedSlots::Accounting {
-            return None;
+    pub fn half(&self, half: Half) -> Query {
+        match half {
+            Half::Claimed => {
+                self.query([self.submitter_table(), self.slot_table(None, Some(self.for_accounting(STAMP_ATTRIBUTES)))])
+            }
+            Half::Unclaimed => self.query([
+                self.slot_table(Some(format!("({IS_CLAIMED}) =!= true")), None),
+                private_table(Some(SEEMS_UNCLAIMED.into())),
+            ]),
         }
-        let others = self.slots_that_are(&format!("({IS_CLAIMED}) =!= true"));
-        Some([
-            self.submitters_and_slots(&self.for_accounting(STAMP_ATTRIBUTES)),
-            Query::of_slots_and_claims(&others).with("MachinePrivateRequirements", Some(SEEMS_UNCLAIMED)),
-        ])
     }
 
-    /// Submitters, and then each slot's name and stamp.
-    pub fn listing(&self) -> Query {
-        self.submitters_and_slots(&format!("\"{STAMP_ATTRIBUTES}\""))
+    /// Like [`Self::everything`], but with only the stamps of the online slots last heard from before `recent_from`.
+    pub fn changes(&self, recent_from: i64, private_ads: PrivateAds) -> Query {
+        let is_recent = format!("LastHeardFrom >= {recent_from}");
+        let attributes = self.projection().unwrap_or_else(|| r#""""#.into());
+        let projection = format!(r#"ifThenElse({is_recent} || Offline =?= true, {attributes}, "{STAMP_ATTRIBUTES}")"#);
+        let private_constraint = both(
+            (private_ads == PrivateAds::Recent).then_some(is_recent),
+            (self.claimed == ClaimedSlots::Accounting).then(|| SEEMS_UNCLAIMED.into()),
+        );
+        self.query([self.submitter_table(), self.slot_table(None, Some(projection)), private_table(private_constraint)])
     }
 
     /// At least the slots whose `Name` has one of these texts, and then their private ads.
     pub fn by_name<'a>(&self, names: impl Iterator<Item = &'a [u8]>) -> Query {
-        let named = name_test(names);
-        Query::of_slots_and_claims(&self.slots_that_are(&named))
-            .with("MachineProjection", self.projection().as_deref())
-            .with("MachinePrivateRequirements", Some(&named))
+        let is_named = name_test(names);
+        // This gives no ads. It is there for CollectorLog to show in place of the names.
+        let last = Table { ad_type: "Submitter", constraint: Some("false".into()), projection: None };
+        self.query([self.slot_table(Some(is_named.clone()), self.projection()), private_table(Some(is_named)), last])
     }
 
-    fn submitters_and_slots(&self, projection: &str) -> Query {
-        Query::of("Submitter,Machine")
-            .with("SubmitterRequirements", self.submitters.as_deref())
-            .with("MachineRequirements", self.slots.as_deref())
-            .with("MachineProjection", Some(projection))
+    fn query(&self, tables: impl IntoIterator<Item = Table>) -> Query {
+        let mut lines = vec![r#"MyType = "Query""#.to_owned()];
+        let mut ad_types = Vec::new();
+        for Table { ad_type, constraint, projection } in tables {
+            if ad_type == PRIVATE_AD_TYPE && !self.with_claims {
+                continue;
+            }
+            ad_types.push(ad_type);
+            if let Some(constraint) = constraint {
+                lines.push(format!("{ad_type}Requirements = {constraint}"));
+            }
+            if let Some(projection) = projection {
+                lines.push(format!("{ad_type}Projection = {projection}"));
+            }
+        }
+        lines.push(format!(r#"TargetType = "{}""#, ad_types.join(",")));
+        if self.with_claims {
+            lines.push("SendPrivateAttributes = true".into());
+        }
+        Query { command: if self.with_claims { QUERY_MULTIPLE_PVT_ADS } else { QUERY_MULTIPLE_ADS }, lines }
     }
 
-    fn slots_that_are(&self, test: &str) -> String {
-        self.slots.as_ref().map_or_else(|| test.to_owned(), |constraint| format!("({test}) && ({constraint})"))
+    fn submitter_table(&self) -> Table {
+        Table { ad_type: "Submitter", constraint: self.submitters.clone(), projection: None }
+    }
+
+    fn slot_table(&self, constraint: Option<String>, projection: Option<String>) -> Table {
+        Table { ad_type: "Machine", constraint: both(constraint, self.slots.clone()), projection }
     }
 
     /// The projection with preemption off; slots that can be matched get the attributes `otherwise`.
     fn for_accounting(&self, otherwise: &str) -> String {
         let dynamic = if self.brief_dynamic_slots { DYNAMIC_ATTRIBUTES } else { CLAIMED_ATTRIBUTES };
-        let [dynamic, other] = [dynamic, CLAIMED_ATTRIBUTES].map(|names| format!(r#""{STAMP_ATTRIBUTES} {names}""#));
+        let dynamic = format!(r#""{STAMP_ATTRIBUTES} {dynamic}""#);
+        let other = format!(r#""{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}""#);
         format!(r#"ifThenElse({IS_CLAIMED}, ifThenElse(DynamicSlot =?= true, {dynamic}, {other}), "{otherwise}")"#)
     }
 
@@ -128,20 +202,32 @@ impl Selection {
     }
 }
 
-/// Holds for at least the slots whose private ads [`SEEMS_UNCLAIMED`] leaves out.
-pub(super) fn seems_dynamic(name: &str) -> bool {
-    name.split('@').next().is_some_and(|local| local.contains('_'))
+fn private_table(constraint: Option<String>) -> Table {
+    Table { ad_type: PRIVATE_AD_TYPE, constraint, projection: Some(format!(r#""{PRIVATE_ATTRIBUTES}""#)) }
 }
 
-/// A look-up in a record costs the collector one hash for each ad; `member` would walk the whole list.
+fn both(first: Option<String>, second: Option<String>) -> Option<String> {
+    match (first, second) {
+        (Some(first), Some(second)) => Some(format!("({first}) && ({second})")),
+        (first, second) => first.or(second),
+    }
+}
+
+/// A look-up in a record costs the collector a binary search for each ad; `member` would walk the whole list.
 fn name_test<'a>(names: impl Iterator<Item = &'a [u8]>) -> String {
-    let mut test = String::from("[");
+    let mut plain_names = Vec::new();
     let mut any_odd = false;
     for name in names {
         match plain_name(name) {
-            Some(name) => test.extend(["'", name, "'=true;"]),
+            Some(name) => plain_names.push(name),
             None => any_odd = true,
         }
+    }
+    // The collector keeps a record as a vector in this order. Any other takes it quadratic time to parse.
+    plain_names.sort_by_cached_key(|name| (name.len(), name.to_ascii_lowercase()));
+    let mut test = String::from("[");
+    for name in plain_names {
+        test.extend(["'", name, "'=true;"]);
     }
     test.push_str("][Name]");
     if any_odd { format!("{HAS_ODD_NAME} || {test}") } else { test }
@@ -155,36 +241,14 @@ pub(super) fn plain_name(text: &[u8]) -> Option<&str> {
 }
 
 impl Query {
-    fn of(types: &str) -> Self {
-        Self(vec![
+    /// The collectors' ads, one of them with the counts of this moment. A collector answers this without forking.
+    pub fn statistics() -> Self {
+        let lines = vec![
             r#"MyType = "Query""#.into(),
-            format!(r#"TargetType = "{types}""#),
-            "SendPrivateAttributes = true".into(),
-        ])
-    }
-
-    fn of_slots_and_claims(constraint: &str) -> Self {
-        Self::of("Machine,MachinePrivate")
-            .with("MachineRequirements", Some(constraint))
-            .with("MachinePrivateProjection", Some(&format!("\"{PRIVATE_ATTRIBUTES}\"")))
-    }
-
-    fn with(mut self, name: &str, expression: Option<&str>) -> Self {
-        self.0.extend(expression.map(|expression| format!("{name} = {expression}")));
-        self
-    }
-
-    /// The same without private ads and attributes.
-    pub fn public(&self) -> Self {
-        let is_public = |line: &&String| !line.starts_with("MachinePrivate") && !line.starts_with("SendPrivate");
-        let public = |line: &String| match line.starts_with("TargetType") {
-            true => line.replace(",MachinePrivate", ""),
-            false => line.clone(),
-        };
-        Self(self.0.iter().filter(is_public).map(public).collect())
-    }
-
-    pub fn lines(&self) -> &[String] {
-        &self.0
+            r#"TargetType = "Collector""#.into(),
+            r#"STATISTICS_TO_PUBLISH = "DC:2""#.into(),
+            format!(r#"Projection = "{STATISTICS_ATTRIBUTES}""#),
+        ];
+        Self { command: QUERY_COLLECTOR_ADS, lines }
     }
 }

@@ -5,26 +5,69 @@ use std::sync::Arc;
 use classad::{Ad, Attribute, Interner};
 
 use super::header::{Stamp, text_of};
+use super::query::Selection;
 use engine::pool::{Claims, PoolSlot, Slot, Submitter};
 
 /// What is known under one `Name`.
 #[derive(Default)]
 pub(super) struct Record {
-    /// `None` if the ads must be fetched again whatever the listing says.
+    /// `None` if the ads must be fetched again whatever stamp the collector shows.
     pub stamp: Option<Stamp>,
     /// In the collector's order. There are several only if startds on different hosts use one name.
     pub ads: Vec<Result<PoolSlot, Complaint>>,
     /// How many of them the snapshot in the making has had.
     pub handed_out: usize,
+    /// The fetch under way has brought the ads, and not just their stamp.
+    pub is_fetched: bool,
+    /// They differ from those that the last fetch left.
+    pub is_changed: bool,
+}
+
+/// What is read of a slot's private ad.
+pub(super) struct PrivateAd {
+    startd_address: Option<String>,
+    claims: Claims,
 }
 
 /// The warning about an ad that cannot be used.
 pub(super) type Complaint = Box<str>;
 
 impl Record {
+    /// The ads that can be used.
+    pub fn slots(&self) -> impl Iterator<Item = &PoolSlot> {
+        self.ads.iter().flatten()
+    }
+
+    /// Whether a slot that could be matched has no claim ids.
+    pub fn lacks_claims(&self, selection: &Selection) -> bool {
+        self.slots().any(|held| held.claims.is_none() && selection.needs_claims(&held.slot))
+    }
+
+    /// Whether it lacks them although all private ads were asked for, and perhaps only because of its name.
+    pub fn had_claims_left_out(&self, selection: &Selection) -> bool {
+        self.lacks_claims(selection) && self.slots().any(|held| selection.may_leave_out_claims(held.slot.name()))
+    }
+
+    /// Tells whether there were any.
+    pub fn drop_claims(&mut self) -> bool {
+        let mut had_claims = false;
+        for held in self.ads.iter_mut().flatten() {
+            had_claims |= held.claims.take().is_some();
+        }
+        had_claims
+    }
+
+    /// Gives the claims to the slot with the same address, if there is one.
+    pub fn join(&mut self, private_ad: PrivateAd) {
+        let Some(address) = private_ad.startd_address else { return };
+        if let Some(owner) = self.ads.iter_mut().flatten().find(|held| held.slot.startd_address() == Some(&address)) {
+            owner.claims = Some(Arc::new(private_ad.claims));
+        }
+    }
+
     /// The slot held here that says just what `slot` says.
     pub fn equal_slot(&self, slot: &Slot) -> Option<Arc<Slot>> {
-        self.ads.iter().flatten().map(|held| &held.slot).find(|held| same_lines(held.ad(), slot.ad())).cloned()
+        self.slots().map(|held| &held.slot).find(|held| same_lines(held.ad(), slot.ad())).cloned()
     }
 
     /// Whether this complaint has been made already.
@@ -51,10 +94,9 @@ pub(super) fn read_submitter(lines: &[&[u8]]) -> Result<Submitter, Complaint> {
     Submitter::new(read_secret_ad("submitter", lines)?).map_err(|cause| complaint("submitter", lines, &cause))
 }
 
-/// The startd's address and the claims in a private ad.
-pub(super) fn read_claims(lines: &[&[u8]]) -> Result<(Option<String>, Claims), Complaint> {
+pub(super) fn read_private_ad(lines: &[&[u8]]) -> Result<PrivateAd, Complaint> {
     let ad = read_secret_ad("private", lines)?;
-    Ok((ad.string("MyAddress"), Claims::from_private_ad(&ad)))
+    Ok(PrivateAd { startd_address: ad.string("MyAddress"), claims: Claims::from_private_ad(&ad) })
 }
 
 /// Without the interner, where secrets would linger and gain nothing.

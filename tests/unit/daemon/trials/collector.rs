@@ -17,6 +17,8 @@ use sys::time;
 
 const QUERY_INSTANCE: i32 = 60045;
 const QUERY_ADS: i32 = 54;
+const QUERY_COLLECTOR_ADS: i32 = 20;
+const CONFIG_VAL: i32 = 60007;
 /// Of the Negotiator ad and the Accounting ads.
 const UPDATES: [i32; 3] = [49, 51, 77];
 
@@ -40,7 +42,8 @@ pub struct State {
 
 impl Collector {
     pub async fn start(rng: Rng) -> Self {
-        let mut server = listen(&[&[QUERY_INSTANCE, QUERY_ADS][..], &UPDATES].concat()).await;
+        let mut server =
+            listen(&[&[QUERY_INSTANCE, QUERY_ADS, QUERY_COLLECTOR_ADS, CONFIG_VAL][..], &UPDATES].concat()).await;
         let (plan, shown, model, connections) = Default::default();
         let state = Arc::new(Mutex::new(State { plan, shown, model, gate: None, instance: 0, rng, connections }));
         let collector = Self { address: server.address(), state };
@@ -108,6 +111,9 @@ impl Collector {
                 let _ = opened.await;
             }
             reply.bytes(&locked(&self.state).instance.to_be_bytes());
+        } else if command == CONFIG_VAL {
+            connection.receive().await?;
+            reply.string("true");
         } else {
             let query = connection.receive().await?.ad()?;
             for mut lines in locked(&self.state).model.answer(&query) {

@@ -2,6 +2,7 @@
 
 pub mod model;
 mod random;
+mod scope;
 mod served;
 
 use std::sync::Arc;
@@ -10,14 +11,22 @@ use std::task::{Context, Poll, Waker};
 use classad::{Ad, Name};
 
 use self::model::{Model, ad};
+use super::holdings::Holdings;
 use super::mirror::Mirror;
+use super::pass::Pass;
 use super::query::Selection;
+use super::scope::Scope;
 use crate::warnings::warnings;
 use engine::cycle::ClaimedSlots;
 use engine::pool::Snapshot;
 
-const WHOLE: Selection =
-    Selection { slots: None, submitters: None, claimed: ClaimedSlots::Whole, brief_dynamic_slots: true };
+const WHOLE: Selection = Selection {
+    slots: None,
+    submitters: None,
+    claimed: ClaimedSlots::Whole,
+    brief_dynamic_slots: true,
+    with_claims: true,
+};
 
 /// The model never waits.
 fn now<T>(future: impl Future<Output = T>) -> T {
@@ -38,7 +47,7 @@ fn claim(id: &str) -> Ad {
     ad(&format!(r#"ClaimId = "{id}""#))
 }
 
-/// Ten slots `s0` to `s9`, fetched once.
+/// Slots `s0`, `s1` and so on, fetched once a second ago.
 struct Fixture {
     model: Model,
     mirror: Mirror,
@@ -47,17 +56,36 @@ struct Fixture {
 
 impl Fixture {
     fn new() -> Self {
+        Self::with_slots(10)
+    }
+
+    fn with_slots(count: usize) -> Self {
         let mut model = Model::default();
-        (0..10).for_each(|n| model.update(slot(&format!("s{n}"), ""), claim("old")));
+        for number in 0..count {
+            model.update(slot(&format!("s{number}"), ""), claim("old"));
+        }
         let mut mirror = Mirror::default();
-        let first = now(mirror.reload(&mut model, &WHOLE)).unwrap();
+        let first = now(mirror.fetch(&mut model, &WHOLE, Scope::Everything)).unwrap();
+        model.clock += 1;
         Self { model, mirror, first }
     }
 
-    fn update(&mut self, selection: &Selection) -> Snapshot {
+    fn fetch(&mut self, selection: &Selection, scope: Scope) -> Snapshot {
         self.model.answers.clear();
-        now(self.mirror.update(&mut self.model, selection)).unwrap()
+        now(self.mirror.fetch(&mut self.model, selection, scope)).unwrap()
     }
+
+    fn update(&mut self, selection: &Selection) -> Snapshot {
+        self.fetch(selection, Scope::Changes)
+    }
+}
+
+/// An update that does not look recent, and so must be asked for by name.
+const BACKDATED: &str = "LastHeardFrom = -5";
+
+fn claim_of(snapshot: &Snapshot, name: &str) -> Option<String> {
+    let claims = find(snapshot, name).claims.as_ref()?;
+    Some(String::from_utf8_lossy(claims.nth(0)?.expose()).into_owned())
 }
 
 fn find<'a>(snapshot: &'a Snapshot, name: &str) -> &'a engine::pool::PoolSlot {
@@ -72,11 +100,11 @@ fn kept(before: &Snapshot, after: &Snapshot) -> usize {
 fn only_changed_slots_are_fetched_and_the_others_keep_their_identity() {
     let mut pool = Fixture::new();
     pool.update(&WHOLE);
-    assert_eq!(pool.model.answers, [10]);
+    assert_eq!(pool.model.answers, [0]);
     pool.model.update(slot("s3", "Memory = 2"), claim("new"));
     pool.model.invalidate(&slot("s4", ""));
     let second = pool.update(&WHOLE);
-    assert_eq!(pool.model.answers, [9, 1]);
+    assert_eq!(pool.model.answers, [1]);
     assert_eq!((second.slots.len(), kept(&pool.first, &second)), (9, 8));
     let changed = find(&second, "s3");
     assert_eq!(changed.slot.ad().integer("Memory"), Some(2));
@@ -87,26 +115,106 @@ fn only_changed_slots_are_fetched_and_the_others_keep_their_identity() {
 fn a_full_fetch_keeps_the_identity_of_equal_slots_and_sees_merges() {
     let mut pool = Fixture::new();
     pool.model.merge(&slot("s1", "Memory = 7"));
-    let second = now(pool.mirror.reload(&mut pool.model, &WHOLE)).unwrap();
+    let second = pool.fetch(&WHOLE, Scope::Everything);
     assert_eq!(kept(&pool.first, &second), 9);
     assert_eq!(find(&second, "s1").slot.ad().integer("Memory"), Some(7));
 }
 
 #[test]
-fn everything_is_fetched_when_most_slots_changed() {
-    let mut pool = Fixture::new();
-    (0..8).for_each(|n| pool.model.update(slot(&format!("s{n}"), ""), claim("new")));
-    pool.update(&WHOLE);
-    assert_eq!(pool.model.answers, [10, 10]);
+fn however_many_slots_change_one_query_brings_each_once() {
+    for changed in [1, 5, 10] {
+        let mut pool = Fixture::new();
+        for number in 0..changed {
+            pool.model.update(slot(&format!("s{number}"), ""), claim("new"));
+        }
+        assert_eq!(claim_of(&pool.update(&WHOLE), "s0").as_deref(), Some("new"));
+        assert_eq!(pool.model.answers, [changed]);
+    }
 }
 
 #[test]
-fn a_slot_that_vanishes_between_the_two_queries_is_left_out() {
+fn an_ad_dated_in_the_future_does_not_make_the_others_look_old() {
+    let mut pool = Fixture::with_slots(100);
+    pool.model.update(slot("s0", "LastHeardFrom = 9000"), claim("new"));
+    pool.update(&WHOLE);
+    pool.model.update(slot("s1", ""), claim("new"));
+    pool.update(&WHOLE);
+    assert_eq!(pool.model.answers, [2]);
+}
+
+#[test]
+fn offline_slots_and_slots_without_private_ads_are_not_fetched_twice() {
     let mut pool = Fixture::new();
-    (0..3).for_each(|n| pool.model.update(slot(&format!("s{n}"), ""), claim("new")));
+    for number in 0..4 {
+        pool.model.update(slot(&format!("s{number}"), "Offline = true"), claim("asleep"));
+    }
+    pool.model.update_public_ad(slot("bare", ""));
+    pool.model.clock += 1;
+    pool.model.update(slot("s9", ""), claim("new"));
+    pool.update(&WHOLE);
+    pool.model.clock += 1;
+    pool.model.update_public_ad(slot("bare", "Memory = 2"));
+    assert_eq!(claim_of(&pool.update(&WHOLE), "s0").as_deref(), Some("asleep"));
+    assert_eq!(pool.model.answers, [5]);
+}
+
+#[test]
+fn a_slot_that_is_updated_without_its_private_ad_keeps_the_earlier_one() {
+    let mut pool = Fixture::new();
+    pool.model.update_public_ad(slot("s1", "Memory = 2"));
+    assert_eq!(claim_of(&pool.update(&WHOLE), "s1").as_deref(), Some("old"));
+}
+
+#[test]
+fn a_refresh_of_the_claims_drops_those_that_have_expired() {
+    let mut pool = Fixture::new();
+    pool.model.expire_private_ad(&slot("s1", ""));
+    let snapshot = pool.fetch(&WHOLE, Scope::ChangesAndClaims);
+    assert_eq!(claim_of(&snapshot, "s1"), None);
+    assert_eq!(claim_of(&snapshot, "s2").as_deref(), Some("old"));
+    assert_eq!(pool.model.answers, [0, 1]);
+}
+
+#[test]
+fn everything_is_fetched_when_most_slots_would_have_to_be_named() {
+    let mut pool = Fixture::new();
+    for number in 0..8 {
+        pool.model.update(slot(&format!("s{number}"), BACKDATED), claim("new"));
+    }
+    pool.update(&WHOLE);
+    assert_eq!(pool.model.answers, [0, 10]);
+}
+
+#[test]
+fn a_slot_that_vanishes_between_the_two_queries_is_left_out_and_causes_no_full_fetch() {
+    let mut pool = Fixture::new();
+    pool.model.update(slot("s0", BACKDATED), claim("new"));
     pool.model.meanwhile = Some(|model| model.invalidate(&slot("s0", "")));
     assert_eq!(pool.update(&WHOLE).slots.len(), 9);
-    assert_eq!(pool.model.answers, [10, 2]);
+    assert_eq!(pool.model.answers, [0, 0]);
+}
+
+#[test]
+fn names_are_sent_in_the_collectors_order_and_not_in_the_constraint_that_it_logs() {
+    let names = [r#""slot10@a""#, r#""SLOT2@b""#, r#""z""#, r#""slot1@b""#];
+    for with_claims in [true, false] {
+        let query = Selection { with_claims, ..WHOLE }.by_name(names.iter().map(|name| name.as_bytes()));
+        let record = "['z'=true;'slot1@b'=true;'SLOT2@b'=true;'slot10@a'=true;][Name]";
+        assert!(query.lines.contains(&format!("MachineRequirements = {record}")));
+        let ad_types = query.lines.iter().find(|line| line.starts_with("TargetType")).unwrap();
+        assert!(ad_types.ends_with(r#",Submitter""#));
+        assert!(query.lines.contains(&"SubmitterRequirements = false".to_owned()));
+    }
+}
+
+#[test]
+fn fetches_that_keep_breaking_off_leave_no_lines_behind() {
+    let mut holdings = Holdings::default();
+    for number in 0..10 {
+        let name = format!("Name = \"slot{number}\"");
+        Pass::new(&mut holdings, &WHOLE).take_from_everything(&[b"MyType = \"Machine\"", name.as_bytes()]);
+        assert_eq!(holdings.interner.len(), 2);
+    }
 }
 
 #[test]
@@ -130,9 +238,9 @@ fn slots_that_change_sides_between_the_halves_of_a_full_fetch_are_there_once() {
 fn a_name_cannot_change_the_query() {
     let mut pool = Fixture::new();
     let name = r#"x'=true][Name] || true || ["\ y"#;
-    pool.model.update(slot(name, ""), claim("odd"));
+    pool.model.update(slot(name, BACKDATED), claim("odd"));
     assert!(find(&pool.update(&WHOLE), name).claims.is_some());
-    assert_eq!(pool.model.answers, [11, 1]);
+    assert_eq!(pool.model.answers, [0, 1]);
 }
 
 #[test]
@@ -145,7 +253,7 @@ fn a_malformed_ad_is_named_once_and_without_its_text() {
         assert_eq!(pool.update(&WHOLE).slots.len(), 9);
         pool.model.update(slot("s2", "Broken = 1"), claim("newer"));
         pool.update(&WHOLE);
-        now(pool.mirror.reload(&mut pool.model, &WHOLE)).unwrap();
+        pool.fetch(&WHOLE, Scope::Everything);
     });
     assert_eq!(
         said,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use classad::{Ad, At, Attribute, Name};
 
 use crate::daemon::peers::collector::mirror::Source;
-use crate::daemon::peers::collector::query::Query;
+use crate::daemon::peers::collector::query::{Half, Query, Selection};
 
 /// An ad from lines that are separated by semicolons.
 pub fn ad(text: &str) -> Ad {
@@ -27,7 +27,9 @@ pub struct Model {
     pub submitters: Vec<Ad>,
     /// Sent as part of any whole ad that has `Broken`.
     pub broken_line: &'static str,
-    /// The number of slots in each answer so far.
+    /// It has no ad of its own.
+    pub lacks_statistics: bool,
+    /// How many slots each answer so far gave more of than their stamps.
     pub answers: Vec<usize>,
     /// Happens after the next answer.
     pub meanwhile: Option<fn(&mut Model)>,
@@ -36,6 +38,8 @@ pub struct Model {
     slots: BTreeMap<Key, Ad>,
     private: BTreeMap<Key, Ad>,
     updates: BTreeMap<Key, i64>,
+    update_count: i64,
+    merge_count: i64,
 }
 
 fn key(ad: &Ad) -> Key {
@@ -48,7 +52,20 @@ impl Model {
         Self { clock, counts_nothing, ..Self::default() }
     }
 
-    pub fn update(&mut self, mut slot: Ad, mut private: Ad) {
+    pub fn update(&mut self, slot: Ad, mut private: Ad) {
+        for name in ["Name", "MyAddress", "MyType"] {
+            if let Some(attribute) = slot.get(name) {
+                private.insert(attribute.clone());
+            }
+        }
+        private.set("LastHeardFrom", self.clock);
+        self.private.insert(key(&slot), private);
+        self.update_public_ad(slot);
+    }
+
+    /// As from `condor_advertise`. An earlier private ad stays.
+    pub fn update_public_ad(&mut self, mut slot: Ad) {
+        self.update_count += 1;
         let key = key(&slot);
         if slot.get("LastHeardFrom").is_none() {
             slot.set("LastHeardFrom", self.clock);
@@ -56,14 +73,15 @@ impl Model {
         if !self.counts_nothing {
             slot.set("UpdatesTotal", *self.updates.entry(key.clone()).and_modify(|total| *total += 1).or_insert(1));
         }
-        for name in ["Name", "MyAddress", "MyType", "LastHeardFrom"] {
-            slot.get(name).into_iter().for_each(|attribute| private.insert(attribute.clone()));
-        }
-        self.slots.insert(key.clone(), slot);
-        self.private.insert(key, private);
+        self.slots.insert(key, slot);
+    }
+
+    pub fn expire_private_ad(&mut self, slot: &Ad) {
+        self.private.remove(&key(slot));
     }
 
     pub fn merge(&mut self, changes: &Ad) {
+        self.merge_count += 1;
         if let Some(slot) = self.slots.get_mut(&key(changes)) {
             changes.iter().for_each(|attribute| slot.insert(attribute.clone()));
         }
@@ -82,12 +100,34 @@ impl Model {
         self.slots.clear();
         self.private.clear();
         self.updates.clear();
+        self.update_count = 0;
+        self.merge_count = 0;
     }
 
     /// The lines of each ad.
     pub fn answer(&mut self, query: &Ad) -> Vec<Vec<Vec<u8>>> {
-        self.answers.push(self.select(query, "Machine").len());
-        query.string("TargetType").unwrap().split(',').flat_map(|kind| self.select(query, kind)).collect()
+        let ad_types = query.string("TargetType").unwrap();
+        if ad_types == "Collector" {
+            return self.collector_ads();
+        }
+        let is_more_than_a_stamp = |lines: &&Vec<Vec<u8>>| lines.iter().any(|line| line.starts_with(b"MyType"));
+        self.answers.push(self.select(query, "Machine").iter().filter(is_more_than_a_stamp).count());
+        ad_types.split(',').flat_map(|kind| self.select(query, kind)).collect()
+    }
+
+    /// That of another collector, whose counts stand still, and its own.
+    fn collector_ads(&self) -> Vec<Vec<Vec<u8>>> {
+        let counts = |updates: i64, merges: i64| {
+            let times = "DCStatsLastUpdateTime = 900; DCStatsLifetime = 100";
+            ad(&format!("DCCommand_UPDATE_STARTD_AD = {updates}; DCCommand_MERGE_STARTD_AD = {merges}; {times}"))
+        };
+        let mut ads = vec![counts(0, 0)];
+        if !self.lacks_statistics {
+            let mut own = counts(self.update_count, self.merge_count);
+            own.set("MonitorSelfUserCpuTime", 1);
+            ads.push(own);
+        }
+        ads.iter().map(|ad| self.project(ad, "")).collect()
     }
 
     fn select(&self, query: &Ad, kind: &str) -> Vec<Vec<Vec<u8>>> {
@@ -125,7 +165,7 @@ impl Model {
 
 impl Source for Model {
     async fn ask(&mut self, query: &Query, mut take: impl FnMut(&[&[u8]]) + Send) -> cedar::Result<()> {
-        let query: Ad = query.lines().iter().map(|line| Attribute::parse(line.as_bytes()).unwrap()).collect();
+        let query: Ad = query.lines.iter().map(|line| Attribute::parse(line.as_bytes()).unwrap()).collect();
         let breaks = self.breaks_at == Some(self.answers.len());
         let ads = self.answer(&query);
         for ad in &ads[..if breaks { ads.len() / 2 } else { ads.len() }] {
@@ -137,13 +177,16 @@ impl Source for Model {
         if breaks { Err(cedar::Error::Closed) } else { Ok(()) }
     }
 
-    async fn ask_both(
+    async fn ask_halves(
         &mut self,
-        queries: &[Query; 2],
-        mut take: impl FnMut(usize, &[&[u8]]) + Send,
+        selection: &Selection,
+        mut take: impl FnMut(Half, &[&[u8]]) + Send,
     ) -> cedar::Result<()> {
-        let first = self.clock.rem_euclid(2) as usize;
-        self.ask(&queries[first], |lines| take(first, lines)).await?;
-        self.ask(&queries[1 - first], |lines| take(1 - first, lines)).await
+        let mut halves = [Half::Claimed, Half::Unclaimed];
+        halves.rotate_left(self.clock.rem_euclid(2) as usize);
+        for half in halves {
+            self.ask(&selection.half(half), |lines| take(half, lines)).await?;
+        }
+        Ok(())
     }
 }

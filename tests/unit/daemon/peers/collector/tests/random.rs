@@ -8,9 +8,11 @@ use fastrand::Rng;
 use super::model::{Model, ad};
 use super::{WHOLE, claim, now, slot};
 use crate::config::{self, Config};
+use crate::daemon::peers::collector::holdings::Holdings;
 use crate::daemon::peers::collector::mirror::{Mirror, Source};
-use crate::daemon::peers::collector::pass::{Holdings, Pass};
+use crate::daemon::peers::collector::pass::Pass;
 use crate::daemon::peers::collector::query::Selection;
+use crate::daemon::peers::collector::scope::Scope;
 use engine::cycle::{self, ClaimedSlots, Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
 use engine::fairshare::Accountant;
 use engine::pool::{Match, Rejection, Request, Snapshot};
@@ -22,14 +24,15 @@ struct World {
     rng: Rng,
     model: Model,
     sequence: i64,
-    has_restarted: bool,
+    /// What the fetcher would ask for next.
+    scope: Scope,
 }
 
 impl World {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let model = Model::new(1000, rng.u8(..4) == 0);
-        let mut world = Self { rng, model, sequence: 0, has_restarted: false };
+        let mut world = Self { rng, model, sequence: 0, scope: Scope::Changes };
         world.fill();
         world
     }
@@ -42,9 +45,11 @@ impl World {
         choices[self.rng.usize(..choices.len())]
     }
 
-    /// Slot 1 shares its name with slot 0 on another host, slot 2 differs from it in case, and slot 3's is odd.
+    /// Slot 1 shares its name with slot 0 on another host, slot 2 differs from it in case, slot 3's is odd,
+    /// and slot 4's is that of a dynamic slot.
     fn identity(n: usize) -> Ad {
-        let name = ["s0", "s0", "S0", "s 3"].get(n).map_or_else(|| format!("s{n}"), |name| (*name).to_owned());
+        let name =
+            ["s0", "s0", "S0", "s 3", "s4_1@h"].get(n).map_or_else(|| format!("s{n}"), |name| (*name).to_owned());
         let address = format!(r#""<10.0.0.{n}:1>""#);
         let mut identity = ad(&format!("MyAddress = {address}; StartdIpAddr = {address}"));
         identity.set("Name", name);
@@ -79,7 +84,11 @@ impl World {
         if public.get("ConsumptionCpus").is_some() {
             private.set("ClaimIdList", format!("a{0} b{0}", self.sequence));
         }
-        self.model.update(public, private);
+        if self.rng.u8(..10) == 0 {
+            self.model.update_public_ad(public);
+        } else {
+            self.model.update(public, private);
+        }
     }
 
     fn merge(&mut self, n: usize, changes: &str) {
@@ -100,11 +109,15 @@ impl World {
             }
             24..26 => self.merge(n, "Offline = true"),
             26 => self.merge(n, "Absent = true"),
+            27 if self.scope != Scope::Everything => {
+                self.model.expire_private_ad(&Self::identity(n));
+                self.scope = Scope::ChangesAndClaims;
+            }
             27..36 => self.model.clock += self.rng.i64(0..4),
             36..39 => self.model.clock += self.rng.i64(-9..9),
             _ => {
                 self.model.restart();
-                self.has_restarted = true;
+                self.scope = Scope::Everything;
                 self.fill();
             }
         }
@@ -112,22 +125,20 @@ impl World {
 
     /// What the fetcher does, once it knows whether the collector is the same process.
     fn fetch(&mut self, mirror: &mut Mirror, selection: &Selection) -> Snapshot {
-        if std::mem::take(&mut self.has_restarted) {
-            return now(mirror.reload(&mut self.model, selection)).unwrap();
-        }
+        let scope = std::mem::replace(&mut self.scope, Scope::Changes);
         if self.rng.u8(..10) == 0 {
             self.model.breaks_at = Some(self.model.answers.len() + self.rng.usize(..2));
-            let _ = now(mirror.update(&mut self.model, selection));
+            let _ = now(mirror.fetch(&mut self.model, selection, scope));
             self.model.breaks_at = None;
         }
-        now(mirror.update(&mut self.model, selection)).unwrap()
+        now(mirror.fetch(&mut self.model, selection, scope)).unwrap()
     }
 
     /// In the one query that needs no piecing together.
     fn fetch_afresh(&mut self, selection: &Selection) -> Snapshot {
         let mut holdings = Holdings::default();
         let mut pass = Pass::new(&mut holdings, selection);
-        now(self.model.ask(&selection.everything(), |lines| pass.take_ad(lines))).unwrap();
+        now(self.model.ask(&selection.everything(), |lines| pass.take_from_everything(lines))).unwrap();
         pass.finish()
     }
 
@@ -152,6 +163,7 @@ fn the_mirror_equals_a_fresh_fetch() {
     let (mut slots, mut shared) = (0, 0);
     for seed in 0..30 {
         let (mut world, mut mirror, mut selection) = (World::new(seed), Mirror::default(), WHOLE);
+        selection.with_claims = seed % 8 != 0;
         let mut last = Snapshot::default();
         for cycle in 0..25 {
             (0..world.rng.u8(..6)).for_each(|_| world.let_something_happen());

@@ -6,7 +6,8 @@ use super::model::Model;
 use super::{claim, slot};
 use crate::config::{self, Config};
 use crate::daemon::peers::collector::Fetcher;
-use crate::daemon::peers::collector::failover::{DC_QUERY_INSTANCE, QUERY_MULTIPLE_PVT_ADS};
+use crate::daemon::peers::collector::connection::DC_QUERY_INSTANCE;
+use crate::daemon::peers::collector::query::{QUERY_COLLECTOR_ADS, QUERY_MULTIPLE_PVT_ADS};
 use cedar::{self, Client, Commands, Level, Listen, Node, Server};
 use engine::cycle::ClaimedSlots;
 
@@ -19,11 +20,10 @@ struct Served {
 
 impl Served {
     async fn start(slots: usize) -> Self {
-        let commands = Commands::new().add(DC_QUERY_INSTANCE, "DC_QUERY_INSTANCE", &[Level::Read]).add(
-            QUERY_MULTIPLE_PVT_ADS,
-            "QUERY_MULTIPLE_PVT_ADS",
-            &[Level::Read],
-        );
+        let commands = Commands::new()
+            .add(DC_QUERY_INSTANCE, "DC_QUERY_INSTANCE", &[Level::Read])
+            .add(QUERY_COLLECTOR_ADS, "QUERY_COLLECTOR_ADS", &[Level::Read])
+            .add(QUERY_MULTIPLE_PVT_ADS, "QUERY_MULTIPLE_PVT_ADS", &[Level::Read]);
         let mut server =
             Server::start(&Node::new(crate::open_security::permissive()), Listen::default(), commands).await.unwrap();
         let served = Self { address: server.address().to_string(), state: Arc::default() };
@@ -72,11 +72,26 @@ async fn fetch(fetcher: &mut Fetcher) -> Vec<i64> {
 }
 
 #[tokio::test]
-async fn a_merge_is_seen_by_a_full_fetch_which_either_knob_brings_about() {
-    for (knobs, seen) in
-        [("", 1), ("NEGOTIATOR_FULL_FETCH_INTERVAL = 0", 7), ("NEGOTIATOR_INCREMENTAL_FETCH = false", 7)]
-    {
+async fn a_merge_that_the_collector_counts_is_seen_at_once() {
+    let collector = Served::start(1).await;
+    let mut fetcher = fetcher(&[&collector.address], "");
+    assert_eq!(fetch(&mut fetcher).await, [1]);
+    collector.state.lock().unwrap().0.merge(&slot("s0", "Memory = 7"));
+    // The delay of a merge in a pool of one slot.
+    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+    assert_eq!(fetch(&mut fetcher).await, [7]);
+}
+
+#[tokio::test]
+async fn without_statistics_a_merge_is_seen_by_a_full_fetch_which_each_knob_brings_about() {
+    for (knobs, seen) in [
+        ("", 1),
+        ("NEGOTIATOR_INTERVAL = 0", 7),
+        ("NEGOTIATOR_FULL_FETCH_INTERVAL = 0", 7),
+        ("NEGOTIATOR_INCREMENTAL_FETCH = false", 7),
+    ] {
         let collector = Served::start(1).await;
+        collector.state.lock().unwrap().0.lacks_statistics = true;
         let mut fetcher = fetcher(&[&collector.address], knobs);
         assert_eq!(fetch(&mut fetcher).await, [1]);
         collector.state.lock().unwrap().0.merge(&slot("s0", "Memory = 7"));
