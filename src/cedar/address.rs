@@ -65,7 +65,7 @@ impl Address {
     }
 
     /// The host's name as far as the address tells it, which is what a certificate must be for.
-    pub fn host_name(&self) -> &str {
+    pub(crate) fn host_name(&self) -> &str {
         self.parameter("alias").unwrap_or(&self.host)
     }
 
@@ -151,7 +151,8 @@ impl FromStr for Address {
 
 impl From<SocketAddr> for Address {
     fn from(address: SocketAddr) -> Self {
-        let (host, port) = (address.ip().to_string(), address.port());
+        let host = address.ip().to_string();
+        let port = address.port();
         Self { text: String::new(), host, port, parameters: BTreeMap::new() }.rewritten()
     }
 }

@@ -121,10 +121,10 @@ impl<'a> Call<'a> {
     /// The sessions worth offering, the best first.
     async fn sessions(&self, connection: &Connection) -> Vec<Arc<Session>> {
         let given = self.capability.and_then(|text| Session::from_capability(text, &self.settings.security));
-        let filed = self.node.sessions().find(self.server, self.command);
+        let stored = self.node.sessions().find(self.server, self.command);
         let family = self.node.sessions().family(self.server).filter(|_| self.may_be_family(connection));
         let mut sessions = Vec::new();
-        for session in [given.map(Arc::new), filed, family].into_iter().flatten() {
+        for session in [given.map(Arc::new), stored, family].into_iter().flatten() {
             match self.accept(&session.peer, session.key_to_offer(&self.policy().ciphers), connection).await {
                 Ok(()) => sessions.push(session),
                 Err(cause) => {
@@ -200,7 +200,7 @@ impl<'a> Call<'a> {
         Ok(Proposal { methods, ciphers: ciphers.into(), exchange, decision })
     }
 
-    /// Carries out the server's decision if our settings allow it, and files the session.
+    /// Carries out the server's decision if our settings allow it, and stores the session.
     async fn conclude(&self, connection: &mut Connection, mut proposal: Proposal) -> Result<()> {
         let key = proposal.take_key()?;
         let Proposal { methods, decision, .. } = proposal;
@@ -218,11 +218,10 @@ impl<'a> Call<'a> {
             return Err(Error::Denied(format!("the server does not allow command {} to {user}", self.command)));
         }
         if let Some(id) = answer.text("Sid") {
-            let duration =
-                decision.seconds("SessionDuration").unwrap_or(Duration::MAX).min(self.policy().session_duration);
-            let lease = decision.seconds("SessionLease").unwrap_or(self.policy().session_lease);
+            let duration = self.policy().duration_with(decision.seconds("SessionDuration"));
+            let lease = decision.seconds("SessionLease").map_or(self.policy().session_lease, Policy::lease);
             let commands = answer.list("ValidCommands").iter().filter_map(|number| number.parse().ok()).collect();
-            self.node.sessions().file(
+            self.node.sessions().store(
                 self.server,
                 commands,
                 Session::lasting(id, Vec::from_iter(key), server).expiring(duration, lease),
@@ -255,7 +254,7 @@ impl<'a> Call<'a> {
         request.set("AuthMethods", Method::wire_list(methods));
         request.set("CryptoMethods", Cipher::wire_list(ciphers));
         request.set("SessionDuration", policy.session_duration.as_secs().to_string());
-        request.set("SessionLease", policy.session_lease.as_secs() as i64);
+        request.set("SessionLease", policy.session_lease.unwrap_or_default().as_secs() as i64);
         let exchange = (strongest != Requirement::Never).then(KeyExchange::new).transpose()?;
         if let Some(exchange) = &exchange {
             request.set("ECDHPublicKey", exchange.public_key());

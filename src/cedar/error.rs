@@ -56,17 +56,17 @@ pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -
     sys::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout(limit)))
 }
 
-/// Fails if `dismissal` is notified before `work` ends, or ever was.
-pub(super) async fn unless_dismissed<T>(
-    dismissal: Option<&Notify>,
+/// Fails if `close_signal` is notified before `work` ends, or ever was.
+pub(super) async fn unless_displaced<T>(
+    close_signal: Option<&Notify>,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let Some(dismissal) = dismissal else { return work.await };
+    let Some(close_signal) = close_signal else { return work.await };
     tokio::select! {
         biased;
-        () = dismissal.notified() => {
+        () = close_signal.notified() => {
             // For the next wait on this connection.
-            dismissal.notify_one();
+            close_signal.notify_one();
             Err(io::Error::other("too many connections are open, and this was the oldest of the host with the most").into())
         }
         outcome = work => outcome,

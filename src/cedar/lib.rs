@@ -25,14 +25,13 @@ mod open_security;
 
 pub use address::{Address, AddressError};
 pub use client::{Client, Options};
-
 pub use error::{Error, Result, within};
 pub use network::{Inherited, Listen};
 pub use node::{Node, Settings};
 pub use security::Level;
 pub use server::{Commands, Request, Server};
 pub use version::{VERSION, Version};
-pub use wire::{AdStream, Connection, Encoding, Incoming, Message, RawAd, WrittenAd};
+pub use wire::{AdStream, Connection, Incoming, Message, RawAd, WrittenAd};
 
 /// The numbers of the commands that belong to the protocol itself.
 mod command {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::language::value;
 use super::{Config, ConfigError};
-use cedar::network::{Interface, Reach, Settings, interfaces};
+use cedar::network::{Interface, KeepAlive, Reach, Settings, interfaces};
 use cedar::security::matches_pattern;
 
 /// Reads the settings for addresses, ports and the shared port.
@@ -35,7 +35,11 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         forwarding_host: forwarding_host.map(|host| host.trim_matches(['[', ']']).into()),
         inbound_ports: port_range(config, "IN_")?,
         outbound_ports: port_range(config, "OUT_")?,
-        keep_alive: config.integer("TCP_KEEPALIVE_INTERVAL", ..)?.try_into().ok(),
+        keep_alive: match u32::try_from(config.integer("TCP_KEEPALIVE_INTERVAL", ..)?) {
+            Ok(0) => KeepAlive::SystemDefault,
+            Ok(seconds) => KeepAlive::AfterSeconds(seconds),
+            Err(_) => KeepAlive::Never,
+        },
         use_shared_port,
         collector_address_file: config.string("COLLECTOR_ADDRESS_FILE")?.map(PathBuf::from).unwrap_or_default(),
         shared_port_ad_file: config.string("SHARED_PORT_DAEMON_AD_FILE")?.map(PathBuf::from).unwrap_or_default(),

@@ -85,7 +85,7 @@ impl Oracle {
         let asker = if request.is_authenticated() { Asker::Authenticated } else { Asker::Stranger };
         let question = serde_json::from_slice(request.connection.receive().await?.text()?);
         let answer = match question {
-            Ok(question) => request.unless_dismissed(self.ask(asker, question)).await?,
+            Ok(question) => request.unless_displaced(self.ask(asker, question)).await?,
             Err(error) => Err(Unanswered::Failed(format!("the negotiator does not understand the question: {error}"))),
         };
         let mut message = request.connection.message();

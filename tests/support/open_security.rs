@@ -1,13 +1,13 @@
 //! Settings under which anybody on loopback may do anything.
 
-use cedar::security::{Entry, Requirement};
+use cedar::security::Requirement;
 use cedar::{Level, Settings};
 
 /// Over encrypted connections.
 pub fn permissive() -> Settings {
     let mut settings = Settings::default();
     for level in Level::ALL {
-        settings.security.access.allow(level, vec![Entry::anybody()]);
+        settings.security.access.allow(level, vec!["*".parse().unwrap()]);
     }
     settings
 }

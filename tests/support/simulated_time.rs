@@ -47,7 +47,9 @@ pub fn run<T: Send>(test: impl FnOnce(Handle) -> T + Send) -> T {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let echo = (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
         echo.0.set_nodelay(true).unwrap();
-        let (origin, elapsed, timers) = (Instant::now(), Duration::ZERO, Vec::new());
+        let origin = Instant::now();
+        let elapsed = Duration::ZERO;
+        let timers = Vec::new();
         CLOCK.set(Some(Clock { runtime: runtime.clone(), origin, elapsed, epoch: EPOCH, timers, activity: 0, echo }));
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(runtime.handle().clone())));
         // The tasks must be dropped while the thread's other locals are still there.

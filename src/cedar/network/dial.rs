@@ -57,10 +57,12 @@ pub async fn pass_shared_port(
     mut connection: Connection,
     timeout: Duration,
 ) -> Result<Connection> {
+    const NO_DEADLINE: i32 = -1;
+    const FURTHER_STRINGS: i32 = 0;
     if let Some(id) = address.parameter("sock").map(shared_port::check_id).transpose()? {
-        let seconds = i32::try_from(timeout.as_secs().max(1)).unwrap_or(-1);
+        let seconds = i32::try_from(timeout.as_secs().max(1)).unwrap_or(NO_DEADLINE);
         let mut message = connection.message();
-        message.int(SHARED_PORT_CONNECT).string(id).string(node.description()).int(seconds).int(0);
+        message.int(SHARED_PORT_CONNECT).string(id).string(node.description()).int(seconds).int(FURTHER_STRINGS);
         connection.send(&message).await?;
         if id != "self" {
             connection.restart_handshake();

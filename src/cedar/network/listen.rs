@@ -58,7 +58,7 @@ impl Arrival {
     pub async fn into_stream(self, settings: &Settings) -> Result<TcpStream> {
         let stream = match self {
             Self::Direct(stream) => stream,
-            Self::Passed(courier) => shared_port::receive(courier).await?,
+            Self::Passed(unix_stream) => shared_port::receive(unix_stream).await?,
         };
         settings.probe_when_idle(&stream)?;
         Ok(stream)
@@ -68,15 +68,23 @@ impl Arrival {
 /// How our server is reached.
 pub struct Endpoint {
     address: Mutex<Address>,
-    /// The shared port daemon's ad file, and our id.
-    shared_port: Option<(PathBuf, String)>,
+
+    shared_port: Option<SharedPort>,
     pub cookie: Option<String>,
+}
+
+struct SharedPort {
+    /// Where that daemon writes its address.
+    ad_file: PathBuf,
+    /// Ours.
+    id: String,
 }
 
 impl Endpoint {
     /// Follows the shared port daemon's address, which changes when it registers with a broker.
     pub fn address(&self) -> Address {
-        let current = self.shared_port.as_ref().and_then(|(file, id)| shared_port::advertised_address(file, id));
+        let current =
+            self.shared_port.as_ref().and_then(|ours| shared_port::advertised_address(&ours.ad_file, &ours.id));
         let mut address = lock(&self.address);
         if let Some(current) = current {
             *address = current;
@@ -115,14 +123,16 @@ impl Sockets {
                 port: 0,
             });
         }
-        Self::on_port(settings, listen.port.unwrap_or(0))
+        match listen.port {
+            None | Some(0) => Self::on_any_port(settings),
+            Some(port) => {
+                Self::bind_all(settings, port).map_err(|error| cannot(&format!("listen on port {port}"), error))
+            }
+        }
     }
 
-    /// Listens on one port in every protocol; on any free one if `port` is 0.
-    pub fn on_port(settings: &Settings, port: u16) -> Result<Self> {
-        if port != 0 {
-            return Self::bind_all(settings, port).map_err(|error| cannot(&format!("listen on port {port}"), error));
-        }
+    /// Listens on one free port in every protocol.
+    pub fn on_any_port(settings: &Settings) -> Result<Self> {
         let attempt = || on_free_port(settings.inbound_ports.as_ref(), |port| Self::bind_all(settings, port));
         // The port that the system picks for one protocol may be taken in the other.
         (0..10).find_map(|_| attempt().ok()).map_or_else(attempt, Ok).map_err(|error| cannot("listen", error))
@@ -170,7 +180,8 @@ impl Sockets {
             Some(id) => address.with("sock", id),
             None => address,
         };
-        let shared_port = self.shared_port_id.clone().map(|id| (settings.shared_port_ad_file.clone(), id));
+        let shared_port =
+            self.shared_port_id.clone().map(|id| SharedPort { ad_file: settings.shared_port_ad_file.clone(), id });
         Ok(Endpoint { address: Mutex::new(address), shared_port, cookie })
     }
 }

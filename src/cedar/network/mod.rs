@@ -44,8 +44,8 @@ pub struct Settings {
     pub inbound_ports: Option<RangeInclusive<u16>>,
     /// `OUT_LOWPORT` to `OUT_HIGHPORT`.
     pub outbound_ports: Option<RangeInclusive<u16>>,
-    /// `TCP_KEEPALIVE_INTERVAL`: the idle seconds before a probe. 0 leaves that to the system, and `None` sends none.
-    pub keep_alive: Option<u32>,
+    /// `TCP_KEEPALIVE_INTERVAL`.
+    pub keep_alive: KeepAlive,
     /// `USE_SHARED_PORT`.
     pub use_shared_port: bool,
     /// `COLLECTOR_ADDRESS_FILE`.
@@ -54,6 +54,17 @@ pub struct Settings {
     pub shared_port_ad_file: PathBuf,
     /// `DAEMON_SOCKET_DIR`.
     pub socket_directory: PathBuf,
+}
+
+/// When an idle connection is probed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeepAlive {
+    /// Not at all.
+    Never,
+    /// As the system is set up.
+    SystemDefault,
+    /// Once it has been idle for this long.
+    AfterSeconds(u32),
 }
 
 impl Default for Settings {
@@ -69,7 +80,7 @@ impl Default for Settings {
             forwarding_host: None,
             inbound_ports: None,
             outbound_ports: None,
-            keep_alive: Some(360),
+            keep_alive: KeepAlive::AfterSeconds(360),
             use_shared_port: false,
             collector_address_file: PathBuf::new(),
             shared_port_ad_file: PathBuf::new(),
@@ -97,9 +108,11 @@ impl Settings {
     /// one long before the system's two hours.
     fn probe_when_idle(&self, socket: &impl AsFd) -> io::Result<()> {
         const LONGEST_THAT_LINUX_TAKES: u32 = 32_767;
-        let Some(idle_seconds) = self.keep_alive else { return Ok(()) };
+        if self.keep_alive == KeepAlive::Never {
+            return Ok(());
+        }
         setsockopt(socket, sockopt::KeepAlive, &true)?;
-        if idle_seconds > 0 {
+        if let KeepAlive::AfterSeconds(idle_seconds) = self.keep_alive {
             setsockopt(socket, sockopt::TcpKeepIdle, &idle_seconds.min(LONGEST_THAT_LINUX_TAKES))?;
             setsockopt(socket, sockopt::TcpKeepInterval, &5)?;
             setsockopt(socket, sockopt::TcpKeepCount, &5)?;
@@ -114,7 +127,9 @@ fn on_free_port<T>(
     mut attempt: impl FnMut(u16) -> io::Result<T>,
 ) -> io::Result<T> {
     let Some(range) = range.filter(|range| !range.is_empty()) else { return attempt(0) };
-    let (low, high, first) = (*range.start(), *range.end(), fastrand::u16(range.clone()));
+    let low = *range.start();
+    let high = *range.end();
+    let first = fastrand::u16(range.clone());
     for port in (first..=high).chain(low..first) {
         match attempt(port) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}

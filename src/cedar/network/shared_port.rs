@@ -66,14 +66,14 @@ pub fn bind(settings: &Settings, cookie: Option<&str>, id: &str) -> Result<(Unix
     Ok((UnixListener::from_std(listener)?, address.as_pathname().map(|path| SocketFile(path.into()))))
 }
 
-/// Takes the client's connection that the shared port daemon passes over `courier`.
-pub async fn receive(mut courier: UnixStream) -> Result<TcpStream> {
+/// Takes the client's connection that the shared port daemon passes over `unix_stream`.
+pub async fn receive(mut unix_stream: UnixStream) -> Result<TcpStream> {
     let mut message = [0; PASS_SOCKET.len()];
-    courier.read_exact(&mut message).await?;
+    unix_stream.read_exact(&mut message).await?;
     if message != PASS_SOCKET {
         return Err(Error::protocol("the shared port daemon was expected to pass a socket"));
     }
-    let descriptor = courier.async_io(Interest::READABLE, || sys::receive_descriptor(courier.as_fd())).await?;
+    let descriptor = unix_stream.async_io(Interest::READABLE, || sys::receive_descriptor(unix_stream.as_fd())).await?;
     let stream = std::net::TcpStream::from(descriptor);
     stream.set_nonblocking(true)?;
     Ok(TcpStream::from_std(stream)?)
@@ -81,7 +81,7 @@ pub async fn receive(mut courier: UnixStream) -> Result<TcpStream> {
 
 /// Reaches a daemon on this host by doing the shared port daemon's work ourselves.
 pub async fn connect_locally(settings: &Settings, cookie: Option<&str>, ip: IpAddr, id: &str) -> Result<TcpStream> {
-    let mut courier = UnixStream::connect_addr(&socket_address(settings, cookie, id)?.into()).await?;
+    let mut unix_stream = UnixStream::connect_addr(&socket_address(settings, cookie, id)?.into()).await?;
     let listener = TcpListener::bind((ip, 0)).await?;
     let ours = TcpStream::connect(listener.local_addr()?).await?;
     let (theirs, caller) = listener.accept().await?;
@@ -90,9 +90,9 @@ pub async fn connect_locally(settings: &Settings, cookie: Option<&str>, ip: IpAd
     }
     let theirs = theirs.into_std()?;
     theirs.set_nonblocking(false)?;
-    courier.write_all(&PASS_SOCKET).await?;
+    unix_stream.write_all(&PASS_SOCKET).await?;
     let rights = [ControlMessage::ScmRights(&[theirs.as_raw_fd()])];
-    sendmsg::<()>(courier.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)
+    sendmsg::<()>(unix_stream.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)
         .map_err(io::Error::from)?;
     Ok(ours)
 }

@@ -12,8 +12,8 @@ use super::{Level, Peer};
 use crate::Address;
 
 /// For the look-ups about callers that have proved a name, and about the others.
-static FOR_THE_KNOWN: Threads = Threads::new();
-static FOR_STRANGERS: Threads = Threads::new();
+static FOR_MAPPED_CALLERS: Threads = Threads::new();
+static FOR_UNMAPPED_CALLERS: Threads = Threads::new();
 
 /// An entry of an `ALLOW_*` or `DENY_*` list whose host part is not a name, address or network.
 #[derive(Debug, thiserror::Error)]
@@ -51,12 +51,12 @@ impl FromStr for Entry {
 
 impl Entry {
     /// The entry `*`.
-    pub fn anybody() -> Self {
+    fn anybody() -> Self {
         Self(Rule::Pattern { user: "*".into(), hosts: Hosts::Any })
     }
 
     /// The pool's own identity was renamed from `condor_pool` to `condor`. For an entry with one, this has the other.
-    pub fn pool_twin(&self) -> Option<Self> {
+    pub fn pool_equivalent(&self) -> Option<Self> {
         let Rule::Pattern { user, hosts } = &self.0 else { return None };
         let user = match user.split_once('@')? {
             ("condor", domain) => format!("condor_pool@{domain}"),
@@ -127,12 +127,13 @@ impl Access {
         if !self.lists.values().flat_map(|lists| lists.allow.iter().chain(&lists.deny)).any(Entry::needs_lookup) {
             return self.check_lists(level, &peer.identity, ip);
         }
-        let (access, identity) = (self.clone(), peer.identity.clone());
+        let access = self.clone();
+        let identity = peer.identity.clone();
         let check = move || access.check_lists(level, &identity, ip);
         let verdict = match level {
             Level::Client => tokio::task::spawn_blocking(check).await,
-            _ if peer.is_mapped() => FOR_THE_KNOWN.run(ip, check).await,
-            _ => FOR_STRANGERS.run(ip, check).await,
+            _ if peer.is_mapped() => FOR_MAPPED_CALLERS.run(ip, check).await,
+            _ => FOR_UNMAPPED_CALLERS.run(ip, check).await,
         };
         verdict.unwrap_or_else(|_| Err("the host's name could not be looked up".into()))
     }
@@ -207,7 +208,8 @@ mod tests {
         let come_and_go = async |hosts: Vec<u16>| {
             let mut callers = JoinSet::new();
             for host in hosts {
-                let (access, ip) = (access.clone(), Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host).into());
+                let access = access.clone();
+                let ip = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, host).into();
                 callers.spawn(async move { access.check(Level::Read, &Peer::unauthenticated(), ip).await });
                 yield_now().await;
             }

@@ -84,7 +84,8 @@ fn remembered<K: Eq + Hash, V: Clone + Default + PartialEq>(
     let found = find();
     let lifetime =
         if found.as_ref().is_ok_and(|value| *value != V::default()) { FOUND_LIFETIME } else { MISSING_LIFETIME };
-    let (answer, mut cache) = (found.or(last), lock(cache));
+    let answer = found.or(last);
+    let mut cache = lock(cache);
     if cache.len() >= MAX_NAMES {
         cache.clear();
     }
@@ -106,7 +107,9 @@ mod tests {
     fn a_failure_is_soon_tried_again_and_leaves_the_last_answer() {
         let cache = Cache::<(), u8>::default();
         let ask_after = |seconds, found| {
-            lock(&cache).values_mut().for_each(|(until, _)| *until -= Duration::from_secs(seconds));
+            for (until, _) in lock(&cache).values_mut() {
+                *until -= Duration::from_secs(seconds);
+            }
             remembered(&cache, (), || found)
         };
         assert_eq!(ask_after(0, Err(NoAnswer)), Err(NoAnswer));

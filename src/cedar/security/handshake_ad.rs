@@ -15,8 +15,9 @@ pub struct HandshakeAd(Ad);
 impl HandshakeAd {
     pub fn read(message: &mut Incoming) -> Result<Self> {
         let raw = message.raw_ad()?;
-        if raw.len() > MAX_ATTRIBUTES {
-            return Err(Error::Protocol(format!("a handshake ad has {} attributes", raw.len())));
+        let count = raw.lines().len();
+        if count > MAX_ATTRIBUTES {
+            return Err(Error::Protocol(format!("a handshake ad has {count} attributes")));
         }
         let ad = raw.parse().map_err(|_| Error::protocol("a handshake ad does not parse"))?;
         Ok(Self(ad.iter().filter(|attribute| attribute.is_constant()).cloned().collect()))

@@ -8,7 +8,8 @@ use super::dns::{Dns, NoAnswer};
 
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters. Case is ignored.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
-    let (pattern, text) = (pattern.to_ascii_lowercase(), text.to_ascii_lowercase());
+    let pattern = pattern.to_ascii_lowercase();
+    let text = text.to_ascii_lowercase();
     let Some((head, tail)) = pattern.rsplit_once('*') else { return pattern == text };
     let mut parts = head.split('*');
     let rest = text.strip_prefix(parts.next().unwrap_or_default());

@@ -77,7 +77,7 @@ impl Level {
     }
 
     /// Whether whoever holds this level holds `other` too.
-    pub fn implies(self, other: Self) -> bool {
+    pub(crate) fn implies(self, other: Self) -> bool {
         std::iter::successors(Some(self), |level| level.next_lower()).any(|level| level == other)
     }
 }

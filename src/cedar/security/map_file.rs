@@ -36,7 +36,8 @@ struct Reading<'a> {
 impl MapFile {
     /// With `literal_patterns` (`CERTIFICATE_MAPFILE_ASSUME_HASH_KEYS`), only `/.../` is a regular expression.
     pub fn load(path: &Path, literal_patterns: bool, excluded_names: Option<&Regex>) -> Result<Self, MapFileError> {
-        let (mut map, keys) = (Self::default(), if literal_patterns { MapKeys::Names } else { MapKeys::Patterns });
+        let mut map = Self::default();
+        let keys = if literal_patterns { MapKeys::Names } else { MapKeys::Patterns };
         sys::as_root(|| map.include(path, Reading { keys, excluded_names, depth: 0 }))?;
         Ok(map)
     }

@@ -1,4 +1,4 @@
-//! What one side wants of a connection, and how two sides' wishes are reconciled.
+//! What one side wants of a connection, and how two sides' requirements are reconciled.
 
 use std::time::Duration;
 
@@ -65,8 +65,8 @@ pub struct Policy {
     pub methods: Vec<Method>,
     /// `SESSION_DURATION`.
     pub session_duration: Duration,
-    /// `SESSION_LEASE`: how long a session may go unused; zero for ever.
-    pub session_lease: Duration,
+    /// `SESSION_LEASE`: how long a session may go unused, if there is a limit.
+    pub session_lease: Option<Duration>,
     /// `AUTHENTICATION_TIMEOUT`.
     pub authentication_timeout: Duration,
 }
@@ -84,13 +84,23 @@ impl Default for Policy {
                 .filter(|method| method.is_built_in())
                 .collect(),
             session_duration: Duration::from_secs(86400),
-            session_lease: Duration::from_secs(3600),
+            session_lease: Some(Duration::from_secs(3600)),
             authentication_timeout: Duration::from_secs(20),
         }
     }
 }
 
 impl Policy {
+    /// Reads a lease as knobs and handshakes give it, where zero stands for none.
+    pub fn lease(seconds: Duration) -> Option<Duration> {
+        Some(seconds).filter(|seconds| !seconds.is_zero())
+    }
+
+    /// How long a session lasts, given what the other side asks for.
+    pub(crate) fn duration_with(&self, theirs: Option<Duration>) -> Duration {
+        theirs.map_or(self.session_duration, |theirs| theirs.min(self.session_duration))
+    }
+
     /// Fails, naming the knob, if a connection lacks something that this policy requires, or has an old cipher that it
     /// does not list. AES weakens no policy, and HTCondor too takes it from the issuer of a capability.
     pub(crate) fn check(&self, level: Level, peer: &Peer, protection: Protection) -> Result<(), String> {

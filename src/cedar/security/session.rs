@@ -36,25 +36,17 @@ pub struct Session {
     /// The level by whose policy a served session was negotiated.
     pub level: Option<Level>,
     expires: Option<Instant>,
-    lease: Duration,
+    lease: Option<Duration>,
     last_used: Mutex<Instant>,
 }
 
 impl Session {
     pub fn lasting(id: String, keys: Vec<SessionKey>, peer: Peer) -> Self {
-        Self {
-            id,
-            keys,
-            peer,
-            level: None,
-            expires: None,
-            lease: Duration::ZERO,
-            last_used: Mutex::new(Instant::now()),
-        }
+        Self { id, keys, peer, level: None, expires: None, lease: None, last_used: Mutex::new(Instant::now()) }
     }
 
-    /// Ends the session after `duration`, or once it has gone unused for `lease`, unless that is zero.
-    pub fn expiring(self, duration: Duration, lease: Duration) -> Self {
+    /// Ends the session after `duration`, or once it has gone unused for `lease`.
+    pub fn expiring(self, duration: Duration, lease: Option<Duration>) -> Self {
         Self { expires: Instant::now().checked_add(duration), lease, ..self }
     }
 
@@ -87,7 +79,7 @@ impl Session {
     }
 
     fn is_live(&self) -> bool {
-        let is_lapsed = !self.lease.is_zero() && lock(&self.last_used).elapsed() >= self.lease;
+        let is_lapsed = self.lease.is_some_and(|lease| lock(&self.last_used).elapsed() >= lease);
         !is_lapsed && self.expires.is_none_or(|end| Instant::now() < end)
     }
 
@@ -100,26 +92,38 @@ impl Session {
 }
 
 /// A session that a server gave us, and the commands that it is for.
-struct Filed {
+struct Stored {
     session: Arc<Session>,
     commands: HashSet<i32>,
+}
+
+/// The session that we share with the daemon that started us.
+struct Parent {
+    address: Address,
+    session: Arc<Session>,
+}
+
+/// Our latest administration capability.
+struct Administration {
+    made: Instant,
+    text: String,
 }
 
 #[derive(Default)]
 pub struct Sessions {
     /// Those that callers may resume, by id.
     served: HashMap<String, Arc<Session>>,
-    filed: HashMap<Address, Vec<Filed>>,
-    parent: Option<(Address, Arc<Session>)>,
+    stored: HashMap<Address, Vec<Stored>>,
+    parent: Option<Parent>,
     family: Option<Arc<Session>>,
     /// Daemons on this host that turned out to have another master.
-    strangers: HashSet<Address>,
-    administration: Option<(Instant, String)>,
+    outside_family: HashSet<Address>,
+    administration: Option<Administration>,
 }
 
 impl Sessions {
     pub fn len(&self) -> usize {
-        self.served.len() + self.filed.values().map(Vec::len).sum::<usize>()
+        self.served.len() + self.stored.values().map(Vec::len).sum::<usize>()
     }
 
     pub fn inherit(&mut self, private_inherit: &str, parent: Option<&Address>, settings: &Settings) {
@@ -139,7 +143,7 @@ impl Sessions {
             };
             let session = self.serve(session);
             if kind == "SessionKey" {
-                self.parent = parent.map(|address| (address.clone(), session));
+                self.parent = parent.map(|address| Parent { address: address.clone(), session });
             } else {
                 self.family = Some(session);
             }
@@ -168,10 +172,13 @@ impl Sessions {
             by_name.entry(session.peer.is_mapped().then_some(&session.peer.identity)).or_default().push(session);
         }
         let busiest = || by_name.values().max_by_key(|sessions| sessions.len()).filter(|_| newcomer.is_mapped());
-        let mut victims = by_name.get(&None).or_else(busiest).cloned().unwrap_or_default();
-        victims.sort_by_cached_key(|session| *lock(&session.last_used));
-        let ids: Vec<_> = victims.iter().take(victims.len().div_ceil(10)).map(|victim| victim.id.clone()).collect();
-        ids.iter().for_each(|id| drop(self.served.remove(id)));
+        let mut candidates = by_name.get(&None).or_else(busiest).cloned().unwrap_or_default();
+        candidates.sort_by_cached_key(|session| *lock(&session.last_used));
+        let ids: Vec<_> =
+            candidates.iter().take(candidates.len().div_ceil(10)).map(|session| session.id.clone()).collect();
+        for id in ids {
+            self.served.remove(&id);
+        }
     }
 
     pub fn resume(&self, id: &str) -> Option<Arc<Session>> {
@@ -190,37 +197,37 @@ impl Sessions {
         self.administration.take_if(|_| !settings.remote_administration);
     }
 
-    pub fn file(&mut self, server: &Address, commands: HashSet<i32>, session: Session) {
-        self.filed.retain(|_, sessions| {
-            sessions.retain(|filed| filed.session.is_live());
+    pub fn store(&mut self, server: &Address, commands: HashSet<i32>, session: Session) {
+        self.stored.retain(|_, sessions| {
+            sessions.retain(|stored| stored.session.is_live());
             !sessions.is_empty()
         });
-        let sessions = self.filed.entry(server.clone()).or_default();
+        let sessions = self.stored.entry(server.clone()).or_default();
         sessions.retain(|older| !older.commands.is_subset(&commands));
-        sessions.push(Filed { session: Arc::new(session), commands });
+        sessions.push(Stored { session: Arc::new(session), commands });
     }
 
     /// The session that we have for this command to this server.
     pub fn find(&self, server: &Address, command: i32) -> Option<Arc<Session>> {
-        if let Some((_, session)) = self.parent.as_ref().filter(|(parent, _)| parent == server) {
-            return Some(session.clone());
+        if let Some(parent) = self.parent.as_ref().filter(|parent| parent.address == *server) {
+            return Some(parent.session.clone());
         }
-        let sessions = self.filed.get(server)?.iter().rev();
-        sessions.filter(|filed| filed.commands.contains(&command)).find_map(|filed| filed.session.renewed())
+        let sessions = self.stored.get(server)?.iter().rev();
+        sessions.filter(|stored| stored.commands.contains(&command)).find_map(|stored| stored.session.renewed())
     }
 
     pub fn family(&self, server: &Address) -> Option<Arc<Session>> {
-        self.family.clone().filter(|_| !self.strangers.contains(server))
+        self.family.clone().filter(|_| !self.outside_family.contains(server))
     }
 
     /// Stops offering a session to a server that does not know it.
     pub fn forget(&mut self, server: &Address, session: &Arc<Session>) {
         if self.family.as_ref().is_some_and(|family| Arc::ptr_eq(family, session)) {
-            self.strangers.insert(server.clone());
+            self.outside_family.insert(server.clone());
         }
-        self.parent.take_if(|(_, parent)| Arc::ptr_eq(parent, session));
-        if let Some(sessions) = self.filed.get_mut(server) {
-            sessions.retain(|filed| !Arc::ptr_eq(&filed.session, session));
+        self.parent.take_if(|parent| Arc::ptr_eq(&parent.session, session));
+        if let Some(sessions) = self.stored.get_mut(server) {
+            sessions.retain(|stored| !Arc::ptr_eq(&stored.session, session));
         }
     }
 
@@ -230,10 +237,10 @@ impl Sessions {
         commands: &str,
         settings: &Settings,
     ) -> Result<String> {
-        if let Some((_, text)) =
-            self.administration.as_ref().filter(|(made, _)| made.elapsed() < ADMINISTRATION_RENEWAL)
+        if let Some(latest) =
+            self.administration.as_ref().filter(|latest| latest.made.elapsed() < ADMINISTRATION_RENEWAL)
         {
-            return Ok(text.clone());
+            return Ok(latest.text.clone());
         }
         // The id alone is enough to send a command that has no payload, so it must be as hard to guess as the secret.
         let id = format!("admin_{address}#{}#{}", unix_time(), hex::encode(random::<16>()?));
@@ -245,8 +252,8 @@ impl Sessions {
         let peer = Peer::new(ADMINISTRATION_IDENTITY, Proof::Capability(&[Level::Administrator]));
         let session = capability::session(&text, peer, settings, Level::Administrator);
         let session = session.ok_or_else(|| Error::security("malformed capability"))?;
-        self.serve(session.expiring(ADMINISTRATION_LIFETIME, Duration::ZERO));
-        self.administration = Some((Instant::now(), text.clone()));
+        self.serve(session.expiring(ADMINISTRATION_LIFETIME, None));
+        self.administration = Some(Administration { made: Instant::now(), text: text.clone() });
         Ok(text)
     }
 }

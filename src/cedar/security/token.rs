@@ -150,7 +150,8 @@ impl Token {
         let domain = issuer.trust_domain.as_deref().unwrap_or_default();
         let names = issuer.key_names.iter().filter(|_| domain == settings.trust_domain);
         let minted = names.filter_map(|name| Some((name, settings.signing_key(name).ok()?))).find_map(|(name, key)| {
-            let (now, id) = (unix_time(), hex::encode(random::<16>().ok()?));
+            let now = unix_time();
+            let id = hex::encode(random::<16>().ok()?);
             let claims = json!({"iss": domain, "sub": subject, "iat": now, "exp": now + MINTED_LIFETIME, "jti": id});
             Self::mint(name, &key, &claims)
         });

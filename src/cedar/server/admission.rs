@@ -1,99 +1,114 @@
-//! A bound on open connections, kept so that callers who have proved nothing can crowd out only each other.
+//! A bound on open connections, kept so that callers who have proved nothing can displace only each other.
 //!
-//! Every caller is let into the lobby. When that is full, the host with the most connections there loses its oldest.
-//! So a server never stops accepting, and a call-back or a handshake from another host gets through a flood. A caller
-//! that has authenticated moves on to a seat, which it keeps.
+//! Every connection is accepted, at first as an unreserved one. When there are too many of those, the host with the most
+//! loses its oldest. So a server never stops accepting, and a call-back or a handshake from another host gets through a
+//! flood. The connection of a caller that has authenticated becomes reserved, and is never closed to make room.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
+use sys::lock;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use sys::lock;
-
 /// Together half of the usual limit on descriptors, so that callers cannot keep us from reaching the pool.
-pub const LOBBY: usize = 384;
-pub const SEATS: usize = 128;
-const SEATS_PER_IDENTITY: usize = 32;
+pub const MAX_UNRESERVED: usize = 384;
+pub const MAX_RESERVED: usize = 128;
+const MAX_RESERVED_PER_IDENTITY: usize = 32;
 
-/// The open connections, and the one turn at slow work that strangers share.
+/// The open connections. Clones share them.
 #[derive(Clone)]
-pub struct Callers(Arc<Mutex<State>>, Arc<Semaphore>);
+pub struct Callers {
+    state: Arc<Mutex<State>>,
+    /// The one permit for slow work that unauthenticated callers share.
+    slow_work: Arc<Semaphore>,
+}
 
 impl Default for Callers {
     fn default() -> Self {
-        Self(Arc::default(), Arc::new(Semaphore::new(1)))
+        Self { state: Arc::default(), slow_work: Arc::new(Semaphore::new(1)) }
     }
 }
 
+/// Connections are numbered in order of arrival.
 #[derive(Default)]
 struct State {
-    arrivals: u64,
-    /// In order of arrival. A connection that the shared port has yet to pass has no host.
-    lobby: BTreeMap<u64, (Option<IpAddr>, Arc<Notify>)>,
-    seats: HashMap<u64, String>,
+    last_number: u64,
+    unreserved: BTreeMap<u64, Unreserved>,
+    /// Each with its caller's identity.
+    reserved: HashMap<u64, String>,
 }
 
-/// One open connection's place.
-pub struct Place {
+struct Unreserved {
+    /// Unknown until the shared port daemon has passed the connection.
+    host: Option<IpAddr>,
+    close_signal: Arc<Notify>,
+}
+
+/// Counts one connection as open, until it is dropped.
+pub struct Admission {
     callers: Callers,
     number: u64,
     /// Is notified when the connection must make room.
-    pub dismissal: Arc<Notify>,
+    pub close_signal: Arc<Notify>,
 }
 
 impl Callers {
-    pub fn admit(&self, host: Option<IpAddr>) -> Place {
-        let (mut state, dismissal) = (lock(&self.0), Arc::new(Notify::new()));
-        if state.lobby.len() >= LOBBY {
+    pub fn admit(&self, host: Option<IpAddr>) -> Admission {
+        let mut state = lock(&self.state);
+        if state.unreserved.len() >= MAX_UNRESERVED {
             state.make_room();
         }
-        state.arrivals += 1;
-        let number = state.arrivals;
-        state.lobby.insert(number, (host, dismissal.clone()));
-        Place { callers: self.clone(), number, dismissal }
+        state.last_number += 1;
+        let number = state.last_number;
+        let close_signal = Arc::new(Notify::new());
+        state.unreserved.insert(number, Unreserved { host, close_signal: close_signal.clone() });
+        Admission { callers: self.clone(), number, close_signal }
     }
 }
 
 impl State {
     fn make_room(&mut self) {
-        let mut hosts = HashMap::new();
-        for (number, (host, _)) in &self.lobby {
-            hosts.entry(*host).or_insert((0, Reverse(*number))).0 += 1;
+        let mut counts: HashMap<Option<IpAddr>, usize> = HashMap::new();
+        for connection in self.unreserved.values() {
+            *counts.entry(connection.host).or_default() += 1;
         }
-        let oldest = hosts.into_values().max().and_then(|(_, Reverse(number))| self.lobby.remove(&number));
-        oldest.into_iter().for_each(|(_, dismissal)| dismissal.notify_one());
+        let numbers = self.unreserved.keys().copied();
+        let oldest = numbers.max_by_key(|number| (counts[&self.unreserved[number].host], Reverse(*number)));
+        if let Some(connection) = oldest.and_then(|number| self.unreserved.remove(&number)) {
+            connection.close_signal.notify_one();
+        }
     }
 }
 
-impl Place {
-    pub async fn turn(&self) -> Option<OwnedSemaphorePermit> {
-        self.callers.1.clone().acquire_owned().await.ok()
+impl Admission {
+    pub async fn slow_work_permit(&self) -> Option<OwnedSemaphorePermit> {
+        self.callers.slow_work.clone().acquire_owned().await.ok()
     }
 
     pub fn set_host(&self, ip: IpAddr) {
-        if let Some((host, _)) = lock(&self.callers.0).lobby.get_mut(&self.number) {
-            *host = Some(ip);
+        if let Some(connection) = lock(&self.callers.state).unreserved.get_mut(&self.number) {
+            connection.host = Some(ip);
         }
     }
 
-    /// Moves to a seat if there is one for this identity. Otherwise the command is served from the lobby.
-    pub fn take_seat(&self, identity: &str) {
-        let mut state = lock(&self.callers.0);
-        let held = state.seats.values().filter(|holder| *holder == identity).count();
-        if state.seats.len() < SEATS && held < SEATS_PER_IDENTITY && state.lobby.remove(&self.number).is_some() {
-            state.seats.insert(self.number, identity.into());
+    /// Reserves the connection if the limits allow. Otherwise the command is served on an unreserved one.
+    pub fn reserve(&self, identity: &str) {
+        let mut state = lock(&self.callers.state);
+        let held = state.reserved.values().filter(|holder| *holder == identity).count();
+        let has_room = state.reserved.len() < MAX_RESERVED && held < MAX_RESERVED_PER_IDENTITY;
+        if has_room && state.unreserved.remove(&self.number).is_some() {
+            state.reserved.insert(self.number, identity.into());
         }
     }
 }
 
-impl Drop for Place {
+impl Drop for Admission {
     fn drop(&mut self) {
-        let mut state = lock(&self.callers.0);
-        state.lobby.remove(&self.number);
-        state.seats.remove(&self.number);
+        let mut state = lock(&self.callers.state);
+        state.unreserved.remove(&self.number);
+        state.reserved.remove(&self.number);
     }
 }
 
@@ -101,32 +116,39 @@ impl Drop for Place {
 mod tests {
     use super::*;
 
-    fn is_open(place: &Place) -> bool {
-        let state = lock(&place.callers.0);
-        state.lobby.contains_key(&place.number) || state.seats.contains_key(&place.number)
+    fn is_open(admission: &Admission) -> bool {
+        let state = lock(&admission.callers.state);
+        state.unreserved.contains_key(&admission.number) || state.reserved.contains_key(&admission.number)
     }
 
     #[test]
     fn a_flood_displaces_only_its_own_hosts_oldest_connections() {
-        let (callers, greedy, other) = (Callers::default(), [10, 0, 0, 1].into(), [10, 0, 0, 2].into());
-        let (slow, seated) = (callers.admit(None), callers.admit(Some(greedy)));
+        let callers = Callers::default();
+        let greedy = [10, 0, 0, 1].into();
+        let other = [10, 0, 0, 2].into();
+        let slow = callers.admit(None);
+        let reserved = callers.admit(Some(greedy));
         slow.set_host(other);
-        seated.take_seat("ann@pool");
-        let flood: Vec<_> = (0..2 * LOBBY).map(|_| callers.admit(Some(greedy))).collect();
-        assert!(is_open(&slow) && is_open(&seated));
-        assert_eq!(flood.iter().position(is_open), Some(LOBBY + 1));
-        drop((slow, seated, flood));
-        let state = lock(&callers.0);
-        assert!(state.lobby.is_empty() && state.seats.is_empty());
+        reserved.reserve("ann@pool");
+        let flood: Vec<_> = (0..2 * MAX_UNRESERVED).map(|_| callers.admit(Some(greedy))).collect();
+        assert!(is_open(&slow) && is_open(&reserved));
+        assert_eq!(flood.iter().position(is_open), Some(MAX_UNRESERVED + 1));
+        drop((slow, reserved, flood));
+        let state = lock(&callers.state);
+        assert!(state.unreserved.is_empty() && state.reserved.is_empty());
     }
 
     #[test]
-    fn one_identity_cannot_take_every_seat() {
+    fn one_identity_cannot_reserve_every_connection() {
         let callers = Callers::default();
-        let places: Vec<_> = (0..2 * SEATS).map(|_| callers.admit(None)).collect();
-        places.iter().for_each(|place| place.take_seat("eve@pool"));
-        assert_eq!(lock(&callers.0).seats.len(), SEATS_PER_IDENTITY);
-        places.iter().for_each(|place| place.take_seat(&place.number.to_string()));
-        assert_eq!(lock(&callers.0).seats.len(), SEATS);
+        let admissions: Vec<_> = (0..2 * MAX_RESERVED).map(|_| callers.admit(None)).collect();
+        for admission in &admissions {
+            admission.reserve("eve@pool");
+        }
+        assert_eq!(lock(&callers.state).reserved.len(), MAX_RESERVED_PER_IDENTITY);
+        for admission in &admissions {
+            admission.reserve(&admission.number.to_string());
+        }
+        assert_eq!(lock(&callers.state).reserved.len(), MAX_RESERVED);
     }
 }

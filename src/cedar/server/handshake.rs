@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use classad::Ad;
 
-use super::Door;
+use super::Acceptor;
 use super::commands::Command;
 use crate::command::{DC_AUTHENTICATE, DC_SEC_QUERY};
 use crate::error::printable;
@@ -18,20 +18,25 @@ use crate::{Connection, Error, Incoming, Result, VERSION};
 /// A server keeps a session this much longer than its client does.
 const SESSION_SLACK: Duration = Duration::from_secs(20);
 
-/// The command to run and its caller; `None` if the caller only wanted a session, or to know whether it may.
-type Opened<'d> = Result<Option<(&'d Command, Peer)>>;
+/// A command that may run, and its caller.
+pub struct Authorized<'d> {
+    pub command: &'d Command,
+    pub peer: Peer,
+}
 
 pub struct Handshake<'d, 'c> {
-    pub door: &'d Door,
+    pub acceptor: &'d Acceptor,
     pub settings: &'c Settings,
     pub connection: &'c mut Connection,
 }
 
 impl<'d> Handshake<'d, '_> {
     /// A command that came with no handshake at all.
-    pub async fn raw(self, number: i32, payload: Incoming) -> Opened<'d> {
-        let (command, peer) = (self.command(Some(number))?, Peer::unauthenticated());
-        let (level, policy) = (command.level, self.settings.policy(command.level));
+    pub async fn raw(self, number: i32, payload: Incoming) -> Result<Authorized<'d>> {
+        let command = self.command(Some(number))?;
+        let peer = Peer::unauthenticated();
+        let level = command.level;
+        let policy = self.settings.policy(command.level);
         if level != Level::Allow {
             policy.check(level, &peer, Protection::default()).map_err(|cause| self.denial(command, &peer, &cause))?;
             if policy.requires_handshake {
@@ -41,10 +46,11 @@ impl<'d> Handshake<'d, '_> {
         self.authorize(command, &peer).await?;
         self.connection.end_handshake(None)?;
         self.connection.keep_payload(payload);
-        Ok(Some((command, peer)))
+        Ok(Authorized { command, peer })
     }
 
-    pub async fn secured(mut self, mut first: Incoming) -> Opened<'d> {
+    /// `None` if the caller only wanted a session, or to know whether it may send the command.
+    pub async fn secured(mut self, mut first: Incoming) -> Result<Option<Authorized<'d>>> {
         let request = HandshakeAd::read(&mut first)?;
         let number = request.command("Command");
         let is_inquiry = matches!(number, Some(DC_AUTHENTICATE | DC_SEC_QUERY));
@@ -57,12 +63,15 @@ impl<'d> Handshake<'d, '_> {
         if number == Some(DC_SEC_QUERY) {
             self.send(&ping_answer(&peer)).await?;
         }
-        Ok((!is_inquiry).then_some((command, peer)))
+        Ok((!is_inquiry).then_some(Authorized { command, peer }))
     }
 
     fn command(&self, number: Option<i32>) -> Result<&'d Command> {
         let number = number.ok_or_else(|| Error::protocol("the handshake names no command"))?;
-        self.door.commands.get(number).ok_or_else(|| Error::Protocol(format!("command {number} is not served here")))
+        self.acceptor
+            .commands
+            .get(number)
+            .ok_or_else(|| Error::Protocol(format!("command {number} is not served here")))
     }
 
     async fn send(&mut self, ad: &Ad) -> Result<()> {
@@ -70,7 +79,7 @@ impl<'d> Handshake<'d, '_> {
     }
 
     async fn resume(&mut self, request: &HandshakeAd, command: &Command) -> Result<Peer> {
-        let session = self.door.node.sessions().resume(&request.text("Sid").unwrap_or_default());
+        let session = self.acceptor.node.sessions().resume(&request.text("Sid").unwrap_or_default());
         let resumed = match &session {
             Some(session) => {
                 session.key_for_caller(request.ciphers("CryptoMethods").first().copied()).map(|key| (session, key))
@@ -87,7 +96,8 @@ impl<'d> Handshake<'d, '_> {
         let (session, key) = resumed.map_err(Error::Security)?;
         self.connection.end_handshake(key)?;
         // A session from a laxer level's handshake must not open a stricter level's commands.
-        let (level, peer) = (command.level, &session.peer);
+        let level = command.level;
+        let peer = &session.peer;
         if level != Level::Allow && !session.level.is_some_and(|negotiated| negotiated.implies(level)) {
             let policy = self.settings.policy(level);
             let verdict = policy.check(level, peer, Protection::of(key)).and(policy.check_method(level, peer));
@@ -118,19 +128,19 @@ impl<'d> Handshake<'d, '_> {
         answer.set("Sid", id.as_str());
         answer.set("User", peer.identity.as_str());
         answer.set("TriedAuthentication", decision.authenticates);
-        answer.set("ValidCommands", self.door.commands.valid_at(level, peer.is_mapped()));
+        answer.set("ValidCommands", self.acceptor.commands.valid_at(level, peer.is_mapped()));
         if verdict.is_ok() {
-            let lease = if decision.lease.is_zero() { decision.lease } else { decision.lease + SESSION_SLACK };
+            let lease = decision.lease.map(|lease| lease + SESSION_SLACK);
             let session = Session::lasting(id, Vec::from_iter(key), peer.clone())
                 .expiring(decision.duration + SESSION_SLACK, lease);
-            self.door.node.sessions().serve(session.at_level(level));
+            self.acceptor.node.sessions().serve(session.at_level(level));
         }
         let sent = self.send(&answer).await;
         verdict.and(sent).map(|()| peer)
     }
 
     async fn authenticate(&mut self, decision: &Decision, command: &Command) -> Result<Option<Peer>> {
-        let address = self.door.endpoint.address();
+        let address = self.acceptor.endpoint.address();
         let server = AsServer { settings: self.settings, address: &address, level: command.level };
         let outcome = server.authenticate(self.connection, decision.methods.clone()).await;
         if outcome.peer.is_err() || (decision.requires_authentication && matches!(outcome.peer, Ok(None))) {
@@ -154,11 +164,12 @@ impl<'d> Handshake<'d, '_> {
             return Err(self.denial(command, peer, "the command needs an authenticated, mapped identity"));
         }
         // A handshake can be drawn out, so what counts is what is allowed at its end.
-        let current = self.door.node.settings();
+        let current = self.acceptor.node.settings();
         if peer.token.as_ref().is_some_and(|claims| claims.is_revoked(&current.security.tokens)) {
             return Err(self.denial(command, peer, "its token is revoked by SEC_TOKEN_REVOCATION_EXPR"));
         }
-        let (access, ip) = (&current.security.access, self.connection.peer_address().ip());
+        let access = &current.security.access;
+        let ip = self.connection.peer_address().ip();
         let Err(cause) = access.check(command.level, peer, ip).await else { return Ok(()) };
         for &level in &command.alternatives {
             if access.check(level, peer, ip).await.is_ok() {
@@ -168,8 +179,10 @@ impl<'d> Handshake<'d, '_> {
         Err(self.denial(command, peer, &cause))
     }
 
-    fn denial(&self, Command { number, name, level, .. }: &Command, peer: &Peer, cause: &str) -> Error {
-        let (user, ip) = (&peer.identity, self.connection.peer_address().ip());
+    fn denial(&self, command: &Command, peer: &Peer, cause: &str) -> Error {
+        let Command { number, name, level, .. } = command;
+        let user = &peer.identity;
+        let ip = self.connection.peer_address().ip();
         Error::Denied(format!(
             "{user} from host {ip} for command {number} ({name}), access level {level}: reason: {cause}"
         ))
@@ -210,7 +223,7 @@ struct Decision {
     methods: Vec<Method>,
     key: Option<KeyTerms>,
     duration: Duration,
-    lease: Duration,
+    lease: Option<Duration>,
 }
 
 impl Decision {
@@ -221,24 +234,25 @@ impl Decision {
         let is_offered = |method: &Method| offered.iter().any(|name| Method::parse(name) == Some(*method));
         let methods: Vec<_> = ours.iter().copied().filter(is_offered).collect();
 
-        let (our_wish, their_wish) = authentication_wishes(policy, command, request);
-        let requires_authentication = our_wish.max(their_wish) == Requirement::Required;
-        let wants_authentication = reconcile("authentication", our_wish, their_wish)?;
+        let (our_requirement, their_requirement) = authentication_requirements(policy, command, request);
+        let requires_authentication = our_requirement.max(their_requirement) == Requirement::Required;
+        let wants_authentication = reconcile("authentication", our_requirement, their_requirement)?;
         if requires_authentication && methods.is_empty() {
-            let (offered, ours) = (printable(&offered.join(",")), Method::wire_list(&ours));
+            let offered = printable(&offered.join(","));
+            let ours = Method::wire_list(&ours);
             return Err(format!("no authentication method in common: the client has '{offered}', and we '{ours}'"));
         }
         let authenticates = wants_authentication && !methods.is_empty();
 
         let key = key_terms(policy, request)?;
-        let leases = [Some(policy.session_lease), request.seconds("SessionLease")];
+        let leases = [policy.session_lease, request.seconds("SessionLease").and_then(Policy::lease)];
         Ok(Self {
             authenticates,
             requires_authentication,
             methods,
             key,
-            duration: request.seconds("SessionDuration").unwrap_or(Duration::MAX).min(policy.session_duration),
-            lease: leases.into_iter().flatten().filter(|lease| !lease.is_zero()).min().unwrap_or_default(),
+            duration: policy.duration_with(request.seconds("SessionDuration")),
+            lease: leases.into_iter().flatten().min(),
         })
     }
 
@@ -262,7 +276,7 @@ impl Decision {
             ad.set("CryptoMethods", key.cipher.to_string());
         }
         ad.set("SessionDuration", self.duration.as_secs().to_string());
-        ad.set("SessionLease", self.lease.as_secs() as i64);
+        ad.set("SessionLease", self.lease.unwrap_or_default().as_secs() as i64);
         ad.set("TrustDomain", settings.tokens.trust_domain.as_str());
         if self.methods.contains(&Method::Token) {
             ad.set("IssuerKeys", settings.tokens.signing_key_names().join(","));
@@ -296,7 +310,11 @@ fn key_terms(policy: &Policy, request: &HandshakeAd) -> std::result::Result<Opti
 }
 
 /// Ours and the client's. An older client makes a key only by authenticating, so for it encryption implies that.
-fn authentication_wishes(policy: &Policy, command: &Command, request: &HandshakeAd) -> (Requirement, Requirement) {
+fn authentication_requirements(
+    policy: &Policy,
+    command: &Command,
+    request: &HandshakeAd,
+) -> (Requirement, Requirement) {
     let ours = match command.level {
         _ if command.forces_authentication => Requirement::Required,
         Level::Allow => Requirement::Optional,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use classad::{Ad, Attribute};
 
 use super::incoming::{Cursor, cut_short};
-use super::{Connection, SECRET_MARKER};
+use super::{Connection, SECRET_MARKER, TYPE_STRINGS};
 use crate::{Error, Result};
 
 const MAX_ATTRIBUTES: i64 = 1_000_000;
@@ -22,16 +22,6 @@ impl<'a> RawAd<'a> {
     pub fn lines(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + Clone + use<'a> {
         let data = self.data;
         self.lines.iter().map(move |range| &data[range.clone()])
-    }
-
-    /// The number of lines.
-    pub fn len(&self) -> usize {
-        self.lines.len()
-    }
-
-    /// Whether the ad has no attributes.
-    pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
     }
 
     /// Parses every line.
@@ -54,7 +44,9 @@ pub(super) struct AdScanner {
 
 impl AdScanner {
     pub fn begin(&mut self, type_strings: u8) {
-        (self.count, self.after_marker, self.type_strings) = (None, false, type_strings);
+        self.count = None;
+        self.after_marker = false;
+        self.type_strings = type_strings;
         self.lines.clear();
     }
 
@@ -136,7 +128,7 @@ impl<'c> AdStream<'c> {
             self.is_finished = true;
             return Ok(None);
         }
-        self.scanner.begin(2);
+        self.scanner.begin(TYPE_STRINGS);
         while !self.scanner.advance(&mut self.cursor, &mut self.plaintext[self.start..])? {
             self.read_packet().await?;
         }

@@ -52,7 +52,8 @@ impl Aes {
         let too_short = || Error::protocol("an encrypted packet is too short");
         if self.packets == 0 {
             let (iv, rest) = body.split_first_chunk_mut().ok_or_else(too_short)?;
-            (self.iv, body) = (*iv, rest);
+            self.iv = *iv;
+            body = rest;
         }
         let (text, tag) = body.split_last_chunk_mut::<TAG_LENGTH>().ok_or_else(too_short)?;
         let first = self.first_associated_data(header);

@@ -1,7 +1,7 @@
 //! A TCP connection that carries messages.
 
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::framing::Framing;
 use super::incoming::Cursor;
 use super::{AdStream, Encoding, Incoming, Message};
-use crate::error::{unless_dismissed, within};
+use crate::error::{unless_displaced, within};
 use crate::security::{Cipher, Protection, SessionKey, random};
 use crate::{Error, Result, Version};
 
@@ -25,7 +25,7 @@ const HANDSHAKE_MESSAGE_LIMIT: usize = 128 << 10;
 const MIN_READ: usize = 4 << 10;
 const MAX_READ: usize = 256 << 10;
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for S {}
 
@@ -45,7 +45,7 @@ pub struct Connection {
     /// What followed a raw command's number in its message.
     payload: Option<Incoming>,
     timeout: Duration,
-    dismissal: Option<Arc<Notify>>,
+    close_signal: Option<Arc<Notify>>,
     message_limit: usize,
     peer_address: SocketAddr,
     local_address: SocketAddr,
@@ -56,17 +56,18 @@ impl Connection {
     pub(crate) fn new(stream: TcpStream, timeout: Duration) -> Result<Self> {
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         stream.set_nodelay(true)?;
-        let (ends, socket) = ([stream.peer_addr()?, stream.local_addr()?].map(canonical), stream.as_raw_fd());
-        Ok(Self { socket: Some(socket), ..Self::over(Box::new(stream), ends, timeout) })
+        let peer_address = canonical(stream.peer_addr()?);
+        let local_address = canonical(stream.local_addr()?);
+        let socket = Some(stream.as_raw_fd());
+        Ok(Self { socket, ..Self::over(Box::new(stream), peer_address, local_address, timeout) })
     }
 
-    /// For tests: a connection in memory, whose peer is on loopback, sends `bytes`, and ignores what it is told.
-    pub fn replaying(bytes: Vec<u8>) -> Self {
-        let stream = tokio::io::join(std::io::Cursor::new(bytes), tokio::io::sink());
-        Self::over(Box::new(stream), [(Ipv4Addr::LOCALHOST, 0).into(); 2], Duration::MAX)
-    }
-
-    fn over(stream: Box<dyn Stream>, [peer_address, local_address]: [SocketAddr; 2], timeout: Duration) -> Self {
+    pub(super) fn over(
+        stream: Box<dyn Stream>,
+        peer_address: SocketAddr,
+        local_address: SocketAddr,
+        timeout: Duration,
+    ) -> Self {
         Self {
             peer_address,
             local_address,
@@ -80,14 +81,13 @@ impl Connection {
             written: 0,
             payload: None,
             timeout,
-            dismissal: None,
+            close_signal: None,
             message_limit: HANDSHAKE_MESSAGE_LIMIT,
             peer_version: None,
         }
     }
 
-    /// What a [`Message`] for this connection must be made with.
-    pub fn encoding(&self) -> Encoding {
+    fn encoding(&self) -> Encoding {
         self.framing.encoding()
     }
 
@@ -111,7 +111,7 @@ impl Connection {
     }
 
     /// Our end.
-    pub fn local_address(&self) -> SocketAddr {
+    pub(crate) fn local_address(&self) -> SocketAddr {
         self.local_address
     }
 
@@ -126,7 +126,7 @@ impl Connection {
     }
 
     /// Sets the size of the largest message, or of one ad in a stream, that is accepted.
-    pub fn set_message_limit(&mut self, bytes: usize) {
+    pub(crate) fn set_message_limit(&mut self, bytes: usize) {
         self.message_limit = bytes;
     }
 
@@ -154,7 +154,7 @@ impl Connection {
         while self.queued() > 0 {
             let rest = &self.outbound[self.written..];
             let write = within(self.timeout, async { transferred(self.stream.write(rest).await) });
-            self.written += unless_dismissed(self.dismissal.as_deref(), write).await?;
+            self.written += unless_displaced(self.close_signal.as_deref(), write).await?;
         }
         self.written = 0;
         self.outbound.clear();
@@ -202,7 +202,7 @@ impl Connection {
             }
             self.inbound.reserve(self.read_size);
             let read = async { transferred(self.stream.read_buf(&mut self.inbound).await) };
-            if unless_dismissed(self.dismissal.as_deref(), within(self.timeout, read)).await? >= self.read_size {
+            if unless_displaced(self.close_signal.as_deref(), within(self.timeout, read)).await? >= self.read_size {
                 self.read_size = (self.read_size * 2).min(MAX_READ);
             }
         }
@@ -231,9 +231,9 @@ impl Connection {
         Ok(())
     }
 
-    /// Makes reading and writing fail once `dismissal` is notified.
-    pub(crate) fn end_on(&mut self, dismissal: Arc<Notify>) {
-        self.dismissal = Some(dismissal);
+    /// Makes reading and writing fail once `close_signal` is notified.
+    pub(crate) fn end_on(&mut self, close_signal: Arc<Notify>) {
+        self.close_signal = Some(close_signal);
     }
 
     pub(crate) fn set_peer_version(&mut self, version: Option<Version>) {
@@ -267,8 +267,9 @@ mod tests {
     #[tokio::test]
     async fn a_flush_that_is_cancelled_repeats_nothing() {
         let (one, other) = tokio::io::duplex(10);
-        let [mut sender, mut receiver] = [one, other]
-            .map(|end| Connection::over(Box::new(end), [(Ipv4Addr::LOCALHOST, 0).into(); 2], Duration::MAX));
+        let loopback = SocketAddr::from(([127, 0, 0, 1], 0));
+        let mut sender = Connection::over(Box::new(one), loopback, loopback, Duration::MAX);
+        let mut receiver = Connection::over(Box::new(other), loopback, loopback, Duration::MAX);
         sender.queue(sender.message().string("more than the pipe holds")).unwrap();
         tokio::select! {
             biased;

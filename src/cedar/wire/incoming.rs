@@ -6,7 +6,7 @@ use classad::Ad;
 
 use super::ads::{AdScanner, RawAd};
 use super::old_ciphers::Decryptor;
-use super::{Encoding, MANTISSA_SCALE, Message, NULL_STRING, scale};
+use super::{Encoding, MANTISSA_SCALE, NULL_STRING, TYPE_STRINGS, scale};
 use crate::{Error, Result};
 
 /// A place in bytes that may not all have arrived. A read that lacks bytes gives `None` and does not move.
@@ -109,7 +109,8 @@ impl Incoming {
 
     /// Reads a real number.
     pub fn double(&mut self) -> Result<f64> {
-        let (mantissa, exponent) = (self.int()? as i32, self.int()? as i32);
+        let mantissa = self.int()? as i32;
+        let exponent = self.int()? as i32;
         Some(scale(f64::from(mantissa) / MANTISSA_SCALE, exponent))
             .filter(|value| value.is_finite())
             .ok_or_else(|| Error::protocol("a real number is out of range"))
@@ -144,27 +145,16 @@ impl Incoming {
         self.raw_ad()?.parse()
     }
 
-    /// Reads an ad that lacks the two trailing type strings.
-    pub fn ad_without_types(&mut self) -> Result<Ad> {
-        self.scan(0)?.parse()
-    }
-
     /// Reads an ad and leaves its lines unparsed.
     pub fn raw_ad(&mut self) -> Result<RawAd<'_>> {
-        self.scan(2)
+        self.scan(TYPE_STRINGS)
     }
 
-    fn scan(&mut self, type_strings: u8) -> Result<RawAd<'_>> {
+    pub(super) fn scan(&mut self, type_strings: u8) -> Result<RawAd<'_>> {
         self.scanner.begin(type_strings);
         if !self.scanner.advance(&mut self.cursor, &mut self.bytes)? {
             return Err(cut_short("the rest of an ad"));
         }
         Ok(self.scanner.ad(&self.bytes))
-    }
-}
-
-impl From<Message> for Incoming {
-    fn from(message: Message) -> Self {
-        Self::new(message.bytes, Cursor::new(message.encoding, None))
     }
 }

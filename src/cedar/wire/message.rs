@@ -10,7 +10,7 @@ use super::{MANTISSA_SCALE, NULL_STRING, SECRET_MARKER, scale};
 
 /// How a connection writes strings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub(super) enum Encoding {
     /// In the clear: the bytes and a NUL.
     Plain,
     /// The same, except for secrets, which are enciphered and so counted: BLOWFISH or 3DES with encryption off.
@@ -38,7 +38,7 @@ pub struct WrittenAd {
 
 impl Message {
     /// An empty message for connections with this encoding.
-    pub fn new(encoding: Encoding) -> Self {
+    pub(super) fn new(encoding: Encoding) -> Self {
         Self { encoding, bytes: Vec::new(), secrets: Vec::new() }
     }
 
@@ -47,16 +47,6 @@ impl Message {
         self.bytes.clear();
         self.secrets.clear();
         self
-    }
-
-    /// The number of bytes written.
-    pub fn len(&self) -> usize {
-        self.bytes.len()
-    }
-
-    /// Whether nothing is written. An empty message is never sent.
-    pub fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
     }
 
     /// Appends an integer of any width, or a boolean.
@@ -149,7 +139,8 @@ impl Message {
         if ad.has_same_unchanged(&last.ad) {
             self.bytes(&last.lines);
         } else {
-            (last.ad, last.count) = (ad.clone(), self.public_lines(ad.unchanged()));
+            last.ad = ad.clone();
+            last.count = self.public_lines(ad.unchanged());
             self.bytes[start + 8..].clone_into(&mut last.lines);
         }
         let count = last.count + self.public_lines(ad.changed());
@@ -158,11 +149,12 @@ impl Message {
     }
 
     fn public_lines<'a>(&mut self, attributes: impl Iterator<Item = &'a Attribute>) -> i64 {
-        let public = attributes.filter(|attribute| !attribute.is_private());
-        public.fold(0, |count, attribute| {
+        let mut count = 0;
+        for attribute in attributes.filter(|attribute| !attribute.is_private()) {
             self.string(attribute.line());
-            count + 1
-        })
+            count += 1;
+        }
+        count
     }
 
     /// A string, formatted in place.

@@ -55,7 +55,7 @@ impl Reader<'_> {
             ciphers: self.ciphers(level)?.unwrap_or(default.ciphers),
             requires_handshake: self.requirement(level, "NEGOTIATION")? == Requirement::Required,
             session_duration: self.seconds(level, "SESSION_DURATION")?.unwrap_or(default.session_duration),
-            session_lease: self.seconds(level, "SESSION_LEASE")?.unwrap_or(default.session_lease),
+            session_lease: self.seconds(level, "SESSION_LEASE")?.map_or(default.session_lease, Policy::lease),
             authentication_timeout: (self.seconds(level, "AUTHENTICATION_TIMEOUT")?.filter(|limit| !limit.is_zero()))
                 .unwrap_or(default.authentication_timeout),
             methods: self.methods(level)?.unwrap_or(default.methods),
@@ -127,7 +127,7 @@ impl Reader<'_> {
             }
         }
         if self.config.boolean("USE_POOL_USERNAME_EQUIVALENT")? {
-            entries.extend(entries.iter().filter_map(Entry::pool_twin).collect::<Vec<_>>());
+            entries.extend(entries.iter().filter_map(Entry::pool_equivalent).collect::<Vec<_>>());
         }
         Ok(entries)
     }

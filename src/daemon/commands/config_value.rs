@@ -24,7 +24,7 @@ pub async fn plain(connection: &mut Connection, config: &Config) -> cedar::Resul
 /// DC_CONFIG_VAL: the value and where it comes from, or a list of names.
 pub async fn detailed(request: &mut Request, config: &Config) -> cedar::Result<()> {
     let question = request.connection.receive().await?.string()?;
-    let turn = if question.starts_with('?') { request.turn_for_slow_work().await? } else { None };
+    let turn = if question.starts_with('?') { request.slow_work_permit().await? } else { None };
     let connection = &mut request.connection;
     let mut message = connection.message();
     // A reader's pattern may be slow.

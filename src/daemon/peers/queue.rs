@@ -43,7 +43,7 @@ pub async fn jobs(client: &Client, schedd: &Address, query: &Query, timeout: Dur
         let mut message = connection.receive().await?;
         let lines = message.raw_ad()?;
         let parsed = lines.lines().filter_map(|line| interner.attribute(line).ok()).collect::<Vec<_>>();
-        let is_whole = parsed.len() == lines.len();
+        let is_whole = parsed.len() == lines.lines().len();
         let ad: Ad = parsed.into_iter().filter(|attribute| !attribute.is_private()).collect();
         // A job's `Owner` is a string; in the closing ad it is 0.
         if ad.integer("Owner") == Some(0) {

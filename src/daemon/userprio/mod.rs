@@ -181,7 +181,7 @@ impl Service {
 
     async fn query(&self, request: &mut Request) -> cedar::Result<()> {
         let query = request.connection.receive().await?.ad()?;
-        let (turn, connection) = (request.turn_for_slow_work().await?, &mut request.connection);
+        let (turn, connection) = (request.slow_work_permit().await?, &mut request.connection);
         // A reader's expression may be slow, so it holds neither the accountant nor a thread that cycles need.
         let all = ads::of_all_records(&self.file.lock());
         let (context, deadline) = (Arc::clone(&self.context), Instant::now() + QUERY_TIME);

@@ -22,7 +22,8 @@ struct Data {
 #[repr(C)]
 struct Credentials {
     magic: i32,
-    client_and_server: [Handle; 2],
+    client: Handle,
+    server: Handle,
     key_header: [i32; 3],
     key: Handle,
     times_and_flags: [i32; 6],
@@ -99,7 +100,8 @@ unsafe impl Send for Context {}
 
 impl Context {
     fn new(keytab: Option<&str>) -> Result<Self, String> {
-        let (library, keytab) = (Library::get()?, keytab.map(c_string).transpose()?);
+        let library = Library::get()?;
+        let keytab = keytab.map(c_string).transpose()?;
         let mut this =
             Self { library, handle: null_mut(), keytab: null_mut(), exchange: null_mut(), principals: vec![] };
         // SAFETY: each call fills in a handle, and the second runs only if the first succeeded.
@@ -127,7 +129,8 @@ impl Context {
     }
 
     fn principal(&mut self, name: &str) -> Result<Handle, String> {
-        let (name, mut principal) = (c_string(name)?, null_mut());
+        let name = c_string(name)?;
+        let mut principal = null_mut();
         // SAFETY: the name is a C string.
         self.check(unsafe { (self.library.krb5_parse_name)(self.handle, name.as_ptr(), &mut principal) })?;
         self.principals.push(principal);
@@ -136,7 +139,9 @@ impl Context {
 
     /// Of a service on `host`, or on this host.
     fn service_principal(&mut self, service: &str, host: Option<&str>) -> Result<Handle, String> {
-        let (service, host, mut principal) = (c_string(service)?, host.map(c_string).transpose()?, null_mut());
+        let service = c_string(service)?;
+        let host = host.map(c_string).transpose()?;
+        let mut principal = null_mut();
         let host = host.as_deref().map_or(null(), CStr::as_ptr);
         // SAFETY: the service is a C string, and the host is one or null.
         self.check(unsafe {
@@ -182,7 +187,9 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: each handle that is not null is valid and freed once, the context last.
         unsafe {
-            self.principals.iter().for_each(|&principal| (self.library.krb5_free_principal)(self.handle, principal));
+            for &principal in &self.principals {
+                (self.library.krb5_free_principal)(self.handle, principal);
+            }
             if !self.exchange.is_null() {
                 (self.library.krb5_auth_con_free)(self.handle, self.exchange);
             }
@@ -218,12 +225,15 @@ impl Request {
         // SAFETY: the handles are live, zeroes are valid empty credentials, and those are freed once they are used.
         unsafe {
             let name = c_string(&context.name(server)?)?;
-            let (mut credentials, mut request) = (std::mem::zeroed::<Credentials>(), Data::borrowing(&[]));
+            let mut credentials = std::mem::zeroed::<Credentials>();
+            let mut request = Data::borrowing(&[]);
             let get_ticket = library.krb5_get_init_creds_keytab;
             context.check(get_ticket(handle, &mut credentials, client, keytab, 0, name.as_ptr(), null_mut()))?;
-            let (make, options) = (library.krb5_mk_req_extended, MUTUAL_REQUIRED_WITH_SUBKEY);
+            let make = library.krb5_mk_req_extended;
+            let options = MUTUAL_REQUIRED_WITH_SUBKEY;
             let code = make(handle, &mut context.exchange, options, null(), &mut credentials, &mut request);
-            let (bytes, server) = (context.take(code, request), context.name(credentials.client_and_server[1]));
+            let bytes = context.take(code, request);
+            let server = context.name(credentials.server);
             (library.krb5_free_cred_contents)(handle, &mut credentials);
             Ok(Self { bytes: bytes?, server: server?, context })
         }
@@ -231,7 +241,8 @@ impl Request {
 
     /// Checks the server's AP-REP.
     pub fn check_reply(&mut self, reply: &[u8]) -> Result<(), String> {
-        let (Context { library, handle, exchange, .. }, mut opened) = (&self.context, null_mut());
+        let Context { library, handle, exchange, .. } = &self.context;
+        let mut opened = null_mut();
         // SAFETY: the handles are live, the reply is only read, and what it opens to is freed.
         unsafe {
             self.context.check((library.krb5_rd_rep)(*handle, *exchange, &Data::borrowing(reply), &mut opened))?;
@@ -255,14 +266,17 @@ pub struct Accepted {
 pub fn accept(keytab: Option<&str>, request: &[u8]) -> Result<Accepted, String> {
     let mut context = Context::new(keytab)?;
     let Context { library, handle, keytab, .. } = context;
-    let (request, mut ticket, mut reply) = (Data::borrowing(request), null_mut(), Data::borrowing(&[]));
+    let request = Data::borrowing(request);
+    let mut ticket = null_mut();
+    let mut reply = Data::borrowing(&[]);
     // SAFETY: the handles are live and the request is only read. On success the ticket is opened, and ours to free.
     unsafe {
         let code =
             (library.krb5_rd_req)(handle, &mut context.exchange, &request, null_mut(), keytab, &mut 0, &mut ticket);
         context.check(code)?;
         // The library has replaced the ticket's own, unprotected, server name with that of the key.
-        let (client, server) = (context.name((*(*ticket).opened).client), context.name((*ticket).server));
+        let client = context.name((*(*ticket).opened).client);
+        let server = context.name((*ticket).server);
         (library.krb5_free_ticket)(handle, ticket);
         let code = (library.krb5_mk_rep)(handle, context.exchange, &mut reply);
         let reply = context.take(code, reply)?;

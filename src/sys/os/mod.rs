@@ -69,7 +69,7 @@ pub fn in_netgroup(group: &str, host: &str, user: &str, domain: &str) -> bool {
     let [Ok(group), Ok(host), Ok(user), Ok(domain)] = [group, host, user, domain].map(std::ffi::CString::new) else {
         return false;
     };
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _guard = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: the four are C strings that outlive the call, and the lock keeps other threads out of it.
     unsafe { innetgr(group.as_ptr(), host.as_ptr(), user.as_ptr(), domain.as_ptr()) == 1 }
 }
@@ -193,8 +193,8 @@ mod tests {
         if !getuid().is_root() || goes_elsewhere || getrlimit(Resource::RLIMIT_CORE).unwrap().1 < CUT_AT {
             return;
         }
-        let (folder, name) =
-            (tempfile::tempdir().unwrap(), "an_abort_leaves_root_a_core_file_after_a_change_of_account");
+        let folder = tempfile::tempdir().unwrap();
+        let name = "an_abort_leaves_root_a_core_file_after_a_change_of_account";
         let output = child::command(module_path!(), name, folder.path()).current_dir(&folder).output().unwrap();
         assert_eq!(output.status.signal(), Some(libc::SIGABRT));
         let owners = folder.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().uid());

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use cedar::{Address, Connection, Encoding, Error, Incoming, Message, Version};
+use cedar::{Address, Connection,  Error, Incoming, Message, Version};
 use negotiator_fuzz::{packets, runtime};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(runtime);
@@ -13,8 +13,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match way % 4 {
         0 => RUNTIME.block_on(messages(Connection::replaying(bytes.into()), way / 4)),
         1 => RUNTIME.block_on(stream_in_pieces(bytes, usize::from(way / 4) + 1)),
-        2 => values(Message::new(Encoding::Plain).bytes(bytes).clone().into(), way / 4),
-        _ => values(Message::new(Encoding::Counted).bytes(bytes).clone().into(), way / 4),
+        2 => values(Message::plain().bytes(bytes).clone().into(), way / 4),
+        _ => values(Message::counted().bytes(bytes).clone().into(), way / 4),
     }
 });
 
@@ -34,7 +34,7 @@ fn values(mut message: Incoming, kinds: u8) {
             3 => message.bytes(3).map(drop),
             4 => message.ad_without_types().map(drop),
             _ => message.ad().map(|ad| {
-                let _ = Incoming::from(Message::new(Encoding::Counted).ad(&ad).clone()).raw_ad().unwrap();
+                let _ = Incoming::from(Message::counted().ad(&ad).clone()).raw_ad().unwrap();
             }),
         };
         if !matches!(outcome, Ok(()) | Err(Error::BadAd(_))) {

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use cedar::security::{Cipher, Entry, Method};
+use cedar::security::{Cipher, Method};
 use cedar::{Commands, Connection, Level, Listen, Node, Server, Settings};
 use negotiator_fuzz::{packets, runtime};
 
@@ -23,8 +23,8 @@ static SERVER: LazyLock<(tokio::runtime::Runtime, Server)> = LazyLock::new(|| {
 fn settings() -> Settings {
     let mut settings = Settings::default();
     let security = &mut settings.security;
-    security.access.allow(Level::Read, vec![Entry::anybody()]);
-    security.access.allow(Level::Config, vec![Entry::anybody()]);
+    security.access.allow(Level::Read, vec!["*".parse().unwrap()]);
+    security.access.allow(Level::Config, vec!["*".parse().unwrap()]);
     let proofs = [Method::Token, Method::Password, Method::Ssl];
     security.policy_mut(Level::Config).methods = proofs.into();
     let read = security.policy_mut(Level::Read);

@@ -37,9 +37,9 @@ fn read_certificates(path: &Path) -> Option<Vec<Certificate>> {
 
 /// The first chain and key that can be read.
 pub fn own_certificate(files: &Certificates) -> Result<(Vec<Certificate>, PrivateKeyDer<'static>), String> {
-    let read =
-        |(chain, key): &(_, _)| Some((read_certificates(Path::new(chain))?, PrivateKeyDer::from_pem_file(key).ok()?));
-    as_root(|| files.own.iter().find_map(read)).ok_or_else(|| "no certificate and key of ours can be read".into())
+    let read = |chain: &Path, key: &Path| Some((read_certificates(chain)?, PrivateKeyDer::from_pem_file(key).ok()?));
+    let found = as_root(|| files.own.iter().find_map(|(chain, key)| read(chain, key)));
+    found.ok_or_else(|| "no certificate and key of ours can be read".into())
 }
 
 /// Why the certificate and key that can be read cannot be used, if that is so.
@@ -103,22 +103,17 @@ fn remember_host(path: &Path, host: &str, entry: &str) -> Result<(), String> {
     as_root(append).map_err(|error| format!("cannot add {host} to {}: {error}", path.display()))
 }
 
-/// Judges the peer's certificate. The authorities are read only if there is one to judge.
+/// Judges a server's certificate. The authorities are read only if there is one to judge.
 #[derive(Debug)]
-pub struct Trust {
+pub struct ServerVerifier {
     ssl: Ssl,
-    map_file: MapFile,
-    /// The name that a server's certificate must be for.
+    /// The name that the certificate must be for.
     host: String,
 }
 
-impl Trust {
-    pub fn in_server(settings: &Settings, host: &str) -> Self {
-        Self { ssl: settings.ssl.clone(), map_file: MapFile::default(), host: host.into() }
-    }
-
-    pub fn in_client(settings: &Settings) -> Self {
-        Self { ssl: settings.ssl.clone(), map_file: settings.map_file.clone(), host: String::new() }
+impl ServerVerifier {
+    pub fn new(settings: &Settings, host: &str) -> Self {
+        Self { ssl: settings.ssl.clone(), host: host.into() }
     }
 
     fn check_server(&self, leaf: &CertificateDer, chain: &[CertificateDer], now: UnixTime) -> Result<(), String> {
@@ -166,6 +161,19 @@ impl Trust {
             || name.is_ok_and(|name| rustls::client::verify_server_name(parsed, &name).is_ok())
             || common_names(leaf).iter().any(|name| name.eq_ignore_ascii_case(&self.host));
         if is_named { Ok(()) } else { Err(format!("it is not for the host {}", self.host)) }
+    }
+}
+
+/// Judges a client's certificate, likewise.
+#[derive(Debug)]
+pub struct ClientVerifier {
+    ssl: Ssl,
+    map_file: MapFile,
+}
+
+impl ClientVerifier {
+    pub fn new(settings: &Settings) -> Self {
+        Self { ssl: settings.ssl.clone(), map_file: settings.map_file.clone() }
     }
 
     fn check_client(&self, leaf: &CertificateDer, chain: &[CertificateDer], now: UnixTime) -> Result<(), String> {
@@ -244,7 +252,7 @@ macro_rules! signature_checks {
     };
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer,
@@ -260,7 +268,7 @@ impl ServerCertVerifier for Trust {
     signature_checks!();
 }
 
-impl ClientCertVerifier for Trust {
+impl ClientCertVerifier for ClientVerifier {
     fn client_auth_mandatory(&self) -> bool {
         self.ssl.require_client_certificate
     }

@@ -14,16 +14,18 @@ const PROCEED: i64 = 4;
 
 pub async fn client(connection: &mut Connection, client: &AsClient<'_>) -> Result<Attempt> {
     let settings = &client.settings.kerberos;
-    let (ip, alias, ours) = (connection.peer_address().ip(), client.server.host_name().to_owned(), settings.clone());
+    let ip = connection.peer_address().ip();
+    let alias = client.server.host_name().to_owned();
+    let ours = settings.clone();
     let request = blocking(move || {
         let host = dns_lookup::lookup_addr(&ip).unwrap_or(alias);
         as_root(|| krb5::Request::new(ours.keytab.as_deref(), ours.principal.as_deref(), &ours.service, &host))
     });
-    let (mut request, server) =
-        match request.await.and_then(|request| Ok((proved(settings, &request.server)?, request))) {
-            Ok((server, request)) => (request, server),
-            Err(cause) => return connection.send_int(ABORT).await.map(|()| Err(cause)),
-        };
+    let prepared = request.await.and_then(|request| Ok((proved(settings, &request.server)?, request)));
+    let (server, mut request) = match prepared {
+        Ok(prepared) => prepared,
+        Err(cause) => return connection.send_int(ABORT).await.map(|()| Err(cause)),
+    };
     connection.queue(connection.message().int(PROCEED))?;
     connection.send(connection.message().int(PROCEED).blob(&request.bytes)).await?;
     if connection.receive_int().await? != MUTUAL {
@@ -49,7 +51,9 @@ pub async fn server(connection: &mut Connection, settings: &Kerberos) -> Result<
     if message.int()? != PROCEED {
         return Ok(Err("the client could not use its ticket".into()));
     }
-    let (request, keytab, host) = (message.blob()?, settings.keytab.clone(), connection.peer_address().ip());
+    let request = message.blob()?;
+    let keytab = settings.keytab.clone();
+    let host = connection.peer_address().ip();
     let accepted = blocking_for(host, move || as_root(|| krb5::accept(keytab.as_deref(), &request))).await;
     let (principal, reply) = match accepted.and_then(|ticket| check_service(settings, &ticket.server).map(|()| ticket))
     {

@@ -25,7 +25,8 @@ pub async fn server(connection: &mut Connection, settings: &Settings) -> Result<
     if message.int()? != SUCCESS {
         return Ok(Err("the client could not get a credential from its munged".into()));
     }
-    let (credential, host) = (message.string()?, connection.peer_address().ip());
+    let credential = message.string()?;
+    let host = connection.peer_address().ip();
     let user = blocking_for(host, move || account_name(munge::decode(&credential)?)).await;
     connection.send_int(if user.is_ok() { SUCCESS } else { FAILURE }).await?;
     Ok(user.map(|user| Proved::account(user, settings)))

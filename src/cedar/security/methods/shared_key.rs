@@ -102,7 +102,8 @@ fn read_random(message: &mut Incoming) -> Result<Vec<u8>> {
 }
 
 pub(super) async fn client(connection: &mut Connection, client: &AsClient<'_>, method: Method) -> Result<Attempt> {
-    let (tokens, name) = (&client.settings.tokens, pool_name(connection, client.settings));
+    let tokens = &client.settings.tokens;
+    let name = pool_name(connection, client.settings);
     let credential = match method {
         Method::Token => Token::choose(tokens, &client.issuer, &name).map(Credential::from_token),
         _ => Credential::from_password(tokens, name),
@@ -119,8 +120,10 @@ pub(super) async fn client(connection: &mut Connection, client: &AsClient<'_>, m
     let mut answer = connection.receive().await?;
     let cause = match (credential, answer.int()?) {
         (Ok(credential), SUCCESS) => {
-            let (_, server) = (read_name(&mut answer)?, read_name(&mut answer)?);
-            let (_, theirs) = (answer.blob()?, read_random(&mut answer)?);
+            let _our_name = read_name(&mut answer)?;
+            let server = read_name(&mut answer)?;
+            let _our_random = answer.blob()?;
+            let theirs = read_random(&mut answer)?;
             if credential.server_proof(&server, &ours, &theirs).ct_eq(&answer.blob()?).into() {
                 let proof = credential.client_proof(&theirs);
                 connection.send(&message(connection, SUCCESS, &[&credential.client], None, &[&theirs, &proof])).await?;
@@ -156,7 +159,8 @@ pub(super) async fn server(connection: &mut Connection, settings: &Settings, met
     if answer.int()? != SUCCESS {
         return Ok(Err(credential.mismatch()));
     }
-    let _echoes = (read_name(&mut answer)?, answer.blob()?);
+    let _its_name = read_name(&mut answer)?;
+    let _our_random = answer.blob()?;
     if !bool::from(credential.client_proof(&ours).ct_eq(&answer.blob()?)) {
         // This message has no answer, so the client believes that it succeeded. Only hanging up tells it otherwise.
         return Err(Error::Security(format!("{method}: {}", credential.mismatch())));

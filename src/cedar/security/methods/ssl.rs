@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
 
-use super::certificates::{Trust, own_certificate, provider};
+use super::certificates::{ClientVerifier, ServerVerifier, own_certificate, provider};
 use super::x509::subject;
 use super::{AsClient, Attempt, Proved};
 use crate::security::{Settings, random};
@@ -47,16 +47,17 @@ pub async fn server(connection: &mut Connection, settings: &Settings) -> Result<
     }
 }
 
-fn client_tls(AsClient { settings, server, .. }: &AsClient) -> Step<rustls::Connection> {
+fn client_tls(client: &AsClient) -> Step<rustls::Connection> {
+    let AsClient { settings, server, .. } = client;
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let trust = Arc::new(Trust::in_server(settings, server.host_name()));
-    let builder = builder.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(trust);
+    let verifier = Arc::new(ServerVerifier::new(settings, server.host_name()));
+    let builder = builder.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(verifier);
     let mut config = match own_certificate(&settings.ssl.client) {
         Ok((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(unusable)?,
         Err(_) => builder.with_no_client_auth(),
     };
     config.resumption = rustls::client::Resumption::disabled();
-    // `Trust` has the name to check. TLS gets none, since an alias need not be a valid DNS name.
+    // The verifier has the name to check. TLS gets none, since an alias need not be a valid DNS name.
     let no_name = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
     Ok(ClientConnection::new(Arc::new(config), no_name).map_err(|error| error.to_string())?.into())
 }
@@ -64,8 +65,8 @@ fn client_tls(AsClient { settings, server, .. }: &AsClient) -> Step<rustls::Conn
 fn server_tls(settings: &Settings) -> Step<rustls::Connection> {
     let (chain, key) = own_certificate(&settings.ssl.server)?;
     let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let trust = Arc::new(Trust::in_client(settings));
-    let builder = builder.map_err(|error| error.to_string())?.with_client_cert_verifier(trust);
+    let verifier = Arc::new(ClientVerifier::new(settings));
+    let builder = builder.map_err(|error| error.to_string())?.with_client_cert_verifier(verifier);
     let mut config = builder.with_single_cert(chain, key).map_err(unusable)?;
     config.send_tls13_tickets = 0;
     Ok(ServerConnection::new(Arc::new(config)).map_err(|error| error.to_string())?.into())
@@ -92,15 +93,15 @@ impl Exchange<'_> {
         }
         if is_server {
             self.tls.writer().write_all(&random::<KEY_LENGTH>()?)?;
-            self.speak().await?;
-            self.listen().await?;
+            self.send_output().await?;
+            self.receive_input().await?;
         } else {
-            self.listen().await?;
+            self.receive_input().await?;
             if self.theirs != QUITTING {
                 if self.tls.reader().read_exact(&mut [0; KEY_LENGTH]).is_err() {
                     self.fault.get_or_insert("the server did not finish the exchange".into());
                 }
-                self.speak().await?;
+                self.send_output().await?;
             }
         }
         Ok(self.refusal().map_or_else(|| self.proved(), Err))
@@ -111,9 +112,9 @@ impl Exchange<'_> {
         let mut ours = READY;
         for turn in 0..MAX_TURNS {
             if (turn % 2 == 1) == is_server {
-                ours = self.speak().await?;
+                ours = self.send_output().await?;
             } else {
-                self.listen().await?;
+                self.receive_input().await?;
             }
             if let Some(cause) = self.refusal().filter(|_| ours == QUITTING || self.theirs == QUITTING) {
                 return Ok(Err(cause));
@@ -130,7 +131,7 @@ impl Exchange<'_> {
         self.fault.clone().or_else(|| (self.theirs == QUITTING).then(quit))
     }
 
-    async fn speak(&mut self) -> Result<i64> {
+    async fn send_output(&mut self) -> Result<i64> {
         let mut output = Vec::new();
         while self.tls.wants_write() {
             self.tls.write_tls(&mut output)?;
@@ -144,7 +145,7 @@ impl Exchange<'_> {
         Ok(status)
     }
 
-    async fn listen(&mut self) -> Result<()> {
+    async fn receive_input(&mut self) -> Result<()> {
         let mut message = self.connection.receive().await?;
         self.theirs = message.int()?;
         let input = message.blob()?;

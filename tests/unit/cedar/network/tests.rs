@@ -82,7 +82,11 @@ fn a_shared_port_id_cannot_leave_its_folder() {
 async fn idle_connections_are_probed_as_configured_whoever_opened_them() {
     use nix::sys::socket::getsockopt;
     let folder = tempfile::tempdir().unwrap();
-    for (keep_alive, idle) in [(Some(360), Some(360)), (Some(100_000), Some(32_767)), (None, None)] {
+    for (keep_alive, idle) in [
+        (KeepAlive::AfterSeconds(360), Some(360)),
+        (KeepAlive::AfterSeconds(100_000), Some(32_767)),
+        (KeepAlive::Never, None),
+    ] {
         let settings = Settings { keep_alive, socket_directory: folder.path().into(), ..Settings::default() };
         let accept = async |listener: listen::Listener| listener.accept().await.unwrap().into_stream(&settings).await;
 

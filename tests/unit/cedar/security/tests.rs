@@ -54,7 +54,8 @@ fn tokens_and_passwords_give_the_known_proofs() {
     let (tokens, _folder) = keys();
     let held = Token::parse(&vector("/idtokens/token")).unwrap();
     let presented = Token::presented(&tokens, &held.text).unwrap();
-    let (rising, falling): (Vec<u8>, Vec<u8>) = ((0..=255).collect(), (0..=255).rev().collect());
+    let rising: Vec<u8> = (0..=255).collect();
+    let falling: Vec<u8> = (0..=255).rev().collect();
     for (name, credential) in [
         ("idtokens", Credential::from_token(held)),
         ("idtokens", Credential::from_token(presented)),
@@ -97,7 +98,8 @@ fn wishes_are_reconciled_by_htcondors_table() {
     use Requirement::*;
     let table =
         [Required, Preferred, Optional, Never].map(|a| [Required, Preferred, Optional, Never].map(|b| a.reconcile(b)));
-    let (yes, no) = (Some(true), Some(false));
+    let yes = Some(true);
+    let no = Some(false);
     assert_eq!(table, [[yes, yes, yes, None], [yes, yes, yes, no], [yes, yes, no, no], [None, no, no, no]]);
 }
 
@@ -188,12 +190,14 @@ fn session(id: &str, identity: &str) -> Session {
 
 #[test]
 fn a_session_ends_with_its_duration_or_its_lease() {
-    let (long, none, least) = (Duration::from_secs(9999), Duration::ZERO, Duration::from_nanos(1));
+    let long = Duration::from_secs(9999);
+    let none = Duration::ZERO;
+    let least = Duration::from_nanos(1);
     let mut sessions = Sessions::default();
     for (id, duration, lease) in
         [("live", long, long), ("no lease", long, none), ("old", none, long), ("idle", long, least)]
     {
-        sessions.serve(session(id, "a@b").expiring(duration, lease));
+        sessions.serve(session(id, "a@b").expiring(duration, Policy::lease(lease)));
     }
     std::thread::sleep(least);
     assert_eq!(["live", "no lease", "old", "idle"].map(|id| sessions.resume(id).is_some()), [true, true, false, false]);

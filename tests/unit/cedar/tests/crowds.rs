@@ -18,7 +18,8 @@ fn open_for_reading() -> Settings {
 #[tokio::test]
 async fn strangers_crowd_out_only_each_other() {
     let (node, address) = serve(open_for_reading()).await;
-    let (client, options) = (Client::new(Settings::default()), Options::timeout(PATIENCE));
+    let client = Client::new(Settings::default());
+    let options = Options::timeout(PATIENCE);
     let mut known = client.start_command(&address, WRITING, options).await.unwrap();
     // The test's server is waiting for that command's payload, so this one stays open too.
     let mut first_stranger = dial(&address).await;
@@ -53,7 +54,7 @@ async fn at_once<T>(wait: impl Future<Output = T>) -> Option<T> {
 }
 
 #[tokio::test]
-async fn strangers_take_turns_at_slow_work_and_stop_waiting_once_dismissed() {
+async fn unauthenticated_callers_share_one_permit_for_slow_work_and_stop_waiting_once_displaced() {
     let mut server = Server::start(&Node::new(open_for_reading()), Listen::default(), table()).await.unwrap();
     let client = Client::new(Settings::default());
     let _known = client.start_command(&server.address(), WRITING, Options::timeout(PATIENCE)).await.unwrap();
@@ -63,19 +64,21 @@ async fn strangers_take_turns_at_slow_work_and_stop_waiting_once_dismissed() {
         connection.keep_payload(connection.message().int(READING).clone().into());
         server.open(connection).await.unwrap().unwrap()
     };
-    let (first, second, third) = (stranger().await, stranger().await, stranger().await);
+    let first = stranger().await;
+    let second = stranger().await;
+    let third = stranger().await;
 
-    let turn = first.turn_for_slow_work().await.unwrap();
-    assert!(at_once(second.turn_for_slow_work()).await.is_none());
-    assert!(at_once(known.turn_for_slow_work()).await.unwrap().is_ok());
+    let turn = first.slow_work_permit().await.unwrap();
+    assert!(at_once(second.slow_work_permit()).await.is_none());
+    assert!(at_once(known.slow_work_permit()).await.unwrap().is_ok());
     drop(turn);
-    let _turn = at_once(second.turn_for_slow_work()).await.unwrap().unwrap();
+    let _turn = at_once(second.slow_work_permit()).await.unwrap().unwrap();
 
     let mut crowd = Vec::new();
     for _ in 0..CROWD {
         crowd.push(stranger().await);
     }
     for _each_wait in 0..2 {
-        assert!(at_once(third.turn_for_slow_work()).await.unwrap().is_err());
+        assert!(at_once(third.slow_work_permit()).await.unwrap().is_err());
     }
 }

@@ -13,7 +13,8 @@ struct Host {
 
 impl Host {
     fn new(methods: &[Method], pool_key: Option<&str>) -> Self {
-        let (mut settings, folder) = (requiring(methods), TempDir::new().unwrap());
+        let mut settings = requiring(methods);
+        let folder = TempDir::new().unwrap();
         std::fs::create_dir(folder.path().join("tokens")).unwrap();
         let tokens = &mut settings.security.tokens;
         tokens.trust_domain = "pool".into();
@@ -78,7 +79,8 @@ async fn optional_authentication_may_fail() {
 
 #[tokio::test]
 async fn a_token_counts_only_with_the_key_that_signed_it() {
-    let (ours, other) = (Host::new(&[Method::Token], Some("secret")), Host::new(&[Method::Token], Some("other")));
+    let ours = Host::new(&[Method::Token], Some("secret"));
+    let other = Host::new(&[Method::Token], Some("other"));
     assert_eq!(ours.issue(json!({})).call(&ours).await.unwrap(), "ann@example.org");
     assert!(other.issue(json!({})).call(&ours).await.unwrap_err().contains("wrong token for 'ann@"));
     assert!(ours.issue(json!({"iss": "elsewhere"})).call(&ours).await.unwrap_err().contains("no token or key"));
@@ -152,18 +154,21 @@ async fn what_is_withdrawn_during_a_handshake_is_refused_at_its_end() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     let server = Host::new(&[Method::Token], Some("secret"));
     let holder = server.issue(json!({}));
-    let (mut revoked, mut denied) = (server.settings.clone(), server.settings.clone());
+    let mut revoked = server.settings.clone();
+    let mut denied = server.settings.clone();
     revoked.security.tokens.revocation = Some(classad::Expr::parse(r#"jti == "1""#).unwrap());
     denied.security.access.deny(Level::Write, vec!["ann@*".parse().unwrap()]);
     for changed in [revoked, denied] {
         let (node, address) = serve(server.settings.clone()).await;
         let relay = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (relay_address, relayed) = (relay.local_addr().unwrap().into(), node.clone());
+        let relay_address = relay.local_addr().unwrap().into();
+        let relayed = node.clone();
         tokio::spawn(async move {
             let mut server = tokio::net::TcpStream::connect(address.socket_addresses()[0]).await.unwrap();
             let mut client = relay.accept().await.unwrap().0;
             // The server's first byte shows that the handshake has begun under the old settings.
-            let ((mut from_server, mut to_server), mut from_client) = (server.split(), &mut client);
+            let (mut from_server, mut to_server) = server.split();
+            let mut from_client = &mut client;
             let first = tokio::select! {
                 first = from_server.read_u8() => first.unwrap(),
                 _ = tokio::io::copy(&mut from_client, &mut to_server) => panic!("the client hung up"),

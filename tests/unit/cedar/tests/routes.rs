@@ -29,8 +29,10 @@ async fn a_shared_port_endpoint_takes_passed_sockets() {
 async fn a_stale_socket_file_is_replaced_and_a_live_one_is_not() {
     let folder = tempfile::tempdir().unwrap();
     let mut settings = Settings::default();
-    (settings.network.use_shared_port, settings.network.socket_directory) = (true, folder.path().into());
-    let (node, path) = (Node::new(settings), folder.path().join("ours"));
+    settings.network.use_shared_port = true;
+    settings.network.socket_directory = folder.path().into();
+    let node = Node::new(settings);
+    let path = folder.path().join("ours");
     let start = || Server::start(&node, Listen { sock: Some("ours".into()), ..Listen::default() }, table());
     std::fs::write(&path, "").unwrap();
     let server = start().await.unwrap();

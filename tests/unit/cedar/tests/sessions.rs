@@ -31,7 +31,7 @@ async fn a_session_from_a_lax_level_does_not_open_a_strict_one() {
     call(&client, &address, READING).await.unwrap();
     let lax = client.node.sessions().find(&address, READING).unwrap();
     let copy = security::Session::lasting(lax.id.clone(), lax.keys.clone(), lax.peer.clone());
-    client.node.sessions().file(&address, [WRITING, ADMINISTERING].into(), copy);
+    client.node.sessions().store(&address, [WRITING, ADMINISTERING].into(), copy);
     call(&client, &address, WRITING).await.unwrap();
     assert!(matches!(call(&client, &address, ADMINISTERING).await, Err(Error::Closed)));
 }
@@ -46,7 +46,7 @@ async fn a_session_from_a_command_for_anybody_is_spared_no_policy() {
     call(&client, &address, SETTING).await.unwrap();
     let lax = client.node.sessions().find(&address, DC_NOP).unwrap();
     let copy = security::Session::lasting(lax.id.clone(), lax.keys.clone(), lax.peer.clone());
-    client.node.sessions().file(&address, [READING].into(), copy);
+    client.node.sessions().store(&address, [READING].into(), copy);
     assert!(matches!(call(&client, &address, READING).await, Err(Error::Closed)));
 }
 

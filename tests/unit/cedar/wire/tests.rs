@@ -194,7 +194,9 @@ async fn stream(message: &Message, key: Option<&SessionKey>, packet_size: usize)
     // This leaves only the secrets enciphered.
     let mut whole = Vec::new();
     framing_with(key).write_message(message, &mut whole)?;
-    let (mut receiver, mut whole, mut bytes) = (framing_with(key), BytesMut::from(&whole[..]), Vec::new());
+    let mut receiver = framing_with(key);
+    let mut whole = BytesMut::from(&whole[..]);
+    let mut bytes = Vec::new();
     while receiver.read_packet(&mut whole, &mut bytes, usize::MAX)? == Some(false) {}
 
     let mut framing = framing_with(key);
@@ -203,11 +205,12 @@ async fn stream(message: &Message, key: Option<&SessionKey>, packet_size: usize)
         framing.write_packet(packet, (index + 1) * packet_size >= bytes.len(), &mut wire)?;
     }
     tokio::spawn(async move { sender.write_all(&wire).await });
-    let (mut stream, mut ads) = (connection.receive_ads(), Vec::new());
+    let mut stream = connection.receive_ads();
+    let mut ads = Vec::new();
     while let Some(ad) = stream.next().await? {
         ads.push(ad.lines().map(|line| String::from_utf8_lossy(line).into()).collect());
     }
-    assert_eq!(stream.bytes_read(), message.len() as u64);
+    assert_eq!(stream.bytes_read(), message.size() as u64);
     Ok(ads)
 }
 
@@ -250,7 +253,7 @@ proptest! {
     #[test]
     fn a_cut_message_is_an_error(lines in vec("[a-z]{1,5} = 1", 0..4), cut in any::<prop::sample::Index>(), which in 0..2usize) {
         let mut message = Message::new(ENCODINGS[which]);
-        message.ad_lines(&lines).bytes.truncate(cut.index(Message::new(ENCODINGS[which]).ad_lines(&lines).len()));
+        message.ad_lines(&lines).bytes.truncate(cut.index(Message::new(ENCODINGS[which]).ad_lines(&lines).size()));
         prop_assert!(matches!(Incoming::from(message).ad(), Err(Error::Protocol(_))));
     }
 }
