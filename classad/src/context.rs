@@ -56,6 +56,12 @@ pub trait Context: Sync {
         MAX_STEPS
     }
 
+    /// Whether operators count towards the 400 levels that an evaluation may go down, as they do from HTCondor 25.13
+    /// on. Before that only references did, so a chain such as `a != "x" && a != "y" && …` could have any length.
+    fn counts_operators_as_depth(&self) -> bool {
+        true
+    }
+
     /// Hears that an evaluation is `error` for want of steps, most of which were taken in the expressions of `ad`.
     fn note_out_of_steps(&self, _ad: &Ad) {}
 }

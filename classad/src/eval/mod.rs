@@ -19,6 +19,8 @@ use scopes::Frame;
 
 /// HTCondor's limit on operators and references within one another.
 pub(crate) const MAX_DEPTH: u32 = 400;
+/// Where operators do not count towards that, they do from this depth on, which bounds the stack.
+const MAX_UNCOUNTED_DEPTH: u32 = 40_000;
 
 /// Evaluates an expression in the ad `my`. With a `target` the two form a match, in which `my` is `LEFT`.
 ///
@@ -43,6 +45,7 @@ fn run(expr: &Expr, my: &Ad, other: Other<'_>, left: Side, context: &dyn Context
     let keep = Keep::default();
     let mut evaluator = Evaluator::new(my, other, context, &keep);
     evaluator.left = left;
+    evaluator.counts_operators = context.counts_operators_as_depth();
     evaluator.limit_steps_by_context(expr);
     evaluator.eval(expr).and_then(|operand| evaluator.export(operand)).unwrap_or_else(|_| {
         evaluator.report_if_out_of_steps();
@@ -146,6 +149,7 @@ pub(crate) struct Evaluator<'a> {
     active_from: usize,
     pub depth: u32,
     pub max_depth: u32,
+    counts_operators: bool,
     /// Calls within one another. They do not count towards `depth`.
     calls: u32,
     steps_left: usize,
@@ -173,6 +177,7 @@ impl<'a> Evaluator<'a> {
             active_from: 0,
             depth: 0,
             max_depth: MAX_DEPTH,
+            counts_operators: true,
             calls: 0,
             steps_left: MAX_STEPS,
             checkpoint: MAX_STEPS - FREE_STEPS,
@@ -195,10 +200,10 @@ impl<'a> Evaluator<'a> {
             Kind::Literal(value) => Ok(Operand::Borrowed(value)),
             Kind::Duration(seconds) => Ok(Value::Real(*seconds).into()),
             Kind::Reference(_) | Kind::Absolute(_) | Kind::Select(..) | Kind::Partner(_) => self.reference(kind),
-            Kind::Parentheses(inner) => self.deeper(|this| this.eval(inner)),
-            Kind::Unary(op, operand) => self.deeper(|this| Ok(op.apply(this.eval(operand)?.shape()).into())),
-            Kind::Binary(op, left, right) => self.deeper(|this| this.binary(*op, left, right)),
-            Kind::Conditional(condition, yes, no) => self.deeper(|this| this.conditional(condition, yes, no)),
+            Kind::Parentheses(inner) => self.within_operator(|this| this.eval(inner)),
+            Kind::Unary(op, operand) => self.within_operator(|this| Ok(op.apply(this.eval(operand)?.shape()).into())),
+            Kind::Binary(op, left, right) => self.within_operator(|this| this.binary(*op, left, right)),
+            Kind::Conditional(condition, yes, no) => self.within_operator(|this| this.conditional(condition, yes, no)),
             Kind::Call(call) => self.call(call),
             Kind::List(elements) => Ok(Operand::List(elements, self.current)),
             Kind::Record(ad) => Ok(Operand::Record(self.enter(ad, self.current))),
@@ -224,6 +229,15 @@ impl<'a> Evaluator<'a> {
         let result = stack::at_depth(self.depth, || work(self));
         self.depth -= 1;
         result
+    }
+
+    #[inline(always)]
+    fn within_operator(&mut self, work: impl FnOnce(&mut Self) -> Outcome<'a>) -> Outcome<'a> {
+        let uncounted = u32::from(!self.counts_operators && self.depth < MAX_UNCOUNTED_DEPTH);
+        self.max_depth += uncounted;
+        let outcome = self.deeper(work);
+        self.max_depth -= uncounted;
+        outcome
     }
 
     #[inline]

@@ -66,6 +66,26 @@ fn long_chains_parse_but_abort() {
 }
 
 #[test]
+fn long_chains_hold_where_operators_do_not_count_as_depth() {
+    struct OlderRelease;
+    impl Context for OlderRelease {
+        fn now(&self) -> i64 {
+            0
+        }
+        fn counts_operators_as_depth(&self) -> bool {
+            false
+        }
+    }
+    on_small_stack(|| {
+        let value = |text: &str, my: &Ad| evaluate(&expr(text), my, None, &OlderRelease);
+        assert_eq!(value(&format!("1{}", "+1".repeat(19_000)), &Ad::new()), Value::Integer(19_001));
+        assert_eq!(value("A0", &chain(390, "@ + 1", "1")), Value::Integer(391));
+        assert_eq!(value("A0", &chain(410, "@ + 1", "1")), Value::Error);
+        assert_eq!(value("A0", &chain(3, &format!("@{}", "+1".repeat(19_000)), "1")), Value::Error);
+    });
+}
+
+#[test]
 fn endless_recursion_is_an_error() {
     on_small_stack(|| {
         for text in [
