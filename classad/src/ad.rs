@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::forms::{self, Form};
 use crate::name::Special;
 use crate::table::Table;
+use crate::unparse::{Style, Writer};
 use crate::{AsName, Attribute, Context, Expr, Name, SystemClock, Value};
 
 /// A ClassAd: attributes, found by name without regard to case.
@@ -172,6 +174,11 @@ impl Ad {
         self.evaluate(name, None, &SystemClock).as_bool()
     }
 
+    /// Those that may be written out.
+    pub(crate) fn public_attributes(&self) -> Vec<&Attribute> {
+        self.iter().filter(|attribute| !attribute.is_private()).collect()
+    }
+
     /// Whether the ad may have an attribute that hides a name such as `TARGET`.
     #[inline]
     pub(crate) fn may_hide_special_name(&self) -> bool {
@@ -193,6 +200,15 @@ impl FromIterator<Attribute> for Ad {
     }
 }
 
+impl<'a> IntoIterator for &'a Ad {
+    type Item = &'a Attribute;
+    type IntoIter = Box<dyn Iterator<Item = &'a Attribute> + 'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Box::new(self.iter())
+    }
+}
+
 impl Extend<Attribute> for Ad {
     fn extend<I: IntoIterator<Item = Attribute>>(&mut self, attributes: I) {
         attributes.into_iter().for_each(|attribute| self.insert(attribute));
@@ -207,6 +223,26 @@ impl PartialEq for Ad {
 }
 
 impl Eq for Ad {}
+
+/// One line in new syntax, which `FromStr` reads back as the same ad. With `{:#}` it is a line for each attribute, as
+/// `condor_status -long` writes it. [Private](Attribute::is_private) attributes are left out.
+///
+/// ```
+/// let ad: classad::Ad = "Name = \"slot1\"\nCpus = 4\nClaimId = \"secret\"".parse()?;
+/// assert_eq!(ad.to_string(), r#"[ Name = "slot1"; Cpus = 4 ]"#);
+/// assert_eq!(format!("{ad:#}"), "Cpus = 4\nName = \"slot1\"\n");
+/// # Ok::<(), classad::forms::FormError>(())
+/// ```
+impl fmt::Display for Ad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            let file = forms::write(Form::Long, [self]);
+            return f.write_str(&String::from_utf8_lossy(file.strip_suffix(b"\n").unwrap_or(&file)));
+        }
+        let text = Writer::write(Style::Exact, |writer| writer.attributes(&self.public_attributes()));
+        f.pad(&String::from_utf8_lossy(&text))
+    }
+}
 
 /// Private values are left out.
 impl fmt::Debug for Ad {

@@ -12,9 +12,9 @@ use crate::{Ad, BinaryOp, Name, ParseError, UnaryOp, Value, stack};
 ///
 /// `Display` writes old syntax, as daemons do. Two expressions are equal if they are written alike.
 #[derive(Clone)]
-pub struct Expr(Arc<Node>);
+pub struct Expr(Arc<Inner>);
 
-struct Node {
+struct Inner {
     kind: Kind,
     height: u32,
 }
@@ -150,7 +150,7 @@ impl Expr {
     pub(crate) fn new(kind: Kind) -> Self {
         let mut height = 0;
         kind.for_each_child(|child| height = height.max(child.height() + 1));
-        Self(Arc::new(Node { kind, height }))
+        Self(Arc::new(Inner { kind, height }))
     }
 
     pub(crate) fn list(elements: Vec<Expr>) -> Self {
@@ -191,7 +191,7 @@ impl Kind {
     }
 }
 
-impl Drop for Node {
+impl Drop for Inner {
     #[inline]
     fn drop(&mut self) {
         // Dropping recurses, and a chain of operators is as deep as it is long.

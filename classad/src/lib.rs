@@ -18,6 +18,13 @@
 //! # Ok::<(), classad::ParseError>(())
 //! ```
 //!
+//! | To | Use |
+//! |---|---|
+//! | read or write one ad | `FromStr`, `Display` and serde on [`Ad`] |
+//! | read or write many | [`forms::Reader`], [`forms::read`], [`forms::write`] |
+//! | match two ads | [`matches()`] |
+//! | look into an expression | [`Expr::node`], [`Expr::walk`], [`Expr::references`] |
+//!
 //! Input need not be trusted: depth, steps, string growth and back-tracking are all bounded.
 
 #![warn(missing_docs)]
@@ -33,16 +40,19 @@ pub mod forms;
 mod functions;
 mod interner;
 mod long_list;
+mod matching;
 mod name;
 mod operators;
 mod parse;
 mod references;
+mod serde_support;
 mod specialize;
 mod stack;
 mod table;
 mod unparse;
 mod user_map;
 mod value;
+mod walk;
 
 pub use ad::Ad;
 pub use attribute::Attribute;
@@ -52,6 +62,7 @@ pub use expr::Expr;
 pub use flatten::flatten;
 pub use functions::Function;
 pub use interner::Interner;
+pub use matching::{matches, matches_in};
 pub use name::{AsName, Name};
 pub use operators::{BinaryOp, UnaryOp};
 pub use parse::{Elvis, ParseError};
@@ -59,3 +70,9 @@ pub use references::{Reference, Scope};
 pub use specialize::{Residual, specialize};
 pub use user_map::{MapKeys, MapRuleError, UserMap, UserMapProblem};
 pub use value::{Text, Value};
+pub use walk::Node;
+
+/// Runs the README's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

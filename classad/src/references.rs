@@ -65,7 +65,7 @@ fn collect<'a>(expr: &'a Expr, found: &mut Vec<(Scope, &'a Name)>) {
             }
         }
         Kind::Partner(Some(name)) => found.push((Scope::Target, name)),
-        Kind::Select(base, name) => match prefix(base) {
+        Kind::Select(base, name) => match scope_named_by(base) {
             Some(scope) => found.push((scope, name)),
             None => stack::with_room(|| collect(base, found)),
         },
@@ -73,7 +73,7 @@ fn collect<'a>(expr: &'a Expr, found: &mut Vec<(Scope, &'a Name)>) {
     }
 }
 
-fn prefix(base: &Expr) -> Option<Scope> {
+pub(crate) fn scope_named_by(base: &Expr) -> Option<Scope> {
     match base.kind() {
         Kind::Reference(name) if name.special() == Special::My => Some(Scope::My),
         Kind::Reference(name) if name.special() == Special::Target => Some(Scope::Target),

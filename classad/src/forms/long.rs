@@ -1,33 +1,71 @@
 //! One attribute to a line, and an empty line between ads.
 
-use super::Reader;
-use crate::unparse::Writer;
-use crate::{Attribute, Expr, Interner, ParseError};
+use std::io::{self, Read};
+use std::ops::Range;
 
-pub(super) fn read(reader: &mut Reader<'_>) {
-    let (file, mut interner) = (reader.file, Interner::new());
-    let (mut attributes, mut first_error) = (Vec::new(), None::<(usize, ParseError)>);
-    let (mut ad_start, mut line_start) = (0, 0);
-    // The line after the last is empty, and ends the last ad.
-    for line_end in memchr::memchr_iter(b'\n', file).chain([file.len(), file.len()]) {
-        let line = file[line_start..line_end].trim_ascii_end();
-        match line.trim_ascii_start().first() {
-            Some(b'#') => {}
-            Some(_) => match interner.attribute(line) {
-                Ok(attribute) => attributes.push(attribute),
-                Err(error) => _ = first_error.get_or_insert((line_start, error)),
-            },
-            None => {
-                match first_error.take() {
-                    Some((offset, error)) => reader.fail(offset, &file[ad_start..line_end], error.to_string()),
-                    None if attributes.is_empty() => {}
-                    None => reader.ads.push(Ok(attributes.drain(..).collect())),
-                }
-                attributes.clear();
-                ad_start = line_end;
+use super::FormError;
+use super::input::Input;
+use super::reader::Item;
+use crate::unparse::Writer;
+use crate::{Attribute, Expr, Interner};
+
+/// The lines that are added between two sweeps of the interner, at least.
+const LINES_PER_SWEEP: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Reader {
+    interner: Interner,
+    lines_after_sweep: usize,
+}
+
+impl Reader {
+    pub fn next(&mut self, input: &mut Input<impl Read>) -> io::Result<Item> {
+        self.forget_dropped_ads();
+        let mut attributes = Vec::new();
+        let mut first_error = None;
+        let mut length = 0;
+        while let Some(line) = line_from(input, length)? {
+            length = line.end;
+            let text = input.text()[line.clone()].trim_ascii_end();
+            let is_within_ad = !attributes.is_empty() || first_error.is_some();
+            match text.trim_ascii_start().first() {
+                None if is_within_ad => break,
+                Some(b'#') if is_within_ad => {}
+                None | Some(b'#') => input.consume(std::mem::take(&mut length)),
+                Some(_) => match self.interner.attribute(text) {
+                    Ok(attribute) => attributes.push(attribute),
+                    Err(error) => _ = first_error.get_or_insert((line.start, error)),
+                },
             }
         }
-        line_start = file.len().min(line_end + 1);
+        let item = match first_error {
+            Some((offset, error)) => Item::BrokenAd(FormError::at(input, offset, length, error.to_string())),
+            None if attributes.is_empty() => Item::End,
+            None => Item::Ad(attributes.into_iter().collect()),
+        };
+        input.consume(length);
+        Ok(item)
+    }
+
+    fn forget_dropped_ads(&mut self) {
+        if self.interner.len() > 2 * self.lines_after_sweep + LINES_PER_SWEEP {
+            self.interner.sweep();
+            self.lines_after_sweep = self.interner.len();
+        }
+    }
+}
+
+/// The line that begins at `start` in the text, with its line feed.
+fn line_from(input: &mut Input<impl Read>, start: usize) -> io::Result<Option<Range<usize>>> {
+    let mut searched = start;
+    loop {
+        if let Some(distance) = memchr::memchr(b'\n', &input.text()[searched..]) {
+            return Ok(Some(start..searched + distance + 1));
+        }
+        searched = input.text().len();
+        if !input.read_more()? {
+            return Ok((searched > start).then_some(start..searched));
+        }
     }
 }
 

@@ -1,12 +1,16 @@
 //! Ads as XML.
 
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use memchr::memmem;
 use quick_xml::escape::{escape, partial_escape, unescape};
 use quick_xml::events::{BytesStart, Event};
 
-use super::{MAX_NESTING, Reader, cause};
+use super::error::cause;
+use super::input::Input;
+use super::reader::Item;
+use super::{FormError, MAX_NESTING};
 use crate::expr::Kind;
 use crate::functions::convert::leading_real;
 use crate::parse::tokens;
@@ -15,31 +19,54 @@ use crate::{Ad, Attribute, Expr, Value, calendar, stack};
 
 pub(super) const HEADING: &str = "<?xml version=\"1.0\"?>\n<!DOCTYPE classads SYSTEM \"classads.dtd\">\n<classads>\n";
 
-pub(super) fn read<'a>(reader: &mut Reader<'a>, mut rest: &'a [u8]) {
-    while let Some(start) = memmem::find(rest, b"<c>") {
-        rest = &rest[start..];
-        let mut parser = Parser(quick_xml::Reader::from_reader(rest));
+const AD_START: &[u8] = b"<c>";
+const FILE_END: &[u8] = b"</classads>";
+
+pub(super) fn next(input: &mut Input<impl Read>) -> io::Result<Item> {
+    let mut has_seen_end = false;
+    loop {
+        if let Some(start) = memmem::find(input.text(), AD_START) {
+            input.consume(start);
+            return read_ad(input);
+        }
+        has_seen_end |= memmem::find(input.text(), FILE_END).is_some();
+        // What is kept may be the first part of either tag.
+        input.consume(input.text().len().saturating_sub(FILE_END.len()));
+        match input.read_more()? {
+            true => {}
+            false if has_seen_end => return Ok(Item::End),
+            false => return Ok(Item::EarlyEnd(FormError::at_end(input, "the file ends before `</classads>`".into()))),
+        }
+    }
+}
+
+/// Reads the ad that the text starts with.
+fn read_ad(input: &mut Input<impl Read>) -> io::Result<Item> {
+    loop {
+        let text = input.text();
+        let mut parser = Parser(quick_xml::Reader::from_reader(text));
         parser.0.config_mut().expand_empty_elements = true;
         let result = parser.child().and_then(|_| parser.ad(0));
-        let mut length = rest.len().min(parser.0.buffer_position() as usize);
-        match result {
-            Ok(ad) => reader.ads.push(Ok(ad)),
+        let parsed = text.len().min(parser.0.buffer_position() as usize);
+        let (item, length) = match result {
+            Ok(ad) => (Item::Ad(ad), parsed),
             Err(cause) => {
-                let offset = reader.offset(rest) + length;
-                length = length_of_broken_ad(rest);
-                reader.fail(offset.min(reader.offset(rest) + length), &rest[..length], cause);
+                let length = length_of_broken_ad(text);
+                if !input.has_whole_broken_ad(parsed, length) {
+                    input.read_past(b"</c>")?;
+                    continue;
+                }
+                (Item::BrokenAd(FormError::at(input, parsed.min(length), length, cause)), length)
             }
-        }
-        rest = &rest[length..];
-    }
-    if memmem::find(rest, b"</classads>").is_none() && !matches!(reader.ads.last(), Some(Err(_))) {
-        reader.fail(reader.file.len(), b"", "the file ends before `</classads>`".into());
+        };
+        input.consume(length);
+        return Ok(item);
     }
 }
 
 /// A broken ad ends before the next `<c>` that is not the value of an attribute or an element of a list.
 fn length_of_broken_ad(text: &[u8]) -> usize {
-    let mut starts = memmem::find_iter(text, b"<c>").skip(1);
+    let mut starts = memmem::find_iter(text, AD_START).skip(1);
     let follows_ad = |start: usize| text[..start].trim_ascii_end().ends_with(b"</c>") && !closes_list(&text[start..]);
     starts.find(|&start| text[start - 1] == b'\n' || follows_ad(start)).unwrap_or(text.len())
 }

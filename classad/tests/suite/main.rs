@@ -8,6 +8,8 @@ mod hostile;
 mod long;
 mod partial;
 mod properties;
+mod streams;
+mod traits;
 
 use classad::{Ad, At, Attribute, Context, Expr, Residual, Value, specialize};
 
