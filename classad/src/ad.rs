@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::forms::{self, Form};
-use crate::name::Special;
+use crate::name::{Key, Special};
 use crate::table::Table;
 use crate::unparse::{Style, Writer};
 use crate::{AsName, Attribute, Context, Expr, Name, SystemClock, Value};
@@ -55,7 +55,7 @@ impl Ad {
         self.get(name).is_some()
     }
 
-    fn find(&self, key: (u32, &str)) -> Option<&Attribute> {
+    fn find(&self, key: Key<'_>) -> Option<&Attribute> {
         match self.change(key) {
             Some(index) => self.changes[index].current(),
             None => self.base.get(key),
@@ -63,11 +63,11 @@ impl Ad {
     }
 
     #[inline(always)]
-    fn change(&self, key: (u32, &str)) -> Option<usize> {
-        if self.changed & bit(key.0) == 0 {
+    fn change(&self, key: Key<'_>) -> Option<usize> {
+        if self.changed & bit(key.hash) == 0 {
             return None;
         }
-        self.changes.iter().position(|change| change.hash == key.0 && change.attribute.name().matches(key))
+        self.changes.iter().position(|change| change.hash == key.hash && change.attribute.name().matches(key))
     }
 
     /// Adds an attribute, in place of any with its name.
@@ -90,15 +90,16 @@ impl Ad {
     fn record(&mut self, attribute: Attribute, removed: bool) {
         let key = attribute.name().key();
         if let Some(index) = self.change(key) {
-            (self.changes[index].attribute, self.changes[index].removed) = (attribute, removed);
+            self.changes[index].attribute = attribute;
+            self.changes[index].removed = removed;
             return;
         }
         if self.changes.is_empty() {
             self.changes.reserve(USUAL_CHANGES);
         }
-        self.changed |= bit(key.0);
+        self.changed |= bit(key.hash);
         self.changed_special_name |= attribute.name().special() != Special::No;
-        self.changes.push(Change { hash: key.0, in_base: self.base.get(key).is_some(), attribute, removed });
+        self.changes.push(Change { hash: key.hash, in_base: self.base.get(key).is_some(), attribute, removed });
         if self.changes.len() > MAX_CHANGES {
             *self = self.iter().cloned().collect();
         }
@@ -211,7 +212,9 @@ impl<'a> IntoIterator for &'a Ad {
 
 impl Extend<Attribute> for Ad {
     fn extend<I: IntoIterator<Item = Attribute>>(&mut self, attributes: I) {
-        attributes.into_iter().for_each(|attribute| self.insert(attribute));
+        for attribute in attributes {
+            self.insert(attribute);
+        }
     }
 }
 

@@ -39,17 +39,15 @@ impl Attribute {
         let (name, text) = split(line).ok_or_else(|| ParseError::new(0, "`Name = expression`"))?;
         let name = make_name(name);
         if parse::is_constant(text) {
-            let (line, list) = (OnceLock::from(Box::from(line)), text.starts_with(b"{"));
-            let (expr, references) = Default::default();
             return Ok(Self(Arc::new(Inner {
                 private: is_private(&name),
                 name,
-                line,
-                expr,
-                references,
+                line: OnceLock::from(Box::from(line)),
+                expr: OnceLock::new(),
+                references: OnceLock::new(),
                 from_line: true,
                 constant: true,
-                list,
+                list: text.starts_with(b"{"),
             })));
         }
         let expr = parse::leading(text).map_err(|error| error.within(&name, line.len() - text.len()))?;

@@ -29,7 +29,8 @@ pub(crate) fn from_fields([year, month, day, hours, minutes, seconds]: [i64; 6])
 /// A moment as `2024-02-29T12:34:56+05:30`.
 pub(crate) fn moment(seconds: i64, offset: i32) -> String {
     let time = civil(seconds, offset).unwrap_or(if seconds < 0 { DateTime::MIN } else { DateTime::MAX });
-    let (sign, minutes) = (if offset > 0 { '+' } else { '-' }, offset.unsigned_abs() / 60);
+    let sign = if offset > 0 { '+' } else { '-' };
+    let minutes = offset.unsigned_abs() / 60;
     // A zone can be read up to `99:99`, but not with a third digit.
     let hours = if minutes <= 99 * 60 + 99 { (minutes / 60).min(99) } else { minutes / 60 };
     format!("{}{}{sign}{hours:02}:{:02}", time.year(), time.strftime("-%m-%dT%H:%M:%S"), minutes - hours * 60)
@@ -37,7 +38,8 @@ pub(crate) fn moment(seconds: i64, offset: i32) -> String {
 
 /// The size of a duration in days, hours and minutes, and the seconds left over.
 pub(crate) fn split_duration(seconds: f64) -> ([i32; 3], f64) {
-    let (whole, fraction) = (truncate_32(seconds.abs()), seconds.abs().fract());
+    let whole = truncate_32(seconds.abs());
+    let fraction = seconds.abs().fract();
     ([whole / 86_400, whole % 86_400 / 3600, whole % 3600 / 60], f64::from(whole % 60) + fraction)
 }
 
@@ -70,7 +72,10 @@ pub(crate) fn parse_moment(text: &[u8]) -> Option<Value> {
     for (index, field) in fields.iter_mut().enumerate() {
         rest = &rest[rest.iter().take_while(|byte| !byte.is_ascii_digit()).count()..];
         match rest.split_at_checked(if index == 0 { 4 } else { 2 }) {
-            Some((digits, after)) => (*field, rest) = (leading_number(digits), after),
+            Some((digits, after)) => {
+                *field = leading_number(digits);
+                rest = after;
+            }
             None if index == 0 => return None,
             None => break,
         }
@@ -124,7 +129,13 @@ impl Backwards<'_> {
 
     fn take_one_of(&mut self, marks: &[u8]) -> bool {
         self.take_while(is_space);
-        self.0.split_last().filter(|(last, _)| marks.contains(last)).map(|(_, rest)| self.0 = rest).is_some()
+        match self.0 {
+            [rest @ .., last] if marks.contains(last) => {
+                self.0 = rest;
+                true
+            }
+            _ => false,
+        }
     }
 
     fn take_number(&mut self, with_fraction: bool) -> f64 {

@@ -31,7 +31,7 @@ pub(crate) enum Kind {
     /// `base.name`
     Select(Expr, Name),
     /// What flattening makes of `TARGET` or `TARGET.name`: it means the same ad in whatever scope it is evaluated.
-    Partner(Option<Name>),
+    Target(Option<Name>),
     Parentheses(Expr),
     Unary(UnaryOp, Expr),
     Binary(BinaryOp, Expr, Expr),
@@ -94,7 +94,8 @@ impl Expr {
 
     /// The operands of the outermost chain of `&&`, left to right, without their brackets.
     pub fn conjuncts(&self) -> Vec<&Expr> {
-        let (mut conjuncts, mut pending) = (Vec::new(), vec![self]);
+        let mut conjuncts = Vec::new();
+        let mut pending = vec![self];
         while let Some(expr) = pending.pop() {
             match expr.kind() {
                 Kind::Parentheses(inner) => pending.push(inner),
@@ -119,7 +120,7 @@ impl Expr {
         while let Some((a, b)) = pending.pop() {
             match (a.kind(), b.kind()) {
                 _ if Arc::ptr_eq(&a.0, &b.0) => {}
-                (Kind::Partner(a), Kind::Partner(b)) if a == b => {}
+                (Kind::Target(a), Kind::Target(b)) if a == b => {}
                 (Kind::Parentheses(a), Kind::Parentheses(b)) => pending.push((a, b)),
                 (Kind::Unary(op, a), Kind::Unary(same, b)) if op == same => pending.push((a, b)),
                 (Kind::Binary(op, a, c), Kind::Binary(same, b, d)) if op == same => pending.extend([(a, b), (c, d)]),
@@ -142,7 +143,8 @@ impl Expr {
 
     /// The call `function(arguments)`.
     pub fn call(function: impl Into<Name>, arguments: impl IntoIterator<Item = Expr>) -> Self {
-        let (name, arguments) = (function.into(), arguments.into_iter().collect());
+        let name = function.into();
+        let arguments = arguments.into_iter().collect();
         Self::new(Kind::Call(Box::new(Call { callee: Callee::named(&name), name, arguments })))
     }
 
@@ -180,10 +182,17 @@ impl Kind {
     #[inline(always)]
     pub(crate) fn for_each_child<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
         match self {
-            Self::Literal(_) | Self::Duration(_) | Self::Reference(_) | Self::Absolute(_) | Self::Partner(_) => {}
+            Self::Literal(_) | Self::Duration(_) | Self::Reference(_) | Self::Absolute(_) | Self::Target(_) => {}
             Self::Select(child, _) | Self::Parentheses(child) | Self::Unary(_, child) => visit(child),
-            Self::Binary(_, left, right) => [left, right].into_iter().for_each(visit),
-            Self::Conditional(condition, yes, no) => [condition, yes, no].into_iter().for_each(visit),
+            Self::Binary(_, left, right) => {
+                visit(left);
+                visit(right);
+            }
+            Self::Conditional(condition, yes, no) => {
+                visit(condition);
+                visit(yes);
+                visit(no);
+            }
             Self::Call(call) => call.arguments.iter().for_each(visit),
             Self::List(elements) => elements.iter().for_each(visit),
             Self::Record(ad) => ad.iter().for_each(|attribute| visit(attribute.expr())),
@@ -196,7 +205,7 @@ impl Drop for Inner {
     fn drop(&mut self) {
         // Dropping recurses, and a chain of operators is as deep as it is long.
         if self.height > 64 {
-            let kind = std::mem::replace(&mut self.kind, Kind::Partner(None));
+            let kind = std::mem::replace(&mut self.kind, Kind::Target(None));
             stack::with_room(|| drop(kind));
         }
     }

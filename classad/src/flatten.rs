@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::eval::{Evaluator, Found, Halt, Keep, Operand, Other, Place};
+use crate::eval::{Evaluator, ExprStore, Found, Halt, Operand, Other, Prefix};
 use crate::expr::{Call, Kind};
 use crate::functions::Callee;
 use crate::name::Special;
@@ -26,8 +26,8 @@ pub fn flatten(expr: &Expr, my: &Ad, context: &dyn Context) -> Expr {
     if my.contains(&*ORIGINAL) || my.may_hide_special_name() && PREFIXES.iter().any(|name| my.contains(name)) {
         return expr.clone();
     }
-    let keep = Keep::default();
-    let mut flattener = Flattener { evaluator: Evaluator::new(my, Other::Absent, context, &keep), level: 0 };
+    let store = ExprStore::default();
+    let mut flattener = Flattener { evaluator: Evaluator::new(my, Other::Absent, context, &store), level: 0 };
     flattener.evaluator.limit_steps(MAX_STEPS);
     flattener.tree(expr).unwrap_or_else(|_| expr.clone())
 }
@@ -37,8 +37,11 @@ enum Flat<'a> {
     Tree(Expr),
 }
 
-/// A value, and the literal that it came from, which saves making another.
-struct Constant<'a>(Operand<'a>, Option<&'a Expr>);
+struct Constant<'a> {
+    operand: Operand<'a>,
+    /// The literal that it came from, which saves making another.
+    literal: Option<&'a Expr>,
+}
 
 /// Operands of `+ * & | ^ && ||` being gathered: a constant to go on the left, an operator, and all the rest.
 enum Gathered<'a> {
@@ -48,19 +51,19 @@ enum Gathered<'a> {
 
 impl<'a> Constant<'a> {
     fn value(&self) -> &Value {
-        self.0.shape()
+        self.operand.shape()
     }
 
     fn combined(&self, op: BinaryOp, right: &Self) -> Self {
-        Self(op.apply_to_both(self.value(), right.value()).into(), None)
+        Self { operand: op.apply_to_both(self.value(), right.value()).into(), literal: None }
     }
 
     /// HTCondor has no literal for a computed list or record, and gives up.
     fn into_literal(self) -> Result<Expr, Halt> {
-        match (self.1, self.0.shape()) {
+        match (self.literal, self.operand.shape()) {
             (Some(literal), _) => Ok(literal.clone()),
             (_, Value::RelTime(seconds)) => Ok(Expr::new(Kind::Duration(truncate_32(*seconds).into()))),
-            (_, value) if value.is_scalar() => Ok(self.0.into_shape().into()),
+            (_, value) if value.is_scalar() => Ok(self.operand.into_shape().into()),
             _ => Err(Halt::Abort),
         }
     }
@@ -68,7 +71,7 @@ impl<'a> Constant<'a> {
 
 impl<'a> Flat<'a> {
     fn of(operand: impl Into<Operand<'a>>) -> Self {
-        Self::Constant(Constant(operand.into(), None))
+        Self::Constant(Constant { operand: operand.into(), literal: None })
     }
 
     fn node(kind: Kind) -> Self {
@@ -133,7 +136,8 @@ fn gather<'a>(op: BinaryOp, left: Gathered<'a>, right: Gathered<'a>) -> Result<G
     }
     let pending = [left.operator(), right.operator()];
     if pending != [None, None] && !pending.contains(&Some(op)) {
-        let (left, right) = (left.finish()?.into_tree()?, right.finish()?.into_tree()?);
+        let left = left.finish()?.into_tree()?;
+        let right = right.finish()?.into_tree()?;
         return Ok(Gathered::Done(Flat::node(Kind::Binary(op, left, right))));
     }
     // So is one that is pending under another operator.
@@ -142,7 +146,8 @@ fn gather<'a>(op: BinaryOp, left: Gathered<'a>, right: Gathered<'a>) -> Result<G
         let (constant, rest) = side.into_parts();
         (constant.filter(|_| !foreign), rest)
     };
-    let ((left_constant, left_rest), (right_constant, right_rest)) = (parts(left), parts(right));
+    let (left_constant, left_rest) = parts(left);
+    let (right_constant, right_rest) = parts(right);
     let constant = merge(left_constant, right_constant, |left, right| left.combined(op, &right));
     match (constant, merge(left_rest, right_rest, |left, right| Expr::binary(op, left, right))) {
         (Some(constant), Some(rest)) => Ok(Gathered::Pending(constant, op, rest)),
@@ -173,7 +178,7 @@ impl<'a> Flattener<'a> {
     fn flat(&mut self, expr: &'a Expr) -> Result<Flat<'a>, Halt> {
         match expr.kind() {
             Kind::Literal(value) if value.is_scalar() => {
-                Ok(Flat::Constant(Constant(Operand::Borrowed(value), Some(expr))))
+                Ok(Flat::Constant(Constant { operand: Operand::Borrowed(value), literal: Some(expr) }))
             }
             _ => self.nested(|this| this.compound(expr)),
         }
@@ -193,7 +198,7 @@ impl<'a> Flattener<'a> {
 
     fn compound(&mut self, expr: &'a Expr) -> Result<Flat<'a>, Halt> {
         Ok(match expr.kind() {
-            Kind::Literal(_) | Kind::Partner(_) => Flat::Tree(expr.clone()),
+            Kind::Literal(_) | Kind::Target(_) => Flat::Tree(expr.clone()),
             Kind::Duration(seconds) => Flat::of(Value::Real(*seconds)),
             Kind::Reference(_) | Kind::Absolute(_) | Kind::Select(..) => return self.reference(expr),
             Kind::Parentheses(inner) => match self.flat(inner)? {
@@ -225,7 +230,7 @@ impl<'a> Flattener<'a> {
         match (self.flat(left)?, self.flat(right)?) {
             (Flat::Constant(left), Flat::Constant(right)) => Ok(match op {
                 BinaryOp::Elvis => Flat::Constant(if left.value().is_undefined() { right } else { left }),
-                BinaryOp::Subscript => Flat::of(self.evaluator.subscript(left.0, right.value())?),
+                BinaryOp::Subscript => Flat::of(self.evaluator.subscript(left.operand, right.value())?),
                 _ => {
                     self.evaluator.charge_for_comparing(left.value(), right.value())?;
                     Flat::of(op.apply(left.value(), right.value()))
@@ -249,7 +254,8 @@ impl<'a> Flattener<'a> {
                 Err(error) => return Ok(Flat::of(error)),
             },
         };
-        let (yes, no) = (self.flat(yes)?.into_tree(), self.tree(no)?);
+        let yes = self.flat(yes)?.into_tree();
+        let no = self.tree(no)?;
         Ok(Flat::node(match yes {
             Ok(yes) => Kind::Conditional(condition, yes, no),
             // A computed list drops out of `c ? list : b`, which leaves `c ?: b`.
@@ -259,9 +265,9 @@ impl<'a> Flattener<'a> {
 
     fn reference(&mut self, expr: &'a Expr) -> Result<Flat<'a>, Halt> {
         if let Kind::Select(base, name) = expr.kind()
-            && self.evaluator.plain_prefix(base) == Some(Place::NOWHERE)
+            && self.evaluator.plain_prefix(base) == Some(Prefix::AbsentTarget)
         {
-            return Ok(Flat::node(Kind::Partner(Some(name.clone()))));
+            return Ok(Flat::node(Kind::Target(Some(name.clone()))));
         }
         let origin = self.evaluator.current;
         let flat = match self.evaluator.find(expr.kind())? {
@@ -295,10 +301,10 @@ impl<'a> Flattener<'a> {
 
     fn missing(&mut self, reference: &'a Expr) -> Result<Flat<'a>, Halt> {
         Ok(match reference.kind() {
-            Kind::Reference(name) if name.special() == Special::Target => Flat::node(Kind::Partner(None)),
+            Kind::Reference(name) if name.special() == Special::Target => Flat::node(Kind::Target(None)),
             Kind::Select(base, name) => match self.flat(base) {
-                Ok(Flat::Tree(base)) if matches!(base.kind(), Kind::Partner(None)) => {
-                    Flat::node(Kind::Partner(Some(name.clone())))
+                Ok(Flat::Tree(base)) if matches!(base.kind(), Kind::Target(None)) => {
+                    Flat::node(Kind::Target(Some(name.clone())))
                 }
                 Ok(Flat::Tree(base)) => Flat::node(Kind::Select(base, name.clone())),
                 _ => Flat::Tree(reference.clone()),
@@ -312,7 +318,8 @@ impl<'a> Flattener<'a> {
         if matches!(call.callee, Callee::Host) && !self.evaluator.context.provides(&call.name) {
             return Ok(Flat::of(Value::Error));
         }
-        let (mut arguments, mut constant) = (Vec::with_capacity(call.arguments.len()), true);
+        let mut arguments = Vec::with_capacity(call.arguments.len());
+        let mut constant = true;
         for argument in &call.arguments {
             let flat = self.flat(argument)?;
             constant &= matches!(flat, Flat::Constant(_));

@@ -29,7 +29,7 @@ pub(crate) enum Special {
     Right,
     LeftContext,
     RightContext,
-    Verdict,
+    MatchResult,
 }
 
 const SPECIAL_NAMES: [(&str, Special); 18] = [
@@ -46,15 +46,15 @@ const SPECIAL_NAMES: [(&str, Special); 18] = [
     ("right", Special::Right),
     ("lCtx", Special::LeftContext),
     ("rCtx", Special::RightContext),
-    ("symmetricMatch", Special::Verdict),
-    ("leftMatchesRight", Special::Verdict),
-    ("rightMatchesLeft", Special::Verdict),
-    ("leftRankValue", Special::Verdict),
-    ("rightRankValue", Special::Verdict),
+    ("symmetricMatch", Special::MatchResult),
+    ("leftMatchesRight", Special::MatchResult),
+    ("rightMatchesLeft", Special::MatchResult),
+    ("leftRankValue", Special::MatchResult),
+    ("rightRankValue", Special::MatchResult),
 ];
 
 impl Name {
-    /// Makes a name. Keep it if you look it up often: that saves hashing it each time.
+    /// Makes a name. ExprStore it if you look it up often: that saves hashing it each time.
     pub fn new(text: &str) -> Self {
         let special = SPECIAL_NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
         Self { text: text.into(), hash: hash(text.as_bytes()), special: special.map_or(Special::No, |entry| entry.1) }
@@ -72,8 +72,8 @@ impl Name {
     }
 
     #[inline]
-    pub(crate) fn matches(&self, (hash, text): (u32, &str)) -> bool {
-        self.hash == hash && (*self.text == *text || self.text.eq_ignore_ascii_case(text))
+    pub(crate) fn matches(&self, key: Key<'_>) -> bool {
+        self.hash == key.hash && (*self.text == *key.text || self.text.eq_ignore_ascii_case(key.text))
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -111,36 +111,43 @@ pub(crate) fn compare_ignoring_case(a: &[u8], b: &[u8]) -> Ordering {
     a.iter().map(u8::to_ascii_lowercase).cmp(b.iter().map(u8::to_ascii_lowercase))
 }
 
+/// A name that is being looked up.
+#[derive(Clone, Copy)]
+pub struct Key<'a> {
+    pub(crate) hash: u32,
+    text: &'a str,
+}
+
 /// Anything by which an attribute can be looked up: a [`Name`] or a string.
 pub trait AsName {
     /// The name's hash and text.
     #[doc(hidden)]
-    fn key(&self) -> (u32, &str);
+    fn key(&self) -> Key<'_>;
 }
 
 impl AsName for Name {
     #[inline]
-    fn key(&self) -> (u32, &str) {
-        (self.hash, &self.text)
+    fn key(&self) -> Key<'_> {
+        Key { hash: self.hash, text: &self.text }
     }
 }
 
 impl AsName for str {
     #[inline]
-    fn key(&self) -> (u32, &str) {
-        (hash(self.as_bytes()), self)
+    fn key(&self) -> Key<'_> {
+        Key { hash: hash(self.as_bytes()), text: self }
     }
 }
 
 impl AsName for String {
-    fn key(&self) -> (u32, &str) {
+    fn key(&self) -> Key<'_> {
         self.as_str().key()
     }
 }
 
 impl<T: AsName + ?Sized> AsName for &T {
     #[inline]
-    fn key(&self) -> (u32, &str) {
+    fn key(&self) -> Key<'_> {
         (**self).key()
     }
 }

@@ -167,20 +167,34 @@ impl BinaryOp {
         match (self, left, right) {
             (Self::And, &Value::Boolean(a), &Value::Boolean(b)) => Value::Boolean(a && b),
             (Self::Or, &Value::Boolean(a), &Value::Boolean(b)) => Value::Boolean(a || b),
-            (_, Value::Integer(a), Value::Integer(b)) if self.is_comparison() => self.verdict(Some(a.cmp(b))),
+            (_, Value::Integer(a), Value::Integer(b)) if self.is_comparison() => self.holds_for(Some(a.cmp(b))),
             _ => self.apply_in_general(left, right),
         }
     }
 
-    /// As [`apply`](Self::apply), but a right operand that is no truth value spoils `&&` and `||` in any case.
+    /// As [`apply`](Self::apply), but a right operand that is no truth value makes `&&` and `||` an error in any case.
     pub(crate) fn apply_to_both(self, left: &Value, right: &Value) -> Value {
-        let spoils = matches!(self, Self::And | Self::Or) && right.as_bool().is_none();
-        if spoils && !right.is_undefined() && !right.is_error() { Value::Error } else { self.apply(left, right) }
+        let is_no_truth_value = matches!(self, Self::And | Self::Or) && right.as_bool().is_none();
+        if is_no_truth_value && !right.is_undefined() && !right.is_error() {
+            Value::Error
+        } else {
+            self.apply(left, right)
+        }
     }
 
     #[inline]
     fn is_comparison(self) -> bool {
-        matches!(self.precedence(), 6 | 7)
+        matches!(
+            self,
+            Self::Equal
+                | Self::NotEqual
+                | Self::Is
+                | Self::Isnt
+                | Self::Less
+                | Self::LessOrEqual
+                | Self::Greater
+                | Self::GreaterOrEqual
+        )
     }
 
     fn apply_in_general(self, left: &Value, right: &Value) -> Value {
@@ -213,9 +227,10 @@ impl BinaryOp {
     }
 
     fn compare(self, left: &Value, right: &Value) -> Value {
-        self.verdict(match (left, right) {
+        self.holds_for(match (left, right) {
             (Value::String(a), Value::String(b)) => {
-                let (a, b) = (a.as_bytes(), b.as_bytes());
+                let a = a.as_bytes();
+                let b = b.as_bytes();
                 if matches!(self, Self::Equal | Self::NotEqual) {
                     return Value::Boolean(a.eq_ignore_ascii_case(b) == (self == Self::Equal));
                 }
@@ -232,7 +247,7 @@ impl BinaryOp {
     }
 
     #[inline]
-    fn verdict(self, order: Option<Ordering>) -> Value {
+    fn holds_for(self, order: Option<Ordering>) -> Value {
         Value::Boolean(match self {
             Self::Less => order.is_some_and(Ordering::is_lt),
             Self::LessOrEqual => order.is_some_and(Ordering::is_le),

@@ -43,7 +43,9 @@ impl Expr {
 
     /// The functions that it calls and that are not built in, each once. They are left to [`Context::call`](crate::Context::call).
     pub fn host_functions(&self) -> Vec<Name> {
-        let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::default(), vec![self]);
+        let mut found = Vec::new();
+        let mut seen = HashSet::default();
+        let mut pending = vec![self];
         while let Some(expr) = pending.pop() {
             if let Kind::Call(call) = expr.kind()
                 && matches!(call.callee, Callee::Host)
@@ -64,7 +66,7 @@ fn collect<'a>(expr: &'a Expr, found: &mut Vec<(Scope, &'a Name)>) {
                 found.push((Scope::Bare, name));
             }
         }
-        Kind::Partner(Some(name)) => found.push((Scope::Target, name)),
+        Kind::Target(Some(name)) => found.push((Scope::Target, name)),
         Kind::Select(base, name) => match scope_named_by(base) {
             Some(scope) => found.push((scope, name)),
             None => stack::with_room(|| collect(base, found)),

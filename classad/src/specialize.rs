@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use crate::eval::{Evaluator, Found, Halt, Keep, MAX_DEPTH, Operand, Other, Outcome, Place};
+use crate::eval::{Evaluator, ExprStore, Found, Halt, MAX_DEPTH, Operand, Other, Outcome, Prefix, ScopeId};
 use crate::expr::{Call, Kind};
-use crate::functions::{Callee, Form, Reads};
+use crate::functions::{Callee, Reads, SpecialForm};
 use crate::name::Special;
 use crate::{Ad, Attribute, BinaryOp, Context, Expr, Function, Name, UnaryOp, Value, stack};
 
@@ -36,8 +36,7 @@ pub enum Residual {
 /// The ad's own attributes are inlined, the clock is read, and constants are folded. [`Residual::Opaque`] stands
 /// for each smallest part that is not a pure function of the other ad's attributes: `random`, `eval` or
 /// `countMatches` that reach the other ad, records, lists that are not literals, `=?=` on what may be two lists,
-/// circular definitions, and what
-/// is very deep or large.
+/// circular definitions, and what is very deep or large.
 ///
 /// Work a residual out from left to right, with short circuits. If you reach no `Opaque`, and each
 /// [`Residual::Other`] that you read is absent or itself specializes to a constant, then the result is exactly
@@ -50,7 +49,8 @@ pub enum Residual {
 /// job.set("RequestMemory", 1024);
 /// let residual = specialize(&Expr::parse("Memory >= 2 * RequestMemory")?, &job, &At(0));
 ///
-/// let (memory, needed) = (Residual::Other("Memory".into()), Residual::Constant(2048.into()));
+/// let memory = Residual::Other("Memory".into());
+/// let needed = Residual::Constant(2048.into());
 /// assert_eq!(residual, Residual::Binary(BinaryOp::GreaterOrEqual, memory.into(), needed.into()));
 /// # Ok::<(), classad::ParseError>(())
 /// ```
@@ -58,11 +58,11 @@ pub fn specialize(expr: &Expr, my: &Ad, context: &dyn Context) -> Residual {
     if let Some(value) = expr.as_literal() {
         return Residual::Constant(value.clone());
     }
-    let keep = Keep::default();
-    let mut evaluator = Evaluator::new(my, Other::Unknown, context, &keep);
+    let store = ExprStore::default();
+    let mut evaluator = Evaluator::new(my, Other::Unknown, context, &store);
     evaluator.max_depth = DEPTH_LIMIT;
     evaluator.limit_steps(STEP_LIMIT);
-    Specializer { evaluator, my, astray: false }.part(expr).into_residual()
+    Specializer { evaluator, my, has_left_scope: false }.part(expr).into_residual()
 }
 
 enum Part<'a> {
@@ -105,7 +105,7 @@ struct Specializer<'a> {
     my: &'a Ad,
     /// A function may have left another scope current, as `countMatches` can. It stays so to the end of the
     /// attribute, and until then names mean nothing certain.
-    astray: bool,
+    has_left_scope: bool,
 }
 
 impl<'a> Specializer<'a> {
@@ -114,7 +114,7 @@ impl<'a> Specializer<'a> {
         match expr.kind() {
             Kind::Literal(value) => Part::Known(Operand::Borrowed(value)),
             _ if self.evaluator.depth >= DEPTH_LIMIT || self.evaluator.charge(1).is_err() => OPAQUE,
-            Kind::Partner(Some(name)) => other(name),
+            Kind::Target(Some(name)) => other(name),
             _ => {
                 self.evaluator.depth += 1;
                 let part = stack::at_depth(self.evaluator.depth, || self.compound(expr));
@@ -134,7 +134,7 @@ impl<'a> Specializer<'a> {
             Kind::Binary(op, left, right) => self.binary(*op, left, right),
             Kind::Conditional(condition, yes, no) => self.conditional(condition, yes, no),
             Kind::Call(call) => self.call(expr, call),
-            _ if self.astray => OPAQUE,
+            _ if self.has_left_scope => OPAQUE,
             Kind::Reference(_) | Kind::Select(..) => self.reference(expr),
             _ => self.attempt(|evaluator| evaluator.eval(expr)),
         }
@@ -143,24 +143,26 @@ impl<'a> Specializer<'a> {
     /// Lets the evaluator try. It halts if it needs the other ad.
     fn attempt(&mut self, work: impl FnOnce(&mut Evaluator<'a>) -> Outcome<'a>) -> Part<'a> {
         let outcome = work(&mut self.evaluator);
-        let stayed = std::mem::replace(&mut self.evaluator.current, Place::MY) == Place::MY;
-        self.astray |= !stayed;
+        let stayed = std::mem::replace(&mut self.evaluator.current, ScopeId::MY) == ScopeId::MY;
+        self.has_left_scope |= !stayed;
         outcome.ok().filter(|_| stayed).map_or(OPAQUE, Part::Known)
     }
 
     fn reference(&mut self, expr: &'a Expr) -> Part<'a> {
-        let (place, name) = match expr.kind() {
-            Kind::Select(base, name) => (self.evaluator.plain_prefix(base), name),
-            Kind::Reference(name) => (Some(Place::NOWHERE), name),
+        let own = match expr.kind() {
+            Kind::Reference(name) => match self.my.get(name) {
+                None if name.special() == Special::No => return other(name),
+                own => own,
+            },
+            Kind::Select(base, name) => match self.evaluator.plain_prefix(base) {
+                Some(Prefix::Ad(ScopeId::OTHER)) => return other(name),
+                Some(_) => self.my.get(name),
+                None => None,
+            },
             _ => return OPAQUE,
         };
-        match place {
-            Some(Place::OTHER) => other(name),
-            Some(_) => match self.my.get(name) {
-                Some(attribute) => self.inline(attribute),
-                None if place == Some(Place::NOWHERE) && name.special() == Special::No => other(name),
-                None => self.attempt(|evaluator| evaluator.eval(expr)),
-            },
+        match own {
+            Some(attribute) => self.inline(attribute),
             None => self.attempt(|evaluator| evaluator.eval(expr)),
         }
     }
@@ -169,10 +171,10 @@ impl<'a> Specializer<'a> {
         if let Some(value) = attribute.expr().as_literal() {
             return Part::Known(Operand::Borrowed(value));
         }
-        let Some(home) = self.evaluator.activate(attribute) else { return OPAQUE };
+        let Some(holder) = self.evaluator.activate(attribute) else { return OPAQUE };
         let part = self.part(attribute.expr());
-        self.evaluator.deactivate(home);
-        self.astray = false;
+        self.evaluator.deactivate(holder);
+        self.has_left_scope = false;
         part
     }
 
@@ -223,7 +225,8 @@ impl<'a> Specializer<'a> {
                 Err(result) => Part::Known(result.into()),
             },
             Part::Open(condition) => {
-                let (yes, no) = (self.part(yes).into_residual(), self.part(no).into_residual());
+                let yes = self.part(yes).into_residual();
+                let no = self.part(no).into_residual();
                 Part::Open(Residual::Conditional(condition.into(), yes.into(), no.into()))
             }
         }
@@ -232,22 +235,29 @@ impl<'a> Specializer<'a> {
     fn call(&mut self, expr: &'a Expr, call: &'a Call) -> Part<'a> {
         match (call.callee, &call.arguments[..]) {
             (Callee::Pure(function), arguments) if function.accepts(arguments.len()) => self.pure(function, arguments),
-            (Callee::Form(Form::IfThenElse), [condition, yes, no]) => self.conditional(condition, yes, no),
-            (Callee::Form(Form::Debug), [argument]) => self.part(argument),
-            _ if self.astray => OPAQUE,
-            (Callee::Form(Form::CountMatches | Form::EvalInEachContext | Form::Unresolved), [first, ..]) => {
-                let strays = first.is_reference() && !self.ends_at_home(first);
-                self.astray = strays;
-                if strays { OPAQUE } else { self.attempt(|evaluator| evaluator.eval(expr)) }
+            (Callee::SpecialForm(SpecialForm::IfThenElse), [condition, yes, no]) => {
+                self.conditional(condition, yes, no)
+            }
+            (Callee::SpecialForm(SpecialForm::Debug), [argument]) => self.part(argument),
+            _ if self.has_left_scope => OPAQUE,
+            (
+                Callee::SpecialForm(
+                    SpecialForm::CountMatches | SpecialForm::EvalInEachContext | SpecialForm::Unresolved,
+                ),
+                [first, ..],
+            ) => {
+                let leaves_scope = first.is_reference() && !self.stays_in_scope(first);
+                self.has_left_scope = leaves_scope;
+                if leaves_scope { OPAQUE } else { self.attempt(|evaluator| evaluator.eval(expr)) }
             }
             _ => self.attempt(|evaluator| evaluator.eval(expr)),
         }
     }
 
     /// Whether looking a reference up is sure to leave this ad the current scope.
-    fn ends_at_home(&mut self, reference: &'a Expr) -> bool {
+    fn stays_in_scope(&mut self, reference: &'a Expr) -> bool {
         let found: Result<Found<'_>, Halt> = self.evaluator.find(reference.kind());
-        std::mem::replace(&mut self.evaluator.current, Place::MY) == Place::MY && found.is_ok()
+        std::mem::replace(&mut self.evaluator.current, ScopeId::MY) == ScopeId::MY && found.is_ok()
     }
 
     fn pure(&mut self, function: Function, arguments: &'a [Expr]) -> Part<'a> {
@@ -279,7 +289,7 @@ impl<'a> Specializer<'a> {
 
     /// An unevaluated list or record, as far as a function reads it.
     fn argument(&mut self, operand: Operand<'a>, reads: Reads) -> Residual {
-        if self.astray {
+        if self.has_left_scope {
             return Residual::Opaque;
         }
         let part = self.attempt(|evaluator| {

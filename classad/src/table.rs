@@ -1,6 +1,6 @@
 //! The unchanging part of an ad: attributes in their order, and an index of their names.
 
-use crate::name::Special;
+use crate::name::{Key, Special};
 use crate::{AsName, Attribute};
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Table {
             match table.probe(&attributes, name.key()) {
                 Ok(position) => attributes.swap(position, next),
                 Err(slot) => {
-                    table.slots[slot] = name.key().0 << table.position_bits | (kept as u32 + 1);
+                    table.slots[slot] = name.key().hash << table.position_bits | (kept as u32 + 1);
                     attributes.swap(kept, next);
                     kept += 1;
                 }
@@ -42,9 +42,9 @@ impl Table {
 
     /// The position of the attribute with this name, or else the free slot for it.
     #[inline(always)]
-    fn probe(&self, attributes: &[Attribute], key: (u32, &str)) -> Result<usize, usize> {
-        let tag = key.0 << self.position_bits;
-        let mut index = ((u64::from(key.0) * self.slots.len() as u64) >> 32) as usize;
+    fn probe(&self, attributes: &[Attribute], key: Key<'_>) -> Result<usize, usize> {
+        let tag = key.hash << self.position_bits;
+        let mut index = ((u64::from(key.hash) * self.slots.len() as u64) >> 32) as usize;
         while let Some(&slot) = self.slots.get(index).filter(|&&slot| slot != 0) {
             // With any other tag, the position comes out beyond the end.
             let position = ((slot ^ tag) as usize).wrapping_sub(1);
@@ -57,7 +57,7 @@ impl Table {
     }
 
     #[inline]
-    pub fn get(&self, key: (u32, &str)) -> Option<&Attribute> {
+    pub fn get(&self, key: Key<'_>) -> Option<&Attribute> {
         self.attributes.get(self.probe(&self.attributes, key).ok()?)
     }
 

@@ -59,9 +59,11 @@ impl Writer {
                 self.operand(base, POSTFIX_PRECEDENCE + u8::from(is_number));
                 self.selector(name);
             }
-            Kind::Partner(name) => {
+            Kind::Target(name) => {
                 self.push("TARGET");
-                name.iter().for_each(|name| self.selector(name));
+                if let Some(name) = name {
+                    self.selector(name);
+                }
             }
             Kind::Parentheses(inner) => self.bracketed("(", inner, ")"),
             Kind::Unary(op, operand) => {
@@ -113,7 +115,9 @@ impl Writer {
             BinaryOp::Isnt if self.style != Style::Old => "isnt",
             _ => op.symbol(),
         };
-        [" ", symbol, " "].into_iter().for_each(|text| self.push(text));
+        self.push(" ");
+        self.push(symbol);
+        self.push(" ");
         self.operand(right, POSTFIX_PRECEDENCE.min(op.precedence() + 1));
     }
 
@@ -242,7 +246,8 @@ impl Writer {
 pub(crate) fn in_record_order(ad: &Ad) -> Vec<&Attribute> {
     let mut attributes: Vec<_> = ad.iter().collect();
     attributes.sort_by(|a, b| {
-        let (a, b) = (a.name().as_str().as_bytes(), b.name().as_str().as_bytes());
+        let a = a.name().as_str().as_bytes();
+        let b = b.name().as_str().as_bytes();
         a.len().cmp(&b.len()).then_with(|| compare_ignoring_case(a, b))
     });
     attributes

@@ -101,12 +101,14 @@ impl UserMap {
     /// ```
     /// use classad::{MapKeys, UserMap};
     ///
-    /// let (mut map, (method, rest)) = (UserMap::default(), UserMap::split_field(r"SSL ^/CN=(.*) \1@site"));
+    /// let mut map = UserMap::default();
+    /// let (method, rest) = UserMap::split_field(r"SSL ^/CN=(.*) \1@site");
     /// map.add_rule(&method, rest, MapKeys::Patterns).unwrap();
     /// assert_eq!(map.lookup_method("ssl", "/CN=ann").as_deref(), Some("ann@site"));
     /// ```
     pub fn add_rule(&mut self, method: &str, mut rest: &str, keys: MapKeys) -> Result<(), MapRuleError> {
-        let ((key, options), (result, _)) = (field(&mut rest, keys == MapKeys::Names), field(&mut rest, false));
+        let (key, options) = field(&mut rest, keys == MapKeys::Names);
+        let (result, _) = field(&mut rest, false);
         if key.is_empty() || result.is_empty() {
             return Err(MapRuleError::Incomplete);
         }
@@ -165,7 +167,8 @@ impl Rule {
 
 /// Puts groups in the place of `\0` to `\9`. Any other backslash stays.
 fn fill(template: &str, groups: &[&[u8]]) -> String {
-    let (mut text, mut characters) = (String::new(), template.chars());
+    let mut text = String::new();
+    let mut characters = template.chars();
     while let Some(character) = characters.next() {
         let escaped = if character == '\\' { characters.next() } else { None };
         match escaped.and_then(|digit| groups.get(digit.to_digit(10)? as usize)) {
@@ -181,8 +184,8 @@ fn field<'a>(line: &mut &'a str, may_be_pattern: bool) -> (String, Option<&'a st
     let start = line.trim_start_matches([' ', '\t']);
     let mut characters = start.chars();
     let Some(quote) = characters.next().filter(|&first| first == '"' || may_be_pattern && first == '/') else {
-        let word;
-        (word, *line) = start.split_once([' ', '\t']).unwrap_or((start, ""));
+        let (word, rest) = start.split_once([' ', '\t']).unwrap_or((start, ""));
+        *line = rest;
         return (word.to_owned(), None);
     };
     let mut text = String::new();

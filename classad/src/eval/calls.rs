@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Evaluator, Halt, Operand, Outcome};
 use crate::expr::Call;
-use crate::functions::{Callee, Form, Reads, convert};
+use crate::functions::{Callee, Reads, SpecialForm, convert};
 use crate::unparse::Style;
 use crate::{Expr, Function, Value, stack};
 
@@ -27,17 +27,24 @@ impl<'a> Evaluator<'a> {
     fn dispatch(&mut self, call: &'a Call) -> Outcome<'a> {
         match (call.callee, &call.arguments[..]) {
             (Callee::Pure(function), arguments) if function.accepts(arguments.len()) => self.pure(function, arguments),
-            (Callee::Form(Form::IfThenElse), [condition, yes, no]) => self.conditional(condition, yes, no),
-            (Callee::Form(Form::Debug), [argument]) => self.eval(argument),
-            (Callee::Form(Form::Eval), [text]) => self.eval_text(text),
-            (Callee::Form(Form::Random), []) => self.random(&Value::Real(1.0)),
-            (Callee::Form(Form::Random), [bound]) => self.eval(bound).and_then(|bound| self.random(bound.shape())),
-            (Callee::Form(Form::Unparse), [reference]) => self.unparse(reference),
-            (Callee::Form(Form::Unresolved), [reference]) => self.unresolved(reference, None),
-            (Callee::Form(Form::Unresolved), [reference, pattern]) => self.unresolved(reference, Some(pattern)),
-            (Callee::Form(form @ (Form::EvalInEachContext | Form::CountMatches)), [expr, records]) => {
-                self.in_each_context(expr, records, form == Form::CountMatches)
+            (Callee::SpecialForm(SpecialForm::IfThenElse), [condition, yes, no]) => {
+                self.conditional(condition, yes, no)
             }
+            (Callee::SpecialForm(SpecialForm::Debug), [argument]) => self.eval(argument),
+            (Callee::SpecialForm(SpecialForm::Eval), [text]) => self.eval_text(text),
+            (Callee::SpecialForm(SpecialForm::Random), []) => self.random(&Value::Real(1.0)),
+            (Callee::SpecialForm(SpecialForm::Random), [bound]) => {
+                self.eval(bound).and_then(|bound| self.random(bound.shape()))
+            }
+            (Callee::SpecialForm(SpecialForm::Unparse), [reference]) => self.unparse(reference),
+            (Callee::SpecialForm(SpecialForm::Unresolved), [reference]) => self.unresolved(reference, None),
+            (Callee::SpecialForm(SpecialForm::Unresolved), [reference, pattern]) => {
+                self.unresolved(reference, Some(pattern))
+            }
+            (
+                Callee::SpecialForm(form @ (SpecialForm::EvalInEachContext | SpecialForm::CountMatches)),
+                [expr, records],
+            ) => self.in_each_context(expr, records, form == SpecialForm::CountMatches),
             (Callee::Pure(function), _) if function.aborts_on_wrong_count() => Err(Halt::Abort),
             (Callee::Host, _) => self.host(call),
             _ => Ok(Operand::ERROR),
@@ -53,7 +60,8 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn apply(&mut self, function: Function, operands: &mut [Operand<'a>]) -> Outcome<'a> {
-        let (count, mut cut_short) = (operands.len(), false);
+        let count = operands.len();
+        let mut cut_short = false;
         for (index, operand) in operands.iter_mut().enumerate() {
             if !operand.is_evaluated() {
                 *operand = self.argument(operand.clone(), function.reads(index, count), &mut cut_short)?.into();
@@ -99,7 +107,7 @@ impl<'a> Evaluator<'a> {
                 Ok(Value::string(&self.as_written(operand)?.written(Style::New)))
             }
             (_, Operand::List(elements, _)) => Ok(vec![Value::Undefined; elements.len()].into()),
-            (_, Operand::Record(place)) => Ok(Value::Record(Arc::new(self.ad(place)?.clone()))),
+            (_, Operand::Record(scope)) => Ok(Value::Record(Arc::new(self.ad(scope)?.clone()))),
             (_, operand) => Ok(operand.into_shape()),
         }
     }
@@ -139,7 +147,7 @@ impl<'a> Evaluator<'a> {
         // The tree is kept to the end, and takes far more memory than its text.
         self.charge(8 * text.len())?;
         let Ok(expr) = Expr::parse_new(&text) else { return Ok(Operand::ERROR) };
-        let expr = self.keep(expr);
+        let expr = self.store(expr);
         self.deeper(|this| this.eval(expr))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::{Evaluator, Found, Halt, Operand, Outcome, Place};
+use super::{Evaluator, Found, Halt, Operand, Outcome, ScopeId};
 use crate::expr::Kind;
 use crate::long_list::{LongList, weight_of_elements};
 use crate::operators::element;
@@ -38,10 +38,10 @@ impl<'a> Evaluator<'a> {
     pub(super) fn opened(&mut self, operand: Operand<'a>) -> Operand<'a> {
         match operand {
             Operand::Owned(value) if !value.is_scalar() => {
-                let kept = self.keep(value.into()).as_literal();
+                let kept = self.store(value.into()).as_literal();
                 kept.map_or(Operand::ERROR, |value| self.opened(Operand::Borrowed(value)))
             }
-            Operand::Borrowed(Value::Record(ad)) => Operand::Record(self.enter(ad, Place::NOWHERE)),
+            Operand::Borrowed(Value::Record(ad)) => Operand::Record(self.enter(ad, ScopeId::DETACHED)),
             operand => operand,
         }
     }
@@ -66,8 +66,8 @@ impl<'a> Evaluator<'a> {
     /// `base.name`, which on a list selects from every element.
     pub(super) fn select(&mut self, base: Operand<'a>, name: &Name) -> Result<Found<'a>, Halt> {
         let base = self.opened(base);
-        if let Operand::Record(place) = base {
-            return self.search(place, name);
+        if let Operand::Record(scope) = base {
+            return self.search(scope, name);
         }
         let Some(elements) = Self::elements(&base) else {
             return Ok(if base.shape().is_undefined() { Found::Nothing } else { Found::Operand(Operand::ERROR) });
@@ -92,9 +92,9 @@ impl<'a> Evaluator<'a> {
             self.charge(operand.shape().weight())?;
             elements.push(self.as_written(operand)?);
         }
-        let list = self.keep(Expr::list(elements));
+        let list = self.store(Expr::list(elements));
         Ok(match list.kind() {
-            Kind::List(elements) => Operand::List(elements, Place::NOWHERE),
+            Kind::List(elements) => Operand::List(elements, ScopeId::DETACHED),
             _ => self.eval(list)?,
         })
     }
@@ -103,7 +103,7 @@ impl<'a> Evaluator<'a> {
     pub fn as_written(&mut self, operand: Operand<'a>) -> Result<Expr, Halt> {
         let expr = match operand {
             Operand::List(elements, _) => Expr::new(Kind::List(elements.into())),
-            Operand::Record(place) => Expr::new(Kind::Record(Arc::new(self.ad(place)?.clone()))),
+            Operand::Record(scope) => Expr::new(Kind::Record(Arc::new(self.ad(scope)?.clone()))),
             operand => match operand.into_shape() {
                 Value::RelTime(seconds) => return Ok(Expr::new(Kind::Duration(truncate_32(seconds).into()))),
                 value => return Ok(value.into()),
@@ -120,14 +120,14 @@ impl<'a> Evaluator<'a> {
     pub fn subscript(&mut self, container: Operand<'a>, index: &Value) -> Outcome<'a> {
         self.charge(index.weight())?;
         match (container, index) {
-            (Operand::List(elements, place), &Value::Integer(index)) => match element(elements, index) {
-                Some(element) => self.eval_in(place, element),
+            (Operand::List(elements, scope), &Value::Integer(index)) => match element(elements, index) {
+                Some(element) => self.eval_in(scope, element),
                 None => Ok(Operand::ERROR),
             },
             // Unlike `record.name`, this does not search the scopes around the record.
-            (Operand::Record(place), Value::String(name)) => {
-                match self.ad(place)?.get(Self::name_from(name.as_bytes())) {
-                    Some(attribute) => self.eval_afresh(place, attribute.expr()),
+            (Operand::Record(scope), Value::String(name)) => {
+                match self.ad(scope)?.get(Self::name_from(name.as_bytes())) {
+                    Some(attribute) => self.eval_afresh(scope, attribute.expr()),
                     None => Ok(Operand::UNDEFINED),
                 }
             }
@@ -152,16 +152,16 @@ impl<'a> Evaluator<'a> {
                 self.charge(operand.shape().weight()).map(|()| operand.into_shape())
             }
             _ if level >= MAX_RESULT_DEPTH => Ok(Value::Error),
-            Operand::List(elements, place) => {
+            Operand::List(elements, scope) => {
                 let values = elements.iter().map(|element| {
-                    let outcome = self.eval_in(place, element);
+                    let outcome = self.eval_in(scope, element);
                     part(self, outcome)
                 });
                 Ok(Value::List(values.collect::<Result<_, _>>()?))
             }
-            Operand::Record(place) => {
-                let attributes = self.ad(place)?.iter().map(|attribute| {
-                    let origin = std::mem::replace(&mut self.current, place);
+            Operand::Record(scope) => {
+                let attributes = self.ad(scope)?.iter().map(|attribute| {
+                    let origin = std::mem::replace(&mut self.current, scope);
                     let outcome = self.attribute(attribute);
                     self.current = origin;
                     Ok(Attribute::new(attribute.name(), part(self, outcome)?))
@@ -194,7 +194,7 @@ impl Kind {
         let of_name = |name: &Name| name.as_str().len() / 8;
         match self {
             Self::Literal(value) => value.weight(),
-            Self::Reference(name) | Self::Absolute(name) | Self::Select(_, name) | Self::Partner(Some(name)) => {
+            Self::Reference(name) | Self::Absolute(name) | Self::Select(_, name) | Self::Target(Some(name)) => {
                 of_name(name)
             }
             Self::Call(call) => of_name(&call.name),

@@ -2,16 +2,16 @@
 
 mod calls;
 mod containers;
-mod keep;
 mod reflection;
 mod scopes;
 mod steps;
+mod store;
 
 use smallvec::SmallVec;
 
-pub(crate) use keep::Keep;
-pub(crate) use scopes::{Found, Place, Side};
+pub(crate) use scopes::{Found, Prefix, ScopeId, Side};
 pub(crate) use steps::MAX_STEPS;
+pub(crate) use store::ExprStore;
 
 use crate::expr::Kind;
 use crate::{Ad, Attribute, BinaryOp, Context, Expr, FREE_STEPS, Name, Value, stack};
@@ -42,8 +42,8 @@ fn run(expr: &Expr, my: &Ad, other: Other<'_>, left: Side, context: &dyn Context
     if !context.allows(0) {
         return Value::Error;
     }
-    let keep = Keep::default();
-    let mut evaluator = Evaluator::new(my, other, context, &keep);
+    let store = ExprStore::default();
+    let mut evaluator = Evaluator::new(my, other, context, &store);
     evaluator.left = left;
     evaluator.counts_operators = context.counts_operators_as_depth();
     evaluator.limit_steps_by_context(expr);
@@ -76,8 +76,8 @@ pub(crate) enum Operand<'a> {
     Owned(Value),
     Borrowed(&'a Value),
     /// Elements, and where they were written.
-    List(&'a [Expr], Place),
-    Record(Place),
+    List(&'a [Expr], ScopeId),
+    Record(ScopeId),
 }
 
 pub(crate) type Outcome<'a> = Result<Operand<'a>, Halt>;
@@ -137,13 +137,13 @@ pub(crate) struct Evaluator<'a> {
     other: Other<'a>,
     left: Side,
     pub context: &'a dyn Context,
-    keep: &'a Keep,
+    store: &'a ExprStore,
     /// The nested records met so far.
     frames: Vec<Frame<'a>>,
     /// Where names are sought first.
-    pub current: Place,
+    pub current: ScopeId,
     /// The ad that holds the expression being evaluated.
-    home: Side,
+    holder: Side,
     /// The attributes being evaluated. Those before `active_from` are out of sight.
     active: SmallVec<[(usize, Side); 8]>,
     active_from: usize,
@@ -163,16 +163,16 @@ pub(crate) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     #[inline]
-    pub fn new(my: &'a Ad, other: Other<'a>, context: &'a dyn Context, keep: &'a Keep) -> Self {
+    pub fn new(my: &'a Ad, other: Other<'a>, context: &'a dyn Context, store: &'a ExprStore) -> Self {
         Self {
             my,
             other,
             left: Side::My,
             context,
-            keep,
+            store,
             frames: Vec::new(),
-            current: Place::MY,
-            home: Side::My,
+            current: ScopeId::MY,
+            holder: Side::My,
             active: SmallVec::new(),
             active_from: 0,
             depth: 0,
@@ -199,7 +199,7 @@ impl<'a> Evaluator<'a> {
         match kind {
             Kind::Literal(value) => Ok(Operand::Borrowed(value)),
             Kind::Duration(seconds) => Ok(Value::Real(*seconds).into()),
-            Kind::Reference(_) | Kind::Absolute(_) | Kind::Select(..) | Kind::Partner(_) => self.reference(kind),
+            Kind::Reference(_) | Kind::Absolute(_) | Kind::Select(..) | Kind::Target(_) => self.reference(kind),
             Kind::Parentheses(inner) => self.within_operator(|this| this.eval(inner)),
             Kind::Unary(op, operand) => self.within_operator(|this| Ok(op.apply(this.eval(operand)?.shape()).into())),
             Kind::Binary(op, left, right) => self.within_operator(|this| this.binary(*op, left, right)),
@@ -300,11 +300,11 @@ impl<'a> Evaluator<'a> {
         match attribute.expr().kind() {
             Kind::Literal(value) if self.depth < self.max_depth => Ok(Operand::Borrowed(value)),
             kind => self.deeper(|this| {
-                let Some(home) = this.activate(attribute) else {
+                let Some(holder) = this.activate(attribute) else {
                     return if this.is_speculative() { Err(Halt::Unknown) } else { Ok(Operand::UNDEFINED) };
                 };
                 let outcome = this.compound(kind);
-                this.deactivate(home);
+                this.deactivate(holder);
                 outcome
             }),
         }
@@ -320,27 +320,27 @@ impl<'a> Evaluator<'a> {
             return None;
         }
         self.active.push(entry);
-        Some(std::mem::replace(&mut self.home, entry.1))
+        Some(std::mem::replace(&mut self.holder, entry.1))
     }
 
     #[inline]
-    pub fn deactivate(&mut self, home: Side) {
-        self.home = home;
+    pub fn deactivate(&mut self, holder: Side) {
+        self.holder = holder;
         self.active.pop();
     }
 
     /// Evaluates in another scope. An abort stops there, and becomes `error`.
-    fn eval_in(&mut self, place: Place, expr: &'a Expr) -> Outcome<'a> {
-        let origin = std::mem::replace(&mut self.current, place);
+    fn eval_in(&mut self, scope: ScopeId, expr: &'a Expr) -> Outcome<'a> {
+        let origin = std::mem::replace(&mut self.current, scope);
         let result = self.deeper(|this| this.eval(expr));
         self.current = origin;
         self.contain_abort(result)
     }
 
     /// As [`eval_in`](Self::eval_in), where HTCondor starts a new evaluation and so forgets what it was evaluating.
-    fn eval_afresh(&mut self, place: Place, expr: &'a Expr) -> Outcome<'a> {
+    fn eval_afresh(&mut self, scope: ScopeId, expr: &'a Expr) -> Outcome<'a> {
         let active_from = std::mem::replace(&mut self.active_from, self.active.len());
-        let result = self.eval_in(place, expr);
+        let result = self.eval_in(scope, expr);
         self.active_from = active_from;
         result
     }
@@ -352,9 +352,9 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn keep(&mut self, expr: Expr) -> &'a Expr {
-        let (expr, end) = self.keep.push(expr);
-        self.keep = end;
+    fn store(&mut self, expr: Expr) -> &'a Expr {
+        let (expr, end) = self.store.push(expr);
+        self.store = end;
         expr
     }
 

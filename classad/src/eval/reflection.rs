@@ -13,7 +13,7 @@ use crate::{Expr, Name, Value, stack};
 
 impl Expr {
     pub(crate) fn is_reference(&self) -> bool {
-        matches!(self.kind(), Kind::Reference(_) | Kind::Absolute(_) | Kind::Select(..) | Kind::Partner(_))
+        matches!(self.kind(), Kind::Reference(_) | Kind::Absolute(_) | Kind::Select(..) | Kind::Target(_))
     }
 }
 
@@ -62,7 +62,8 @@ impl<'a> Evaluator<'a> {
                 _ => Operand::ERROR,
             });
         };
-        let (mut results, mut matches) = (Vec::new(), 0);
+        let mut results = Vec::new();
+        let mut matches = 0;
         for index in 0..records.len() {
             let record = self.element_here(records, index);
             let result = self.contain_abort(record).and_then(|record| self.in_context(expr, record))?;
@@ -80,9 +81,9 @@ impl<'a> Evaluator<'a> {
 
     fn in_context(&mut self, expr: &'a Expr, record: Operand<'a>) -> Outcome<'a> {
         match self.opened(record) {
-            Operand::Record(place) => {
-                let place = self.with_holders_alternate(place);
-                self.eval_afresh(place, expr)
+            Operand::Record(scope) => {
+                let scope = self.with_holders_alternate(scope);
+                self.eval_afresh(scope, expr)
             }
             other if other.shape().is_undefined() => Ok(Operand::UNDEFINED),
             _ => Ok(Operand::ERROR),
@@ -96,7 +97,7 @@ impl<'a> Evaluator<'a> {
         }
         let expr = match self.definition(reference)? {
             Found::Attribute(attribute) => attribute.expr(),
-            Found::Operand(operand) => self.as_written(operand).map(|expr| self.keep(expr))?,
+            Found::Operand(operand) => self.as_written(operand).map(|expr| self.store(expr))?,
             Found::Nothing => return Ok(Operand::UNDEFINED),
         };
         let pattern = pattern.map(|pattern| self.eval(pattern)).transpose()?;
@@ -132,9 +133,9 @@ impl<'a> Evaluator<'a> {
         let origin = self.current;
         let (found, name) = match expr.kind() {
             Kind::Reference(name) => (self.search(origin, name)?, name),
-            Kind::Absolute(name) | Kind::Partner(Some(name)) => (self.find(expr.kind())?, name),
+            Kind::Absolute(name) | Kind::Target(Some(name)) => (self.find(expr.kind())?, name),
             Kind::Select(base, name) => match self.eval(base).map(|base| self.opened(base))? {
-                Operand::Record(place) => (self.search(place, name)?, name),
+                Operand::Record(scope) => (self.search(scope, name)?, name),
                 base if base.shape().is_undefined() => {
                     missing.insert(self.as_name(expr)?);
                     return Ok(());

@@ -22,36 +22,45 @@ impl Side {
         if self == Self::My { Self::Other } else { Self::My }
     }
 
-    fn ad(self) -> Place {
-        if self == Self::My { Place::MY } else { Place::OTHER }
+    fn ad(self) -> ScopeId {
+        if self == Self::My { ScopeId::MY } else { ScopeId::OTHER }
     }
 
-    fn context(self) -> Place {
-        if self == Self::My { Place::MY_CONTEXT } else { Place::OTHER_CONTEXT }
+    fn context(self) -> ScopeId {
+        if self == Self::My { ScopeId::MY_CONTEXT } else { ScopeId::OTHER_CONTEXT }
     }
 }
 
 /// A scope: one of the constants, or a nested record.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Place(u32);
+pub(crate) struct ScopeId(u32);
 
-impl Place {
+impl ScopeId {
     pub const MY: Self = Self(0);
     pub const OTHER: Self = Self(1);
     const MY_CONTEXT: Self = Self(2);
     const OTHER_CONTEXT: Self = Self(3);
     const MATCH: Self = Self(4);
-    pub const NOWHERE: Self = Self(5);
+    /// That of a list which has lost its surroundings. No name means anything there.
+    pub const DETACHED: Self = Self(5);
     const FIRST_FRAME: u32 = 6;
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Frame<'a> {
     ad: &'a Ad,
-    parent: Place,
+    parent: Option<ScopeId>,
     /// Where an unscoped name is sought last.
-    alternate: Place,
+    alternate: Option<ScopeId>,
     side: Side,
+}
+
+/// What `MY.` or `TARGET.` stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Prefix {
+    Ad(ScopeId),
+    /// `TARGET`, outside a match.
+    AbsentTarget,
 }
 
 pub(crate) enum Found<'a> {
@@ -66,7 +75,7 @@ fn ad_of(lines: &[&str]) -> Ad {
 }
 
 static EMPTY: LazyLock<Ad> = LazyLock::new(Ad::new);
-static VERDICTS: LazyLock<Ad> = LazyLock::new(|| {
+static MATCH_RESULTS: LazyLock<Ad> = LazyLock::new(|| {
     ad_of(&[
         "symmetricMatch = RIGHT.requirements && LEFT.requirements",
         "leftMatchesRight = RIGHT.requirements",
@@ -78,28 +87,29 @@ static VERDICTS: LazyLock<Ad> = LazyLock::new(|| {
 
 impl<'a> Evaluator<'a> {
     /// Makes a scope of a nested record.
-    pub fn enter(&mut self, ad: &'a Ad, parent: Place) -> Place {
-        self.add_frame(Frame { ad, parent, alternate: Place::NOWHERE, side: self.side(parent) })
+    pub fn enter(&mut self, ad: &'a Ad, parent: ScopeId) -> ScopeId {
+        let side = self.side(parent);
+        self.add_frame(Frame { ad, parent: (parent != ScopeId::DETACHED).then_some(parent), alternate: None, side })
     }
 
-    fn add_frame(&mut self, frame: Frame<'a>) -> Place {
+    fn add_frame(&mut self, frame: Frame<'a>) -> ScopeId {
         self.frames.push(frame);
-        Place(Place::FIRST_FRAME + self.frames.len() as u32 - 1)
+        ScopeId(ScopeId::FIRST_FRAME + self.frames.len() as u32 - 1)
     }
 
     /// A record of one of the matched ads, made to fall back on the opposite ad as its holder does.
-    pub(super) fn with_holders_alternate(&mut self, record: Place) -> Place {
+    pub(super) fn with_holders_alternate(&mut self, record: ScopeId) -> ScopeId {
         match self.frame(record) {
-            Some(&frame) if matches!(frame.parent, Place::MY | Place::OTHER) => {
-                self.add_frame(Frame { alternate: self.alternate(frame.parent), ..frame })
+            Some(&frame) if let Some(holder @ (ScopeId::MY | ScopeId::OTHER)) = frame.parent => {
+                self.add_frame(Frame { alternate: self.alternate(holder), ..frame })
             }
             _ => record,
         }
     }
 
     #[inline]
-    fn frame(&self, place: Place) -> Option<&Frame<'a>> {
-        self.frames.get(place.0.checked_sub(Place::FIRST_FRAME)? as usize)
+    fn frame(&self, scope: ScopeId) -> Option<&Frame<'a>> {
+        self.frames.get(scope.0.checked_sub(ScopeId::FIRST_FRAME)? as usize)
     }
 
     #[inline]
@@ -108,45 +118,45 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline]
-    pub(super) fn side(&self, place: Place) -> Side {
-        match place {
-            Place::OTHER | Place::OTHER_CONTEXT => Side::Other,
-            _ => self.frame(place).map_or(Side::My, |frame| frame.side),
+    pub(super) fn side(&self, scope: ScopeId) -> Side {
+        match scope {
+            ScopeId::OTHER | ScopeId::OTHER_CONTEXT => Side::Other,
+            _ => self.frame(scope).map_or(Side::My, |frame| frame.side),
         }
     }
 
     #[inline]
-    pub(super) fn ad(&self, place: Place) -> Result<&'a Ad, Halt> {
-        match (place, self.other) {
-            (Place::MY, _) => Ok(self.my),
-            (Place::OTHER, Other::Known(ad)) => Ok(ad),
-            (Place::OTHER, Other::Unknown) => Err(Halt::Unknown),
-            (Place::MATCH, _) => Ok(&VERDICTS),
-            _ => Ok(self.frame(place).map_or_else(|| &*EMPTY, |frame| frame.ad)),
+    pub(super) fn ad(&self, scope: ScopeId) -> Result<&'a Ad, Halt> {
+        match (scope, self.other) {
+            (ScopeId::MY, _) => Ok(self.my),
+            (ScopeId::OTHER, Other::Known(ad)) => Ok(ad),
+            (ScopeId::OTHER, Other::Unknown) => Err(Halt::Unknown),
+            (ScopeId::MATCH, _) => Ok(&MATCH_RESULTS),
+            _ => Ok(self.frame(scope).map_or_else(|| &*EMPTY, |frame| frame.ad)),
         }
     }
 
-    fn parent(&self, place: Place) -> Place {
-        match place {
-            Place::MY | Place::OTHER if self.in_match() => self.side(place).context(),
-            Place::MY_CONTEXT | Place::OTHER_CONTEXT => Place::MATCH,
-            _ => self.frame(place).map_or(Place::NOWHERE, |frame| frame.parent),
+    fn parent(&self, scope: ScopeId) -> Option<ScopeId> {
+        match scope {
+            ScopeId::MY | ScopeId::OTHER if self.in_match() => Some(self.side(scope).context()),
+            ScopeId::MY_CONTEXT | ScopeId::OTHER_CONTEXT => Some(ScopeId::MATCH),
+            _ => self.frame(scope)?.parent,
         }
     }
 
-    fn root(&self, mut place: Place) -> Place {
-        while self.parent(place) != Place::NOWHERE {
-            place = self.parent(place);
+    fn root(&self, mut scope: ScopeId) -> ScopeId {
+        while let Some(parent) = self.parent(scope) {
+            scope = parent;
         }
-        place
+        scope
     }
 
     #[inline]
-    fn alternate(&self, place: Place) -> Place {
-        match place {
-            Place::MY if self.in_match() => Place::OTHER,
-            Place::OTHER => Place::MY,
-            _ => self.frame(place).map_or(Place::NOWHERE, |frame| frame.alternate),
+    fn alternate(&self, scope: ScopeId) -> Option<ScopeId> {
+        match scope {
+            ScopeId::MY if self.in_match() => Some(ScopeId::OTHER),
+            ScopeId::OTHER => Some(ScopeId::MY),
+            _ => self.frame(scope)?.alternate,
         }
     }
 
@@ -157,7 +167,7 @@ impl<'a> Evaluator<'a> {
             Kind::Reference(name) => {
                 let start = self.current;
                 match self.search(start, name)? {
-                    Found::Nothing => self.search(self.alternate(start), name),
+                    Found::Nothing if let Some(alternate) = self.alternate(start) => self.search(alternate, name),
                     found => Ok(found),
                 }
             }
@@ -167,11 +177,12 @@ impl<'a> Evaluator<'a> {
                 halt => Err(halt),
             },
             Kind::Select(base, name) => match self.plain_prefix(base) {
-                Some(place) => self.search(place, name),
+                Some(Prefix::Ad(scope)) => self.search(scope, name),
+                Some(Prefix::AbsentTarget) => Ok(Found::Nothing),
                 None => self.deeper(|this| this.eval(base)).and_then(|base| self.select(base, name)),
             },
-            Kind::Partner(Some(name)) if self.in_match() => self.search(self.home.opposite().ad(), name),
-            Kind::Partner(None) if self.in_match() => Ok(Found::Operand(Operand::Record(self.home.opposite().ad()))),
+            Kind::Target(Some(name)) if self.in_match() => self.search(self.holder.opposite().ad(), name),
+            Kind::Target(None) if self.in_match() => Ok(Found::Operand(Operand::Record(self.holder.opposite().ad()))),
             Kind::Absolute(name) => self.search(self.root(self.current), name),
             _ => Ok(Found::Nothing),
         }
@@ -179,66 +190,67 @@ impl<'a> Evaluator<'a> {
 
     /// The ad that `MY` or `TARGET` stands for, where that takes no search.
     #[inline]
-    pub fn plain_prefix(&self, base: &Expr) -> Option<Place> {
+    pub fn plain_prefix(&self, base: &Expr) -> Option<Prefix> {
         let Kind::Reference(name) = base.kind() else { return None };
         let ad = match (self.current, self.other) {
-            (Place::MY, _) => self.my,
-            (Place::OTHER, Other::Known(ad)) => ad,
+            (ScopeId::MY, _) => self.my,
+            (ScopeId::OTHER, Other::Known(ad)) => ad,
             _ => return None,
         };
         match name.special() {
             _ if ad.may_hide_special_name() && ad.contains(name) => None,
-            Special::My => Some(self.current),
-            Special::Target => Some(self.alternate(self.current)),
+            Special::My => Some(Prefix::Ad(self.current)),
+            Special::Target => Some(self.alternate(self.current).map_or(Prefix::AbsentTarget, Prefix::Ad)),
             _ => None,
         }
     }
 
     /// Seeks a name in a scope and those around it.
     #[inline]
-    pub(super) fn search(&mut self, start: Place, name: &Name) -> Result<Found<'a>, Halt> {
+    pub(super) fn search(&mut self, start: ScopeId, name: &Name) -> Result<Found<'a>, Halt> {
         // A name that is found is read to its end. Real ones are too short to count.
         self.charge(name.as_str().len() / 64)?;
-        if !matches!(start, Place::MY | Place::OTHER) || name.special() != Special::No {
+        if !matches!(start, ScopeId::MY | ScopeId::OTHER) || name.special() != Special::No {
             return self.search_outwards(start, name);
         }
         // Around an ad there are only special names.
         let attribute = self.ad(start)?.get(name);
-        self.current = if attribute.is_none() && self.in_match() { Place::MATCH } else { start };
+        self.current = if attribute.is_none() && self.in_match() { ScopeId::MATCH } else { start };
         Ok(attribute.map_or(Found::Nothing, Found::Attribute))
     }
 
-    fn search_outwards(&mut self, mut place: Place, name: &Name) -> Result<Found<'a>, Halt> {
-        while place != Place::NOWHERE {
-            self.current = place;
-            if let Some(attribute) = self.ad(place)?.get(name) {
+    fn search_outwards(&mut self, start: ScopeId, name: &Name) -> Result<Found<'a>, Halt> {
+        let mut next = (start != ScopeId::DETACHED).then_some(start);
+        while let Some(scope) = next {
+            self.current = scope;
+            if let Some(attribute) = self.ad(scope)?.get(name) {
                 return Ok(Found::Attribute(attribute));
             }
-            if let Some(operand) = self.special_meaning(place, name)? {
+            if let Some(operand) = self.special_meaning(scope, name)? {
                 return Ok(Found::Operand(operand));
             }
-            place = self.parent(place);
+            next = self.parent(scope);
         }
         Ok(Found::Nothing)
     }
 
-    fn special_meaning(&self, place: Place, name: &Name) -> Result<Option<Operand<'a>>, Halt> {
-        let is_context = matches!(place, Place::MY_CONTEXT | Place::OTHER_CONTEXT);
+    fn special_meaning(&self, scope: ScopeId, name: &Name) -> Result<Option<Operand<'a>>, Halt> {
+        let is_context = matches!(scope, ScopeId::MY_CONTEXT | ScopeId::OTHER_CONTEXT);
         let record = match name.special() {
             Special::CurrentTime => return Ok(Some(Value::Integer(self.context.now()).into())),
-            Special::My => place,
-            Special::Root => self.root(place),
-            Special::Parent => self.parent(place),
-            Special::Target if is_context => self.side(place).opposite().ad(),
-            Special::Ad if is_context => self.side(place).ad(),
-            Special::No | Special::Target | Special::Ad | Special::Verdict => Place::NOWHERE,
-            _ if place != Place::MATCH => Place::NOWHERE,
+            Special::My => scope,
+            Special::Root => self.root(scope),
+            Special::Parent => return Ok(self.parent(scope).map(Operand::Record)),
+            Special::Target if is_context => self.side(scope).opposite().ad(),
+            Special::Ad if is_context => self.side(scope).ad(),
+            Special::No | Special::Target | Special::Ad | Special::MatchResult => return Ok(None),
+            _ if scope != ScopeId::MATCH => return Ok(None),
             _ if self.is_speculative() => return Err(Halt::Unknown),
             Special::Left => self.left.ad(),
             Special::Right => self.left.opposite().ad(),
             Special::LeftContext => self.left.context(),
             Special::RightContext => self.left.opposite().context(),
         };
-        Ok((record != Place::NOWHERE).then_some(Operand::Record(record)))
+        Ok(Some(Operand::Record(record)))
     }
 }

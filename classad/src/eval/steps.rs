@@ -43,7 +43,7 @@ impl<'a> Evaluator<'a> {
             return Err(self.limit_reached());
         }
         let since_checkpoint = FREE_STEPS.max(steps);
-        let of_side = &mut self.steps_by_side[self.home as usize];
+        let of_side = &mut self.steps_by_side[self.holder as usize];
         *of_side = of_side.saturating_add(since_checkpoint);
         // Specializing has a small limit of its own, and its result must not depend on what else has been evaluated.
         let may_go_on = self.is_speculative() || self.context.allows(since_checkpoint);

@@ -147,7 +147,9 @@ fn syntax_of_json(input: &mut Input<impl Read>) -> io::Result<Syntax> {
 
 /// A broken ad ends where its brackets balance, or before the next line that starts as its own did.
 fn length_of_broken_ad(text: &[u8], line_start: &[u8]) -> usize {
-    let (mut depth, mut quote, mut escaped) = (0usize, None, false);
+    let mut depth = 0usize;
+    let mut quote = None;
+    let mut escaped = false;
     for (index, &byte) in text.iter().enumerate() {
         match byte {
             b'\n' if text[index + 1..].starts_with(line_start) => return index,

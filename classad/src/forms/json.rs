@@ -15,26 +15,32 @@ use crate::{Attribute, Expr, Value, stack};
 /// How an expression starts.
 pub(super) const MARK: &[u8] = br#""\/Expr("#;
 
+/// The slashes that mark an expression in this file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Marks {
+    Escaped,
+    Plain,
+}
+
 pub(super) fn record(input: &[u8]) -> Parsed<'_, Expr> {
-    value(input, 0, MARK)
+    value(input, 0, Marks::Escaped)
 }
 
 /// For a file in which no expression has its mark.
 pub(super) fn unmarked_record(input: &[u8]) -> Parsed<'_, Expr> {
-    value(input, 0, b"")
+    value(input, 0, Marks::Plain)
 }
 
-fn value<'a>(input: &'a [u8], nesting: u32, mark: &[u8]) -> Parsed<'a, Expr> {
+fn value<'a>(input: &'a [u8], nesting: u32, marks: Marks) -> Parsed<'a, Expr> {
     match input {
         _ if nesting > MAX_NESTING => fail(input, "less deep nesting"),
         [b'{', rest @ ..] => {
-            let (rest, attributes) = sequence(rest, b'}', |input| attribute(input, nesting + 1, mark))?;
+            let (rest, attributes) = sequence(rest, b'}', |input| attribute(input, nesting + 1, marks))?;
             Ok((rest, Expr::new(Kind::Record(Arc::new(attributes.into_iter().collect())))))
         }
-        [b'[', rest @ ..] => {
-            sequence(rest, b']', |input| value(input, nesting + 1, mark)).map(|(rest, items)| (rest, Expr::list(items)))
-        }
-        [b'"', ..] => string_or_expression(input, mark),
+        [b'[', rest @ ..] => sequence(rest, b']', |input| value(input, nesting + 1, marks))
+            .map(|(rest, items)| (rest, Expr::list(items))),
+        [b'"', ..] => string_or_expression(input, marks),
         _ if tokens::starts_number(input) => tokens::number(input).map(|(rest, number)| (rest, number.into())),
         _ => match tokens::word(input) {
             Ok((rest, b"true")) => Ok((rest, true.into())),
@@ -46,7 +52,8 @@ fn value<'a>(input: &'a [u8], nesting: u32, mark: &[u8]) -> Parsed<'a, Expr> {
 }
 
 fn sequence<'a, T>(input: &'a [u8], close: u8, item: impl Fn(&'a [u8]) -> Parsed<'a, T>) -> Parsed<'a, Vec<T>> {
-    let (mut input, mut items) = (skip_spaces(input), Vec::new());
+    let mut input = skip_spaces(input);
+    let mut items = Vec::new();
     while input.first() != Some(&close) {
         let (rest, next) = item(input)?;
         items.push(next);
@@ -59,10 +66,10 @@ fn sequence<'a, T>(input: &'a [u8], close: u8, item: impl Fn(&'a [u8]) -> Parsed
     Ok((&input[1..], items))
 }
 
-fn attribute<'a>(input: &'a [u8], nesting: u32, mark: &[u8]) -> Parsed<'a, Attribute> {
+fn attribute<'a>(input: &'a [u8], nesting: u32, marks: Marks) -> Parsed<'a, Attribute> {
     let (rest, name) = string(input)?;
     let [b':', rest @ ..] = skip_spaces(rest) else { return fail(rest, "`:`") };
-    let (rest, expr) = value(skip_spaces(rest), nesting, mark)?;
+    let (rest, expr) = value(skip_spaces(rest), nesting, marks)?;
     Ok((rest, Attribute::new(crate::parse::name(name.as_bytes()), expr)))
 }
 
@@ -74,10 +81,10 @@ fn string(input: &[u8]) -> Parsed<'_, String> {
     }
 }
 
-fn string_or_expression<'a>(input: &'a [u8], mark: &[u8]) -> Parsed<'a, Expr> {
+fn string_or_expression<'a>(input: &'a [u8], marks: Marks) -> Parsed<'a, Expr> {
     let (rest, text) = string(input)?;
     match text.strip_prefix("/Expr(").and_then(|text| text.strip_suffix(")/")) {
-        Some(source) if input.starts_with(mark) => match Expr::parse_new(source) {
+        Some(source) if marks == Marks::Plain || input.starts_with(MARK) => match Expr::parse_new(source) {
             Ok(expr) => Ok((rest, expr)),
             Err(error) => fail(input, error.expected()),
         },

@@ -47,11 +47,17 @@ pub fn read(file: &[u8]) -> Vec<Result<Ad, FormError>> {
 
 /// Writes ads as HTCondor's tools do: with attributes sorted by name, and without the private ones.
 pub fn write<'a>(form: Form, ads: impl IntoIterator<Item = &'a Ad>) -> Vec<u8> {
-    let ([start, between, end], write_ad): (_, fn(&mut Writer, &[&Attribute])) = match form {
-        Form::Long => (["", "", ""], long::write),
-        Form::New => (["{\n", ",\n", "}\n"], bracketed::write_new),
-        Form::Json => (["[\n", ",\n", "]\n"], json::write),
-        Form::Xml => ([xml::HEADING, "", "\n</classads>\n"], xml::write),
+    let [start, between, end] = match form {
+        Form::Long => ["", "", ""],
+        Form::New => ["{\n", ",\n", "}\n"],
+        Form::Json => ["[\n", ",\n", "]\n"],
+        Form::Xml => [xml::HEADING, "", "\n</classads>\n"],
+    };
+    let write_ad: fn(&mut Writer, &[&Attribute]) = match form {
+        Form::Long => long::write,
+        Form::New => bracketed::write_new,
+        Form::Json => json::write,
+        Form::Xml => xml::write,
     };
     Writer::write(Style::New, |writer| {
         writer.push(start);

@@ -162,9 +162,10 @@ fn scalar(element: &BytesStart<'_>, text: &str) -> Result<Expr, String> {
 fn unescaped(mut text: &[u8]) -> Option<Value> {
     let mut bytes = Vec::with_capacity(text.len());
     while let [first, rest @ ..] = text {
-        let byte;
-        (text, byte) = if *first == b'\\' && !rest.is_empty() { tokens::escape(rest).ok()? } else { (rest, *first) };
+        let (rest, byte) =
+            if *first == b'\\' && !rest.is_empty() { tokens::escape(rest).ok()? } else { (rest, *first) };
         bytes.push(byte);
+        text = rest;
     }
     Some(Value::string(&bytes))
 }
@@ -187,7 +188,9 @@ fn write_ad(writer: &mut Writer, attributes: &[&Attribute], level: usize) {
 
 fn write_list(writer: &mut Writer, elements: impl Iterator<Item = Expr>, level: usize) {
     writer.push("<l>");
-    elements.for_each(|element| stack::with_room(|| write_expr(writer, &element, level)));
+    for element in elements {
+        stack::with_room(|| write_expr(writer, &element, level));
+    }
     writer.push("</l>");
 }
 

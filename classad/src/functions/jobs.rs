@@ -31,7 +31,9 @@ fn has_quoting(version: Option<&&Value>) -> Result<bool, Value> {
 }
 
 fn split_words(mut text: &[u8], quoting: bool) -> Result<Vec<Vec<u8>>, Value> {
-    let (mut words, mut word, mut quoted) = (Vec::new(), None::<Vec<u8>>, false);
+    let mut words = Vec::new();
+    let mut word = None::<Vec<u8>>;
+    let mut quoted = false;
     while let [byte, rest @ ..] = text {
         text = rest;
         match byte {

@@ -200,7 +200,7 @@ impl fmt::Debug for Function {
 
 /// The functions that the evaluator carries out itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum SpecialForm {
     IfThenElse,
     Debug,
     Eval,
@@ -211,22 +211,22 @@ pub(crate) enum Form {
     CountMatches,
 }
 
-const FORMS: [(&str, Form); 8] = [
-    ("ifThenElse", Form::IfThenElse),
-    ("debug", Form::Debug),
-    ("eval", Form::Eval),
-    ("random", Form::Random),
-    ("unparse", Form::Unparse),
-    ("unresolved", Form::Unresolved),
-    ("evalInEachContext", Form::EvalInEachContext),
-    ("countMatches", Form::CountMatches),
+const SPECIAL_FORMS: [(&str, SpecialForm); 8] = [
+    ("ifThenElse", SpecialForm::IfThenElse),
+    ("debug", SpecialForm::Debug),
+    ("eval", SpecialForm::Eval),
+    ("random", SpecialForm::Random),
+    ("unparse", SpecialForm::Unparse),
+    ("unresolved", SpecialForm::Unresolved),
+    ("evalInEachContext", SpecialForm::EvalInEachContext),
+    ("countMatches", SpecialForm::CountMatches),
 ];
 
 /// What a call calls, as settled by the parser.
 #[derive(Clone, Copy)]
 pub(crate) enum Callee {
     Pure(Function),
-    Form(Form),
+    SpecialForm(SpecialForm),
     /// Left to [`Context::call`].
     Host,
 }
@@ -245,7 +245,7 @@ impl Callee {
                 jobs::TABLE,
             ];
             let pure = tables.into_iter().flatten().map(|builtin| (builtin.name, Callee::Pure(Function(builtin))));
-            let forms = FORMS.into_iter().map(|(name, form)| (name, Callee::Form(form)));
+            let forms = SPECIAL_FORMS.into_iter().map(|(name, form)| (name, Callee::SpecialForm(form)));
             pure.chain(forms).map(|(name, callee)| (Name::new(name), callee)).collect()
         });
         CALLEES.get(name).copied().unwrap_or(Self::Host)

@@ -37,7 +37,9 @@ pub(super) struct ByteSet([u64; 4]);
 impl ByteSet {
     pub fn new(bytes: &[u8]) -> Self {
         let mut words = [0; 4];
-        bytes.iter().for_each(|&byte| words[usize::from(byte / 64)] |= 1 << (byte % 64));
+        for byte in bytes {
+            words[usize::from(byte / 64)] |= 1 << (byte % 64);
+        }
         Self(words)
     }
 
@@ -62,7 +64,8 @@ pub(super) fn items<'a>(list: &'a [u8], separators: &[u8]) -> impl Iterator<Item
 
 /// The result is an integer if every item is written as one.
 fn summarize(arguments: Arguments<'_>, of_nothing: Value, summary: fn(&[f64]) -> f64) -> Answer {
-    let (mut numbers, mut whole) = (Vec::new(), true);
+    let mut numbers = Vec::new();
+    let mut whole = true;
     for item in items(string(arguments[0])?, string_or(arguments, 1, b", ")?) {
         numbers.push(leading_real(item).ok_or(Value::Error)?);
         whole &= item.iter().all(|byte| matches!(byte, b'+' | b'-' | b'0'..=b'9'));

@@ -51,7 +51,8 @@ fn join(arguments: Arguments<'_>) -> Answer {
 
 /// Skips what is undefined, unless nothing else is left.
 fn join_items<'a>(separator: &Value, items: impl Iterator<Item = &'a Value>) -> Answer {
-    let (mut skipped, mut taken) = (separator.is_undefined(), false);
+    let mut skipped = separator.is_undefined();
+    let mut taken = false;
     let separator = if skipped { Default::default() } else { text(separator)? };
     let mut joined = Vec::new();
     for item in items {
@@ -99,7 +100,8 @@ fn split(arguments: Arguments<'_>) -> Answer {
 /// An empty field counts only before a separator that is not white space and repeats the last such one.
 fn fields(whole: &[u8], separators: &[u8]) -> Value {
     let mut fields = SmallVec::<[&[u8]; 16]>::new();
-    let (mut start, mut last_mark) = (0, None);
+    let mut start = 0;
+    let mut last_mark = None;
     let separators = super::string_lists::ByteSet::new(separators);
     for (end, &byte) in whole.iter().enumerate().filter(|(_, byte)| separators.contains(**byte)) {
         if end > start || last_mark == Some(byte) {
@@ -124,7 +126,8 @@ fn split_at_sign(whole: &[u8], without_sign: fn(&[u8]) -> [&[u8]; 2]) -> Value {
 fn version_in_range(arguments: Arguments<'_>) -> Answer {
     defined(&arguments[1..])?;
     let version = text(arguments[0]).or(Err(Value::Error))?;
-    let (lowest, highest) = (text(arguments[1])?, text(arguments[2])?);
+    let lowest = text(arguments[1])?;
+    let highest = text(arguments[2])?;
     Ok((compare_versions(&lowest, &version) <= 0 && compare_versions(&version, &highest) <= 0).into())
 }
 
@@ -136,7 +139,8 @@ fn compare_versions(a: &[u8], b: &[u8]) -> i64 {
     let signed = |text: &[u8]| text.get(common).map_or(0, |&byte| i64::from(byte as i8));
     let by_byte = signed(a) - signed(b);
     let start = common - a[..common].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    let (a, b) = (DigitRun::new(&a[start..]), DigitRun::new(&b[start..]));
+    let a = DigitRun::new(&a[start..]);
+    let b = DigitRun::new(&b[start..]);
     if by_byte == 0 || a.length == 0 || b.length == 0 {
         return by_byte;
     }

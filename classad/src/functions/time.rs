@@ -22,15 +22,15 @@ pub(super) static TABLE: &[Builtin] = &[
     Builtin::new("getDayOfYear", 1..=1, |a, _| date_field(a[0], |time| time.day_of_year() - 1)),
     Builtin::new("getDayOfMonth", 1..=1, |a, _| date_field(a[0], |time| time.day().into())),
     Builtin::new("getDayOfWeek", 1..=1, |a, _| date_field(a[0], |time| time.weekday().to_sunday_zero_offset().into())),
-    Builtin::new("getDays", 1..=1, |a, _| duration_field(a[0], i64::MAX, 86_400)),
+    Builtin::new("getDays", 1..=1, |a, _| duration_field(a[0], None, 86_400)),
     Builtin::new("getHours", 1..=1, |a, _| {
-        duration_field(a[0], 86_400, 3600).or_else(|_| date_field(a[0], |time| time.hour().into()))
+        duration_field(a[0], Some(86_400), 3600).or_else(|_| date_field(a[0], |time| time.hour().into()))
     }),
     Builtin::new("getMinutes", 1..=1, |a, _| {
-        duration_field(a[0], 3600, 60).or_else(|_| date_field(a[0], |time| time.minute().into()))
+        duration_field(a[0], Some(3600), 60).or_else(|_| date_field(a[0], |time| time.minute().into()))
     }),
     Builtin::new("getSeconds", 1..=1, |a, _| {
-        duration_field(a[0], 60, 1).or_else(|_| date_field(a[0], |time| time.second().into()))
+        duration_field(a[0], Some(60), 1).or_else(|_| date_field(a[0], |time| time.second().into()))
     }),
     Builtin::new("splitTime", 1..=1, |a, _| split_time(a[0])),
     Builtin::new("formatTime", 0..=2, format_time).reading(|_, _| Reads::Everything),
@@ -85,9 +85,10 @@ fn date_field(value: &Value, field: fn(DateTime) -> i16) -> Answer {
     Ok(i64::from(field(civil(seconds, local_offset(seconds)).ok_or(Value::Error)?)).into())
 }
 
-fn duration_field(value: &Value, next_unit: i64, unit: i64) -> Answer {
+fn duration_field(value: &Value, next_unit: Option<i64>, unit: i64) -> Answer {
     let &Value::RelTime(seconds) = value else { return Err(Value::Error) };
-    Ok((i64::from(truncate_32(seconds)) % next_unit / unit).into())
+    let seconds = i64::from(truncate_32(seconds));
+    Ok((next_unit.map_or(seconds, |next_unit| seconds % next_unit) / unit).into())
 }
 
 /// The date and time that a number or a moment shows, and its offset.
@@ -148,7 +149,8 @@ fn format_time(arguments: Arguments<'_>, context: &dyn Context) -> Answer {
     };
     // HTCondor hands `strftime` no zone, so `%z` is always zero.
     let zoned = TimeZone::UTC.to_zoned_datetime(time).or(Err(Value::Error))?;
-    let (config, mut text) = (Config::new().custom(PosixCustom::new()).lenient(true), Vec::new());
+    let config = Config::new().custom(PosixCustom::new()).lenient(true);
+    let mut text = Vec::new();
     let format = string_or(arguments, 1, b"%c")?;
     BrokenDownTime::from(&zoned)
         .format_with_config(&config, known_directives(format, zoned.timestamp()), &mut text)
@@ -161,7 +163,8 @@ fn format_time(arguments: Arguments<'_>, context: &dyn Context) -> Answer {
 ///
 /// C reads the `shown` time as the host's standard time for `%s` and `%Z`, so those are filled in.
 fn known_directives(mut format: &[u8], shown: Timestamp) -> Vec<u8> {
-    let (mut known, (offset, zone)) = (Vec::new(), standard_time(&TimeZone::system(), shown));
+    let mut known = Vec::new();
+    let (offset, zone) = standard_time(&TimeZone::system(), shown);
     let seconds = (shown.as_second() - i64::from(offset)).to_string();
     while known.len() < 4 * MAX_FORMATTED {
         let (piece, rest): (&[u8], _) = match format {

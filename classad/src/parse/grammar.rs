@@ -36,7 +36,7 @@ fn node(rest: &[u8], kind: Kind) -> Parsed<'_, Expr> {
     if expr.height() > MAX_HEIGHT { fail(rest, "a shorter chain of operators") } else { Ok((rest, expr)) }
 }
 
-fn literal((rest, value): (&[u8], Value)) -> (&[u8], Expr) {
+fn literal(rest: &[u8], value: Value) -> (&[u8], Expr) {
     (skip_blanks(rest), value.into())
 }
 
@@ -143,9 +143,9 @@ impl Grammar {
                 Ok((rest, Expr::list(elements)))
             }
             [b'[', rest @ ..] => self.record(skip_blanks(rest)),
-            [b'"', ..] => tokens::quoted(input, self.syntax).map(|(rest, text)| literal((rest, Value::string(&text)))),
+            [b'"', ..] => tokens::quoted(input, self.syntax).map(|(rest, text)| literal(rest, Value::string(&text))),
             [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'\'', ..] => self.named(input),
-            _ if tokens::starts_number(input) => tokens::number(input).map(literal),
+            _ if tokens::starts_number(input) => tokens::number(input).map(|(rest, value)| literal(rest, value)),
             [b'.', ..] => self.selector(input).and_then(|(rest, name)| node(rest, Kind::Absolute(name))),
             _ => fail(input, "an expression"),
         }
@@ -155,7 +155,7 @@ impl Grammar {
     fn named(self, input: &[u8]) -> Parsed<'_, Expr> {
         let Ok((rest, text)) = tokens::identifier(input, self.syntax) else {
             let keyword = tokens::word(input).ok().and_then(|(rest, word)| Some((rest, tokens::keyword_value(word)?)));
-            return keyword.map_or_else(|| fail(input, "an expression"), |keyword| Ok(literal(keyword)));
+            return keyword.map_or_else(|| fail(input, "an expression"), |(rest, value)| Ok(literal(rest, value)));
         };
         match skip_blanks(rest) {
             [b'(', rest @ ..] => self.call(super::name(&text), rest),
@@ -199,7 +199,8 @@ impl Grammar {
         close: u8,
         expected: &'static str,
     ) -> Parsed<'a, Vec<Expr>> {
-        let (mut input, mut items) = (skip_blanks(input), Vec::new());
+        let mut input = skip_blanks(input);
+        let mut items = Vec::new();
         if let Some(rest) = input.strip_prefix(&[close]) {
             return Ok((skip_blanks(rest), items));
         }

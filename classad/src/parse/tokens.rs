@@ -49,7 +49,8 @@ fn comment(input: &[u8]) -> Parsed<'_, &[u8]> {
 fn is_word_byte(byte: u8) -> bool {
     // Names are most of the text of an expression, and a table is the quickest test.
     static IS_WORD_BYTE: [bool; 256] = {
-        let (mut table, mut byte) = ([false; 256], 0u8);
+        let mut table = [false; 256];
+        let mut byte = 0u8;
         while byte.is_ascii() {
             table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
             byte += 1;
@@ -159,11 +160,13 @@ pub(super) fn quoted(input: &[u8], syntax: Syntax) -> Parsed<'_, Cow<'_, [u8]>> 
 
 /// In old syntax a backslash escapes only a quote, and not even that at the end of a line.
 fn old_quoted(body: &[u8], quote: u8) -> Parsed<'_, Cow<'_, [u8]>> {
-    let (mut unescaped, mut input) = (Vec::new(), body);
+    let mut unescaped = Vec::new();
+    let mut input = body;
     loop {
         let end = memchr::memchr2(quote, 0, input).filter(|&end| input[end] == quote);
         let Some(end) = end else { return fail(&[], "a closing quote") };
-        let (piece, rest) = (&input[..end], &input[end + 1..]);
+        let piece = &input[..end];
+        let rest = &input[end + 1..];
         match piece.strip_suffix(b"\\") {
             Some(piece) if !matches!(rest.first(), None | Some(b'\n' | 0)) => {
                 unescaped.extend_from_slice(piece);

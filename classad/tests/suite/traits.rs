@@ -61,7 +61,10 @@ fn expressions_and_values_read_back_through_serde() {
 #[test]
 fn serde_and_htcondors_json_read_each_other() {
     let slot = sample("slot-partitionable.ad");
-    assert_eq!(serde_json::from_slice::<Vec<Ad>>(&sample_file("slot-partitionable.json")).unwrap(), [slot.clone()]);
+    assert_eq!(
+        serde_json::from_slice::<Vec<Ad>>(&sample_file("slot-partitionable.json")).unwrap(),
+        std::slice::from_ref(&slot)
+    );
     assert_eq!(forms::read(&serde_json::to_vec(&[&slot]).unwrap()), [Ok(slot)]);
 }
 

@@ -12,7 +12,8 @@ pub(super) struct Outline {
     pub alternatives: usize,
     /// A match can start only where a line does.
     pub starts_lines: bool,
-    pub most_bytes_in_one_step: usize,
+    /// `None` if one step may read on to the end of the subject.
+    pub most_bytes_in_one_step: Option<usize>,
 }
 
 impl Outline {
@@ -27,7 +28,7 @@ impl Outline {
         Self {
             alternatives: text.split('|').count(),
             starts_lines: !has_back_reference && !has_any(&OBSCURE) && starts_lines(text.as_bytes()),
-            most_bytes_in_one_step: if reads_uncounted { usize::MAX } else { longest_alternative },
+            most_bytes_in_one_step: (!reads_uncounted).then_some(longest_alternative),
         }
     }
 }

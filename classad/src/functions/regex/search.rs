@@ -135,7 +135,9 @@ impl Search {
     /// What it counts for to try each starting place in `tried` under the present limit.
     fn cost(&self, subject: Subject<'_>, tried: Range<usize>) -> usize {
         let starts = subject.starts.min(tried.len() + 1);
-        let bytes_in_one_step = self.pattern.outline.most_bytes_in_one_step.min(subject.bytes.len() - tried.start);
+        let bytes_left = subject.bytes.len() - tried.start;
+        let bytes_in_one_step =
+            self.pattern.outline.most_bytes_in_one_step.map_or(bytes_left, |most| most.min(bytes_left));
         let from_one_start = self.tier.match_limit().saturating_mul(1 + bytes_in_one_step / BYTES_PER_STEP);
         STEPS_PER_SEARCH + from_one_start.saturating_mul(starts + EXTRA_STARTS) / STARTS_PER_LIMIT
     }
