@@ -3,7 +3,7 @@
 pub mod cli;
 pub mod config;
 pub mod daemon;
-pub mod tools;
+mod tools;
 
 #[cfg(test)]
 #[path = "../tests/support/child.rs"]

@@ -10,7 +10,7 @@ use super::table::escaped;
 use super::{Outcome, runtime};
 use crate::config::{LoadOptions, Survey};
 use crate::tools::check::{self, Finding, Location, Report, Severity};
-use crate::tools::simulate::Manifest;
+use crate::tools::image::Manifest;
 use engine::words::count;
 
 #[derive(clap::Args)]

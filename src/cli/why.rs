@@ -12,6 +12,7 @@ use super::{Outcome, runtime};
 use crate::config::{self, Config, LoadOptions};
 use crate::daemon::peers::locate::{self, Daemon, Kind};
 use crate::daemon::why::{self, Reply};
+use crate::tools::image::folder::Folder;
 use crate::tools::simulate;
 use cedar::{self, Address, Client};
 use engine::explain::{JobId, Question};
@@ -73,9 +74,10 @@ fn ask_offline(
 ) -> Result<Reply, Box<dyn Error>> {
     let _progress = Progress::spinner("Negotiating");
     let answer = printing_warnings(|| {
-        simulate::vet(folder, set, simulate::Span::OneCycle)?;
-        simulate::why(simulate::Pool::read(folder, now, set)?, question)
-    })??;
+        simulate::check_overrides(folder, set, simulate::Span::OneCycle)?;
+        let scenario = Folder::load(folder, now, set)?.into_scenario()?;
+        Ok::<_, Box<dyn Error>>(simulate::why(scenario, question)?)
+    })?;
     Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })
 }
 

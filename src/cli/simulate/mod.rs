@@ -4,6 +4,7 @@ mod changes;
 mod played;
 mod values;
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,8 +17,11 @@ use super::Outcome;
 use super::progress::Progress;
 use super::table::print_table;
 use super::warnings::printing_warnings;
+use crate::config::ConfigError;
+use crate::tools::image::Scenario;
+use crate::tools::image::folder::Folder;
 use crate::tools::simulate::play::{Played, Script, play};
-use crate::tools::simulate::{self, Both, Changes, Matched, Pool, Setting, Simulation, Span, Trial};
+use crate::tools::simulate::{self, Both, Changes, Matched, Setting, Simulation, Span, Trial};
 use engine::words::count;
 
 #[derive(clap::Args)]
@@ -65,10 +69,10 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
 }
 
 fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
-    let set = simulate::vet(&arguments.dir, &arguments.set, Span::OneCycle)?;
-    let (before, after) = arguments.run_each(|pool, side| {
+    let set = simulate::check_overrides(&arguments.dir, &arguments.set, Span::OneCycle)?;
+    let (before, after) = arguments.run_each(|scenario, side| {
         let _progress = Progress::spinner(format!("Negotiating{side}"));
-        Trial::run(pool)
+        Trial::run(scenario)
     })?;
     let Some(after) = after else {
         return arguments.print(&before.simulation, out, |out| print(&before.simulation, out));
@@ -84,11 +88,11 @@ fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
 }
 
 fn many_cycles(arguments: &Arguments, duration: u32, out: &mut dyn Write) -> Outcome {
-    let set = simulate::vet(&arguments.dir, &arguments.set, Span::ManyCycles)?;
+    let set = simulate::check_overrides(&arguments.dir, &arguments.set, Span::ManyCycles)?;
     let script = Script { duration, run_time: arguments.run_time, wake_time: arguments.wake_time };
-    let (before, after) = arguments.run_each(|pool, side| {
+    let (before, after) = arguments.run_each(|scenario, side| {
         let progress = Progress::bar(format!("Playing{side}"), duration.into());
-        play(pool, script, &|seconds| progress.reach(seconds))
+        play(scenario, script, &|seconds| progress.reach(seconds))
     })?;
     let sides: Both<&Played> = Both { before: &before, after: after.as_ref().unwrap_or(&before) };
     let for_people = |out: &mut dyn Write| {
@@ -105,18 +109,20 @@ impl Arguments {
     /// Does `work` on the pool as it is; and again, at the same time of day, if there are knobs to set.
     fn run_each<T>(
         &self,
-        work: impl Fn(Pool, &str) -> Result<T, simulate::Error>,
-    ) -> Result<(T, Option<T>), simulate::Error> {
+        work: impl Fn(Scenario, &str) -> Result<T, ConfigError>,
+    ) -> Result<(T, Option<T>), Box<dyn Error>> {
         let read = |now, overrides| {
             let _progress = Progress::spinner("Reading the pool");
-            Pool::read(&self.dir, now, overrides)
+            Folder::load(&self.dir, now, overrides)?.into_scenario()
         };
-        let pool = read(self.now.map(i64::from), &[])?;
+        let scenario = read(self.now.map(i64::from), &[])?;
         if self.set.is_empty() {
-            return Ok((work(pool, "")?, None));
+            return Ok((work(scenario, "")?, None));
         }
-        let now = Some(pool.now);
-        Ok((work(pool, " without --set")?, Some(work(read(now, &self.set)?, " with --set")?)))
+        let now = scenario.image.time;
+        let before = work(scenario, " without --set")?;
+        let after = work(read(Some(now), &self.set)?, " with --set")?;
+        Ok((before, Some(after)))
     }
 
     fn print(

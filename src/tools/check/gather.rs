@@ -1,50 +1,39 @@
 //! Reads the pool and the accounts, with only READ authorization and without changing anything.
 
-use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::Duration;
 
-use classad::{Ad, Expr};
-use tokio::task::JoinSet;
+use classad::At;
+use engine::fairshare::Accountant;
 
 use super::rules::job_attributes;
-use super::site::{Pool, job_id};
 use super::words::some_of;
 use super::{Finding, Location, Severity};
 use crate::config::daemon::Settings;
 use crate::daemon::accountant_file::{self, FileError};
-use crate::daemon::peers::locate::{self, Kind};
-use crate::daemon::peers::queue::{self, Query};
-use crate::tools::simulate;
-use cedar::{self, Address, Client};
-use engine::fairshare::Accountant;
-use engine::pool::Submitter;
-
-/// Somebody is waiting at a terminal.
-const LONGEST_SILENCE: Duration = Duration::from_secs(20);
-/// Of each schedd. Whole jobs show which attributes there are, and slots' expressions can be tried on them.
-const WHOLE_JOBS: u32 = 20;
-const MOST_JOBS: u32 = 10_000;
+use crate::tools::image::folder::{self, Folder};
+use crate::tools::image::live::{self, Reader};
+use crate::tools::image::{AdFile, PoolImage, Rejected, Scenario};
+use crate::tools::model::schedd::{Schedds, job};
 
 /// What could be read, and what went wrong on the way.
 #[derive(Default)]
 pub struct Gathered {
-    pub pool: Pool,
+    /// Empty if the pool could not be read.
+    pub image: PoolImage,
     pub accountant: Option<Accountant>,
     pub is_this_host: bool,
-    /// When the pool was as it is here, in Unix seconds.
-    pub now: i64,
     pub findings: Vec<Finding>,
     pub skipped: Vec<String>,
 }
 
 pub async fn from_host(settings: &Settings, now: i64) -> Gathered {
-    let mut gathered = Gathered { is_this_host: true, now, ..Gathered::default() };
+    let mut gathered = Gathered { is_this_host: true, ..Gathered::default() };
     gathered.read_accounts(settings);
-    match gathered.ask_pool(settings, now).await {
-        Ok(pool) => gathered.pool = pool,
-        Err(error @ cedar::Error::Security(_)) => {
+    let mut reader = Reader::sample(settings, job_attributes(&settings.config));
+    match reader.read(&|_| ()).await {
+        Ok(image) => gathered.take_live_image(image),
+        Err(live::Error::Query(error @ cedar::Error::Security(_))) => {
             gathered.skipped.push("The pool was not checked: no secure connection to its collector was made.".into());
             gathered.findings.push(Finding {
                 severity: Severity::Warning,
@@ -59,16 +48,18 @@ pub async fn from_host(settings: &Settings, now: i64) -> Gathered {
                     .into(),
             });
         }
+        Err(live::Error::Query(error)) => gathered.skipped.push(format!("The pool was not checked: {error}.")),
         Err(error) => gathered.skipped.push(format!("The pool was not checked: {error}.")),
     }
+    gathered.image.time = now;
     gathered
 }
 
-pub fn from_folder(folder: &Path, settings: &Settings) -> Gathered {
+pub fn from_folder(folder: &Path) -> Gathered {
     let mut gathered = Gathered::default();
-    match gathered.read_folder(folder, settings) {
+    match gathered.read_folder(folder) {
         Ok(()) => {}
-        Err(simulate::Error::Config(_)) => {
+        Err(folder::Error::Config(_)) => {
             gathered.skipped.push("The pool was not checked: mend the errors first.".into())
         }
         Err(error) => gathered.findings.push(Finding {
@@ -100,90 +91,49 @@ impl Gathered {
         }
     }
 
-    async fn ask_pool(&mut self, settings: &Settings, now: i64) -> cedar::Result<Pool> {
-        let client = Client::new(settings.cedar.clone());
-        let timeout = settings.collector.timeout.min(LONGEST_SILENCE);
-        let ask = |kind| locate::ads(&client, &settings.collector.collectors, kind, timeout);
-        let slots = ask(Kind::Slot).await?;
-        let submitters: Vec<_> = ask(Kind::Submitter).await?.into_iter().flat_map(Submitter::new).collect();
-        if slots.is_empty() {
+    fn take_live_image(&mut self, image: PoolImage) {
+        if image.slots.is_empty() {
             self.skipped.push("The slots were not checked: the collector has none.".into());
         }
-        let jobs = self.ask_schedds(&client, &submitters, job_attributes(&settings.config), timeout).await;
-        Ok(Pool::new(slots, submitters, jobs, settings, now))
+        let failures = image.unreachable_schedds.iter().map(|(name, cause)| format!("{name} ({cause})"));
+        if let Some(schedds) = some_of(failures) {
+            self.skipped.push(format!("The jobs of {schedds} were not checked."));
+        }
+        self.image = image;
     }
 
-    async fn ask_schedds(
-        &mut self,
-        client: &Client,
-        submitters: &[Submitter],
-        projection: Vec<String>,
-        timeout: Duration,
-    ) -> Vec<Ad> {
-        let busy = submitters.iter().filter(|each| each.idle_jobs > 0 || each.running_jobs > 0);
-        let schedds: BTreeMap<_, _> = busy.map(|each| (&each.schedd_address, &each.schedd_name)).collect();
-        let mut queries = JoinSet::new();
-        for (address, name) in schedds {
-            let Ok(parsed) = address.parse::<Address>() else { continue };
-            let (client, projection, name) =
-                (client.clone(), projection.clone(), name.clone().unwrap_or(address.clone()));
-            queries.spawn(async move { (name, ask_schedd(&client, &parsed, projection, timeout).await) });
+    /// The rules get the jobs and submitters that a simulation would have, since a folder need not list its submitters.
+    fn read_folder(&mut self, folder: &Path) -> Result<(), folder::Error> {
+        let Folder { scenario, gaps, slots_file, submitters_file, jobs_file } = Folder::load(folder, None, &[])?;
+        for file in [&slots_file, &submitters_file, &jobs_file] {
+            self.report_unreadable_ads(file);
         }
-        let mut answers = queries.join_all().await;
-        answers.sort_by(|a, b| a.0.cmp(&b.0));
-        let (mut whole, mut brief, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, answer) in answers {
-            match answer {
-                Ok((first, rest)) => {
-                    whole.extend(first);
-                    brief.extend(rest);
-                }
-                Err(error) => failures.push(format!("{name} ({error})")),
-            }
-        }
-        self.skipped.extend(some_of(failures).map(|schedds| format!("The jobs of {schedds} were not checked.")));
-        whole.into_iter().chain(brief).collect()
-    }
-
-    fn read_folder(&mut self, folder: &Path, settings: &Settings) -> Result<(), simulate::Error> {
-        let files = simulate::Pool::read(folder, None, &[])?;
-        for ads in [&files.slots, &files.submitters, &files.jobs] {
-            self.findings.extend(ads.flaws().map(|flaw| Finding {
-                severity: Severity::Warning,
-                rule: "bad-ad",
-                at: Location { knob: None, file: Some(ads.origin().display().to_string()), line: Some(flaw.line) },
-                problem: format!("An ad cannot be read: {}.", flaw.cause),
-                consequence: "It is left out.".into(),
-                remedy: "Mend it, or take the snapshot again.".into(),
-            }));
-        }
-        if let Some(manifest) = simulate::Manifest::read(folder)? {
-            self.skipped.extend(manifest.gaps(&files.config)?.iter().map(|gap| format!("The snapshot lacks {gap}.")));
-        }
-        let (submitters, jobs) = files.demand()?;
-        self.now = files.now;
-        self.pool = Pool::new(files.slots.readable().collect(), submitters, jobs, settings, files.now);
-        if self.pool.all_slots.is_empty() {
+        self.skipped.extend(gaps.iter().map(|gap| format!("The snapshot lacks {gap}.")));
+        jobs_file.require_usable()?;
+        submitters_file.require_usable()?;
+        let Scenario { config, accountant, mut image } = scenario;
+        let jobs = job::in_queue_order(image.jobs, &config, &At(image.time))?;
+        image.jobs = jobs.iter().map(|job| job.ad.clone()).collect();
+        image.submitters = Schedds::new(jobs, image.submitters, &config, image.time)?.submitters_at_start();
+        if image.slots.is_empty() {
             self.skipped.push("The slots were not checked: slots.ads has none.".into());
         }
-        self.accountant = Some(files.accountant);
+        self.image = image;
+        self.accountant = Some(accountant);
         Ok(())
     }
-}
 
-/// A few whole jobs, and then the `projection` of the others.
-async fn ask_schedd(
-    client: &Client,
-    schedd: &Address,
-    projection: Vec<String>,
-    timeout: Duration,
-) -> Result<(Vec<Ad>, Vec<Ad>), queue::QueueError> {
-    let constraint = Expr::parse("JobStatus == 1 || JobStatus == 2").ok();
-    let first = Query { constraint, limit: Some(WHOLE_JOBS), ..Query::default() };
-    let whole = queue::jobs(client, schedd, &first, timeout).await?;
-    let mut brief =
-        queue::jobs(client, schedd, &Query { projection, limit: Some(MOST_JOBS), ..first }, timeout).await?;
-    let known: HashSet<String> = whole.iter().map(job_id).collect();
-    brief.retain(|job| !known.contains(&job_id(job)));
-    Ok((whole, brief))
+    fn report_unreadable_ads(&mut self, file: &AdFile) {
+        for rejected in &file.rejected {
+            let Rejected::Unreadable(error) = rejected else { continue };
+            self.findings.push(Finding {
+                severity: Severity::Warning,
+                rule: "bad-ad",
+                at: Location { knob: None, file: Some(file.path.display().to_string()), line: Some(error.line) },
+                problem: format!("An ad cannot be read: {}.", error.cause),
+                consequence: "It is left out.".into(),
+                remedy: "Mend it, or take the snapshot again.".into(),
+            });
+        }
+    }
 }

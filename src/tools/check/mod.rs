@@ -30,17 +30,17 @@ pub async fn host(survey: &Survey, now: i64) -> Report {
 
 /// Checks a folder as `simulate` reads it. `survey` is of the folder's configuration.
 pub fn folder(survey: &Survey, folder: &Path) -> Report {
-    let gathered = survey.settings.as_ref().map(|settings| gather::from_folder(folder, settings));
+    let gathered = survey.settings.as_ref().map(|_| gather::from_folder(folder));
     report(survey, gathered.unwrap_or_default())
 }
 
 fn report(survey: &Survey, gathered: Gathered) -> Report {
-    let Gathered { pool, accountant, is_this_host, now, mut findings, mut skipped } = gathered;
+    let Gathered { image, accountant, is_this_host, mut findings, mut skipped } = gathered;
     let config = &survey.config;
     findings.extend(rules::of_text(survey));
     match &survey.settings {
         Some(settings) => {
-            let site = Site { config, settings, pool: &pool, accountant: accountant.as_ref(), is_this_host, now };
+            let site = Site::new(config, settings, &image, accountant.as_ref(), is_this_host);
             findings.extend(rules::of_site(&site));
         }
         None => skipped.push("The policy and the pool were not checked: mend the errors first.".into()),
@@ -50,5 +50,5 @@ fn report(survey: &Survey, gathered: Gathered) -> Report {
         (*severity, at.line.is_none(), at.file.as_deref().and_then(rank_of), at.line)
     });
     findings.dedup();
-    Report { findings, skipped, slots: pool.all_slots.len(), jobs: pool.jobs.len() }
+    Report { findings, skipped, slots: image.slots.len(), jobs: image.jobs.len() }
 }

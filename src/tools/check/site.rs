@@ -8,6 +8,7 @@ use classad::{Ad, At, Expr, Value};
 use super::Location;
 use crate::config::Config;
 use crate::config::daemon::Settings;
+use crate::tools::image::PoolImage;
 use engine::cycle;
 use engine::fairshare::{Accountant, PoolSize};
 use engine::matching::{Environment, has_consumption_policy};
@@ -18,38 +19,14 @@ pub struct Site<'a> {
     pub config: &'a Config,
     pub settings: &'a Settings,
     /// Empty if it could not be read.
-    pub pool: &'a Pool,
+    pub image: &'a PoolImage,
     pub accountant: Option<&'a Accountant>,
     /// The files that the configuration names are on this host, as they are not for a snapshot.
     pub is_this_host: bool,
-    pub now: i64,
-}
-
-/// The ads of a pool.
-#[derive(Default)]
-pub struct Pool {
-    pub all_slots: Vec<Arc<Slot>>,
-    /// Those that pass `NEGOTIATOR_SLOT_CONSTRAINT`, each with its weight.
-    pub slots: Vec<(Arc<Slot>, f64)>,
-    /// None without slots.
-    pub size: Option<PoolSize>,
-    pub all_submitters: Vec<Submitter>,
-    /// Idle and running jobs. The first are whole; the rest may have only what the rules read.
-    pub jobs: Vec<Ad>,
-}
-
-impl Pool {
-    pub fn new(slots: Vec<Ad>, submitters: Vec<Submitter>, jobs: Vec<Ad>, settings: &Settings, now: i64) -> Self {
-        let all_slots: Vec<Arc<Slot>> = slots.into_iter().filter_map(|ad| Slot::new(ad).ok().map(Arc::new)).collect();
-        let wanted =
-            all_slots.iter().filter(|slot| passes(slot.ad(), settings.collector.slot_constraint.as_ref(), &At(now)));
-        let wanted: Vec<PoolSlot> = wanted.map(|slot| PoolSlot { slot: slot.clone(), claims: None }).collect();
-        let context = Environment::new(now, &settings.cycle.user_maps, None);
-        let (size, weights) = cycle::size_and_weights(&wanted, &settings.cycle, &context);
-        let size = (!wanted.is_empty()).then_some(size);
-        let slots = wanted.into_iter().map(|each| each.slot).zip(weights).collect();
-        Self { all_slots, slots, size, all_submitters: submitters, jobs }
-    }
+    /// `None` if this negotiator sees no slot.
+    pub pool_size: Option<PoolSize>,
+    /// The slots that pass `NEGOTIATOR_SLOT_CONSTRAINT`, each with its weight.
+    weighed_slots: Vec<(Arc<Slot>, f64)>,
 }
 
 /// Whether a slot is split by the negotiator, which then charges only what each job takes.
@@ -57,7 +34,24 @@ pub fn is_consumed(slot: &Slot) -> bool {
     slot.is_partitionable() && has_consumption_policy(slot.ad())
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
+    pub fn new(
+        config: &'a Config,
+        settings: &'a Settings,
+        image: &'a PoolImage,
+        accountant: Option<&'a Accountant>,
+        is_this_host: bool,
+    ) -> Self {
+        let constraint = settings.collector.slot_constraint.as_ref();
+        let seen = image.slots.iter().filter(|slot| passes(slot.ad(), constraint, &At(image.time)));
+        let seen: Vec<PoolSlot> = seen.map(|slot| PoolSlot { slot: slot.clone(), claims: None }).collect();
+        let context = Environment::new(image.time, &settings.cycle.user_maps, None);
+        let (size, weights) = cycle::size_and_weights(&seen, &settings.cycle, &context);
+        let pool_size = (!seen.is_empty()).then_some(size);
+        let weighed_slots = seen.into_iter().map(|each| each.slot).zip(weights).collect();
+        Self { config, settings, image, accountant, is_this_host, pool_size, weighed_slots }
+    }
+
     pub fn at(&self, knob: &str) -> Location {
         Location::of(self.config, knob)
     }
@@ -77,7 +71,7 @@ impl Site<'_> {
     }
 
     pub fn context(&self) -> Environment<'_> {
-        Environment::new(self.now, &self.settings.cycle.user_maps, None)
+        Environment::new(self.image.time, &self.settings.cycle.user_maps, None)
     }
 
     pub fn evaluate(&self, expr: &Expr, my: &Ad, target: &Ad) -> Value {
@@ -86,19 +80,19 @@ impl Site<'_> {
 
     /// The slots that this negotiator sees.
     pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
-        self.pool.slots.iter().map(|(slot, _)| &**slot)
+        self.weighed_slots.iter().map(|(slot, _)| &**slot)
     }
 
     /// The slots that could take a job now, with their weights.
     pub fn free_slots(&self) -> impl Iterator<Item = (&Slot, f64)> {
-        let slots = self.pool.slots.iter().map(|(slot, weight)| (&**slot, *weight));
+        let slots = self.weighed_slots.iter().map(|(slot, weight)| (&**slot, *weight));
         slots.filter(|(slot, weight)| !slot.is_claimed() && *weight > 0.0)
     }
 
     /// The submitters that this negotiator serves.
     pub fn submitters(&self) -> impl Iterator<Item = &Submitter> {
         let constraint = self.settings.collector.submitter_constraint.as_ref();
-        self.pool.all_submitters.iter().filter(move |submitter| passes(&submitter.ad, constraint, &At(self.now)))
+        self.image.submitters.iter().filter(move |submitter| passes(&submitter.ad, constraint, &At(self.image.time)))
     }
 
     /// The names of the submitters with idle jobs.
@@ -107,7 +101,7 @@ impl Site<'_> {
     }
 
     pub fn idle_jobs(&self) -> impl Iterator<Item = &Ad> {
-        self.pool.jobs.iter().filter(|job| job.integer("JobStatus").unwrap_or(1) == 1)
+        self.image.jobs.iter().filter(|job| job.integer("JobStatus").unwrap_or(1) == 1)
     }
 
     /// Whether `PREEMPTION_REQUIREMENTS` can ever let one submitter evict another.

@@ -12,16 +12,16 @@ use super::movement::Movement;
 use super::pairing::{Jobs, Pairing, Unpaired, unpaired};
 use super::{Class, Comparison, Difference, Made};
 use crate::config::{self, Config, ConfigError};
-use crate::tools::simulate::{self, Ads, Pool};
-use crate::tools::snapshot::Look;
-use crate::tools::snapshot::accounts::History;
+use crate::tools::image::accounts::History;
+use crate::tools::image::{PoolImage, Scenario};
+use crate::tools::model::negotiator::SingleCycle;
 use engine::cycle::Record;
 use engine::pool::Slot;
 
 /// All that is known of a cycle.
 pub(super) struct Evidence<'a> {
-    pub before: &'a Look,
-    pub after: &'a Look,
+    pub before: &'a PoolImage,
+    pub after: &'a PoolImage,
     pub stock: &'a StockCycle,
     pub history: &'a History,
 }
@@ -30,8 +30,6 @@ pub(super) struct Evidence<'a> {
 pub(super) enum NotCompared {
     #[error(transparent)]
     Config(#[from] ConfigError),
-    #[error(transparent)]
-    Simulation(#[from] simulate::Error),
     #[error("our cycle was too long to be recorded")]
     TooLong,
 }
@@ -91,15 +89,10 @@ fn differences(
 }
 
 fn negotiate(config: &Config, evidence: &Evidence<'_>, slots: &[Arc<Slot>]) -> Result<Record, NotCompared> {
-    let pool = Pool {
-        config: config.clone(),
-        slots: Ads::new("the collector's slots", slots.iter().map(|slot| slot.ad().clone())),
-        submitters: Ads::new("the collector's submitters", evidence.before.submitters.iter().cloned()),
-        jobs: Ads::new("the schedds' jobs", evidence.before.jobs.iter().cloned()),
-        accountant: evidence.history.accountant(config::fairshare::read(config)?),
-        now: evidence.history.updated_at,
-    };
-    pool.negotiate()?.1.filter(|record| record.is_complete).ok_or(NotCompared::TooLong)
+    let image = PoolImage { time: evidence.history.updated_at, slots: slots.to_vec(), ..evidence.before.clone() };
+    let accountant = evidence.history.accountant(config::fairshare::read(config)?);
+    let single = SingleCycle::run(Scenario { config: config.clone(), accountant, image })?;
+    single.record.filter(|record| record.is_complete).ok_or(NotCompared::TooLong)
 }
 
 fn in_stocks_order(evidence: &Evidence<'_>) -> Vec<Arc<Slot>> {

@@ -21,7 +21,7 @@ use serde::Serialize;
 
 pub use self::watch::Shadow;
 use crate::config::ConfigError;
-use crate::tools::snapshot;
+use crate::tools::image::live;
 
 /// Why stock cannot be shadowed.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +31,7 @@ pub enum Error {
     Config(#[from] ConfigError),
     /// The pool cannot be read.
     #[error(transparent)]
-    Pool(#[from] snapshot::Error),
+    Pool(#[from] live::Error),
     /// A log goes to syslog, or nowhere.
     #[error("shadow needs the negotiator's logs, but {0} names no file")]
     NoLog(&'static str),

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::classify::Sides;
 use super::compare::Evidence;
 use super::pairing::{Jobs, Pairing, job_key};
-use crate::tools::snapshot::Look;
+use crate::tools::image::PoolImage;
 use engine::cycle::Record;
 use engine::matching::Environment;
 use engine::pool::{Slot, parent_name};
@@ -26,7 +26,8 @@ pub(super) struct Movement<'a> {
 
 impl<'a> Movement<'a> {
     pub fn new(evidence: &Evidence<'a>, sides: &'a Sides, jobs: &Jobs<'_>) -> Self {
-        let by_name = |look: &'a Look| look.slots.iter().map(|slot| (slot.name(), &**slot)).collect::<HashMap<_, _>>();
+        let by_name =
+            |look: &'a PoolImage| look.slots.iter().map(|slot| (slot.name(), &**slot)).collect::<HashMap<_, _>>();
         let (before, after, record) = (by_name(evidence.before), by_name(evidence.after), &sides.record);
         let mut movement = Self {
             record,
@@ -117,7 +118,7 @@ impl<'a> Movement<'a> {
 
 fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<String> {
     let Evidence { before, after, .. } = evidence;
-    if let Some(name) = before.unreachable.keys().chain(after.unreachable.keys()).next() {
+    if let Some(name) = before.unreachable_schedds.keys().chain(after.unreachable_schedds.keys()).next() {
         return Some(format!("we could not read the queue of {name}"));
     }
     let owner = |ad: &Ad, name: &str| (ad.string(name), ad.string("ScheddName"));
@@ -132,12 +133,12 @@ fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<
         return Some(format!("job {cluster}.{proc} of {schedd} came or went after we looked"));
     }
     // A schedd's ads follow its queue with a delay, and the shares are worked out from the ads.
-    let demand = |look: &Look| -> HashMap<_, _> {
-        let others = look.submitters.iter().filter(|ad| !served.contains(&owner(ad, "Name")));
+    let demand = |look: &PoolImage| -> HashMap<_, _> {
+        let others = look.submitters.iter().map(|each| &each.ad).filter(|ad| !served.contains(&owner(ad, "Name")));
         others.map(|ad| (owner(ad, "Name"), (ad.integer("IdleJobs"), ad.integer("RunningJobs")))).collect()
     };
     let lags = |ad: &Ad| ad.integer("IdleJobs") == Some(0) && served.contains(&owner(ad, "Name"));
-    (demand(before) != demand(after) || before.submitters.iter().any(lags))
+    (demand(before) != demand(after) || before.submitters.iter().any(|each| lags(&each.ad)))
         .then(|| "a submitter's ad changed after we looked".into())
 }
 

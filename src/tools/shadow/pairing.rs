@@ -5,12 +5,12 @@
 
 use std::collections::VecDeque;
 
-use classad::{Ad, Name};
+use classad::Ad;
 use foldhash::HashMap;
 
 use super::logs::StockMatch;
-use crate::tools::simulate::{Signature, project, significant_names};
-use crate::tools::snapshot::Look;
+use crate::tools::image::PoolImage;
+use crate::tools::model::schedd::autocluster::Autoclusters;
 use engine::cycle::{Outcome, Record};
 
 /// `ClusterId` and `ProcId`.
@@ -25,7 +25,7 @@ pub(super) fn job_key(ad: &Ad) -> (String, JobId) {
 /// The idle jobs of a look.
 pub(super) struct Jobs<'a> {
     by_key: HashMap<(String, JobId), (&'a Ad, usize)>,
-    significant: Vec<Name>,
+    autoclusters: Autoclusters,
 }
 
 /// A match of either side.
@@ -51,14 +51,18 @@ pub(super) struct Unpaired {
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(look: &'a Look, record: &Record) -> Self {
-        let (significant, mut numbers) = (significant_names(&record.significant), HashMap::default());
-        let entry = |ad: &'a Ad| {
-            let (key, next) = (job_key(ad), numbers.len());
-            let alike = (key.0.clone(), ad.string("Submitter"), Signature::of(&project(ad, &significant)));
-            (key, (ad, *numbers.entry(alike).or_insert(next)))
-        };
-        Self { by_key: look.jobs.iter().map(entry).collect(), significant }
+    pub fn new(look: &'a PoolImage, record: &Record) -> Self {
+        let mut autoclusters = Autoclusters::default();
+        autoclusters.add_significant(&record.significant);
+        let mut numbers = HashMap::default();
+        let mut by_key = HashMap::default();
+        for ad in &look.jobs {
+            let key = job_key(ad);
+            let alike = (key.0.clone(), ad.string("Submitter"), autoclusters.of(ad).id);
+            let next = numbers.len();
+            by_key.insert(key, (ad, *numbers.entry(alike).or_insert(next)));
+        }
+        Self { by_key, autoclusters }
     }
 
     /// The autocluster that a job had in this look.
@@ -98,7 +102,7 @@ impl<'a> Jobs<'a> {
         let schedd = pairing.seat.and_then(|seat| record.submitters[seat].schedd_name.clone());
         match schedd.and_then(|schedd| self.by_key.get(&(schedd, pairing.job))) {
             Some((ad, number)) => {
-                Pairing { autocluster: Some(*number), request: project(ad, &self.significant), ..pairing }
+                Pairing { autocluster: Some(*number), request: self.autoclusters.significant_part(ad), ..pairing }
             }
             None => pairing,
         }

@@ -14,7 +14,8 @@ use super::{Comparison, Error, Report};
 use crate::config::{self, Config};
 use crate::daemon::log::{Destination, Output};
 use crate::daemon::peers::ask::Asked;
-use crate::tools::snapshot::{Look, Purpose, Reader, accounts};
+use crate::tools::image::live::Reader;
+use crate::tools::image::{PoolImage, accounts};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A pause lasts at least this many times as long as the look before it, to spare the collector and the schedds.
@@ -38,7 +39,7 @@ pub struct Shadow {
 
 #[derive(Clone)]
 struct Timed {
-    look: Arc<Look>,
+    look: Arc<PoolImage>,
     took: Duration,
 }
 
@@ -46,7 +47,7 @@ impl Shadow {
     /// Opens stock's logs and takes a first look. `negotiator` picks one of several; `refresh` is the pause between looks.
     pub async fn start(config: Config, negotiator: Option<String>, refresh: Duration) -> Result<Self, Error> {
         config::cycle::read(&config)?;
-        let reader = Reader::new(&config, Purpose::Negotiating)?;
+        let reader = Reader::negotiable(&config)?;
         let logs = open_logs(&config)?;
         let (before, next_look, faults) = (None, Instant::now(), Vec::new());
         let mut shadow = Self { config, negotiator, refresh, reader, logs, before, next_look, faults };
@@ -130,14 +131,14 @@ impl Shadow {
 
     async fn look(&mut self) -> Result<Timed, Error> {
         let began = Instant::now();
-        let look = self.reader.look(&|_| ()).await;
+        let look = self.reader.read(&|_| ()).await;
         let took = began.elapsed();
         self.next_look = Instant::now() + self.refresh.max(took * PAUSE_PER_LOOK);
         let timed = Timed { look: look?.into(), took };
-        for (name, cause) in timed.look.unreachable.iter().filter(|(name, _)| !self.faults.contains(name)) {
+        for (name, cause) in timed.look.unreachable_schedds.iter().filter(|(name, _)| !self.faults.contains(name)) {
             warn!("the jobs of the schedd {name:?} are left out: {cause}");
         }
-        self.faults = timed.look.unreachable.keys().cloned().collect();
+        self.faults = timed.look.unreachable_schedds.keys().cloned().collect();
         self.logs.poll()?;
         if self.logs.is_quiet() {
             self.before = Some(timed.clone());

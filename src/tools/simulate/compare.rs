@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Error, Matched, Pool, Simulation, groups_of};
+use super::{Matched, Simulation, groups_of};
+use crate::config::ConfigError;
+use crate::tools::image::Scenario;
+use crate::tools::model::negotiator::SingleCycle;
 use engine::fairshare::Field;
 
 /// A cycle's decisions, and what they add up to.
@@ -84,8 +87,10 @@ impl<T> Both<T> {
 
 impl Trial {
     /// Runs one cycle.
-    pub fn run(pool: Pool) -> Result<Self, Error> {
-        let (simulation, _, accountant) = pool.run(|_| ())?;
+    pub fn run(scenario: Scenario) -> Result<Self, ConfigError> {
+        let single = SingleCycle::run(scenario)?;
+        let simulation = Simulation::of(&single);
+        let accountant = &single.accountant;
         let tree = &accountant.settings().groups;
         let mut users: BTreeMap<String, Gain> = BTreeMap::new();
         for (name, record) in accountant.records().filter(|(name, _)| tree.iter().all(|group| group.name != *name)) {

@@ -7,14 +7,29 @@ use classad::{At, Expr, Name};
 use serde::Serialize;
 use tracing::warn;
 
-use super::pool::load_config;
-use super::{Ads, Error, Manifest, job, play, slots, submitters};
+use super::play;
 use crate::config::knobs::{self, Support};
 use crate::config::{self, Config, ConfigError, Place, nearest};
+use crate::tools::image::Manifest;
+use crate::tools::image::folder::{self, ACCOUNTS_FILE, load_config};
+use crate::tools::model::collector::Collector;
+use crate::tools::model::schedd::{Schedds, job};
 
 /// A user's record keeps the factor that it was made with.
 const FIRST_FACTORS: [&str; 4] =
     ["DEFAULT_PRIO_FACTOR", "NICE_USER_PRIO_FACTOR", "REMOTE_PRIO_FACTOR", "GROUP_PRIO_FACTOR_<group>"];
+
+/// Why knobs cannot be tried.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// One is unknown, or has a bad value.
+    #[error("--set {0}")]
+    Setting(String),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Folder(#[from] folder::Error),
+}
 
 /// How much is simulated, which decides what knobs are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,11 +52,12 @@ pub struct Setting {
 }
 
 /// Judges knobs and values that are to override the folder's. One that can make no difference is logged as a warning.
-pub fn vet(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<Vec<Setting>, Error> {
+pub fn check_overrides(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<Vec<Setting>, Error> {
     if overrides.is_empty() {
         return Ok(Vec::new());
     }
-    let (before, after) = (load_config(folder, &[])?, load_config(folder, overrides).map_err(blame_override)?);
+    let before = load_config(folder, &[])?;
+    let after = load_with(folder, overrides)?;
     let watched = after.watch(|config| read_all(config, span)).map_err(blame_override)?;
     // The daemon would go on with a default, but a trial of that is not what was asked for.
     for warning in &watched.warnings {
@@ -53,11 +69,11 @@ pub fn vet(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<
     let mut settings = Vec::new();
     for (position, (knob, _)) in overrides.iter().enumerate() {
         let others = [&overrides[..position], &overrides[position + 1..]].concat();
-        let without = load_config(folder, &others).map_err(blame_override)?;
+        let without = load_with(folder, &others)?;
         if !differ_in(&watched.asked, &without, &after) {
             warn!("--set {knob} changes nothing: {}", why_ineffective(knob, &after, &without, &watched.asked)?);
-        } else if FIRST_FACTORS.iter().any(|name| knobs::matches(name, knob)) && folder.join(super::HISTORY).exists() {
-            warn!("--set {knob} applies only to new users: those in {} keep their factors", super::HISTORY);
+        } else if FIRST_FACTORS.iter().any(|name| knobs::matches(name, knob)) && folder.join(ACCOUNTS_FILE).exists() {
+            warn!("--set {knob} applies only to new users: those in {ACCOUNTS_FILE} keep their factors");
         }
         settings.push(Setting { knob: knob.clone(), before: before.string(knob)?, after: after.string(knob)? });
     }
@@ -89,10 +105,11 @@ fn mentioned(value: Option<&str>) -> Vec<Name> {
 }
 
 /// Reads what a simulation reads.
-fn read_all(config: &Config, span: Span) -> Result<(), Error> {
+fn read_all(config: &Config, span: Span) -> Result<(), ConfigError> {
     let settings = config::cycle::read(config)?;
-    slots::Collector::new(config, &settings)?;
-    submitters::read(Ads::default(), job::read(Ads::default(), config, &At(0))?, config, &At(0))?;
+    Collector::new(config, &settings)?;
+    let jobs = job::in_queue_order(Vec::new(), config, &At(0))?;
+    Schedds::new(jobs, Vec::new(), config, 0)?;
     if span == Span::ManyCycles {
         play::read_knobs(config, &settings)?;
     }
@@ -103,15 +120,20 @@ fn differ_in(knobs: &BTreeSet<String>, one: &Config, other: &Config) -> bool {
     knobs.iter().any(|knob| one.string(knob) != other.string(knob) || one.is_set(knob) && !other.is_set(knob))
 }
 
-fn blame_override(error: Error) -> Error {
+fn load_with(folder: &Path, overrides: &[(String, String)]) -> Result<Config, Error> {
+    load_config(folder, overrides).map_err(|error| match error {
+        folder::Error::Config(error) => blame_override(error),
+        other => other.into(),
+    })
+}
+
+fn blame_override(error: ConfigError) -> Error {
     match error {
-        Error::Config(ConfigError::Knob { knob, value, place: Place::Override, cause }) => {
+        ConfigError::Knob { knob, value, place: Place::Override, cause } => {
             Error::Setting(format!("{knob}={value}: {cause}"))
         }
-        Error::Config(ConfigError::Statement { place: Place::Override, cause }) => {
-            Error::Setting(format!("fails: {cause}"))
-        }
-        other => other,
+        ConfigError::Statement { place: Place::Override, cause } => Error::Setting(format!("fails: {cause}")),
+        other => other.into(),
     }
 }
 

@@ -1,27 +1,39 @@
 //! `why` on a folder: the cycle is run, and then asked about.
 
-use super::job::{self, Job};
-use super::{Error, Pool, Simulation};
 use engine::cycle::Record;
 use engine::explain::{self, Answer, JobId, Memory, Question, Unanswered};
 
+use super::Simulation;
+use crate::config::ConfigError;
+use crate::tools::image::Scenario;
+use crate::tools::model::collector::NO_ADDRESS;
+use crate::tools::model::negotiator::SingleCycle;
+use crate::tools::model::schedd::job::{self, Job};
+
+/// Why there is no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Unanswered(#[from] Unanswered),
+}
+
 /// Negotiates the pool, and answers a question about that cycle.
-pub fn why(pool: Pool, question: &Question) -> Result<Result<Answer, Unanswered>, Error> {
-    let mut named: Vec<Job> = Vec::new();
-    let (simulation, record) = pool.negotiate_showing(|jobs| {
-        if let Question::Job { id, .. } = question {
-            named.extend(jobs.iter().filter(|job| stands_for(job, *id)).cloned());
+pub fn why(scenario: Scenario, question: &Question) -> Result<Answer, Error> {
+    let mut single = SingleCycle::run(scenario)?;
+    let record = single.record.take().ok_or(Unanswered::NoCycle)?;
+    let job = match question {
+        Question::Job { id, schedd } => {
+            let jobs = single.schedds.batches().iter().map(|batch| &batch.job);
+            let named: Vec<&Job> = jobs.filter(|job| stands_for(job, *id)).collect();
+            Some(choose(&named, *id, schedd.as_deref(), &Simulation::of(&single), &record)?)
         }
-    })?;
-    Ok(record.ok_or(Unanswered::NoCycle).and_then(|record| {
-        let job = match question {
-            Question::Job { id, schedd } => Some(choose(&named, *id, schedd.as_deref(), &simulation, &record)?),
-            _ => None,
-        };
-        let mut memory = Memory::default();
-        memory.remember(record);
-        explain::answer(&memory, question, job.as_ref())
-    }))
+        _ => None,
+    };
+    let mut memory = Memory::default();
+    memory.remember(record);
+    Ok(explain::answer(&memory, question, job.as_ref())?)
 }
 
 fn stands_for(job: &Job, id: JobId) -> bool {
@@ -29,7 +41,7 @@ fn stands_for(job: &Job, id: JobId) -> bool {
 }
 
 fn choose(
-    named: &[Job],
+    named: &[&Job],
     id: JobId,
     schedd: Option<&str>,
     simulation: &Simulation,
@@ -68,6 +80,6 @@ fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) ->
     explain::Job {
         ad,
         schedd: submitter.and_then(|each| each.schedd_name.clone()).or(job.schedd.clone()).unwrap_or_default(),
-        schedd_address: submitter.map_or("<127.0.0.1:0>", |each| &each.schedd_address).to_owned(),
+        schedd_address: submitter.map_or(NO_ADDRESS, |each| &each.schedd_address).to_owned(),
     }
 }

@@ -6,11 +6,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Error;
-use crate::tools::simulate::Manifest;
+use crate::tools::image::Manifest;
+use crate::tools::image::folder::{ACCOUNTS_FILE, CONFIG_FILE, JOBS_FILE, SLOTS_FILE, SUBMITTERS_FILE};
 
 /// In the order in which they are put in place. The manifest is first, so that a half-replaced folder is still ours.
-const FILES: [&str; 6] =
-    [Manifest::FILE, "condor_config", "slots.ads", "jobs.ads", "submitters.ads", "Accountantnew.log"];
+const FILES: [&str; 6] = [Manifest::FILE, CONFIG_FILE, SLOTS_FILE, JOBS_FILE, SUBMITTERS_FILE, ACCOUNTS_FILE];
 /// Follows a file's name until all files are complete.
 const DRAFT: &str = ".snapshot-draft";
 

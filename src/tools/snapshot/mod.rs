@@ -1,11 +1,8 @@
-//! Reads a live pool by queries that need only READ, and saves it as a folder for `simulate`.
+//! Saves the image of a live pool, with its policy and priorities, as a folder for `simulate`.
 
-pub mod accounts;
 mod copies;
 mod folder;
 mod policy;
-mod queues;
-mod reader;
 mod reads;
 mod secrets;
 
@@ -18,13 +15,13 @@ use serde::Serialize;
 use tracing::warn;
 
 use self::policy::Policy;
-pub use self::reader::{Look, Purpose, Reader};
 use self::reads::PolicyExpressions;
 use self::secrets::Filter;
 use crate::config::{Config, ConfigError};
 use crate::daemon::peers::ask::Asked;
-use crate::daemon::peers::collector::FetchError;
-use crate::tools::simulate::Manifest;
+use crate::tools::image::accounts::{self, Source};
+use crate::tools::image::live::{self, Reader};
+use crate::tools::image::{Manifest, PoolImage};
 
 /// Why the pool could not be read or saved.
 #[derive(Debug, thiserror::Error)]
@@ -32,18 +29,9 @@ pub enum Error {
     /// The configuration is bad.
     #[error(transparent)]
     Config(#[from] ConfigError),
-    /// No collector gave the slots.
-    #[error("cannot read the pool from the collector: {0}")]
-    Fetch(#[from] FetchError),
-    /// No collector gave the daemons.
-    #[error("cannot ask the collector for the pool's daemons: {0}")]
-    Locate(#[from] cedar::Error),
-    /// The name is no negotiator's.
-    #[error("the collector lists no negotiator called {0:?}")]
-    NoSuchNegotiator(String),
-    /// It is not clear which negotiator is meant.
-    #[error("the pool has several negotiators, so give --negotiator with one of {}", .0.join(", "))]
-    SeveralNegotiators(Vec<String>),
+    /// The pool cannot be read.
+    #[error(transparent)]
+    Pool(#[from] live::Error),
     /// Saving would replace or mix with somebody's files.
     #[error("{} holds {file:?}, and only an empty folder or an earlier snapshot is overwritten", folder.display())]
     Occupied {
@@ -63,16 +51,6 @@ pub enum Error {
         /// What the system said.
         cause: std::io::Error,
     },
-}
-
-/// Where the knobs or the priorities came from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    /// The running daemon.
-    Negotiator,
-    /// This host's configuration, or its accountant's file.
-    Files,
 }
 
 /// What was saved.
@@ -108,31 +86,33 @@ pub async fn save(
     say: &dyn Fn(&str),
 ) -> Result<Saved, Error> {
     folder::check(folder)?;
-    let mut reader = Reader::new(config, Purpose::Saving)?;
+    let mut reader = Reader::whole(config)?;
     say("Asking the negotiator");
     let daemon = reader.negotiator(negotiator).await?;
     let (policy, daemon) = read_policy(config, daemon).await?;
     let ads = accounts::ask(daemon.as_ref()).await;
-    let look = reader.look(say).await?;
-    look.unreachable.iter().for_each(|(name, cause)| warn!("the jobs of the schedd {name:?} are left out: {cause}"));
-    let history = accounts::history(ads, config, look.time)
+    let image = reader.read(say).await?;
+    for (name, cause) in &image.unreachable_schedds {
+        warn!("the jobs of the schedd {name:?} are left out: {cause}");
+    }
+    let history = accounts::history(ads, config, image.time)
         .inspect_err(|cause| warn!("no priorities are saved, so every submitter counts as new: {cause}"))
         .ok();
 
     say("Writing the files");
-    let idle_jobs = look.jobs.iter().filter(|job| job.integer("JobStatus") == Some(1)).count();
+    let idle_jobs = image.jobs.iter().filter(|job| job.integer("JobStatus") == Some(1)).count();
     let saved = Saved {
-        time: look.time,
-        slots: look.slots.len(),
-        submitters: look.submitters.len(),
+        time: image.time,
+        slots: image.slots.len(),
+        submitters: image.submitters.len(),
         idle_jobs,
-        running_jobs: look.jobs.len() - idle_jobs,
+        running_jobs: image.jobs.len() - idle_jobs,
         policy_from: if daemon.is_some() { Source::Negotiator } else { Source::Files },
         priorities_from: history.as_ref().map(|history| history.source),
-        unreachable_schedds: look.unreachable.keys().cloned().collect(),
+        unreachable_schedds: image.unreachable_schedds.keys().cloned().collect(),
         missing_user_maps: policy.missing_user_maps.clone(),
     };
-    folder::write(folder, &contents(&look, &policy, history.map(|history| history.text), keep)?)?;
+    folder::write(folder, &contents(&image, &policy, history.map(|history| history.text), keep)?)?;
     Ok(saved)
 }
 
@@ -149,21 +129,26 @@ async fn read_policy(config: &Config, daemon: Option<Asked>) -> Result<(Policy, 
     Ok((Policy::of_config(config).await?, None))
 }
 
-fn contents(look: &Look, policy: &Policy, history: Option<String>, keep: &[Name]) -> Result<folder::Contents, Error> {
+fn contents(
+    image: &PoolImage,
+    policy: &Policy,
+    history: Option<String>,
+    keep: &[Name],
+) -> Result<folder::Contents, Error> {
     let config = policy.to_text();
     let expressions = PolicyExpressions::read(&Config::from_text(&config)?)?;
-    let slots: Vec<&Slot> = look.slots.iter().map(|slot| &**slot).collect();
-    let mut filter = Filter::new(&slots, &look.jobs, expressions, keep);
+    let slots: Vec<&Slot> = image.slots.iter().map(|slot| &**slot).collect();
+    let mut filter = Filter::new(&slots, &image.jobs, expressions, keep);
     let slots: Vec<Ad> = slots.iter().map(|slot| filter.slot(slot)).collect();
-    let jobs: Vec<Ad> = look.jobs.iter().map(|job| filter.job(job)).collect();
-    let submitters: Vec<Ad> = look.submitters.iter().map(|submitter| filter.submitter(submitter)).collect();
+    let jobs: Vec<Ad> = image.jobs.iter().map(|job| filter.job(job)).collect();
+    let submitters: Vec<Ad> = image.submitters.iter().map(|submitter| filter.submitter(&submitter.ad)).collect();
     let omitted = filter.finish();
     let manifest = Manifest {
         format: Manifest::FORMAT,
-        time: look.time.try_into().unwrap_or_default(),
+        time: image.time.try_into().unwrap_or_default(),
         written_by: concat!("negotiator ", env!("CARGO_PKG_VERSION")).to_owned(),
         htcondor_version: policy.version.map(|version| version.to_string()),
-        unreachable_schedds: look.unreachable.keys().cloned().collect(),
+        unreachable_schedds: image.unreachable_schedds.keys().cloned().collect(),
         omitted_attributes: omitted.names.iter().map(Name::to_string).collect(),
         omitted_but_read: omitted.read_by_matching.iter().map(Name::to_string).collect(),
     };

@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::copies::{CopiedNames, Origins};
 use super::reads::{PolicyExpressions, Reads};
-use crate::tools::simulate::{Signature, project, significant_names};
+use crate::tools::model::schedd::autocluster::{ALWAYS_SIGNIFICANT, Signature, project};
 use engine::pool::Slot;
 
 // In these lists `*` stands for any text, and case is ignored.
@@ -88,7 +88,7 @@ impl<'a> Filter<'a> {
     pub fn new(slots: &[&'a Slot], jobs: &'a [Ad], policy: PolicyExpressions, wanted: &'a [Name]) -> Self {
         let copied_names = CopiedNames::new(slots);
         let slot_ads: Vec<&Ad> = slots.iter().map(|slot| slot.ad()).collect();
-        let mut significant: BTreeSet<Name> = significant_names("").into_iter().collect();
+        let mut significant: BTreeSet<Name> = ALWAYS_SIGNIFICANT.map(Name::new).into();
         significant.extend(policy.mentioned().cloned());
         significant.extend(slots.iter().flat_map(|slot| slot.external_references()).cloned());
         Self {

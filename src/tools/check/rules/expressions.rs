@@ -78,11 +78,11 @@ struct Attributes {
 
 impl Attributes {
     fn of(site: &Site, side: Side) -> Self {
-        let pool = site.pool;
+        let image = site.image;
         let ads: Vec<_> = match side {
-            Side::Slot => pool.all_slots.iter().map(|slot| slot.ad()).collect(),
-            Side::Job => pool.jobs.iter().collect(),
-            Side::Submitter => pool.all_submitters.iter().map(|submitter| &submitter.ad).collect(),
+            Side::Slot => image.slots.iter().map(|slot| slot.ad()).collect(),
+            Side::Job => image.jobs.iter().collect(),
+            Side::Submitter => image.submitters.iter().map(|submitter| &submitter.ad).collect(),
             Side::Group => Vec::new(),
         };
         let advertised: HashSet<&Name> = ads.iter().flat_map(|ad| ad.iter()).map(|line| line.name()).collect();
@@ -191,10 +191,10 @@ fn empty_constraint(site: &Site) -> Option<Finding> {
         remedy: "Try the expression with `condor_status -constraint`.".into(),
     };
     let counted = site.settings.cycle.pool_size_constraint.as_ref();
-    if site.pool.all_slots.is_empty() || site.slots().any(|slot| passes(slot.ad(), counted, &At(site.now))) {
+    if site.image.slots.is_empty() || site.slots().any(|slot| passes(slot.ad(), counted, &At(site.image.time))) {
         return None;
     }
-    if site.pool.slots.is_empty() {
+    if site.pool_size.is_none() {
         return Some(finding("NEGOTIATOR_SLOT_CONSTRAINT", "This negotiator matches nothing."));
     }
     let knobs = ["NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", "GROUP_DYNAMIC_MACH_CONSTRAINT"];

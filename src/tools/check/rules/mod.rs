@@ -14,6 +14,10 @@ mod security;
 mod shares;
 mod spelling;
 
+use std::collections::BTreeSet;
+
+use classad::Name;
+
 use super::{Finding, Site};
 use crate::config::{Config, Survey};
 
@@ -42,6 +46,7 @@ pub fn of_site(site: &Site) -> Vec<Finding> {
 }
 
 /// What to ask schedds for.
-pub fn job_attributes(config: &Config) -> Vec<String> {
-    JOB_ATTRIBUTES.map(str::to_owned).into_iter().chain(expressions::mentioned(config)).collect()
+pub fn job_attributes(config: &Config) -> BTreeSet<Name> {
+    let mentioned = expressions::mentioned(config);
+    JOB_ATTRIBUTES.into_iter().chain(mentioned.iter().map(String::as_str)).map(Name::new).collect()
 }

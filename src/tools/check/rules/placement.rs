@@ -86,7 +86,7 @@ fn job_rank_overruled(site: &Site) -> Option<Finding> {
         let winner = keys.iter().max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
         winner.is_some_and(|winner| keys.iter().any(|other| other.1 > winner.1))
     };
-    let jobs = some_of(site.pool.jobs.iter().filter(has_new_rank).take(JOBS_TRIED).filter(is_overruled).map(job_id))?;
+    let jobs = some_of(site.image.jobs.iter().filter(has_new_rank).take(JOBS_TRIED).filter(is_overruled).map(job_id))?;
     Some(Finding {
         severity: Warning,
         rule: "job-rank-overruled",
@@ -102,7 +102,7 @@ fn rank_precision(site: &Site) -> Option<Finding> {
     let context = site.context();
     let is_high = |slot: &&Slot| {
         let rank = |job| slot.ad().evaluate("Rank", job, &context).as_number().is_some_and(|rank| rank >= 2.0);
-        rank(None) || site.pool.jobs.iter().take(JOBS_TRIED).any(|job| rank(Some(job)))
+        rank(None) || site.image.jobs.iter().take(JOBS_TRIED).any(|job| rank(Some(job)))
     };
     let free = site.free_slots().map(|(slot, _)| slot).filter(|_| site.has_default(PRE_JOB_RANK));
     let high: Vec<&Slot> = free.filter(is_high).collect();

@@ -58,7 +58,7 @@ fn wide_jobs_unseen(site: &Site) -> Option<Finding> {
 
 fn nothing_to_reserve(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_RESERVE_AFTER";
-    site.settings.cycle.policies.reservations.as_ref().and(site.pool.size)?;
+    site.settings.cycle.policies.reservations.as_ref().and(site.pool_size)?;
     (!site.slots().any(|slot| slot.is_partitionable())).then(|| Finding {
         severity: Warning,
         rule: "nothing-to-reserve",

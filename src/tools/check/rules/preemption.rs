@@ -40,7 +40,7 @@ fn always(site: &Site) -> Option<Finding> {
 
 fn numeric(site: &Site) -> Option<Finding> {
     let (expr, nothing) = (site.settings.cycle.policy.preemption_requirements.as_ref()?, Ad::new());
-    let job = site.pool.jobs.first().unwrap_or(&nothing);
+    let job = site.image.jobs.first().unwrap_or(&nothing);
     let mut slots = [&nothing].into_iter().chain(site.slots().map(Slot::ad));
     let is_number = |value: Value| matches!(value, Value::Integer(_) | Value::Real(_)) && value.as_bool() == Some(true);
     slots.any(|slot| is_number(site.evaluate(expr, slot, job))).then(|| Finding {

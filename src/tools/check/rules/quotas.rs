@@ -23,7 +23,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
 /// What each group and its descendants get of today's pool.
 pub fn subtree_quotas(site: &Site) -> Option<Vec<f64>> {
     let fairshare = &site.settings.cycle.fairshare;
-    let total = site.pool.size.as_ref()?.group_total;
+    let total = site.pool_size.as_ref()?.group_total;
     (total > 0.0).then(|| fairshare.groups.subtree_quotas(total, fairshare.oversubscribe))
 }
 

@@ -39,7 +39,7 @@ fn rivals(site: &Site) -> Option<usize> {
 fn rounded_down(site: &Site) -> Option<Finding> {
     let rivals = rivals(site)?;
     // A slot of weight 0, such as a full partitionable one, lets the later spins round up.
-    let is_exposed = site.pool.size.as_ref()?.least_weight > 0.0;
+    let is_exposed = site.pool_size.as_ref()?.least_weight > 0.0;
     let free = some_of(site.free_slots().filter(|(slot, _)| !slot.is_partitionable()).map(|(slot, _)| slot.name()))?;
     is_exposed.then(|| Finding {
         severity: Note,
@@ -53,7 +53,7 @@ fn rounded_down(site: &Site) -> Option<Finding> {
 
 fn charged_whole(site: &Site) -> Option<Finding> {
     let (rivals, (slot, weight)) = (rivals(site)?, heaviest(site)?);
-    let share = site.pool.size.as_ref()?.weight / rivals as f64;
+    let share = site.pool_size.as_ref()?.weight / rivals as f64;
     (slot.is_partitionable() && weight > share.max(1.0)).then(|| Finding {
         severity: Note,
         rule: "charged-whole",
@@ -189,7 +189,7 @@ fn falsely_nice(site: &Site) -> Option<Finding> {
 
 fn downtime(site: &Site) -> Option<Finding> {
     const HOUR: i64 = 3600;
-    let gap = site.now.saturating_sub(site.accountant.filter(|_| site.is_this_host)?.updated_at());
+    let gap = site.image.time.saturating_sub(site.accountant.filter(|_| site.is_this_host)?.updated_at());
     let holders = users(site).filter(|(_, record)| record.number(Field::WeightedResourcesUsed) > 0.0);
     let names = some_of(holders.map(|(name, _)| name))?;
     (gap > 2 * HOUR.max(site.settings.pauses.interval.as_secs() as i64)).then(|| Finding {

@@ -1,8 +1,6 @@
-//! Many cycles of the real negotiator, against a model of the startds and schedds.
+//! Many cycles of the real negotiator, against the model of the startds and schedds.
 
-mod ads;
 mod claiming;
-mod jobs;
 mod load;
 mod power;
 #[cfg(test)]
@@ -10,8 +8,6 @@ mod power;
 mod properties;
 mod report;
 mod rules;
-mod schedds;
-mod slot;
 mod tally;
 #[cfg(test)]
 #[path = "../../../../tests/unit/tools/simulate/play/tests.rs"]
@@ -19,27 +15,27 @@ mod tests;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{Mutex, PoisonError};
 
-use self::jobs::Jobs;
-use self::power::Power;
+use classad::Ad;
+use engine::cycle;
+use engine::pool::PoolSlot;
+
+use self::power::{MachineId, Power};
 pub use self::report::{JobCounts, Period, Played, Share, Waits, Wakes};
 use self::rules::Rules;
-use self::schedds::ModelSchedds;
-use self::slot::{Directory, ModelSlot};
 use self::tally::Tally;
-use super::{Error, Pool};
 use crate::config::{Config, ConfigError};
-use engine::cycle::{self, Negotiator, Stopped};
-use engine::fairshare::Accountant;
-use engine::pool::Snapshot;
+use crate::tools::image::Scenario;
+use crate::tools::model::negotiator::ModelNegotiator;
+use crate::tools::model::schedd::{BatchId, Schedds};
+use crate::tools::model::startd::{ModelSlotId, Startds};
 
-/// While nothing happens, cycles are this many times closer together than the lull is old. Only the passing of time
-/// can change a decision then, and that is noticed at most a tenth late.
-const LULL_DIVISOR: i64 = 10;
+/// While nothing happens, the time to the next cycle is the time since the last change, divided by this. Only the
+/// passing of time can change a decision then, and that is noticed at most a tenth late.
+const QUIET_DIVISOR: i64 = 10;
 
 /// What to play. All are in seconds.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Script {
     /// How long.
     pub duration: u32,
@@ -50,114 +46,125 @@ pub struct Script {
 }
 
 /// Plays the pool from its own time on. `progress` is told how many seconds have been played.
-pub fn play(pool: Pool, script: Script, progress: &dyn Fn(u64)) -> Result<Played, Error> {
-    let mut world = load::world(pool, script)?;
-    world.play(|world| progress(world.now.abs_diff(world.rules.start)));
-    Ok(world.report())
+pub fn play(scenario: Scenario, script: Script, progress: &dyn Fn(u64)) -> Result<Played, ConfigError> {
+    let mut pool = RunningPool::new(scenario, script)?;
+    let mut next = pool.rules.start;
+    while next < pool.rules.end {
+        pool.advance_to(next);
+        pool.cycle();
+        progress(pool.now.abs_diff(pool.rules.start));
+        next = pool.next_cycle();
+    }
+    pool.advance_to(pool.rules.end);
+    Ok(pool.report())
 }
 
-/// Reads the knobs that only the model does.
+/// Reads the knobs that only playing does.
 pub(super) fn read_knobs(config: &Config, settings: &cycle::Settings) -> Result<(), ConfigError> {
-    Rules::read(config, settings, Script { duration: 0, run_time: 0, wake_time: 0 }, 0).map(drop)
+    Rules::read(config, settings, Script::default(), 0).map(drop)
 }
 
 /// What happens between cycles. Those of one second happen in this order, and before its cycle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Arrive { batch: usize },
-    Wake { machine: usize },
-    Finish { slot: usize, claim: u32 },
+    Submit { batch: BatchId },
+    Wake { machine: MachineId },
+    Finish { slot: ModelSlotId, claim: u32 },
 }
 
-/// The pool as it stands.
-struct World {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Scheduled {
+    time: i64,
+    event: Event,
+}
+
+/// The model's daemons, and the time that they have reached.
+struct RunningPool {
     now: i64,
     rules: Rules,
-    settings: cycle::Settings,
-    negotiator: Negotiator,
-    accountant: Mutex<Accountant>,
-    slots: Vec<ModelSlot>,
-    directory: Directory,
-    jobs: Jobs,
+    negotiator: ModelNegotiator,
+    startds: Startds,
+    schedds: Schedds,
     power: Power,
-    events: BinaryHeap<Reverse<(i64, Event)>>,
+    events: BinaryHeap<Reverse<Scheduled>>,
     /// When something last happened, or was matched.
     changed_at: i64,
     tally: Tally,
 }
 
-impl World {
-    fn play(&mut self, mut after_cycle: impl FnMut(&Self)) {
-        let mut next = self.rules.start;
-        while next < self.rules.end {
-            self.advance_to(next);
-            self.cycle();
-            after_cycle(self);
-            next = self.next_cycle();
-        }
-        self.advance_to(self.rules.end);
-    }
-
+impl RunningPool {
     fn schedule(&mut self, time: i64, event: Event) {
-        self.events.push(Reverse((time, event)));
+        self.events.push(Reverse(Scheduled { time, event }));
     }
 
     fn advance_to(&mut self, time: i64) {
-        while let Some(&Reverse((due, event))) = self.events.peek().filter(|Reverse((due, _))| *due <= time) {
+        while let Some(&Reverse(next)) = self.events.peek()
+            && next.time <= time
+        {
             self.events.pop();
-            (self.now, self.changed_at) = (due, due);
-            match event {
-                Event::Arrive { batch } => self.arrive(batch),
-                Event::Wake { machine } => self.power.finish_waking(machine, &mut self.slots, due),
+            self.now = next.time;
+            self.changed_at = next.time;
+            match next.event {
+                Event::Submit { batch } => self.submit(batch),
+                Event::Wake { machine } => self.power.finish_waking(machine, &mut self.startds, self.now),
                 Event::Finish { slot, claim } => self.finish(slot, claim),
             }
         }
         self.now = time;
     }
 
-    fn arrive(&mut self, batch: usize) {
+    fn submit(&mut self, batch: BatchId) {
         if self.now < self.rules.end
-            && let Some(next) = self.jobs.admit(batch, self.now)
+            && let Some(next) = self.schedds.submit_due(batch, self.now)
         {
-            self.schedule(next, Event::Arrive { batch });
+            self.schedule(next, Event::Submit { batch });
         }
     }
 
+    fn advertised_slots(&mut self) -> Vec<PoolSlot> {
+        self.startds.advertise(&self.rules.startd, &self.rules.collector, self.now)
+    }
+
     fn cycle(&mut self) {
-        let mut snapshot = Snapshot { slots: Vec::new(), submitters: self.jobs.submitters() };
-        self.slots.iter_mut().for_each(|slot| slot.advertise(&self.rules, self.now, &mut snapshot.slots));
-        let mut schedds = ModelSchedds::new(&mut self.jobs);
-        let report = self.negotiator.run(&snapshot, &self.settings, &self.accountant, &mut schedds, &Stopped(self.now));
-        let grants = schedds.finish();
+        let slots = self.advertised_slots();
+        let submitters = self.schedds.submitters();
+        let cycle = self.negotiator.run_cycle(slots, submitters, &mut self.schedds, self.now);
         self.tally.cycles += 1;
-        if self.tally.hold(&report.holds) || report.matches > 0 {
+        let holds_have_changed = self.tally.note_holds(&cycle.report.holds);
+        if holds_have_changed || cycle.report.matches > 0 {
             self.changed_at = self.now;
         }
-        self.claim_all(grants);
-        for merge in &report.offline_merges {
-            let Some(name) = merge.string("Name") else { continue };
-            let Some(slot) = self.directory.find(&name, merge.string("StartdIpAddr").as_deref()) else { continue };
-            self.slots[slot].ad_mut().extend(merge.iter().cloned());
-            if let Some((machine, delay)) = self.power.call(slot) {
-                self.schedule(self.now + delay, Event::Wake { machine });
-            }
+        self.claim_all(cycle.answers.matches);
+        for merge in &cycle.report.offline_merges {
+            self.merge_into_offline_slot(merge);
+        }
+    }
+
+    fn merge_into_offline_slot(&mut self, merge: &Ad) {
+        let Some(name) = merge.string("Name") else { return };
+        let Some(slot) = self.startds.find(&name, merge.string("StartdIpAddr").as_deref()) else { return };
+        self.startds[slot].ad_mut().extend(merge.iter().cloned());
+        if let Some((machine, delay)) = self.power.wake(slot) {
+            self.schedule(self.now + delay, Event::Wake { machine });
         }
     }
 
     /// A multiple of the interval from now.
     fn next_cycle(&self) -> i64 {
         let interval = self.rules.interval;
-        let in_lull = (self.now - self.changed_at) / LULL_DIVISOR / interval;
-        let to_event = self.events.peek().map(|Reverse((due, _))| (due - self.now + interval - 1) / interval);
-        self.now + interval * in_lull.min(to_event.unwrap_or(i64::MAX)).max(1)
+        let mut intervals = (self.now - self.changed_at) / QUIET_DIVISOR / interval;
+        if let Some(Reverse(next)) = self.events.peek() {
+            intervals = intervals.min((next.time - self.now + interval - 1) / interval);
+        }
+        self.now + interval * intervals.max(1)
     }
 
     fn report(mut self) -> Played {
-        for claim in self.slots.iter().flat_map(|slot| slot.claims.values()) {
-            self.tally.bill(claim, self.now);
+        for claim in self.startds.slots().iter().flat_map(|slot| slot.claims.values()) {
+            self.tally.add_usage(claim, &self.schedds, self.now);
         }
-        let mut accountant = self.accountant.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut accountant = self.negotiator.into_accountant();
         accountant.update_priorities(self.now);
-        self.tally.report(&self.slots, &self.jobs, &accountant, self.power.report(&self.slots))
+        self.tally.report(&self.startds, &self.schedds, &accountant, self.power.report(&self.startds))
     }
 }

@@ -1,14 +1,16 @@
 //! Counts what happens, and sums it up.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use super::jobs::{Batch, JobId, Jobs};
-use super::rules::Rules;
-use super::slot::{Claim, ModelSlot};
-use super::{JobCounts, Period, Played, Share, Waits, Wakes};
-use crate::tools::simulate::groups_of;
 use engine::fairshare::Accountant;
 use engine::pool::Hold;
+
+use super::rules::Rules;
+use super::{JobCounts, Period, Played, Share, Waits, Wakes};
+use crate::tools::model::schedd::{Batch, JobId, Schedds};
+use crate::tools::model::startd::{Claim, Startds};
+use crate::tools::simulate::groups_of;
 
 const MOST_PERIODS: i64 = 8;
 
@@ -16,13 +18,12 @@ const MOST_PERIODS: i64 = 8;
 const PERIOD_MINUTES: [i64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720];
 
 pub(super) struct Tally {
-    start: i64,
-    /// Each period's beginning and end.
-    periods: Vec<(i64, i64)>,
-    /// Parallel to the queues, with core seconds in `cores`.
-    used: Vec<Share>,
-    /// By size, with the sum in `mean`.
-    waits: BTreeMap<i64, Waits>,
+    time: Range<i64>,
+    periods: Vec<Range<i64>>,
+    /// For each of the schedds' queues.
+    usage: Vec<Usage>,
+    /// By the jobs' cores.
+    waits: BTreeMap<i64, WaitSums>,
     evicted_core_seconds: f64,
     /// Those of the last cycle.
     holds: BTreeSet<Hold>,
@@ -33,15 +34,34 @@ pub(super) struct Tally {
     pub refused_claims: i64,
 }
 
+/// What some jobs have had.
+#[derive(Clone)]
+struct Usage {
+    /// In each period.
+    core_seconds: Vec<f64>,
+    started: i64,
+    evictions: i64,
+}
+
+/// How long the jobs of one size have waited.
+#[derive(Default)]
+struct WaitSums {
+    started: i64,
+    never_started: i64,
+    seconds: f64,
+    longest: i64,
+}
+
 impl Tally {
-    pub fn new(rules: &Rules, queues: usize) -> Self {
-        let mut lengths = PERIOD_MINUTES.into_iter().chain((1..).map(|days| days * 1440)).map(|minutes| minutes * 60);
+    pub fn new(rules: &Rules, schedds: &Schedds) -> Self {
+        let days = (1..).map(|days| days * 1440);
+        let mut lengths = PERIOD_MINUTES.into_iter().chain(days).map(|minutes| minutes * 60);
         let length = lengths.find(|length| length * MOST_PERIODS >= rules.end - rules.start).unwrap_or(1);
         let beginnings = (rules.start..rules.end).step_by(length as usize);
-        let periods: Vec<_> = beginnings.map(|from| (from, rules.end.min(from + length))).collect();
+        let periods: Vec<_> = beginnings.map(|from| from..rules.end.min(from + length)).collect();
         Self {
-            start: rules.start,
-            used: vec![Share { cores: vec![0.0; periods.len()], ..Share::default() }; queues],
+            time: rules.start..rules.end,
+            usage: vec![Usage::none(periods.len()); schedds.queues().len()],
             periods,
             waits: BTreeMap::new(),
             evicted_core_seconds: 0.0,
@@ -55,11 +75,11 @@ impl Tally {
     }
 
     /// Notes what a cycle holds back, and tells whether that has changed.
-    pub fn hold(&mut self, holds: &[Hold]) -> bool {
+    pub fn note_holds(&mut self, holds: &[Hold]) -> bool {
         let earlier = std::mem::replace(&mut self.holds, holds.iter().cloned().collect());
         // A reservation passes to the next job when the jobs before it have started elsewhere.
         let is_same = |one: &Hold, other: &Hold| match (one, other) {
-            (Hold::Reserved(one), Hold::Reserved(other)) => (&one.slot, one.until) == (&other.slot, other.until),
+            (Hold::Reserved(one), Hold::Reserved(other)) => one.slot == other.slot && one.until == other.until,
             _ => false,
         };
         for new in self.holds.difference(&earlier).filter(|new| !earlier.iter().any(|old| is_same(old, new))) {
@@ -69,67 +89,83 @@ impl Tally {
         self.holds != earlier
     }
 
-    pub fn start(&mut self, batch: &Batch, job: JobId, now: i64) {
+    pub fn note_start(&mut self, job: JobId, schedds: &Schedds, now: i64) {
         if !job.has_run {
+            let batch = schedds.batch(job.batch);
             self.jobs.started += 1;
-            self.used[batch.queue].started += 1;
-            self.wait(batch, job.index, 1, now).started += 1;
+            self.usage[batch.queue.position()].started += 1;
+            self.note_wait(batch, job.index..job.index + 1, now).started += 1;
         }
     }
 
-    /// Notes that `count` jobs, from `index` on, have waited until `now`.
-    fn wait(&mut self, batch: &Batch, index: i64, count: i64, now: i64) -> &mut Waits {
-        let (first, last) = (now - batch.arrival(index), now - batch.arrival(index + count - 1));
-        let waits = self.waits.entry(batch.cores).or_default();
-        waits.mean += (first + last) as f64 / 2.0 * count as f64;
-        waits.longest = waits.longest.max(first);
-        waits
+    /// Notes that the batch's jobs with these indices have waited until `now`.
+    fn note_wait(&mut self, batch: &Batch, indices: Range<i64>, now: i64) -> &mut WaitSums {
+        let longest = now - batch.job.arrivals.of_job(indices.start);
+        let shortest = now - batch.job.arrivals.of_job(indices.end - 1);
+        let sums = self.waits.entry(batch.job.cores as i64).or_default();
+        sums.seconds += (longest + shortest) as f64 / 2.0 * length(&indices);
+        sums.longest = sums.longest.max(longest);
+        sums
     }
 
-    /// Books a job's run up to `now`.
-    pub fn bill(&mut self, claim: &Claim, now: i64) {
-        for (used, (from, to)) in self.used[claim.queue].cores.iter_mut().zip(&self.periods) {
-            *used += claim.room.cores * (now.min(*to) - claim.run.start.max(*from)).max(0) as f64;
+    /// Counts the run of the claim's job, up to `now`.
+    pub fn add_usage(&mut self, claim: &Claim, schedds: &Schedds, now: i64) {
+        let usage = &mut self.usage[schedds.batch(claim.activation.job.batch).queue.position()];
+        for (core_seconds, period) in usage.core_seconds.iter_mut().zip(&self.periods) {
+            let seconds = now.min(period.end) - claim.activation.start.max(period.start);
+            *core_seconds += claim.slot.cores * seconds.max(0) as f64;
         }
     }
 
-    pub fn evict(&mut self, claim: &Claim, now: i64) {
-        self.used[claim.queue].evictions += 1;
-        self.evicted_core_seconds += claim.room.cores * (now - claim.run.start) as f64;
+    pub fn note_eviction(&mut self, claim: &Claim, schedds: &Schedds, now: i64) {
+        self.usage[schedds.batch(claim.activation.job.batch).queue.position()].evictions += 1;
+        self.evicted_core_seconds += claim.slot.cores * (now - claim.activation.start) as f64;
     }
 
-    pub fn report(mut self, slots: &[ModelSlot], jobs: &Jobs, accountant: &Accountant, machines: Wakes) -> Played {
-        let end = self.periods.last().map_or(self.start, |(_, end)| *end);
-        for batch in &jobs.batches {
-            batch.never_started().for_each(|(index, count)| self.wait(batch, index, count, end).never_started += count);
+    pub fn report(mut self, startds: &Startds, schedds: &Schedds, accountant: &Accountant, machines: Wakes) -> Played {
+        for batch in schedds.batches() {
+            for indices in batch.never_started() {
+                let count = indices.end - indices.start;
+                self.note_wait(batch, indices, self.time.end).never_started += count;
+            }
         }
-        let cores = slots.iter().fold(0.0, |sum, slot| sum + slot.cores);
-        let whole = self.used.iter().fold(Share::default(), add);
-        let period = |(used, (from, to)): (f64, &(i64, i64))| Period {
-            until: to - self.start,
-            utilisation: ratio(used, cores * (to - from) as f64),
-        };
-        let (users, groups) = self.shares(jobs, accountant, total(&whole));
-        let finish = |(cores, waits): (&i64, &Waits)| {
-            let mean = ratio(waits.mean, (waits.started + waits.never_started) as f64);
-            Waits { cores: *cores, mean, ..*waits }
-        };
+        let cores = startds.slots().iter().fold(0.0, |sum, slot| sum + slot.cores);
+        let mut whole = Usage::none(self.periods.len());
+        let mut by_user: BTreeMap<&str, Usage> = BTreeMap::new();
+        let mut by_group: BTreeMap<&str, Usage> = BTreeMap::new();
+        for (queue, usage) in schedds.queues().iter().zip(&self.usage) {
+            let none = || Usage::none(self.periods.len());
+            whole.add(usage);
+            by_user.entry(&queue.charged_as).or_insert_with(none).add(usage);
+            for group in groups_of(&accountant.settings().groups, &queue.charged_as) {
+                by_group.entry(group).or_insert_with(none).add(usage);
+            }
+        }
+        let users = by_user.iter().map(|(name, usage)| Share {
+            priority: accountant.record(name).map(|record| record.effective_priority()),
+            ..self.share(name, usage, &whole)
+        });
+        let periods = self.periods.iter().zip(&whole.core_seconds).map(|(period, used)| Period {
+            until: period.end - self.time.start,
+            utilisation: ratio(*used, cores * length(period)),
+        });
+        let batches = schedds.batches();
         Played {
-            start: self.start,
-            seconds: end - self.start,
+            start: self.time.start,
+            seconds: self.time.end - self.time.start,
             cycles: self.cycles,
             cores,
-            utilisation: ratio(total(&whole), cores * (end - self.start) as f64),
+            utilisation: ratio(whole.total(), cores * length(&self.time)),
             jobs: JobCounts {
-                queued: jobs.batches.iter().filter(|batch| !batch.job.is_running).map(|batch| batch.arrived).sum(),
-                running: slots.iter().map(|slot| slot.claims.len() as i64).sum(),
-                idle: jobs.batches.iter().map(Batch::idle).sum(),
+                queued: batches.iter().filter(|batch| !batch.job.is_running).map(|batch| batch.submitted).sum(),
+                running: startds.slots().iter().map(|slot| slot.claims.len() as i64).sum(),
+                idle: schedds.idle_jobs(),
                 ..self.jobs
             },
-            waits: self.waits.iter().map(finish).collect(),
-            periods: whole.cores.iter().copied().chain(std::iter::repeat(0.0)).zip(&self.periods).map(period).collect(),
-            users,
-            groups,
+            waits: self.waits.iter().map(|(cores, sums)| sums.report(*cores)).collect(),
+            periods: periods.collect(),
+            users: users.collect(),
+            groups: by_group.iter().map(|(name, usage)| self.share(name, usage, &whole)).collect(),
             evictions: whole.evictions,
             evicted_core_hours: self.evicted_core_seconds / 3600.0,
             refused_claims: self.refused_claims,
@@ -139,39 +175,46 @@ impl Tally {
         }
     }
 
-    /// Those of the users and of the groups. `whole` is all core seconds used.
-    fn shares(&self, jobs: &Jobs, accountant: &Accountant, whole: f64) -> (Vec<Share>, Vec<Share>) {
-        let (mut users, mut groups) = (BTreeMap::<&str, Share>::new(), BTreeMap::<&str, Share>::new());
-        for (queue, used) in jobs.queues.iter().zip(&self.used) {
-            let count = |share: &mut Share| *share = add(std::mem::take(share), used);
-            count(users.entry(&queue.charged).or_default());
-            groups_of(&accountant.settings().groups, &queue.charged)
-                .for_each(|name| count(groups.entry(name).or_default()));
-        }
-        let finish = |(name, share): (&str, Share)| Share {
+    fn share(&self, name: &str, usage: &Usage, whole: &Usage) -> Share {
+        Share {
             name: name.to_owned(),
-            share: ratio(total(&share), whole),
-            cores: share.cores.iter().zip(&self.periods).map(|(used, (from, to))| used / (to - from) as f64).collect(),
-            ..share
-        };
-        let with_priority = |share: Share| Share {
-            priority: accountant.record(&share.name).map(|record| record.effective_priority()),
-            ..share
-        };
-        (users.into_iter().map(finish).map(with_priority).collect(), groups.into_iter().map(finish).collect())
+            share: ratio(usage.total(), whole.total()),
+            cores: usage.core_seconds.iter().zip(&self.periods).map(|(used, period)| used / length(period)).collect(),
+            started: usage.started,
+            evictions: usage.evictions,
+            priority: None,
+        }
     }
 }
 
-fn add(mut sum: Share, more: &Share) -> Share {
-    sum.cores.resize(more.cores.len(), 0.0);
-    sum.cores.iter_mut().zip(&more.cores).for_each(|(sum, more)| *sum += more);
-    sum.started += more.started;
-    sum.evictions += more.evictions;
-    sum
+impl Usage {
+    fn none(periods: usize) -> Self {
+        Self { core_seconds: vec![0.0; periods], started: 0, evictions: 0 }
+    }
+
+    fn add(&mut self, more: &Self) {
+        for (sum, more) in self.core_seconds.iter_mut().zip(&more.core_seconds) {
+            *sum += more;
+        }
+        self.started += more.started;
+        self.evictions += more.evictions;
+    }
+
+    /// In core seconds.
+    fn total(&self) -> f64 {
+        self.core_seconds.iter().fold(0.0, |sum, used| sum + used)
+    }
 }
 
-fn total(share: &Share) -> f64 {
-    share.cores.iter().fold(0.0, |sum, used| sum + used)
+impl WaitSums {
+    fn report(&self, cores: i64) -> Waits {
+        let Self { started, never_started, seconds, longest } = *self;
+        Waits { cores, started, never_started, mean: ratio(seconds, (started + never_started) as f64), longest }
+    }
+}
+
+fn length(range: &Range<i64>) -> f64 {
+    (range.end - range.start) as f64
 }
 
 fn ratio(part: f64, whole: f64) -> f64 {

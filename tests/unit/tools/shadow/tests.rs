@@ -9,8 +9,8 @@ use super::Comparison;
 use super::compare::{Evidence, compare};
 use super::logs::{StockCycle, StockMatch};
 use crate::config::Config;
-use crate::tools::snapshot::{Look, accounts};
-use engine::pool::Slot;
+use crate::tools::image::{PoolImage, accounts};
+use engine::pool::{Slot, Submitter};
 
 const NOW: i64 = 1_800_000_000;
 const ADDRESS: &str = "<192.0.2.1:9618>";
@@ -24,7 +24,7 @@ fn ad(lines: &str) -> Ad {
 }
 
 /// Slots are named `a`, `b` and so on, and jobs are `1.0`, `2.0` and so on. A slot given as `-` is missing.
-fn look(slots: &[&str], jobs: &[(&str, &str)]) -> Look {
+fn look(slots: &[&str], jobs: &[(&str, &str)]) -> PoolImage {
     let slot = |(more, name): (&&str, char)| {
         let usual =
             r#"State = "Unclaimed"; Cpus = 1; Memory = 1; SlotWeight = Cpus; Speed = 1; Rank = 0; Requirements = true"#;
@@ -40,12 +40,12 @@ fn look(slots: &[&str], jobs: &[(&str, &str)]) -> Look {
         let idle = jobs.iter().filter(|(owner, _)| *owner == user).count();
         ad(&format!(r#"Name = "{user}@pool"; ScheddName = "ap"; ScheddIpAddr = "{ADDRESS}"; IdleJobs = {idle}"#))
     };
-    Look {
+    PoolImage {
         time: NOW,
         slots: slots.iter().zip('a'..).filter(|(more, _)| **more != "-").map(slot).collect(),
-        submitters: ["ann", "bob"].map(submitter).into(),
+        submitters: ["ann", "bob"].map(|user| Submitter::new(submitter(user)).unwrap()).into(),
         jobs: jobs.iter().zip(1..).map(job).collect(),
-        ..Look::default()
+        ..PoolImage::default()
     }
 }
 
@@ -59,18 +59,18 @@ fn stock(matches: &[&str]) -> StockCycle {
     StockCycle { matches: matches.iter().map(made).collect(), ..StockCycle::default() }
 }
 
-fn compared(config: &str, before: &Look, after: &Look, stock: &StockCycle) -> Comparison {
+fn compared(config: &str, before: &PoolImage, after: &PoolImage, stock: &StockCycle) -> Comparison {
     let text = format!("NEGOTIATOR_MATCHLIST_CACHING = false\nNEGOTIATOR_POST_JOB_RANK = 0\n{config}\n");
     let config = Config::from_text(&text).unwrap();
     let history = accounts::history(Ok(Vec::new()), &config, NOW).unwrap();
     compare(&config, &Evidence { before, after, stock, history: &history }).unwrap()
 }
 
-fn classes(config: &str, before: &Look, after: &Look, stock: &StockCycle) -> Vec<Class> {
+fn classes(config: &str, before: &PoolImage, after: &PoolImage, stock: &StockCycle) -> Vec<Class> {
     compared(config, before, after, stock).differences.iter().map(|difference| difference.class).collect()
 }
 
-fn steady(config: &str, pool: &Look, matches: &[&str]) -> Vec<Class> {
+fn steady(config: &str, pool: &PoolImage, matches: &[&str]) -> Vec<Class> {
     classes(config, pool, pool, &stock(matches))
 }
 

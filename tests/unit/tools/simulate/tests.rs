@@ -1,11 +1,20 @@
 use std::fs;
+use std::path::Path;
 
 use tempfile::TempDir;
 
+use super::outcome::Unmatched;
 use super::*;
+use crate::tools::image::Manifest;
+use crate::tools::image::folder::{Error, Folder};
 use crate::warnings::warnings;
 
 const NOW: i64 = 1_800_000_000;
+
+fn simulate(folder: &Path, now: impl Into<Option<i64>>) -> Result<Simulation, Error> {
+    let scenario = Folder::load(folder, now.into(), &[])?.into_scenario()?;
+    Ok(Trial::run(scenario)?.simulation)
+}
 
 /// The ads' lines are separated by semicolons.
 fn ads(ads: &[&str]) -> String {

@@ -6,10 +6,10 @@ mod pools;
 use classad::{Ad, Attribute};
 
 use super::gather::Gathered;
-use super::site::Pool;
 use super::*;
+use crate::tools::image::PoolImage;
 use engine::fairshare::{Accountant, Field};
-use engine::pool::Submitter;
+use engine::pool::{Slot, Submitter};
 
 const NOW: i64 = 1_000_000;
 
@@ -49,8 +49,9 @@ impl Case<'_> {
         let mut accountant = Accountant::new(settings.cycle.fairshare.clone());
         accountant.update_priorities(NOW);
         self.accounts.iter().for_each(|(name, field, value)| accountant.set(name, *field, *value));
-        let pool = Pool::new(slots, submitters, jobs, settings, now);
-        let gathered = Gathered { pool, accountant: Some(accountant), is_this_host: true, now, ..Gathered::default() };
+        let slots = slots.into_iter().map(|ad| Slot::new(ad).unwrap().into()).collect();
+        let image = PoolImage { time: now, slots, submitters, jobs, ..PoolImage::default() };
+        let gathered = Gathered { image, accountant: Some(accountant), is_this_host: true, ..Gathered::default() };
         report(&survey, gathered).findings
     }
 

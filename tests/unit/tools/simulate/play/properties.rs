@@ -7,6 +7,8 @@ use fastrand::Rng;
 
 use super::tests::{START, advertised, fixed, jobs, partitionable, pool, script};
 use super::*;
+use crate::tools::model::startd::ads;
+use crate::tools::simulate::Trial;
 
 const POOLS: u64 = 40;
 const DURATION: u32 = 1800;
@@ -42,11 +44,11 @@ const JOB_TRAITS: [&str; 7] = [
     "; AccountingGroup = \"lab.di\"",
 ];
 
-fn random_pool(seed: u64, more_knobs: &str) -> Pool {
+fn random_pool(seed: u64, more_knobs: &str) -> Scenario {
     random_pool_of(seed, more_knobs, &JOB_TRAITS)
 }
 
-fn random_pool_of(seed: u64, more_knobs: &str, job_traits: &[&str]) -> Pool {
+fn random_pool_of(seed: u64, more_knobs: &str, job_traits: &[&str]) -> Scenario {
     let mut rng = Rng::with_seed(seed);
     let some = |rng: &mut Rng, all: &[&str], between| {
         all.iter().copied().filter(|_| rng.u8(..3) == 0).collect::<Vec<_>>().join(between)
@@ -95,7 +97,7 @@ fn totals(ads: &[Ad]) -> BTreeMap<(String, &'static str), i64> {
 fn no_slot_is_over_committed_and_every_job_is_accounted_for() {
     let mut seen = [0; 4];
     for seed in 0..POOLS {
-        let mut world = load::world(random_pool(seed, ""), script(DURATION)).unwrap();
+        let mut world = RunningPool::new(random_pool(seed, ""), script(DURATION)).unwrap();
         let at_start = totals(&advertised(&mut world));
         for now in (START..START + i64::from(DURATION)).step_by(60) {
             world.advance_to(now);
@@ -106,7 +108,7 @@ fn no_slot_is_over_committed_and_every_job_is_accounted_for() {
             assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), ids.len(), "seed {seed}: a job runs twice");
             let claimed: Vec<&Ad> = ads.iter().filter(|ad| ad.contains("RemoteUser")).collect();
             assert!(claimed.iter().all(|ad| !ad.contains("Offline")), "seed {seed}");
-            let running: i64 = world.jobs.submitters().iter().map(|submitter| submitter.running_jobs).sum();
+            let running: i64 = world.schedds.submitters().iter().map(|submitter| submitter.running_jobs).sum();
             assert_eq!(running, claimed.len() as i64, "seed {seed}");
         }
         world.advance_to(world.rules.end);
@@ -140,7 +142,7 @@ fn skipping_cycles_changes_nothing_while_no_policy_reads_the_time() {
     let mut skipped = 0;
     for seed in 0..POOLS / 4 {
         let quick = play(random_pool(seed, timeless), script(DURATION), &|_| ()).unwrap();
-        let mut world = load::world(random_pool(seed, timeless), script(DURATION)).unwrap();
+        let mut world = RunningPool::new(random_pool(seed, timeless), script(DURATION)).unwrap();
         for now in (START..START + i64::from(DURATION)).step_by(10) {
             world.advance_to(now);
             world.cycle();
@@ -158,14 +160,14 @@ fn the_first_cycle_is_the_one_that_simulate_runs() {
     let mut compared = 0;
     for seed in 0..POOLS * 3 {
         let pool = || random_pool_of(seed, "CLAIM_PARTITIONABLE_LEFTOVERS = false", &JOB_TRAITS[2..]);
-        let mut world = load::world(pool(), script(60)).unwrap();
+        let mut world = RunningPool::new(pool(), script(60)).unwrap();
         world.cycle();
         // The model counts a running job for its submitter even if only a slot tells of it.
         if world.tally.refused_claims == 0 && world.tally.jobs.running_at_start == 0 {
             let machine = |name: &str| name.split_once('@').unwrap().1.to_owned();
             let place = |ad: &Ad| Some((ad.string("JobId")?, machine(&ad.string("Name")?)));
             let started: BTreeSet<_> = advertised(&mut world).iter().filter_map(place).collect();
-            let matches = pool().negotiate().unwrap().0.matches;
+            let matches = Trial::run(pool()).unwrap().simulation.matches;
             let online = matches.iter().filter(|made| !made.offline);
             assert_eq!(started, online.map(|made| (made.job.clone(), machine(&made.slot))).collect(), "seed {seed}");
             compared += started.len();

@@ -1,22 +1,29 @@
-use classad::{Ad, At, forms};
+use classad::{Ad, At};
 
 use super::*;
 use crate::config;
-use crate::tools::simulate::Ads;
+use crate::tools::image::folder::Folder;
+use crate::tools::image::{AdFile, PoolImage};
 use crate::warnings::warnings;
+use engine::fairshare::Accountant;
 
 pub(super) const START: i64 = 1_800_000_000;
 
 const FITS: &str = "Rank = 0; Requirements = TARGET.RequestCpus <= Cpus";
 
 /// Each ad's lines are separated by semicolons, and later ones win.
-pub(super) fn pool(config: &str, slots: &[String], jobs: &[String]) -> Pool {
-    let ads = |ads: &[String]| {
-        Ads::new("test", ads.iter().map(|ad| forms::read(ad.replace("; ", "\n").as_bytes()).remove(0).unwrap()))
-    };
+fn text(ads: &[String]) -> Vec<u8> {
+    ads.join("\n\n").replace("; ", "\n").into_bytes()
+}
+
+pub(super) fn pool(config: &str, slots: &[String], jobs: &[String]) -> Scenario {
+    let mut file = AdFile::new("test");
+    let slots = file.parse_slots(text(slots));
+    let image = PoolImage { time: START, slots, jobs: file.parse_jobs(text(jobs)), ..PoolImage::default() };
+    assert!(file.rejected.is_empty(), "{:?}", file.rejected);
     let config = Config::from_text(&format!("UID_DOMAIN = pool\n{config}\n")).unwrap();
     let accountant = Accountant::new(config::fairshare::read(&config).unwrap());
-    Pool { config, slots: ads(slots), submitters: Ads::default(), jobs: ads(jobs), accountant, now: START }
+    Scenario { config, accountant, image }
 }
 
 pub(super) fn fixed(name: &str, more: &str) -> String {
@@ -36,10 +43,8 @@ pub(super) fn script(duration: u32) -> Script {
     Script { duration, run_time: 3600, wake_time: 300 }
 }
 
-pub(super) fn advertised(world: &mut World) -> Vec<Ad> {
-    let mut list = Vec::new();
-    world.slots.iter_mut().for_each(|slot| slot.advertise(&world.rules, world.now, &mut list));
-    list.iter().map(|each| each.slot.ad().clone()).collect()
+pub(super) fn advertised(world: &mut RunningPool) -> Vec<Ad> {
+    world.advertised_slots().iter().map(|each| each.slot.ad().clone()).collect()
 }
 
 fn played(config: &str, slots: &[String], jobs: &[String], duration: u32) -> Played {
@@ -124,7 +129,7 @@ fn a_concurrency_limit_holds_over_time() {
 fn a_slot_splits_as_a_startd_advertises_it_and_merges_again() {
     let slot = partitionable("slot1@h", 8, "; SlotID = 1; MaxJobRetirementTime = 100");
     let job = jobs("ann", 2, 500, r#"; RequestCpus = 3; AccountingGroup = "lab.ann"; JobUniverse = 5"#);
-    let mut world = load::world(pool("", &[slot], &[job]), script(900)).unwrap();
+    let mut world = RunningPool::new(pool("", &[slot], &[job]), script(900)).unwrap();
     world.cycle();
     let ads = advertised(&mut world);
     assert_eq!(
@@ -161,9 +166,9 @@ fn a_real_startds_slots_empty_and_then_run_a_job_that_needs_everything() {
         )],
     );
     let read = |kind| std::fs::read(format!("classad/tests/cases/ads/slot-{kind}.ad")).unwrap();
-    pool.slots = Ads::new("real", ["dynamic", "partitionable"].map(|kind| forms::read(&read(kind)).remove(0).unwrap()));
+    pool.image.slots = AdFile::new("real").parse_slots(["dynamic", "partitionable"].map(read).join(&b'\n'));
     // The job on the dynamic slot has run for 100 s of its hour, and the next cycle is 40 s after its end.
-    pool.now = 1_798_199_697;
+    pool.image.time = 1_798_199_697;
     let played = play(pool, script(7200), &|_| ()).unwrap();
     assert_eq!((played.cores, played.jobs.running_at_start, played.jobs.finished), (8.0, 1, 2));
     assert_eq!((played.waits[0].longest, played.users[1].name.as_str()), (3540, "group_physics.alice@localdomain"));
@@ -263,8 +268,14 @@ fn booting_machines_are_counted_in_the_pool_and_by_domain() {
 fn each_example_shows_its_trouble_and_its_policy_helps() {
     let run = |example: &str, hours: u32, knob: &str, value: &str| {
         let folder = std::path::Path::new("config/pools").join(example);
-        [vec![], vec![(knob.to_owned(), value.to_owned())]]
-            .map(|set| play(Pool::read(&folder, START, &set).unwrap(), script(hours * 3600), &|_| ()).unwrap())
+        [vec![], vec![(knob.to_owned(), value.to_owned())]].map(|set| {
+            play(
+                Folder::load(&folder, Some(START), &set).unwrap().into_scenario().unwrap(),
+                script(hours * 3600),
+                &|_| (),
+            )
+            .unwrap()
+        })
     };
     let wide = run("wide-jobs", 4, "NEGOTIATOR_RESERVE_AFTER", "1800");
     assert_eq!(
@@ -309,13 +320,10 @@ fn groups_include_their_subgroups_in_each_period() {
 
 #[test]
 fn a_schedds_limit_on_running_jobs_binds_leftovers_too() {
-    let mut pool = pool("", &[partitionable("s", 7, "")], &[]);
-    pool.jobs = Ads::new(
-        "jobs",
-        vec![forms::read(b"Owner = \"ann\"\nRequestCpus = 1\nRequirements = true").remove(0).unwrap(); 9],
-    );
-    pool.submitters =
-        Ads::new("listed", forms::read(b"Name = \"ann@pool\"\nSnapshotMaxJobsRunning = 3").into_iter().flatten());
+    let queue = vec![r#"Owner = "ann"; RequestCpus = 1; Requirements = true"#.to_owned(); 9];
+    let mut pool = pool("", &[partitionable("s", 7, "")], &queue);
+    let listed = r#"Name = "ann@pool"; SnapshotMaxJobsRunning = 3"#.to_owned();
+    pool.image.submitters = AdFile::new("listed").parse_submitters(text(&[listed]));
     let played = play(pool, script(4000), &|_| ()).unwrap();
     assert_eq!((played.jobs.running, played.jobs.finished), (3, 3));
 }

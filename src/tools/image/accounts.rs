@@ -1,8 +1,8 @@
 //! The priorities: from the running negotiator, else from its file.
 
 use classad::Ad;
+use serde::Serialize;
 
-use super::Source;
 use crate::config::{self, Config, ConfigError};
 use crate::daemon::accountant_file::{self, FileError};
 use crate::daemon::peers::ask::Asked;
@@ -27,6 +27,16 @@ const COPIED: [Field; 13] = [
 
 /// What is held now. It ages the priorities, and is then left out, since a cycle counts it again from the slots.
 const HELD: [Field; 3] = [Field::ResourcesUsed, Field::WeightedResourcesUsed, Field::HierWeightedResourcesUsed];
+
+/// Where the knobs or the priorities came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// The running daemon.
+    Negotiator,
+    /// This host's configuration, or its accountant's file.
+    Files,
+}
 
 /// Neither the daemon nor its file gave the priorities.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
+use super::folder::Error;
 use crate::config::{Config, ConfigError, ReleaseChoice};
 
 /// What a snapshot says of itself. Later releases may add fields without a new `format`.

@@ -1,0 +1,100 @@
+//! Slots as a collector serves them to the negotiator, with stand-ins for the claim ids that an image does not hold.
+
+use std::sync::Arc;
+
+use classad::{Ad, At, Expr, Name, Value};
+use engine::cycle::{self, ClaimedSlots, Negotiator};
+use engine::pool::{ClaimId, Claims, PoolSlot, Slot, State, passes};
+
+use super::schedd::autocluster::project;
+use crate::config::{Config, ConfigError};
+use crate::daemon::peers::collector::CLAIMED_ATTRIBUTES;
+
+/// For ads that name no address.
+pub const NO_ADDRESS: &str = "<127.0.0.1:0>";
+
+/// Any more claim ids than this are as good as no limit.
+const MOST_CLAIMS: i64 = 10_000;
+
+/// The slots that are not `Absent`, each with an address.
+pub fn present(slots: Vec<Arc<Slot>>) -> impl Iterator<Item = Arc<Slot>> {
+    slots.into_iter().filter(|slot| slot.ad().boolean("Absent") != Some(true)).map(with_address)
+}
+
+fn with_address(slot: Arc<Slot>) -> Arc<Slot> {
+    let missing: Vec<&str> =
+        ["StartdIpAddr", "MyAddress"].into_iter().filter(|name| !slot.ad().contains(*name)).collect();
+    if missing.is_empty() {
+        return slot;
+    }
+    let mut ad = slot.ad().clone();
+    let address = ad.string("StartdIpAddr").or_else(|| ad.string("MyAddress")).unwrap_or_else(|| NO_ADDRESS.into());
+    for name in missing {
+        ad.set(name, address.as_str());
+    }
+    Slot::new(ad).map_or(slot, Arc::new)
+}
+
+/// What the negotiator's query makes of slot ads.
+pub struct Collector {
+    constraint: Option<Expr>,
+    /// What is fetched of claimed slots, if not all.
+    projection: Option<Vec<Name>>,
+}
+
+impl Collector {
+    pub fn new(config: &Config, settings: &cycle::Settings) -> Result<Self, ConfigError> {
+        let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
+        let projection =
+            accounting_only.then(|| CLAIMED_ATTRIBUTES.split(' ').chain(["Name"]).map(Name::new).collect());
+        Ok(Self { constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?, projection })
+    }
+
+    /// `None` if the slot fails the constraint.
+    pub fn fetch(&self, slot: Arc<Slot>, now: i64) -> Option<PoolSlot> {
+        self.passes_constraint(slot.ad(), now).then(|| self.serve(slot, now))
+    }
+
+    pub fn passes_constraint(&self, ad: &Ad, now: i64) -> bool {
+        passes(ad, self.constraint.as_ref(), &At(now))
+    }
+
+    /// The slot as the negotiator gets it.
+    pub fn serve(&self, mut slot: Arc<Slot>, now: i64) -> PoolSlot {
+        let claims = Some(Arc::new(claims(&slot, now)));
+        if let Some(names) = &self.projection
+            && slot.state() == State::Claimed
+            && !slot.is_partitionable()
+            && let Ok(projected) = Slot::new(project(slot.ad(), names))
+        {
+            slot = Arc::new(projected);
+        }
+        PoolSlot { slot, claims }
+    }
+}
+
+/// The name of the dynamic slot that a match preempts, given the claim id that the match has for it.
+pub fn preempted_slot(claim: &ClaimId) -> String {
+    String::from_utf8_lossy(claim.expose()).into_owned()
+}
+
+/// A dynamic slot's stand-in is its name, so that a match can tell which ones it preempts.
+fn claims(slot: &Slot, now: i64) -> Claims {
+    let ad = slot.ad();
+    let children = match ad.evaluate("ChildName", None, &At(now)) {
+        Value::List(names) => names.iter().map(|name| ClaimId::new(name.as_str().unwrap_or_default())).collect(),
+        _ => Vec::new(),
+    };
+    let count = match ad.integer("SnapshotClaimCount") {
+        Some(count) => Some(count),
+        None if !slot.is_partitionable() => Some(1),
+        None if ad.contains("ConsumptionCpus") => ad.integer("NumClaims"),
+        None => None,
+    };
+    match count {
+        Some(count) if count <= MOST_CLAIMS => {
+            Claims::new((0..count).map(|number| ClaimId::new(number.to_string())).collect(), children)
+        }
+        _ => Claims::unlimited(children),
+    }
+}

@@ -1,0 +1,81 @@
+//! The daemon's own cycle, run against the model. No other file of the tools calls it.
+
+use std::sync::{Mutex, PoisonError};
+
+use classad::At;
+use engine::cycle::{Negotiator, Record, Report, Settings, Stopped};
+use engine::fairshare::Accountant;
+use engine::pool::{PoolSlot, Snapshot, Submitter};
+
+use super::collector::{self, Collector};
+use super::schedd::{Answers, Negotiation, Schedds, job};
+use crate::config::{self, ConfigError};
+use crate::tools::image::Scenario;
+
+/// A negotiator with what it remembers between cycles.
+pub struct ModelNegotiator {
+    settings: Settings,
+    negotiator: Negotiator,
+    accountant: Mutex<Accountant>,
+}
+
+/// What a cycle gave.
+pub struct Cycle {
+    /// How many slots took part.
+    pub slots: usize,
+    pub report: Report,
+    pub answers: Answers,
+}
+
+impl ModelNegotiator {
+    pub fn new(settings: Settings, accountant: Accountant) -> Self {
+        Self { settings, negotiator: Negotiator::default(), accountant: Mutex::new(accountant) }
+    }
+
+    /// Afterwards the matched jobs are no longer idle in `schedds`.
+    pub fn run_cycle(
+        &mut self,
+        slots: Vec<PoolSlot>,
+        submitters: Vec<Submitter>,
+        schedds: &mut Schedds,
+        now: i64,
+    ) -> Cycle {
+        let snapshot = Snapshot { slots, submitters };
+        let mut negotiation = Negotiation::new(schedds);
+        let report = self.negotiator.run(&snapshot, &self.settings, &self.accountant, &mut negotiation, &Stopped(now));
+        Cycle { slots: snapshot.slots.len(), report, answers: negotiation.finish() }
+    }
+
+    pub fn into_accountant(self) -> Accountant {
+        self.accountant.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One cycle on a scenario, and how it leaves the model.
+pub struct SingleCycle {
+    pub cycle: Cycle,
+    pub record: Option<Record>,
+    /// How many jobs were idle before it.
+    pub idle_jobs: i64,
+    pub schedds: Schedds,
+    pub accountant: Accountant,
+}
+
+impl SingleCycle {
+    /// The slots and submitters are taken as the image has them, and every job counts as submitted.
+    pub fn run(scenario: Scenario) -> Result<Self, ConfigError> {
+        let Scenario { config, accountant, image } = scenario;
+        let now = image.time;
+        let settings = config::cycle::read(&config)?;
+        let collector = Collector::new(&config, &settings)?;
+        let slots = collector::present(image.slots).filter_map(|slot| collector.fetch(slot, now)).collect();
+        let jobs = job::in_queue_order(image.jobs, &config, &At(now))?;
+        let mut schedds = Schedds::new(jobs, image.submitters, &config, now)?;
+        schedds.submit_all();
+        let idle_jobs = schedds.idle_jobs();
+        let mut negotiator = ModelNegotiator::new(settings, accountant);
+        let cycle = negotiator.run_cycle(slots, schedds.submitters_at_start(), &mut schedds, now);
+        let record = negotiator.negotiator.take_record();
+        Ok(Self { cycle, record, idle_jobs, schedds, accountant: negotiator.into_accountant() })
+    }
+}

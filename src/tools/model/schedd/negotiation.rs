@@ -1,0 +1,147 @@
+//! The schedds' part in one cycle: they offer their idle jobs, and write down the answers.
+
+use std::collections::VecDeque;
+
+use engine::cycle::{self, Delivery, ScheddFailed};
+use engine::pool::{Match, Rejection, Request};
+use foldhash::HashMap;
+
+use super::autocluster::AutoclusterId;
+use super::{AlikeJobs, Batch, JobId, JobKind, QueueId, QueueName, Schedds};
+
+/// What the negotiator told the schedds.
+#[derive(Default)]
+pub struct Answers {
+    /// In the order in which they were made.
+    pub matches: Vec<ReceivedMatch>,
+    /// The reason for each autocluster whose last answer was a rejection.
+    rejections: HashMap<(QueueId, AutoclusterId), String>,
+}
+
+/// A match, and the job that its schedd uses it for. Without a claim id the job stays idle.
+pub struct ReceivedMatch {
+    pub job: JobId,
+    pub made: Match,
+}
+
+impl Answers {
+    /// Why jobs that are still idle were rejected, if they were.
+    pub fn rejection(&self, jobs: &AlikeJobs, schedds: &Schedds) -> Option<&str> {
+        let queue = schedds.batch(jobs.first.batch).queue;
+        self.rejections.get(&(queue, jobs.autocluster?)).map(String::as_str)
+    }
+}
+
+pub struct Negotiation<'a> {
+    schedds: &'a mut Schedds,
+    turn: Option<Turn>,
+    /// [`Schedds::started`] when the spin began, which is when the schedds make their lists.
+    started_before_spin: Vec<i64>,
+    answers: Answers,
+}
+
+struct Turn {
+    queue: QueueId,
+    /// Each will be one request.
+    offered: VecDeque<AlikeJobs>,
+}
+
+impl<'a> Negotiation<'a> {
+    pub fn new(schedds: &'a mut Schedds) -> Self {
+        Self { started_before_spin: schedds.started.clone(), schedds, turn: None, answers: Answers::default() }
+    }
+
+    pub fn finish(self) -> Answers {
+        self.answers
+    }
+
+    /// A schedd makes its list before it hears any answer, so jobs that will be rejected use up its limits too.
+    fn offer(&self, queue: QueueId, turn: &cycle::Queue<'_>) -> VecDeque<AlikeJobs> {
+        let queue = &self.schedds.queues[queue.0];
+        let is_wanted = |batch: &Batch| {
+            let in_range =
+                turn.job_priorities.as_ref().is_none_or(|range| range.contains(&(batch.job.priority() as i32)));
+            in_range && !batch.job.is_hidden
+        };
+        let mut left = queue.limits.for_turn(self.started_before_spin[queue.schedd.0]);
+        let mut offered = VecDeque::new();
+        for mut jobs in self.schedds.alike_jobs(queue, is_wanted) {
+            if let Some(left) = &mut left {
+                if !self.schedds.batch(jobs.first.batch).job.is_request() {
+                    jobs.count = jobs.count.min(*left);
+                }
+                *left = (*left - jobs.count).max(0);
+            }
+            if jobs.count > 0 {
+                offered.push_back(jobs);
+            }
+        }
+        offered
+    }
+
+    fn request(&self, jobs: &AlikeJobs) -> Option<Request> {
+        let Batch { job, autocluster, .. } = self.schedds.batch(jobs.first.batch);
+        let autocluster = autocluster.as_ref()?;
+        let proc = job.proc + jobs.first.index;
+        let mut ad = autocluster.significant.clone();
+        ad.extend(["Owner", "GlobalJobId"].into_iter().filter_map(|name| job.ad.get(name).cloned()));
+        ad.set("ClusterId", job.cluster);
+        ad.set("ProcId", proc);
+        ad.set("AutoClusterId", autocluster.id.0);
+        ad.set("_condor_RESOURCE_COUNT", jobs.count);
+        ad.set("WantPslotPreemption", true);
+        Some(Request { ad, cluster: job.cluster, proc, autocluster: Some(autocluster.id.0), count: jobs.count })
+    }
+
+    /// The queue and autocluster that an answer is for.
+    fn answered(&self, request: &Request) -> Result<(QueueId, AutoclusterId), ScheddFailed> {
+        let turn = self.turn.as_ref().ok_or(ScheddFailed)?;
+        Ok((turn.queue, AutoclusterId(request.autocluster.ok_or(ScheddFailed)?)))
+    }
+}
+
+impl cycle::Schedds for Negotiation<'_> {
+    fn begin_cycle(&mut self, significant_attributes: &str) {
+        self.schedds.add_significant(significant_attributes);
+    }
+
+    fn prefetch(&mut self, _: &[cycle::Queue<'_>]) {
+        self.started_before_spin.clone_from(&self.schedds.started);
+    }
+
+    fn begin_turn(&mut self, turn: &cycle::Queue<'_>) -> Result<(), ScheddFailed> {
+        let queue = *self.schedds.queue_ids.get(&QueueName::of(turn.submitter)).ok_or(ScheddFailed)?;
+        self.schedds.queues[queue.0].charged_as.clone_from(&turn.submitter.name);
+        self.turn = Some(Turn { queue, offered: self.offer(queue, turn) });
+        Ok(())
+    }
+
+    fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
+        let jobs = self.turn.as_mut().ok_or(ScheddFailed)?.offered.pop_front();
+        Ok(jobs.and_then(|jobs| self.request(&jobs)))
+    }
+
+    /// The match goes to the first idle job of the request's autocluster.
+    fn send_match(&mut self, request: &Request, made: &Match) -> Result<Delivery, ScheddFailed> {
+        let (queue, autocluster) = self.answered(request)?;
+        self.answers.rejections.remove(&(queue, autocluster));
+        let alike = self.schedds.queues[queue.0].idle_by_kind.get(&JobKind { autocluster, is_hidden: false });
+        if let Some(&batch) = alike.and_then(|batches| batches.first()) {
+            let job = match made.claim {
+                Some(_) => self.schedds.take(batch),
+                None => self.schedds.batch(batch).first_idle(batch),
+            };
+            self.answers.matches.push(ReceivedMatch { job, made: made.clone() });
+        }
+        Ok(Delivery::Sent)
+    }
+
+    fn send_rejection(&mut self, request: &Request, rejection: &Rejection) -> Result<(), ScheddFailed> {
+        self.answers.rejections.insert(self.answered(request)?, rejection.to_string());
+        Ok(())
+    }
+
+    fn end_turn(&mut self) {
+        self.turn = None;
+    }
+}

@@ -1,0 +1,201 @@
+//! A static or partitionable slot as its startd keeps it: what is free, and who has claimed the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use classad::{Ad, At};
+use engine::pool::{PoolSlot, Slot, State};
+
+use super::resources::{self, Resources};
+use super::{Settings, ads};
+use crate::tools::model::collector::Collector;
+use crate::tools::model::schedd::JobId;
+
+/// Bounds the memory that a slot with absurd amounts can take.
+const MOST_DYNAMIC_SLOTS: usize = 10_000;
+
+pub struct ModelSlot {
+    /// A static slot as it is when unclaimed; a partitionable one with what is free.
+    ad: Ad,
+    pub name: String,
+    pub is_partitionable: bool,
+    pub(super) free: Resources,
+    /// Free or not.
+    pub cores: f64,
+    /// By the number of their [`ClaimedSlot`].
+    pub claims: BTreeMap<u32, Claim>,
+    pub has_run_a_job: bool,
+    /// Kept while the ad stays the same, since the negotiator reuses its work on such a slot.
+    served: Option<PoolSlot>,
+}
+
+/// What a claim holds: a dynamic slot, or all of a static one.
+pub struct ClaimedSlot {
+    /// Tells it from the other claims on its [`ModelSlot`]. A dynamic slot has it in its name.
+    pub number: u32,
+    pub ad: Ad,
+    pub(super) resources: Resources,
+    pub cores: f64,
+}
+
+/// A schedd's claim, and the job that runs under it.
+pub struct Claim {
+    pub slot: ClaimedSlot,
+    pub since: i64,
+    /// A preemption is pending, so no further job may start.
+    pub is_preempting: bool,
+    pub activation: Activation,
+    served: Option<PoolSlot>,
+}
+
+/// One job's run under a claim.
+#[derive(Debug, Clone, Copy)]
+pub struct Activation {
+    pub job: JobId,
+    pub start: i64,
+    pub end: i64,
+    /// It cannot be evicted before this.
+    pub retires: i64,
+}
+
+impl ClaimedSlot {
+    /// Whether the schedd may run this job next under the same claim.
+    pub fn suits(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
+        suits(job, &self.ad, now) && self.resources.taken_by(job, &self.ad, settings, now).is_some()
+    }
+}
+
+impl ModelSlot {
+    /// Without any claim, whatever the ad says.
+    pub(super) fn new(slot: &Slot, settings: &Settings, now: i64) -> Self {
+        let mut ad = slot.ad().clone();
+        let mut free = Resources::default();
+        if slot.is_partitionable() {
+            free = Resources::free_in(&ad, now);
+        } else if slot.is_claimed() || slot.state() == State::Matched {
+            ads::vacate(&mut ad, settings, now);
+        }
+        Self {
+            name: slot.name().to_owned(),
+            cores: resources::cores(&ad, now),
+            ad,
+            is_partitionable: slot.is_partitionable(),
+            free,
+            claims: BTreeMap::new(),
+            has_run_a_job: false,
+            served: None,
+        }
+    }
+
+    pub fn ad(&self) -> &Ad {
+        &self.ad
+    }
+
+    pub fn ad_mut(&mut self) -> &mut Ad {
+        self.served = None;
+        &mut self.ad
+    }
+
+    /// All of a static slot, with this ad.
+    pub(super) fn whole(&self, ad: Ad) -> ClaimedSlot {
+        ClaimedSlot { number: 0, ad, resources: Resources::default(), cores: self.cores }
+    }
+
+    /// Takes a dynamic slot of the image for one of its own.
+    pub(super) fn adopt(&mut self, dynamic_slot: &Slot, now: i64) -> ClaimedSlot {
+        let ad = dynamic_slot.ad().clone();
+        self.free.return_devices(&ad, &mut self.ad);
+        let local_name = dynamic_slot.name().split('@').next().unwrap_or_default();
+        let number = local_name.rsplit_once('_').and_then(|(_, number)| number.parse().ok());
+        let cores = resources::cores(&ad, now);
+        self.cores += cores;
+        ClaimedSlot { number: number.unwrap_or_default(), resources: self.free.held_by(&ad, now), ad, cores }
+    }
+
+    /// Whether the schedd may run this job on what is left of the slot.
+    pub fn leftovers_suit(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
+        suits(job, &self.ad, now) && self.free.taken_by(job, &self.ad, settings, now).is_some()
+    }
+
+    /// A new dynamic slot for a job, or all of a static slot. `None` if the startd would refuse the claim.
+    pub fn request_claim(&mut self, job: &Ad, settings: &Settings, now: i64) -> Option<ClaimedSlot> {
+        if !self.is_partitionable {
+            return self.claims.is_empty().then(|| self.whole(self.ad.clone()));
+        }
+        let resources = self.free.taken_by(job, &self.ad, settings, now)?;
+        if resources.is_nothing() || self.claims.len() >= MOST_DYNAMIC_SLOTS {
+            return None;
+        }
+        let number = (1..).find(|number| !self.claims.contains_key(number))?;
+        let ad = ads::dynamic(self, number, &resources);
+        self.free.subtract(&resources);
+        self.publish_free();
+        Some(ClaimedSlot { number, cores: resources::cores(&ad, now), ad, resources })
+    }
+
+    /// Runs a job under a claim that began at `since`.
+    pub fn activate(&mut self, mut slot: ClaimedSlot, activation: Activation, since: i64) {
+        ads::set_clocks(&mut slot.ad, &activation, since);
+        self.has_run_a_job = true;
+        self.served = None;
+        self.claims.insert(slot.number, Claim { slot, since, is_preempting: false, activation, served: None });
+    }
+
+    /// Takes back what a claim held.
+    pub fn release(&mut self, slot: &ClaimedSlot, settings: &Settings, now: i64) {
+        if self.is_partitionable {
+            self.free.add(&slot.resources);
+            self.publish_free();
+        } else {
+            ads::vacate(self.ad_mut(), settings, now);
+        }
+    }
+
+    fn publish_free(&mut self) {
+        self.served = None;
+        self.free.write_to(&mut self.ad);
+    }
+
+    /// The number of the claim on the static or dynamic slot with this name.
+    pub fn claim_named(&self, name: &str) -> Option<u32> {
+        let mut slots = self.claims.values().map(|claim| &claim.slot);
+        slots.find(|slot| slot.ad.string("Name").as_deref() == Some(name)).map(|slot| slot.number)
+    }
+
+    /// Adds the slot and its dynamic slots, as the collector would serve them.
+    pub(super) fn advertise(&mut self, settings: &Settings, collector: &Collector, now: i64, list: &mut Vec<PoolSlot>) {
+        let serve = |mut ad: Ad| {
+            ad.set("MyCurrentTime", now);
+            ad.set("LastHeardFrom", now);
+            Slot::new(ad).ok().map(|slot| collector.serve(Arc::new(slot), now))
+        };
+        if self.is_partitionable || self.claims.is_empty() {
+            if self.served.is_none() {
+                let ad = if self.is_partitionable { ads::partitionable(self, settings, now) } else { self.ad.clone() };
+                self.served = serve(ad);
+            }
+            list.extend(self.served.clone().filter(|served| collector.passes_constraint(served.slot.ad(), now)));
+        }
+        for claim in self.claims.values_mut().filter(|claim| collector.passes_constraint(&claim.slot.ad, now)) {
+            if claim.served.is_none() {
+                claim.served = serve(claim.slot.ad.clone());
+            }
+            list.extend(claim.served.clone());
+        }
+    }
+}
+
+/// What is tested, besides resources, before a job gets a slot that the negotiator has not matched it with.
+fn suits(job: &Ad, slot: &Ad, now: i64) -> bool {
+    let context = At(now);
+    let accepts = |my: &Ad, target: &Ad| my.evaluate("Requirements", Some(target), &context).as_bool() == Some(true);
+    if !accepts(job, slot) || !accepts(slot, job) {
+        return false;
+    }
+    let rank = slot.evaluate("Rank", Some(job), &context).as_number();
+    let current_rank = slot.evaluate("CurrentRank", None, &context).as_number();
+    let ranks_as_high = rank.zip(current_rank).is_none_or(|(rank, current_rank)| rank >= current_rank);
+    let jobs_limits = job.evaluate("ConcurrencyLimits", Some(slot), &context);
+    let slots_limits = slot.string("ConcurrencyLimits").unwrap_or_default();
+    ranks_as_high && jobs_limits.as_str().unwrap_or_default().eq_ignore_ascii_case(&slots_limits)
+}

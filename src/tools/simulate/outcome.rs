@@ -1,0 +1,100 @@
+//! What one cycle decided, in the terms of jobs and slots.
+
+use engine::pool::Hold;
+use serde::Serialize;
+
+use crate::tools::model::collector::preempted_slot;
+use crate::tools::model::negotiator::SingleCycle;
+use crate::tools::model::schedd::{ReceivedMatch, Schedds};
+
+/// What a cycle decided.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Simulation {
+    /// The slots that took part, claimed or not.
+    pub slots: usize,
+    /// The jobs that were idle at the start.
+    pub idle_jobs: i64,
+    /// In the order in which they were made.
+    pub matches: Vec<Matched>,
+    /// The jobs that were turned down, and that no later spin matched.
+    pub rejections: Vec<Unmatched>,
+    /// The other jobs that stay idle: the cycle did not reach them, or matched them only to offline slots.
+    pub waiting: Vec<Unmatched>,
+    /// What opt-in policies hold back at the end.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
+}
+
+/// A job and its slot.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Matched {
+    /// Who is charged.
+    pub submitter: String,
+    /// `cluster.proc`.
+    pub job: String,
+    /// The slot's name.
+    pub slot: String,
+    /// The machine would have to be woken first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub offline: bool,
+    /// Who would be displaced from a claimed slot, or the dynamic slots that would make way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preempts: Vec<String>,
+}
+
+/// A run of alike jobs that stay idle.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Unmatched {
+    /// Whose they are.
+    pub submitter: String,
+    /// The first of them, as `cluster.proc`.
+    pub job: String,
+    /// How many they are.
+    pub count: i64,
+    /// What the schedd would be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Simulation {
+    pub(super) fn of(single: &SingleCycle) -> Self {
+        let SingleCycle { cycle, schedds, .. } = single;
+        let mut simulation = Self {
+            slots: cycle.slots,
+            idle_jobs: single.idle_jobs,
+            matches: cycle.answers.matches.iter().map(|received| Matched::of(received, schedds)).collect(),
+            holds: cycle.report.holds.clone(),
+            ..Self::default()
+        };
+        for jobs in schedds.idle_by_submitter() {
+            let unmatched = Unmatched {
+                submitter: schedds.queue_of(jobs.first).name.submitter.clone(),
+                job: schedds.job_name(jobs.first),
+                count: jobs.count,
+                reason: cycle.answers.rejection(&jobs, schedds).map(str::to_owned),
+            };
+            match unmatched.reason {
+                Some(_) => simulation.rejections.push(unmatched),
+                None => simulation.waiting.push(unmatched),
+            }
+        }
+        simulation
+    }
+}
+
+impl Matched {
+    fn of(received: &ReceivedMatch, schedds: &Schedds) -> Self {
+        let slot = &received.made.slot;
+        let mut preempts: Vec<String> = received.made.preempted.iter().map(preempted_slot).collect();
+        if !slot.is_partitionable() {
+            preempts.extend(slot.occupant());
+        }
+        Self {
+            submitter: schedds.queue_of(received.job).charged_as.clone(),
+            job: schedds.job_name(received.job),
+            slot: slot.name().to_owned(),
+            offline: slot.is_offline(),
+            preempts,
+        }
+    }
+}
