@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use cedar::{Address, Connection,  Error, Incoming, Message, Version};
+use cedar::{Address, Connection, Error, Incoming, Message, Version};
 use negotiator_fuzz::{packets, runtime};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(runtime);
