@@ -17,7 +17,7 @@ pub struct Arguments {
     /// Read as the negotiator that is started with this -local-name
     #[arg(long, value_name = "NAME")]
     local_name: Option<String>,
-    /// Also show where the knob is set, its text there, and its built-in default
+    /// Also show where the knob is set, its text there, and its default
     #[arg(long, short)]
     verbose: bool,
     /// Print all of that as a JSON object
@@ -30,7 +30,9 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let Arguments { local_name, verbose, json, knob } = arguments;
     let config = Config::load(&LoadOptions { local_name, ..LoadOptions::default() })?;
-    config.warnings().iter().for_each(|warning| complain(format_args!("warning: {warning}")));
+    for warning in config.warnings() {
+        complain(format_args!("warning: {warning}"));
+    }
     let value = config.string(&knob)?;
     let origin = config.origin(&knob);
     let default = config.raw_default(&knob);
@@ -46,7 +48,9 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     } else if let Some(origin) = origin.filter(|_| verbose) {
         writeln!(out, "{knob} = {}", value.as_deref().unwrap_or_default())?;
         writeln!(out, " # at: {}\n # raw: {} = {}", origin.place, origin.name, origin.raw)?;
-        default.iter().try_for_each(|default| writeln!(out, " # default: {default}"))?;
+        if let Some(default) = default {
+            writeln!(out, " # default: {default}")?;
+        }
     } else if let Some(value) = &value {
         writeln!(out, "{value}")?;
     }

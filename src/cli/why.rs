@@ -83,7 +83,7 @@ fn ask_offline(
 
 async fn ask_daemon(name: Option<&str>, question: &Question) -> Result<Reply, Box<dyn Error>> {
     let config = Config::load(&LoadOptions::default())?;
-    let client = Client::new(config::security::read(&config)?);
+    let client = Client::new(config::security::read_for_tool(&config)?);
     let address = match name.filter(|name| name.starts_with('<')) {
         Some(address) => address.parse()?,
         None => find(&config, &client, name).await?,

@@ -77,7 +77,7 @@ fn significant_attributes(config: &Config) -> Result<SignificantAttributes, Conf
         compiled.inspect_err(|error| config.warn(knob, format!("{error}; no name is removed by pattern"))).ok()
     };
     let mut removed = names(&["REMOVE_SIGNIFICANT_ATTRIBUTES"])?;
-    if config.release().has(Change::SlotNamesInsignificant) {
+    if config.release().has(Change::FewerSignificantAttributes) {
         removed.extend(SLOT_NAMES.split(' ').map(Name::new));
     }
     if config.release().has(Change::FloorInsignificant) {

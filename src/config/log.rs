@@ -7,7 +7,8 @@ use crate::daemon::log::{Category, Destination, Fields, Limit, Output, Selection
 
 /// Reads the main log, the logs of single categories, and the headers of their lines.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
-    let (mut selection, mut fields) = (Selection::BASIC, Fields::default());
+    let mut selection = Selection::BASIC;
+    let mut fields = Fields::default();
     let own_words = config.string("NEGOTIATOR_DEBUG")?.or(config.string("DEFAULT_DEBUG")?);
     for words in [config.string("ALL_DEBUG")?, own_words].into_iter().flatten() {
         selection.apply(&words, &mut fields);
@@ -119,7 +120,9 @@ mod tests {
             ("2 Min", Limit::Seconds(120)),
             ("1 Week", Limit::Seconds(604_800)),
         ];
-        valid.into_iter().for_each(|(text, limit)| assert_eq!(parse_limit(text), Some(limit), "{text}"));
+        for (text, limit) in valid {
+            assert_eq!(parse_limit(text), Some(limit), "{text}");
+        }
         for text in ["-1", "big", "1.5 Gb", "10 * 1024", "1 month", "99999999999 Tb"] {
             assert_eq!(parse_limit(text), None, "{text}");
         }

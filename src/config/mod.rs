@@ -40,6 +40,27 @@ use sys::lock;
 /// The prefix that singles out a negotiator's settings, as in `NEGOTIATOR.LOG`.
 pub const SUBSYSTEM: &str = "NEGOTIATOR";
 
+/// Who reads a configuration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// The daemon. A file that it needs and cannot use is an error.
+    Daemon,
+    /// A subcommand, for the daemon's settings. Its account may be unable to use files that the daemon can.
+    #[default]
+    Subcommand,
+    /// A subcommand, for the settings that `condor_status` would have.
+    Tool,
+}
+
+impl Role {
+    fn subsystem(self) -> &'static str {
+        match self {
+            Self::Daemon | Self::Subcommand => SUBSYSTEM,
+            Self::Tool => "TOOL",
+        }
+    }
+}
+
 /// Where a configuration comes from. The default is what HTCondor's own programs read.
 #[derive(Clone)]
 pub struct LoadOptions {
@@ -53,13 +74,22 @@ pub struct LoadOptions {
     pub overrides: Vec<(String, String)>,
     /// Whose defaults, templates and language apply.
     pub release: ReleaseChoice,
+    /// Who reads it.
+    pub role: Role,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
         let text = |bytes: std::ffi::OsString| bytes.to_string_lossy().into_owned();
         let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        Self { root: None, local_name: None, environment, overrides: Vec::new(), release: ReleaseChoice::Installed }
+        Self {
+            root: None,
+            local_name: None,
+            environment,
+            overrides: Vec::new(),
+            release: ReleaseChoice::Installed,
+            role: Role::Subcommand,
+        }
     }
 }
 
@@ -104,6 +134,19 @@ impl Config {
 
     fn of(loaded: Loaded) -> Self {
         Self { loaded, held_warnings: None, asked: None }
+    }
+
+    /// The same sources as `condor_status` reads them, under the prefix `TOOL`.
+    fn of_tools(&self) -> Result<Self, ConfigError> {
+        let Some(options) = &self.loaded.options else { return Ok(self.clone()) };
+        self.reload(
+            &LoadOptions { role: Role::Tool, local_name: None, ..LoadOptions::clone(options) },
+            Recheck::IfReplaced,
+        )
+    }
+
+    fn role(&self) -> Role {
+        self.loaded.table.role
     }
 
     /// The release of HTCondor whose defaults apply.
@@ -195,9 +238,14 @@ impl Config {
 
     /// An error that names the knob, its place and its value.
     pub fn invalid(&self, knob: &str, cause: impl fmt::Display) -> ConfigError {
+        self.loaded.table.invalid(&self.supplier(knob), cause)
+    }
+
+    /// The knob that gives this one its value: itself, unless it is empty and has another's by default.
+    fn supplier(&self, knob: &str) -> String {
         match defaults::implied(self, knob) {
-            Some(Implied::SameAs(other)) if !self.is_set(knob) => self.invalid(&other, cause),
-            _ => self.loaded.table.invalid(knob, cause),
+            Some(Implied::SameAs(other)) if self.loaded.table.value(knob) == Ok(None) => self.supplier(&other),
+            _ => knob.to_owned(),
         }
     }
 

@@ -84,7 +84,8 @@ fn private_address(config: &Config) -> Result<Option<IpAddr>, ConfigError> {
 
 fn port_range(config: &Config, direction: &str) -> Result<Option<RangeInclusive<u16>>, ConfigError> {
     for prefix in [direction, ""] {
-        let (low_knob, high_knob) = (format!("{prefix}LOWPORT"), format!("{prefix}HIGHPORT"));
+        let low_knob = format!("{prefix}LOWPORT");
+        let high_knob = format!("{prefix}HIGHPORT");
         let port = |knob| config.optional_integer(knob, 0..=65535).map(|port| port.unwrap_or(0) as u16);
         match (port(&low_knob)?, port(&high_knob)?) {
             (0, 0) => {}

@@ -20,7 +20,9 @@ pub fn read(config: &Config) -> Result<HashMap<String, UserMap>, ConfigError> {
         };
         let by_prefix = config.boolean(&format!("CLASSAD_USER_MAP_PREFIX_{name}"))?;
         let map = if by_prefix { UserMap::parse_prefixes(text) } else { UserMap::parse(text) };
-        map.problems().iter().for_each(|problem| config.warn(&knob, format!("{problem}; that line is skipped")));
+        for problem in map.problems() {
+            config.warn(&knob, format!("{problem}; that line is skipped"));
+        }
         maps.insert(name.to_ascii_lowercase(), map);
     }
     Ok(maps)

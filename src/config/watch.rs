@@ -18,7 +18,8 @@ pub struct Watched {
 impl Config {
     /// Runs `read` on this configuration, and holds its warnings back.
     pub fn watch<E>(&self, read: impl FnOnce(&Self) -> Result<(), E>) -> Result<Watched, E> {
-        let (asked, warnings) = (Arc::default(), Arc::default());
+        let asked = Arc::default();
+        let warnings = Arc::default();
         read(&Self { asked: Some(Arc::clone(&asked)), held_warnings: Some(Arc::clone(&warnings)), ..self.clone() })?;
         Ok(Watched { asked: take(&asked), warnings: take(&warnings) })
     }

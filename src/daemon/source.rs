@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 
 use super::{Options, Settings};
-use crate::config::{self, Config, ConfigError, LoadOptions, Recheck};
+use crate::config::{self, Config, ConfigError, LoadOptions, Recheck, Role};
 
 /// The command line and the environment, as they bear on the configuration.
 pub struct Source {
@@ -19,7 +19,8 @@ impl Source {
     /// Fixes the paths that are relative to the present folder, which the daemon is about to leave.
     pub fn new(options: Options) -> Self {
         let absolute = |path: &Path| path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let mut load = LoadOptions { local_name: options.local_name.clone(), ..LoadOptions::default() };
+        let mut load =
+            LoadOptions { local_name: options.local_name.clone(), role: Role::Daemon, ..LoadOptions::default() };
         let root = options.config.clone().or_else(|| load.environment.get("CONDOR_CONFIG").map(PathBuf::from));
         load.root = root.map(|root| if root.exists() { absolute(&root) } else { root });
         if let Some(folder) = &options.log_folder {

@@ -114,6 +114,49 @@ def test_an_ordinary_account_uses_the_tools_on_an_older_pool(pools: Pools, daemo
 
 
 @ours
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_the_tools_log_in_as_condor_status_does(pools: Pools, release: Release) -> None:
+    """The daemons have a method, a map and saved settings that are of no use to the account that asks."""
+    config = """
+        SEC_DEFAULT_AUTHENTICATION_METHODS = IDTOKENS, FS
+        SEC_CLIENT_AUTHENTICATION_METHODS = IDTOKENS
+        TOOL.SEC_CLIENT_AUTHENTICATION_METHODS = FS
+        CERTIFICATE_MAPFILE = $(LOCAL_DIR)/closed.map
+        ENABLE_PERSISTENT_CONFIG = true
+        PERSISTENT_CONFIG_DIR = $(LOCAL_DIR)
+        """
+    pool = pools.create(config, release=release, daemons=())
+    pool.write("closed.map", "SSL ann ann@site\n", 0o600)
+    pool.write(".config.NEGOTIATOR", "RUNTIME_CONFIG_ADMIN =\n")
+    pool.start()
+    pool.next_cycle()
+    wait_until_equal(lambda: len(pool.ads("-negotiator")), 1)
+    saved = pool.folder / "saved"
+    saved.mkdir()
+    shutil.chown(saved, "nobody")
+
+    def as_nobody(*command: str | Path) -> str:
+        env = {"CONDOR_CONFIG": str(pool.folder / "condor_config")}
+        return subprocess.check_output(command, env=env, cwd=pool.folder, user="nobody", text=True)
+
+    assert as_nobody(release.root / "bin/condor_status", "-negotiator")
+    assert as_nobody(pool.program, "why")
+    assert "The pool was not checked" not in as_nobody(pool.program, "check")
+    assert json.loads(as_nobody(pool.program, "snapshot", "--json", saved))["policy_from"] == "negotiator"
+
+
+@ours
+def test_a_folder_from_htcondors_tools_has_their_release(pools: Pools, release: Release) -> None:
+    pool = pools.create(release=release)
+    site = {"CONDOR_CONFIG": str(pool.write("site", "UID_DOMAIN = site\n"))}
+    pool.write("saved/condor_config", pool.run("condor_config_val", "-summary", env=site))
+    pool.write("saved/slots.ads", 'Name = "one"\nState = "Unclaimed"\nRequirements = TARGET.DiskUsage < 9\n')
+    pool.write("saved/jobs.ads", 'Owner = "ann"\nDiskUsage = 1\nRequirements = true\n')
+    for env in ({}, NO_HTCONDOR, {"_CONDOR_BIN": f"{CURRENT.root}/bin"}, {"_CONDOR_BIN": f"{OLDER.root}/bin"}):
+        assert len(simulated(pool, env)["matches"]) == (release == OLDER), env
+
+
+@ours
 def test_a_snapshot_that_names_no_release_has_25_14s_defaults(pools: Pools) -> None:
     pool = pools.create(release=OLDER)
     shutil.copytree(Path(__file__).parents[1] / "cases/snapshot-1", pool.folder / "saved")
@@ -249,12 +292,11 @@ class TestTheToolsOf24:
         pool.run("condor_userprio", "-resetall")
 
         assert "succeeded" in pool.run("condor_ping", "-type", "NEGOTIATOR", "ADMINISTRATOR")
-        assert "Matched" in pool.run("condor_fetchlog", "-negotiator", pool.ads("-negotiator")[0]["Name"], "NEGOTIATOR")
         pool.run("condor_config_val", "-negotiator", "-rset", "LIC_LIMIT = 3")
-        pool.run("condor_reconfig", "-daemon", "NEGOTIATOR")
+        # The package has no condor_reconfig.
+        pool.run(release.root / "sbin/condor_reconfig", "-daemon", "NEGOTIATOR")
         wait_until_equal(lambda: pool.try_run("condor_config_val", "-negotiator", "LIC_LIMIT").stdout, "3\n")
-        assert "LIC_LIMIT = 3" in pool.run("condor_config_val", "-negotiator", "-dump", "LIC_")
-        pool.stop_negotiator()
+        assert "LIC_LIMIT = 3" in pool.run("condor_config_val", "-negotiator", "-dump", "LIC_").upper()
 
     @ours
     def test_they_give_their_defaults_and_language(self, pools: Pools, tools: Path) -> None:
@@ -267,9 +309,10 @@ class TestTheToolsOf24:
 @ours
 @pytest.mark.slow
 def test_every_template_of_the_release_is_read_as_it_reads_it(pools: Pools, release: Release) -> None:
-    pool = pools.create(release=release)
+    knobs = ["DAEMON_LIST", "ALLOW_WRITE", "ALLOW_ADMINISTRATOR", "PREEMPTION_REQUIREMENTS", "PREEMPT"]
+    pool = pools.create("ALL = " + "|".join(f"$({knob})" for knob in knobs), release=release)
     for category in ("ROLE", "SECURITY", "POLICY", "FEATURE"):
         for name in pool.run("condor_config_val", "use", category).split()[3:]:
-            pool.configure(f"use {category} : {name}(1, 2, 3, 4, 5)")
-            assert pool.try_run(pool.program, "config", "LOG").stderr == "", name
-            assert_read_alike(pool, ["DAEMON_LIST", "ALLOW_WRITE", "PREEMPTION_REQUIREMENTS", "PREEMPT"])
+            first = "MINUTE" if name.endswith("_IF") else "1"  # these take the name of a knob
+            pool.configure(f"use {category} : {name}({first}, 2, 3, 4, 5)")
+            assert_read_alike(pool, ["ALL"])

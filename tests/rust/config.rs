@@ -165,6 +165,7 @@ fn a_default_that_no_macro_sees_is_shown() {
         ("NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT", "7"),
         ("NEGOTIATOR_WAKE_TIMEOUT", "900"),
         ("GROUP_ACCEPT_SURPLUS_physics", "false"),
+        ("SEC_ADVERTISE_SCHEDD_SESSION_LEASE", "3600"),
         ("A", "<>"),
     ] {
         assert_eq!(site.ask(&[knob]), (format!("{value}\n"), String::new(), Some(0)), "{knob}");

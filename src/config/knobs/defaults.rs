@@ -9,7 +9,7 @@ use self::Rule::{Computed, SameAs, Text, TrueSince};
 use super::{Support, knobs, matches};
 use crate::config::language::value;
 use crate::config::release::{Change, Release};
-use crate::config::{Config, policies};
+use crate::config::{Config, policies, security};
 
 /// How a default is found.
 enum Rule {
@@ -65,6 +65,9 @@ const DEFAULTS: &[(&str, Rule)] = &[
     ("LEGACY_ALLOW_SEMANTICS", Text("false")),
     ("FIPS", Text("false")),
     ("SEC_DEFAULT_AUTHENTICATION", Text("OPTIONAL")),
+    ("SEC_DEFAULT_AUTHENTICATION_METHODS", Text("FS,IDTOKENS,KERBEROS,SCITOKENS,SSL")),
+    ("SEC_DEFAULT_AUTHENTICATION_TIMEOUT", Text("20")),
+    ("SEC_DEFAULT_CRYPTO_METHODS", Text("AES,BLOWFISH,3DES")),
     ("SEC_DEFAULT_ENCRYPTION", Text("OPTIONAL")),
     ("SEC_DEFAULT_INTEGRITY", Text("OPTIONAL")),
     ("SEC_DEFAULT_NEGOTIATION", Text("PREFERRED")),
@@ -94,6 +97,9 @@ pub fn implied(config: &Config, knob: &str) -> Option<Implied> {
     if config.release().default(knob).is_some() && !overrules_release(knob) {
         return None;
     }
+    if let Some(inherited) = security::levels::inherited_knob(config, knob) {
+        return Some(Implied::SameAs(inherited));
+    }
     Some(match DEFAULTS.iter().find(|(pattern, _)| matches(pattern, knob)) {
         Some((_, Text(text))) => Implied::Text((*text).to_owned()),
         Some((_, SameAs(other))) => Implied::SameAs((*other).to_owned()),
@@ -112,11 +118,11 @@ pub fn overrules_release(knob: &str) -> bool {
 fn of_built_in_release(knob: &str) -> Option<String> {
     let raw = Release::built_in().default(knob)?.raw.clone();
     let is_honoured = || knobs().any(|(name, support)| support == Support::Honoured && name.eq_ignore_ascii_case(knob));
-    let is_number_or_switch = value::is_literal(&raw);
-    (is_number_or_switch && is_honoured()).then_some(raw)
+    (value::is_literal(&raw) && is_honoured()).then_some(raw)
 }
 
-/// The knobs of this table that have fixed names.
+/// The knobs with fixed names whose defaults follow no other knob. A snapshot would freeze those that do.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    DEFAULTS.iter().map(|(name, _)| *name).filter(|name| !name.contains('<'))
+    let fixed = DEFAULTS.iter().filter(|(_, rule)| matches!(rule, Text(_) | TrueSince(_)));
+    fixed.map(|(name, _)| *name).filter(|name| !name.contains('<'))
 }

@@ -54,7 +54,8 @@ pub fn knobs() -> impl Iterator<Item = (&'static str, Support)> {
 
 /// Whether `knob` has the text of `pattern` before its first `<` and after its last `>`, and something between.
 pub fn matches(pattern: &str, knob: &str) -> bool {
-    let (pattern, knob) = (pattern.to_ascii_uppercase(), knob.to_ascii_uppercase());
+    let pattern = pattern.to_ascii_uppercase();
+    let knob = knob.to_ascii_uppercase();
     match (pattern.split_once('<'), pattern.rsplit_once('>')) {
         (Some((start, _)), Some((_, end))) => {
             knob.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)).is_some_and(|middle| !middle.is_empty())

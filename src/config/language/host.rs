@@ -7,7 +7,7 @@ use nix::unistd::{User, geteuid, getgid, getpid, getppid, getuid};
 
 use super::table::Table;
 use super::value;
-use crate::config::{ConfigError, Place, SUBSYSTEM};
+use crate::config::{ConfigError, Place};
 use cedar::network::{Interface, Reach, interfaces};
 
 /// What the system says about the host, before the configuration chooses among it.
@@ -109,8 +109,10 @@ impl Machine {
                 .min_by_key(|found| (!found.is_up, Reach::of(found.address)))
                 .map(|found| found.address)
         };
-        let (use_v4, use_v6) = (switch(table, "ENABLE_IPV4")?, switch(table, "ENABLE_IPV6")?);
-        let (v4, v6) = (best(true, use_v4), best(false, use_v6));
+        let use_v4 = switch(table, "ENABLE_IPV4")?;
+        let use_v6 = switch(table, "ENABLE_IPV6")?;
+        let v4 = best(true, use_v4);
+        let v6 = best(false, use_v6);
         // Left on `auto`, a family that other hosts cannot reach gives way to one that they can.
         let is_routed = |address: Option<IpAddr>| address.is_some_and(|address| Reach::of(address) <= Reach::Private);
         let keep = |own, enabled: Option<bool>, other| {
@@ -121,8 +123,9 @@ impl Machine {
 }
 
 fn define_roles(table: &mut Table) {
-    let local_name = table.local_name().unwrap_or(SUBSYSTEM).to_owned();
-    define(table, "SUBSYSTEM", SUBSYSTEM);
+    let subsystem = table.role.subsystem();
+    let local_name = table.local_name().unwrap_or(subsystem).to_owned();
+    define(table, "SUBSYSTEM", subsystem);
     define(table, "LOCALNAME", local_name);
     if let Ok(Some(condor)) = User::from_name("condor") {
         define(table, "TILDE", condor.dir.display());
@@ -141,7 +144,8 @@ fn canonical_name(host: &str) -> Option<String> {
 
 /// Whether `text` fits a pattern with a `*` in it or at both ends, in any case.
 fn matches(pattern: &str, text: &str) -> bool {
-    let (pattern, text) = (pattern.to_ascii_lowercase(), text.to_ascii_lowercase());
+    let pattern = pattern.to_ascii_lowercase();
+    let text = text.to_ascii_lowercase();
     match pattern.split('*').collect::<Vec<_>>()[..] {
         [start, end] => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         ["", middle, ""] => text.contains(middle),

@@ -133,7 +133,8 @@ impl<'a> Expander<'a> {
         let mut chain: Vec<Inserted> = Vec::new();
         let mut from = 0;
         while let Some(found) = find(&text, from, &wanted) {
-            let (before, after) = (found.span.start, text.len() - found.span.end);
+            let before = found.span.start;
+            let after = text.len() - found.span.end;
             chain.retain(|outer| outer.before <= before && outer.after <= after);
             let replacement = match found.function {
                 Function::Knob if found.is_dollar() => "$".to_owned(),

@@ -70,6 +70,7 @@ fn read(
     earlier: Option<(&Arc<Release>, Recheck)>,
 ) -> Result<Pass, ConfigError> {
     let mut table = Table::new(options.local_name.clone(), options.environment.clone());
+    table.role = options.role;
     machine.define_platform(&mut table);
     let root = Root::read(options, &table)?;
     let run = |mut loaded: Loaded| {
@@ -80,16 +81,26 @@ fn read(
         let mut loaded = Loaded::new(table.clone(), survey.clone());
         loaded.table.release = release;
         loaded.warnings.extend(warning);
+        loaded.options = Some(Arc::new(options.clone()));
         run(loaded)
     };
     if let ReleaseChoice::Recorded(version) = options.release {
         return Ok(run_with(Arc::new(Release::recorded(version)), None));
     }
+    let is_folder = options.release == ReleaseChoice::NamedByConfig;
+    let stated = root.as_ref().and_then(Root::stated_version).filter(|_| is_folder);
     let run_with_installed = |programs: &Option<Programs>| {
         let (release, warning) = Release::installed(programs.clone(), earlier);
-        run_with(release, warning)
+        match stated.filter(|version| *version != release.version()) {
+            Some(version) => run_with(Arc::new(Release::not_installed(version)), None),
+            None => run_with(release, warning),
+        }
     };
-    let programs_of = |pass: &Pass| find_programs(&pass.loaded.table, options.release);
+    let programs_of = |pass: &Pass| {
+        let table = &pass.loaded.table;
+        let is_named = stated.is_some() || is_set(table, "BIN") || is_set(table, "RELEASE_DIR");
+        if is_folder && !is_named { None } else { find_programs(table) }
+    };
 
     let expected = programs_of(&run(Loaded { is_dry: true, ..Loaded::new(table.clone(), Some(Notes::default())) }));
     let first = run_with_installed(&expected);
@@ -103,14 +114,14 @@ fn read(
 }
 
 /// Those in `$(BIN)`; or, unless the site sets `BIN` itself, the first on the `PATH`.
-fn find_programs(table: &Table, choice: ReleaseChoice) -> Option<Programs> {
-    let is_set = |knob| table.find(knob).is_some_and(|origin| origin.place != Place::Default);
-    if choice == ReleaseChoice::NamedByConfig && !is_set("BIN") && !is_set("RELEASE_DIR") {
-        return None;
-    }
+fn find_programs(table: &Table) -> Option<Programs> {
     let bin = table.value("BIN").ok().flatten();
-    let search_path = table.environment.get("PATH").filter(|_| !is_set("BIN"));
+    let search_path = table.environment.get("PATH").filter(|_| !is_set(table, "BIN"));
     let on_path = search_path.iter().flat_map(|path| path.split(':')).filter(|folder| folder.starts_with('/'));
     let mut folders = bin.as_deref().into_iter().chain(on_path);
     folders.find_map(|folder| Programs::in_folder(Path::new(folder), &table.environment))
+}
+
+fn is_set(table: &Table, knob: &str) -> bool {
+    table.find(knob).is_some_and(|origin| origin.place != Place::Default)
 }

@@ -48,7 +48,8 @@ fn distribution(os_release: &str) -> Facts {
         _ => "LINUX",
     };
     let mut numbers = field("VERSION_ID").split('.').map(|number| u32::from(number.parse::<u16>().unwrap_or_default()));
-    let (major, minor) = (numbers.next().unwrap_or_default(), numbers.next().unwrap_or_default());
+    let major = numbers.next().unwrap_or_default();
+    let minor = numbers.next().unwrap_or_default();
     let long_name =
         if name == "Debian" { format!("{} {major}", field("NAME")) } else { field("PRETTY_NAME").to_owned() };
     vec![

@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use cedar::Version;
 use nix::unistd::{User, geteuid, getuid};
 
 use super::host::Machine;
 use super::loader::Loaded;
 use super::table::Table;
 use super::{input, is_blank, strip_prefix_ignoring_case, trim, value};
-use crate::config::{ConfigError, LoadOptions, Origin, Place, SUBSYSTEM};
+use crate::config::{ConfigError, LoadOptions, Origin, Place, Role};
 
 const LOCAL_FILE: &str = "LOCAL_CONFIG_FILE";
 const LOCAL_DIR: &str = "LOCAL_CONFIG_DIR";
@@ -26,6 +28,12 @@ pub struct Root {
 }
 
 impl Root {
+    /// The release that wrote it, if it is the output of `condor_config_val -summary`.
+    pub fn stated_version(&self) -> Option<Version> {
+        let heading = self.text.lines().next()?.strip_prefix('#')?;
+        Version::parse(heading.split_once("$CondorVersion:")?.1)
+    }
+
     /// None under `CONDOR_CONFIG=ONLY_ENV`.
     pub fn read(options: &LoadOptions, table: &Table) -> Result<Option<Self>, ConfigError> {
         let name = find_root(options, table)?;
@@ -114,7 +122,7 @@ impl Loaded {
         let entries = match std::fs::read_dir(folder) {
             Ok(entries) => entries.flatten(),
             Err(error) => {
-                if error.kind() != std::io::ErrorKind::NotFound {
+                if error.kind() != io::ErrorKind::NotFound {
                     self.warnings.push(self.table.invalid(LOCAL_DIR, format!("{folder} is skipped: {error}")));
                 }
                 return Ok(Vec::new());
@@ -130,7 +138,9 @@ impl Loaded {
     /// A file may change the list that named it; what the new list adds is then read too.
     fn read_local_files(&mut self) -> Step {
         let required = self.are_locals_required()?;
-        let (mut list, mut waiting, mut done) = (String::new(), VecDeque::new(), Vec::new());
+        let mut list = String::new();
+        let mut waiting = VecDeque::new();
+        let mut done = Vec::new();
         loop {
             if let Some(changed) = self.table.value(LOCAL_FILE)?.filter(|now| *now != list) {
                 list = changed;
@@ -226,10 +236,11 @@ impl Loaded {
             return Ok(());
         }
         let folder = self.table.value("PERSISTENT_CONFIG_DIR")?;
-        let in_folder = folder.map(|folder| format!("{folder}/.config.{SUBSYSTEM}"));
-        let index = match self.table.value("NEGOTIATOR_CONFIG")?.or(in_folder) {
+        let subsystem = self.table.role.subsystem();
+        let in_folder = folder.map(|folder| format!("{folder}/.config.{subsystem}"));
+        let index = match self.table.value(&format!("{subsystem}_CONFIG"))?.or(in_folder) {
             Some(index) if File::open(&index).is_ok() => index,
-            None if self.root.is_some() => {
+            None if self.root.is_some() && self.table.role != Role::Tool => {
                 return Err(self.table.invalid(KNOB, "PERSISTENT_CONFIG_DIR must be set too"));
             }
             _ => return Ok(()),
@@ -237,18 +248,30 @@ impl Loaded {
         self.read_own_file(&index)?;
         let names = self.table.value("RUNTIME_CONFIG_ADMIN")?.unwrap_or_default();
         let names: std::collections::BTreeSet<&str> = value::list(&names).collect();
-        names.into_iter().try_for_each(|name| self.read_own_file(&format!("{index}.{name}")))
+        for name in names {
+            self.read_own_file(&format!("{index}.{name}"))?;
+        }
+        Ok(())
     }
 
     /// These files lie in a folder that others may write, and a statement can run a command.
     fn read_own_file(&mut self, path: &str) -> Step {
-        let text = File::open(path).and_then(|file| match file.metadata()?.uid() == getuid().as_raw() {
-            true => input::read(file),
-            false => Err(std::io::Error::other("it does not belong to the account that started the daemon")),
+        let text = File::open(path).and_then(|file| {
+            if ![0, getuid().as_raw()].contains(&file.metadata()?.uid()) {
+                return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it belongs to another account"));
+            }
+            input::read(file)
         });
-        let text =
-            text.map_err(|error| ConfigError::Source(format!("cannot read the persistent settings {path}: {error}")))?;
-        self.read_local(path, &text, 0)
+        let cause = match text {
+            Ok(text) => return self.read_local(path, &text, 0),
+            Err(cause) => cause,
+        };
+        let error = ConfigError::Source(format!("cannot read the persistent settings {path}: {cause}"));
+        if self.table.role == Role::Daemon || cause.kind() != io::ErrorKind::PermissionDenied {
+            return Err(error);
+        }
+        self.warnings.push(error.with("they are left out"));
+        Ok(())
     }
 
     /// `AUTO_USE_<category>_<template> = <condition>`. As in HTCondor, a mistake in one is not fatal.

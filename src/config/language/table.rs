@@ -8,7 +8,7 @@ use super::macros::Expander;
 use super::strip_prefix_ignoring_case;
 use crate::config::error::excerpt;
 use crate::config::release::Release;
-use crate::config::{ConfigError, Origin, Place, SUBSYSTEM};
+use crate::config::{ConfigError, Origin, Place, Role};
 
 /// Keyed by the name in upper case.
 type Entries = BTreeMap<String, Origin>;
@@ -20,12 +20,13 @@ pub struct Table {
     pub environment: BTreeMap<String, String>,
     /// Where the defaults come from.
     pub release: Arc<Release>,
+    pub role: Role,
 }
 
 impl Table {
     pub fn new(local_name: Option<String>, environment: BTreeMap<String, String>) -> Self {
         let local_name = local_name.filter(|name| !name.is_empty());
-        Self { entries: Entries::new(), local_name, environment, release: Release::built_in() }
+        Self { entries: Entries::new(), local_name, environment, release: Release::built_in(), role: Role::default() }
     }
 
     pub fn local_name(&self) -> Option<&str> {
@@ -37,7 +38,7 @@ impl Table {
         let key = knob.to_ascii_uppercase();
         let exact = |key: &str| self.entries.get(key).or_else(|| self.release.entry(key));
         let prefixed = |prefix: &str| exact(&format!("{}.{key}", prefix.to_ascii_uppercase()));
-        self.local_name().and_then(prefixed).or_else(|| prefixed(SUBSYSTEM)).or_else(|| exact(&key))
+        self.local_name().and_then(prefixed).or_else(|| prefixed(self.role.subsystem())).or_else(|| exact(&key))
     }
 
     pub fn raw(&self, knob: &str) -> Option<&str> {
@@ -96,7 +97,7 @@ impl Table {
 
     fn without_prefix<'a>(&self, name: &'a str) -> Option<&'a str> {
         let strip = |prefix| strip_prefix_ignoring_case(name, prefix)?.strip_prefix('.');
-        self.local_name().and_then(strip).or_else(|| strip(SUBSYSTEM))
+        self.local_name().and_then(strip).or_else(|| strip(self.role.subsystem()))
     }
 
     pub fn invalid(&self, knob: &str, cause: impl Display) -> ConfigError {

@@ -11,8 +11,8 @@ pub enum Change {
     PoolUsernameEquivalent,
     /// `?:` binds tighter than the other operators.
     TightElvis,
-    /// Names such as `SlotID` and `JobState` are never significant attributes.
-    SlotNamesInsignificant,
+    /// Names such as `SlotID` and `JobState` are never significant attributes, nor by default is `DiskUsage`.
+    FewerSignificantAttributes,
     /// Nor is `RemoteUserFloor`.
     FloorInsignificant,
     /// `NAME += value`.
@@ -32,7 +32,7 @@ impl Change {
             Self::SystemAuthorities => (Version(23, 2, 0), &[]),
             Self::PoolUsernameEquivalent => (Version(23, 9, 0), &[]),
             Self::TightElvis => (Version(23, 10, 0), &[]),
-            Self::SlotNamesInsignificant => (Version(25, 5, 0), &[]),
+            Self::FewerSignificantAttributes => (Version(25, 5, 0), &[]),
             Self::FloorInsignificant => (Version(25, 8, 0), &[]),
             Self::Append => (Version(25, 11, 0), &[]),
             Self::FsRootToCondor => {

@@ -31,7 +31,8 @@ pub enum ReleaseChoice {
     /// The one in `$(BIN)`, or else on the `PATH`.
     #[default]
     Installed,
-    /// The installed one if the configuration sets `BIN` or `RELEASE_DIR`, and else the built-in one.
+    /// The one that the first line of `condor_config_val -summary` names; else the installed one, if `BIN` or
+    /// `RELEASE_DIR` is set; else the built-in one.
     NamedByConfig,
     /// The built-in defaults and templates, with the language and rules of this version. No program is run.
     Recorded(Version),
@@ -73,11 +74,24 @@ impl Release {
         Self::new(version, lines.map(|(name, raw)| (name.to_owned(), raw.to_owned())).collect(), None)
     }
 
-    fn new(version: Version, mut defaults: Vec<(String, String)>, programs: Option<Programs>) -> Self {
-        defaults.push((VERSION_KNOB.to_owned(), version.to_string()));
-        let entry =
-            |(name, raw): (String, String)| (name.to_ascii_uppercase(), Origin { name, raw, place: Place::Default });
-        Self { version, defaults: defaults.into_iter().map(entry).collect(), programs, templates: Mutex::default() }
+    /// The built-in defaults, less those that `version` is known to lack and that can change a match.
+    pub(super) fn not_installed(version: Version) -> Self {
+        let mut release = Self::recorded(version);
+        if !release.has(Change::FewerSignificantAttributes) {
+            release.defaults.retain(|name, _| !name.starts_with("REMOVE_SIGNIFICANT_ATTRIBUTES"));
+        }
+        release
+    }
+
+    fn new(version: Version, mut listed: Vec<(String, String)>, programs: Option<Programs>) -> Self {
+        listed.push((VERSION_KNOB.to_owned(), version.to_string()));
+        // A dump has such a default only for the subsystem that it was made for.
+        listed.push(("TOOL.IsTool".to_owned(), "true".to_owned()));
+        let mut defaults = BTreeMap::new();
+        for (name, raw) in listed {
+            defaults.insert(name.to_ascii_uppercase(), Origin { name, raw, place: Place::Default });
+        }
+        Self { version, defaults, programs, templates: Mutex::default() }
     }
 
     /// The release of `programs`, and a warning if they could not be asked.

@@ -3,8 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use crate::config::{Config, ConfigError, SUBSYSTEM};
+use crate::config::{Config, ConfigError};
 use cedar::security::{Cipher, Entry, Level, Method, Policy, Requirement, Settings};
+
+/// What `SEC_<level>_` can be followed by.
+const FEATURES: &str = "AUTHENTICATION AUTHENTICATION_METHODS AUTHENTICATION_TIMEOUT CRYPTO_METHODS ENCRYPTION INTEGRITY \
+    NEGOTIATION SESSION_DURATION SESSION_LEASE";
 
 /// Fills in every level's policy and access lists.
 pub fn read(config: &Config, settings: &mut Settings) -> Result<(), ConfigError> {
@@ -18,6 +22,26 @@ pub fn read(config: &Config, settings: &mut Settings) -> Result<(), ConfigError>
     Ok(())
 }
 
+/// The knob whose value a `SEC_<level>_<feature>` has by default. None for any other knob.
+pub fn inherited_knob(config: &Config, knob: &str) -> Option<String> {
+    let knob = knob.to_ascii_uppercase();
+    let rest = knob.strip_prefix("SEC_")?;
+    Level::ALL.into_iter().find_map(|level| {
+        let feature = rest.strip_prefix(level.name())?.strip_prefix('_')?;
+        FEATURES.split(' ').find(|known| *known == feature)?;
+        let is_legacy = config.boolean("LEGACY_ALLOW_SEMANTICS") == Ok(true);
+        Some(format!("SEC_{}_{feature}", parent(level, is_legacy).map_or("DEFAULT", Level::name)))
+    })
+}
+
+/// The level whose knobs count for a level that has none, before those of `DEFAULT`.
+fn parent(level: Level, is_legacy: bool) -> Option<Level> {
+    match level {
+        Level::Daemon if is_legacy => Some(Level::Write),
+        _ => level.is_advertising().then_some(Level::Daemon),
+    }
+}
+
 struct Reader<'a> {
     config: &'a Config,
     is_legacy: bool,
@@ -26,14 +50,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The first that has a value of the knobs for this level and for those that it falls back to.
-    fn knob(&self, level: Level, names: impl Fn(&str) -> Vec<String>) -> Result<Option<String>, ConfigError> {
-        let fallback = |level: &Level| match level {
-            Level::Daemon if self.is_legacy => Some(Level::Write),
-            _ => level.is_advertising().then_some(Level::Daemon),
-        };
-        for level in std::iter::successors(Some(level), fallback).map(Level::name).chain(["DEFAULT"]) {
-            for knob in names(level) {
+    /// The first `ALLOW_` or `DENY_` knob that has a value, for this level and for those that it falls back to.
+    fn list_knob(&self, kind: &str, level: Level) -> Result<Option<String>, ConfigError> {
+        let levels = std::iter::successors(Some(level), |level| parent(*level, self.is_legacy));
+        for level in levels.map(Level::name).chain(["DEFAULT"]) {
+            for knob in [format!("{kind}_{level}_{}", self.config.role().subsystem()), format!("{kind}_{level}")] {
                 if self.config.string(&knob)?.is_some() {
                     return Ok(Some(knob));
                 }
@@ -42,60 +63,55 @@ impl Reader<'_> {
         Ok(None)
     }
 
-    fn policy_knob(&self, level: Level, feature: &str) -> Result<Option<String>, ConfigError> {
-        self.knob(level, |level| vec![format!("SEC_{level}_{feature}")])
-    }
-
     fn policy(&mut self, level: Level) -> Result<Policy, ConfigError> {
-        let default = Policy::default();
+        let knob = |feature| format!("SEC_{}_{feature}", level.name());
+        let authentication_timeout = match self.seconds(&knob("AUTHENTICATION_TIMEOUT"))? {
+            Duration::ZERO => Policy::default().authentication_timeout,
+            limit => limit,
+        };
         Ok(Policy {
-            authentication: self.requirement(level, "AUTHENTICATION")?,
-            encryption: self.requirement(level, "ENCRYPTION")?,
-            integrity: self.requirement(level, "INTEGRITY")?,
-            ciphers: self.ciphers(level)?.unwrap_or(default.ciphers),
-            requires_handshake: self.requirement(level, "NEGOTIATION")? == Requirement::Required,
-            session_duration: self.seconds(level, "SESSION_DURATION")?.unwrap_or(default.session_duration),
-            session_lease: self.seconds(level, "SESSION_LEASE")?.map_or(default.session_lease, Policy::lease),
-            authentication_timeout: (self.seconds(level, "AUTHENTICATION_TIMEOUT")?.filter(|limit| !limit.is_zero()))
-                .unwrap_or(default.authentication_timeout),
-            methods: self.methods(level)?.unwrap_or(default.methods),
+            authentication: self.requirement(&knob("AUTHENTICATION"))?,
+            encryption: self.requirement(&knob("ENCRYPTION"))?,
+            integrity: self.requirement(&knob("INTEGRITY"))?,
+            ciphers: self.ciphers(&knob("CRYPTO_METHODS"))?,
+            requires_handshake: self.requirement(&knob("NEGOTIATION"))? == Requirement::Required,
+            session_duration: self.seconds(&knob("SESSION_DURATION"))?,
+            session_lease: Policy::lease(self.seconds(&knob("SESSION_LEASE"))?),
+            authentication_timeout,
+            methods: self.methods(&knob("AUTHENTICATION_METHODS"))?,
         })
     }
 
-    fn requirement(&self, level: Level, feature: &str) -> Result<Requirement, ConfigError> {
-        let Some(knob) = self.policy_knob(level, feature)? else { return Ok(Requirement::Optional) };
-        let requirement = self.config.string(&knob)?.and_then(|word| Requirement::parse(&word));
-        requirement.ok_or_else(|| self.config.invalid(&knob, "expected REQUIRED, PREFERRED, OPTIONAL or NEVER"))
+    fn requirement(&self, knob: &str) -> Result<Requirement, ConfigError> {
+        let requirement = Requirement::parse(&self.config.text(knob)?);
+        requirement.ok_or_else(|| self.config.invalid(knob, "expected REQUIRED, PREFERRED, OPTIONAL or NEVER"))
     }
 
-    fn seconds(&self, level: Level, feature: &str) -> Result<Option<Duration>, ConfigError> {
-        let seconds = self.policy_knob(level, feature)?.map(|knob| self.config.integer(&knob, 0..)).transpose()?;
-        Ok(seconds.map(|seconds| Duration::from_secs(seconds as u64)))
+    fn seconds(&self, knob: &str) -> Result<Duration, ConfigError> {
+        Ok(Duration::from_secs(self.config.integer(knob, 0..)?.unsigned_abs()))
     }
 
-    fn ciphers(&mut self, level: Level) -> Result<Option<Vec<Cipher>>, ConfigError> {
-        let Some(knob) = self.policy_knob(level, "CRYPTO_METHODS")? else { return Ok(None) };
-        let names = self.config.list(&knob)?;
+    fn ciphers(&mut self, knob: &str) -> Result<Vec<Cipher>, ConfigError> {
+        let names = self.config.list(knob)?;
         let ciphers: Vec<_> = names.iter().filter_map(|name| Cipher::parse(name)).collect();
         if ciphers.is_empty() {
-            return Err(self.config.invalid(&knob, "expected AES, BLOWFISH or 3DES"));
+            return Err(self.config.invalid(knob, "expected AES, BLOWFISH or 3DES"));
         }
         for name in names.into_iter().filter(|name| Cipher::parse(name).is_none()) {
             if self.warned.insert(name.clone()) {
-                self.config.warn(&knob, format!("{name} is not a cipher, and is skipped"));
+                self.config.warn(knob, format!("{name} is not a cipher, and is skipped"));
             }
         }
-        Ok(Some(ciphers))
+        Ok(ciphers)
     }
 
-    fn methods(&mut self, level: Level) -> Result<Option<Vec<Method>>, ConfigError> {
-        let Some(knob) = self.policy_knob(level, "AUTHENTICATION_METHODS")? else { return Ok(None) };
+    fn methods(&mut self, knob: &str) -> Result<Vec<Method>, ConfigError> {
         // HTCondor's own default names methods that we lack, and its templates add to that. No site asked for those.
         let default = self.config.raw_default("SEC_DEFAULT_AUTHENTICATION_METHODS").unwrap_or_default();
-        let has_default = self.config.string(&knob)?.is_some_and(|list| list.contains(&default));
+        let has_default = self.config.string(knob)?.is_some_and(|list| list.contains(&default));
         let is_inherited = |name: &str| has_default && default.split(',').any(|method| method == name);
         let mut methods = Vec::new();
-        for name in self.config.list(&knob)?.iter().map(|name| name.to_ascii_uppercase()) {
+        for name in self.config.list(knob)?.iter().map(|name| name.to_ascii_uppercase()) {
             let cause = match Method::parse(&name) {
                 Some(method) if method.is_built_in() => {
                     methods.extend(Some(method).filter(|method| !methods.contains(method)));
@@ -107,16 +123,15 @@ impl Reader<'_> {
                 None => "is not an authentication method".into(),
             };
             if !is_inherited(&name) && self.warned.insert(name.clone()) {
-                self.config.warn(&knob, format!("{name} {cause}, and is skipped"));
+                self.config.warn(knob, format!("{name} {cause}, and is skipped"));
             }
         }
-        Ok(Some(methods))
+        Ok(methods)
     }
 
     /// An entry that cannot be read allows nobody. In a `DENY_` list that would be too lax, so there it is an error.
     fn entries(&mut self, kind: &str, level: Level) -> Result<Vec<Entry>, ConfigError> {
-        let names = |level: &str| vec![format!("{kind}_{level}_{SUBSYSTEM}"), format!("{kind}_{level}")];
-        let Some(knob) = self.knob(level, names)? else { return Ok(Vec::new()) };
+        let Some(knob) = self.list_knob(kind, level)? else { return Ok(Vec::new()) };
         let mut entries: Vec<Entry> = Vec::new();
         for text in self.config.list(&knob)? {
             match text.parse() {

@@ -1,22 +1,29 @@
 //! The `SEC_*`, `ALLOW_*`, `DENY_*` and `AUTH_SSL_*` knobs.
 
-mod levels;
+pub(super) mod levels;
 #[cfg(test)]
 #[path = "../../../tests/unit/config/security/tests.rs"]
 mod tests;
 
 use std::collections::HashMap;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nix::unistd::{User, getuid};
 use pcre2::bytes::Regex;
 
-use super::{Config, ConfigError};
-use cedar::security::{Certificates, FileSystem, Kerberos, MapFile, Settings, Ssl, Tokens};
+use super::{Config, ConfigError, Role};
+use cedar::security::{Certificates, FileSystem, Kerberos, MapFile, MapFileError, Settings, Ssl, Tokens};
 
 /// Reads all that talking to other daemons needs, the network's settings included.
 pub fn read(config: &Config) -> Result<cedar::Settings, ConfigError> {
     Ok(cedar::Settings { network: super::network::read(config)?, security: security(config)? })
+}
+
+/// The same for a subcommand, which reaches the pool as `condor_status` would from this account.
+pub fn read_for_tool(config: &Config) -> Result<cedar::Settings, ConfigError> {
+    read(&config.of_tools()?)
 }
 
 fn security(config: &Config) -> Result<Settings, ConfigError> {
@@ -58,7 +65,25 @@ fn map_file(config: &Config, excluded_names: Option<&Regex>) -> Result<MapFile, 
         config.warn(KNOB, "there is no such file; no names are mapped");
         return Ok(MapFile::default());
     }
-    MapFile::load(&path, literal_patterns, excluded_names).map_err(|error| config.invalid(KNOB, error))
+    match MapFile::load(&path, literal_patterns, excluded_names) {
+        Err(MapFileError::Unreadable(_, cause)) if is_only_the_daemons(config, KNOB, &cause) => Ok(MapFile::default()),
+        loaded => loaded.map_err(|error| config.invalid(KNOB, error)),
+    }
+}
+
+/// Whether a subcommand goes on without a map that it may not read, as HTCondor's tools do.
+fn is_only_the_daemons(config: &Config, knob: &str, cause: &io::Error) -> bool {
+    let is_closed = cause.kind() == io::ErrorKind::PermissionDenied;
+    if is_closed && config.role() == Role::Subcommand {
+        config.warn(knob, "this account may not read it; the daemon starts only if its own account may");
+    }
+    is_closed && config.role() != Role::Daemon
+}
+
+/// `name` in this account's `~/.condor`. Root has the system's files instead.
+fn users_file(name: &str) -> Option<PathBuf> {
+    let account = Some(getuid()).filter(|account| !account.is_root())?;
+    Some(User::from_uid(account).ok()??.dir.join(".condor").join(name))
 }
 
 fn file_system(config: &Config) -> Result<FileSystem, ConfigError> {
@@ -73,10 +98,9 @@ fn file_system(config: &Config) -> Result<FileSystem, ConfigError> {
 fn tokens(config: &Config) -> Result<Tokens, ConfigError> {
     const EXCLUDE: &str = "LOCAL_CONFIG_DIR_EXCLUDE_REGEXP";
     let excluded_names = config.string(EXCLUDE)?.map(|pattern| Regex::new(&pattern)).transpose();
-    let account = nix::unistd::getuid();
     let token_directory = match path(config, "SEC_TOKEN_DIRECTORY")? {
-        None if account.is_root() => path(config, "SEC_TOKEN_SYSTEM_DIRECTORY")?,
-        None => nix::unistd::User::from_uid(account).ok().flatten().map(|user| user.dir.join(".condor/tokens.d")),
+        None if getuid().is_root() => path(config, "SEC_TOKEN_SYSTEM_DIRECTORY")?,
+        None => users_file("tokens.d"),
         directory => directory,
     };
     Ok(Tokens {
@@ -93,13 +117,14 @@ fn tokens(config: &Config) -> Result<Tokens, ConfigError> {
 }
 
 fn ssl(config: &Config) -> Result<Ssl, ConfigError> {
+    let own_known_hosts = users_file("known_hosts").filter(|file| config.role() == Role::Tool && file.exists());
     Ok(Ssl {
         client: certificates(config, "CLIENT")?,
         server: certificates(config, "SERVER")?,
         require_client_certificate: config.boolean("AUTH_SSL_REQUIRE_CLIENT_CERTIFICATE")?,
         require_client_mapping: config.boolean("AUTH_SSL_REQUIRE_CLIENT_MAPPING")?,
         skip_host_check: config.boolean("SSL_SKIP_HOST_CHECK")?,
-        known_hosts: path(config, "SEC_KNOWN_HOSTS")?.or(path(config, "SEC_SYSTEM_KNOWN_HOSTS")?),
+        known_hosts: path(config, "SEC_KNOWN_HOSTS")?.or(own_known_hosts).or(path(config, "SEC_SYSTEM_KNOWN_HOSTS")?),
         trust_on_first_use: config.boolean("BOOTSTRAP_SSL_SERVER_TRUST")?,
     })
 }
@@ -128,7 +153,10 @@ fn kerberos(config: &Config) -> Result<Kerberos, ConfigError> {
 fn realms(config: &Config) -> Result<Option<HashMap<String, String>>, ConfigError> {
     const KNOB: &str = "KERBEROS_MAP_FILE";
     let Some(path) = path(config, KNOB)? else { return Ok(None) };
-    let bytes = sys::as_root(|| std::fs::read(path)).map_err(|error| config.invalid(KNOB, error))?;
+    let bytes = match sys::as_root(|| std::fs::read(path)) {
+        Err(cause) if is_only_the_daemons(config, KNOB, &cause) => return Ok(None),
+        read => read.map_err(|error| config.invalid(KNOB, error))?,
+    };
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let lines = text.lines().map(str::trim).zip(1..);
     let pairs = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {

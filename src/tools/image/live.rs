@@ -65,7 +65,7 @@ pub struct Reader {
 impl Reader {
     /// For all slots and submitters, whatever the negotiator's constraints, and for whole jobs.
     pub fn whole(config: &Config) -> Result<Self, ConfigError> {
-        let client = Client::new(config::security::read(config)?);
+        let client = Client::new(config::security::read_for_tool(config)?);
         let mut settings = config::peers::read_collector(config)?;
         settings.slot_constraint = None;
         settings.submitter_constraint = None;
@@ -74,7 +74,7 @@ impl Reader {
 
     /// For what a negotiator with this configuration would be shown.
     pub fn negotiable(config: &Config) -> Result<Self, ConfigError> {
-        let client = Client::new(config::security::read(config)?);
+        let client = Client::new(config::security::read_for_tool(config)?);
         let settings = config::peers::read_collector(config)?;
         let mut job_attributes: BTreeSet<Name> = ALWAYS_NEEDED.split(' ').map(Name::new).collect();
         for knob in config.names() {
@@ -91,7 +91,9 @@ impl Reader {
     pub fn sample(daemon: &config::daemon::Settings, job_attributes: BTreeSet<Name>) -> Self {
         let mut settings = daemon.collector.clone();
         settings.timeout = settings.timeout.min(LONGEST_SILENCE);
-        Self::new(Client::new(daemon.cedar.clone()), settings, Extent::Sample, job_attributes)
+        // `check` goes on after errors in the configuration, and `daemon` is what remains of it.
+        let security = config::security::read_for_tool(&daemon.config).unwrap_or_else(|_| daemon.cedar.clone());
+        Self::new(Client::new(security), settings, Extent::Sample, job_attributes)
     }
 
     fn new(client: Client, settings: collector::Settings, extent: Extent, job_attributes: BTreeSet<Name>) -> Self {

@@ -55,7 +55,7 @@ fn binding_suffix(
     if path.rsplit('/').next().is_some_and(|name| name.starts_with(&prefix(method, peer))) {
         return Ok(String::new());
     }
-    Err("the server's challenge does not name its address, as from an older release \
+    Err("the server's challenge does not name its address, as from an older release than this host's \
          (SEC_FS_ENFORCE_CHANNEL_BINDING = false accepts that)"
         .into())
 }

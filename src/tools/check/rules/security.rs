@@ -24,6 +24,9 @@ pub fn findings(site: &Site) -> Vec<Finding> {
 
 /// HTCondor's daemons use the first cipher of the list that the other side has.
 fn old_cipher(site: &Site, knob: &str) -> Option<Finding> {
+    if !site.config.is_set(knob) {
+        return None;
+    }
     let first = site.config.list(knob).ok()?.iter().find_map(|name| Cipher::parse(name))?;
     (first != Cipher::Aes).then(|| Finding {
         severity: Warning,
