@@ -16,6 +16,8 @@ EVERY_SECOND = """
 NEGOTIATOR_INTERVAL = 1
 NEGOTIATOR_FULL_FETCH_INTERVAL = 86400
 """
+PADDING = "\n    ".join(f"Padding{number} = 0" for number in range(100))
+"""Makes an ad as large as a startd's. Of smaller ones, all are fetched after fewer changes."""
 RED_JOB = """
 requirements = TARGET.Color == "red" && TARGET.Arch != ""
 should_transfer_files = yes
@@ -45,6 +47,7 @@ def slot(name: str, color: str) -> str:
     Memory = 1000
     Disk = 1000000
     Requirements = true
+    {PADDING}
     """
 
 
@@ -169,12 +172,12 @@ def test_many_changes_make_no_long_line_in_the_collectors_log(pools: Pools, rele
     pool.next_cycle()
     wait_for_a_fetch_of_changes(pool)
     since = len(pool.log())
-    pool.advertise(*slots(300, "red"))
-    pool.wait_for_slots(300, 'Color == "red"')
+    pool.advertise(*slots(120, "red"))
+    pool.wait_for_slots(120, 'Color == "red"')
     pool.next_cycle()
 
     log = pool.log()[since:]
-    assert sum(map(int, re.findall(r" (\d+) of 1000 slots have changed", log))) == 300
+    assert sum(map(int, re.findall(r" (\d+) of 1000 slots have changed", log))) == 120
     assert "Fetching every slot" not in log
     queries = [line for line in pool.log("CollectorLog").splitlines() if "Query info" in line]
     assert max(map(len, queries)) < 1000

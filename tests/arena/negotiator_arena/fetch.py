@@ -19,6 +19,7 @@ from .scenario import LONG_AGO, Cycle, Slot, Stage
 
 _SLOTS_IN_CAMPUS = 20_000
 """At least, at scale 1."""
+_SMALL_AD = ("MyType", "Name", "MyAddress", "StartdIpAddr", "State", "Activity", "Cpus", "UpdateSequenceNumber")
 _TIMEOUT_SECONDS = 600
 _POLL_SECONDS = 0.05
 _AFTERMATH_SECONDS = 0.5
@@ -35,6 +36,8 @@ class Settings:
     """The least time between two cycles."""
     backdated: bool
     """The ads bring a LastHeardFrom of their own, which never moves."""
+    small: bool
+    """The ads have only a few attributes, as if written by hand."""
     knobs: Ad
 
 
@@ -90,6 +93,8 @@ def fetch(program: Program, release: Release, settings: Settings, keep: Path | N
     """Prints CPU seconds: the collector's main process taking the updates, and everyone's in the next cycle."""
     scenario = workloads.generate("campus", 1, settings.slots / _SLOTS_IN_CAMPUS)
     slots = list(scenario.cycles[0].slots[: settings.slots])
+    if settings.small:
+        slots = [replace(slot, ad={name: slot.ad[name] for name in _SMALL_AD}) for slot in slots]
     if settings.backdated:
         slots = [_with(slot, make_ad(LastHeardFrom=LONG_AGO + number)) for number, slot in enumerate(slots)]
     stage = Stage(int(time.time()), startd_port=1, schedd_ports=[])

@@ -1,7 +1,7 @@
 //! A copy of one collector's slots, and the queries that keep it true. It touches no socket and no clock.
 //!
-//! One query gives the slots that the collector has lately heard from, with their claim ids, and the stamps of the rest.
-//! It sends no ad that a full fetch would not. The few slots that turn out to be missing are then asked for by name.
+//! A fetch of changes takes two queries. The *listing* gives every slot's name and stamp in the collector's order, which
+//! shows what came, went or changed. The second query gives the changed ads together with their claim ids.
 
 use std::mem;
 
@@ -61,16 +61,15 @@ impl Mirror {
         selection: &Selection,
         scope: Scope,
     ) -> cedar::Result<Snapshot> {
-        let private_ads = if scope == Scope::ChangesAndClaims || self.holdings.often_lack_recent_claims(selection) {
-            PrivateAds::All
-        } else {
-            PrivateAds::Recent
-        };
-        let query = selection.changes(self.holdings.recent_from(), private_ads);
+        // If many slots lack a private ad, all that there are cost less than asking for those slots a second time.
+        let private_ads = if self.holdings.often_lack_claims(selection) { PrivateAds::All } else { PrivateAds::Chosen };
         let mut pass = Pass::new(&mut self.holdings, selection);
-        source.ask(&query, |lines| pass.take_from_changes(private_ads, lines)).await?;
-        pass.want_missing_claims(private_ads);
-        if fetch_wanted(&mut pass, source, selection).await? {
+        let lists_private_ads = scope == Scope::ChangesAndClaims;
+        source.ask(&selection.listing(lists_private_ads), |lines| pass.take_from_listing(lines)).await?;
+        if lists_private_ads {
+            pass.want_unlisted_claims();
+        }
+        if fetch_wanted(&mut pass, source, selection, private_ads).await? {
             return Ok(pass.finish());
         }
         pass.start_over();
@@ -88,7 +87,7 @@ async fn fetch_everything(
     if selection.claimed == ClaimedSlots::Accounting {
         source.ask_halves(selection, |half, lines| pass.take_from_half(half, lines)).await?;
         pass.want_what_the_halves_lack();
-        if fetch_wanted(&mut pass, source, selection).await? {
+        if fetch_wanted(&mut pass, source, selection, PrivateAds::Chosen).await? {
             return Ok(pass.finish());
         }
         pass.start_over();
@@ -98,17 +97,31 @@ async fn fetch_everything(
 }
 
 /// Tells whether the pass is now complete beyond doubt.
-async fn fetch_wanted(pass: &mut Pass<'_>, source: &mut impl Source, selection: &Selection) -> cedar::Result<bool> {
-    let count = pass.wanted().len();
-    if count == 0 {
-        return Ok(true);
+async fn fetch_wanted(
+    pass: &mut Pass<'_>,
+    source: &mut impl Source,
+    selection: &Selection,
+    private_ads: PrivateAds,
+) -> cedar::Result<bool> {
+    // A second round is by name alone, and so the last.
+    while pass.wanted_count() > 0 {
+        let choice = pass.choice();
+        // Naming slots costs the collector more than it saves once most of them are named.
+        if choice.names.len() * 3 > pass.slot_count() * 2 {
+            return Ok(false);
+        }
+        debug!("Fetching {} slots, {} of them by name", pass.wanted_count(), choice.names.len());
+        let heard_from = choice.heard_from;
+        let private_ads = if heard_from.is_some() { private_ads } else { PrivateAds::Chosen };
+        let query = selection.chosen(&choice, private_ads);
+        source.ask(&query, |lines| pass.take_from_chosen(lines)).await?;
+        if pass.lacks_an_odd_name() {
+            return Ok(false);
+        }
+        match heard_from {
+            Some(time) if private_ads == PrivateAds::Chosen => pass.want_only_missing_claims(time),
+            _ => break,
+        }
     }
-    // Naming slots costs the collector more than it saves once most of them are wanted.
-    if count * 3 > pass.slot_count() * 2 {
-        return Ok(false);
-    }
-    debug!("Fetching {count} slots by name");
-    let query = selection.by_name(pass.wanted());
-    source.ask(&query, |lines| pass.take_from_named(lines)).await?;
-    Ok(!pass.lacks_an_odd_name())
+    Ok(true)
 }

@@ -8,9 +8,15 @@ use tracing::{debug, warn};
 
 use super::header::{Header, Kind, Stamp};
 use super::holdings::{Holdings, Key};
-use super::query::{Half, PrivateAds, Selection, plain_name};
+use super::query::{Choice, Half, Selection, plain_name};
 use super::record::{self, Complaint, Record};
 use engine::pool::{PoolSlot, Snapshot, Submitter};
+
+/// Up to one slot in so many is asked for by name alone, which is exact and still quick for a collector to parse.
+const NAMED_ONE_IN: usize = 100;
+
+/// A collector sends one slot in about the time that it needs to parse and search so many names.
+const NAMES_PER_SLOT: usize = 16;
 
 /// Each record moves from `old` to `new`, or is dropped as its successor arrives.
 pub(super) struct Pass<'a> {
@@ -20,10 +26,8 @@ pub(super) struct Pass<'a> {
     new: HashMap<Key, Record>,
     /// The names in the collector's order, once for each ad.
     order: Vec<Key>,
-    /// The names in `order` that have no current record, and must be asked for.
-    wanted: HashSet<Key>,
-    /// The names whose private ads should follow in this answer.
-    awaiting_claims: Vec<Key>,
+    /// The names in `order` that have no current record, each with its `LastHeardFrom` if that is sure to select it.
+    wanted: HashMap<Key, Option<i64>>,
     submitters: Vec<Submitter>,
     complaints: HashSet<Complaint>,
     /// The greatest `LastHeardFrom` so far.
@@ -43,17 +47,34 @@ impl<'a> Pass<'a> {
             old,
             holdings,
             selection,
-            wanted: HashSet::default(),
-            awaiting_claims: Vec::new(),
+            wanted: HashMap::default(),
             submitters: Vec::new(),
             complaints: HashSet::default(),
             latest_second: None,
         }
     }
 
-    /// The texts of the names that must be asked for.
-    pub fn wanted(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.wanted.iter().map(|key| &**key)
+    pub fn wanted_count(&self) -> usize {
+        self.wanted.len()
+    }
+
+    /// The wanted slots: by their `LastHeardFrom` as far as that brings few others along, and the rest by name.
+    pub fn choice(&self) -> Choice<'_> {
+        let heard_from = self.recent_from();
+        let by_name = self.wanted.iter().filter(|(_, time)| !is_heard_from(**time, heard_from));
+        Choice { heard_from, names: by_name.map(|(key, _)| &**key).collect() }
+    }
+
+    /// A `LastHeardFrom` that some wanted slots have reached, and hardly any others. No clock of ours enters into it.
+    fn recent_from(&self) -> Option<i64> {
+        if self.wanted.len() * NAMED_ONE_IN <= self.order.len() {
+            return None;
+        }
+        let latest_wanted = *self.wanted.values().flatten().max()?;
+        let mut times: Vec<i64> =
+            self.new.values().filter_map(|record| Some(record.stamp?.last_heard_from())).collect();
+        let last_left_out = times.len().checked_sub(1 + self.wanted.len() / NAMES_PER_SLOT)?;
+        times.select_nth_unstable(last_left_out).1.checked_add(1).filter(|time| *time <= latest_wanted)
     }
 
     pub fn slot_count(&self) -> usize {
@@ -102,39 +123,52 @@ impl<'a> Pass<'a> {
             }
         }
         for key in lacking {
-            self.want(&key);
+            self.want(&key, None);
         }
     }
 
-    /// Takes an ad of [`Selection::changes`].
-    pub fn take_from_changes(&mut self, private_ads: PrivateAds, lines: &[&[u8]]) {
+    /// Takes an ad of [`Selection::listing`].
+    pub fn take_from_listing(&mut self, lines: &[&[u8]]) {
         let header = Header::read(lines);
-        let key = match header.kind() {
-            Kind::Submitter => return self.take_submitter(lines),
-            Kind::Private => return self.take_claims(header.name, lines),
-            Kind::StampOnly => self.take_stamp(&header, private_ads),
-            Kind::Slot => self.take_recent_slot(&header, lines),
-        };
-        self.order.push(key);
-    }
-
-    /// After [`Selection::changes`]: a slot whose private ad has not come may have one all the same.
-    pub fn want_missing_claims(&mut self, private_ads: PrivateAds) {
-        for key in mem::take(&mut self.awaiting_claims) {
-            let is_in_doubt = |record: &Record| match private_ads {
-                PrivateAds::All if record.is_fetched => record.had_claims_left_out(self.selection),
-                PrivateAds::All | PrivateAds::Recent => record.lacks_claims(self.selection),
-            };
-            if self.new.get(&key).is_some_and(is_in_doubt) {
-                self.want(&key);
+        match header.kind() {
+            Kind::Submitter | Kind::Slot => self.take_submitter(lines),
+            Kind::StampOnly => {
+                let key = self.take_stamp(&header);
+                self.order.push(key);
+            }
+            Kind::Private => {
+                if let Some(record) = self.new.get_mut(header.name) {
+                    record.note_private_ad(lines);
+                }
             }
         }
     }
 
-    /// Takes an ad of [`Selection::by_name`], which may give more than was asked for.
-    pub fn take_from_named(&mut self, lines: &[&[u8]]) {
+    /// After a listing with private ads: the slots whose claim ids the collector may have dropped.
+    pub fn want_unlisted_claims(&mut self) {
+        let is_in_doubt =
+            |record: &Record| !record.is_private_ad_listed && record.slots().any(|held| held.claims.is_some());
+        let in_doubt: Vec<Key> =
+            self.new.iter().filter(|(_, record)| is_in_doubt(record)).map(|(key, _)| key.clone()).collect();
+        for key in in_doubt {
+            self.want(&key, None);
+        }
+    }
+
+    /// After slots were chosen by `heard_from`: only those that came without a private ad, since it may be older.
+    pub fn want_only_missing_claims(&mut self, heard_from: i64) {
+        for (key, time) in mem::take(&mut self.wanted) {
+            let lacks_claims = self.new.get(&key).is_some_and(|record| record.lacks_claims(self.selection));
+            if lacks_claims && is_heard_from(time, Some(heard_from)) {
+                self.want(&key, None);
+            }
+        }
+    }
+
+    /// Takes an ad of [`Selection::chosen`], which may give more than is wanted.
+    pub fn take_from_chosen(&mut self, lines: &[&[u8]]) {
         let header = Header::read(lines);
-        if !self.wanted.contains(header.name) {
+        if !self.wanted.contains_key(header.name) {
             return;
         }
         if header.kind() == Kind::Private {
@@ -146,7 +180,7 @@ impl<'a> Pass<'a> {
 
     /// A plain name that did not come has left the collector. For any other, the query may be at fault.
     pub fn lacks_an_odd_name(&self) -> bool {
-        self.wanted.iter().any(|key| !self.new.contains_key(key) && plain_name(key).is_none())
+        self.wanted.keys().any(|key| !self.new.contains_key(key) && plain_name(key).is_none())
     }
 
     pub fn start_over(&mut self) {
@@ -156,38 +190,28 @@ impl<'a> Pass<'a> {
         self.submitters.clear();
     }
 
-    fn want(&mut self, name: &[u8]) -> Key {
+    fn want(&mut self, name: &[u8], last_heard_from: Option<i64>) -> Key {
         let held = self.new.remove_entry(name).or_else(|| self.old.remove_entry(name));
         let (key, record) = held.unwrap_or_else(|| (name.into(), Record::default()));
         self.old.insert(key.clone(), Record { stamp: None, ..record });
-        self.wanted.insert(key.clone());
+        // The ads of a name that comes twice have different times.
+        self.wanted.entry(key.clone()).and_modify(|time| *time = None).or_insert(last_heard_from);
         key
     }
 
-    fn take_stamp(&mut self, header: &Header<'_>, private_ads: PrivateAds) -> Key {
+    fn take_stamp(&mut self, header: &Header<'_>) -> Key {
         let stamp = header.stamp();
         self.note_time(stamp);
-        // If the name has come already, its record has left `old` or has lost its stamp.
-        let Some((key, mut record)) = self.old.remove_entry(header.name) else { return self.want(header.name) };
-        if stamp.is_none() || record.stamp != stamp {
+        // If the name has been listed already, its record has left `old` or has lost its stamp.
+        if let Some((key, record)) = self.old.remove_entry(header.name) {
+            if stamp.is_some() && record.stamp == stamp {
+                self.new.insert(key.clone(), record);
+                return key;
+            }
             self.old.insert(key, record);
-            return self.want(header.name);
         }
-        if private_ads == PrivateAds::All && record.drop_claims() {
-            self.awaiting_claims.push(key.clone());
-        }
-        self.new.insert(key.clone(), record);
-        key
-    }
-
-    fn take_recent_slot(&mut self, header: &Header<'_>, lines: &[&[u8]]) -> Key {
-        // Stamps cannot tell two ads of one name apart, so both are fetched together.
-        if self.new.contains_key(header.name) || self.wanted.contains(header.name) {
-            return self.want(header.name);
-        }
-        let key = self.take_slot(header, lines);
-        self.awaiting_claims.push(key.clone());
-        key
+        let is_first = !self.new.contains_key(header.name);
+        self.want(header.name, stamp.filter(|_| is_first).map(Stamp::last_heard_from))
     }
 
     fn take_slot(&mut self, header: &Header<'_>, lines: &[&[u8]]) -> Key {
@@ -207,7 +231,6 @@ impl<'a> Pass<'a> {
         self.note_time(stamp);
         let record = self.new.entry(key.clone()).or_default();
         record.stamp = stamp.filter(|_| record.ads.is_empty());
-        record.is_fetched = true;
         record.is_changed |= previous.is_changed || unchanged.is_none();
         record.ads.reserve_exact(1);
         record.ads.push(slot.map(|slot| PoolSlot { slot: unchanged.unwrap_or_else(|| Arc::new(slot)), claims: None }));
@@ -261,7 +284,7 @@ impl<'a> Pass<'a> {
         for record in self.new.values_mut() {
             changed += usize::from(record.is_changed);
             record.is_changed = false;
-            record.is_fetched = false;
+            record.is_private_ad_listed = false;
             record.handed_out = 0;
             record.stamp.take_if(|stamp| self.latest_second.is_some_and(|latest| !stamp.is_settled(latest)));
         }
@@ -278,4 +301,9 @@ impl<'a> Pass<'a> {
         holdings.complaints = self.complaints;
         Snapshot { slots, submitters: self.submitters }
     }
+}
+
+/// Whether a slot with this `LastHeardFrom` is among those heard from since `from`.
+fn is_heard_from(last_heard_from: Option<i64>, from: Option<i64>) -> bool {
+    last_heard_from.zip(from).is_some_and(|(time, from)| time >= from)
 }

@@ -1,4 +1,4 @@
-//! The query ads: everything, in one query or in two halves; the changes; slots by name; the collector's statistics.
+//! The query ads: everything, in one query or in two halves; a listing; chosen slots; the collector's statistics.
 //!
 //! A collector parses a query in its main process, which serves nobody meanwhile. It then writes the constraint on the
 //! last type of ad that the query names to CollectorLog, in full.
@@ -65,12 +65,20 @@ pub(super) enum Half {
     Unclaimed,
 }
 
-/// Which private ads come with the changes.
+/// Which private ads come with chosen slots.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum PrivateAds {
-    Recent,
-    /// As many as in a full fetch.
+    /// Those that pass the same test. One that is older than its public ad may not.
+    Chosen,
     All,
+}
+
+/// Slots that are asked for.
+pub(super) struct Choice<'a> {
+    /// All whose `LastHeardFrom` is at least this.
+    pub heard_from: Option<i64>,
+    /// And those whose `Name` has one of these texts.
+    pub names: Vec<&'a [u8]>,
 }
 
 /// A command and its query ad.
@@ -127,24 +135,29 @@ impl Selection {
         }
     }
 
-    /// Like [`Self::everything`], but with only the stamps of the online slots last heard from before `recent_from`.
-    pub fn changes(&self, recent_from: i64, private_ads: PrivateAds) -> Query {
-        let is_recent = format!("LastHeardFrom >= {recent_from}");
-        let attributes = self.projection().unwrap_or_else(|| r#""""#.into());
-        let projection = format!(r#"ifThenElse({is_recent} || Offline =?= true, {attributes}, "{STAMP_ATTRIBUTES}")"#);
-        let private_constraint = both(
-            (private_ads == PrivateAds::Recent).then_some(is_recent),
-            (self.claimed == ClaimedSlots::Accounting).then(|| SEEMS_UNCLAIMED.into()),
-        );
-        self.query([self.submitter_table(), self.slot_table(None, Some(projection)), private_table(private_constraint)])
+    /// Submitters, and then each slot's name and stamp. With `with_private_ads`, then whose private ads there are.
+    ///
+    /// A projection that gave whole ads of recent slots would save the next query. But a collector takes longer to
+    /// evaluate one for an ad than to send a small ad whole.
+    pub fn listing(&self, with_private_ads: bool) -> Query {
+        let mut tables = vec![self.submitter_table(), self.slot_table(None, Some(format!(r#""{STAMP_ATTRIBUTES}""#)))];
+        if with_private_ads {
+            tables.push(Table {
+                ad_type: PRIVATE_AD_TYPE,
+                constraint: (self.claimed == ClaimedSlots::Accounting).then(|| SEEMS_UNCLAIMED.into()),
+                projection: Some(r#""Name MyAddress""#.into()),
+            });
+        }
+        self.query(tables)
     }
 
-    /// At least the slots whose `Name` has one of these texts, and then their private ads.
-    pub fn by_name<'a>(&self, names: impl Iterator<Item = &'a [u8]>) -> Query {
-        let is_named = name_test(names);
+    /// At least these slots, and then private ads.
+    pub fn chosen(&self, choice: &Choice<'_>, private_ads: PrivateAds) -> Query {
+        let test = choice.test();
+        let private = private_table((private_ads == PrivateAds::Chosen).then(|| test.clone()));
         // This gives no ads. It is there for CollectorLog to show in place of the names.
         let last = Table { ad_type: "Submitter", constraint: Some("false".into()), projection: None };
-        self.query([self.slot_table(Some(is_named.clone()), self.projection()), private_table(Some(is_named)), last])
+        self.query([self.slot_table(Some(test), self.projection()), private, last])
     }
 
     fn query(&self, tables: impl IntoIterator<Item = Table>) -> Query {
@@ -213,24 +226,32 @@ fn both(first: Option<String>, second: Option<String>) -> Option<String> {
     }
 }
 
-/// A look-up in a record costs the collector a binary search for each ad; `member` would walk the whole list.
-fn name_test<'a>(names: impl Iterator<Item = &'a [u8]>) -> String {
-    let mut plain_names = Vec::new();
-    let mut any_odd = false;
-    for name in names {
-        match plain_name(name) {
-            Some(name) => plain_names.push(name),
-            None => any_odd = true,
+impl Choice<'_> {
+    fn test(&self) -> String {
+        let mut alternatives = Vec::new();
+        if let Some(time) = self.heard_from {
+            alternatives.push(format!("(LastHeardFrom >= {time}) =?= true"));
         }
+        let plain_names: Vec<&str> = self.names.iter().copied().filter_map(plain_name).collect();
+        if plain_names.len() < self.names.len() {
+            alternatives.push(HAS_ODD_NAME.into());
+        }
+        if !plain_names.is_empty() {
+            alternatives.push(name_test(plain_names));
+        }
+        alternatives.join(" || ")
     }
+}
+
+/// A look-up in a record costs the collector a binary search for each ad; `member` would walk the whole list.
+fn name_test(mut names: Vec<&str>) -> String {
     // The collector keeps a record as a vector in this order. Any other takes it quadratic time to parse.
-    plain_names.sort_by_cached_key(|name| (name.len(), name.to_ascii_lowercase()));
+    names.sort_by_cached_key(|name| (name.len(), name.to_ascii_lowercase()));
     let mut test = String::from("[");
-    for name in plain_names {
+    for name in names {
         test.extend(["'", name, "'=true;"]);
     }
-    test.push_str("][Name]");
-    if any_odd { format!("{HAS_ODD_NAME} || {test}") } else { test }
+    test + "][Name]"
 }
 
 /// The name in the text of a `Name`, if it can be written into a query with no escaping.

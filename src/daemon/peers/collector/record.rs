@@ -17,9 +17,9 @@ pub(super) struct Record {
     pub ads: Vec<Result<PoolSlot, Complaint>>,
     /// How many of them the snapshot in the making has had.
     pub handed_out: usize,
-    /// The fetch under way has brought the ads, and not just their stamp.
-    pub is_fetched: bool,
-    /// They differ from those that the last fetch left.
+    /// The listing under way has shown the private ad.
+    pub is_private_ad_listed: bool,
+    /// The ads differ from those that the last fetch left.
     pub is_changed: bool,
 }
 
@@ -48,13 +48,12 @@ impl Record {
         self.lacks_claims(selection) && self.slots().any(|held| selection.may_leave_out_claims(held.slot.name()))
     }
 
-    /// Tells whether there were any.
-    pub fn drop_claims(&mut self) -> bool {
-        let mut had_claims = false;
-        for held in self.ads.iter_mut().flatten() {
-            had_claims |= held.claims.take().is_some();
-        }
-        had_claims
+    /// Takes the line `MyAddress` of a listed private ad.
+    pub fn note_private_ad(&mut self, lines: &[&[u8]]) {
+        let text = lines.iter().find_map(|line| text_of(line, "MyAddress"));
+        let address = text.and_then(|text| text.strip_prefix(b"\"")?.strip_suffix(b"\""));
+        let is_own = self.slots().any(|held| held.slot.startd_address().map(str::as_bytes) == address);
+        self.is_private_ad_listed |= is_own;
     }
 
     /// Gives the claims to the slot with the same address, if there is one.

@@ -16,7 +16,7 @@ const MERGE_DELAY_PER_SLOT: Duration = Duration::from_millis(1);
 pub(super) enum Scope {
     /// The slots whose stamps have changed.
     Changes,
-    /// Those, and all private ads, since one can expire or be invalidated without its public ad.
+    /// Those, and a listing of the private ads, since one can expire or be invalidated without its public ad.
     ChangesAndClaims,
     Everything,
 }
@@ -29,6 +29,16 @@ pub(super) struct Census {
     pub without_stamp: usize,
     /// Those whose stamp is all of the sender's making, so that an update may repeat it.
     pub without_updates_total: usize,
+    /// In any one ad.
+    pub most_attributes: usize,
+}
+
+impl Census {
+    /// With more changes than this, a full fetch costs a collector less than a listing and the changed slots.
+    fn most_changes(self) -> usize {
+        // A startd's ads are larger. Smaller ones cost little more to send than their stamps.
+        if self.most_attributes < 100 { self.slots / 8 } else { self.slots / 2 }
+    }
 }
 
 /// What is known at the start of a fetch.
@@ -69,8 +79,7 @@ impl History {
         if has_new_merges && now.time - self.last_full_fetch.time >= merge_delay.min(longest_age) {
             return Scope::Everything;
         }
-        // With more, little would be saved, and nothing if the slots then had to be asked for by name.
-        if self.updates_until(now).saturating_add(held.without_stamp) > held.slots / 2 {
+        if self.updates_until(now).saturating_add(held.without_stamp) > held.most_changes() {
             return Scope::Everything;
         }
         if now.time - self.last_refresh < longest_age {

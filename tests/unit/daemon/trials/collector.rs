@@ -44,7 +44,9 @@ impl Collector {
     pub async fn start(rng: Rng) -> Self {
         let mut server =
             listen(&[&[QUERY_INSTANCE, QUERY_ADS, QUERY_COLLECTOR_ADS, CONFIG_VAL][..], &UPDATES].concat()).await;
-        let (plan, shown, model, connections) = Default::default();
+        let (plan, shown, connections) = Default::default();
+        let mut model = Model::default();
+        model.acknowledges_updates = true;
         let state = Arc::new(Mutex::new(State { plan, shown, model, gate: None, instance: 0, rng, connections }));
         let collector = Self { address: server.address(), state };
         let own = collector.clone();

@@ -14,9 +14,9 @@ use engine::fairshare::{Accountant, Field};
 
 /// For asking the next collector.
 const HEAD_START: Duration = Duration::from_millis(500);
-/// One fetch asks for the instance, statistics, a knob, the changes, slots by name, two halves, the slots that changed
-/// sides, and all.
-const MOST_QUERIES: u32 = 9;
+/// One fetch asks for the instance, statistics, a knob, a listing, changed slots twice, two halves, the slots that
+/// changed sides, and all.
+const MOST_QUERIES: u32 = 10;
 
 /// What the policies keep in the accountant's file.
 pub const NOTES: [&str; 4] = ["Deferred", "GroupUsage", "Waiter", "Wake"];

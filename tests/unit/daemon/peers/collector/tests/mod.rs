@@ -14,7 +14,7 @@ use self::model::{Model, ad};
 use super::holdings::Holdings;
 use super::mirror::Mirror;
 use super::pass::Pass;
-use super::query::Selection;
+use super::query::{Choice, PrivateAds, Selection};
 use super::scope::Scope;
 use crate::warnings::warnings;
 use engine::cycle::ClaimedSlots;
@@ -72,6 +72,7 @@ impl Fixture {
 
     fn fetch(&mut self, selection: &Selection, scope: Scope) -> Snapshot {
         self.model.answers.clear();
+        self.model.named = 0;
         now(self.mirror.fetch(&mut self.model, selection, scope)).unwrap()
     }
 
@@ -104,7 +105,7 @@ fn only_changed_slots_are_fetched_and_the_others_keep_their_identity() {
     pool.model.update(slot("s3", "Memory = 2"), claim("new"));
     pool.model.invalidate(&slot("s4", ""));
     let second = pool.update(&WHOLE);
-    assert_eq!(pool.model.answers, [1]);
+    assert_eq!(pool.model.answers, [0, 1]);
     assert_eq!((second.slots.len(), kept(&pool.first, &second)), (9, 8));
     let changed = find(&second, "s3");
     assert_eq!(changed.slot.ad().integer("Memory"), Some(2));
@@ -121,15 +122,16 @@ fn a_full_fetch_keeps_the_identity_of_equal_slots_and_sees_merges() {
 }
 
 #[test]
-fn however_many_slots_change_one_query_brings_each_once() {
-    for changed in [1, 5, 10] {
-        let mut pool = Fixture::new();
-        for number in 0..changed {
-            pool.model.update(slot(&format!("s{number}"), ""), claim("new"));
-        }
-        assert_eq!(claim_of(&pool.update(&WHOLE), "s0").as_deref(), Some("new"));
-        assert_eq!(pool.model.answers, [changed]);
+fn many_changed_slots_are_asked_for_by_their_time_and_stragglers_by_name() {
+    let mut pool = Fixture::with_slots(100);
+    for number in 0..40 {
+        pool.model.update(slot(&format!("s{number}"), if number < 2 { BACKDATED } else { "" }), claim("new"));
     }
+    let snapshot = pool.update(&WHOLE);
+    assert_eq!(claim_of(&snapshot, "s0").as_deref(), Some("new"));
+    assert_eq!(claim_of(&snapshot, "s39").as_deref(), Some("new"));
+    assert_eq!(pool.model.answers, [0, 40]);
+    assert_eq!(pool.model.named, 2);
 }
 
 #[test]
@@ -137,9 +139,12 @@ fn an_ad_dated_in_the_future_does_not_make_the_others_look_old() {
     let mut pool = Fixture::with_slots(100);
     pool.model.update(slot("s0", "LastHeardFrom = 9000"), claim("new"));
     pool.update(&WHOLE);
-    pool.model.update(slot("s1", ""), claim("new"));
+    for number in 1..=20 {
+        pool.model.update(slot(&format!("s{number}"), ""), claim("new"));
+    }
     pool.update(&WHOLE);
-    assert_eq!(pool.model.answers, [2]);
+    assert_eq!(pool.model.answers, [0, 21]);
+    assert_eq!(pool.model.named, 0);
 }
 
 #[test]
@@ -155,7 +160,7 @@ fn offline_slots_and_slots_without_private_ads_are_not_fetched_twice() {
     pool.model.clock += 1;
     pool.model.update_public_ad(slot("bare", "Memory = 2"));
     assert_eq!(claim_of(&pool.update(&WHOLE), "s0").as_deref(), Some("asleep"));
-    assert_eq!(pool.model.answers, [5]);
+    assert_eq!(pool.model.answers, [0, 5]);
 }
 
 #[test]
@@ -197,8 +202,9 @@ fn a_slot_that_vanishes_between_the_two_queries_is_left_out_and_causes_no_full_f
 #[test]
 fn names_are_sent_in_the_collectors_order_and_not_in_the_constraint_that_it_logs() {
     let names = [r#""slot10@a""#, r#""SLOT2@b""#, r#""z""#, r#""slot1@b""#];
+    let choice = Choice { heard_from: None, names: names.map(str::as_bytes).into() };
     for with_claims in [true, false] {
-        let query = Selection { with_claims, ..WHOLE }.by_name(names.iter().map(|name| name.as_bytes()));
+        let query = Selection { with_claims, ..WHOLE }.chosen(&choice, PrivateAds::Chosen);
         let record = "['z'=true;'slot1@b'=true;'SLOT2@b'=true;'slot10@a'=true;][Name]";
         assert!(query.lines.contains(&format!("MachineRequirements = {record}")));
         let ad_types = query.lines.iter().find(|line| line.starts_with("TargetType")).unwrap();

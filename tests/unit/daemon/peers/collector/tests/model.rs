@@ -27,10 +27,14 @@ pub struct Model {
     pub submitters: Vec<Ad>,
     /// Sent as part of any whole ad that has `Broken`.
     pub broken_line: &'static str,
+    /// Updates come as `UPDATE_STARTD_AD_WITH_ACK`, so that their number never brings about a full fetch.
+    pub acknowledges_updates: bool,
     /// It has no ad of its own.
     pub lacks_statistics: bool,
     /// How many slots each answer so far gave more of than their stamps.
     pub answers: Vec<usize>,
+    /// How many slots the queries so far have named.
+    pub named: usize,
     /// Happens after the next answer.
     pub meanwhile: Option<fn(&mut Model)>,
     /// The answer with this number breaks off halfway.
@@ -65,7 +69,7 @@ impl Model {
 
     /// As from `condor_advertise`. An earlier private ad stays.
     pub fn update_public_ad(&mut self, mut slot: Ad) {
-        self.update_count += 1;
+        self.update_count += i64::from(!self.acknowledges_updates);
         let key = key(&slot);
         if slot.get("LastHeardFrom").is_none() {
             slot.set("LastHeardFrom", self.clock);
@@ -109,6 +113,9 @@ impl Model {
         let ad_types = query.string("TargetType").unwrap();
         if ad_types == "Collector" {
             return self.collector_ads();
+        }
+        if let Some(constraint) = query.get("MachineRequirements") {
+            self.named += String::from_utf8_lossy(constraint.line()).matches("'=true").count();
         }
         let is_more_than_a_stamp = |lines: &&Vec<Vec<u8>>| lines.iter().any(|line| line.starts_with(b"MyType"));
         self.answers.push(self.select(query, "Machine").iter().filter(is_more_than_a_stamp).count());

@@ -20,7 +20,7 @@ impl Fetches {
         Self {
             history: History::new(first),
             next: first,
-            held: Census { slots: 10_000, ..Census::default() },
+            held: Census { slots: 10_000, most_attributes: 200, ..Census::default() },
             negotiator_interval: Duration::from_secs(60),
         }
     }
@@ -106,5 +106,15 @@ fn if_over_half_of_the_slots_may_have_changed_everything_is_fetched_straight_awa
     fetches.statistics().updates += 5001;
     assert_eq!(fetches.after(1), Scope::Everything);
     fetches.held.without_stamp = 5001;
+    assert_eq!(fetches.after(1), Scope::Everything);
+}
+
+#[test]
+fn small_ads_are_all_fetched_after_fewer_changes() {
+    let mut fetches = Fetches::new();
+    fetches.held.most_attributes = 20;
+    fetches.statistics().updates += 1000;
+    assert_eq!(fetches.after(1), Scope::Changes);
+    fetches.statistics().updates += 2000;
     assert_eq!(fetches.after(1), Scope::Everything);
 }
