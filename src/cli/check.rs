@@ -51,11 +51,15 @@ fn print(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{}", escaped(&format!("{}{severity}: {problem} [{rule}]", place(at))))?;
         writeln!(out, "    {}\n    {}\n", escaped(consequence), escaped(remedy))?;
     }
-    report.skipped.iter().try_for_each(|sentence| writeln!(out, "{}", escaped(sentence)))?;
-    let counts =
-        [Severity::Error, Severity::Warning, Severity::Note].map(|severity| (report.count(severity), severity));
-    let found: Vec<String> =
-        counts.iter().filter(|(n, _)| *n > 0).map(|(n, severity)| count(n, &severity.to_string())).collect();
+    for sentence in &report.skipped {
+        writeln!(out, "{}", escaped(sentence))?;
+    }
+    let mut found = Vec::new();
+    for severity in [Severity::Error, Severity::Warning, Severity::Note] {
+        if report.count(severity) > 0 {
+            found.push(count(report.count(severity), &severity.to_string()));
+        }
+    }
     let found = if found.is_empty() { "nothing wrong".to_owned() } else { found.join(", ") };
     match (report.slots, report.jobs) {
         (0, 0) => writeln!(out, "Found {found} in the configuration."),

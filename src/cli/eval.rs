@@ -41,8 +41,8 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let target = arguments.target.as_deref().map(read_ad).transpose()?;
     let text = arguments.expression.as_encoded_bytes();
     let parsed = if arguments.new_syntax { Expr::parse_new(text) } else { Expr::parse(text) };
-    let site = Site { now: SystemClock.now(), maps: OnceLock::new() };
-    match parsed.map(|expr| classad::evaluate(&expr, &my, target.as_ref(), &site)) {
+    let context = LazyConfig { now: SystemClock.now(), maps: OnceLock::new() };
+    match parsed.map(|expr| classad::evaluate(&expr, &my, target.as_ref(), &context)) {
         Ok(value) if arguments.json => writeln!(out, "{}", described(&value))?,
         Ok(value) => writeln!(out, "{value}")?,
         Err(error) if arguments.json => {
@@ -85,12 +85,12 @@ fn described(value: &Value) -> serde_json::Value {
 }
 
 /// Reads the configuration when an expression first needs it, so that the command also works without one.
-struct Site {
+struct LazyConfig {
     now: i64,
     maps: OnceLock<UserMaps>,
 }
 
-impl Context for Site {
+impl Context for LazyConfig {
     fn now(&self) -> i64 {
         self.now
     }

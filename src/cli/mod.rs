@@ -3,7 +3,7 @@
 mod check;
 mod config;
 mod eval;
-pub mod progress;
+mod progress;
 mod shadow;
 mod simulate;
 mod snapshot;

@@ -13,7 +13,7 @@ use super::table::{escaped, print_table};
 use super::warnings::printing_warnings;
 use super::{Outcome, complain, runtime};
 use crate::config::{Config, LoadOptions};
-use crate::tools::shadow::{Class, Comparison, Report, Shadow, Summary};
+use crate::tools::shadow::{Class, Comparison, Difference, Report, Shadow, Summary};
 use engine::words::count;
 
 /// The status if there was a disagreement. 1 is an error's, and 2 that of bad arguments.
@@ -53,7 +53,8 @@ async fn follow(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let Arguments { json, cycles, refresh, negotiator, local_name } = arguments;
     let config = Config::load(&LoadOptions { local_name, ..LoadOptions::default() })?;
     let mut shadow = Shadow::start(config, negotiator, Duration::from_secs(refresh.get().into())).await?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let [main, matches] = shadow.logs().map(|path| path.display().to_string());
     complain(format_args!("waiting for a cycle in {main} and {matches}"));
     let mut summary = Summary::default();
@@ -71,11 +72,12 @@ async fn follow(arguments: Arguments, out: &mut dyn Write) -> Outcome {
         }
         out.flush()?;
     }
-    match json {
-        true => writeln!(out, "{}", serde_json::to_string(&summary)?)?,
-        false => print_summary(&summary, out)?,
+    if json {
+        writeln!(out, "{}", serde_json::to_string(&summary)?)?;
+    } else {
+        print_summary(&summary, out)?;
     }
-    Ok(ExitCode::from(if summary.disagreements > 0 { DISAGREED } else { 0 }))
+    Ok(if summary.disagreements > 0 { ExitCode::from(DISAGREED) } else { ExitCode::SUCCESS })
 }
 
 fn print_cycle(cycle: &Comparison, out: &mut dyn Write) -> io::Result<()> {
@@ -90,14 +92,13 @@ fn print_cycle(cycle: &Comparison, out: &mut dyn Write) -> io::Result<()> {
         cycle.matches.len(),
     )?;
     let slot = |slot: &Option<String>| slot.clone().unwrap_or_else(|| "-".into());
-    let mut rows: Vec<Vec<String>> = (differences.iter().take(MOST_SHOWN))
-        .map(|each| {
-            let (class, job, submitter) = (name(each.class).into(), each.job.clone(), each.submitter.clone());
-            vec![class, job, submitter, slot(&each.stock), slot(&each.ours), each.reason.clone()]
-        })
-        .collect();
-    if let more @ 1.. = differences.len() - rows.len() {
-        rows.push(vec![format!("and {more} more")]);
+    let row = |each: &Difference| {
+        let class = name(each.class).to_owned();
+        vec![class, each.job.clone(), each.submitter.clone(), slot(&each.stock), slot(&each.ours), each.reason.clone()]
+    };
+    let mut rows: Vec<Vec<String>> = differences.iter().take(MOST_SHOWN).map(row).collect();
+    if differences.len() > MOST_SHOWN {
+        rows.push(vec![format!("and {} more", differences.len() - MOST_SHOWN)]);
     }
     print_table(&["DIFFERENCE", "JOB", "SUBMITTER", "STOCK", "OURS", "REASON"], rows, out)
 }
@@ -105,12 +106,14 @@ fn print_cycle(cycle: &Comparison, out: &mut dyn Write) -> io::Result<()> {
 fn print_summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let Summary { cycles, skipped, stock_matches, our_matches, agreed, ties, cache, moved, cut_short, .. } = *summary;
     let skipped = if skipped > 0 { format!(" and skipped {skipped}") } else { String::new() };
-    let (cycles, stock_matches) = (count(cycles, "cycle"), count(stock_matches, "match"));
+    let cycles = count(cycles, "cycle");
+    let stock_matches = count(stock_matches, "match");
     writeln!(
         out,
         "Compared {cycles}{skipped}. Stock made {stock_matches} and we made {our_matches}; {agreed} the same."
     )?;
-    let (disagreements, ties) = (count(summary.disagreements, "disagreement"), count(ties, "tie"));
+    let disagreements = count(summary.disagreements, "disagreement");
+    let ties = count(ties, "tie");
     writeln!(
         out,
         "{disagreements}, {ties}, {cache} from stock's cache, {moved} from a pool that moved, {cut_short} cut short."

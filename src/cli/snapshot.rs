@@ -10,7 +10,7 @@ use super::progress::Progress;
 use super::warnings::printing_warnings;
 use super::{Outcome, runtime};
 use crate::config::{Config, LoadOptions};
-use crate::tools::snapshot::{self, Saved};
+use crate::tools::snapshot;
 use engine::words::count;
 
 #[derive(clap::Args)]
@@ -44,10 +44,10 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     if json {
         writeln!(out, "{}", serde_json::to_string_pretty(&saved)?)?;
     } else {
-        let Saved { slots, submitters, idle_jobs, running_jobs, .. } = saved;
-        let [slots, submitters, idle, running] =
-            [(slots, "slot"), (submitters, "submitter"), (idle_jobs, "idle job"), (running_jobs, "running job")]
-                .map(|(number, noun)| count(number, noun));
+        let slots = count(saved.slots, "slot");
+        let submitters = count(saved.submitters, "submitter");
+        let idle = count(saved.idle_jobs, "idle job");
+        let running = count(saved.running_jobs, "running job");
         writeln!(out, "Saved {slots}, {submitters}, {idle} and {running} in {}.", dir.display())?;
     }
     Ok(ExitCode::SUCCESS)

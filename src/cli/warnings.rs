@@ -31,7 +31,8 @@ struct Warnings(Mutex<BTreeSet<String>>);
 impl<S: Subscriber> Layer<S> for Warnings {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         event.record(&mut |_: &Field, text: &dyn Debug| {
-            let (text, mut printed) = (format!("{text:?}"), lock(&self.0));
+            let text = format!("{text:?}");
+            let mut printed = lock(&self.0);
             if !printed.contains(&text) {
                 complain(format_args!("warning: {}", text.trim().trim_start_matches("WARNING: ")));
             }

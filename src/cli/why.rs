@@ -106,17 +106,19 @@ async fn find(config: &Config, client: &Client, name: Option<&str>) -> Result<Ad
     if found.iter().any(is_ours) {
         found.retain(is_ours);
     }
-    Err(match (&found[..], name) {
-        ([only], _) if is_ours(only) => return Ok(only.address.clone()),
-        ([], Some(name)) => format!("the collector lists no negotiator called {name:?}"),
-        ([], None) => "the collector lists no negotiator: is it running?".into(),
-        ([first, ..], _) if !is_ours(first) => {
+    let problem = match &found[..] {
+        [only] if is_ours(only) => return Ok(only.address.clone()),
+        [] => match name {
+            Some(name) => format!("the collector lists no negotiator called {name:?}"),
+            None => "the collector lists no negotiator: is it running?".into(),
+        },
+        [first, ..] if !is_ours(first) => {
             format!("{} is HTCondor's own condor_negotiator, which cannot answer why", first.name)
         }
-        (several, _) => {
+        several => {
             let names: Vec<&str> = several.iter().map(|daemon| daemon.name.as_str()).collect();
             format!("the pool has several negotiators, so give --negotiator with one of {}", names.join(", "))
         }
-    }
-    .into())
+    };
+    Err(problem.into())
 }

@@ -38,10 +38,11 @@ pub fn print(changes: &Changes, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn print_accounts(heading: &str, accounts: &[Account], out: &mut dyn Write) -> io::Result<()> {
-    let row = |Account { name, gain }: &Account| {
-        let (weight, share) = (gain.map(|gain| amount(gain.weight)), gain.map(|gain| percent(gain.share)));
-        vec![name.clone(), change(gain.map(|gain| gain.started)), change(weight), change(share)]
+    let row = |Account { name, allocation }: &Account| {
+        let weight = allocation.map(|allocation| amount(allocation.weight));
+        let share = allocation.map(|allocation| percent(allocation.share));
+        vec![name.clone(), change(allocation.map(|allocation| allocation.started)), change(weight), change(share)]
     };
-    let changed = accounts.iter().filter(|account| account.gain.before != account.gain.after);
+    let changed = accounts.iter().filter(|account| account.allocation.before != account.allocation.after);
     print_table(&[heading, "STARTED", "WEIGHT", "SHARE"], changed.map(row).collect(), out)
 }

@@ -159,6 +159,7 @@ fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
     });
     print_table(&["STILL IDLE", "SUBMITTER", "JOBS", "REASON"], unmatched.collect(), out)?;
     print_holds(simulation, out)?;
-    let (jobs, slots) = (count(simulation.idle_jobs, "idle job"), count(simulation.slots, "slot"));
+    let jobs = count(simulation.idle_jobs, "idle job");
+    let slots = count(simulation.slots, "slot");
     writeln!(out, "Matched {} of {jobs} in a pool of {slots}.", simulation.matches.len())
 }

@@ -10,8 +10,11 @@ use crate::tools::simulate::play::{Played, Share, Waits};
 
 type Sides<'a> = Both<&'a Played>;
 
-/// Picks the users or the groups.
-type Shares = fn(&Played) -> &[Share];
+/// A user or a group, without and with the knobs.
+struct Account<'a> {
+    name: &'a str,
+    share: Both<Share>,
+}
 
 /// How many users or groups get a row, and how many of those a column over time.
 const MOST_ROWS: usize = 20;
@@ -20,10 +23,8 @@ const MOST_COLUMNS: usize = 5;
 pub fn print(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     print_totals(sides, out)?;
     print_waits(sides, out)?;
-    let kinds: [(&str, Shares); 2] = [("GROUP", |played| &played.groups), ("USER", |played| &played.users)];
-    for (heading, shares) in kinds {
-        print_shares(heading, sides.map(|played| shares(played)), sides, out)?;
-    }
+    print_shares("GROUP", sides.map(|played| &played.groups[..]), sides, out)?;
+    print_shares("USER", sides.map(|played| &played.users[..]), sides, out)?;
     let Played { seconds, cores, .. } = sides.after;
     let cycles = change(sides.map(|played| played.cycles));
     writeln!(out, "Played {} on {} cores. Cycles run: {cycles}.", duration(*seconds), amount(*cores))
@@ -82,31 +83,37 @@ fn print_waits(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
 /// The greatest shares come first.
 fn print_shares(heading: &str, shares: Both<&[Share]>, sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     let names: BTreeSet<&str> = shares.before.iter().chain(shares.after).map(|share| share.name.as_str()).collect();
-    let of = |name| shares.map(|all| all.iter().find(|share| share.name == name).cloned().unwrap_or_default());
-    let mut accounts: Vec<(&str, Both<Share>)> = names.into_iter().map(|name| (name, of(name))).collect();
-    let greatest = |both: &Both<Share>| both.before.share.max(both.after.share);
-    accounts.sort_by(|(_, one), (_, other)| greatest(other).total_cmp(&greatest(one)));
-    let row = |(name, both): &(&str, Both<Share>)| {
-        let (started, evictions) = (both.map(|share| share.started), both.map(|share| share.evictions));
-        vec![(*name).to_owned(), change(both.map(|share| percent(share.share))), change(started), change(evictions)]
+    let share_of = |name| shares.map(|all| all.iter().find(|share| share.name == name).cloned().unwrap_or_default());
+    let mut accounts: Vec<Account> = names.into_iter().map(|name| Account { name, share: share_of(name) }).collect();
+    let greatest = |account: &Account| account.share.before.share.max(account.share.after.share);
+    accounts.sort_by(|one, other| greatest(other).total_cmp(&greatest(one)));
+    let row = |account: &Account| {
+        vec![
+            account.name.to_owned(),
+            change(account.share.map(|share| percent(share.share))),
+            change(account.share.map(|share| share.started)),
+            change(account.share.map(|share| share.evictions)),
+        ]
     };
     let mut rows: Vec<Vec<String>> = accounts.iter().take(MOST_ROWS).map(row).collect();
-    rows.extend((accounts.len() > MOST_ROWS).then(|| vec![format!("({} more in --json)", accounts.len() - MOST_ROWS)]));
+    if accounts.len() > MOST_ROWS {
+        rows.push(vec![format!("({} more in --json)", accounts.len() - MOST_ROWS)]);
+    }
     print_table(&[heading, "SHARE", "STARTED", "EVICTED"], rows, out)?;
     accounts.truncate(MOST_COLUMNS);
     if accounts.is_empty() { Ok(()) } else { print_periods(&accounts, sides, out) }
 }
 
-fn print_periods(accounts: &[(&str, Both<Share>)], sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let rows = sides.before.periods.iter().zip(&sides.after.periods).enumerate().map(|(position, (before, after))| {
-        let held = |share: &Share| amount(share.cores.get(position).copied().unwrap_or(0.0));
-        let utilisation = change(Both { before, after }.map(|period| percent(period.utilisation)));
-        [duration(after.until), utilisation]
-            .into_iter()
-            .chain(accounts.iter().map(|(_, both)| change(both.map(held))))
-            .collect()
-    });
-    let names = accounts.iter().map(|(name, _)| *name);
-    let headings: Vec<&str> = ["CORES UNTIL", "UTILISATION"].into_iter().chain(names).collect();
-    print_table(&headings, rows.collect(), out)
+fn print_periods(accounts: &[Account], sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for (position, (before, after)) in sides.before.periods.iter().zip(&sides.after.periods).enumerate() {
+        let cores = |share: &Share| amount(share.cores.get(position).copied().unwrap_or(0.0));
+        let utilisation = Both { before, after }.map(|period| percent(period.utilisation));
+        let mut row = vec![duration(after.until), change(utilisation)];
+        row.extend(accounts.iter().map(|account| change(account.share.map(cores))));
+        rows.push(row);
+    }
+    let mut headings = vec!["CORES UNTIL", "UTILISATION"];
+    headings.extend(accounts.iter().map(|account| account.name));
+    print_table(&headings, rows, out)
 }

@@ -30,7 +30,7 @@ pub struct Site<'a> {
 }
 
 /// Whether a slot is split by the negotiator, which then charges only what each job takes.
-pub fn is_consumed(slot: &Slot) -> bool {
+pub fn uses_consumption_policy(slot: &Slot) -> bool {
     slot.is_partitionable() && has_consumption_policy(slot.ad())
 }
 

@@ -45,13 +45,13 @@ pub enum Unavailable {
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// Why the daemon did not, and why the file did not.
-    #[error("{0}, and {1}")]
-    Both(String, Box<FileError>),
+    #[error("{negotiator}, and {file}")]
+    NeitherSource { negotiator: String, file: Box<FileError> },
 }
 
 /// The accounts at one time.
 #[derive(Debug, Clone)]
-pub struct History {
+pub struct Accounts {
     /// In the format of `Accountantnew.log`.
     pub text: String,
     /// The time up to which the priorities are aged.
@@ -60,7 +60,7 @@ pub struct History {
     pub source: Source,
 }
 
-impl History {
+impl Accounts {
     /// A new accountant with these accounts.
     pub fn accountant(&self, settings: fairshare::Settings) -> Accountant {
         match Journal::read(self.text.as_bytes()) {
@@ -77,19 +77,20 @@ pub async fn ask(daemon: Option<&Asked>) -> Result<Vec<Ad>, String> {
 }
 
 /// The accounts in `ads`, else those in the file that `config` names, aged up to `time` unless they are newer.
-pub fn history(ads: Result<Vec<Ad>, String>, config: &Config, time: i64) -> Result<History, Unavailable> {
+pub fn load(ads: Result<Vec<Ad>, String>, config: &Config, time: i64) -> Result<Accounts, Unavailable> {
     let settings = config::fairshare::read(config)?;
     let (mut accountant, source) = match ads {
         Ok(ads) => (from_ads(&ads, settings, time), Source::Negotiator),
         Err(cause) => {
             let loaded = accountant_file::load(&config::fairshare::read_file(config)?.path, settings);
-            let mut accountant = loaded.map_err(|error| Unavailable::Both(cause, error.into()))?;
+            let mut accountant =
+                loaded.map_err(|error| Unavailable::NeitherSource { negotiator: cause, file: error.into() })?;
             accountant.update_priorities(time.max(accountant.updated_at()));
             (accountant, Source::Files)
         }
     };
     let updated_at = accountant.updated_at();
-    Ok(History { text: accountant.take_snapshot(Header { sequence: 1, created_at: updated_at }), updated_at, source })
+    Ok(Accounts { text: accountant.take_snapshot(Header { sequence: 1, created_at: updated_at }), updated_at, source })
 }
 
 fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> Accountant {
@@ -99,41 +100,23 @@ fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> Accountant 
     let named = || ads.iter().filter_map(|ad| Some((ad.string("Name")?, ad)));
     for (name, ad) in named() {
         for field in COPIED.into_iter().chain(HELD) {
-            ad.number(field.name()).into_iter().for_each(|value| accountant.set(&name, field, value));
+            if let Some(value) = ad.number(field.name()) {
+                accountant.set(&name, field, value);
+            }
         }
         // The ad has the effective priority, and the record the real one.
         let factor = ad.number("PriorityFactor").unwrap_or(1.0).max(1.0);
         accountant.set(&name, Field::Priority, ad.number("Priority").unwrap_or(0.0) / factor);
     }
     accountant.update_priorities(time.max(updated_at));
-    named().for_each(|(name, _)| HELD.into_iter().for_each(|field| accountant.set(&name, field, 0.0)));
+    for (name, _) in named() {
+        for field in HELD {
+            accountant.set(&name, field, 0.0);
+        }
+    }
     accountant
 }
 
 #[cfg(test)]
-mod tests {
-    use classad::Attribute;
-
-    use super::*;
-    use crate::warnings::warnings;
-
-    #[test]
-    fn ads_give_the_real_priority_aged_with_what_is_held() {
-        let config = Config::from_text("PRIORITY_HALFLIFE = 100\n").unwrap();
-        let lines = r#"Name = "ann@pool"; LastUpdate = 1000; Priority = 200.0; PriorityFactor = 10.0; Ceiling = 7; ResourcesUsed = 2; WeightedResourcesUsed = 4.0"#;
-        let ad: Ad = lines.split("; ").map(|line| Attribute::parse(line.as_bytes()).unwrap()).collect();
-        for (time, priority) in [(900, 20.0), (1100, 12.0)] {
-            let said = warnings(|| {
-                let history = history(Ok(vec![ad.clone()]), &config, time).unwrap();
-                let accountant = history.accountant(config::fairshare::read(&config).unwrap());
-                let record = accountant.record("ann@pool").unwrap();
-                assert_eq!(
-                    (record.real_priority(), record.factor(), record.ceiling()),
-                    (priority, Some(10.0), Some(7))
-                );
-                assert_eq!(accountant.updated_at(), time.max(1000));
-            });
-            assert_eq!(said, [""; 0]);
-        }
-    }
-}
+#[path = "../../../tests/unit/tools/image/accounts.rs"]
+mod tests;

@@ -12,7 +12,7 @@ use super::movement::Movement;
 use super::pairing::{Jobs, Pairing, Unpaired, unpaired};
 use super::{Class, Comparison, Difference, Made};
 use crate::config::{self, Config, ConfigError};
-use crate::tools::image::accounts::History;
+use crate::tools::image::accounts::Accounts;
 use crate::tools::image::{PoolImage, Scenario};
 use crate::tools::model::negotiator::SingleCycle;
 use engine::cycle::Record;
@@ -23,7 +23,7 @@ pub(super) struct Evidence<'a> {
     pub before: &'a PoolImage,
     pub after: &'a PoolImage,
     pub stock: &'a StockCycle,
-    pub history: &'a History,
+    pub accounts: &'a Accounts,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub(super) enum NotCompared {
 }
 
 pub(super) fn compare(config: &Config, evidence: &Evidence<'_>) -> Result<Comparison, NotCompared> {
-    let Evidence { before, stock, history, .. } = *evidence;
+    let Evidence { before, stock, accounts, .. } = *evidence;
     let began = Instant::now();
     let record = negotiate(config, evidence, &before.slots)?;
     let our_seconds = began.elapsed().as_secs_f64();
@@ -45,8 +45,8 @@ pub(super) fn compare(config: &Config, evidence: &Evidence<'_>) -> Result<Compar
     differences.sort_by_key(|difference| Reverse(difference.class));
     let made = |made: &Pairing| Made { submitter: made.submitter.clone(), job: job_id(made), slot: made.slot.clone() };
     Ok(Comparison {
-        time: history.updated_at,
-        look_age_seconds: history.updated_at.saturating_sub(before.time),
+        time: accounts.updated_at,
+        look_age_seconds: accounts.updated_at.saturating_sub(before.time),
         our_seconds,
         stock_matches: stock.matches.len(),
         agreed: stock.matches.len() - differences.iter().filter(|difference| difference.stock.is_some()).count(),
@@ -89,8 +89,8 @@ fn differences(
 }
 
 fn negotiate(config: &Config, evidence: &Evidence<'_>, slots: &[Arc<Slot>]) -> Result<Record, NotCompared> {
-    let image = PoolImage { time: evidence.history.updated_at, slots: slots.to_vec(), ..evidence.before.clone() };
-    let accountant = evidence.history.accountant(config::fairshare::read(config)?);
+    let image = PoolImage { time: evidence.accounts.updated_at, slots: slots.to_vec(), ..evidence.before.clone() };
+    let accountant = evidence.accounts.accountant(config::fairshare::read(config)?);
     let single = SingleCycle::run(Scenario { config: config.clone(), accountant, image })?;
     single.record.filter(|record| record.is_complete).ok_or(NotCompared::TooLong)
 }

@@ -20,11 +20,10 @@ impl Tail {
     /// Starts at the log's end. Its folder must exist, but the log need not.
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut file = open(path)?;
-        match &mut file {
-            Some(file) => _ = file.seek(SeekFrom::End(0))?,
-            None => {
-                _ = path.parent().filter(|folder| !folder.as_os_str().is_empty()).map(Path::metadata).transpose()?
-            }
+        if let Some(file) = &mut file {
+            file.seek(SeekFrom::End(0))?;
+        } else if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+            folder.metadata()?;
         }
         Ok(Self { path: path.to_owned(), file, partial: Vec::new() })
     }
@@ -38,7 +37,8 @@ impl Tail {
         // Opened first: if this is a newer file, the writer has finished with the one that is held.
         let Some(named) = open(&self.path)? else { return self.drain(take) };
         if let Some(held) = &mut self.file {
-            let (held_now, named_now) = (held.get_ref().metadata()?, named.get_ref().metadata()?);
+            let held_now = held.get_ref().metadata()?;
+            let named_now = named.get_ref().metadata()?;
             if held_now.ino() == named_now.ino() {
                 if held_now.len() < held.stream_position()? {
                     held.rewind()?;
@@ -81,43 +81,5 @@ fn open(path: &Path) -> io::Result<Option<BufReader<File>>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::io::Write;
-
-    use super::*;
-
-    #[test]
-    fn no_line_is_lost_or_repeated() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("MatchLog");
-        let write = |text: &str| {
-            File::options().append(true).create(true).open(&path).unwrap().write_all(text.as_bytes()).unwrap()
-        };
-        let rotate = || fs::rename(&path, folder.path().join("MatchLog.old")).unwrap();
-        let read = |tail: &mut Tail| {
-            let mut lines = Vec::new();
-            tail.read(&mut |line| lines.push(line.to_owned())).unwrap();
-            lines.join(" ")
-        };
-        let mut early = Tail::open(&path).unwrap();
-        write("before\n");
-        let mut tail = Tail::open(&path).unwrap();
-        write("one\ntw");
-        assert_eq!((read(&mut early), read(&mut tail)), ("before one".into(), "one".into()));
-        write("o\n");
-        rotate();
-        assert_eq!(read(&mut tail), "two");
-        write("three\n");
-        assert_eq!(read(&mut tail), "three");
-        for line in ["four\n", "five\n"] {
-            write(line);
-            rotate();
-        }
-        write("the sixth\n");
-        assert_eq!(read(&mut tail), "four five the sixth");
-        fs::write(&path, "seven\n").unwrap();
-        assert_eq!((read(&mut tail), read(&mut tail)), ("seven".into(), String::new()));
-        assert!(Tail::open(&folder.path().join("none/MatchLog")).is_err());
-    }
-}
+#[path = "../../../tests/unit/tools/shadow/tail.rs"]
+mod tests;

@@ -31,15 +31,16 @@ pub struct Shadow {
     reader: Reader,
     logs: Logs,
     /// The latest look that was complete before the next cycle began.
-    before: Option<Timed>,
+    before: Option<Look>,
     next_look: Instant,
     /// The schedds that the last look could not read, so that a lasting fault is named once.
-    faults: Vec<String>,
+    unreachable_schedds: Vec<String>,
 }
 
+/// One reading of the pool.
 #[derive(Clone)]
-struct Timed {
-    look: Arc<PoolImage>,
+struct Look {
+    image: Arc<PoolImage>,
     took: Duration,
 }
 
@@ -49,8 +50,16 @@ impl Shadow {
         config::cycle::read(&config)?;
         let reader = Reader::negotiable(&config)?;
         let logs = open_logs(&config)?;
-        let (before, next_look, faults) = (None, Instant::now(), Vec::new());
-        let mut shadow = Self { config, negotiator, refresh, reader, logs, before, next_look, faults };
+        let mut shadow = Self {
+            config,
+            negotiator,
+            refresh,
+            reader,
+            logs,
+            before: None,
+            next_look: Instant::now(),
+            unreachable_schedds: Vec::new(),
+        };
         if shadow.reader.negotiator(shadow.negotiator.as_deref()).await?.is_none() {
             warn!("the collector lists no negotiator yet");
         }
@@ -68,45 +77,49 @@ impl Shadow {
         loop {
             self.logs.poll()?;
             if let Some(cycle) = self.logs.take_finished() {
-                return Ok(self.judge(&cycle).await?.map_or_else(|reason| Report::Skipped { reason }, Report::Cycle));
+                return self.report_on(&cycle).await;
             }
             if self.logs.is_quiet() && Instant::now() >= self.next_look {
-                self.look_despite_faults().await?;
+                self.try_look().await?;
             } else {
                 sleep(POLL).await;
             }
         }
     }
 
-    async fn judge(&mut self, stock: &StockCycle) -> Result<Result<Comparison, String>, Error> {
+    async fn report_on(&mut self, stock: &StockCycle) -> Result<Report, Error> {
         // A cycle without matches leaves the pool as it was.
         let before = if stock.matches.is_empty() && !stock.has_gaps { self.before.clone() } else { self.before.take() };
         // Stock ages its priorities as a cycle starts, so afterwards it shows those that the cycle used.
         let daemon = self.find_stock().await;
-        let (ads, own_ad) = (accounts::ask(daemon.as_ref()).await, ask_own_ad(daemon.as_ref()).await);
+        let ads = accounts::ask(daemon.as_ref()).await;
+        let own_ad = ask_own_ad(daemon.as_ref()).await;
         self.logs.poll()?;
         let own_ad = own_ad.filter(|_| self.logs.is_quiet()).unwrap_or_default();
-        let after = self.look_despite_faults().await?;
+        let after = self.try_look().await?;
 
+        let skipped = |reason: &str| Ok(Report::Skipped { reason: reason.to_owned() });
         let counted = own_ad.integer("LastNegotiationCycleMatches0");
         if stock.has_gaps || counted.is_some_and(|count| count != stock.matches.len() as i64) {
-            return Ok(Err("the logs do not show all of it".into()));
+            return skipped("the logs do not show all of it");
         }
-        let (Some(before), Some(after)) = (before, after) else {
-            return Ok(Err("there was no look at the pool both before and after it".into()));
+        let Some((before, after)) = before.zip(after) else {
+            return skipped("there was no look at the pool both before and after it");
         };
-        let compared = accounts::history(ads, &self.config, before.look.time)
-            .map_err(|cause| format!("stock's priorities are not known: {cause}"))
-            .and_then(|history| {
-                let evidence = Evidence { before: &before.look, after: &after.look, stock, history: &history };
-                compare(&self.config, &evidence).map_err(|error| error.to_string())
-            });
-        Ok(compared.map(|comparison| Comparison {
-            look_seconds: before.took.as_secs_f64(),
-            stock_seconds: own_ad.integer("LastNegotiationCycleDuration0"),
-            stock_cpu_seconds: own_ad.number("LastNegotiationCycleCpuTime0"),
-            ..comparison
-        }))
+        let accounts = match accounts::load(ads, &self.config, before.image.time) {
+            Ok(accounts) => accounts,
+            Err(cause) => return skipped(&format!("stock's priorities are not known: {cause}")),
+        };
+        let evidence = Evidence { before: &before.image, after: &after.image, stock, accounts: &accounts };
+        match compare(&self.config, &evidence) {
+            Ok(comparison) => Ok(Report::Cycle(Comparison {
+                look_seconds: before.took.as_secs_f64(),
+                stock_seconds: own_ad.integer("LastNegotiationCycleDuration0"),
+                stock_cpu_seconds: own_ad.number("LastNegotiationCycleCpuTime0"),
+                ..comparison
+            })),
+            Err(cause) => skipped(&cause.to_string()),
+        }
     }
 
     async fn find_stock(&self) -> Option<Asked> {
@@ -119,7 +132,8 @@ impl Shadow {
         None
     }
 
-    async fn look_despite_faults(&mut self) -> Result<Option<Timed>, Error> {
+    /// `None` if the collector does not answer.
+    async fn try_look(&mut self) -> Result<Option<Look>, Error> {
         match self.look().await {
             Err(Error::Pool(_)) => {
                 self.before = None;
@@ -129,21 +143,23 @@ impl Shadow {
         }
     }
 
-    async fn look(&mut self) -> Result<Timed, Error> {
+    async fn look(&mut self) -> Result<Look, Error> {
         let began = Instant::now();
-        let look = self.reader.read(&|_| ()).await;
+        let image = self.reader.read(&|_| ()).await;
         let took = began.elapsed();
         self.next_look = Instant::now() + self.refresh.max(took * PAUSE_PER_LOOK);
-        let timed = Timed { look: look?.into(), took };
-        for (name, cause) in timed.look.unreachable_schedds.iter().filter(|(name, _)| !self.faults.contains(name)) {
+        let look = Look { image: image?.into(), took };
+        for (name, cause) in
+            look.image.unreachable_schedds.iter().filter(|(name, _)| !self.unreachable_schedds.contains(name))
+        {
             warn!("the jobs of the schedd {name:?} are left out: {cause}");
         }
-        self.faults = timed.look.unreachable_schedds.keys().cloned().collect();
+        self.unreachable_schedds = look.image.unreachable_schedds.keys().cloned().collect();
         self.logs.poll()?;
         if self.logs.is_quiet() {
-            self.before = Some(timed.clone());
+            self.before = Some(look.clone());
         }
-        Ok(timed)
+        Ok(look)
     }
 }
 

@@ -15,8 +15,8 @@ use engine::fairshare::Field;
 pub struct Trial {
     /// The decisions.
     pub simulation: Simulation,
-    users: BTreeMap<String, Gain>,
-    groups: BTreeMap<String, Gain>,
+    users: BTreeMap<String, Allocation>,
+    groups: BTreeMap<String, Allocation>,
 }
 
 /// Something without the knobs, and with them.
@@ -30,7 +30,7 @@ pub struct Both<T> {
 
 /// What a user or a group has after a cycle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Gain {
+pub struct Allocation {
     /// Its matches, less those to offline slots.
     pub started: usize,
     /// The slot weight that it is charged for: what it held, and what it was matched to.
@@ -46,7 +46,7 @@ pub struct Account {
     pub name: String,
     /// What it has.
     #[serde(flatten)]
-    pub gain: Both<Gain>,
+    pub allocation: Both<Allocation>,
 }
 
 /// A job that is matched differently.
@@ -92,10 +92,13 @@ impl Trial {
         let simulation = Simulation::of(&single);
         let accountant = &single.accountant;
         let tree = &accountant.settings().groups;
-        let mut users: BTreeMap<String, Gain> = BTreeMap::new();
-        for (name, record) in accountant.records().filter(|(name, _)| tree.iter().all(|group| group.name != *name)) {
+        let mut users: BTreeMap<String, Allocation> = BTreeMap::new();
+        for (name, record) in accountant.records() {
+            let is_group = tree.iter().any(|group| group.name == name);
             let weight = record.number(Field::WeightedResourcesUsed);
-            users.extend((weight > 0.0).then(|| (name.to_owned(), Gain { weight, ..Gain::default() })));
+            if !is_group && weight > 0.0 {
+                users.insert(name.to_owned(), Allocation { weight, ..Allocation::default() });
+            }
         }
         for made in &simulation.matches {
             users.entry(made.submitter.clone()).or_default().started += usize::from(!made.offline);
@@ -103,27 +106,38 @@ impl Trial {
         for idle in simulation.rejections.iter().chain(&simulation.waiting) {
             users.entry(idle.submitter.clone()).or_default();
         }
-        let whole: f64 = users.values().map(|gain| gain.weight).sum();
-        let mut groups: BTreeMap<String, Gain> = BTreeMap::new();
-        for (name, gain) in &mut users {
-            gain.share = if whole > 0.0 { gain.weight / whole } else { 0.0 };
+        let whole: f64 = users.values().map(|allocation| allocation.weight).sum();
+        let mut groups: BTreeMap<String, Allocation> = BTreeMap::new();
+        for (name, allocation) in &mut users {
+            allocation.share = if whole > 0.0 { allocation.weight / whole } else { 0.0 };
             for group in groups_of(tree, name) {
                 let sum = groups.entry(group.to_owned()).or_default();
-                (sum.started, sum.weight) = (sum.started + gain.started, sum.weight + gain.weight);
-                sum.share += gain.share;
+                sum.started += allocation.started;
+                sum.weight += allocation.weight;
+                sum.share += allocation.share;
             }
         }
         Ok(Self { simulation, users, groups })
     }
 
-    fn placements(&self) -> BTreeMap<(&str, Vec<i64>, &str), Vec<Matched>> {
+    fn placements(&self) -> BTreeMap<JobKey<'_>, Vec<Matched>> {
         let mut placements: BTreeMap<_, Vec<Matched>> = BTreeMap::new();
         for made in &self.simulation.matches {
-            let id = made.job.split('.').filter_map(|number| number.parse().ok()).collect();
-            placements.entry((made.submitter.as_str(), id, made.job.as_str())).or_default().push(made.clone());
+            let numbers = made.job.split('.').filter_map(|number| number.parse().ok()).collect();
+            let key = JobKey { submitter: &made.submitter, numbers, job: &made.job };
+            placements.entry(key).or_default().push(made.clone());
         }
         placements
     }
+}
+
+/// Sorts jobs by submitter and id.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct JobKey<'a> {
+    submitter: &'a str,
+    /// The cluster and the process, so that 2.0 comes before 10.0.
+    numbers: Vec<i64>,
+    job: &'a str,
 }
 
 impl Changes {
@@ -131,7 +145,8 @@ impl Changes {
     pub fn between(trials: &Both<Trial>) -> Self {
         let count = |of: fn(&Matched) -> usize| trials.map(|trial| trial.simulation.matches.iter().map(of).sum());
         let placements = paired(trials.map(Trial::placements)).filter(|(_, both)| both.before != both.after);
-        let accounts = |gains| paired(gains).map(|(name, gain)| Account { name, gain }).collect();
+        let accounts =
+            |allocations| paired(allocations).map(|(name, allocation)| Account { name, allocation }).collect();
         Self {
             started: count(|made| usize::from(!made.offline)),
             offline: count(|made| usize::from(made.offline)),
@@ -139,11 +154,7 @@ impl Changes {
             users: accounts(trials.map(|trial| trial.users.clone())),
             groups: accounts(trials.map(|trial| trial.groups.clone())),
             placements: placements
-                .map(|((submitter, _, job), matches)| Placement {
-                    submitter: submitter.into(),
-                    job: job.into(),
-                    matches,
-                })
+                .map(|(key, matches)| Placement { submitter: key.submitter.into(), job: key.job.into(), matches })
                 .collect(),
         }
     }
@@ -153,7 +164,8 @@ impl Changes {
 fn paired<K: Ord + Clone, V: Default>(mut maps: Both<BTreeMap<K, V>>) -> impl Iterator<Item = (K, Both<V>)> {
     let keys: BTreeSet<K> = maps.before.keys().chain(maps.after.keys()).cloned().collect();
     keys.into_iter().map(move |key| {
-        let (before, after) = (maps.before.remove(&key), maps.after.remove(&key));
-        (key, Both { before: before.unwrap_or_default(), after: after.unwrap_or_default() })
+        let before = maps.before.remove(&key).unwrap_or_default();
+        let after = maps.after.remove(&key).unwrap_or_default();
+        (key, Both { before, after })
     })
 }

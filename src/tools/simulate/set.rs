@@ -51,7 +51,7 @@ pub struct Setting {
     pub after: Option<String>,
 }
 
-/// Judges knobs and values that are to override the folder's. One that can make no difference is logged as a warning.
+/// Checks knobs and values that are to override the folder's. One that can make no difference is logged as a warning.
 pub fn check_overrides(folder: &Path, overrides: &[(String, String)], span: Span) -> Result<Vec<Setting>, Error> {
     if overrides.is_empty() {
         return Ok(Vec::new());
@@ -62,7 +62,8 @@ pub fn check_overrides(folder: &Path, overrides: &[(String, String)], span: Span
     // The daemon would go on with a default, but a trial of that is not what was asked for.
     for warning in &watched.warnings {
         if let ConfigError::Knob { knob, value, place: Place::Override, cause } = warning {
-            let cause = cause.rsplit_once("; ").map_or(cause.as_str(), |(cause, _instead)| cause);
+            // After the last semicolon the warning says what the daemon would do instead.
+            let cause = cause.rsplit_once("; ").map_or(cause.as_str(), |(cause, _)| cause);
             return Err(Error::Setting(format!("{knob}={value}: {cause}")));
         }
     }

@@ -95,7 +95,7 @@ pub async fn save(
     for (name, cause) in &image.unreachable_schedds {
         warn!("the jobs of the schedd {name:?} are left out: {cause}");
     }
-    let history = accounts::history(ads, config, image.time)
+    let accounts = accounts::load(ads, config, image.time)
         .inspect_err(|cause| warn!("no priorities are saved, so every submitter counts as new: {cause}"))
         .ok();
 
@@ -108,11 +108,11 @@ pub async fn save(
         idle_jobs,
         running_jobs: image.jobs.len() - idle_jobs,
         policy_from: if daemon.is_some() { Source::Negotiator } else { Source::Files },
-        priorities_from: history.as_ref().map(|history| history.source),
+        priorities_from: accounts.as_ref().map(|accounts| accounts.source),
         unreachable_schedds: image.unreachable_schedds.keys().cloned().collect(),
         missing_user_maps: policy.missing_user_maps.clone(),
     };
-    folder::write(folder, &contents(&image, &policy, history.map(|history| history.text), keep)?)?;
+    folder::write(folder, &contents(&image, &policy, accounts.map(|accounts| accounts.text), keep)?)?;
     Ok(saved)
 }
 
@@ -132,7 +132,7 @@ async fn read_policy(config: &Config, daemon: Option<Asked>) -> Result<(Policy, 
 fn contents(
     image: &PoolImage,
     policy: &Policy,
-    history: Option<String>,
+    accounts: Option<String>,
     keep: &[Name],
 ) -> Result<folder::Contents, Error> {
     let config = policy.to_text();
@@ -158,6 +158,6 @@ fn contents(
         slots: forms::write(Form::Long, &slots),
         jobs: forms::write(Form::Long, &jobs),
         submitters: (!submitters.is_empty()).then(|| forms::write(Form::Long, &submitters)),
-        history,
+        accounts,
     })
 }

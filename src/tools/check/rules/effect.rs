@@ -13,17 +13,17 @@ const OF_THE_CACHE: [&str; 3] =
     ["NEGOTIATOR_MATCHLIST_CACHING", "PREEMPTION_REQUIREMENTS_STABLE", "PREEMPTION_RANK_STABLE"];
 
 pub fn findings(site: &Site) -> Vec<Finding> {
-    [never(site), overruled(site), interval(site).into_iter().collect()].concat()
+    [without_effect(site), overruled(site), interval(site).into_iter().collect()].concat()
 }
 
-fn never(site: &Site) -> Vec<Finding> {
-    let finding = |(knob, support): (&str, Support)| {
+fn without_effect(site: &Site) -> Vec<Finding> {
+    let finding = |knob: &str, support: Support| {
         let Support::WithoutEffect(reason) = support else { return None };
         let origin = site.config.origin(knob).filter(|_| site.config.is_set(knob))?;
         let is_ours = ONLY_THE_NEGOTIATORS.iter().any(|start| knob.starts_with(start))
             || without_prefix(site.config, &origin.name).is_some();
-        let is_granted = OF_THE_CACHE.contains(&knob) && site.config.optional_boolean(knob) == Ok(Some(false));
-        (is_ours && !is_granted).then(|| Finding {
+        let asks_for_nothing = OF_THE_CACHE.contains(&knob) && site.config.optional_boolean(knob) == Ok(Some(false));
+        (is_ours && !asks_for_nothing).then(|| Finding {
             severity: Note,
             rule: "no-effect",
             at: site.at(knob),
@@ -32,14 +32,29 @@ fn never(site: &Site) -> Vec<Finding> {
             remedy: "Remove it, unless you keep it for condor_negotiator.".into(),
         })
     };
-    knobs::knobs().filter_map(finding).collect()
+    knobs::knobs().filter_map(|(knob, support)| finding(knob, support)).collect()
 }
 
 fn overruled(site: &Site) -> Vec<Finding> {
-    let (config, policy, fairshare) = (site.config, &site.settings.cycle.policy, &site.settings.cycle.fairshare);
-    let mut cases: Vec<(String, String)> = Vec::new();
-    let mut add = |holds: bool, knobs: &str, cause: &str| {
-        cases.extend(knobs.split(' ').filter(|_| holds).map(|knob| (knob.to_owned(), cause.to_owned())));
+    let config = site.config;
+    let policy = &site.settings.cycle.policy;
+    let fairshare = &site.settings.cycle.fairshare;
+    let asks_for_something = |knob: &&str| {
+        let is_false = |text: String| text.eq_ignore_ascii_case("false");
+        config.is_set(knob) && !site.has_default(knob) && !config.string(knob).ok().flatten().is_some_and(is_false)
+    };
+    let mut findings = Vec::new();
+    let mut add = |are_overruled: bool, knobs: &str, cause: &str| {
+        if are_overruled {
+            findings.extend(knobs.split(' ').filter(asks_for_something).map(|knob| Finding {
+                severity: Warning,
+                rule: "overruled",
+                at: site.at(knob),
+                problem: format!("{knob} has no effect while {cause}."),
+                consequence: "What it asks for does not happen.".into(),
+                remedy: "Remove it, or change that other knob.".into(),
+            }));
+        }
     };
     add(
         !policy.consider_preemption,
@@ -70,24 +85,13 @@ fn overruled(site: &Site) -> Vec<Finding> {
         let fixed = format!("GROUP_QUOTA_{name}");
         add(config.is_set(&fixed), &format!("GROUP_QUOTA_DYNAMIC_{name}"), &format!("{fixed} is set"));
     }
-    let asks_for_something = |knob: &str| {
-        let is_false = |text: String| text.eq_ignore_ascii_case("false");
-        config.is_set(knob) && !site.has_default(knob) && !config.string(knob).ok().flatten().is_some_and(is_false)
-    };
-    let finding = |(knob, cause): (String, String)| Finding {
-        severity: Warning,
-        rule: "overruled",
-        at: site.at(&knob),
-        problem: format!("{knob} has no effect while {cause}."),
-        consequence: "What it asks for does not happen.".into(),
-        remedy: "Remove it, or change that other knob.".into(),
-    };
-    cases.into_iter().filter(|(knob, _)| asks_for_something(knob)).map(finding).collect()
+    findings
 }
 
 fn interval(site: &Site) -> Option<Finding> {
     let pauses = &site.settings.pauses;
-    let (interval, delay) = (pauses.interval.as_secs(), pauses.cycle_delay.as_secs());
+    let interval = pauses.interval.as_secs();
+    let delay = pauses.cycle_delay.as_secs();
     (interval < delay && !site.config.is_set("NEGOTIATOR_CYCLE_DELAY")).then(|| Finding {
         severity: Warning,
         rule: "overruled",

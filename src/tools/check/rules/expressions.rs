@@ -11,7 +11,7 @@ use engine::pool::passes;
 
 /// What an expression is evaluated in.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+enum AdKind {
     Slot,
     Job,
     Submitter,
@@ -19,23 +19,23 @@ enum Side {
 }
 
 /// Each expression, with its `MY` and its `TARGET`.
-const EXPRESSIONS: &[(&str, Side, Option<Side>)] = &[
-    ("NEGOTIATOR_PRE_JOB_RANK", Side::Slot, Some(Side::Job)),
-    ("NEGOTIATOR_POST_JOB_RANK", Side::Slot, Some(Side::Job)),
-    ("PREEMPTION_REQUIREMENTS", Side::Slot, Some(Side::Job)),
-    ("PREEMPTION_RANK", Side::Slot, Some(Side::Job)),
-    ("NEGOTIATOR_SLOT_CONSTRAINT", Side::Slot, None),
-    ("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", Side::Slot, None),
-    ("GROUP_DYNAMIC_MACH_CONSTRAINT", Side::Slot, None),
-    ("SLOT_WEIGHT", Side::Slot, None),
-    ("NEGOTIATOR_WAKE_DOMAIN", Side::Slot, None),
-    ("NEGOTIATOR_RESERVE_EXCLUDE", Side::Slot, Some(Side::Job)),
-    ("NEGOTIATOR_SUBMITTER_CONSTRAINT", Side::Submitter, None),
-    ("NEGOTIATOR_JOB_CONSTRAINT", Side::Job, None),
-    ("GROUP_SORT_EXPR", Side::Group, None),
+const EXPRESSIONS: &[(&str, AdKind, Option<AdKind>)] = &[
+    ("NEGOTIATOR_PRE_JOB_RANK", AdKind::Slot, Some(AdKind::Job)),
+    ("NEGOTIATOR_POST_JOB_RANK", AdKind::Slot, Some(AdKind::Job)),
+    ("PREEMPTION_REQUIREMENTS", AdKind::Slot, Some(AdKind::Job)),
+    ("PREEMPTION_RANK", AdKind::Slot, Some(AdKind::Job)),
+    ("NEGOTIATOR_SLOT_CONSTRAINT", AdKind::Slot, None),
+    ("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", AdKind::Slot, None),
+    ("GROUP_DYNAMIC_MACH_CONSTRAINT", AdKind::Slot, None),
+    ("SLOT_WEIGHT", AdKind::Slot, None),
+    ("NEGOTIATOR_WAKE_DOMAIN", AdKind::Slot, None),
+    ("NEGOTIATOR_RESERVE_EXCLUDE", AdKind::Slot, Some(AdKind::Job)),
+    ("NEGOTIATOR_SUBMITTER_CONSTRAINT", AdKind::Submitter, None),
+    ("NEGOTIATOR_JOB_CONSTRAINT", AdKind::Job, None),
+    ("GROUP_SORT_EXPR", AdKind::Group, None),
 ];
 
-impl Side {
+impl AdKind {
     fn noun(self) -> &'static str {
         match self {
             Self::Slot => "slot",
@@ -46,7 +46,7 @@ impl Side {
     }
 
     /// What the negotiator adds, and what HTCondor's ads have only at times.
-    fn passing_attributes(self) -> &'static str {
+    fn occasional_attributes(self) -> &'static str {
         match self {
             Self::Slot => {
                 "RemoteUserPrio RemoteUserFloor RemoteUserResourcesInUse RemoteGroup RemoteGroupQuota \
@@ -70,30 +70,30 @@ impl Side {
 
 /// The attributes that ads of one side have.
 struct Attributes {
-    side: Side,
+    side: AdKind,
     names: HashSet<Name>,
     /// Without any ad, an unknown name may yet be right.
     is_complete: bool,
 }
 
 impl Attributes {
-    fn of(site: &Site, side: Side) -> Self {
+    fn of(site: &Site, side: AdKind) -> Self {
         let image = site.image;
         let ads: Vec<_> = match side {
-            Side::Slot => image.slots.iter().map(|slot| slot.ad()).collect(),
-            Side::Job => image.jobs.iter().collect(),
-            Side::Submitter => image.submitters.iter().map(|submitter| &submitter.ad).collect(),
-            Side::Group => Vec::new(),
+            AdKind::Slot => image.slots.iter().map(|slot| slot.ad()).collect(),
+            AdKind::Job => image.jobs.iter().collect(),
+            AdKind::Submitter => image.submitters.iter().map(|submitter| &submitter.ad).collect(),
+            AdKind::Group => Vec::new(),
         };
         let advertised: HashSet<&Name> = ads.iter().flat_map(|ad| ad.iter()).map(|line| line.name()).collect();
         let mut names: HashSet<Name> = advertised.into_iter().cloned().collect();
-        names.extend(side.passing_attributes().split_whitespace().map(Name::new));
-        if side == Side::Slot {
+        names.extend(side.occasional_attributes().split_whitespace().map(Name::new));
+        if side == AdKind::Slot {
             let cycle = &site.settings.cycle;
             names.extend(cycle.significant.copied_to_slots.iter().cloned());
             names.extend(cycle.match_expressions.iter().map(|line| line.name().clone()));
         }
-        Self { side, names, is_complete: side == Side::Group || !ads.is_empty() }
+        Self { side, names, is_complete: side == AdKind::Group || !ads.is_empty() }
     }
 
     fn has(&self, name: &Name) -> bool {
@@ -102,26 +102,37 @@ impl Attributes {
             slot.ends_with(|c: char| c.is_ascii_digit()).then(|| Name::new(rest))
         };
         self.names.contains(name)
-            || (self.side == Side::Slot && unnumbered().is_some_and(|rest| self.names.contains(&rest)))
+            || (self.side == AdKind::Slot && unnumbered().is_some_and(|rest| self.names.contains(&rest)))
     }
 }
 
 /// The attributes that the site's own expressions may read of a job.
-pub fn mentioned(config: &Config) -> Vec<String> {
-    let of_jobs = written(config).filter(|(_, _, my, target)| *my == Side::Job || *target == Some(Side::Job));
-    of_jobs.flat_map(|(_, expr, ..)| expr.references()).map(|each| each.name.as_str().to_owned()).collect()
+pub fn mentioned(config: &Config) -> impl Iterator<Item = Name> {
+    let of_jobs = set_by_site(config).filter(|each| each.my == AdKind::Job || each.target == Some(AdKind::Job));
+    of_jobs.flat_map(|each| each.expr.references()).map(|reference| reference.name)
 }
 
-fn written(config: &Config) -> impl Iterator<Item = (&'static str, Expr, Side, Option<Side>)> {
+/// An expression in the configuration.
+struct KnobExpression {
+    knob: &'static str,
+    expr: Expr,
+    my: AdKind,
+    target: Option<AdKind>,
+}
+
+fn set_by_site(config: &Config) -> impl Iterator<Item = KnobExpression> {
     let set = EXPRESSIONS.iter().filter(|(knob, ..)| config.is_set(knob));
-    set.filter_map(|&(knob, my, target)| Some((knob, config.expression(knob).ok()??, my, target)))
+    set.filter_map(|&(knob, my, target)| {
+        Some(KnobExpression { knob, expr: config.expression(knob).ok()??, my, target })
+    })
 }
 
 pub fn findings(site: &Site) -> Vec<Finding> {
     let mut findings = Vec::from_iter(empty_constraint(site));
-    let sides = [Side::Slot, Side::Job, Side::Submitter, Side::Group].map(|side| Attributes::of(site, side));
-    for (knob, expr, my, target) in written(site.config) {
-        let (my, target) = (&sides[my as usize], target.map(|side| &sides[side as usize]));
+    let sides = [AdKind::Slot, AdKind::Job, AdKind::Submitter, AdKind::Group].map(|side| Attributes::of(site, side));
+    for KnobExpression { knob, expr, my, target } in set_by_site(site.config) {
+        let my = &sides[my as usize];
+        let target = target.map(|side| &sides[side as usize]);
         findings.extend(expr.references().iter().filter_map(|each| missing(site, knob, &expr, each, my, target)));
         let unknown = expr.host_functions().into_iter().filter(|name| !site.context().provides(name));
         findings.extend(unknown.map(|name| Finding {
@@ -140,10 +151,12 @@ fn missing(
     site: &Site,
     knob: &str,
     expr: &Expr,
-    Reference { scope, name }: &Reference,
+    reference: &Reference,
     my: &Attributes,
     target: Option<&Attributes>,
 ) -> Option<Finding> {
+    let Reference { scope, name } = reference;
+    // `other` is the ad that was not searched, with the prefix that would reach it.
     let (searched, other): (Vec<&Attributes>, _) = match (scope, target) {
         (Scope::Bare, _) => ([my].into_iter().chain(target).collect(), None),
         (Scope::My, _) | (Scope::Target, None) => (vec![my], target.map(|side| ("TARGET", side))),

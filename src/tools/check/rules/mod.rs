@@ -47,6 +47,5 @@ pub fn of_site(site: &Site) -> Vec<Finding> {
 
 /// What to ask schedds for.
 pub fn job_attributes(config: &Config) -> BTreeSet<Name> {
-    let mentioned = expressions::mentioned(config);
-    JOB_ATTRIBUTES.into_iter().chain(mentioned.iter().map(String::as_str)).map(Name::new).collect()
+    JOB_ATTRIBUTES.into_iter().map(Name::new).chain(expressions::mentioned(config)).collect()
 }

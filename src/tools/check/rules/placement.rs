@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use classad::{Ad, Expr};
 
 use crate::tools::check::Severity::{Note, Warning};
-use crate::tools::check::site::{is_consumed, job_id, reads};
+use crate::tools::check::site::{job_id, reads, uses_consumption_policy};
 use crate::tools::check::words::some_of;
 use crate::tools::check::{Finding, Site};
 use engine::matching::room;
@@ -14,7 +14,7 @@ use engine::pool::Slot;
 const PRE_JOB_RANK: &str = "NEGOTIATOR_PRE_JOB_RANK";
 
 /// The default's terms, with the best fit after the job's own wish.
-pub const SPLIT_RANKS: &str = "Set NEGOTIATOR_PRE_JOB_RANK = 10 * MY.Rank + (RemoteOwner =?= undefined) and \
+pub const SPLIT_RANKS_REMEDY: &str = "Set NEGOTIATOR_PRE_JOB_RANK = 10 * MY.Rank + (RemoteOwner =?= undefined) and \
                                NEGOTIATOR_POST_JOB_RANK = -100000 * Cpus - Memory.";
 
 /// An expression is tried on every slot for no more jobs than this.
@@ -27,9 +27,9 @@ pub fn findings(site: &Site) -> Vec<Finding> {
         rank_precision,
         offline_first,
         no_wake_timeout,
-        missing_asset,
+        missing_resource,
         limited_jobs,
-        limits_outrun,
+        limits_exceeded_between_cycles,
         shutdown_missed,
         autoregroup,
         requirements_lapse,
@@ -54,7 +54,7 @@ fn policy_reads(site: &Site, ending: &str) -> bool {
 
 fn cache(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_MATCHLIST_CACHING";
-    let (cause, effect) = if site.slots().filter(|slot| is_consumed(slot)).count() > 1 {
+    let (cause, effect) = if site.slots().filter(|slot| uses_consumption_policy(slot)).count() > 1 {
         ("slots have consumption policies", "inverts their rank")
     } else if policy_reads(site, "ResourcesInUse") {
         ("the policy reads usage", "freezes that usage")
@@ -78,14 +78,7 @@ fn job_rank_overruled(site: &Site) -> Option<Finding> {
     let mut texts = HashSet::new();
     let has_new_rank =
         |job: &&Ad| job.get("Rank").is_some_and(|rank| !rank.is_constant() && texts.insert(rank.text().to_vec()));
-    let is_overruled = |job: &&Ad| {
-        let context = site.context();
-        let own = |slot: &Slot| job.evaluate("Rank", Some(slot.ad()), &context).as_number().unwrap_or(0.0);
-        let first = |slot: &Slot| site.evaluate(pre_job_rank, slot.ad(), job).as_number().unwrap_or(f64::MIN) as f32;
-        let keys: Vec<(f32, f64)> = site.free_slots().map(|(slot, _)| (first(slot), own(slot))).collect();
-        let winner = keys.iter().max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        winner.is_some_and(|winner| keys.iter().any(|other| other.1 > winner.1))
-    };
+    let is_overruled = |job: &&Ad| is_rank_overruled(site, pre_job_rank, job);
     let jobs = some_of(site.image.jobs.iter().filter(has_new_rank).take(JOBS_TRIED).filter(is_overruled).map(job_id))?;
     Some(Finding {
         severity: Warning,
@@ -93,8 +86,26 @@ fn job_rank_overruled(site: &Site) -> Option<Finding> {
         at: site.at(PRE_JOB_RANK),
         problem: format!("The default {PRE_JOB_RANK} prefers another slot than the Rank of these jobs does: {jobs}."),
         consequence: "It comes first, so a job's Rank decides only among slots with equal Cpus and Memory.".into(),
-        remedy: SPLIT_RANKS.into(),
+        remedy: SPLIT_RANKS_REMEDY.into(),
     })
+}
+
+/// Whether the free slot that would be chosen is not the one that the job ranks highest.
+fn is_rank_overruled(site: &Site, pre_job_rank: &Expr, job: &Ad) -> bool {
+    /// In the order in which they count. Any number beats none.
+    #[derive(PartialEq, PartialOrd)]
+    struct Ranks {
+        pre_job: Option<f32>,
+        job: f64,
+    }
+    let context = site.context();
+    let ranks_of = |slot: &Slot| Ranks {
+        pre_job: site.evaluate(pre_job_rank, slot.ad(), job).as_number().map(|rank| rank as f32),
+        job: job.evaluate("Rank", Some(slot.ad()), &context).as_number().unwrap_or(0.0),
+    };
+    let all: Vec<Ranks> = site.free_slots().map(|(slot, _)| ranks_of(slot)).collect();
+    let chosen = all.iter().reduce(|best, next| if next > best { next } else { best });
+    chosen.is_some_and(|chosen| all.iter().any(|other| other.job > chosen.job))
 }
 
 /// Above 2^24, a 32-bit real has no room for every whole number.
@@ -114,15 +125,15 @@ fn rank_precision(site: &Site) -> Option<Finding> {
         at: site.at(PRE_JOB_RANK),
         problem: format!("{PRE_JOB_RANK} has its default, and these slots have a Rank of 2 or more: {slots}."),
         consequence: "The sum is rounded to 32 bits, so it misses small differences in Memory.".into(),
-        remedy: SPLIT_RANKS.into(),
+        remedy: SPLIT_RANKS_REMEDY.into(),
     })
 }
 
 fn offline_first(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_PREFER_ONLINE";
     let slots = slots_that(site, Slot::is_offline)?;
-    let is_blind = site.settings.cycle.policy.pre_job_rank.as_ref().is_some_and(|rank| !reads(rank, "Offline"));
-    (is_blind && !site.is_on(KNOB)).then(|| Finding {
+    let ignores_offline = site.settings.cycle.policy.pre_job_rank.as_ref().is_some_and(|rank| !reads(rank, "Offline"));
+    (ignores_offline && !site.is_on(KNOB)).then(|| Finding {
         severity: Warning,
         rule: "offline-first",
         at: site.at(PRE_JOB_RANK),
@@ -147,12 +158,12 @@ fn no_wake_timeout(site: &Site) -> Option<Finding> {
     })
 }
 
-fn missing_asset(site: &Site) -> Option<Finding> {
-    let lacks_asset = |slot: &Slot| {
+fn missing_resource(site: &Site) -> Option<Finding> {
+    let lacks_resource = |slot: &Slot| {
         let is_missing = |name: &String| !name.eq_ignore_ascii_case("Swap") && slot.ad().number(name).is_none();
-        is_consumed(slot) && room::resources(slot.ad()).iter().any(is_missing)
+        uses_consumption_policy(slot) && room::resources(slot.ad()).iter().any(is_missing)
     };
-    let slots = slots_that(site, lacks_asset)?;
+    let slots = slots_that(site, lacks_resource)?;
     Some(Finding {
         severity: Warning,
         rule: "missing-asset",
@@ -171,7 +182,8 @@ fn idle_with_limits(site: &Site) -> Vec<String> {
 
 fn limited_jobs(site: &Site) -> Option<Finding> {
     let limited = idle_with_limits(site);
-    let is_plain = |slot: &Slot| slot.is_partitionable() && !is_consumed(slot) && slot.ad().integer("Cpus") > Some(1);
+    let is_plain =
+        |slot: &Slot| slot.is_partitionable() && !uses_consumption_policy(slot) && slot.ad().integer("Cpus") > Some(1);
     let machines = site.free_slots().filter(|(slot, _)| is_plain(slot)).count();
     let jobs = some_of(&limited).filter(|_| (1..limited.len()).contains(&machines))?;
     Some(Finding {
@@ -185,7 +197,7 @@ fn limited_jobs(site: &Site) -> Option<Finding> {
     })
 }
 
-fn limits_outrun(site: &Site) -> Option<Finding> {
+fn limits_exceeded_between_cycles(site: &Site) -> Option<Finding> {
     let limited = idle_with_limits(site);
     let jobs = some_of(&limited).filter(|_| site.settings.pauses.cycle_delay.as_secs() < 2)?;
     Some(Finding {
@@ -233,7 +245,7 @@ fn autoregroup(site: &Site) -> Option<Finding> {
 }
 
 fn requirements_lapse(site: &Site) -> Option<Finding> {
-    let is_reused = |slot: &Slot| is_consumed(slot) || slot.wants_reevaluation();
+    let is_reused = |slot: &Slot| uses_consumption_policy(slot) || slot.wants_reevaluation();
     let slots = slots_that(site, |slot| slot.ad().contains("NegotiatorRequirements") && is_reused(slot))?;
     Some(Finding {
         severity: Warning,
@@ -252,7 +264,7 @@ fn depth_first(site: &Site) -> Option<Finding> {
         !slot.is_partitionable() && ad.boolean("DynamicSlot") != Some(true) && ad.integer("Cpus") > Some(1)
     };
     let is_miscounted =
-        |slot: &Slot| site.settings.cycle.depth_first && (is_wide_and_static(slot) || is_consumed(slot));
+        |slot: &Slot| site.settings.cycle.depth_first && (is_wide_and_static(slot) || uses_consumption_policy(slot));
     let slots = slots_that(site, is_miscounted)?;
     Some(Finding {
         severity: Warning,

@@ -2,7 +2,7 @@
 
 use classad::{Ad, Value};
 
-use super::placement::SPLIT_RANKS;
+use super::placement::SPLIT_RANKS_REMEDY;
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::site::{job_id, reads};
 use crate::tools::check::words::some_of;
@@ -39,7 +39,8 @@ fn always(site: &Site) -> Option<Finding> {
 }
 
 fn numeric(site: &Site) -> Option<Finding> {
-    let (expr, nothing) = (site.settings.cycle.policy.preemption_requirements.as_ref()?, Ad::new());
+    let expr = site.settings.cycle.policy.preemption_requirements.as_ref()?;
+    let nothing = Ad::new();
     let job = site.image.jobs.first().unwrap_or(&nothing);
     let mut slots = [&nothing].into_iter().chain(site.slots().map(Slot::ad));
     let is_number = |value: Value| matches!(value, Value::Integer(_) | Value::Real(_)) && value.as_bool() == Some(true);
@@ -84,7 +85,7 @@ fn evicts_small(site: &Site) -> Option<Finding> {
             "Users may preempt each other, {RANK} has its default, and slots have {least} to {most} cores."
         ),
         consequence: "A job evicts another from a small slot, although a slot with over 10 more cores is idle.".into(),
-        remedy: SPLIT_RANKS.into(),
+        remedy: SPLIT_RANKS_REMEDY.into(),
     })
 }
 

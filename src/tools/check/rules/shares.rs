@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::quotas::{is_capped, knob, subtree_quotas};
 use crate::tools::check::Severity::{Note, Warning};
-use crate::tools::check::site::is_consumed;
+use crate::tools::check::site::uses_consumption_policy;
 use crate::tools::check::words::{amount, some_of};
 use crate::tools::check::{Finding, Site};
 use engine::fairshare::{Field, Record};
@@ -13,10 +13,10 @@ use engine::pool::Slot;
 const EXACT: &str = "NEGOTIATOR_EXACT_SHARES";
 
 pub fn findings(site: &Site) -> Vec<Finding> {
-    let mut found = vec![charged_whole(site), falsely_nice(site), downtime(site)];
+    let mut found = vec![charged_whole(site), nice_by_name(site), downtime(site)];
     if !site.has_exact_shares() {
         found.extend([rounded_down(site), ceiling_exceeded(site), quota_exceeded(site), floors(site)]);
-        found.extend([diluted(site), inflated(site)]);
+        found.extend([preemption_in_vain(site), leftover_share(site)]);
     }
     found.into_iter().flatten().chain(stored_factors(site)).collect()
 }
@@ -28,38 +28,39 @@ fn users<'a>(site: &Site<'a>) -> impl Iterator<Item = (&'a str, &'a Record)> {
 
 /// The free slot that one match is charged the most for.
 fn heaviest<'a>(site: &'a Site) -> Option<(&'a Slot, f64)> {
-    site.free_slots().filter(|(slot, _)| !is_consumed(slot)).max_by(|a, b| a.1.total_cmp(&b.1))
+    site.free_slots().filter(|(slot, _)| !uses_consumption_policy(slot)).max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 /// How many submitters have idle jobs, if there are shares for several to compete for.
-fn rivals(site: &Site) -> Option<usize> {
+fn competing_submitters(site: &Site) -> Option<usize> {
     Some(site.waiting().len()).filter(|count| *count > 1 && !site.settings.cycle.fairshare.ignore_user_priorities)
 }
 
 fn rounded_down(site: &Site) -> Option<Finding> {
-    let rivals = rivals(site)?;
+    let waiting = competing_submitters(site)?;
     // A slot of weight 0, such as a full partitionable one, lets the later spins round up.
-    let is_exposed = site.pool_size.as_ref()?.least_weight > 0.0;
+    let is_rounded_down = site.pool_size.as_ref()?.least_weight > 0.0;
     let free = some_of(site.free_slots().filter(|(slot, _)| !slot.is_partitionable()).map(|(slot, _)| slot.name()))?;
-    is_exposed.then(|| Finding {
+    is_rounded_down.then(|| Finding {
         severity: Note,
         rule: "shares-round-down",
         at: site.at(EXACT),
-        problem: format!("{rivals} submitters wait, and slots are free: {free}."),
+        problem: format!("{waiting} submitters wait, and slots are free: {free}."),
         consequence: "Shares are rounded down, so up to one slot for each submitter can stay idle in a cycle.".into(),
         remedy: format!("Set {EXACT} = true."),
     })
 }
 
 fn charged_whole(site: &Site) -> Option<Finding> {
-    let (rivals, (slot, weight)) = (rivals(site)?, heaviest(site)?);
-    let share = site.pool_size.as_ref()?.weight / rivals as f64;
+    let waiting = competing_submitters(site)?;
+    let (slot, weight) = heaviest(site)?;
+    let share = site.pool_size.as_ref()?.weight / waiting as f64;
     (slot.is_partitionable() && weight > share.max(1.0)).then(|| Finding {
         severity: Note,
         rule: "charged-whole",
         at: site.at("CONSUMPTION_POLICY"),
         problem: format!(
-            "{} weighs {}, and an equal share among the {rivals} waiting submitters is {}.",
+            "{} weighs {}, and an equal share among the {waiting} waiting submitters is {}.",
             slot.name(),
             amount(weight),
             amount(share)
@@ -111,11 +112,12 @@ fn floors(site: &Site) -> Option<Finding> {
     })
 }
 
-fn inflated(site: &Site) -> Option<Finding> {
+fn leftover_share(site: &Site) -> Option<Finding> {
     let waiting = site.waiting();
     let capped = users(site).filter(|(name, record)| record.ceiling().is_some() && waiting.contains(name));
     let capped: Vec<&str> = capped.map(|(name, _)| name).collect();
-    let (names, others) = (some_of(&capped)?, rivals(site)?.saturating_sub(capped.len()));
+    let names = some_of(&capped)?;
+    let others = competing_submitters(site)?.saturating_sub(capped.len());
     (others > 1).then(|| Finding {
         severity: Note,
         rule: "leftover-share",
@@ -128,14 +130,14 @@ fn inflated(site: &Site) -> Option<Finding> {
     })
 }
 
-fn diluted(site: &Site) -> Option<Finding> {
+fn preemption_in_vain(site: &Site) -> Option<Finding> {
     let waiting = site.waiting();
-    rivals(site)?;
+    competing_submitters(site)?;
     let running = site.submitters().filter(|each| each.running_jobs > 0 && !waiting.contains(each.name.as_str()));
     let names = some_of(running.map(|each| &each.name))?;
     let has_rank = |slot: &Slot| slot.ad().get("Rank").is_some_and(|rank| !rank.is_constant());
-    let is_in_vain = !site.preempts_by_priority() && !site.slots().any(has_rank);
-    (site.settings.cycle.policy.consider_preemption && is_in_vain).then(|| Finding {
+    let nobody_can_preempt = !site.preempts_by_priority() && !site.slots().any(has_rank);
+    (site.settings.cycle.policy.consider_preemption && nobody_can_preempt).then(|| Finding {
         severity: Note,
         rule: "preemption-in-vain",
         at: site.at("NEGOTIATOR_CONSIDER_PREEMPTION"),
@@ -163,7 +165,7 @@ fn stored_factors(site: &Site) -> Vec<Finding> {
             stale.entry(knob).or_default().push(name);
         }
     }
-    let finding = |(knob, names): (String, Vec<&str>)| Finding {
+    let finding = |knob: String, names: Vec<&str>| Finding {
         severity: Note,
         rule: "stored-factor",
         at: site.at(&knob),
@@ -171,12 +173,14 @@ fn stored_factors(site: &Site) -> Vec<Finding> {
         consequence: "A submitter keeps the factor that it was first given, so the knob reaches only new ones.".into(),
         remedy: "Unless theirs are meant, change them with `condor_userprio -setfactor`.".into(),
     };
-    stale.into_iter().filter(|(knob, _)| site.config.is_set(knob) && !site.has_default(knob)).map(finding).collect()
+    stale.retain(|knob, _| site.config.is_set(knob) && !site.has_default(knob));
+    stale.into_iter().map(|(knob, names)| finding(knob, names)).collect()
 }
 
-fn falsely_nice(site: &Site) -> Option<Finding> {
-    let is_false = |name: &&str| name.strip_prefix("nice-user").is_some_and(|rest| !rest.starts_with(['.', '@']));
-    let names = some_of(site.submitters().map(|each| each.name.as_str()).filter(is_false))?;
+fn nice_by_name(site: &Site) -> Option<Finding> {
+    let only_looks_nice =
+        |name: &&str| name.strip_prefix("nice-user").is_some_and(|rest| !rest.starts_with(['.', '@']));
+    let names = some_of(site.submitters().map(|each| each.name.as_str()).filter(only_looks_nice))?;
     Some(Finding {
         severity: Warning,
         rule: "nice-by-name",

@@ -20,11 +20,11 @@ const READ_BY_OTHERS: &str = "NEGOTIATOR_ARGS NEGOTIATOR_ENVIRONMENT NEGOTIATOR_
 const SHORTEST: usize = 9;
 
 pub fn findings(config: &Config) -> Vec<Finding> {
-    let known = Known::new(config);
-    let judge = |origin| {
-        known.judge(origin).into_iter().chain(undefined_macros(config, origin)).chain(known.stray_text(origin))
+    let known = KnownKnobs::new(config);
+    let findings_of = |origin| {
+        known.unread_name(origin).into_iter().chain(undefined_macros(config, origin)).chain(known.stray_text(origin))
     };
-    config.assignments().flat_map(judge).collect()
+    config.assignments().flat_map(findings_of).collect()
 }
 
 /// A name less the prefix that singles out this negotiator, if it has one.
@@ -33,7 +33,7 @@ pub fn without_prefix<'a>(config: &Config, name: &'a str) -> Option<&'a str> {
     config.local_name().into_iter().chain([SUBSYSTEM]).any(|ours| ours.eq_ignore_ascii_case(prefix)).then_some(rest)
 }
 
-struct Known<'a> {
+struct KnownKnobs<'a> {
     config: &'a Config,
     groups: Vec<String>,
     /// The negotiator's knobs, for every level, side and group, by their upper case.
@@ -44,17 +44,19 @@ struct Known<'a> {
     group_prefixes: Vec<&'static str>,
 }
 
-impl<'a> Known<'a> {
+impl<'a> KnownKnobs<'a> {
     fn new(config: &'a Config) -> Self {
         let groups = config.list("GROUP_NAMES").unwrap_or_default();
         let levels: Vec<String> = Level::ALL.map(Level::name).into_iter().chain(["DEFAULT"]).map(Into::into).collect();
-        let fillings =
+        let placeholders =
             [("<group>", &groups[..]), ("<level>", &levels), ("<side>", &["CLIENT".into(), "SERVER".into()])];
-        let (mut names, mut patterns, mut group_prefixes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut patterns = Vec::new();
+        let mut group_prefixes = Vec::new();
         for (pattern, _) in knobs::knobs() {
             group_prefixes.extend(pattern.strip_suffix("<group>"));
-            match fillings.iter().find(|(hole, _)| pattern.contains(hole)) {
-                Some((hole, words)) => names.extend(words.iter().map(|word| pattern.replace(hole, word))),
+            match placeholders.iter().find(|(placeholder, _)| pattern.contains(placeholder)) {
+                Some((placeholder, words)) => names.extend(words.iter().map(|word| pattern.replace(placeholder, word))),
                 None if pattern.contains('<') => patterns.push(pattern),
                 None => names.push(pattern.to_owned()),
             }
@@ -67,7 +69,7 @@ impl<'a> Known<'a> {
         Self { config, groups, knobs, patterns, group_prefixes }
     }
 
-    fn judge(&self, origin: &Origin) -> Option<Finding> {
+    fn unread_name(&self, origin: &Origin) -> Option<Finding> {
         let Origin { name, place, .. } = origin;
         let unprefixed = without_prefix(self.config, name);
         let plain = unprefixed.unwrap_or(name);
@@ -103,7 +105,8 @@ impl<'a> Known<'a> {
     }
 
     /// Other configuration languages take quotes off, and have comments after a value.
-    fn stray_text(&self, Origin { name, raw, place }: &Origin) -> Option<Finding> {
+    fn stray_text(&self, origin: &Origin) -> Option<Finding> {
+        let Origin { name, raw, place } = origin;
         let plain = without_prefix(self.config, name).unwrap_or(name).to_ascii_uppercase();
         if !self.knobs.contains_key(&plain) || plain == "DEBUG_TIME_FORMAT" {
             return None;
@@ -150,23 +153,24 @@ impl<'a> Known<'a> {
             && let Some(knob) = exact(rest)
         {
             // NEGOTIATOR2 is another negotiator's local name.
-            let is_slip = !prefix.starts_with(SUBSYSTEM) && !self.config.mentions(prefix);
-            return nearest(prefix, [SUBSYSTEM]).filter(|_| is_slip).map(|_| format!("{SUBSYSTEM}.{knob}"));
+            let is_misspelt = !prefix.starts_with(SUBSYSTEM) && !self.config.mentions(prefix);
+            return nearest(prefix, [SUBSYSTEM]).filter(|_| is_misspelt).map(|_| format!("{SUBSYSTEM}.{knob}"));
         }
         if upper.starts_with("NEGOTIATOR") && upper["NEGOTIATOR".len()..].starts_with(|c: char| c.is_ascii_digit()) {
             return None;
         }
         let long = self.knobs.values().map(String::as_str).filter(|knob| knob.len() >= SHORTEST);
         let near = nearest(name, long).filter(|knob| self.is_same_group(name, knob)).map(str::to_owned);
-        let is_telling = is_prefixed || name.matches('_').count() >= 2 || upper.contains("PREEMPTION");
+        let is_distinctive = is_prefixed || name.matches('_').count() >= 2 || upper.contains("PREEMPTION");
         near.or_else(|| exact(upper.strip_prefix("NEGOTIATOR_")?))
-            .or_else(|| exact(&format!("NEGOTIATOR_{upper}")).filter(|_| is_telling))
+            .or_else(|| exact(&format!("NEGOTIATOR_{upper}")).filter(|_| is_distinctive))
             .or_else(|| exact(upper.strip_prefix("HOST").filter(|rest| rest.starts_with(['A', 'D']))?))
     }
 
-    /// `GROUP_QUOTA_b` is no slip for `GROUP_QUOTA_a`, nor for a knob that the site sets too.
+    /// `GROUP_QUOTA_b` is no misspelling of `GROUP_QUOTA_a`, nor of a knob that the site sets too.
     fn is_same_group(&self, name: &str, knob: &str) -> bool {
-        let (Some(written), Some(listed)) = (self.group_in(name), self.group_in(knob)) else { return true };
+        let Some(written) = self.group_in(name) else { return true };
+        let Some(listed) = self.group_in(knob) else { return true };
         let is_listed = self.groups.iter().any(|group| group.eq_ignore_ascii_case(listed));
         !is_listed || (!self.config.is_set(knob) && (written.contains('_') || nearest(written, [listed]).is_some()))
     }

@@ -30,7 +30,9 @@ impl RunningPool {
 
         let (running, idle): (Vec<Job>, Vec<Job>) =
             job::in_queue_order(image.jobs, &config, &At(now))?.into_iter().partition(|job| job.is_running);
-        idle.iter().for_each(warn_of_bad_times);
+        for job in &idle {
+            warn_of_bad_times(job);
+        }
         let mut jobs = jobs_on(&busy_slots, running, &idle, now);
         jobs.extend(idle);
         for (position, job) in jobs.iter_mut().enumerate() {

@@ -62,8 +62,8 @@ fn stock(matches: &[&str]) -> StockCycle {
 fn compared(config: &str, before: &PoolImage, after: &PoolImage, stock: &StockCycle) -> Comparison {
     let text = format!("NEGOTIATOR_MATCHLIST_CACHING = false\nNEGOTIATOR_POST_JOB_RANK = 0\n{config}\n");
     let config = Config::from_text(&text).unwrap();
-    let history = accounts::history(Ok(Vec::new()), &config, NOW).unwrap();
-    compare(&config, &Evidence { before, after, stock, history: &history }).unwrap()
+    let accounts = accounts::load(Ok(Vec::new()), &config, NOW).unwrap();
+    compare(&config, &Evidence { before, after, stock, accounts: &accounts }).unwrap()
 }
 
 fn classes(config: &str, before: &PoolImage, after: &PoolImage, stock: &StockCycle) -> Vec<Class> {

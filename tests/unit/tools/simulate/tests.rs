@@ -97,7 +97,8 @@ fn claim_ids_limit_the_matches_of_a_consumption_policy() {
 fn the_three_constraints_apply() {
     let config = "NEGOTIATOR_SLOT_CONSTRAINT = Memory > 1\nNEGOTIATOR_JOB_CONSTRAINT = ClusterId != 1\n\
                   NEGOTIATOR_SUBMITTER_CONSTRAINT = Name != \"bob@pool\"";
-    let (ann, bob) = (r#"Owner = "ann"; Requirements = true"#, r#"Owner = "bob"; Requirements = true"#);
+    let ann = r#"Owner = "ann"; Requirements = true"#;
+    let bob = r#"Owner = "bob"; Requirements = true"#;
     assert_eq!(matches(&pool(config, &slots(5, ""), &[ann, ann, bob])), ["ann@pool 2.0 s2"]);
 }
 
@@ -203,7 +204,8 @@ fn jobs_that_the_schedd_would_not_run_are_not_offered() {
 #[test]
 fn the_banners_of_condor_q_cost_no_job() {
     let job = |schedd| format!("-- Schedd: {schedd} : <192.0.2.1:9618?...; Owner = \"ann\"; Requirements = true");
-    let (folder, text) = (pool("", &slots(2, ""), &[]), ads(&[&job("a"), &job("b")]));
+    let folder = pool("", &slots(2, ""), &[]);
+    let text = ads(&[&job("a"), &job("b")]);
     let marked = format!("\u{feff}{text}");
     let wide: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for saved in [text.replace('\n', "\r\n").into(), text.replace('\n', "\r").into(), text.into(), marked.into(), wide]
