@@ -4,6 +4,7 @@ mod copies;
 mod folder;
 mod policy;
 mod reads;
+mod records;
 mod secrets;
 
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use classad::{Ad, Attribute, Expr, Name, Reference, Scope};
+use classad::{Ad, Attribute, BinaryOp, Expr, Name, Node, Reference, Scope};
 use foldhash::HashSet;
 
 use super::copies::{CopiedNames, without_child};
@@ -77,10 +77,14 @@ impl PolicyExpressions {
         })
     }
 
-    /// Every name that they mention of a slot or a job.
+    /// Those that read a slot or a job.
+    pub fn all(&self) -> impl Iterator<Item = &Attribute> + Clone {
+        [&self.in_slot_with_job, &self.in_slot_alone, &self.in_job_with_slot, &self.in_job_alone].into_iter().flatten()
+    }
+
+    /// Every name that those mention.
     pub fn mentioned(&self) -> impl Iterator<Item = &Name> {
-        let all = [&self.in_slot_with_job, &self.in_slot_alone, &self.in_job_with_slot, &self.in_job_alone];
-        all.into_iter().flatten().flat_map(Attribute::references).map(|reference| &reference.name)
+        self.all().flat_map(Attribute::references).map(|reference| &reference.name)
     }
 }
 
@@ -95,6 +99,21 @@ struct Read {
 impl Read {
     fn plain(name: &str) -> Self {
         Self { name: Name::new(name), as_code: false }
+    }
+}
+
+/// What is read of one ad, whether it has the attribute or not.
+#[derive(Default)]
+pub struct ReadNames(HashSet<Read>);
+
+impl ReadNames {
+    pub fn contains(&self, name: &Name) -> bool {
+        self.0.contains(&Read { name: name.clone(), as_code: false }) || self.may_reach_eval(name)
+    }
+
+    /// Whether `eval()` may be among its readers, which can then use it in ways that no expression shows.
+    pub fn may_reach_eval(&self, name: &Name) -> bool {
+        self.0.contains(&Read { name: name.clone(), as_code: true })
     }
 }
 
@@ -140,10 +159,10 @@ impl Reads {
             for slot in slots {
                 let search = reads.slots.search(slot, Some(copied_names));
                 // A simulated job brings these to its slot when it starts.
-                let brought = policy.copied_to_slots.iter().filter(|name| search.has_read(name));
+                let brought = policy.copied_to_slots.iter().filter(|name| search.own.contains(name));
                 reads.jobs.by_name.extend(brought.map(|name| Read::plain(name.as_str())));
                 // A simulated partitionable slot makes `ChildTeam` anew from its dynamic slots' `Team`.
-                let lists = search.own.iter().filter(|read| slot.get(&read.name).is_some_and(Attribute::is_list));
+                let lists = search.own.0.iter().filter(|read| slot.get(&read.name).is_some_and(Attribute::is_list));
                 let listed = lists.filter_map(|read| without_child(read.name.as_str()));
                 reads.slots.by_name.extend(listed.map(Read::plain));
                 reads.jobs.by_name.extend(search.of_target);
@@ -167,14 +186,12 @@ impl Reads {
         }
     }
 
-    /// The names that are read of this job.
-    pub fn of_job(&self, job: &Ad) -> HashSet<Name> {
-        self.jobs.search(job, None).own.into_iter().map(|read| read.name).collect()
+    pub fn of_job(&self, job: &Ad) -> ReadNames {
+        self.jobs.search(job, None).own
     }
 
-    /// The names that are read of this slot.
-    pub fn of_slot(&self, slot: &Ad, copied_names: &CopiedNames) -> HashSet<Name> {
-        self.slots.search(slot, Some(copied_names)).own.into_iter().map(|read| read.name).collect()
+    pub fn of_slot(&self, slot: &Ad, copied_names: &CopiedNames) -> ReadNames {
+        self.slots.search(slot, Some(copied_names)).own
     }
 }
 
@@ -185,7 +202,7 @@ impl Side {
             copied_names,
             has_target: true,
             pending: self.by_name.iter().cloned().collect(),
-            own: HashSet::default(),
+            own: ReadNames::default(),
             of_target: Vec::new(),
             computing_names: Vec::new(),
         };
@@ -203,8 +220,7 @@ struct Search<'a> {
     copied_names: Option<&'a CopiedNames>,
     has_target: bool,
     pending: Vec<Read>,
-    /// What is read of this ad, whether it has the attribute or not.
-    own: HashSet<Read>,
+    own: ReadNames,
     /// What this ad reads of the one that it is matched with.
     of_target: Vec<Read>,
     computing_names: Vec<Name>,
@@ -216,7 +232,7 @@ impl Search<'_> {
             self.follow(knob, false);
         }
         while let Some(read) = self.pending.pop() {
-            if !self.own.insert(read.clone()) {
+            if !self.own.0.insert(read.clone()) {
                 continue;
             }
             if let Some(attribute) = self.ad.get(&read.name) {
@@ -268,10 +284,6 @@ impl Search<'_> {
             }
         }
     }
-
-    fn has_read(&self, name: &Name) -> bool {
-        [false, true].into_iter().any(|as_code| self.own.contains(&Read { name: name.clone(), as_code }))
-    }
 }
 
 /// How an expression names what it reads.
@@ -287,20 +299,23 @@ enum Lookup {
 
 impl Lookup {
     fn of(attribute: &Attribute) -> Self {
-        if attribute.is_constant() || !attribute.text().iter().any(|byte| matches!(byte, b'(' | b'[')) {
+        // Most expressions need no walk.
+        let text = attribute.text();
+        if attribute.is_constant()
+            || !text.contains(&b'[') && !text.windows(4).any(|word| word.eq_ignore_ascii_case(b"eval"))
+        {
             return Self::Reference;
         }
-        let text = String::from_utf8_lossy(attribute.text()).to_ascii_lowercase().replace([' ', '\t'], "");
-        let mut found = Self::Reference;
-        for opening in ["eval(", "my[", "target["] {
-            for (start, _) in text.match_indices(opening).filter(|(start, _)| !text[..*start].ends_with(is_in_name)) {
-                let argument = &text[start + opening.len()..];
-                let after_string = argument.strip_prefix('"').and_then(|rest| rest.split_once('"'));
-                let is_string = after_string.is_some_and(|(_, after)| after.starts_with([')', ']']));
-                found = found.max(if is_string { Self::String } else { Self::ComputedName });
-            }
-        }
-        found
+        let is_whole_ad = |expr: &Expr| matches!(expr.node(), Node::Reference(Scope::Bare, name) if ["MY", "TARGET"].map(Name::new).contains(name));
+        let of_part = |part: &Expr| {
+            let name = match part.node() {
+                Node::Call(function, [text]) if *function == Name::new("eval") => text,
+                Node::Binary(BinaryOp::Subscript, ad, name) if is_whole_ad(ad) => name,
+                _ => return Self::Reference,
+            };
+            if name.as_literal().is_some() { Self::String } else { Self::ComputedName }
+        };
+        attribute.expr().walk().map(of_part).max().unwrap_or(Self::Reference)
     }
 }
 

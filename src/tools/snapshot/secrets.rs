@@ -10,7 +10,8 @@ use foldhash::{HashMap, HashSet};
 use tracing::warn;
 
 use super::copies::{CopiedNames, Origins};
-use super::reads::{PolicyExpressions, Reads};
+use super::reads::{PolicyExpressions, ReadNames, Reads};
+use super::records::SelectedFields;
 use crate::tools::model::schedd::autocluster::{ALWAYS_SIGNIFICANT, Signature, project};
 use engine::pool::Slot;
 
@@ -69,6 +70,7 @@ pub struct Omitted {
 /// Takes out of a pool's ads what is not to be saved.
 pub struct Filter<'a> {
     reads: Reads,
+    selected_fields: SelectedFields,
     copied_names: CopiedNames,
     origins: Origins<'a>,
     /// Given with `--keep`.
@@ -91,13 +93,15 @@ impl<'a> Filter<'a> {
         let mut significant: BTreeSet<Name> = ALWAYS_SIGNIFICANT.map(Name::new).into();
         significant.extend(policy.mentioned().cloned());
         significant.extend(slots.iter().flat_map(|slot| slot.external_references()).cloned());
+        let ads: Vec<&Ad> = slot_ads.iter().copied().chain(jobs).collect();
         Self {
+            selected_fields: SelectedFields::new(ads.iter().flat_map(|ad| ad.iter()).chain(policy.all())),
             read_of_submitters: policy.of_submitters.clone(),
             reads: Reads::new(policy, &slot_ads, jobs, &copied_names),
             copied_names,
             origins: Origins::new(slots, jobs),
             wanted,
-            names_in_pool: slot_ads.iter().copied().chain(jobs).flat_map(Ad::iter).map(Attribute::name).collect(),
+            names_in_pool: ads.into_iter().flat_map(Ad::iter).map(Attribute::name).collect(),
             significant: significant.into_iter().collect(),
             kinds: HashMap::default(),
             stand_ins: HashMap::default(),
@@ -114,7 +118,7 @@ impl<'a> Filter<'a> {
         for attribute in job.iter() {
             let name = attribute.name();
             if self.keeps(attribute, name, Origin::Job, read.contains(name)) {
-                saved.push(attribute.clone());
+                saved.push(self.without_unread_fields(attribute, &read));
             } else if significant.contains(name) && self.kind(name) != Kind::Capability {
                 let value = Signature::of(&project(job, std::slice::from_ref(name)));
                 let next = self.stand_ins.len() + 1;
@@ -134,7 +138,7 @@ impl<'a> Filter<'a> {
             let origin = if is_own { Origin::Daemon } else { Origin::CopyInSlot };
             let name = original.as_ref().unwrap_or(attribute.name());
             if self.keeps(attribute, name, origin, read.contains(attribute.name())) {
-                saved.push(attribute.clone());
+                saved.push(if is_own { attribute.clone() } else { self.without_unread_fields(attribute, &read) });
             }
         }
         saved.into_iter().collect()
@@ -188,6 +192,17 @@ impl<'a> Filter<'a> {
             self.omitted.names.insert(attribute.name().clone());
         }
         is_kept
+    }
+
+    fn without_unread_fields(&mut self, attribute: &Attribute, read: &ReadNames) -> Attribute {
+        let name = attribute.name();
+        match self.selected_fields.prune(attribute) {
+            Some(pruned) if self.has_text(attribute) && !self.wanted.contains(name) && !read.may_reach_eval(name) => {
+                self.omitted.names.insert(name.clone());
+                pruned
+            }
+            _ => attribute.clone(),
+        }
     }
 
     /// `+Note = sesame`, with its quotes forgotten, is a reference to an attribute that nobody has.

@@ -98,6 +98,21 @@ fn a_name_that_is_read_elsewhere_saves_nothing_here() {
 }
 
 #[test]
+fn a_record_keeps_only_the_fields_that_are_read_unless_it_is_used_whole() {
+    let details = r#"Details = [Team = strcat(Colour, Suffix); Colour = "red"; Note = "sesame"]"#;
+    let saved = Case {
+        config: "PREEMPTION_RANK = size(MY.Details.Team) + size(TARGET.Whole) + size(TARGET.Whole.a)",
+        slots: &[&format!(r#"State = "Claimed" ;; {details} ;; Requirements = TARGET.Details.Team == "reds""#)],
+        jobs: &[&format!(r#"{details} ;; Suffix = "s" ;; Whole = [a = "x"; b = "y"]"#)],
+        ..Case::default()
+    }
+    .saves_the_rest();
+    // A snapshot is read back from its text.
+    let job = forms::read(&forms::write(Form::Long, &saved.jobs)).remove(0).unwrap();
+    assert_eq!(saved.slots[0].evaluate("Requirements", Some(&job), &classad::At(0)).as_bool(), Some(true));
+}
+
+#[test]
 fn a_significant_attribute_that_goes_leaves_the_autoclusters_as_they_were() {
     let jobs = [r#"Note = "sesame 1""#, r#"Note = "sesame 2""#, r#"Note = "sesame 1""#];
     let saved = Case { slots: &["Unused = TARGET.Note"], jobs: &jobs, ..Case::default() }.save();
