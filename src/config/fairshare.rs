@@ -82,8 +82,12 @@ fn groups(config: &Config) -> Result<GroupTree, ConfigError> {
 
 fn quota(config: &Config, group: &str) -> Quota {
     let read = |knob: String, most: f64, instead: &str| {
-        let value = config.is_set(&knob).then(|| config.optional_real(&knob, 0.0..=most));
-        or_instead(config, value?.map(|value| value.or(Some(0.0))), None, instead)
+        if !config.is_set(&knob) {
+            return None;
+        }
+        // One whose macros expand to nothing is 0.
+        let value = config.optional_real(&knob, 0.0..=most).map(|value| Some(value.unwrap_or(0.0)));
+        or_instead(config, value, None, instead)
     };
     let weight = read(format!("GROUP_QUOTA_{group}"), i32::MAX.into(), "the group has no static quota");
     let fraction = || read(format!("GROUP_QUOTA_DYNAMIC_{group}"), 1.0, "the group has no dynamic quota");

@@ -8,6 +8,7 @@ mod error;
 pub mod fairshare;
 pub mod knobs;
 mod language;
+mod load_options;
 pub mod log;
 pub mod matching;
 pub mod network;
@@ -19,17 +20,17 @@ mod spelling;
 mod survey;
 mod typed;
 pub mod user_maps;
+mod values;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 pub use error::{ConfigError, Place};
-use knobs::defaults::{self, Implied};
 pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
+pub use load_options::{LoadOptions, Role};
 pub use release::{Recheck, Release, ReleaseChoice};
 pub use spelling::nearest;
 pub use survey::Survey;
@@ -39,59 +40,6 @@ use sys::lock;
 
 /// The prefix that singles out a negotiator's settings, as in `NEGOTIATOR.LOG`.
 pub const SUBSYSTEM: &str = "NEGOTIATOR";
-
-/// Who reads a configuration.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    /// The daemon. A file that it needs and cannot use is an error.
-    Daemon,
-    /// A subcommand, for the daemon's settings. Its account may be unable to use files that the daemon can.
-    #[default]
-    Subcommand,
-    /// A subcommand, for the settings that `condor_status` would have.
-    Tool,
-}
-
-impl Role {
-    fn subsystem(self) -> &'static str {
-        match self {
-            Self::Daemon | Self::Subcommand => SUBSYSTEM,
-            Self::Tool => "TOOL",
-        }
-    }
-}
-
-/// Where a configuration comes from. The default is what HTCondor's own programs read.
-#[derive(Clone)]
-pub struct LoadOptions {
-    /// The root file. Without it: `CONDOR_CONFIG`, else the usual places.
-    pub root: Option<PathBuf>,
-    /// The `-local-name`, a prefix that wins over `NEGOTIATOR`.
-    pub local_name: Option<String>,
-    /// Variables for `_CONDOR_` settings, `$ENV()` and included commands. By default, the process's.
-    pub environment: BTreeMap<String, String>,
-    /// Knobs and values assigned after every other source.
-    pub overrides: Vec<(String, String)>,
-    /// Whose defaults, templates and language apply.
-    pub release: ReleaseChoice,
-    /// Who reads it.
-    pub role: Role,
-}
-
-impl Default for LoadOptions {
-    fn default() -> Self {
-        let text = |bytes: std::ffi::OsString| bytes.to_string_lossy().into_owned();
-        let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        Self {
-            root: None,
-            local_name: None,
-            environment,
-            overrides: Vec::new(),
-            release: ReleaseChoice::Installed,
-            role: Role::Subcommand,
-        }
-    }
-}
 
 /// The assignment that gives a knob its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -138,11 +86,7 @@ impl Config {
 
     /// The same sources as `condor_status` reads them, under the prefix `TOOL`.
     fn of_tools(&self) -> Result<Self, ConfigError> {
-        let Some(options) = &self.loaded.options else { return Ok(self.clone()) };
-        self.reload(
-            &LoadOptions { role: Role::Tool, local_name: None, ..LoadOptions::clone(options) },
-            Recheck::IfReplaced,
-        )
+        sys::as_root(|| language::load_for_tools(&self.loaded, &Machine::detect())).map(Self::of)
     }
 
     fn role(&self) -> Role {
@@ -152,68 +96,6 @@ impl Config {
     /// The release of HTCondor whose defaults apply.
     pub fn release(&self) -> &Release {
         &self.loaded.table.release
-    }
-
-    /// The knob's value with its macros expanded.
-    pub fn string(&self, knob: &str) -> Result<Option<String>, ConfigError> {
-        self.note_asked(knob);
-        let value = self.loaded.table.value(knob)?.filter(|_| !self.is_overruled(knob));
-        if value.is_some() {
-            return Ok(value);
-        }
-        match defaults::implied(self, knob) {
-            Some(Implied::Text(text)) => Ok(Some(text)),
-            Some(Implied::SameAs(other)) => self.string_or_default(&other),
-            None => Ok(None),
-        }
-    }
-
-    /// Whether the knob has its release's default, and that does not apply here.
-    fn is_overruled(&self, knob: &str) -> bool {
-        defaults::overrules_release(knob)
-            && self.loaded.table.find(knob).is_some_and(|origin| origin.place == Place::Default)
-    }
-
-    /// Expands the macros in any text.
-    pub fn expand(&self, text: &str) -> Result<String, ConfigError> {
-        self.loaded.table.expand(text).map_err(|cause| ConfigError::Source(format!("cannot expand {text:?}: {cause}")))
-    }
-
-    /// Every name that is assigned or has a default, sorted. One with this daemon's prefix is also listed
-    /// without it.
-    pub fn names(&self) -> Vec<String> {
-        let implied = defaults::names().filter(|name| !self.is_macro(name));
-        let mut names = self.loaded.table.names();
-        names.extend(implied.map(str::to_owned));
-        names.sort_by_cached_key(|name| name.to_ascii_uppercase());
-        names
-    }
-
-    /// The assignment or default in force, even an empty one.
-    pub fn origin(&self, knob: &str) -> Option<Origin> {
-        let written = self.loaded.table.find(knob).filter(|_| !self.is_overruled(knob)).cloned();
-        written.or_else(|| Some(Origin { name: knob.to_owned(), raw: self.raw_default(knob)?, place: Place::Default }))
-    }
-
-    /// Whether `$(NAME)` finds an assignment or a default. Some defaults apply only to the knob itself.
-    pub fn is_macro(&self, name: &str) -> bool {
-        self.loaded.table.find(name).is_some()
-    }
-
-    /// Whether the site itself gives the knob a value that is not empty.
-    pub fn is_set(&self, knob: &str) -> bool {
-        self.note_asked(knob);
-        let origin = self.loaded.table.find(knob);
-        origin.is_some_and(|origin| !origin.raw.is_empty() && !matches!(origin.place, Place::Default | Place::Detected))
-    }
-
-    /// The knob's default, before macros are expanded.
-    pub fn raw_default(&self, knob: &str) -> Option<String> {
-        match defaults::implied(self, knob) {
-            Some(Implied::Text(text)) => Some(text),
-            Some(Implied::SameAs(other)) => Some(format!("$({other})")),
-            None => self.release().default(knob).map(|origin| origin.raw.clone()),
-        }
     }
 
     /// The `-local-name`.
@@ -239,14 +121,6 @@ impl Config {
     /// An error that names the knob, its place and its value.
     pub fn invalid(&self, knob: &str, cause: impl fmt::Display) -> ConfigError {
         self.loaded.table.invalid(&self.supplier(knob), cause)
-    }
-
-    /// The knob that gives this one its value: itself, unless it is empty and has another's by default.
-    fn supplier(&self, knob: &str) -> String {
-        match defaults::implied(self, knob) {
-            Some(Implied::SameAs(other)) if self.loaded.table.value(knob) == Ok(None) => self.supplier(&other),
-            _ => knob.to_owned(),
-        }
     }
 
     /// Logs a warning that names the knob, its place and its value. `text` says what happens instead.

@@ -95,13 +95,6 @@ impl Config {
         parsed.map_err(|error| self.invalid(knob, format!("not an expression: {error}")))
     }
 
-    pub(super) fn string_or_default(&self, knob: &str) -> Result<Option<String>, ConfigError> {
-        match (self.string(knob)?, self.release().default(knob)) {
-            (None, Some(default)) => Ok(Some(self.expand(&default.raw)?).filter(|text| !text.is_empty())),
-            (text, _) => Ok(text),
-        }
-    }
-
     fn needed<T>(&self, knob: &str, value: Option<T>) -> Result<T, ConfigError> {
         value.ok_or_else(|| self.invalid(knob, "it has no default here, and must be set"))
     }

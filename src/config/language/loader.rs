@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::condition::{self, Branches, Condition};
 use super::lines::Lines;
 use super::notes::Notes;
+use super::passes::Input;
 use super::statement::{self, IncludeOptions, Operator, Statement};
 use super::table::Table;
 use super::{input, is_name_character, templates, trim};
 use crate::config::error::excerpt;
 use crate::config::release::Change;
-use crate::config::{ConfigError, LoadOptions, Place};
+use crate::config::{ConfigError, Place};
 
 /// Includes and templates nest less deeply than this, which also ends a file that includes itself.
 const DEEPEST: usize = 20;
@@ -24,8 +25,8 @@ pub struct Loaded {
     pub root: Option<String>,
     pub sources: Vec<String>,
     pub warnings: Vec<ConfigError>,
-    /// What it was read with, unless that was a text.
-    pub options: Option<Arc<LoadOptions>>,
+    /// What it was read from, unless that was a text.
+    pub input: Option<Arc<Input>>,
     /// With these, reading goes on after an error.
     pub survey: Option<Notes>,
     /// Only plain files are read, so that the reading has no effect and can be repeated.
@@ -55,7 +56,7 @@ impl Failure {
 
 impl Loaded {
     pub fn new(table: Table, survey: Option<Notes>) -> Self {
-        Self { table, root: None, sources: Vec::new(), warnings: Vec::new(), options: None, survey, is_dry: false }
+        Self { table, root: None, sources: Vec::new(), warnings: Vec::new(), input: None, survey, is_dry: false }
     }
 
     pub fn skips(&self, source: &str) -> bool {

@@ -25,7 +25,7 @@ pub(super) mod value;
 
 pub(super) use host::Machine;
 pub(super) use loader::Loaded;
-pub(super) use passes::{load, load_text, survey, survey_text};
+pub(super) use passes::{load, load_for_tools, load_text, survey, survey_text};
 
 /// What the grammars return. They say what is wrong in their own words, so a failure carries nothing.
 type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;

@@ -6,13 +6,21 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use cedar::Version;
+
 use super::host::Machine;
 use super::loader::Loaded;
 use super::notes::Notes;
 use super::sources::Root;
 use super::table::Table;
 use crate::config::release::{Programs, Recheck, Release, ReleaseChoice};
-use crate::config::{ConfigError, LoadOptions, Place};
+use crate::config::{ConfigError, LoadOptions, Place, Role};
+
+/// What a configuration is read from.
+pub struct Input {
+    options: LoadOptions,
+    root: Option<Root>,
+}
 
 /// One reading of all sources. After an error, `loaded` has what came before it.
 struct Pass {
@@ -39,12 +47,22 @@ pub fn load(
     machine: &Machine,
     earlier: Option<(&Arc<Release>, Recheck)>,
 ) -> Result<Loaded, ConfigError> {
-    read(options, machine, None, earlier)?.into_result()
+    Passes { earlier, ..Passes::new(options, machine)? }.read().into_result()
+}
+
+/// The sources of `loaded` once more, as `condor_status` reads them.
+pub fn load_for_tools(loaded: &Loaded, machine: &Machine) -> Result<Loaded, ConfigError> {
+    let Some(input) = &loaded.input else { return Ok(loaded.clone()) };
+    let options = LoadOptions { role: Role::Tool, local_name: None, ..input.options.clone() };
+    let table = first_table(&options, machine);
+    let input = Arc::new(Input { options, root: input.root.clone() });
+    let earlier = Some((&loaded.table.release, Recheck::IfReplaced));
+    Passes { input, machine, table, survey: None, earlier }.read().into_result()
 }
 
 /// As [`load`], but fails only if the root cannot be read. Other errors are in the result's notes.
 pub fn survey(options: &LoadOptions, machine: &Machine) -> Result<Loaded, ConfigError> {
-    Ok(read(options, machine, Some(Notes::default()), None)?.into_survey())
+    Ok(Passes { survey: Some(Notes::default()), ..Passes::new(options, machine)? }.read().into_survey())
 }
 
 pub fn load_text(text: &str, machine: &Machine) -> Result<Loaded, ConfigError> {
@@ -63,54 +81,85 @@ fn read_text(text: &str, machine: &Machine, survey: Option<Notes>) -> Pass {
     Pass { loaded, outcome }
 }
 
-fn read(
-    options: &LoadOptions,
-    machine: &Machine,
+/// What all passes over one configuration start from.
+struct Passes<'a> {
+    input: Arc<Input>,
+    machine: &'a Machine,
+    /// Only the facts of the platform.
+    table: Table,
     survey: Option<Notes>,
-    earlier: Option<(&Arc<Release>, Recheck)>,
-) -> Result<Pass, ConfigError> {
+    earlier: Option<(&'a Arc<Release>, Recheck)>,
+}
+
+impl<'a> Passes<'a> {
+    fn new(options: &LoadOptions, machine: &'a Machine) -> Result<Self, ConfigError> {
+        let table = first_table(options, machine);
+        let input = Arc::new(Input { options: options.clone(), root: Root::read(options, &table)? });
+        Ok(Self { input, machine, table, survey: None, earlier: None })
+    }
+
+    /// The pass that has the right release.
+    fn read(&self) -> Pass {
+        if let ReleaseChoice::Recorded(version) = self.input.options.release {
+            return self.run(Arc::new(Release::recorded(version)), None);
+        }
+        let expected = self.programs_named_by(&self.run_dry());
+        let first = self.run_with_installed(expected.clone());
+        let found = self.programs_named_by(&first);
+        if found == expected {
+            return first;
+        }
+        // A command, or a statement that depends on the release, has set `BIN`.
+        let second = self.run_with_installed(found.clone());
+        if self.programs_named_by(&second) == found { second } else { first }
+    }
+
+    fn run_dry(&self) -> Pass {
+        self.read_into(Loaded { is_dry: true, ..Loaded::new(self.table.clone(), Some(Notes::default())) })
+    }
+
+    fn run_with_installed(&self, programs: Option<Programs>) -> Pass {
+        let (release, warning) = Release::installed(programs, self.earlier);
+        match self.stated_version().filter(|version| *version != release.version()) {
+            Some(version) => self.run(Arc::new(Release::not_installed(version)), None),
+            None => self.run(release, warning),
+        }
+    }
+
+    fn run(&self, release: Arc<Release>, warning: Option<ConfigError>) -> Pass {
+        let mut loaded = Loaded::new(self.table.clone(), self.survey.clone());
+        loaded.table.release = release;
+        loaded.warnings.extend(warning);
+        loaded.input = Some(Arc::clone(&self.input));
+        self.read_into(loaded)
+    }
+
+    fn read_into(&self, mut loaded: Loaded) -> Pass {
+        let outcome = loaded.read_all(self.input.root.as_ref(), self.machine, &self.input.options.overrides);
+        Pass { loaded, outcome }
+    }
+
+    /// The version in the root's heading, where that counts.
+    fn stated_version(&self) -> Option<Version> {
+        let root = self.input.root.as_ref().filter(|_| self.input.options.release == ReleaseChoice::NamedByConfig);
+        root?.stated_version()
+    }
+
+    fn programs_named_by(&self, pass: &Pass) -> Option<Programs> {
+        let table = &pass.loaded.table;
+        let is_wanted = self.input.options.release == ReleaseChoice::Installed
+            || self.stated_version().is_some()
+            || is_set(table, "BIN")
+            || is_set(table, "RELEASE_DIR");
+        if is_wanted { find_programs(table) } else { None }
+    }
+}
+
+fn first_table(options: &LoadOptions, machine: &Machine) -> Table {
     let mut table = Table::new(options.local_name.clone(), options.environment.clone());
     table.role = options.role;
     machine.define_platform(&mut table);
-    let root = Root::read(options, &table)?;
-    let run = |mut loaded: Loaded| {
-        let outcome = loaded.read_all(root.as_ref(), machine, &options.overrides);
-        Pass { loaded, outcome }
-    };
-    let run_with = |release: Arc<Release>, warning: Option<ConfigError>| {
-        let mut loaded = Loaded::new(table.clone(), survey.clone());
-        loaded.table.release = release;
-        loaded.warnings.extend(warning);
-        loaded.options = Some(Arc::new(options.clone()));
-        run(loaded)
-    };
-    if let ReleaseChoice::Recorded(version) = options.release {
-        return Ok(run_with(Arc::new(Release::recorded(version)), None));
-    }
-    let is_folder = options.release == ReleaseChoice::NamedByConfig;
-    let stated = root.as_ref().and_then(Root::stated_version).filter(|_| is_folder);
-    let run_with_installed = |programs: &Option<Programs>| {
-        let (release, warning) = Release::installed(programs.clone(), earlier);
-        match stated.filter(|version| *version != release.version()) {
-            Some(version) => run_with(Arc::new(Release::not_installed(version)), None),
-            None => run_with(release, warning),
-        }
-    };
-    let programs_of = |pass: &Pass| {
-        let table = &pass.loaded.table;
-        let is_named = stated.is_some() || is_set(table, "BIN") || is_set(table, "RELEASE_DIR");
-        if is_folder && !is_named { None } else { find_programs(table) }
-    };
-
-    let expected = programs_of(&run(Loaded { is_dry: true, ..Loaded::new(table.clone(), Some(Notes::default())) }));
-    let first = run_with_installed(&expected);
-    let found = programs_of(&first);
-    if found == expected {
-        return Ok(first);
-    }
-    // A command, or a statement that depends on the release, has set `BIN`.
-    let second = run_with_installed(&found);
-    Ok(if programs_of(&second) == found { second } else { first })
+    table
 }
 
 /// Those in `$(BIN)`; or, unless the site sets `BIN` itself, the first on the `PATH`.

@@ -22,6 +22,7 @@ const PLACEHOLDER: &str = "YOU_MUST_CHANGE_THIS_INVALID_CONDOR_CONFIGURATION_VAL
 type Step = Result<(), ConfigError>;
 
 /// The root file or command. It is read once for all passes, since it may be a pipe.
+#[derive(Clone)]
 pub struct Root {
     name: String,
     text: String,

@@ -150,6 +150,20 @@ fn setting_a_knob_to_the_default_that_is_shown_changes_nothing() {
 }
 
 #[test]
+fn a_number_or_switch_that_is_emptied_has_its_default() {
+    let config = Config::from_text("").unwrap();
+    let has_plain_default = |knob: &String| config.raw_default(knob).is_some_and(|raw| value::is_literal(&raw));
+    // Other defaults refer to these, and to PREFER_IPV4.
+    let mut emptied = vec!["MAX_DEFAULT_LOG".to_owned(), "MAX_NEGOTIATOR_LOG".to_owned()];
+    emptied.extend(config.names().into_iter().filter(has_plain_default));
+    // These are expressions, which an empty value switches off.
+    let is_expression =
+        |knob: &String| ["PREEMPTION_REQUIREMENTS", "NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD"].contains(&knob.as_str());
+    emptied.retain(|knob| !is_expression(knob) && !knob.to_ascii_uppercase().ends_with("_LIMIT"));
+    assert_eq!(settings_of(&format!("{} =\n", emptied.join(" =\n"))), settings_of(""));
+}
+
+#[test]
 fn the_manual_gives_the_defaults_that_are_shown() {
     let config = Config::from_text("").unwrap();
     let manual = MANUAL.split("\n## ").find(|section| section.starts_with("Honoured knobs")).unwrap();
