@@ -155,7 +155,13 @@ impl Expr {
         Self(Arc::new(Inner { kind, height }))
     }
 
-    pub(crate) fn list(elements: Vec<Expr>) -> Self {
+    /// The record `[ a = b ]`. Unlike a constant record, it sees the names of the ad that holds it.
+    pub fn record(attributes: impl Into<Arc<Ad>>) -> Self {
+        Self::new(Kind::Record(attributes.into()))
+    }
+
+    /// The list `{ a, b }`.
+    pub fn list(elements: Vec<Expr>) -> Self {
         let scalar = |element: &Expr| element.as_literal().filter(|value| value.is_scalar()).cloned();
         match elements.iter().map(scalar).collect::<Option<Vec<_>>>() {
             Some(values) => Value::from(values).into(),

@@ -18,7 +18,7 @@ use crate::functions::regex;
 /// assert_eq!(map.lookup("cms7").as_deref(), Some("pilot7"));
 /// assert_eq!(map.lookup("bob"), None);
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct UserMap {
     /// By method, in lower case.
     methods: HashMap<String, Vec<Rule>>,
@@ -59,11 +59,24 @@ pub enum MapRuleError {
 }
 
 /// One pattern, or a run of lines with plain keys.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Rule {
     Names(HashMap<String, String>),
     Prefixes(BTreeMap<String, String>),
-    Pattern(Regex, String),
+    Pattern(Key, String),
+}
+
+/// A key that is a regular expression. Two are equal if they are written alike.
+#[derive(Clone, Debug)]
+struct Key {
+    regex: Regex,
+    options: String,
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.regex.as_str() == other.regex.as_str() && self.options == other.options
+    }
 }
 
 impl UserMap {
@@ -118,7 +131,8 @@ impl UserMap {
             (Some(options), _) => {
                 let pattern = format!("{}{key}", if options.contains('U') { "(?U)" } else { "" });
                 let regex = regex::compile(pattern.as_bytes(), options.as_bytes());
-                rules.push(Rule::Pattern(regex.or(Err(MapRuleError::InvalidPattern))?, result));
+                let regex = regex.or(Err(MapRuleError::InvalidPattern))?;
+                rules.push(Rule::Pattern(Key { regex, options: options.to_owned() }, result));
             }
             (_, Some(Rule::Names(names))) if keys == MapKeys::Names => _ = names.entry(key).or_insert(result),
             (_, Some(Rule::Prefixes(prefixes))) if keys == MapKeys::Prefixes => {
@@ -154,7 +168,7 @@ impl Rule {
                 let (prefix, result) = prefixes.iter().rev().find(|(prefix, _)| input.starts_with(*prefix))?;
                 Some(fill(result, &[prefix.as_bytes()]))
             }
-            Self::Pattern(regex, result) => {
+            Self::Pattern(Key { regex, .. }, result) => {
                 let captures = regex.captures(input.as_bytes()).ok()??;
                 let last = (0..captures.len()).rfind(|&index| captures.get(index).is_some())?;
                 let groups: Vec<_> =

@@ -27,8 +27,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let reevaluation = lenient(config, "STARTD_AD_REEVAL_EXPR", "treating it as true");
     let resource_prefix = config.text("STARTD_RESOURCE_PREFIX")?;
     Ok(Settings {
-        reading: Arc::default(),
-        policy: matching::read(config)?,
+        matching: matching::read(config)?,
         fairshare: fairshare::read(config)?,
         policies: policies::read(config)?,
         user_maps: Arc::new(user_maps::read(config)?),

@@ -1,11 +1,11 @@
 //! The knobs that decide between slots.
 
 use super::{Config, ConfigError};
-use engine::matching::{LimitMaxima, Policy};
+use engine::matching::{LimitMaxima, Settings};
 
 /// Reads the ranks, the preemption policy and the concurrency limits.
-pub fn read(config: &Config) -> Result<Policy, ConfigError> {
-    Ok(Policy {
+pub fn read(config: &Config) -> Result<Settings, ConfigError> {
+    Ok(Settings {
         pre_job_rank: config.expression("NEGOTIATOR_PRE_JOB_RANK")?,
         post_job_rank: config.expression("NEGOTIATOR_POST_JOB_RANK")?,
         ignore_job_ranks: config.boolean("NEGOTIATOR_IGNORE_JOB_RANKS")?,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use engine::cycle::Report;
-use engine::pool::{Hold, Snapshot, State};
+use engine::pool::{SlotRestriction, Snapshot, State};
 
 /// What a cycle found and did, as far as it is news when it changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct Outline {
     idle_jobs: i64,
     rejections: usize,
     matches: usize,
-    holds: Vec<Hold>,
+    restrictions: Vec<SlotRestriction>,
 }
 
 impl Outline {
@@ -30,7 +30,7 @@ impl Outline {
             idle_jobs: report.idle_jobs,
             rejections: report.rejections,
             matches: report.matches,
-            holds: report.holds.clone(),
+            restrictions: report.restrictions.clone(),
         }
     }
 }

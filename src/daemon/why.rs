@@ -130,7 +130,7 @@ impl Oracle {
         let listed = locate::daemons(&self.client, &collectors, Kind::Schedd, PEER_TIMEOUT).await;
         let named = |Daemon { name, address, .. }: &Daemon| (name.clone(), address.clone());
         let mut schedds: Vec<(String, Address)> = listed.iter().flatten().map(named).collect();
-        for submitter in self.memory().last().iter().flat_map(|record| &record.submitters) {
+        for submitter in self.memory().last().iter().flat_map(|record| &record.pool.submitters) {
             if let Some(name) = &submitter.schedd_name
                 && schedds.iter().all(|(known, _)| known != name)
             {

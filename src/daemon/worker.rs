@@ -19,7 +19,7 @@ use crate::daemon::log::Log;
 use crate::daemon::peers::collector::{FetchError, Fetcher};
 use crate::daemon::peers::schedd::Connections;
 use cedar::Client;
-use engine::cycle::{Clock, Negotiator, Report};
+use engine::cycle::{Clock, CycleInput, CycleOutput, Negotiator, Report};
 use sys::time::{self, unix_time};
 
 /// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
@@ -88,7 +88,7 @@ impl Worker {
         self.give(Job::Adopt(settings));
     }
 
-    /// Gives the accountant the adopted settings. That rebuilds the groups, which lose their turns in the round robin.
+    /// Has the accountant build the groups anew, as stock does at a reconfiguration. They lose their turns in the round robin.
     pub fn reconfigure_accountant(&self) {
         self.give(Job::ReconfigureAccountant);
     }
@@ -178,8 +178,7 @@ impl Cycles {
             }
             Job::Disturb => self.quiet.disturb(),
             Job::Cycle { own_ad } => {
-                self.negotiator.own_ad = own_ad;
-                let finished = self.logged_cycle();
+                let finished = self.logged_cycle(&own_ad);
                 let is_news = finished.as_ref().is_ok_and(|finished| finished.is_news);
                 ended(finished);
                 if is_news { self.file.save() } else { self.file.retry() }
@@ -190,16 +189,17 @@ impl Cycles {
     fn adopt(&mut self, settings: Arc<Settings>) {
         self.fetcher.reconfigure(settings.collector.clone());
         self.schedds.reconfigure(settings.schedd.clone());
+        self.file.lock().adopt(settings.cycle.fairshare.clone());
         self.settings = settings;
     }
 
-    fn logged_cycle(&mut self) -> Result<Finished, Aborted> {
+    fn logged_cycle(&mut self, own_ad: &Ad) -> Result<Finished, Aborted> {
         if !self.settings.quiet_interval.is_zero() {
             self.log.hold();
         }
         info!("---------- Started Negotiation Cycle ----------");
         self.log.flush();
-        let (statistics, outline) = self.cycle().inspect_err(|_| {
+        let (statistics, outline) = self.cycle(own_ad).inspect_err(|_| {
             info!("Aborting negotiation cycle");
             self.quiet.disturb();
             self.log.release();
@@ -218,16 +218,23 @@ impl Cycles {
     }
 
     /// Fetch and negotiate.
-    fn cycle(&mut self) -> Result<(CycleStatistics, Outline), Aborted> {
+    fn cycle(&mut self, own_ad: &Ad) -> Result<(CycleStatistics, Outline), Aborted> {
         let (clock, settings) = (Stopwatch::new(), &self.settings.cycle);
         let claimed_slots = self.negotiator.claimed_slots(settings);
         let fetch = self.fetcher.fetch(&claimed_slots);
         let snapshot =
             time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch)).ok_or(Aborted::Stopping)??;
         let fetching = clock.spent();
-        let report = self.negotiator.run(&snapshot, settings, self.file.accountant(), &mut self.schedds, &clock);
+        let CycleOutput { report, record } = self.negotiator.run(CycleInput {
+            snapshot: &snapshot,
+            settings,
+            own_ad,
+            accountant: self.file.accountant(),
+            schedds: &mut self.schedds,
+            clock: &clock,
+        });
         self.schedds.finish();
-        self.negotiator.take_record().into_iter().for_each(|record| self.oracle.remember(record));
+        self.oracle.remember(record);
         self.pause_for_tests(self.settings.test_duration);
         let outline = Outline::of(&snapshot, &report);
         Ok((

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use classad::{Ad, Context, Interner, SystemClock};
-use engine::cycle::{Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
+use engine::cycle::{CycleInput, Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
 use engine::pool::{Claims, Match, PoolSlot, Rejection, Request, Slot, Snapshot, Submitter};
 use negotiator::config::{self, Config, LoadOptions};
 use negotiator::daemon::accountant_file;
@@ -112,9 +112,18 @@ fn main() -> Outcome<()> {
     let mut interner = Interner::default();
     let (snapshot, queues) = read_pool(&folder, &mut interner)?;
     let (mut negotiator, clock) = (Negotiator::default(), Stopped(SystemClock.now()));
-    let mut cycle = || negotiator.run(&snapshot, &settings, &accountant, &mut queues.clone(), &clock);
+    let mut cycle = || {
+        negotiator.run(CycleInput {
+            snapshot: &snapshot,
+            settings: &settings,
+            own_ad: &Ad::new(),
+            accountant: &accountant,
+            schedds: &mut queues.clone(),
+            clock: &clock,
+        })
+    };
     let loaded = cpu_seconds()?;
-    let report = cycle();
+    let report = cycle().report;
     let first = cpu_seconds()?;
     cycle();
     let costs = serde_json::json!({

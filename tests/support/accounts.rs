@@ -1,4 +1,4 @@
-//! Slots, submitters and a toy market in which any job fits any free slot.
+//! Slots, submitters and a matchmaker for which any job fits any free slot.
 
 use classad::{Ad, At};
 
@@ -41,25 +41,25 @@ pub fn with_groups(groups: impl IntoIterator<Item = GroupSettings>) -> Settings 
 
 /// A cycle without negotiation over slots of weight 1.
 pub fn account_for(accountant: &mut Accountant, now: i64, slots: &[Slot]) {
-    let ledger = accountant.begin_cycle(now, slots.iter().map(|slot| (slot, 1.0)), &[]);
-    accountant.end_cycle(ledger, []);
+    let accounts = accountant.begin_cycle(now, slots.iter().map(|slot| (slot, 1.0)), &[]);
+    accountant.end_cycle(accounts, []);
 }
 
 #[derive(Default)]
-pub struct ToyMarket {
+pub struct SimpleMatchmaker {
     pub now: i64,
     pub free: Vec<(Slot, f64)>,
     /// For each submitter ad: jobs left, matches made and their weight.
     pub idle: Vec<i64>,
     pub matches: Vec<usize>,
     pub charged: Vec<f64>,
-    pub turns: Vec<Seat>,
+    pub turns: Vec<QueueId>,
     pub broken: Option<usize>,
     pub out_of_time: Option<usize>,
     pub statistics: Statistics,
 }
 
-impl ToyMarket {
+impl SimpleMatchmaker {
     pub fn new(weights: &[f64]) -> Self {
         let free =
             weights.iter().enumerate().map(|(n, &weight)| (slot(&format!("free{n}"), "Unclaimed", None), weight));
@@ -72,20 +72,21 @@ impl ToyMarket {
         let slots = held.iter().map(|slot| (slot, 1.0)).chain(free);
         let weight = slots.clone().map(|(_, weight)| weight).sum();
         let least_weight = slots.clone().map(|(_, weight)| weight).fold(f64::MAX, f64::min);
-        let mut ledger = accountant.begin_cycle(self.now, slots, submitters);
+        let mut accounts = accountant.begin_cycle(self.now, slots, submitters);
         self.free.retain(|(_, weight)| *weight > 0.0);
         self.idle = submitters.iter().map(|submitter| submitter.idle_jobs).collect();
         (self.matches, self.charged) = (vec![0; submitters.len()], vec![0.0; submitters.len()]);
         let free = || self.free.iter().map(|(_, weight)| *weight);
         let (free_weight, least_free_weight) = (free().sum(), free().fold(f64::MAX, f64::min));
         let pool = PoolSize { weight, least_weight, group_total: weight, free_weight, least_free_weight };
-        self.statistics = share_out(&pool, submitters, &mut ledger, &At(self.now), &mut self);
-        accountant.end_cycle(ledger, []);
+        let submitters = submitters.iter().cloned().collect();
+        self.statistics = share_out(&pool, &submitters, &mut accounts, &At(self.now), &mut self).statistics;
+        accountant.end_cycle(accounts, []);
         self
     }
 }
 
-impl Market for ToyMarket {
+impl Matchmaker for SimpleMatchmaker {
     fn now(&self) -> i64 {
         self.now
     }
@@ -94,25 +95,29 @@ impl Market for ToyMarket {
         self.free.len()
     }
 
-    fn begin_spin(&mut self, _: &[Seat]) {}
+    fn begin_spin(&mut self, _: &[QueueId]) {}
 
-    fn time_used(&mut self, seat: Seat) -> Option<TimeUsed> {
-        (self.out_of_time != Some(seat.submitter)).then(TimeUsed::default)
+    fn time_used(&mut self, queue: QueueId) -> Option<TimeUsed> {
+        (self.out_of_time != Some(queue.submitter.into())).then(TimeUsed::default)
     }
 
-    fn take_turn(&mut self, turn: &mut Turn<'_>) -> TurnEnd {
-        let who = turn.seat().submitter;
-        self.turns.push(turn.seat());
+    fn take_turn(&mut self, turn: &mut Turn<'_>) -> Stop {
+        let who = usize::from(turn.queue().submitter);
+        self.turns.push(turn.queue());
         if self.broken == Some(who) {
-            return TurnEnd::Failed;
+            return Stop::ScheddFailed;
         }
         let mut rejected = false;
-        while let Some(attempt) = turn.next_attempt() {
+        loop {
+            let limits = match turn.next_attempt() {
+                Ok(limits) => limits,
+                Err(stop) => return stop,
+            };
             if rejected || self.idle[who] == 0 {
-                return TurnEnd::OutOfRequests;
+                return Stop::OutOfRequests;
             }
-            let offered = if attempt == AttemptKind::Any { &self.free[..] } else { &[] };
-            let Some(found) = offered.iter().position(|(_, weight)| turn.free_allowance().fits(*weight)) else {
+            let offered = if limits.rank_only { &[] } else { &self.free[..] };
+            let Some(found) = offered.iter().position(|(_, weight)| limits.allows_free(*weight)) else {
                 if !offered.is_empty() {
                     turn.rejected_for_limit();
                 }
@@ -131,6 +136,5 @@ impl Market for ToyMarket {
             self.matches[who] += 1;
             self.charged[who] += cost;
         }
-        TurnEnd::Stopped
     }
 }

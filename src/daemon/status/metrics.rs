@@ -95,7 +95,7 @@ impl Output<'_> {
         OF_POOL.iter().try_for_each(|(name, help, value)| self.single(name, help, ConstGauge::new(value(pool))))?;
         let idle = pool.idle.iter().map(|idle| (idle.cause.label(), idle.jobs));
         self.family("idle_jobs", "Jobs that the last cycle left idle.", "cause", idle, ConstGauge::new)?;
-        let holds = pool.holds.iter().map(|(policy, count)| (policy, *count));
+        let holds = pool.restrictions.iter().map(|(policy, count)| (policy, *count));
         self.family("holds", "What opt-in policies keep back.", "policy", holds, ConstGauge::new)?;
         for (name, help, value) in OF_SUBMITTER {
             let rows = pool.submitters.iter().map(|each| (&each.name, value(each)));

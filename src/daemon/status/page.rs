@@ -54,7 +54,7 @@ pub fn status(vitals: &Vitals, pool: Option<Overview>, now: i64) -> String {
 /// `/idle.json`, from the answer about the pool.
 pub fn causes(answer: &Answer) -> String {
     let (idle, holds) = match &answer.verdict {
-        Verdict::Pool(pool) => (&pool.progress.idle[..], &pool.holds[..]),
+        Verdict::Pool(pool) => (&pool.progress.idle[..], &pool.restrictions[..]),
         _ => Default::default(),
     };
     let worded = |Idle { cause, jobs, submitter, example, .. }: &Idle| {

@@ -6,6 +6,7 @@ use classad::{Ad, Attribute, Context};
 
 use crate::daemon::projection;
 use engine::fairshare::{Accountant, Field, Record};
+use engine::pool::{GroupId, IdVec};
 
 /// What every entry reports, as 0 if unknown.
 const USAGE: [Field; 6] = [
@@ -97,7 +98,7 @@ pub fn resource_list(accountant: &Accountant, name: &str) -> Ad {
 
 fn group_entries(accountant: &Accountant, roll_up: bool) -> Vec<Ad> {
     let tree = &accountant.settings().groups;
-    let mut entries: Vec<Ad> = (0..tree.iter().len()).map(|group| group_ad(accountant, group)).collect();
+    let mut entries: IdVec<GroupId, Ad> = tree.ids().map(|group| group_ad(accountant, group)).collect();
     for (entry, group) in entries.iter_mut().zip(tree.iter()) {
         let field = Field::HierWeightedResourcesUsed;
         entry.set(field.name(), accountant.record(&group.name).map_or(0.0, |record| record.number(field)));
@@ -108,7 +109,7 @@ fn group_entries(accountant: &Accountant, roll_up: bool) -> Vec<Ad> {
         }
     }
     // Children have greater ids than their parents, so each group is complete before it is added to its parent.
-    for (group, parent) in (0..entries.len()).rev().filter_map(|id| Some((id, tree.parent(id).filter(|_| roll_up)?))) {
+    for (group, parent) in tree.ids().rev().filter_map(|id| Some((id, tree.parent(id).filter(|_| roll_up)?))) {
         for field in USAGE {
             let [above, own] = [parent, group].map(|entry| entries[entry].number(field.name()).unwrap_or(0.0));
             let both = match field {
@@ -119,10 +120,10 @@ fn group_entries(accountant: &Accountant, roll_up: bool) -> Vec<Ad> {
             entries[parent].insert(field.attribute(field.name(), both));
         }
     }
-    entries
+    entries.into()
 }
 
-fn group_ad(accountant: &Accountant, group: usize) -> Ad {
+fn group_ad(accountant: &Accountant, group: GroupId) -> Ad {
     let tree = &accountant.settings().groups;
     let (name, blank) = (tree.get(group).name.as_str(), Record::default());
     let record = accountant.record(name).unwrap_or(&blank);
@@ -135,7 +136,7 @@ fn group_ad(accountant: &Accountant, group: usize) -> Ad {
     ad
 }
 
-fn add_quotas(accountant: &Accountant, group: usize, ad: &mut Ad) {
+fn add_quotas(accountant: &Accountant, group: GroupId, ad: &mut Ad) {
     let (settings, status) = (accountant.settings().groups.get(group), &accountant.groups()[group]);
     let policy = match (settings.autoregroup, settings.accept_surplus) {
         (true, _) => "regroup",

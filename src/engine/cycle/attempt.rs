@@ -1,56 +1,36 @@
-//! One attempt of a request: finding a slot, and booking the match or the rejection.
+//! One attempt of a request: having the matcher choose a slot, and sending it to the schedd.
 
-use super::ScheddFailed;
-use super::delivery::{deliver, jobs_that_fit, log_match};
-use super::inject::Stamp;
-use super::last_look::LastLook;
-use super::market::Market;
+use std::sync::Arc;
+
+use classad::{Ad, Context, Value};
+
+use super::inject::RequestAttributes;
+use super::last_look::{LastLook, Look};
+use super::state::CycleState;
+use super::{Delivery, ScheddFailed, Schedds, hint, offline};
 use crate::fairshare::Turn;
-use crate::matching::{Bid, Budget, Choice, Environment, Sale, Search};
-use crate::policies::{Attempted, Deferral};
-use crate::pool::{Match, Rejection, Request, Submitter};
+use crate::matching::{Choice, Environment, PreparedRequest, Search};
+use crate::policies::{self, Deferral};
+use crate::pool::attributes::{KnownAttribute, job_ad, slot_ad};
+use crate::pool::{Match, Matched, Outcome, Preempted, Rejection, Request, RequestId, TurnLimits};
 
 /// The request being served.
 pub(super) struct Serving {
+    pub id: RequestId,
     pub request: Request,
-    /// How much of its count has been dealt with.
+    /// How many of its jobs have been dealt with.
     pub served: i64,
     /// Dropped when a match or a mark has outdated it.
     pub search: Option<Search>,
-    /// What the last match was made with.
-    pub budget: Option<Budget>,
-    stamp: Option<Stamp>,
-}
-
-/// What came of an attempt.
-pub(super) enum Answer {
-    Matched(Sold),
-    /// Some jobs need no reply, since there will be room for them.
-    Deferred,
-    Rejected(Rejection),
-}
-
-/// A match that is yet to be charged.
-pub(super) struct Sold {
-    pub made: Match,
-    pub sale: Sale,
-    pub consumption_policy: bool,
-}
-
-pub(super) struct Attempt<'a, 'm> {
-    pub market: &'a mut Market<'m>,
-    pub last_look: &'a mut LastLook<'m>,
-    pub serving: &'a mut Serving,
-    pub turn: &'a Turn<'a>,
-    pub submitter: &'a Submitter,
-    pub bid: &'a Bid<'m>,
-    pub budget: Budget,
-    pub cx: &'a Environment<'a>,
+    /// Those of its last match.
+    pub last_limits: Option<Arc<TurnLimits>>,
+    matches: u32,
+    for_matches: Option<RequestAttributes>,
 }
 
 impl Serving {
-    pub fn new(request: Request) -> Self {
-        Self { request, served: 0, search: None, budget: None, stamp: None }
+    pub fn new(id: RequestId, request: Request) -> Self {
+        Self { id, request, served: 0, search: None, last_limits: None, matches: 0, for_matches: None }
     }
 
     pub fn jobs_left(&self) -> i64 {
@@ -58,84 +38,148 @@ impl Serving {
     }
 }
 
-impl Attempt<'_, '_> {
-    pub fn run(mut self) -> Result<Answer, ScheddFailed> {
-        if self.market.apply_marks() {
-            self.serving.search = None;
+pub(super) struct Attempt<'s, 'a, 't> {
+    pub state: &'s mut CycleState<'a>,
+    pub schedds: &'s mut dyn Schedds,
+    pub turn: &'s Turn<'t>,
+    pub last_look: &'s mut LastLook<'a>,
+    pub serving: &'s mut Serving,
+    pub prepared: &'s PreparedRequest<'a>,
+    pub limits: &'s Arc<TurnLimits>,
+    pub cx: &'s Environment<'s>,
+}
+
+impl Attempt<'_, '_, '_> {
+    /// A match has been sent, and the slot list shows it. Everything else is left to [`CycleState::apply`].
+    pub fn decide(mut self) -> Result<Outcome, ScheddFailed> {
+        let choice = match self.state.matcher.choose(&mut self.serving.search, self.prepared, self.limits, self.cx) {
+            Ok(choice) => choice,
+            Err(rejection) => return Ok(Outcome::Rejected(Arc::new(self.complete(rejection)))),
+        };
+        if self.state.pool.slot(choice.slot).is_offline()
+            && let Some(Deferral { slot, jobs }) = self.defer()
+        {
+            self.serving.served += jobs;
+            return Ok(Outcome::Deferred { slot, jobs });
         }
-        loop {
-            let choice = match self.market.matcher.choose(&mut self.serving.search, self.bid, &self.budget, self.cx) {
-                Ok(choice) => choice,
-                Err(rejection) => return Ok(Answer::Rejected(self.complete(rejection))),
-            };
-            if self.market.matcher.offer(&choice).slot().is_offline() && self.defer() {
-                return Ok(Answer::Deferred);
+        match self.send(&choice)? {
+            Some(sent) => Ok(Outcome::Matched(self.commit(choice, sent))),
+            None => {
+                self.state.matcher.withdraw(choice.slot);
+                Ok(Outcome::Withdrawn { slot: choice.slot })
             }
-            let Serving { request, stamp, .. } = &mut *self.serving;
-            let stamp = stamp.get_or_insert_with(|| Stamp::new(self.bid.ad(), request.cluster, request.proc));
-            if let Some(made) = deliver(self.market, &choice, (request, stamp), self.bid, self.submitter, self.cx)? {
-                return Ok(Answer::Matched(self.commit(choice, made)));
-            }
-            self.market.record.note_withdrawal(self.budget, choice.offer());
-            self.market.matcher.withdraw(choice);
         }
     }
 
+    /// Adds what stock would say from its memory of earlier attempts, and the hint.
     fn complete(self, mut rejection: Rejection) -> Rejection {
-        let Self { market, serving, bid, budget, cx, .. } = self;
-        if cx.is_out_of_steps() {
-            let Request { cluster, proc, .. } = serving.request;
-            tracing::warn!("      Gave up request {cluster}.{proc} of {}: {rejection}", self.submitter.name);
-            market.record.note_rejection(budget, &rejection);
+        if rejection.too_costly {
             return rejection;
         }
-        let own = serving.search.as_ref().zip(serving.budget.as_ref()).map(|(search, budget)| (search, bid, budget));
-        self.last_look.amend(&mut rejection, (bid, own), &market.matcher, cx);
-        let attempted = Attempted { request: &serving.request, bid, budget: &budget, matcher: &market.matcher, cx };
-        market.policies.rejected(attempted, &mut rejection);
-        market.record.note_rejection(budget, &rejection);
-        if let Some(hints) = &mut market.hints {
-            rejection.hint = hints.word(&rejection, (bid, &budget), (&market.matcher, self.turn), cx).map(Into::into);
+        let matcher = &self.state.matcher;
+        let own_look = match (&self.serving.search, &self.serving.last_limits) {
+            (Some(search), Some(limits)) => Some(Look { search, prepared: self.prepared, limits }),
+            _ => None,
+        };
+        self.last_look.amend(&mut rejection, self.prepared, own_look, matcher, self.cx);
+        if let Some(hints) = &mut self.state.hints {
+            let is_limited = rejection.submitter_limit || self.limits.rank_only;
+            let hint = if !rejection.concurrency_limits.is_empty() {
+                hint::for_concurrency_limit(self.prepared, matcher)
+            } else if is_limited {
+                hint::for_stop(self.turn.share_stop(), self.turn.accounts())
+            } else {
+                Some(hints.for_free_slots(self.prepared, matcher, self.cx))
+            };
+            rejection.hint = hint.map(Into::into);
         }
         rejection
     }
 
-    /// Whether some of the jobs can do without the offline slot that has won.
-    fn defer(&mut self) -> bool {
-        let Self { market, serving, bid, budget, cx, .. } = self;
-        let attempted = Attempted { request: &serving.request, bid, budget, matcher: &market.matcher, cx: *cx };
-        let Some(Deferral { place, jobs }) = market.policies.defer(attempted, serving.jobs_left()) else {
-            return false;
+    /// Asks the policies whether some of the jobs can do without the offline slot that was chosen.
+    fn defer(&mut self) -> Option<Deferral> {
+        let attempt = policies::Attempt {
+            pool: self.state.pool,
+            submitter: self.turn.queue().submitter,
+            request: &self.serving.request,
+            prepared: self.prepared,
+            limits: self.limits,
+            matcher: &self.state.matcher,
+            cx: self.cx,
         };
-        let slot = market.record.listed_slot(place).name();
-        tracing::info!("      Waking no machine for {jobs} of these jobs, as {slot} will have room for them");
-        market.record.note_deferral(*budget, place, jobs);
-        serving.served += jobs;
-        true
+        self.state.policies.defer(&attempt, self.serving.jobs_left())
     }
 
-    fn commit(self, choice: Choice, made: Match) -> Sold {
-        let Self { market, serving, bid, budget, cx, .. } = self;
-        log_match(&made, &serving.request, bid.ad(), self.submitter, self.turn, cx);
-        let depth_first = market.settings.depth_first;
+    /// Sends the match; `None` if the slot turns out to be unusable.
+    fn send(&mut self, choice: &Choice) -> Result<Option<Match>, ScheddFailed> {
+        let Some(mut made) = self.state.matcher.draft(choice, self.prepared, self.cx) else {
+            tracing::info!("      {} has no claim id", self.state.pool.slot(choice.slot).name());
+            return Ok(None);
+        };
+        let request = &self.serving.request;
+        let for_matches = || RequestAttributes::new(self.prepared.ad(), request.job());
+        self.serving.for_matches.get_or_insert_with(for_matches).add_to(&mut made.ad);
+        if made.slot.is_offline() {
+            let schedd = &self.state.pool.submitters[self.turn.queue().submitter].schedd_address;
+            let merges = offline::record_match(&made.slot, &mut made.ad, request, schedd, self.state.now);
+            self.state.report.offline_merges.extend(merges);
+        }
+        match self.schedds.send_match(request, &made)? {
+            Delivery::Sent => Ok(Some(made)),
+            Delivery::StartdUnreachable => Ok(None),
+        }
+    }
+
+    fn commit(self, choice: Choice, sent: Match) -> Matched {
+        let Self { state, serving, last_look, prepared, limits, cx, .. } = self;
+        let depth_first = state.settings.depth_first;
         let may_be_last = serving.jobs_left() <= 1 || depth_first;
-        self.last_look.matched(if may_be_last { market.matcher.limits_met(bid, &budget, cx) } else { Vec::new() });
+        last_look.matched(if may_be_last { state.matcher.limits_met(prepared, limits, cx) } else { Vec::new() });
 
-        let (place, consumption_policy) = (choice.offer(), market.matcher.offer(&choice).has_consumption_policy());
-        let (sale, left) = market.matcher.commit(choice, made.ad, cx);
-        let made = Match { ad: left, ..made };
-        market.record.note_match(budget, place, sale.cost);
-        tracing::debug!("Match completed, match cost= {}", sale.cost);
-        market.negotiator.reevaluated.count_match(&made.slot, &made.ad);
-        market.report.matches += 1;
-
-        let jobs = if depth_first { jobs_that_fit(bid.ad(), &made.ad, cx) } else { 1 };
-        let attempted = Attempted { request: &serving.request, bid, budget: &budget, matcher: &market.matcher, cx };
-        market.policies.matched(attempted, place, &made, sale.cost, jobs.min(serving.jobs_left()));
+        let slot = choice.slot;
+        let preempted = preempted(&sent, prepared.ad(), cx).map(Box::new);
+        let committed = state.matcher.commit(choice, sent.ad, cx);
+        let jobs = if depth_first { jobs_that_fit(prepared.ad(), &committed.ad_after, cx) } else { 1 };
+        let matched = Matched {
+            slot,
+            cost: committed.cost,
+            number: serving.matches,
+            jobs: jobs.min(serving.jobs_left()).try_into().unwrap_or(u32::MAX),
+            was_free: committed.was_free,
+            concurrency_limits: committed.concurrency_limits.map(Into::into),
+            preempted,
+        };
         // Stock would match a slot that stays listed for ever if no job is thought to fit in it.
-        let is_endless = made.claim.is_none() && market.matcher.listed(place).is_some() && sale.cost <= 0.0;
-        serving.served = serving.served.saturating_add(jobs.max(is_endless.into()));
-        serving.budget = Some(budget);
-        Sold { made, sale, consumption_policy }
+        let stays_listed = || state.matcher.slot(slot).is_some_and(|listed| listed.is_listed());
+        let could_be_endless = sent.claim.is_none() && committed.cost <= 0.0 && stays_listed();
+        serving.served = serving.served.saturating_add(if could_be_endless { jobs.max(1) } else { jobs });
+        serving.matches = serving.matches.saturating_add(1);
+        serving.last_limits = Some(Arc::clone(limits));
+        matched
     }
+}
+
+/// Whom a match displaces.
+fn preempted(sent: &Match, job: &Ad, cx: &dyn Context) -> Option<Preempted> {
+    let ad = &sent.ad;
+    let user = || slot_ad::REMOTE_USER.string(ad, cx);
+    Some(Preempted {
+        occupant: if sent.preempted.is_empty() { sent.slot.occupant()? } else { user()? },
+        user: user(),
+        accounting_group: slot_ad::ACCOUNTING_GROUP.string(ad, cx),
+        dynamic_slots: sent.preempted.len(),
+        current_rank: slot_ad::CURRENT_RANK.number(ad, cx).unwrap_or(0.0),
+        new_rank: slot_ad::RANK.against(ad, job, cx).as_number().unwrap_or(0.0),
+    })
+}
+
+/// How many of these jobs the schedd is expected to put in the slot by itself.
+///
+/// This is stock's estimate, which `Resources::room_for` would better: it looks at whole cores and memory only.
+fn jobs_that_fit(job: &Ad, slot: &Ad, cx: &dyn Context) -> i64 {
+    let whole = |value: Value| value.as_number().map_or(1, |number| number as i64);
+    let fit = |present: &KnownAttribute, asked: &KnownAttribute| {
+        whole(present.value(slot, cx)) / whole(asked.against(job, slot, cx)).max(1)
+    };
+    fit(&slot_ad::CPUS, &job_ad::REQUEST_CPUS).min(fit(&slot_ad::MEMORY, &job_ad::REQUEST_MEMORY)).max(0)
 }

@@ -2,65 +2,72 @@
 
 use classad::{Context, Expr};
 
-use crate::fairshare::Turn;
-use crate::matching::{Bid, Budget, Matcher, Offer, as_consumed};
-use crate::pool::Rejection;
+use crate::fairshare::{Accounts, Stop};
+use crate::matching::{ListedSlot, Matcher, PreparedRequest, as_consumed};
+use crate::pool::attributes::job_ad;
 
 /// The evaluations that one cycle may spend on naming clauses. Later rejections get a vaguer reason.
-const EVALUATIONS: usize = 100_000;
+const MOST_EVALUATIONS: usize = 100_000;
+/// Looking at this many slots to see whether they are free costs about as much as an evaluation.
+const SLOTS_PER_EVALUATION: usize = 64;
 const LONGEST_CLAUSE: usize = 120;
 
-/// Words one cycle's rejections.
-#[derive(Debug)]
+pub(super) fn for_concurrency_limit(request: &PreparedRequest<'_>, matcher: &Matcher<'_>) -> Option<String> {
+    let limit = matcher.fixed_limit_reached(request)?;
+    Some(format!("{} of {} in use", limit.in_use, limit.maximum))
+}
+
+pub(super) fn for_stop(stop: Stop, accounts: &Accounts) -> Option<String> {
+    match stop {
+        Stop::GroupQuota { group, cap, usage } => {
+            let name = &accounts.settings().groups.get(group).name;
+            Some(format!("group {name} holds {usage} of its quota of {cap:.0}"))
+        }
+        Stop::Share { usage } => Some(format!("the submitter holds {usage}, and its share allows no more")),
+        _ => None,
+    }
+}
+
+/// Names the clauses that stop one cycle's rejected requests.
+#[derive(Debug, Default)]
 pub(super) struct Hints {
-    evaluations_left: usize,
+    evaluations: usize,
 }
 
 impl Hints {
-    pub fn new() -> Self {
-        Self { evaluations_left: EVALUATIONS }
-    }
-
-    pub fn word(
-        &mut self,
-        rejection: &Rejection,
-        (bid, budget): (&Bid<'_>, &Budget),
-        (matcher, turn): (&Matcher<'_>, &Turn<'_>),
-        cx: &dyn Context,
-    ) -> Option<String> {
-        if !rejection.concurrency_limits.is_empty() {
-            let limit = matcher.limit_reached(bid)?;
-            return Some(format!("{} of {} in use", limit.in_use, limit.maximum));
-        }
-        if rejection.submitter_limit || budget.rank_only {
-            return Some(match turn.group().filter(|group| group.usage >= group.quota) {
-                Some(group) => format!("group {} holds {} of its quota of {:.0}", group.name, group.usage, group.quota),
-                None => format!("the submitter holds {}, and its share allows no more", turn.usage()),
-            });
-        }
-        let found = self.among_free_slots(bid, matcher, cx);
-        Some(found.unwrap_or_else(|| "no free slot fits the job".into()))
+    pub fn for_free_slots(&mut self, request: &PreparedRequest<'_>, matcher: &Matcher<'_>, cx: &dyn Context) -> String {
+        self.last_clause(request, matcher, cx).unwrap_or_else(|| "no free slot fits the job".into())
     }
 
     /// `None` once the evaluations are spent.
-    fn among_free_slots(&mut self, bid: &Bid<'_>, matcher: &Matcher<'_>, cx: &dyn Context) -> Option<String> {
-        self.evaluations_left = self.evaluations_left.checked_sub(matcher.slots_left() / 64 + 1)?;
-        let mut left: Vec<&Offer> = matcher.free().collect();
+    fn last_clause(
+        &mut self,
+        request: &PreparedRequest<'_>,
+        matcher: &Matcher<'_>,
+        cx: &dyn Context,
+    ) -> Option<String> {
+        self.spend(matcher.slots_left() / SLOTS_PER_EVALUATION + 1)?;
+        let mut left: Vec<&ListedSlot> = matcher.free_slots().collect();
         if left.is_empty() {
             return Some("no slot is free".into());
         }
-        for clause in bid.ad().get("Requirements")?.expr().conjuncts() {
-            self.evaluations_left = self.evaluations_left.checked_sub(left.len())?;
-            left.retain(|offer| {
-                let consumed = offer.has_consumption_policy().then(|| as_consumed(offer.ad(), bid.ad(), cx).ok());
-                let job = consumed.as_ref().and_then(Option::as_deref).unwrap_or(bid.ad());
-                classad::evaluate(clause, job, Some(offer.ad()), cx).as_bool() == Some(true)
+        for clause in job_ad::REQUIREMENTS.expr(request.ad())?.conjuncts() {
+            self.spend(left.len())?;
+            left.retain(|listed| {
+                let consumed = listed.has_consumption_policy().then(|| as_consumed(listed.ad(), request.ad(), cx).ok());
+                let job = consumed.as_ref().and_then(Option::as_deref).unwrap_or(request.ad());
+                classad::evaluate(clause, job, Some(listed.ad()), cx).as_bool() == Some(true)
             });
             if left.is_empty() {
                 return Some(format!("no free slot is left after {}", quoted(clause)));
             }
         }
         Some("the free slots that suit the job do not accept it".into())
+    }
+
+    fn spend(&mut self, evaluations: usize) -> Option<()> {
+        self.evaluations = Some(self.evaluations + evaluations).filter(|sum| *sum <= MOST_EVALUATIONS)?;
+        Some(())
     }
 }
 

@@ -1,16 +1,18 @@
 //! The attributes that the negotiator adds to slots and requests, for policy expressions to read.
 
-use classad::{Ad, Attribute, Expr};
+use classad::{Ad, Attribute, Context, Expr};
 use foldhash::HashMap;
 
 use super::Settings;
-use crate::fairshare::{Ledger, Turn};
-use crate::matching::{GROUP_USAGE, SUBMITTER_USAGE, Standing, USER_USAGE, Usage, usage_call};
+use crate::fairshare::Accounts;
+use crate::matching::{AccountAttributes, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
+use crate::pool::attributes::{KnownAttribute, job_ad, slot_ad, text_of};
+use crate::pool::{GroupId, JobId};
 
 /// A startd has at most a few hundred slots; an ad that claims more must not stall the cycle.
 const MOST_SLOTS_ON_A_MACHINE: i64 = 4096;
 
-impl Usage for Ledger {
+impl Usage for Accounts {
     fn of_user(&self, user: &str) -> f64 {
         self.usage(user)
     }
@@ -22,54 +24,55 @@ impl Usage for Ledger {
 
 /// Adds to slots what the accountant knows of their occupants.
 pub(super) struct SlotInjector<'a> {
-    ledger: &'a Ledger,
+    accounts: &'a Accounts,
     settings: &'a Settings,
-    by_occupant: HashMap<String, Standing>,
+    cx: &'a dyn Context,
+    by_occupant: HashMap<String, AccountAttributes>,
 }
 
 impl<'a> SlotInjector<'a> {
-    pub fn new(ledger: &'a Ledger, settings: &'a Settings) -> Self {
-        Self { ledger, settings, by_occupant: HashMap::default() }
+    pub fn new(accounts: &'a Accounts, settings: &'a Settings, cx: &'a dyn Context) -> Self {
+        Self { accounts, settings, cx, by_occupant: HashMap::default() }
     }
 
     /// Adds what the slot and the settings decide, and returns what the accounts do.
-    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) -> Standing {
+    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) -> AccountAttributes {
         ad.extend(self.settings.match_expressions.iter().cloned());
-        if !self.settings.policy.consider_preemption {
-            return Standing::default();
+        if !self.settings.matching.consider_preemption {
+            return AccountAttributes::default();
         }
-        if let Some(rank) = ad.number("PreemptingRank") {
-            ad.set("CurrentRank", rank);
+        if let Some(rank) = slot_ad::PREEMPTING_RANK.number(ad, self.cx) {
+            slot_ad::CURRENT_RANK.set(ad, rank);
         }
         let own = occupant.map(|occupant| self.of_occupant(occupant)).unwrap_or_default();
         let Some(prefix) = &self.settings.cross_slot_prefix else { return own };
-        let numbers = 1..=ad.integer("TotalSlots").unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE);
+        let numbers = 1..=slot_ad::TOTAL_SLOTS.integer(ad, self.cx).unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE);
         let neighbours = numbers.flat_map(|number| self.of_neighbour(ad, &format!("{prefix}{number}_")));
         own.iter().cloned().chain(neighbours).collect()
     }
 
-    fn of_occupant(&mut self, occupant: &str) -> Standing {
+    fn of_occupant(&mut self, occupant: &str) -> AccountAttributes {
         let attributes = self.by_occupant.entry(occupant.to_owned()).or_insert_with(|| {
-            let floor = Attribute::new("RemoteUserFloor", self.ledger.floor(occupant));
-            standing(self.ledger, "", occupant).into_iter().chain([floor]).collect()
+            let floor = Attribute::new("RemoteUserFloor", self.accounts.floor(occupant));
+            user_attributes(self.accounts, "", occupant).into_iter().chain([floor]).collect()
         });
         attributes.clone()
     }
 
     fn of_neighbour(&self, ad: &Ad, prefix: &str) -> Vec<Attribute> {
         let names = ["PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser"];
-        let occupant = names.iter().find_map(|name| ad.string(format!("{prefix}{name}")));
-        occupant.map(|occupant| standing(self.ledger, prefix, &occupant)).unwrap_or_default()
+        let occupant = names.iter().find_map(|name| text_of(&ad.evaluate(format!("{prefix}{name}"), None, self.cx)));
+        occupant.map(|occupant| user_attributes(self.accounts, prefix, &occupant)).unwrap_or_default()
     }
 }
 
-fn standing(ledger: &Ledger, prefix: &str, user: &str) -> Vec<Attribute> {
+fn user_attributes(accounts: &Accounts, prefix: &str, user: &str) -> Vec<Attribute> {
     let attribute = |name: &str, expr: Expr| Attribute::new(format!("{prefix}{name}").as_str(), expr);
     let mut attributes = vec![
-        attribute("RemoteUserPrio", f64::from(ledger.priority(user) as f32).into()),
+        attribute("RemoteUserPrio", f64::from(accounts.priority(user) as f32).into()),
         attribute("RemoteUserResourcesInUse", usage_call(USER_USAGE, user)),
     ];
-    if let Some(group) = ledger.group(user) {
+    if let Some(group) = accounts.group(user) {
         attributes.extend([
             attribute("RemoteGroup", group.name.into()),
             attribute("RemoteGroupQuota", group.quota.into()),
@@ -79,18 +82,23 @@ fn standing(ledger: &Ledger, prefix: &str, user: &str) -> Vec<Attribute> {
     attributes
 }
 
-/// What every request of a turn is given. Usage goes in as calls, which stay right as matches are made.
-pub(super) fn for_requests(turn: &Turn<'_>, submitter: &str) -> Vec<Attribute> {
+/// What every request of a submitter is given, in a turn under the cap of `capped_group`.
+///
+/// Usage goes in as calls, which stay right as matches are made.
+pub(super) fn for_requests(submitter: &str, accounts: &Accounts, capped_group: Option<GroupId>) -> Vec<Attribute> {
+    let groups = &accounts.settings().groups;
+    let priority = accounts.priority(submitter);
+    let negotiating_group = groups.get(capped_group.unwrap_or(GroupId::ROOT));
     let mut attributes = vec![
-        Attribute::new("SubmitterUserPrio", turn.priority()),
-        Attribute::new("SubmittorPrio", turn.priority()),
+        Attribute::new("SubmitterUserPrio", priority),
+        Attribute::new("SubmittorPrio", priority),
         Attribute::new("SubmitterUserResourcesInUse", usage_call(SUBMITTER_USAGE, submitter)),
-        Attribute::new("SubmitterNegotiatingGroup", turn.negotiating_group()),
-        Attribute::new("SubmitterAutoregroup", turn.autoregroup()),
+        Attribute::new(job_ad::SUBMITTER_NEGOTIATING_GROUP.name(), negotiating_group.name.as_str()),
+        Attribute::new("SubmitterAutoregroup", capped_group.is_none() && groups.autoregroup()),
     ];
-    if let Some(group) = turn.group() {
+    if let Some(group) = accounts.group(submitter) {
         attributes.extend([
-            Attribute::new("SubmitterGroup", group.name),
+            Attribute::new(job_ad::SUBMITTER_GROUP.name(), group.name),
             Attribute::new("SubmitterGroupQuota", group.quota),
             Attribute::new("SubmitterGroupResourcesInUse", usage_call(GROUP_USAGE, submitter)),
         ]);
@@ -99,24 +107,24 @@ pub(super) fn for_requests(turn: &Turn<'_>, submitter: &str) -> Vec<Attribute> {
 }
 
 /// What tells the schedd which request a match is for, and under which group it was made.
-pub(super) struct Stamp {
+pub(super) struct RequestAttributes {
     attributes: Vec<Attribute>,
     has_group: bool,
 }
 
-impl Stamp {
-    pub fn new(job: &Ad, cluster: i64, proc: i64) -> Self {
-        let copy = |to: &str, from: &str| Some(Attribute::new(to, job.get(from)?.expr()));
-        let group = copy("RemoteGroup", "SubmitterGroup");
-        let ids = [("_condor_RESOURCE_CLUSTER", cluster), ("_condor_RESOURCE_PROC", proc)];
-        let groups = group.iter().cloned().chain(copy("RemoteNegotiatingGroup", "SubmitterNegotiatingGroup"));
-        Self {
-            attributes: groups.chain(ids.map(|(name, id)| Attribute::new(name, id))).collect(),
-            has_group: group.is_some(),
-        }
+impl RequestAttributes {
+    pub fn new(request: &Ad, job: JobId) -> Self {
+        let copy = |to: &str, from: &KnownAttribute| Some(Attribute::new(to, from.expr(request)?));
+        let group = copy("RemoteGroup", &job_ad::SUBMITTER_GROUP);
+        let has_group = group.is_some();
+        let mut attributes = Vec::from_iter(group);
+        attributes.extend(copy("RemoteNegotiatingGroup", &job_ad::SUBMITTER_NEGOTIATING_GROUP));
+        attributes.push(Attribute::new("_condor_RESOURCE_CLUSTER", job.cluster));
+        attributes.push(Attribute::new("_condor_RESOURCE_PROC", job.proc));
+        Self { attributes, has_group }
     }
 
-    pub fn apply(&self, slot: &mut Ad) {
+    pub fn add_to(&self, slot: &mut Ad) {
         if !self.has_group {
             slot.remove("RemoteGroup");
         }

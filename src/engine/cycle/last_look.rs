@@ -1,53 +1,82 @@
 //! What stock remembers of its last look at the slots.
 //!
 //! It forgets that only when it looks again. So a request that fails its own concurrency limits, before any look, is
-//! told of the limits that the last look met, and keeps its submitter in the next spin if that look met a slot that was
-//! too dear.
+//! told of the limits that the last look met. And its submitter stays for the next spin if that look met a slot that
+//! the turn's limits refused.
+
+use std::sync::Arc;
 
 use classad::Context;
 
-use crate::matching::{Bid, Budget, Matcher, Search};
-use crate::pool::Rejection;
+use crate::matching::{Matcher, PreparedRequest, Search};
+use crate::pool::{Rejection, TurnLimits};
 
-/// A request's search, with the budget of its last match.
-pub(super) type Look<'a> = (&'a Search, &'a Bid<'a>, &'a Budget);
+/// A request's search, with the limits of its last match.
+pub(super) struct Look<'a> {
+    pub search: &'a Search,
+    pub prepared: &'a PreparedRequest<'a>,
+    pub limits: &'a TurnLimits,
+}
+
+/// The same for a request that has got all its matches.
+struct FinishedLook<'a> {
+    search: Search,
+    prepared: PreparedRequest<'a>,
+    limits: Arc<TurnLimits>,
+}
 
 #[derive(Default)]
 pub(super) struct LastLook<'a> {
     /// Met by that look, and since.
-    limits: Vec<String>,
-    /// The look of the request before the one being served, if that got all its matches.
-    earlier: Option<(Search, Bid<'a>, Budget)>,
+    concurrency_limits: Vec<String>,
+    /// Of the request before the one being served.
+    finished: Option<FinishedLook<'a>>,
 }
 
 impl<'a> LastLook<'a> {
-    /// A request is over; `look` is its own if it got all its matches.
-    pub fn end_request(&mut self, look: Option<(Search, Bid<'a>, Budget)>) {
-        self.earlier = look;
+    /// A request has got all its matches. It has no search left if the last of them outdated that.
+    pub fn keep_search(
+        &mut self,
+        search: Option<Search>,
+        prepared: Option<PreparedRequest<'a>>,
+        limits: Option<Arc<TurnLimits>>,
+    ) {
+        self.finished = match (search, prepared, limits) {
+            (Some(search), Some(prepared), Some(limits)) => Some(FinishedLook { search, prepared, limits }),
+            _ => None,
+        };
+    }
+
+    /// A request has been rejected.
+    pub fn forget_search(&mut self) {
+        self.finished = None;
     }
 
     /// A look has met these limits, and made a match.
-    pub fn matched(&mut self, limits: Vec<String>) {
-        *self = Self { limits, earlier: None };
+    pub fn matched(&mut self, concurrency_limits: Vec<String>) {
+        *self = Self { concurrency_limits, finished: None };
     }
 
-    /// Adds to the rejection of `bid` what stock would. `own` is the request's look, if it has made a match.
+    /// Adds to a request's rejection what stock would. `own` is the request's look, if it has made a match.
     pub fn amend(
         &mut self,
         rejection: &mut Rejection,
-        (bid, own): (&Bid<'_>, Option<Look<'_>>),
+        request: &PreparedRequest<'_>,
+        own: Option<Look<'_>>,
         matcher: &Matcher<'_>,
         cx: &dyn Context,
     ) {
-        let limits = &mut rejection.concurrency_limits;
-        if bid.has_fixed_limits() && !limits.is_empty() {
-            limits.append(&mut self.limits);
-            limits.sort_unstable();
-            limits.dedup();
-            let look = own.or(self.earlier.as_ref().map(|(search, bid, budget)| (search, bid, budget)));
+        let names = &mut rejection.concurrency_limits;
+        if request.has_fixed_limits() && !names.is_empty() {
+            names.append(&mut self.concurrency_limits);
+            names.sort_unstable();
+            names.dedup();
+            let earlier = self.finished.as_ref();
+            let look =
+                own.or(earlier.map(|FinishedLook { search, prepared, limits }| Look { search, prepared, limits }));
             rejection.submitter_limit =
-                look.is_some_and(|(search, bid, budget)| matcher.met_unaffordable(search, bid, budget, cx));
+                look.is_some_and(|look| matcher.met_submitter_limit(look.search, look.prepared, look.limits, cx));
         }
-        self.limits.clone_from(limits);
+        self.concurrency_limits.clone_from(names);
     }
 }

@@ -1,17 +1,16 @@
-//! One negotiation cycle: account, prepare the slots, share out, match.
+//! One negotiation cycle: prepare, account, share out, match.
 //!
-//! The daemon, the simulator and the tests all run this. It touches no socket, file or clock of its own.
+//! The daemon, the tools and the tests all call [`Negotiator::run`]. Below it, calls go one way:
+//! [`fairshare::share_out`] gives out turns; `spins` finds each its schedd and its time; `turn` takes its requests in
+//! order; `attempt` comes to a [`Decision`](crate::pool::Decision) for one; and `state` applies that.
 
 mod attempt;
-mod delivery;
+mod fetching;
 mod hint;
 mod inject;
 mod last_look;
-mod market;
-mod measure;
-mod needs;
+mod log;
 mod offline;
-mod opening;
 mod prepare;
 mod record;
 mod reevaluation;
@@ -20,41 +19,68 @@ mod report;
 mod schedds;
 mod settings;
 mod significant;
+mod size;
+mod spins;
+mod state;
 mod time_limits;
 mod turn;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use classad::Ad;
 
-pub use measure::size_and_weights;
-pub use needs::ClaimedSlots;
-pub use record::{Asked, Outcome, Record, Step, Visit};
-pub use replay::{Holdings, Replay};
+pub use fetching::ClaimedSlots;
+pub use prepare::measure;
+pub use record::{DecisionId, Record, RecordedRequest, RecordedTurn, TurnId};
+pub(crate) use replay::RecordedUsage;
+pub use replay::Replay;
 pub use report::{Report, Spent};
 pub use schedds::{Clock, Delivery, Queue, ScheddFailed, Schedds, Stopped};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
 
 use crate::fairshare::{self, Accountant};
-use crate::matching::{Carried, Environment};
-use crate::policies::Remembered;
+use crate::matching::{Environment, KeptIndex, Matcher};
+use crate::policies::{CycleStart, Policies};
 use crate::pool::Snapshot;
-use market::{Goods, Market};
-use needs::ReadByJobs;
-use opening::Opening;
+use fetching::ReadByJobs;
+use record::Recorder;
 use reevaluation::Reevaluated;
 use report::Stopwatch;
+use spins::Spins;
+use state::{CycleState, Finished};
+
+/// All that a cycle works from.
+pub struct CycleInput<'a> {
+    /// The pool.
+    pub snapshot: &'a Snapshot,
+    /// The knobs.
+    pub settings: &'a Settings,
+    /// The negotiator's own ad, which `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD` may read.
+    pub own_ad: &'a Ad,
+    /// It is locked only briefly, at the start and at the end, so that `condor_userprio` is served meanwhile.
+    pub accountant: &'a Mutex<Accountant>,
+    /// Where requests come from, and answers go.
+    pub schedds: &'a mut dyn Schedds,
+    /// The time.
+    pub clock: &'a dyn Clock,
+}
+
+/// What a cycle gives, besides the schedds' answers and the changes to the accountant.
+#[derive(Debug)]
+pub struct CycleOutput {
+    /// What is to be published.
+    pub report: Report,
+    /// Its decisions, with all that is needed to explain them.
+    pub record: Record,
+}
 
 /// What one cycle leaves for the next, besides the accountant.
 #[derive(Debug, Default)]
 pub struct Negotiator {
-    /// The negotiator's own ad, which `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD` may read.
-    pub own_ad: Ad,
     reevaluated: Reevaluated,
     read_by_jobs: ReadByJobs,
-    record: Option<Record>,
-    /// With the reading of the configuration under which it holds.
-    carried: Option<(Arc<()>, Carried)>,
+    /// With the settings under which it was built.
+    index: Option<(KeptIndex, Arc<Settings>)>,
 }
 
 impl Negotiator {
@@ -63,46 +89,72 @@ impl Negotiator {
         self.read_by_jobs.claimed_slots(settings)
     }
 
-    /// The record of the last cycle, once.
-    pub fn take_record(&mut self) -> Option<Record> {
-        self.record.take()
-    }
+    /// Runs a cycle.
+    pub fn run(&mut self, input: CycleInput<'_>) -> CycleOutput {
+        let CycleInput { snapshot, settings, own_ad, accountant, schedds, clock } = input;
+        let mut stopwatch = Stopwatch::start(clock);
+        let now = clock.start();
+        let cx = &Environment::new(now, &settings.user_maps, None);
 
-    fn take_carried(&mut self, settings: &Settings) -> Carried {
-        let still_holds = self.carried.take().filter(|(reading, _)| Arc::ptr_eq(reading, &settings.reading));
-        still_holds.map(|(_, carried)| carried).unwrap_or_default()
-    }
-
-    /// Runs a cycle on `snapshot`. The accountant is locked only briefly, at the start and at the end.
-    pub fn run(
-        &mut self,
-        snapshot: &Snapshot,
-        settings: &Settings,
-        accountant: &Mutex<Accountant>,
-        schedds: &mut dyn Schedds,
-        clock: &dyn Clock,
-    ) -> Report {
-        let accountant = || accountant.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let (mut watch, cx) = (Stopwatch::start(clock), Environment::new(clock.start(), &settings.user_maps, None));
-
+        // Prepare the pool, and rebuild everybody's usage from it.
         tracing::info!("Phase 2:  Performing accounting ...");
-        let pool = Opening::of(snapshot, &mut self.reevaluated, settings, &cx);
-        schedds.begin_cycle(&pool.significant);
-        let mut ledger = accountant().begin_cycle(clock.start(), pool.weighed_slots(), &pool.submitters);
-        let remembered = Remembered::load(&accountant());
+        let mut pool = prepare::pool(snapshot, &mut self.reevaluated, settings, cx);
+        let significant = significant::attributes(&pool, settings);
+        schedds.begin_cycle(&significant);
+        let size = size::of(&pool, settings, cx);
+        let weighed_slots = pool.slots.values().map(|each| (&*each.slot, each.weight));
+        let mut accounts = lock(accountant).begin_cycle(now, weighed_slots, &pool.submitters.raw);
+        prepare::trim(&mut pool, settings, own_ad, cx);
 
-        let listed = prepare::trim(&pool.slots, settings, &self.own_ad, &cx);
-        let goods = Goods { pool: &pool, listed: &listed, ledger: &ledger, remembered };
-        let mut market = Market::open(self, settings, goods, schedds, clock);
-        market.report.accounting = watch.lap();
+        // Make the slot list, and let the policies mark it.
+        let kept = self.take_index(settings);
+        let slots = prepare::slot_list(&pool, &accounts, settings, now, &kept);
+        let counts = size::limit_counts(&pool, &accounts);
+        let recorder = Recorder::new(now, &accounts, &counts, self.claimed_slots(settings), significant, settings);
+        let matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
+        let mut policies = Policies::load(&settings.policies, &lock(accountant));
+        policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, cx });
+        let mut state = CycleState {
+            pool: &pool,
+            settings,
+            now,
+            matcher,
+            policies,
+            recorder,
+            report: Report::new(&pool, &size, &accounts),
+            hints: settings.explain_rejections.then(Default::default),
+            reevaluated: &mut self.reevaluated,
+            read_by_jobs: &mut self.read_by_jobs,
+        };
+        state.obey_policies();
+        state.report.accounting = stopwatch.lap();
 
-        let statistics = fairshare::share_out(&pool.size.shares, &pool.submitters, &mut ledger, &cx, &mut market);
+        // Share out, and match.
+        let mut spins = Spins::new(&mut state, schedds, clock);
+        let shares = fairshare::share_out(&size.shared, &pool.submitters, &mut accounts, cx, &mut spins);
 
-        let (mut report, limit_counts, remembered) = market.close();
-        report.complete(statistics, watch.lap(), &pool.submitters);
-        accountant().end_cycle(ledger, limit_counts);
-        remembered.store(&mut accountant());
-        self.read_by_jobs.end_cycle(clock.start());
-        report
+        // Hand over what lasts.
+        let Finished { mut report, recorder, policies, limit_counts, index } = state.finish();
+        report.complete(&shares.statistics, stopwatch.lap());
+        let record = recorder.finish(pool, size.shared.weight, shares, report.restrictions.clone());
+        let mut accountant = lock(accountant);
+        accountant.end_cycle(accounts, limit_counts);
+        policies.store(&mut accountant);
+        self.index = Some((index, Arc::clone(&record.settings)));
+        self.read_by_jobs.end_cycle(now);
+        CycleOutput { report, record }
     }
+
+    /// The last cycle's index, unless a knob that it depends on has changed.
+    fn take_index(&mut self, settings: &Settings) -> KeptIndex {
+        match self.index.take() {
+            Some((kept, earlier)) if settings.keeps_index_of(&earlier) => kept,
+            _ => KeptIndex::default(),
+        }
+    }
+}
+
+/// Even if another thread panicked while holding it: one failed command must not stop all later cycles.
+fn lock(accountant: &Mutex<Accountant>) -> MutexGuard<'_, Accountant> {
+    accountant.lock().unwrap_or_else(PoisonError::into_inner)
 }

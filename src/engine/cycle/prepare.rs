@@ -1,26 +1,65 @@
 //! From fetched ads to the submitters and the slot list that are negotiated.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use classad::{Ad, Attribute, Context};
 use rayon::prelude::*;
 
 use super::Settings;
 use super::inject::SlotInjector;
-use crate::fairshare::Ledger;
-use crate::matching::{Carried, Environment, Offer};
-use crate::pool::{PoolSlot, Slot, State, Submitter};
+use super::reevaluation::Reevaluated;
+use crate::fairshare::{Accounts, PoolSize};
+use crate::matching::{Environment, KeptIndex, ListedSlot};
+use crate::pool::attributes::{slot_ad, submitter_ad};
+use crate::pool::{
+    CyclePool, CycleSlot, IdVec, PoolSlot, Slot, SlotId, SlotMap, Snapshot, State, Submitter, SubmitterId, Trimmed,
+    charged_weight, slot_weight, stated_weight,
+};
 
-static NO_MATCHES_YET: LazyLock<Attribute> = LazyLock::new(|| Attribute::new("MachineMatchCount", 0));
+/// The fewest slots worth handing to another core.
+const PARALLEL_SHARE: usize = 256;
+
+static NO_MATCHES_YET: LazyLock<Attribute> = LazyLock::new(|| Attribute::new(slot_ad::MACHINE_MATCH_COUNT.name(), 0));
+
+/// Gives each slot and submitter its id, and each slot its weight. None is trimmed yet.
+pub(super) fn pool(
+    snapshot: &Snapshot,
+    reevaluated: &mut Reevaluated,
+    settings: &Settings,
+    cx: &dyn Context,
+) -> CyclePool {
+    let slots = slots(&reevaluated.substitute(&snapshot.slots, settings, cx), settings, cx);
+    CyclePool { slots, submitters: submitters(&snapshot.submitters, settings, cx) }
+}
+
+/// The pool's size and each slot's weight, as a cycle would find them.
+pub fn measure(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> (PoolSize, Vec<f64>) {
+    let pool = CyclePool { slots: slots(fetched, settings, cx), submitters: IdVec::new() };
+    (super::size::of(&pool, settings, cx).shared, pool.slots.values().map(|each| each.weight).collect())
+}
+
+fn slots(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> SlotMap<CycleSlot> {
+    let use_weights = settings.matching.use_slot_weights;
+    let mut slots = SlotMap::with_capacity_and_hasher(fetched.len(), Default::default());
+    for PoolSlot { slot, claims } in fetched {
+        let weight = match slot.fixed_weight() {
+            Some(fixed) if !settings.force_slot_weight => charged_weight(Some(fixed), use_weights),
+            _ => slot_weight(&ad(slot, settings, cx), use_weights, cx),
+        };
+        let prepared = CycleSlot { slot: Arc::clone(slot), claims: claims.clone(), weight, trimmed: None };
+        slots.insert(slot.id().unused_in(&slots), prepared);
+    }
+    slots
+}
 
 /// The submitters that take part, under the names by which they are charged.
-pub(super) fn submitters(fetched: &[Submitter], settings: &Settings) -> Vec<Submitter> {
+fn submitters(fetched: &[Submitter], settings: &Settings, cx: &dyn Context) -> IdVec<SubmitterId, Submitter> {
     let takes_part = |submitter: &&Submitter| {
-        let skipped = submitter.ad.boolean("SkipMatchmaking") == Some(true);
-        if skipped {
+        let is_skipped = submitter_ad::SKIP_MATCHMAKING.is_true(&submitter.ad, cx);
+        if is_skipped {
             tracing::info!("Skipping submitter {} for this negotiation cycle (SkipMatchmaking=true)", submitter.name);
         }
-        !skipped && submitter.idle_jobs.saturating_add(submitter.running_jobs) > 0
+        !is_skipped && submitter.idle_jobs.saturating_add(submitter.running_jobs) > 0
     };
     let prefix_of = |name: &str| {
         let prefix = settings.user_maps.get("group_prefix")?.lookup(name.rsplit_once('@')?.1)?;
@@ -36,44 +75,50 @@ pub(super) fn submitters(fetched: &[Submitter], settings: &Settings) -> Vec<Subm
 /// A slot's ad with what the negotiator changes in every one.
 pub(super) fn ad(slot: &Slot, settings: &Settings, cx: &dyn Context) -> Ad {
     let mut ad = slot.ad().clone();
-    if let Some(replacement) = slot.ad().get("NegotiatorRequirements") {
-        if let Some(original) = slot.ad().get("Requirements") {
-            ad.set("SavedRequirements", original.expr().clone());
+    if let Some(replacement) = slot_ad::NEGOTIATOR_REQUIREMENTS.expr(slot.ad()) {
+        if let Some(original) = slot_ad::REQUIREMENTS.expr(slot.ad()) {
+            slot_ad::SAVED_REQUIREMENTS.set(&mut ad, original);
         }
-        ad.set("Requirements", replacement.expr().clone());
+        slot_ad::REQUIREMENTS.set(&mut ad, replacement);
     }
     ad.insert(NO_MATCHES_YET.clone());
-    ad.remove("OfflineMatches");
-    let has_weight = || slot.fixed_weight().is_some() || ad.evaluate("SlotWeight", None, cx).as_number().is_some();
+    ad.remove(slot_ad::OFFLINE_MATCHES.name());
+    let has_weight = || slot.fixed_weight().is_some() || stated_weight(&ad, cx).is_some();
     if settings.force_slot_weight || !has_weight() {
         ad.insert(settings.slot_weight.clone());
     }
     ad
 }
 
-/// The slots that go on the list.
-pub(super) fn trim<'a>(slots: &'a [PoolSlot], settings: &Settings, own_ad: &Ad, cx: &dyn Context) -> Vec<&'a PoolSlot> {
-    let mut listed: Vec<&PoolSlot> = slots.iter().collect();
-    if !settings.policy.consider_preemption {
-        listed.retain(|each| each.slot.is_partitionable() || !each.slot.is_claimed());
-    } else if !settings.early_preemption {
-        listed.retain(|each| !is_retiring(&each.slot, cx));
-        if let trimmed @ 1.. = slots.len() - listed.len() {
-            tracing::info!("Trimmed out {trimmed} startd ads due to NEGOTIATOR_CONSIDER_EARLY_PREEMPTION=False");
-        }
-    }
+/// Notes which slots stay off the slot list, and why.
+pub(super) fn trim(pool: &mut CyclePool, settings: &Settings, own_ad: &Ad, cx: &dyn Context) {
+    let may_preempt = settings.matching.consider_preemption;
     let threshold = settings.shutdown_threshold.as_ref().map(|seconds| classad::evaluate(seconds, own_ad, None, cx));
-    if let Some(seconds @ 1..) = threshold.and_then(|seconds| Some(seconds.as_number()? as i64)) {
-        listed.retain(|each| !shuts_down_within(seconds, each.slot.ad(), cx));
+    let threshold = threshold.and_then(|seconds| seconds.as_number()).map_or(0, |seconds| seconds as i64);
+    let mut retiring = 0;
+    for CycleSlot { slot, trimmed, .. } in pool.slots.values_mut() {
+        *trimmed = if !may_preempt && slot.is_in_use() {
+            Some(Trimmed::InUse)
+        } else if may_preempt && !settings.early_preemption && is_retiring(slot, cx) {
+            retiring += 1;
+            Some(Trimmed::Retiring)
+        } else if threshold > 0 && shuts_down_within(threshold, slot.ad(), cx) {
+            Some(Trimmed::ShuttingDown)
+        } else if is_kept_by_its_schedd(slot, settings, cx) {
+            Some(Trimmed::KeptBySchedd)
+        } else {
+            None
+        };
     }
-    listed.retain(|each| !is_kept_by_its_schedd(&each.slot, settings));
-    listed
+    if retiring > 0 {
+        tracing::info!("Trimmed out {retiring} startd ads due to NEGOTIATOR_CONSIDER_EARLY_PREEMPTION=False");
+    }
 }
 
 fn is_retiring(slot: &Slot, cx: &dyn Context) -> bool {
-    let left = slot.ad().evaluate("RetirementTimeRemaining", None, cx).as_number().map_or(0, |left| left as i64);
+    let left = slot_ad::RETIREMENT_TIME_REMAINING.number(slot.ad(), cx).map_or(0, |left| left as i64);
     if left > 0 {
-        let user = || slot.ad().string("RemoteUser").unwrap_or_default();
+        let user = || slot_ad::REMOTE_USER.string(slot.ad(), cx).unwrap_or_default();
         tracing::debug!("Trimming {}, because {} still has {left}s of retirement time.", slot.name(), user());
     }
     left > 0
@@ -82,30 +127,48 @@ fn is_retiring(slot: &Slot, cx: &dyn Context) -> bool {
 /// As in stock, only `CurrentTime` is moved forward, not `time()`, and the fast expression hides the other.
 fn shuts_down_within(seconds: i64, slot: &Ad, cx: &dyn Context) -> bool {
     let mut later = slot.clone();
-    later.set("CurrentTime", slot.integer("MyCurrentTime").unwrap_or(cx.now()).saturating_add(seconds));
-    ["DaemonShutdownFast", "DaemonShutdown"].iter().find_map(|name| later.evaluate(*name, None, cx).as_bool())
-        == Some(true)
+    later.set("CurrentTime", slot_ad::MY_CURRENT_TIME.integer(slot, cx).unwrap_or(cx.now()).saturating_add(seconds));
+    let fast = slot_ad::DAEMON_SHUTDOWN_FAST.boolean(&later, cx);
+    fast.or_else(|| slot_ad::DAEMON_SHUTDOWN.boolean(&later, cx)) == Some(true)
 }
 
-fn is_kept_by_its_schedd(slot: &Slot, settings: &Settings) -> bool {
-    let has_own_manager = || slot.ad().string("WorkingCM").is_some_and(|manager| !manager.is_empty());
+fn is_kept_by_its_schedd(slot: &Slot, settings: &Settings, cx: &dyn Context) -> bool {
+    let refuses_matches = || slot_ad::WANT_MATCHING.boolean(slot.ad(), cx) == Some(false);
+    let has_own_manager = || slot_ad::WORKING_CM.string(slot.ad(), cx).is_some_and(|manager| !manager.is_empty());
     slot.is_partitionable()
         && slot.state() == State::Claimed
-        && (slot.ad().boolean("WantMatching") == Some(false) || !settings.match_working_cm_slots && has_own_manager())
+        && (refuses_matches() || !settings.match_working_cm_slots && has_own_manager())
 }
 
-/// The listed slots, ready for matching.
-pub(super) fn offers(
-    listed: &[&PoolSlot],
-    ledger: &Ledger,
+/// The slots that are not trimmed, ready for matching. Without idle jobs that work is spared, and the list is empty.
+pub(super) fn slot_list(
+    pool: &CyclePool,
+    accounts: &Accounts,
     settings: &Settings,
     now: i64,
-    carried: &Carried,
-) -> Vec<Offer> {
-    let cx = Environment::new(now, &settings.user_maps, Some(ledger));
-    let offer = |injector: &mut SlotInjector<'_>, each: &&PoolSlot| {
-        let (ad, earlier) = (ad(&each.slot, settings, &cx), carried.offer_of(&each.slot));
-        Offer::new(each, ad, earlier, &cx, |ad, occupant| injector.inject(ad, occupant))
+    kept: &KeptIndex,
+) -> SlotMap<ListedSlot> {
+    if pool.submitters.iter().all(|submitter| submitter.idle_jobs == 0) {
+        return SlotMap::default();
+    }
+    for_matching(pool.listed().collect(), accounts, settings, now, kept)
+}
+
+/// These slots, ready for matching.
+pub(super) fn for_matching(
+    slots: Vec<(SlotId, &CycleSlot)>,
+    accounts: &Accounts,
+    settings: &Settings,
+    now: i64,
+    kept: &KeptIndex,
+) -> SlotMap<ListedSlot> {
+    let cx = &Environment::new(now, &settings.user_maps, Some(accounts));
+    let prepare = |injector: &mut SlotInjector<'_>, (id, each): (SlotId, &CycleSlot)| {
+        let earlier = kept.unchanged(id, &each.slot);
+        let inject = |ad: &mut Ad, occupant: Option<&str>| injector.inject(ad, occupant);
+        (id, ListedSlot::new(each, ad(&each.slot, settings, cx), earlier, cx, inject))
     };
-    listed.par_iter().with_min_len(256).map_init(|| SlotInjector::new(ledger, settings), offer).collect()
+    let new_injector = || SlotInjector::new(accounts, settings, cx);
+    let listed: Vec<_> = slots.into_par_iter().with_min_len(PARALLEL_SHARE).map_init(new_injector, prepare).collect();
+    listed.into_iter().collect()
 }

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use classad::{Ad, Context};
 
 use super::Settings;
-use crate::pool::{PoolSlot, Slot};
+use crate::pool::attributes::slot_ad;
+use crate::pool::{PoolSlot, Slot, SlotId};
 
-/// The remembered copies, by startd address and name. A slot that leaves the pool is forgotten.
+/// The remembered copies. A slot that leaves the pool is forgotten.
 #[derive(Debug, Default)]
-pub(super) struct Reevaluated(HashMap<(Option<String>, String), Arc<Slot>>);
+pub(super) struct Reevaluated(HashMap<SlotId, Arc<Slot>>);
 
 impl Reevaluated {
     /// `fetched`, with remembered copies in place of the ads that `STARTD_AD_REEVAL_EXPR` finds no newer.
@@ -23,17 +24,17 @@ impl Reevaluated {
     ) -> Cow<'a, [PoolSlot]> {
         let mut before = std::mem::take(&mut self.0);
         let mut slots = Cow::Borrowed(fetched);
-        for (place, PoolSlot { slot, .. }) in fetched.iter().enumerate() {
-            if !slot.wants_reevaluation() || slot.ad().integer("UpdateSequenceNumber").is_none() {
+        for (index, PoolSlot { slot, .. }) in fetched.iter().enumerate() {
+            if !slot.wants_reevaluation() || slot_ad::UPDATE_SEQUENCE_NUMBER.integer(slot.ad(), cx).is_none() {
                 continue;
             }
             let still_stands = |copy: &Arc<Slot>| {
                 let is_newer = |test| classad::evaluate(test, copy.ad(), Some(slot.ad()), cx).as_bool();
                 settings.reevaluation.as_ref().and_then(is_newer) == Some(false)
             };
-            let current = before.remove(&key(slot)).filter(still_stands).unwrap_or_else(|| Arc::clone(slot));
-            slots.to_mut()[place].slot = Arc::clone(&current);
-            self.0.insert(key(slot), current);
+            let current = before.remove(&slot.id()).filter(still_stands).unwrap_or_else(|| Arc::clone(slot));
+            slots.to_mut()[index].slot = Arc::clone(&current);
+            self.0.insert(slot.id(), current);
         }
         slots
     }
@@ -41,15 +42,12 @@ impl Reevaluated {
     /// Keeps the count of matches that `matched` has reached, if the slot is one of those remembered.
     pub fn count_match(&mut self, slot: &Slot, matched: &Ad) {
         if slot.wants_reevaluation()
-            && let (Some(copy), Some(count)) = (self.0.get_mut(&key(slot)), matched.get("CurMatches"))
+            && let Some(copy) = self.0.get_mut(&slot.id())
+            && let Some(count) = slot_ad::CUR_MATCHES.get(matched)
         {
             let mut ad = copy.ad().clone();
             ad.insert(count.clone());
             *copy = Slot::new(ad).map_or_else(|_| Arc::clone(copy), Arc::new);
         }
     }
-}
-
-fn key(slot: &Slot) -> (Option<String>, String) {
-    (slot.startd_address().map(str::to_owned), slot.name().to_owned())
 }

@@ -1,185 +1,203 @@
-//! A recorded cycle's slot list and usage, rebuilt as they stood before any of its attempts.
+//! A recorded cycle's slot list and usage, rebuilt as they stood before any of its decisions.
 
 use classad::{Ad, Attribute};
 use foldhash::HashMap;
 
-use super::record::{Outcome, Record};
-use super::{Settings, inject, prepare};
-use crate::fairshare::Ledger;
-use crate::matching::{Bid, Bidder, Budget, Carried, Environment, Matcher, Usage};
-use crate::pool::{IpFamilies, Maximum, Submitter};
+use super::inject::RequestAttributes;
+use super::record::{DecisionId, Record};
+use super::{Settings, prepare};
+use crate::fairshare::Accounts;
+use crate::matching::{Environment, KeptIndex, Key, ListedSlot, Matcher, PreparedRequest, Usage};
+use crate::pool::{Decision, GroupId, Refusal, RequestId, SlotId, Submitter, TurnLimits};
 
-/// A cycle, stopped before one of its steps. It repeats the recorded choices, and searches for nothing.
+/// A cycle, stopped before one of its decisions. It repeats the recorded ones, and searches for nothing.
 pub struct Replay<'a> {
     /// The cycle.
     pub record: &'a Record,
-    /// The slot list at this step.
-    pub matcher: Matcher<'a>,
+    /// The slot list at this point.
+    pub(crate) matcher: Matcher<'a>,
     settings: &'a Settings,
-    /// Each slot's place in the matcher, unless it was trimmed.
-    offers: Vec<Option<u32>>,
-    /// The step at which each slot was last chosen.
-    chosen: HashMap<usize, usize>,
-    usage: Holdings<'a>,
-    position: usize,
+    usage: RecordedUsage<'a>,
+    /// The decision that comes next.
+    next: DecisionId,
     /// How many of the record's marks are on the slots.
-    marked: usize,
+    marks_set: usize,
 }
 
 /// Usage as a cycle's matches have raised it.
-pub struct Holdings<'a> {
-    ledger: &'a Ledger,
+pub(crate) struct RecordedUsage<'a> {
+    accounts: &'a Accounts,
+    /// By the name of a submitter or a group.
     added: HashMap<&'a str, f64>,
 }
 
 impl<'a> Replay<'a> {
-    /// The cycle before its first step.
+    /// The cycle before its first decision.
     pub fn new(record: &'a Record) -> Self {
         Self::supposing(record, &record.settings, &[])
     }
 
-    /// The same under other settings, and with the trimmed slots at the places `untrimmed` on the list.
-    pub fn supposing(record: &'a Record, settings: &'a Settings, untrimmed: &[usize]) -> Self {
-        let places = || record.listed.iter().map(|place| *place as usize).chain(untrimmed.iter().copied());
-        let mut offers = vec![None; record.slots.len()];
-        places().zip(0..).for_each(|(place, offer)| offers[place] = Some(offer));
-        let listed: Vec<_> = places().map(|place| &record.slots[place]).collect();
-        let prepared = prepare::offers(&listed, &record.ledger, settings, record.start, &Carried::default());
+    /// The same under other settings, and with these trimmed slots at the end of the list.
+    pub(crate) fn supposing(record: &'a Record, settings: &'a Settings, untrimmed: &[SlotId]) -> Self {
+        let slots = record.pool.listed().chain(untrimmed.iter().map(|id| (*id, &record.pool.slots[id]))).collect();
+        let slots = prepare::for_matching(slots, &record.accounts, settings, record.start, &KeptIndex::default());
         let cx = Environment::new(record.start, &settings.user_maps, None);
-        let matcher = Matcher::new(&settings.policy, prepared, record.counts.clone(), &cx);
-        let usage = Holdings { ledger: &record.ledger, added: HashMap::default() };
-        let mut replay =
-            Self { record, matcher, settings, offers, chosen: HashMap::default(), usage, position: 0, marked: 0 };
-        replay.apply_marks();
+        let mut replay = Self {
+            record,
+            matcher: Matcher::new(&settings.matching, slots, record.counts.clone(), &cx),
+            settings,
+            usage: RecordedUsage { accounts: &record.accounts, added: HashMap::default() },
+            next: DecisionId::from(0),
+            marks_set: 0,
+        };
+        replay.set_marks();
         replay
     }
 
-    /// Goes forward until `step` is next.
-    pub fn advance(&mut self, step: usize) {
-        while self.position < step.min(self.record.steps.len()) {
-            self.repeat(self.position);
-            self.position += 1;
-            self.apply_marks();
+    /// Goes forward until `decision` is next, or to the end.
+    pub fn advance_to(&mut self, decision: DecisionId) {
+        while self.next < decision
+            && let Some(made) = self.record.decisions.get(self.next)
+        {
+            self.repeat(made);
+            self.next = DecisionId::from(usize::from(self.next) + 1);
+            self.set_marks();
         }
     }
 
-    fn apply_marks(&mut self) {
-        while let Some(marked) = self.record.marks.get(self.marked).filter(|marked| marked.step <= self.position) {
-            self.offer(marked.slot).into_iter().for_each(|offer| _ = self.matcher.mark(offer, marked.mark.clone()));
-            self.marked += 1;
+    fn set_marks(&mut self) {
+        while let Some(marked) = self.record.marks.get(self.marks_set).filter(|marked| marked.from <= self.next) {
+            self.matcher.set_mark(marked.slot, marked.mark.clone());
+            self.marks_set += 1;
         }
     }
 
-    fn repeat(&mut self, position: usize) {
-        let (record, step) = (self.record, &self.record.steps[position]);
-        let slot = step.outcome.slot();
-        if slot.is_none() && !self.matcher.has_families() {
+    fn repeat(&mut self, decision: &Decision) {
+        let record = self.record;
+        if decision.outcome.slot().is_none() && !self.matcher.can_evict() {
             return;
         }
-        self.chosen.extend(slot.map(|slot| (slot, position)));
-        let Some(bid) = self.recorded_bid(step.request) else { return };
-        let winner = slot.and_then(|slot| self.offer(slot));
-        let cx = Environment::new(record.start, &self.settings.user_maps, Some(&self.usage));
-        if let Some(choice) = self.matcher.rehearse(&bid, &step.budget, winner, &cx) {
-            match (&step.outcome, self.matcher.draft(&choice, &bid, &cx)) {
-                (Outcome::Matched { .. }, Some(mut made)) => {
-                    let request = &record.requests[step.request];
-                    inject::Stamp::new(bid.ad(), request.cluster, request.proc).apply(&mut made.ad);
-                    self.matcher.commit(choice, made.ad, &cx);
-                }
-                _ => self.matcher.withdraw(choice),
-            }
+        let Some(request) = self.recorded_request(decision.request) else { return };
+        let cx = &Environment::new(record.start, &self.settings.user_maps, Some(&self.usage));
+        if let Some(choice) = self.matcher.repeat(&decision.outcome, &request, &decision.limits, cx)
+            && let Some(mut made) = self.matcher.draft(&choice, &request, cx)
+        {
+            RequestAttributes::new(request.ad(), record.requests[decision.request].job).add_to(&mut made.ad);
+            self.matcher.commit(choice, made.ad, cx);
         }
-        if let Outcome::Matched { cost, .. } = step.outcome {
-            self.usage.add(&record.submitters[record.submitter_of(step.request)].name, cost);
+        if let Some(matched) = decision.outcome.matched() {
+            self.usage.add(record.name_of(record.submitter_of(decision.request)), matched.cost);
         }
     }
 
-    /// The place of the slot that a search would choose at this step.
-    pub fn best(&mut self, bid: &Bid<'_>, budget: &Budget) -> Option<usize> {
-        let cx = Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt();
-        let offer = self.matcher.choose(&mut None, bid, budget, &cx).ok()?.offer();
-        self.offers.iter().position(|each| *each == Some(offer as u32))
-    }
-
-    /// What expressions see at this step.
+    /// What expressions see at this point.
     pub fn context(&self) -> Environment<'_> {
         Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt()
     }
 
-    /// The matcher's place for the slot at `slot`, unless it was trimmed.
-    pub fn offer(&self, slot: usize) -> Option<usize> {
-        self.offers[slot].map(|offer| offer as usize)
+    /// The slot that a search would choose at this point.
+    pub fn best(&mut self, request: &PreparedRequest<'_>, limits: &TurnLimits) -> Option<SlotId> {
+        let cx = Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt();
+        self.matcher.choose(&mut None, request, limits, &cx).ok().map(|choice| choice.slot)
     }
 
-    /// The earlier step that last chose the slot.
-    pub fn chosen_at(&self, slot: usize) -> Option<usize> {
-        self.chosen.get(&slot).copied()
+    /// What the judge makes of one slot at this point: its key as a candidate, or the test that it fails.
+    pub fn test(
+        &self,
+        slot: SlotId,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
+        cx: &Environment<'_>,
+    ) -> Result<Key, Refusal> {
+        match self.trimmed(slot) {
+            Some(trimmed) => Err(trimmed),
+            None => self.matcher.test(slot, request, limits, cx),
+        }
+    }
+
+    /// For a slot that [`Self::test`] refuses, the test that it would still fail without the turn's limits.
+    /// If there is none, the refusal is for those limits, with what the slot would cost.
+    pub fn lasting_refusal(&self, slot: SlotId, request: &PreparedRequest<'_>, limits: &TurnLimits) -> Refusal {
+        self.trimmed(slot).unwrap_or_else(|| self.matcher.lasting_refusal(slot, request, limits, &self.context()))
+    }
+
+    /// Why the slot has never been on the list, if so.
+    pub(crate) fn trimmed(&self, slot: SlotId) -> Option<Refusal> {
+        self.record.pool.slots[&slot].trimmed.filter(|_| self.matcher.slot(slot).is_none()).map(Refusal::Trimmed)
+    }
+
+    /// The slot, if it is on the list at this point.
+    pub(crate) fn listed(&self, slot: SlotId) -> Option<&ListedSlot> {
+        self.matcher.slot(slot).filter(|listed| listed.is_listed())
+    }
+
+    /// What all that is left of the slot weighs at this point, if it is on the list.
+    pub fn weight(&self, slot: SlotId) -> Option<f64> {
+        Some(self.matcher.weight(self.listed(slot)?.ad(), &self.context()))
     }
 
     /// The slot's ad before any match, with the negotiator's changes to it.
-    pub fn fetched_ad(&self, slot: usize) -> Ad {
-        prepare::ad(&self.record.slots[slot].slot, self.settings, &self.context())
+    pub(crate) fn fetched_ad(&self, slot: SlotId) -> Ad {
+        prepare::ad(self.record.pool.slot(slot), self.settings, &self.context())
     }
 
-    /// The recorded request at this place, as it would be put at this step, if its ad was kept.
-    pub fn recorded_bid(&self, request: usize) -> Option<Bid<'a>> {
-        Some(self.bid_for(request, &self.record.requests[request].ad.as_ref()?.unpack()))
+    /// A recorded request as it would be put at this point, if its ad was kept.
+    pub fn recorded_request(&self, request: RequestId) -> Option<PreparedRequest<'a>> {
+        Some(self.request_like(request, &self.record.requests[request].ad.as_ref()?.unpack()))
     }
 
     /// The same with `job` for its ad.
-    pub fn bid_for(&self, request: usize, job: &Ad) -> Bid<'a> {
-        let (record, asked) = (self.record, &self.record.requests[request]);
-        let submitter = &record.submitters[record.submitter_of(request)];
-        let visit = &record.visits[asked.visit];
-        self.bid(submitter, &visit.injected, visit.entitlement.maximum, job)
+    pub(crate) fn request_like(&self, request: RequestId, job: &Ad) -> PreparedRequest<'a> {
+        let turn = &self.record.turns[self.record.requests[request].turn];
+        self.prepare(&self.record.pool.submitters[turn.submitter()], turn.injected.as_deref().unwrap_or_default(), job)
     }
 
-    /// Any job, as it would be put at this step.
-    pub fn bid<'s>(
+    /// Any job, as it would be put at this point.
+    pub(crate) fn prepare<'s>(
         &self,
         submitter: &'s Submitter,
         injected: &[Attribute],
-        maximum: Option<Maximum>,
         job: &Ad,
-    ) -> Bid<'s> {
-        let (schedd, families) = (submitter.schedd_name.as_deref(), IpFamilies::of(&submitter.schedd_address));
-        let bidder = Bidder { submitter: &submitter.name, schedd: schedd.unwrap_or_default(), families, maximum };
+    ) -> PreparedRequest<'s> {
         let mut ad = job.clone();
         ad.extend(injected.iter().cloned());
-        self.matcher.bid(bidder, ad, &self.context())
+        self.matcher.prepare(submitter.into(), ad, &self.context())
     }
 }
 
-impl<'a> Holdings<'a> {
-    /// Usage at the end of the cycle.
+impl<'a> RecordedUsage<'a> {
+    /// At the end of the cycle.
     pub fn after(record: &'a Record) -> Self {
-        let mut holdings = Self { ledger: &record.ledger, added: HashMap::default() };
-        for visit in &record.visits {
-            holdings.add(&record.submitters[visit.entitlement.seat.submitter].name, visit.used);
+        let mut usage = Self { accounts: &record.accounts, added: HashMap::default() };
+        for turn in &record.turns {
+            usage.add(record.name_of(turn.submitter()), turn.spent);
         }
-        holdings
+        usage
     }
 
     fn add(&mut self, user: &'a str, cost: f64) {
-        for name in [user].into_iter().chain(self.group_of(user)) {
+        for name in [user].into_iter().chain(self.group_name_of(user)) {
             *self.added.entry(name).or_default() += cost;
         }
     }
 
-    /// The name of the user's group, if there are groups.
-    pub fn group_of(&self, user: &str) -> Option<&'a str> {
-        let tree = &self.ledger.settings().groups;
-        tree.in_force().then(|| tree.get(tree.group_of(user)).name.as_str())
+    /// The user's group, if there are groups.
+    pub fn group_of(&self, user: &str) -> Option<GroupId> {
+        let groups = &self.accounts.settings().groups;
+        groups.in_force().then(|| groups.group_of(user))
+    }
+
+    fn group_name_of(&self, user: &str) -> Option<&'a str> {
+        Some(&self.accounts.settings().groups.get(self.group_of(user)?).name)
     }
 }
 
-impl Usage for Holdings<'_> {
+impl Usage for RecordedUsage<'_> {
     fn of_user(&self, user: &str) -> f64 {
-        self.ledger.usage(user) + self.added.get(user).unwrap_or(&0.0)
+        self.accounts.usage(user) + self.added.get(user).unwrap_or(&0.0)
     }
 
     fn of_group(&self, user: &str) -> Option<f64> {
-        self.group_of(user).map(|group| self.of_user(group))
+        self.group_name_of(user).map(|group| self.of_user(group))
     }
 }

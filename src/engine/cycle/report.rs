@@ -7,8 +7,9 @@ use std::time::Duration;
 use classad::Ad;
 
 use super::Clock;
-use crate::fairshare::Statistics;
-use crate::pool::{Hold, Submitter};
+use super::size::Size;
+use crate::fairshare::{Accounts, Statistics};
+use crate::pool::{CyclePool, SlotRestriction};
 
 /// Wall and CPU time spent on one part of a cycle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,8 +27,8 @@ pub struct Report {
     pub offline_merges: Vec<Ad>,
     /// The names of the submitters that had jobs, for their Accounting ads.
     pub submitters: BTreeSet<String>,
-    /// What opt-in policies hold back at the end.
-    pub holds: Vec<Hold>,
+    /// What opt-in policies keep back at the end.
+    pub restrictions: Vec<SlotRestriction>,
     /// Slots fetched.
     pub total_slots: usize,
     /// Slots left after trimming.
@@ -67,9 +68,21 @@ pub struct Report {
 }
 
 impl Report {
+    /// Before the first turn.
+    pub(super) fn new(pool: &CyclePool, size: &Size, accounts: &Accounts) -> Self {
+        let listed = pool.listed().count();
+        Self {
+            submitters: pool.submitters.iter().map(|submitter| submitter.name.clone()).collect(),
+            total_slots: pool.slots.len(),
+            trimmed_slots: listed,
+            candidate_slots: if accounts.settings().groups.in_force() { size.slots } else { listed },
+            ..Self::default()
+        }
+    }
+
     /// Adds what sharing out found; `spent` covers that and the turns within it.
-    pub(super) fn complete(&mut self, statistics: Statistics, spent: Spent, submitters: &[Submitter]) {
-        self.submitters = submitters.iter().map(|submitter| submitter.name.clone()).collect();
+    pub(super) fn complete(&mut self, statistics: &Statistics, spent: Spent) {
+        let statistics = statistics.clone();
         self.active_schedds = statistics.active_schedds;
         self.active_submitters = statistics.active_submitters;
         self.idle_jobs = statistics.idle_jobs;

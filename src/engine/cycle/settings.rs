@@ -6,16 +6,14 @@ use std::time::Duration;
 
 use classad::{Attribute, Expr, Name};
 
-use crate::matching::{Policy, UserMaps};
-use crate::{fairshare, policies};
+use crate::matching::UserMaps;
+use crate::{fairshare, matching, policies};
 
 /// Everything that the configuration says about a cycle.
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// Shared by the clones of one reading of the configuration, and by no others.
-    pub reading: Arc<()>,
     /// How slots are chosen.
-    pub policy: Policy,
+    pub matching: matching::Settings,
     /// How the pool is shared; the accountant is given these.
     pub fairshare: fairshare::Settings,
     /// The opt-in policies for sleeping machines and wide jobs.
@@ -48,6 +46,38 @@ pub struct Settings {
     pub significant: SignificantAttributes,
     /// The `NEGOTIATOR_MAX_TIME_PER_...` knobs.
     pub time_limits: TimeLimits,
+}
+
+impl Settings {
+    /// Whether what was worked out from unchanged slots under `earlier` settings holds under these.
+    pub(super) fn keeps_index_of(&self, earlier: &Self) -> bool {
+        // Every field is named, so that a new one must be thought about here.
+        let Self {
+            matching,
+            user_maps,
+            slot_weight,
+            force_slot_weight,
+            match_expressions,
+            cross_slot_prefix,
+            fairshare: _,
+            policies: _,
+            pool_size_constraint: _,
+            early_preemption: _,
+            shutdown_threshold: _,
+            match_working_cm_slots: _,
+            reevaluation: _,
+            depth_first: _,
+            explain_rejections: _,
+            significant: _,
+            time_limits: _,
+        } = self;
+        matching.keeps_index_of(&earlier.matching)
+            && *user_maps == earlier.user_maps
+            && *slot_weight == earlier.slot_weight
+            && *force_slot_weight == earlier.force_slot_weight
+            && *match_expressions == earlier.match_expressions
+            && *cross_slot_prefix == earlier.cross_slot_prefix
+    }
 }
 
 /// What adds to, and takes from, the names that slots refer to.

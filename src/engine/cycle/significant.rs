@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use classad::{Expr, Name, Scope};
 use foldhash::HashSet;
 
-use super::{Settings, needs};
-use crate::pool::{PoolSlot, external_references};
+use super::Settings;
+use crate::pool::{CyclePool, external_references};
 
 /// Names that expressions leave undefined but that are no job's, or that change too often to cluster jobs by.
 const NEVER_SIGNIFICANT: [&str; 8] = [
@@ -21,18 +21,20 @@ const NEVER_SIGNIFICANT: [&str; 8] = [
 ];
 
 /// The list for schedds: sorted without regard to case, and joined by commas.
-pub(super) fn attributes(slots: &[PoolSlot], settings: &Settings) -> String {
-    let Some(first) = slots.first() else { return String::new() };
-    let (policy, rules) = (&settings.policy, &settings.significant);
+pub(super) fn attributes(pool: &CyclePool, settings: &Settings) -> String {
+    let Some(first) = pool.slots.values().next() else { return String::new() };
+    let matching = &settings.matching;
+    let rules = &settings.significant;
     let mut names: BTreeSet<Name> = BTreeSet::new();
 
     let mut kinds = HashSet::default();
-    for each in slots.iter().filter(|each| kinds.insert(each.slot.reference_signature())) {
+    for each in pool.slots.values().filter(|each| kinds.insert(each.slot.reference_signature())) {
         names.extend(each.slot.external_references().cloned());
     }
     // Stock judges its own expressions against the first slot only.
     let is_slots_own = |name: &Name| first.slot.ad().get(name).is_some() || rules.copied_to_slots.contains(name);
-    let own = [&policy.preemption_requirements, &policy.preemption_rank, &policy.pre_job_rank, &policy.post_job_rank];
+    let own =
+        [&matching.preemption_requirements, &matching.preemption_rank, &matching.pre_job_rank, &matching.post_job_rank];
     for reference in own.into_iter().flatten().flat_map(Expr::references) {
         if reference.scope == Scope::Target || !is_slots_own(&reference.name) {
             names.insert(reference.name);
@@ -40,8 +42,7 @@ pub(super) fn attributes(slots: &[PoolSlot], settings: &Settings) -> String {
             names.extend(external_references(list, first.slot.ad()).cloned());
         }
     }
-    let excluding = needs::reserve_exclusion(settings).into_iter().flat_map(Expr::references);
-    names.extend(excluding.filter(|reference| reference.scope == Scope::Target).map(|reference| reference.name));
+    names.extend(settings.policies.reads().of_jobs);
     names.extend(rules.job_constraint.iter().flat_map(Expr::references).map(|reference| reference.name));
 
     let is_removed = |name: &Name| {

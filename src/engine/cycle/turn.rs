@@ -1,157 +1,167 @@
 //! One submitter's turn: its requests in order, each matched until it is satisfied or rejected.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use classad::Attribute;
 use foldhash::HashMap;
 
-use super::attempt::{Answer, Attempt, Serving, Sold};
+use super::attempt::{Attempt, Serving};
 use super::last_look::LastLook;
-use super::market::Market;
-use super::{Queue, ScheddFailed, inject, needs};
-use crate::fairshare::{self, Charge, Turn, TurnEnd};
-use crate::matching::{Bid, Bidder, Budget, Environment};
-use crate::pool::{IpFamilies, Rejection, Request, Submitter};
+use super::state::CycleState;
+use super::{Clock, Queue, ScheddFailed, Schedds, fetching, inject, log};
+use crate::fairshare::{Stop, Turn};
+use crate::matching::{Environment, PreparedRequest, Requester};
+use crate::pool::{Decision, Outcome, RequestId, Submitter, TurnLimits};
 
-pub(super) struct Conversation<'t, 'm, 'l> {
-    market: &'t mut Market<'m>,
-    turn: &'t mut Turn<'l>,
-    submitter: &'m Submitter,
-    bidder: Bidder<'m>,
-    injected: Vec<Attribute>,
-    /// Each with the rejected request's place in the record.
-    rejected_autoclusters: HashMap<i64, Option<usize>>,
-    /// Of the request being served. It is dropped after a match if it depends on usage.
-    bid: Option<Bid<'m>>,
-    last_look: LastLook<'m>,
-    /// The deadline came while requests were being passed over, of which a sick schedd may have no end.
-    has_overrun: bool,
+/// Takes a turn, which must end by the time that the `clock` shows `deadline`.
+pub(super) fn take<'a>(
+    state: &mut CycleState<'a>,
+    schedds: &mut dyn Schedds,
+    turn: &mut Turn<'_>,
+    queue: &Queue<'a>,
+    clock: &dyn Clock,
+    deadline: Duration,
+) -> Result<Stop, ScheddFailed> {
+    let submitter = queue.submitter;
+    let injected = inject::for_requests(&submitter.name, turn.accounts(), turn.capped_group());
+    state.recorder.note_injected(&injected);
+    schedds.begin_turn(queue)?;
+    let mut conversation = Conversation {
+        state,
+        schedds,
+        turn,
+        clock,
+        deadline,
+        submitter,
+        requester: submitter.into(),
+        injected,
+        rejected_autoclusters: HashMap::default(),
+        prepared: None,
+        last_look: LastLook::default(),
+    };
+    let stop = conversation.run()?;
+    schedds.end_turn();
+    Ok(stop)
 }
 
-impl<'t, 'm, 'l> Conversation<'t, 'm, 'l> {
-    pub fn open(market: &'t mut Market<'m>, turn: &'t mut Turn<'l>, queue: &Queue<'m>) -> Result<Self, ScheddFailed> {
-        let submitter = queue.submitter;
-        let Some(schedd) = &submitter.schedd_name else {
-            tracing::warn!("    The ad of submitter {} has no ScheddName", submitter.name);
-            return Err(ScheddFailed);
-        };
-        market.schedds.begin_turn(queue)?;
-        let families = IpFamilies::of(&submitter.schedd_address);
-        let bidder = Bidder { submitter: &submitter.name, schedd, families, maximum: turn.maximum() };
-        let injected = inject::for_requests(turn, &submitter.name);
-        if let Some(visit) = market.record.visit() {
-            visit.injected.clone_from(&injected);
-        }
-        Ok(Self {
-            market,
-            turn,
-            submitter,
-            bidder,
-            injected,
-            rejected_autoclusters: HashMap::default(),
-            bid: None,
-            last_look: LastLook::default(),
-            has_overrun: false,
-        })
-    }
+struct Conversation<'c, 'a, 't> {
+    state: &'c mut CycleState<'a>,
+    schedds: &'c mut dyn Schedds,
+    turn: &'c mut Turn<'t>,
+    clock: &'c dyn Clock,
+    deadline: Duration,
+    submitter: &'a Submitter,
+    requester: Requester<'a>,
+    /// What each request is given.
+    injected: Vec<Attribute>,
+    /// Each with the request that was rejected.
+    rejected_autoclusters: HashMap<i64, RequestId>,
+    /// The request being served. It is prepared again after a match if it depends on usage.
+    prepared: Option<PreparedRequest<'a>>,
+    last_look: LastLook<'a>,
+}
 
-    /// `deadline` is in the cycle's elapsed time.
-    pub fn run(mut self, deadline: Duration) -> Result<TurnEnd, ScheddFailed> {
-        let began = self.market.clock.elapsed();
-        let mut current: Option<Serving> = None;
-        let end = loop {
-            let elapsed = self.market.clock.elapsed();
-            if elapsed >= deadline {
-                let (Submitter { name, schedd_address, .. }, spent) = (self.submitter, elapsed.saturating_sub(began));
-                let seconds = spent.as_secs();
-                tracing::info!("    Reached deadline for {name} ({schedd_address}) after {seconds} sec... stopping");
-                break TurnEnd::Deadline;
+impl Conversation<'_, '_, '_> {
+    fn run(&mut self) -> Result<Stop, ScheddFailed> {
+        let began = self.clock.elapsed();
+        let mut unfinished: Option<Serving> = None;
+        loop {
+            let elapsed = self.clock.elapsed();
+            if elapsed >= self.deadline {
+                log::deadline(self.submitter, elapsed.saturating_sub(began));
+                return Ok(Stop::OutOfTime);
             }
-            let Some(attempt) = self.turn.next_attempt() else { break TurnEnd::Stopped };
-            if current.as_ref().is_none_or(|serving| serving.jobs_left() <= 0) {
-                let (satisfied, bid) = (current.take(), self.bid.take());
-                self.last_look.end_request(satisfied.and_then(|it| Some((it.search?, bid?, it.budget?))));
-                current = self.next_request(deadline)?;
-                if self.has_overrun {
-                    continue;
+            let limits = match self.turn.next_attempt() {
+                Ok(limits) => limits,
+                Err(stop) => return Ok(stop),
+            };
+            let mut serving = match unfinished.take() {
+                Some(serving) => serving,
+                None => match self.next_request()? {
+                    Ok(serving) => serving,
+                    Err(Stop::OutOfTime) => continue,
+                    Err(stop) => return Ok(stop),
+                },
+            };
+            let decision = self.attempt(&mut serving, limits)?;
+            if let Some(rejection) = decision.outcome.rejection() {
+                self.schedds.send_rejection(&serving.request, rejection)?;
+                if let Some(autocluster) = serving.request.autocluster.filter(|id| *id >= 0) {
+                    self.rejected_autoclusters.insert(autocluster, serving.id);
                 }
+                self.prepared = None;
+                self.last_look.forget_search();
+            } else if serving.jobs_left() > 0 {
+                unfinished = Some(serving);
+            } else {
+                self.last_look.keep_search(serving.search, self.prepared.take(), serving.last_limits);
             }
-            let Some(serving) = &mut current else { break TurnEnd::OutOfRequests };
-            if let Some(rejection) = self.attempt(serving, attempt)? {
-                self.reject(&serving.request, &rejection)?;
-                current = None;
-            }
-        };
-        self.market.schedds.end_turn();
-        Ok(end)
+        }
     }
 
-    fn next_request(&mut self, deadline: Duration) -> Result<Option<Serving>, ScheddFailed> {
-        while let Some(request) = self.market.schedds.next_request()? {
+    /// The next request that is not like a rejected one, or why there is none.
+    fn next_request(&mut self) -> Result<Result<Serving, Stop>, ScheddFailed> {
+        while let Some(request) = self.schedds.next_request()? {
             if let Some(rejected) = request.autocluster.and_then(|id| self.rejected_autoclusters.get(&id)) {
-                self.market.record.note_passed_over(*rejected, request.count);
-                self.has_overrun = self.market.clock.elapsed() >= deadline;
-                if self.has_overrun {
-                    break;
+                self.state.recorder.note_passed_over(*rejected, request.count);
+                // A sick schedd may have no end of those.
+                if self.clock.elapsed() >= self.deadline {
+                    return Ok(Err(Stop::OutOfTime));
                 }
                 continue;
             }
-            if needs::only_rank_can_preempt(self.market.settings) {
-                self.market.negotiator.read_by_jobs.note(&request.ad);
+            if fetching::only_rank_can_preempt(self.state.settings) {
+                self.state.read_by_jobs.note(&request.ad);
             }
-            self.market.record.note_request(&request);
-            self.market.policies.begin_request(&request);
-            return Ok(Some(Serving::new(request)));
+            let id = self.state.recorder.note_request(&request);
+            self.state.policies.begin_request(&request, self.submitter);
+            return Ok(Ok(Serving::new(id, request)));
         }
-        Ok(None)
+        Ok(Err(Stop::OutOfRequests))
     }
 
-    /// Finds one slot for the request, sends it and charges for it; or gives the reason why there is none.
-    fn attempt(
-        &mut self,
-        serving: &mut Serving,
-        kind: fairshare::AttemptKind,
-    ) -> Result<Option<Rejection>, ScheddFailed> {
-        let Request { cluster, proc, autocluster, count, .. } = serving.request;
-        let (autocluster, number) = (autocluster.unwrap_or(-1), serving.served + 1);
-        tracing::info!(
-            "    Request {cluster:05}.{proc:05}: autocluster {autocluster} (request count {number} of {count})"
-        );
-
-        let (market, turn, last_look, submitter) =
-            (&mut *self.market, &*self.turn, &mut self.last_look, self.submitter);
-        let cx = &Environment::new(market.clock.start(), &market.settings.user_maps, Some(turn.ledger())).for_attempt();
-        let rank_only = kind == fairshare::AttemptKind::RankOnly;
-        let budget = Budget { rank_only, free: turn.free_allowance(), total: turn.allowance() };
-        let bid = self.bid.get_or_insert_with(|| {
-            let mut ad = serving.request.ad.clone();
-            self.injected.iter().for_each(|attribute| ad.insert(attribute.clone()));
-            market.matcher.bid(self.bidder, ad, cx)
-        });
-        let Sold { made, sale, consumption_policy } =
-            match (Attempt { market, last_look, serving, turn, submitter, bid, budget, cx }).run()? {
-                Answer::Matched(sold) => sold,
-                Answer::Deferred => return Ok(None),
-                Answer::Rejected(rejection) => return Ok(Some(rejection)),
+    /// Decides on one slot for the request, and applies that. A slot that is withdrawn does not count.
+    fn attempt(&mut self, serving: &mut Serving, limits: Arc<TurnLimits>) -> Result<Decision, ScheddFailed> {
+        log::attempt(&serving.request, serving.served);
+        if self.state.obey_policies() {
+            serving.search = None;
+        }
+        let mut has_read_usage = false;
+        loop {
+            let cx = &Environment::new(self.state.now, &self.state.settings.user_maps, Some(self.turn.accounts()))
+                .for_attempt();
+            let prepared = self.prepared.get_or_insert_with(|| {
+                let mut ad = serving.request.ad.clone();
+                for attribute in &self.injected {
+                    ad.insert(attribute.clone());
+                }
+                self.state.matcher.prepare(self.requester, ad, cx)
+            });
+            let attempt = Attempt {
+                state: self.state,
+                schedds: self.schedds,
+                turn: self.turn,
+                last_look: &mut self.last_look,
+                serving,
+                prepared,
+                limits: &limits,
+                cx,
             };
-        // A negative cost gives share back, which reopens slots that were too dear.
-        if cx.has_read_usage() || sale.cost < 0.0 {
-            (self.bid, serving.search) = (None, None);
+            let outcome = attempt.decide()?;
+            has_read_usage |= cx.has_read_usage();
+            let mut decision = Decision { request: serving.id, limits: Arc::clone(&limits), outcome };
+            self.state.apply(&mut decision, &serving.request, prepared, self.turn);
+            match &decision.outcome {
+                Outcome::Withdrawn { .. } => continue,
+                // A negative cost gives share back, which reopens slots that the limits had refused.
+                Outcome::Matched(matched) if has_read_usage || matched.cost < 0.0 => {
+                    self.prepared = None;
+                    serving.search = None;
+                }
+                Outcome::Matched(_) | Outcome::Deferred { .. } | Outcome::Rejected(_) => {}
+            }
+            return Ok(decision);
         }
-        let (cost, was_free, limits) = (sale.cost, sale.was_free, made.ad.string("MatchedConcurrencyLimits"));
-        self.turn.charge(Charge { slot: &made.slot, cost, was_free, consumption_policy, limits: limits.as_deref() });
-        Ok(None)
-    }
-
-    fn reject(&mut self, request: &Request, rejection: &Rejection) -> Result<(), ScheddFailed> {
-        let (Request { cluster, proc, .. }, Submitter { name, schedd_address, .. }) = (request, self.submitter);
-        tracing::info!(target: "D_MATCH", "      Rejected {cluster}.{proc} {name} {schedd_address}: {rejection}");
-        self.market.report.rejections += 1;
-        let place = self.market.record.request();
-        self.rejected_autoclusters.extend(request.autocluster.filter(|id| *id >= 0).map(|id| (id, place)));
-        if rejection.submitter_limit {
-            self.turn.rejected_for_limit();
-        }
-        self.market.schedds.send_rejection(request, rejection)
     }
 }

@@ -1,14 +1,17 @@
 //! Pairs of a job and a slot, put through both `Requirements` clause by clause.
 
 use std::cmp::Reverse;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use classad::{Ad, Attribute, Context, Expr, Name, Reference, Scope, Value};
 use foldhash::HashMap;
 
 use super::operands::{Comparison, Pair, sole_reference};
-use super::{Clause, Funnel, NearMiss, Population, Seen, Side};
+use super::{Clause, ClauseTable, NearMiss, Population, Seen, Side};
 use crate::matching::as_consumed;
+use crate::pool::attributes::slot_ad;
+use crate::pool::{IdVec, Refusal, id_type};
 
 /// How many clauses are listed.
 const MOST_LISTED: usize = 24;
@@ -17,22 +20,44 @@ const MOST_OPENED: usize = 16;
 const MOST_VALUES_COUNTED: usize = 200;
 const MOST_VALUES_LISTED: usize = 4;
 
+id_type! {
+    /// A distinct clause, in the order in which they were first met.
+    EntryId
+}
+
 /// Counts how pairs fare.
 #[derive(Default)]
-pub(super) struct Sieve {
-    entries: Vec<Entry>,
-    by_text: HashMap<(Side, Name, String), usize>,
-    /// The operands of each attribute met so far, by its address, which holding it keeps unique.
-    operands: HashMap<(Side, usize), (Attribute, Operands)>,
+pub(super) struct ClauseCounter {
+    entries: IdVec<EntryId, Entry>,
+    by_text: HashMap<(Side, Name, String), EntryId>,
+    /// The operands of each attribute met so far.
+    operands: HashMap<(Side, SameLine), Operands>,
     /// For each pair that failed, the entries that it failed.
-    failures: Vec<Vec<usize>>,
+    failures: Vec<Vec<EntryId>>,
     total: usize,
+}
+
+/// An attribute that is equal to those with the same text.
+struct SameLine(Attribute);
+
+impl PartialEq for SameLine {
+    fn eq(&self, other: &Self) -> bool {
+        Attribute::same(&self.0, &other.0) || self.0.line() == other.0.line()
+    }
+}
+
+impl Eq for SameLine {}
+
+impl Hash for SameLine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.line().hash(state);
+    }
 }
 
 type Operands = Rc<[Operand]>;
 
 struct Operand {
-    entry: usize,
+    entry: EntryId,
     /// The name, if the operand is nothing but a name that may be the ad's own.
     opens: Option<Name>,
 }
@@ -47,45 +72,53 @@ struct Entry {
     values: Vec<(Side, Attribute, usize)>,
 }
 
-impl Sieve {
+impl ClauseCounter {
     /// `is_unknown` tells the job's clauses that cannot be judged on this slot's ad; they pass.
     pub fn add(&mut self, job: &Ad, slot: &Ad, cx: &dyn Context, is_unknown: impl Fn(&Expr) -> bool) {
         let consumed = as_consumed(slot, job, cx);
         let pair = Pair { job: consumed.as_deref().unwrap_or(job), slot, cx };
         let mut failed = Vec::new();
         for side in [Side::Job, Side::Slot] {
-            for place in self.clauses(side, pair.ad(side)) {
-                let entry = &mut self.entries[place];
+            for id in self.clauses(side, pair.ad(side)) {
+                let entry = &mut self.entries[id];
                 match pair.evaluate(&entry.expr, side) {
                     value if value.as_bool() == Some(true) => entry.clause.passed += 1,
                     _ if side == Side::Job && is_unknown(&entry.expr) => entry.clause.passed += 1,
                     value => {
                         entry.fail(&value, &pair, !failed.is_empty());
-                        failed.push(place);
+                        failed.push(id);
                     }
                 }
             }
         }
-        if let (Err(flaw), true) = (&consumed, failed.is_empty()) {
-            let problem = if flaw.is_some() { "gives usable amounts" } else { "takes no more than is left" };
-            let place = self.entry(Side::Slot, &Name::new("Consumption..."), &false.into(), problem.into(), slot);
-            self.entries[place].clause.failed += 1;
-            failed.push(place);
+        if let Err(refusal) = &consumed
+            && failed.is_empty()
+        {
+            let problem = match refusal {
+                Refusal::TooLittleLeft(_) => "takes no more than is left",
+                _ => "gives usable amounts",
+            };
+            let id = self.entry(Side::Slot, &Name::new("Consumption..."), &false.into(), problem.into(), slot);
+            self.entries[id].clause.failed += 1;
+            failed.push(id);
         }
         self.total += 1;
-        self.failures.extend((!failed.is_empty()).then_some(failed));
+        if !failed.is_empty() {
+            self.failures.push(failed);
+        }
     }
 
     /// The entries of an ad's clauses, in the order written.
-    fn clauses(&mut self, side: Side, ad: &Ad) -> Vec<usize> {
-        let absent = || Attribute::new("Requirements", Value::Undefined);
-        let requirements = ad.get("Requirements").cloned().unwrap_or_else(absent);
-        let (mut found, mut opened) = (Vec::new(), Vec::new());
+    fn clauses(&mut self, side: Side, ad: &Ad) -> Vec<EntryId> {
+        let absent = || Attribute::new(slot_ad::REQUIREMENTS.name(), Value::Undefined);
+        let requirements = slot_ad::REQUIREMENTS.get(ad).cloned().unwrap_or_else(absent);
+        let mut found = Vec::new();
+        let mut opened = Vec::new();
         self.open(side, ad, &requirements, &mut opened, &mut found);
         found
     }
 
-    fn open(&mut self, side: Side, ad: &Ad, attribute: &Attribute, opened: &mut Vec<Name>, found: &mut Vec<usize>) {
+    fn open(&mut self, side: Side, ad: &Ad, attribute: &Attribute, opened: &mut Vec<Name>, found: &mut Vec<EntryId>) {
         opened.push(attribute.name().clone());
         for operand in self.operands(side, ad, attribute).iter() {
             let may_open = |name: &&Name| opened.len() < MOST_OPENED && !opened.contains(name);
@@ -98,7 +131,8 @@ impl Sieve {
     }
 
     fn operands(&mut self, side: Side, ad: &Ad, attribute: &Attribute) -> Operands {
-        if let Some((_, known)) = self.operands.get(&(side, attribute.address())) {
+        let key = (side, SameLine(attribute.clone()));
+        if let Some(known) = self.operands.get(&key) {
             return Rc::clone(known);
         }
         let telling = attribute.expr().conjuncts().into_iter().filter(|expr| expr.as_literal() != Some(&true.into()));
@@ -108,76 +142,73 @@ impl Sieve {
                 opens: sole_reference(expr).filter(|each| each.scope != Scope::Target).map(|each| each.name),
             })
             .collect();
-        self.operands.insert((side, attribute.address()), (attribute.clone(), Rc::clone(&operands)));
+        self.operands.insert(key, Rc::clone(&operands));
         operands
     }
 
-    fn entry(&mut self, side: Side, attribute: &Name, expr: &Expr, text: String, ad: &Ad) -> usize {
+    fn entry(&mut self, side: Side, attribute: &Name, expr: &Expr, text: String, ad: &Ad) -> EntryId {
         *self.by_text.entry((side, attribute.clone(), text.clone())).or_insert_with(|| {
-            let (missing, nearest, values, attribute) = (Vec::new(), None, Vec::new(), attribute.to_string());
-            let [passed, failed, undefined, errors, left] = [0; 5];
-            self.entries.push(Entry {
+            self.entries.push_and_get_key(Entry {
                 clause: Clause {
                     side,
-                    attribute,
+                    attribute: attribute.to_string(),
                     text,
-                    passed,
-                    failed,
-                    undefined,
-                    errors,
-                    left,
-                    missing,
-                    nearest,
-                    values,
+                    passed: 0,
+                    failed: 0,
+                    undefined: 0,
+                    errors: 0,
+                    left: 0,
+                    missing: Vec::new(),
+                    nearest: None,
+                    values: Vec::new(),
                 },
                 references: expr.references(),
                 comparison: Comparison::of(expr, side, ad),
                 distance: (true, f64::INFINITY),
                 values: Vec::new(),
                 expr: expr.clone(),
-            });
-            self.entries.len() - 1
+            })
         })
     }
 
     /// `None` if no pair failed.
-    pub fn finish(self, over: Population) -> Option<Funnel> {
+    pub fn finish(self, over: Population) -> Option<ClauseTable> {
         let Self { entries, failures, total, .. } = self;
-        failures.first()?;
+        if failures.is_empty() {
+            return None;
+        }
         // The side that all pairs share goes first.
         let shared = if over == Population::Requests { Side::Slot } else { Side::Job };
-        let order = |place: &usize| (entries[*place].clause.side != shared, *place);
-        let mut stopped = vec![0; entries.len()];
-        failures.iter().filter_map(|failed| failed.iter().copied().min_by_key(order)).for_each(|at| stopped[at] += 1);
+        let order = |id: &EntryId| (entries[*id].clause.side != shared, *id);
+        let mut stopped: IdVec<EntryId, usize> = entries.iter().map(|_| 0).collect();
+        for first in failures.iter().filter_map(|failed| failed.iter().copied().min_by_key(order)) {
+            stopped[first] += 1;
+        }
 
-        let mut places: Vec<usize> = (0..entries.len()).filter(|place| entries[*place].tested() > 0).collect();
-        places.sort_by_key(order);
-        let refuses_all = |place: usize| entries[place].clause.passed == 0 && entries[place].tested() == total;
+        let mut ids: Vec<EntryId> = entries.keys().filter(|id| entries[*id].tested() > 0).collect();
+        ids.sort_by_key(order);
+        let refuses_all = |id: EntryId| entries[id].clause.passed == 0 && entries[id].tested() == total;
         // Of those that refuse all, one that compares two amounts tells the most.
-        let blame = |place: &usize| {
-            let has_amounts = refuses_all(*place) && entries[*place].clause.nearest.is_some();
-            (!refuses_all(*place), !has_amounts, Reverse(stopped[*place]))
+        let blame = |id: &EntryId| {
+            let has_amounts = refuses_all(*id) && entries[*id].clause.nearest.is_some();
+            (!refuses_all(*id), !has_amounts, Reverse(stopped[*id]))
         };
-        let culprit = places.iter().copied().min_by_key(blame);
-        let mut listed = places.clone();
-        listed.sort_by_key(|place| (Some(*place) != culprit, Reverse(stopped[*place])));
+        let culprit = ids.iter().copied().min_by_key(blame);
+        let mut listed = ids.clone();
+        listed.sort_by_key(|id| (Some(*id) != culprit, Reverse(stopped[*id])));
         listed.truncate(MOST_LISTED);
 
-        let mut funnel =
-            Funnel { over, total, clauses: Vec::new(), omitted: places.len() - listed.len(), culprit: None };
+        let mut table =
+            ClauseTable { over, total, clauses: Vec::new(), omitted: ids.len() - listed.len(), culprit: None };
         let mut left = total;
-        for place in places {
-            left -= stopped[place];
-            if listed.contains(&place) {
-                funnel.culprit = funnel.culprit.or((Some(place) == culprit).then_some(funnel.clauses.len()));
-                funnel.clauses.push(Clause {
-                    left,
-                    values: entries[place].commonest(),
-                    ..entries[place].clause.clone()
-                });
+        for id in ids {
+            left -= stopped[id];
+            if listed.contains(&id) {
+                table.culprit = table.culprit.or((Some(id) == culprit).then_some(table.clauses.len()));
+                table.clauses.push(Clause { left, values: entries[id].commonest(), ..entries[id].clause.clone() });
             }
         }
-        Some(funnel)
+        Some(table)
     }
 }
 
@@ -209,10 +240,11 @@ impl Entry {
     fn measure(&mut self, pair: &Pair<'_>, failed_before: bool) -> Option<()> {
         let Comparison { asked, offered, attribute } = self.comparison.as_ref()?;
         let number = |expr| pair.evaluate(expr, self.clause.side).as_number().filter(|number| number.is_finite());
-        let (asked, offered) = (number(asked)?, number(offered)?);
+        let asked = number(asked)?;
+        let offered = number(offered)?;
         let distance = (failed_before, (asked - offered).abs() / asked.abs().max(1.0));
         if distance < self.distance {
-            let slot = pair.slot.string("Name").unwrap_or_default();
+            let slot = slot_ad::NAME.string(pair.slot, pair.cx).unwrap_or_default();
             self.clause.nearest = Some(NearMiss { attribute: attribute.clone(), asked, offered, slot });
             self.distance = distance;
         }

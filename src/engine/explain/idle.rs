@@ -1,67 +1,66 @@
 //! Why a job got no slot: of all that stood in its way, the most direct cause, with the evidence for it.
 
-use classad::Attribute;
+use classad::At;
 
-use super::census::{self, Attempt, Census};
-use super::clauses::Sieve;
+use super::clauses::ClauseCounter;
 use super::job::submitter_name;
-use super::remedies::Trials;
-use super::shares::Accounts;
-use super::{Cause, Effect, Funnel, IdleJob, Job, JobId, Population, Standing};
-use crate::cycle::{Outcome, Record, Replay, Visit};
+use super::remedies::Remedies;
+use super::shares::{self, cause_of_limit, cause_of_stop};
+use super::standings::{self, ReplayedAttempt, Standings};
+use super::{Cause, ClauseTable, Effect, IdleJob, Job, JobId, Population, Standing};
+use crate::cycle::{DecisionId, Record, RecordedTurn, Replay};
 use crate::fairshare::ROOT;
-use crate::matching::Budget;
-use crate::pool::{Submitter, passes};
+use crate::pool::attributes::job_ad;
+use crate::pool::{Outcome, SlotKind, Submitter, SubmitterId, TurnLimits, passes};
 
-/// For a job whose request was rejected, or left for a later cycle, at `step`.
-pub(super) fn rejected(record: &Record, id: JobId, job: &Job, step: usize) -> IdleJob {
-    let (request, accounts) = (record.steps[step].request, Accounts::after(record));
+/// For a job whose request was rejected, or left for a later cycle, by this decision.
+pub(super) fn rejected(record: &Record, id: JobId, job: &Job, point: DecisionId) -> IdleJob {
+    let decision = &record.decisions[point];
     let mut replay = Replay::new(record);
-    replay.advance(step);
-    let bid = replay.recorded_bid(request).unwrap_or_else(|| replay.bid_for(request, &job.ad));
-    let attempt = Attempt { replay: &replay, bid: &bid, budget: &record.steps[step].budget };
-    let census = attempt.census();
-    let (submitter, visit) = (record.submitter_of(request), &record.visits[record.requests[request].visit]);
-    let cause = cause_of_rejection(&accounts, step, &census);
-    let trials = Trials { attempt, census: &census, step, submitter: &record.submitters[submitter] };
-    let rejection = record.steps[step].outcome.rejection();
-    let reservation = rejection.and_then(|it| it.wait.as_deref()).filter(|_| cause != Cause::NeverFits).cloned();
+    replay.advance_to(point);
+    let request =
+        replay.recorded_request(decision.request).unwrap_or_else(|| replay.request_like(decision.request, &job.ad));
+    let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
+    let standings = attempt.standings();
+    let cause = cause_of_rejection(record, point, &standings);
+    let turn = &record.turns[record.requests[decision.request].turn];
+    let submitter = &record.pool.submitters[turn.submitter()];
+    let rejection = decision.outcome.rejection();
+    let wait = rejection.and_then(|rejection| rejection.wait.as_deref()).filter(|_| cause != Cause::NeverFits);
     IdleJob {
         rejection: rejection.map(ToString::to_string),
-        reservation,
-        ..with_evidence(id, cause, &trials, &accounts, Some(visit))
+        reservation: wait.cloned(),
+        ..with_evidence(id, cause, &Remedies { attempt, standings: &standings, point, submitter }, Some(turn))
     }
 }
 
 /// For a job that no request stood for. It is tried where its submitter's last turn ended, as if there were no shares.
-pub(super) fn untried(record: &Record, id: JobId, job: &Job, place: Option<usize>) -> IdleJob {
-    let accounts = Accounts::after(record);
-    let submitter = place.map_or_else(|| unadvertised(job), |place| record.submitters[place].clone());
-    let visit = place.and_then(|place| accounts.last_visit(place));
-    let step = visit.map_or(record.steps.len(), |visit| visit.last_step);
+pub(super) fn untried(record: &Record, id: JobId, job: &Job, advertised: Option<SubmitterId>) -> IdleJob {
+    let submitter = advertised.map_or_else(|| unadvertised(job), |id| record.pool.submitters[id].clone());
+    let turn = advertised.and_then(|id| record.last_turn(id));
+    let point = turn.map_or(record.decisions.next_key(), |turn| turn.next_decision);
     let mut replay = Replay::new(record);
-    replay.advance(step);
+    replay.advance_to(point);
 
     let mut ad = job.ad.clone();
-    ad.set("WantPslotPreemption", true);
-    let maximum = visit.and_then(|visit| visit.entitlement.maximum);
-    let bid = replay.bid(&submitter, &injected(record, place, &submitter.name), maximum, &ad);
-    // With nothing to spend, every slot that would do shows its cost.
-    let broke = Budget { rank_only: true, ..Budget::UNLIMITED };
-    let census = Attempt { replay: &replay, bid: &bid, budget: &broke }.census();
-    let stop = reason_untried(&accounts, job, place, census.cheapest);
-    let cause = match cause_among_slots(record, &census) {
-        Some(cause @ (Cause::NeverFits | Cause::BadConsumption { .. })) => cause,
-        Some(cause) if !overrides_a_full_pool(&stop) => cause,
-        _ => stop,
+    job_ad::WANT_PSLOT_PREEMPTION.set(&mut ad, true);
+    let request = replay.prepare(&submitter, &record.injected_for(&submitter.name, advertised), &ad);
+    let unlimited = turn.map_or(TurnLimits::UNLIMITED, |turn| turn.entitlement.limits.lifted());
+    // With the share used up, every slot that would do is refused with its cost.
+    let used_up = TurnLimits { rank_only: true, ..unlimited.clone() };
+    let mut standings = ReplayedAttempt { replay: &replay, request: &request, limits: &used_up }.standings();
+    let why_untried = cause_of_not_trying(record, job, advertised, standings.least_cost);
+    let cause = match cause_among_slots(record, &standings) {
+        Some(cause @ (Cause::NeverFits | Cause::BadConsumption { .. } | Cause::TooCostly)) => cause,
+        Some(cause) if !outlasts_a_full_pool(&why_untried) => cause,
+        _ => why_untried,
     };
-    let attempt = Attempt { replay: &replay, bid: &bid, budget: &Budget::UNLIMITED };
-    let lacks_share = matches!(cause, Cause::Share { .. } | Cause::Ceiling { .. } | Cause::GroupQuota(_));
-    let affordable =
-        |standing| if standing == Standing::TooDear && !lacks_share { Standing::Candidate } else { standing };
-    let census = Census { standings: census.standings.iter().copied().map(affordable).collect(), ..census };
-    let trials = Trials { attempt, census: &census, step, submitter: &submitter };
-    let mut idle = with_evidence(id, cause, &trials, &accounts, visit);
+    if !matches!(cause, Cause::Share { .. } | Cause::Ceiling { .. } | Cause::GroupQuota(_)) {
+        standings.replace(Standing::SubmitterLimit, Standing::Candidate);
+    }
+    let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &unlimited };
+    let mut idle =
+        with_evidence(id, cause, &Remedies { attempt, standings: &standings, point, submitter: &submitter }, turn);
     // What kept the job from being tried would still keep it from a match.
     for remedy in &mut idle.remedies {
         if let Effect::Matches { slot } = &remedy.effect {
@@ -71,23 +70,28 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, place: Option<usize
     idle
 }
 
-pub(super) fn cause_of_rejection(accounts: &Accounts<'_>, step: usize, census: &Census) -> Cause {
-    let (record, step) = (accounts.record, &accounts.record.steps[step]);
-    if let Outcome::Deferred { slot, .. } = step.outcome {
-        let slot = &record.slots[slot].slot;
-        return Cause::AwaitsRoom { slot: slot.name().to_owned(), is_offline: slot.is_offline() };
+/// `standings` are those of the slots when the decision was made.
+pub(super) fn cause_of_rejection(record: &Record, point: DecisionId, standings: &Standings) -> Cause {
+    let decision = &record.decisions[point];
+    match &decision.outcome {
+        Outcome::Deferred { slot, .. } => {
+            let slot = record.pool.slot(*slot);
+            return Cause::AwaitsRoom { slot: slot.name().to_owned(), is_offline: slot.is_offline() };
+        }
+        Outcome::Rejected(rejection) if rejection.too_costly => return Cause::TooCostly,
+        _ => {}
     }
-    let lack = accounts.lack(record.submitter_of(step.request), census.cheapest);
-    match cause_among_slots(record, census) {
-        Some(Cause::Busy { .. }) if step.budget.rank_only && overrides_a_full_pool(&lack) => lack,
+    let limit = cause_of_limit(record, record.submitter_of(decision.request), standings.least_cost);
+    match cause_among_slots(record, standings) {
+        Some(Cause::Busy { .. }) if decision.limits.rank_only && outlasts_a_full_pool(&limit) => limit,
         Some(cause) => cause,
-        None if census.first(Standing::Candidate).is_some() => Cause::Chance,
-        None => lack,
+        None if standings.first(Standing::Candidate).is_some() => Cause::Chance,
+        None => limit,
     }
 }
 
 /// Whether the job would wait for this reason even if slots came free. A fair share grows when they do.
-fn overrides_a_full_pool(cause: &Cause) -> bool {
+fn outlasts_a_full_pool(cause: &Cause) -> bool {
     match cause {
         Cause::Share { .. } | Cause::NotReached | Cause::NotOffered { .. } => false,
         Cause::GroupQuota(quota) => quota.group != ROOT,
@@ -95,43 +99,58 @@ fn overrides_a_full_pool(cause: &Cause) -> bool {
     }
 }
 
-/// `None` if a slot would do, given enough share.
-fn cause_among_slots(record: &Record, census: &Census) -> Option<Cause> {
-    let name = |place: usize| record.slots[place].slot.name().to_owned();
-    let count = |wanted| census.count(|standing| standing == wanted);
-    let fitting = census.count(Standing::is_busy);
-    let could_run = census.count(|standing| standing <= Standing::NoClaimId) + fitting > 0;
-    Some(match (&census.limit, census.first(Standing::NoClaimId), &census.flaw) {
-        (Some(limit), ..) if could_run => Cause::ConcurrencyLimit(limit.clone()),
-        _ if count(Standing::Candidate) + count(Standing::TooDear) > 0 => return None,
-        _ if let Some(hold) = &census.hold => Cause::Held(hold.clone()),
-        (_, Some(place), _) => Cause::NoClaimId { slot: name(place) },
-        _ if fitting > 0 => Cause::Busy { fitting, protected: count(Standing::Protected) },
-        _ if count(Standing::Draining) > 0 => Cause::Draining { fitting: count(Standing::Draining) },
-        _ if count(Standing::Unreachable) > 0 => Cause::Unreachable { fitting: count(Standing::Unreachable) },
-        (.., Some((place, flaw))) => Cause::BadConsumption { slot: name(*place), flaw: flaw.clone() },
-        _ if record.slots.is_empty() => Cause::NoSlots,
-        _ => Cause::NeverFits,
-    })
+/// What stops the slots that come nearest to a match; `None` if one would do, given enough share.
+fn cause_among_slots(record: &Record, standings: &Standings) -> Option<Cause> {
+    let name = |slot| record.pool.slot(slot).name().to_owned();
+    let count = |standing| standings.slots(standing).count();
+    let busy = standings.slots_where(Standing::is_busy).count();
+    let cause = if standings.rejection.too_costly {
+        Cause::TooCostly
+    } else if let Some(limit) = &standings.concurrency_limit
+        && standings.slots_where(Standing::suits).next().is_some()
+    {
+        Cause::ConcurrencyLimit(limit.clone())
+    } else if count(Standing::Candidate) + count(Standing::SubmitterLimit) > 0 {
+        return None;
+    } else if let Some(restriction) = &standings.restriction {
+        Cause::Restricted(restriction.clone())
+    } else if let Some(slot) = standings.first(Standing::NoClaimId) {
+        Cause::NoClaimId { slot: name(slot) }
+    } else if busy > 0 {
+        Cause::Busy { fitting: busy, protected: count(Standing::Protected) }
+    } else if count(Standing::Draining) > 0 {
+        Cause::Draining { fitting: count(Standing::Draining) }
+    } else if count(Standing::Unreachable) > 0 {
+        Cause::Unreachable { fitting: count(Standing::Unreachable) }
+    } else if let Some((slot, flaw)) = &standings.flaw {
+        Cause::BadConsumption { slot: name(*slot), flaw: flaw.clone() }
+    } else if record.pool.slots.is_empty() {
+        Cause::NoSlots
+    } else {
+        Cause::NeverFits
+    };
+    Some(cause)
 }
 
-fn reason_untried(accounts: &Accounts<'_>, job: &Job, submitter: Option<usize>, cost: Option<f64>) -> Cause {
-    let record = accounts.record;
+/// `cost` is that of the cheapest slot that would do.
+fn cause_of_not_trying(record: &Record, job: &Job, submitter: Option<SubmitterId>, cost: Option<f64>) -> Cause {
+    let cx = &At(record.start);
     if let Some(constraint) = &record.settings.significant.job_constraint
-        && !passes(&job.ad, Some(constraint), &classad::At(record.start))
+        && !passes(&job.ad, Some(constraint), cx)
     {
         return Cause::JobConstraint { constraint: constraint.to_string() };
     }
-    let idle_since = job.ad.integer("EnteredCurrentStatus").or_else(|| job.ad.integer("QDate"));
+    let idle_since =
+        job_ad::ENTERED_CURRENT_STATUS.integer(&job.ad, cx).or_else(|| job_ad::Q_DATE.integer(&job.ad, cx));
     let is_new = idle_since.is_some_and(|since| since > record.start);
-    let Some(submitter) = submitter.filter(|place| record.submitters[*place].idle_jobs > 0) else {
+    let Some(submitter) = submitter.filter(|id| record.pool.submitters[*id].idle_jobs > 0) else {
         return if is_new { Cause::TooNew } else { Cause::NotAdvertised };
     };
-    accounts.stop(submitter, cost).unwrap_or_else(|| {
-        let own = (0..record.requests.len()).filter(|request| record.submitter_of(*request) == submitter);
-        let matched = own.map(|request| record.requests[request].matched).sum();
-        if is_new { Cause::TooNew } else { Cause::NotOffered { matched } }
-    })
+    match cause_of_stop(record, submitter, cost) {
+        Some(cause) => cause,
+        None if is_new => Cause::TooNew,
+        None => Cause::NotOffered { matched: record.matches_by_submitter()[submitter] },
+    }
 }
 
 fn unadvertised(job: &Job) -> Submitter {
@@ -146,35 +165,8 @@ fn unadvertised(job: &Job) -> Submitter {
     }
 }
 
-/// What the submitter's last turn added to its requests, or else the part of that which needs no turn.
-fn injected(record: &Record, submitter: Option<usize>, name: &str) -> Vec<Attribute> {
-    let had_turn = |visit: &&Visit| Some(visit.entitlement.seat.submitter) == submitter && !visit.injected.is_empty();
-    if let Some(visit) = record.visits.iter().rfind(had_turn) {
-        return visit.injected.clone();
-    }
-    let mut attributes = vec![
-        Attribute::new("SubmitterUserPrio", record.ledger.priority(name)),
-        Attribute::new("SubmitterUserResourcesInUse", record.ledger.usage(name)),
-    ];
-    let tree = &record.ledger.settings().groups;
-    let group = tree.get(tree.group_of(name)).name.as_str();
-    attributes.push(Attribute::new("SubmitterNegotiatingGroup", group));
-    if let Some(pass) = record.groups.get(group) {
-        attributes.push(Attribute::new("SubmitterGroup", group));
-        attributes.push(Attribute::new("SubmitterGroupQuota", pass.quota));
-        attributes.push(Attribute::new("SubmitterGroupResourcesInUse", record.ledger.usage(group)));
-    }
-    attributes
-}
-
-fn with_evidence(
-    id: JobId,
-    cause: Cause,
-    trials: &Trials<'_>,
-    accounts: &Accounts<'_>,
-    visit: Option<&Visit>,
-) -> IdleJob {
-    let slots = &accounts.record.slots;
+fn with_evidence(id: JobId, cause: Cause, remedies: &Remedies<'_>, turn: Option<&RecordedTurn>) -> IdleJob {
+    let record = remedies.attempt.replay.record;
     let population = match cause {
         Cause::NeverFits => Some(Population::EmptySlots),
         Cause::Busy { .. } => Some(Population::FreeSlots),
@@ -182,28 +174,30 @@ fn with_evidence(
     };
     IdleJob {
         job: id,
-        submitter: trials.submitter.name.clone(),
+        submitter: remedies.submitter.name.clone(),
         rejection: None,
         reservation: None,
-        slots: census::tally(&trials.census.standings, |place| slots[place].slot.name().to_owned()),
-        requirements: population.and_then(|population| funnel(&trials.attempt, population)),
-        share: visit.filter(|_| matches!(cause, Cause::Share { .. })).map(|visit| accounts.share(visit)),
-        remedies: trials.remedies(&cause),
+        slots: standings::tally(&remedies.standings.of_slots, |slot| record.pool.slot(slot).name().to_owned()),
+        requirements: population.and_then(|population| clause_table(&remedies.attempt, population)),
+        share: turn.filter(|_| matches!(cause, Cause::Share { .. })).map(|turn| shares::share(record, turn)),
+        remedies: remedies.for_cause(&cause),
         cause,
     }
 }
 
-fn funnel(attempt: &Attempt<'_>, population: Population) -> Option<Funnel> {
-    let (replay, job, cx) = (attempt.replay, attempt.bid.ad(), attempt.replay.context());
-    let mut sieve = Sieve::default();
-    for (place, each) in replay.record.slots.iter().enumerate() {
+fn clause_table(attempt: &ReplayedAttempt<'_>, population: Population) -> Option<ClauseTable> {
+    let replay = attempt.replay;
+    let job = attempt.request.ad();
+    let cx = replay.context();
+    let mut counter = ClauseCounter::default();
+    for (id, each) in &replay.record.pool.slots {
         let ad = match population {
-            Population::FreeSlots => census::free(replay, place).cloned(),
-            _ => (!census::is_dynamic(&each.slot)).then(|| census::emptied(replay, place)),
+            Population::FreeSlots => standings::free(replay, *id).cloned(),
+            _ => (each.slot.kind() != SlotKind::Dynamic).then(|| standings::emptied(replay, *id)),
         };
         if let Some(ad) = ad {
-            sieve.add(job, &ad, &cx, |clause| census::is_unknown(replay, &each.slot, clause, job));
+            counter.add(job, &ad, &cx, |clause| standings::is_unknown(replay, &each.slot, clause, job));
         }
     }
-    sieve.finish(population)
+    counter.finish(population)
 }

@@ -54,11 +54,11 @@ impl Memory {
 /// An ad that the `next` cycle shares is charged to the last cycle that has it. A quarter of its size is charged all the
 /// same, since that cycle may make no match and so not be kept.
 fn size(record: &Record, next: &Record) -> usize {
-    let on_offer = next.slots.iter().filter(|each| record.has_claimed_slots || !each.slot.is_claimed());
-    let shared: HashSet<_> = on_offer.map(|each| Arc::as_ptr(&each.slot)).collect();
-    let slots = record.slots.iter().map(|each| {
+    let comparable = next.pool.slots.values().filter(|each| record.has_claimed_slots || !each.slot.is_claimed());
+    let shared: HashSet<_> = comparable.map(|each| each.slot.revision()).collect();
+    let slots = record.pool.slots.values().map(|each| {
         let whole = each.slot.footprint();
-        if shared.contains(&Arc::as_ptr(&each.slot)) { whole / 4 } else { whole }
+        if shared.contains(&each.slot.revision()) { whole / 4 } else { whole }
     });
     slots.sum::<usize>() + record.footprint()
 }

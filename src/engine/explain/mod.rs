@@ -4,7 +4,6 @@
 //! attempt in question, and each slot goes before the judge that made the decision. The result is a [`Verdict`], which
 //! is plain data; `wording` alone turns it into sentences.
 
-pub mod census;
 mod clauses;
 mod idle;
 mod job;
@@ -17,15 +16,19 @@ mod remedies;
 mod shares;
 mod slot;
 mod splitters;
+mod standings;
 mod summary;
 mod verdict;
 mod wording;
 
 pub use memory::Memory;
 pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
-pub use question::{Job, JobId, Question, Unanswered, resolve_schedd};
-pub use summary::idle_by_cause;
+pub use question::{Job, Question, Unanswered, resolve_schedd};
+pub use standings::{ReplayedAttempt, Standings};
+use summary::idle_by_cause;
 pub use verdict::*;
+
+pub use crate::pool::JobId;
 
 /// Answers from what `memory` holds. A question about a job needs the `job` itself, which only its schedd has.
 pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result<Answer, Unanswered> {

@@ -46,7 +46,9 @@ impl<'a> Pair<'a> {
             match self.ad(owner).get(&reference.name) {
                 None => {
                     let absent = Missing { side: owner, attribute: reference.name.to_string() };
-                    missing.extend((!missing.contains(&absent)).then_some(absent));
+                    if !missing.contains(&absent) {
+                        missing.push(absent);
+                    }
                 }
                 Some(attribute) if !attribute.is_private() && self.evaluate(attribute.expr(), owner).is_undefined() => {
                     mentions.extend(attribute.references().iter().map(|each| (owner, each.clone())));

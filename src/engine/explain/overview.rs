@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::shares::Accounts;
 use super::summary::bounded;
-use super::{Hold, Idle, idle_by_cause};
-use crate::cycle::Record;
+use super::{Idle, idle_by_cause};
+use crate::cycle::{Record, RecordedUsage};
 use crate::matching::Usage;
+use crate::pool::{GroupId, IdVec, SlotRestriction};
 
 /// How many submitters are listed, and how many groups.
 const MOST_LISTED: usize = 500;
@@ -27,8 +27,9 @@ pub struct Overview {
     pub usage: f64,
     /// The jobs that stayed idle, largest cause first.
     pub idle: Vec<Idle>,
-    /// How many holds are in force, by their `policy` in JSON.
-    pub holds: BTreeMap<String, usize>,
+    /// How many restrictions are in force, by their `policy` in JSON.
+    #[serde(rename = "holds")]
+    pub restrictions: BTreeMap<String, usize>,
     /// Those who have jobs or hold slots, largest first.
     pub submitters: Vec<SubmitterUsage>,
     /// Each group before its subgroups, and last the root.
@@ -77,99 +78,89 @@ pub struct Amounts {
 
 /// Sums up a cycle.
 pub fn overview(record: &Record) -> Overview {
-    let accounts = Accounts::after(record);
-    let (mut submitters, mut groups) = (submitters(&accounts), groups(&accounts));
-    let (usage, all_submitters) = (submitters.iter().fold(0.0, |sum, each| sum + each.usage), submitters.len());
+    let mut submitters = submitters(record);
+    let usage = submitters.iter().fold(0.0, |sum, each| sum + each.usage);
+    let all_submitters = submitters.len();
     submitters.retain(|each| each.name.len() <= LONGEST_NAME);
     submitters.sort_by(|a, b| b.usage.max(b.share).total_cmp(&a.usage.max(a.share)));
     submitters.truncate(MOST_LISTED);
-    let tree = &record.ledger.settings().groups;
-    let all_groups = if tree.in_force() { tree.iter().len() } else { 0 };
+    let mut groups = groups(record);
     groups.retain(|each| each.name.len() <= LONGEST_NAME);
     Overview {
-        slots: record.slots.len(),
+        slots: record.pool.slots.len(),
         weight: record.weight,
         usage,
         idle: idle_by_cause(record),
-        holds: by_policy(&record.holds),
+        restrictions: by_policy(&record.restrictions),
         omitted_submitters: all_submitters - submitters.len(),
-        omitted_groups: all_groups - groups.len(),
+        omitted_groups: record.shares.groups.len() - groups.len(),
         submitters,
         groups,
     }
 }
 
-fn by_policy(holds: &[Hold]) -> BTreeMap<String, usize> {
+fn by_policy(restrictions: &[SlotRestriction]) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    for hold in holds.iter().filter_map(|hold| serde_json::to_value(hold).ok()) {
-        *counts.entry(hold["policy"].as_str().unwrap_or_default().to_owned()).or_default() += 1;
+    for json in restrictions.iter().filter_map(|restriction| serde_json::to_value(restriction).ok()) {
+        *counts.entry(json["policy"].as_str().unwrap_or_default().to_owned()).or_default() += 1;
     }
     counts
 }
 
-fn submitters(accounts: &Accounts<'_>) -> Vec<SubmitterUsage> {
-    let (record, ledger) = (accounts.record, &accounts.record.ledger);
+fn submitters(record: &Record) -> Vec<SubmitterUsage> {
+    let accounts = &record.accounts;
+    let usage = RecordedUsage::after(record);
     let new = |name: &str| SubmitterUsage {
         name: name.to_owned(),
-        priority: ledger.priority(name),
-        usage: accounts.usage.of_user(name),
+        priority: accounts.priority(name),
+        usage: usage.of_user(name),
         ..SubmitterUsage::default()
     };
-    let mut matched = vec![0; record.submitters.len()];
-    record.requests.iter().enumerate().for_each(|(place, asked)| matched[record.submitter_of(place)] += asked.matched);
     let mut by_name = BTreeMap::new();
-    for (ad, matched) in record.submitters.iter().zip(matched) {
+    for (ad, matches) in record.pool.submitters.iter().zip(record.matches_by_submitter()) {
         let sum = by_name.entry(ad.name.as_str()).or_insert_with(|| new(&ad.name));
-        sum.idle_jobs += (bounded(ad.idle_jobs) - matched).max(0);
+        sum.idle_jobs += (bounded(ad.idle_jobs) - matches).max(0);
         sum.running_jobs += bounded(ad.running_jobs);
     }
-    divide(accounts, &mut by_name);
-    for name in ledger.names().filter(|name| name.contains('@') && ledger.usage(name) > 0.0) {
+    set_shares(record, &mut by_name);
+    for name in accounts.names().filter(|name| name.contains('@') && accounts.usage(name) > 0.0) {
         by_name.entry(name).or_insert_with(|| new(name));
     }
     by_name.into_values().collect()
 }
 
 /// As a first spin does. The cycle's own figures will not do: a full pool or group has no spin.
-fn divide(accounts: &Accounts<'_>, submitters: &mut BTreeMap<&str, SubmitterUsage>) {
-    let record = accounts.record;
-    let mut claims: HashMap<Option<&str>, f64> = HashMap::default();
+fn set_shares(record: &Record, submitters: &mut BTreeMap<&str, SubmitterUsage>) {
+    let tree = &record.accounts.settings().groups;
+    let mut inverse_priorities: HashMap<GroupId, f64> = HashMap::default();
     for (name, submitter) in submitters.iter() {
-        *claims.entry(accounts.usage.group_of(name)).or_default() += submitter.priority.recip();
+        *inverse_priorities.entry(tree.group_of(name)).or_default() += submitter.priority.recip();
     }
     for (name, submitter) in submitters {
-        let group = accounts.usage.group_of(name);
-        let pass = group.and_then(|group| record.groups.get(group));
-        let whole = pass.map_or(record.weight, |pass| pass.cap.max(pass.quota.trunc()).min(record.weight));
-        submitter.share = whole * submitter.priority.recip() / claims[&group];
+        let group = tree.group_of(name);
+        let allowed = record.shares.groups.get(group).map(|share| share.cap.max(share.quota.trunc()));
+        let whole = allowed.map_or(record.weight, |allowed| allowed.min(record.weight));
+        submitter.share = whole * submitter.priority.recip() / inverse_priorities[&group];
     }
 }
 
 /// Of too many, those nearest the root are kept.
-fn groups(accounts: &Accounts<'_>) -> Vec<GroupUsage> {
-    let (record, tree) = (accounts.record, &accounts.record.ledger.settings().groups);
-    if !tree.in_force() {
-        return Vec::new();
-    }
-    let ancestors = |id| std::iter::successors(tree.parent(id), |each| tree.parent(*each));
-    let named_ancestors = |id| ancestors(id).filter(|each| tree.parent(*each).is_some());
-    let group = |id| {
-        let name = &tree.get(id).name;
-        let pass = record.groups.get(name);
-        let (quota, demand) = pass.map_or((0.0, 0.0), |pass| (pass.quota, pass.demand));
-        let own = Amounts { usage: accounts.held_by(name), quota, demand };
-        let quota = pass.filter(|_| tree.parent(id).is_some()).map_or(quota, |pass| pass.subtree_quota);
-        GroupUsage { name: name.clone(), depth: named_ancestors(id).count(), own, subtree: Amounts { quota, ..own } }
-    };
-    let mut groups: Vec<GroupUsage> = (0..tree.iter().len()).map(group).collect();
-    for id in 0..groups.len() {
-        let own = groups[id].own;
+fn groups(record: &Record) -> Vec<GroupUsage> {
+    let tree = &record.accounts.settings().groups;
+    let named_ancestors = |id| tree.ancestors(id).filter(|above| *above != GroupId::ROOT);
+    let mut groups: IdVec<GroupId, GroupUsage> = IdVec::new();
+    for (id, share) in record.shares.groups.iter_enumerated() {
+        let own = Amounts { usage: share.held, quota: share.quota, demand: share.demand };
+        let subtree = if id == GroupId::ROOT { own } else { Amounts { quota: share.subtree_quota, ..own } };
+        groups.push(GroupUsage { name: tree.get(id).name.clone(), depth: named_ancestors(id).count(), own, subtree });
+        // A group's id is greater than those of the groups above it.
         for ancestor in named_ancestors(id) {
             groups[ancestor].subtree.usage += own.usage;
             groups[ancestor].subtree.demand += own.demand;
         }
     }
+    groups.truncate(MOST_LISTED);
     let mut order = tree.depth_first();
     order.rotate_left(1);
-    order.into_iter().filter(|id| *id < MOST_LISTED).map(|id| groups[id].clone()).collect()
+    order.into_iter().filter_map(|id| groups.get(id).cloned()).collect()
 }

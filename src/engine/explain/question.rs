@@ -1,10 +1,11 @@
 //! What can be asked, and why there may be no answer.
 
-use std::fmt;
 use std::str::FromStr;
 
 use classad::Ad;
 use serde::{Deserialize, Serialize};
+
+use crate::pool::JobId;
 
 /// A question for the negotiator.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,16 +21,6 @@ pub enum Question {
     User(String),
     /// The same for an accounting group.
     Group(String),
-}
-
-/// `cluster.proc`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct JobId {
-    /// `ClusterId`.
-    pub cluster: i64,
-    /// `ProcId`.
-    pub proc: i64,
 }
 
 /// A job as its schedd has it now.
@@ -96,18 +87,6 @@ impl FromStr for JobId {
             (Ok(cluster), Ok(proc)) => Ok(Self { cluster: cluster.into(), proc: proc.into() }),
             _ => Err(Unanswered::NotAJobId(text.to_owned())),
         }
-    }
-}
-
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.cluster, self.proc)
-    }
-}
-
-impl From<JobId> for String {
-    fn from(id: JobId) -> Self {
-        id.to_string()
     }
 }
 

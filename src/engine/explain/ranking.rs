@@ -4,104 +4,115 @@ use std::cmp::Reverse;
 
 use classad::Ad;
 
-use super::census::Attempt;
-use super::job::matched_job;
-use super::{Component, Decision, MatchedJob, Overruled, Ranked, Taking};
-use crate::cycle::{Record, Replay};
-use crate::matching::{Finding, Kind, Policy, Ranking};
-use crate::pool::Rejection;
+use super::{Component, DecidedBy, MatchedJob, Overruled, Ranked};
+use crate::cycle::{DecisionId, Record, Replay};
+use crate::matching::{self, Key, MatchKind};
+use crate::pool::SlotId;
+use crate::pool::attributes::job_ad;
 
 const MOST_LISTED: usize = 4;
 
-/// `None` unless `step` made a match.
-pub(super) fn explain(record: &Record, step: usize) -> Option<MatchedJob> {
-    let (job, made) = (matched_job(record, step)?, &record.steps[step]);
-    let winner = made.outcome.slot()?;
+/// A slot that passed every test.
+struct Candidate {
+    slot: SlotId,
+    key: Key,
+}
+
+/// `None` unless the decision made a match.
+pub(super) fn explain(record: &Record, point: DecisionId) -> Option<MatchedJob> {
+    let decision = &record.decisions[point];
+    let winner = decision.outcome.matched()?.slot;
     let mut replay = Replay::new(record);
-    replay.advance(step);
-    let bid = replay.recorded_bid(made.request)?;
-    let attempt = Attempt { replay: &replay, bid: &bid, budget: &made.budget };
-    let candidate = |place| match attempt.finding(place, &mut Rejection::default())? {
-        Finding::Candidate(ranking) => Some((place, ranking)),
+    replay.advance_to(point);
+    let request = replay.recorded_request(decision.request)?;
+    let candidate = |slot| {
+        let key = replay.test(slot, &request, &decision.limits, &replay.context()).ok()?;
+        Some(Candidate { slot, key })
+    };
+    let mut candidates: Vec<Candidate> = record.pool.slot_ids().filter_map(candidate).collect();
+    candidates.sort_by_key(|candidate| (candidate.slot != winner, Reverse(candidate.key)));
+
+    let winning_key = candidates.first().filter(|first| first.slot == winner).map(|first| first.key);
+    let is_repeatable = winning_key.is_some_and(|key| candidates.iter().all(|other| other.key <= key));
+    let decided_by = match &candidates[..] {
+        _ if !is_repeatable => Some(Component::Chance),
+        [first, second, ..] => Some(first_difference(&first.key, &second.key)),
         _ => None,
     };
-    let mut candidates: Vec<(usize, Ranking)> = (0..record.slots.len()).filter_map(candidate).collect();
-    candidates.sort_by_key(|(place, ranking)| (*place != winner, Reverse(*ranking)));
-
-    let (slot, policy) = (&record.slots[winner].slot, &record.settings.policy);
-    let name = |place: usize| record.slots[place].slot.name().to_owned();
-    let won = candidates.first().filter(|(place, _)| *place == winner).map(|(_, ranking)| *ranking);
-    let is_repeatable = won.is_some_and(|won| candidates.iter().all(|(_, other)| *other <= won));
-    let decided_by = match (won, candidates.get(1)) {
-        (Some(won), Some((_, second))) if is_repeatable => Some(first_difference(&won, second)),
-        _ => (!is_repeatable).then_some(Component::Chance),
-    };
     let favourite = favourite(&candidates).filter(|_| is_repeatable);
-    let listed = (0..candidates.len()).filter(|place| *place < MOST_LISTED || Some(*place) == favourite);
-    let evicts = won.is_some_and(|won| won.kind() != Kind::Free);
+    let name = |slot: SlotId| record.pool.slot(slot).name().to_owned();
+    let mut ranking = Vec::new();
+    for (place, candidate) in (1..).zip(&candidates) {
+        if place <= MOST_LISTED || Some(candidate.slot) == favourite {
+            ranking.push(ranked(place, name(candidate.slot), &candidate.key));
+        }
+    }
+
+    let slot = record.pool.slot(winner);
+    let expression = |component| expression(component, &record.settings.matching, request.ad());
+    let preempts = winning_key.is_some_and(|key| key.kind() != MatchKind::Free);
     Some(MatchedJob {
-        job,
-        submitter: record.submitters[record.submitter_of(made.request)].name.clone(),
+        job: record.matched_job(point)?,
+        submitter: record.name_of(record.submitter_of(decision.request)).to_owned(),
         slot: name(winner),
         matched_at: record.start,
         made_for: None,
         is_offline: slot.is_offline(),
         wake_timeout: record.settings.policies.wakes.as_ref().filter(|_| slot.is_offline()).map(|it| it.timeout),
         is_idle: false,
-        preempted: evicts.then(|| slot.occupant().unwrap_or_else(|| "some of its dynamic slots".into())),
+        preempted: preempts.then(|| slot.occupant().unwrap_or_else(|| "some of its dynamic slots".into())),
         candidates: candidates.len(),
         free_slots_only: !record.has_claimed_slots,
-        ranking: listed.map(|place| ranked(place + 1, name(candidates[place].0), &candidates[place].1)).collect(),
-        decided_by: decided_by
-            .map(|component| Decision { component, expression: expression(component, policy, bid.ad()) }),
-        overruled: favourite.map(|place| Overruled {
-            favourite: name(candidates[place].0),
+        ranking,
+        decided_by: decided_by.map(|component| DecidedBy { component, expression: expression(component) }),
+        overruled: favourite.map(|favourite| Overruled {
+            favourite: name(favourite),
             knob: "NEGOTIATOR_PRE_JOB_RANK".into(),
-            expression: expression(Component::PreJobRank, policy, bid.ad()).unwrap_or_default(),
+            expression: expression(Component::PreJobRank).unwrap_or_default(),
         }),
     })
 }
 
-/// The place of the candidate that the job ranks highest, unless the winner is as good.
-fn favourite(candidates: &[(usize, Ranking)]) -> Option<usize> {
-    let job_rank = |place: usize| candidates[place].1.scores()[1];
+/// The candidate that the job ranks highest, unless the first, which won, is as good.
+fn favourite(candidates: &[Candidate]) -> Option<SlotId> {
+    let winner = candidates.first()?;
     // No change to a rank would help a slot that is less ready.
-    (0..candidates.len())
-        .filter(|place| candidates[*place].1.readiness() == candidates[0].1.readiness())
-        .reduce(|best, next| if job_rank(next) > job_rank(best) { next } else { best })
-        .filter(|best| *best > 0)
+    let as_ready = candidates.iter().filter(|other| other.key.readiness() == winner.key.readiness());
+    let best = as_ready.reduce(|best, next| if next.key.job_rank() > best.key.job_rank() { next } else { best })?;
+    (best.slot != winner.slot).then_some(best.slot)
 }
 
-fn first_difference(winner: &Ranking, second: &Ranking) -> Component {
-    let differ = |index: usize| winner.scores()[index] != second.scores()[index];
+fn first_difference(winner: &Key, second: &Key) -> Component {
     let components = [
         (Component::Readiness, winner.readiness() != second.readiness()),
-        (Component::PreJobRank, differ(0)),
-        (Component::JobRank, differ(1)),
-        (Component::PostJobRank, differ(2)),
+        (Component::PreJobRank, winner.pre_job_rank() != second.pre_job_rank()),
+        (Component::JobRank, winner.job_rank() != second.job_rank()),
+        (Component::PostJobRank, winner.post_job_rank() != second.post_job_rank()),
         (Component::Taking, winner.kind() != second.kind()),
-        (Component::PreemptionRank, differ(3)),
+        (Component::PreemptionRank, winner.preemption_rank() != second.preemption_rank()),
     ];
     components.into_iter().find(|(_, differs)| *differs).map_or(Component::Order, |(component, _)| component)
 }
 
-fn expression(component: Component, policy: &Policy, job: &Ad) -> Option<String> {
+fn expression(component: Component, settings: &matching::Settings, job: &Ad) -> Option<String> {
     let expr = match component {
-        Component::PreJobRank => policy.pre_job_rank.as_ref(),
-        Component::JobRank => job.get("Rank").map(|rank| rank.expr()),
-        Component::PostJobRank => policy.post_job_rank.as_ref(),
-        Component::PreemptionRank => policy.preemption_rank.as_ref(),
+        Component::PreJobRank => settings.pre_job_rank.as_ref(),
+        Component::JobRank => job_ad::RANK.expr(job),
+        Component::PostJobRank => settings.post_job_rank.as_ref(),
+        Component::PreemptionRank => settings.preemption_rank.as_ref(),
         Component::Readiness | Component::Taking | Component::Order | Component::Chance => None,
     };
     expr.map(|expr| expr.to_string().trim().to_owned())
 }
 
-fn ranked(place: usize, slot: String, ranking: &Ranking) -> Ranked {
-    let [pre_job_rank, job_rank, post_job_rank, preemption_rank] = ranking.scores();
-    let taken_by = match ranking.kind() {
-        Kind::Free => Taking::Free,
-        Kind::RankPreemption => Taking::RankPreemption,
-        Kind::PriorityPreemption => Taking::PriorityPreemption,
-    };
-    Ranked { place, slot, pre_job_rank, job_rank, post_job_rank, taken_by, preemption_rank }
+fn ranked(place: usize, slot: String, key: &Key) -> Ranked {
+    Ranked {
+        place,
+        slot,
+        pre_job_rank: key.pre_job_rank(),
+        job_rank: key.job_rank(),
+        post_job_rank: key.post_job_rank(),
+        taken_by: key.kind(),
+        preemption_rank: key.preemption_rank(),
+    }
 }

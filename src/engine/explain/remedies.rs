@@ -2,40 +2,41 @@
 
 use classad::{Ad, BinaryOp, Expr, Name, Residual, Value};
 
-use super::census::{self, Attempt, Census};
 use super::operands::Pair;
+use super::standings::{self, ReplayedAttempt, Standings};
 use super::{Cause, Change, Effect, Quota, Remedy, Side, Standing};
-use crate::cycle::{Replay, Settings};
+use crate::cycle::{DecisionId, Replay, Settings};
 use crate::fairshare::ROOT;
-use crate::matching::room;
-use crate::pool::Submitter;
+use crate::pool::attributes::{job_ad, slot_ad};
+use crate::pool::{Resources, SlotId, Submitter};
 
-/// How many slots a job is fitted to.
-const MOST_FITTINGS: usize = 4000;
+/// For how many slots a change of the job is worked out.
+const MOST_SLOTS: usize = 4000;
 /// Attributes that say whose job it is, which its owner cannot choose.
 const IDENTITY: [&str; 6] = ["owner", "user", "acctgroup", "accountinggroup", "submitter", "x509"];
 
 /// An attempt that found no slot, to be made again with changes.
-pub(super) struct Trials<'a> {
-    pub attempt: Attempt<'a>,
-    pub census: &'a Census,
-    pub step: usize,
+pub(super) struct Remedies<'a> {
+    pub attempt: ReplayedAttempt<'a>,
+    pub standings: &'a Standings,
+    /// The decision before which the attempt is made.
+    pub point: DecisionId,
     pub submitter: &'a Submitter,
 }
 
 /// A job changed to suit one slot.
-struct Fitted {
+struct ChangedJob {
     job: Ad,
     changes: Vec<Change>,
     /// How much it gives up: a fraction for each request that is lowered, and more for anything else.
-    sacrifice: f64,
+    loss: f64,
 }
 
-impl Trials<'_> {
-    pub fn remedies(&self, cause: &Cause) -> Vec<Remedy> {
+impl Remedies<'_> {
+    pub fn for_cause(&self, cause: &Cause) -> Vec<Remedy> {
         let submitter = self.submitter.name.clone();
         let untried = |change| Remedy { changes: vec![change], effect: Effect::Untried };
-        let cost = self.census.cheapest.unwrap_or(1.0).max(1.0);
+        let cost = self.standings.least_cost.unwrap_or(1.0).max(1.0);
         match cause {
             Cause::NeverFits => {
                 let mut remedies: Vec<Remedy> =
@@ -48,8 +49,9 @@ impl Trials<'_> {
             }
             Cause::ConcurrencyLimit(limit) => {
                 let maximum = (limit.in_use + limit.asked).ceil();
-                let raise =
-                    |settings: &mut Settings| _ = settings.policy.limits.named.insert(limit.name.clone(), maximum);
+                let raise = |settings: &mut Settings| {
+                    settings.matching.limits.named.insert(limit.name.clone(), maximum);
+                };
                 let name = format!("{}_LIMIT", limit.name.to_ascii_uppercase());
                 vec![self.with_knob(&name, maximum, &[], raise).unwrap_or_else(|| untried(knob(&name, maximum)))]
             }
@@ -62,90 +64,88 @@ impl Trials<'_> {
         }
     }
 
-    fn name(&self, place: usize) -> String {
-        self.attempt.replay.record.slots[place].slot.name().to_owned()
+    fn name(&self, slot: SlotId) -> String {
+        self.attempt.replay.record.pool.slot(slot).name().to_owned()
     }
 
     /// The least change to the job that gets it a free slot.
     fn change_job(&self) -> Option<Remedy> {
         let replay = self.attempt.replay;
-        let free =
-            (0..replay.record.slots.len()).filter_map(|place| Some((place, census::free(replay, place)?.clone())));
-        let passes = |attempt: Attempt<'_>, place| attempt.is_candidate(place) && has_claim(replay, place);
-        let (place, changes) = self.least_change(free, passes)?;
-        Some(Remedy { changes, effect: Effect::Matches { slot: self.name(place) } })
+        let free = replay.record.pool.slot_ids().filter_map(|id| Some((id, standings::free(replay, id)?.clone())));
+        let (slot, changes) = self.least_change(free, |attempt, slot| attempt.would_match(slot))?;
+        Some(Remedy { changes, effect: Effect::Matches { slot: self.name(slot) } })
     }
 
     /// The least change that lets the job fit a slot at all.
     fn change_job_for_later(&self) -> Option<Remedy> {
-        let replay = self.attempt.replay;
-        let whole = (0..replay.record.slots.len()).filter(|place| self.census.standings[*place] == Standing::Mismatch);
-        let emptied = whole.map(|place| (place, census::emptied(replay, place)));
-        let (place, changes) = self.least_change(emptied, |attempt, place| attempt.fits_when_empty(place))?;
-        Some(Remedy { changes, effect: Effect::Fits { slot: self.name(place) } })
+        let emptied =
+            self.standings.slots(Standing::Mismatch).map(|id| (id, standings::emptied(self.attempt.replay, id)));
+        let (slot, changes) = self.least_change(emptied, |attempt, slot| attempt.fits_when_empty(slot))?;
+        Some(Remedy { changes, effect: Effect::Fits { slot: self.name(slot) } })
     }
 
     fn least_change(
         &self,
-        slots: impl Iterator<Item = (usize, Ad)>,
-        passes: impl Fn(Attempt<'_>, usize) -> bool,
-    ) -> Option<(usize, Vec<Change>)> {
-        let mut best: Option<(usize, Fitted)> = None;
-        for (place, slot) in slots.take(MOST_FITTINGS) {
-            let fitted = self.fit(&slot);
-            if !fitted.changes.is_empty() && best.as_ref().is_none_or(|(_, best)| fitted.sacrifice < best.sacrifice) {
-                let bid = self.attempt.replay.bid(self.submitter, &[], None, &fitted.job);
-                if passes(Attempt { bid: &bid, ..self.attempt }, place) {
-                    best = Some((place, fitted));
+        slots: impl Iterator<Item = (SlotId, Ad)>,
+        passes: impl Fn(ReplayedAttempt<'_>, SlotId) -> bool,
+    ) -> Option<(SlotId, Vec<Change>)> {
+        let mut best: Option<(SlotId, ChangedJob)> = None;
+        for (id, slot) in slots.take(MOST_SLOTS) {
+            let changed = self.job_to_suit(&slot);
+            if !changed.changes.is_empty() && best.as_ref().is_none_or(|(_, best)| changed.loss < best.loss) {
+                let request = self.attempt.replay.prepare(self.submitter, &[], &changed.job);
+                if passes(ReplayedAttempt { request: &request, ..self.attempt }, id) {
+                    best = Some((id, changed));
                 }
             }
         }
-        best.map(|(place, fitted)| (place, fitted.changes))
+        best.map(|(id, changed)| (id, changed.changes))
     }
 
-    fn fit(&self, slot: &Ad) -> Fitted {
+    fn job_to_suit(&self, slot: &Ad) -> ChangedJob {
         let cx = self.attempt.replay.context();
-        let mut fitted = Fitted { job: self.attempt.bid.ad().clone(), changes: Vec::new(), sacrifice: 0.0 };
-        for resource in room::resources(slot) {
-            let request = format!("Request{resource}");
-            if let Some(asked) = fitted.job.evaluate(&request, Some(slot), &cx).as_number()
-                && let Some(offered) = slot.number(&resource).filter(|offered| *offered > 0.0 && *offered < asked)
+        let mut changed = ChangedJob { job: self.attempt.request.ad().clone(), changes: Vec::new(), loss: 0.0 };
+        for resource in Resources::of_slot(slot, &cx).iter().filter(|resource| resource.amount > 0.0) {
+            let request = format!("Request{}", resource.name);
+            if let Some(asked) = changed.job.evaluate(&request, Some(slot), &cx).as_number()
+                && asked > resource.amount
             {
-                fitted.set(&request, room::whole_if_possible(offered), 1.0 - offered / asked);
+                changed.set(&request, resource.value(), 1.0 - resource.amount / asked);
             }
         }
         // A demand is shown with its value, which must not come from a private attribute.
         let mut public = slot.clone();
-        slot.iter().filter(|each| each.is_private()).for_each(|each| _ = public.remove(each.name()));
-        let requirements = slot.get("Requirements").map(|each| classad::specialize(each.expr(), &public, &cx));
+        for private in slot.iter().filter(|each| each.is_private()) {
+            public.remove(private.name());
+        }
+        let requirements = slot_ad::REQUIREMENTS.expr(slot).map(|expr| classad::specialize(expr, &public, &cx));
         for (demand, name, value) in requirements.iter().flat_map(demands) {
-            let present = fitted.job.evaluate(name, Some(slot), &cx);
+            let present = changed.job.evaluate(name, Some(slot), &cx);
             let is_identity = IDENTITY.iter().any(|start| name.as_str().to_ascii_lowercase().starts_with(start));
             if !is_identity && demand.apply(&present, &value).as_bool() != Some(true) {
-                fitted.set(name.as_str(), value, 1.0);
+                changed.set(name.as_str(), value, 1.0);
             }
         }
-        let seen = census::as_seen(slot, &fitted.job, &cx).into_owned();
-        fitted.drop_failing(&Pair { job: &seen, slot, cx: &cx });
-        fitted
+        let seen = standings::as_seen(slot, &changed.job, &cx).into_owned();
+        changed.drop_failing(&Pair { job: &seen, slot, cx: &cx });
+        changed
     }
 
     /// The knobs that would let the job displace others.
     fn preempt(&self) -> Vec<Remedy> {
-        let (record, census) = (self.attempt.replay.record, self.census);
-        let (policy, has) = (&record.settings.policy, |standing| census.first(standing).is_some());
+        let settings = &self.attempt.replay.record.settings.matching;
+        let has = |standing| self.standings.first(standing).is_some();
         let mut remedies = Vec::new();
-        if policy.consider_preemption && !policy.pslot_preemption && has(Standing::Full) {
-            let allow = |settings: &mut Settings| settings.policy.pslot_preemption = true;
+        if settings.consider_preemption && !settings.pslot_preemption && has(Standing::Full) {
+            let allow = |settings: &mut Settings| settings.matching.pslot_preemption = true;
             remedies.extend(self.with_knob("ALLOW_PSLOT_PREEMPTION", true, &[], allow));
         }
-        if policy.consider_preemption && has(Standing::Retiring) {
-            let retiring = (0..record.slots.len()).filter(|place| census.standings[*place] == Standing::Retiring);
-            let knob = "NEGOTIATOR_CONSIDER_EARLY_PREEMPTION";
-            remedies.extend(self.with_knob(knob, true, &retiring.collect::<Vec<_>>(), |_| {}));
+        if settings.consider_preemption && has(Standing::Retiring) {
+            let retiring: Vec<SlotId> = self.standings.slots(Standing::Retiring).collect();
+            remedies.extend(self.with_knob("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION", true, &retiring, |_| {}));
         }
         if has(Standing::Protected) {
-            let allow = |settings: &mut Settings| settings.policy.preemption_requirements = Some(true.into());
+            let allow = |settings: &mut Settings| settings.matching.preemption_requirements = Some(true.into());
             remedies.extend(self.with_knob("PREEMPTION_REQUIREMENTS", true, &[], allow));
         }
         remedies
@@ -156,30 +156,29 @@ impl Trials<'_> {
         &self,
         name: &str,
         value: impl ToString,
-        untrimmed: &[usize],
+        untrimmed: &[SlotId],
         change: impl FnOnce(&mut Settings),
     ) -> Option<Remedy> {
         let record = self.attempt.replay.record;
         let mut settings = Settings::clone(&record.settings);
         change(&mut settings);
         let mut replay = Replay::supposing(record, &settings, untrimmed);
-        replay.advance(self.step);
-        let attempt = Attempt { replay: &replay, ..self.attempt };
-        let mut hopeful = (0..record.slots.len()).filter(|place| self.census.standings[*place] < Standing::Draining);
-        let place = hopeful.find(|place| attempt.is_candidate(*place) && has_claim(&replay, *place))?;
-        Some(Remedy { changes: vec![knob(name, value)], effect: Effect::Matches { slot: self.name(place) } })
+        replay.advance_to(self.point);
+        let attempt = ReplayedAttempt { replay: &replay, ..self.attempt };
+        let slot = self.standings.slots_where(Standing::suits).find(|slot| attempt.would_match(*slot))?;
+        Some(Remedy { changes: vec![knob(name, value)], effect: Effect::Matches { slot: self.name(slot) } })
     }
 }
 
-impl Fitted {
-    fn set(&mut self, attribute: &str, value: Value, sacrifice: f64) {
+impl ChangedJob {
+    fn set(&mut self, attribute: &str, value: Value, loss: f64) {
         self.changes.push(Change::JobAttribute { attribute: attribute.to_owned(), value: value.to_string() });
         self.job.set(attribute, value);
-        self.sacrifice += sacrifice;
+        self.loss += loss;
     }
 
     fn drop_failing(&mut self, pair: &Pair<'_>) {
-        let Some(requirements) = pair.job.get("Requirements") else { return };
+        let Some(requirements) = job_ad::REQUIREMENTS.get(pair.job) else { return };
         let holds = |clause: &&Expr| pair.evaluate(clause, Side::Job).as_bool() == Some(true);
         let (kept, dropped): (Vec<&Expr>, _) = requirements.expr().conjuncts().into_iter().partition(holds);
         if dropped.is_empty() {
@@ -187,17 +186,18 @@ impl Fitted {
         }
         let rest = kept.into_iter().cloned().reduce(|left, right| Expr::binary(BinaryOp::And, left, right));
         let rest = rest.unwrap_or_else(|| true.into());
-        self.sacrifice += 2.0 * dropped.len() as f64;
+        self.loss += 2.0 * dropped.len() as f64;
         let clauses = dropped.iter().map(ToString::to_string).collect();
         self.changes.push(Change::DropClauses { clauses, requirements: rest.to_string() });
-        self.job.set("Requirements", rest);
+        job_ad::REQUIREMENTS.set(&mut self.job, rest);
     }
 }
 
 /// The clauses of a slot's residual that one value of a job's attribute would satisfy.
 fn demands(requirements: &Residual) -> Vec<(BinaryOp, &Name, Value)> {
     use BinaryOp::{And, Equal, GreaterOrEqual, Is, LessOrEqual};
-    let (mut found, mut pending) = (Vec::new(), vec![requirements]);
+    let mut found = Vec::new();
+    let mut pending = vec![requirements];
     while let Some(clause) = pending.pop() {
         match clause {
             Residual::Other(name) => found.push((Equal, name, true.into())),
@@ -214,10 +214,6 @@ fn demands(requirements: &Residual) -> Vec<(BinaryOp, &Name, Value)> {
         }
     }
     found
-}
-
-fn has_claim(replay: &Replay<'_>, place: usize) -> bool {
-    replay.offer(place).and_then(|offer| replay.matcher.listed(offer)).is_some_and(|offer| offer.can_be_claimed())
 }
 
 fn more_quota(quota: &Quota, cost: f64) -> Vec<Remedy> {

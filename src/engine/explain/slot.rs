@@ -1,83 +1,72 @@
 //! A cycle from one slot's side.
 
-use foldhash::HashSet;
-
-use super::census::{self, Attempt};
-use super::clauses::Sieve;
+use super::clauses::ClauseCounter;
 use super::question::resolve;
+use super::standings::{self, ReplayedAttempt};
 use super::{Memory, Population, SlotVerdict, Unanswered, ranking};
-use crate::cycle::{Outcome, Record, Replay};
-use crate::pool::parent_name;
+use crate::cycle::{DecisionId, Record, Replay};
+use crate::pool::attributes::slot_ad;
+use crate::pool::{RequestId, SlotId, parent_name};
 
 const MOST_REQUESTS: usize = 5000;
 
 pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<Box<SlotVerdict>, Unanswered> {
-    let names = || record.slots.iter().map(|each| each.slot.name());
+    let id = find(record, wanted)?;
+    let slot = record.pool.slot(id);
+
+    let mut replay = Replay::new(record);
+    let mut counter = ClauseCounter::default();
+    let mut toward_requests = Vec::new();
+    for point in record.last_decisions().into_iter().filter(|point| record.has_ad_for(*point)).take(MOST_REQUESTS) {
+        let decision = &record.decisions[point];
+        replay.advance_to(point);
+        let Some(request) = replay.recorded_request(decision.request) else { continue };
+        let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
+        for (_, standing) in attempt.standings_of([id].into_iter()).of_slots {
+            toward_requests.push((decision.request, standing));
+        }
+        if let Some(ad) = standings::free(&replay, id) {
+            counter.add(request.ad(), ad, &replay.context(), |_| false);
+        }
+    }
+    replay.advance_to(record.decisions.next_key());
+
+    let describe = |request: RequestId| {
+        format!("{} of {}", record.requests[request].job, record.name_of(record.submitter_of(request)))
+    };
+    let latest = memory.cycles().find_map(|cycle| Some((cycle, matches(cycle, slot.name()).next_back()?)));
+    let restriction = replay.matcher.slot(id).and_then(|listed| listed.mark().restriction.as_deref());
+    Ok(Box::new(SlotVerdict {
+        slot: slot.name().to_owned(),
+        state: slot_ad::STATE.string(slot.ad(), &replay.context()),
+        occupant: slot.occupant().filter(|name| !name.is_empty()),
+        is_draining: standings::is_draining(&replay, id),
+        trimmed: record.pool.slots[&id].trimmed.map(standings::of_trimmed),
+        restriction: restriction.cloned(),
+        matches: matches(record, slot.name()).count(),
+        last_match: latest.and_then(|(cycle, point)| ranking::explain(cycle, point)),
+        idle_jobs: record.pool.submitters.iter().fold(0, |sum, each| sum.saturating_add(each.idle_jobs.max(0))),
+        requests: standings::tally(&toward_requests, describe),
+        requirements: counter.finish(Population::Requests),
+    }))
+}
+
+/// `wanted` may lack the host or the domain, or be a host with one slot that is not dynamic.
+fn find(record: &Record, wanted: &str) -> Result<SlotId, Unanswered> {
+    let pool = &record.pool;
     let is_short_for = |name: &str| {
         let is_whole_machine = name.split_once('@').is_some_and(|(_, host)| host == wanted);
         name.strip_prefix(wanted).is_some_and(|rest| rest.starts_with(['@', '.']))
             || is_whole_machine && parent_name(name).is_none()
     };
-    let name = resolve("slot", wanted, names(), is_short_for)?;
-    let place = names().position(|each| each == name).unwrap_or_default();
-    let slot = &record.slots[place].slot;
-
-    let mut replay = Replay::new(record);
-    let trimmed = replay.offer(place).is_none().then(|| census::absence(&replay, place));
-    let (mut sieve, mut standings, mut requests) = (Sieve::default(), Vec::new(), Vec::new());
-    for step in last_attempts(record).into_iter().filter(|step| has_ad(record, *step)).take(MOST_REQUESTS) {
-        replay.advance(step);
-        let (request, budget) = (record.steps[step].request, &record.steps[step].budget);
-        let Some(bid) = replay.recorded_bid(request) else { continue };
-        standings.extend(Attempt { replay: &replay, bid: &bid, budget }.census_of([place].into_iter()).standings);
-        requests.push(request);
-        if let Some(ad) = census::free(&replay, place) {
-            sieve.add(bid.ad(), ad, &replay.context(), |_| false);
-        }
-    }
-    replay.advance(record.steps.len());
-    let hold = replay.offer(place).and_then(|offer| replay.matcher.hold(offer)).cloned();
-    let describe = |place: usize| {
-        let (request, submitter) = (&record.requests[requests[place]], record.submitter_of(requests[place]));
-        format!("{}.{} of {}", request.cluster, request.proc, record.submitters[submitter].name)
-    };
-    let latest = memory.cycles().find_map(|cycle| Some((cycle, matches(cycle, name).next_back()?)));
-    Ok(Box::new(SlotVerdict {
-        slot: name.to_owned(),
-        state: slot.ad().string("State"),
-        occupant: slot.occupant().filter(|name| !name.is_empty()),
-        is_draining: census::is_draining(slot),
-        trimmed,
-        hold,
-        matches: matches(record, name).count(),
-        last_match: latest.and_then(|(cycle, step)| ranking::explain(cycle, step)),
-        idle_jobs: record.submitters.iter().fold(0, |sum, each| sum.saturating_add(each.idle_jobs.max(0))),
-        requests: census::tally(&standings, describe),
-        requirements: sieve.finish(Population::Requests),
-    }))
+    let name = resolve("slot", wanted, pool.slots.values().map(|each| each.slot.name()), is_short_for)?;
+    let found = pool.slot_ids().find(|id| pool.slot(*id).name() == name);
+    found.ok_or_else(|| Unanswered::Unknown { kind: "slot", name: wanted.to_owned() })
 }
 
-fn matches<'a>(record: &'a Record, name: &'a str) -> impl DoubleEndedIterator<Item = usize> + 'a {
-    (0..record.steps.len()).filter(move |step| match record.steps[*step].outcome {
-        Outcome::Matched { slot, .. } => record.slots[slot].slot.name() == name,
-        _ => false,
+/// By name, so that matches from before a restart of the startd count too.
+fn matches<'a>(record: &'a Record, name: &'a str) -> impl DoubleEndedIterator<Item = DecisionId> + 'a {
+    record.decisions.keys().filter(move |point| {
+        record.decisions[*point].outcome.matched().is_some_and(|matched| record.pool.slot(matched.slot).name() == name)
     })
-}
-
-/// Whether the step can be made again without asking a schedd for the job.
-pub(super) fn has_ad(record: &Record, step: usize) -> bool {
-    record.requests[record.steps[step].request].ad.is_some()
-}
-
-/// The last step of each submitter's autocluster, in order.
-pub(super) fn last_attempts(record: &Record) -> Vec<usize> {
-    let mut seen = HashSet::default();
-    let is_last = |step: &usize| {
-        let place = record.steps[*step].request;
-        let request = &record.requests[place];
-        seen.insert((record.submitter_of(place), request.autocluster.ok_or((request.cluster, request.proc))))
-    };
-    let mut steps: Vec<usize> = (0..record.steps.len()).rev().filter(is_last).collect();
-    steps.reverse();
-    steps
 }

@@ -19,9 +19,9 @@ pub(super) fn splitters(record: &Record) -> (usize, Vec<Splitter>) {
     let hash = |attribute: &Attribute| hasher.hash_one((attribute.name(), attribute.text()));
     // A signature is a sum, so that one attribute can be taken out of it.
     let mut kinds: HashMap<u64, &PackedAd> = HashMap::default();
-    for (place, asked) in record.requests.iter().enumerate() {
-        let Some(packed) = &asked.ad else { continue };
-        let schedd = hasher.hash_one(&record.submitters[record.submitter_of(place)].schedd_address);
+    for (id, request) in record.requests.iter_enumerated() {
+        let Some(packed) = &request.ad else { continue };
+        let schedd = hasher.hash_one(&record.pool.submitters[record.submitter_of(id)].schedd_address);
         let ad = packed.unpack();
         let common = ad.iter().filter(|attribute| Request::is_common(attribute.name()));
         kinds.insert(common.map(hash).fold(schedd, u64::wrapping_add), packed);

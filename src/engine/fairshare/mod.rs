@@ -1,24 +1,26 @@
 //! Who gets how much?
 //!
-//! The [`Accountant`] remembers what everybody has used. At the start of a cycle it opens a [`Ledger`];
-//! [`share_out`] divides the pool among groups and submitters by that ledger, giving each submitter ad *turns* on a
-//! [`Market`]; at the end the accountant takes the ledger back.
+//! The [`Accountant`] remembers what everybody has used. At the start of a cycle it opens the [`Accounts`].
+//! [`share_out`] divides the pool among groups and submitters by those, and has a [`Matchmaker`] take each submitter's
+//! turns. At the end the accountant takes the accounts back.
 //!
-//! A *round* serves a list of *seats* (submitter ads) under one cap. It is a series of *spins*, each of which cuts
-//! the *pie* (the weight on offer) into *limits* and gives every seat one turn.
+//! A *round* serves a list of submitter ads under one cap. It is a series of *spins*, each of which divides the *pie*
+//! (the weight to be handed out) and gives every ad one *turn*. A turn is bound by its
+//! [`TurnLimits`](crate::pool::TurnLimits), and ends with a [`Stop`].
 //!
-//! The arithmetic keeps stock's order of operations and its roundings: a limit one bit lower can cost a slot.
-//! `exact` is the alternative to it, which `NEGOTIATOR_EXACT_SHARES` chooses.
+//! There are two arithmetics. `round` and `groups` keep stock's order of operations and its roundings, since a limit
+//! one bit lower can cost a slot. `exact` is the alternative, which `NEGOTIATOR_EXACT_SHARES` chooses.
 
 mod accountant;
+mod accounts;
 mod exact;
 mod groups;
 mod journal;
-mod ledger;
-mod market;
+mod matchmaker;
 mod number;
 mod round;
 mod settings;
+mod shares;
 mod sharing;
 #[cfg(test)]
 #[path = "../../../tests/unit/engine/fairshare/tests.rs"]
@@ -26,35 +28,36 @@ mod tests;
 mod turn;
 
 pub use accountant::{Accountant, Field, Lease, LeaseError, Notes, Record};
+pub use accounts::{Accounts, Charge, GroupStanding};
 pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
 pub use journal::{Damage, Header, Journal, Loss};
-pub use ledger::{Charge, GroupStanding, Ledger};
-pub use market::{Entitlement, GroupPass, Market, Seat, TimeUsed, TurnEnd};
+pub use matchmaker::{Entitlement, Matchmaker, QueueId, Stop, TimeUsed};
 pub use number::General;
 pub use settings::Settings;
-pub use sharing::{PoolSize, Statistics};
-pub use turn::{AttemptKind, Turn};
+pub use shares::{GroupShare, Shares, Statistics, SubmitterShare};
+pub use sharing::PoolSize;
+pub use turn::Turn;
 
-use crate::pool::Submitter;
+use crate::pool::{IdVec, Submitter, SubmitterId};
 use round::Cap;
 use sharing::Sharing;
 
-/// Runs all of a cycle's negotiation. `context` is for `GROUP_SORT_EXPR`.
+/// Runs all of a cycle's negotiation. `cx` is for `GROUP_SORT_EXPR` and the submitters' ads.
 pub fn share_out(
     pool: &PoolSize,
-    submitters: &[Submitter],
-    ledger: &mut Ledger,
-    context: &dyn classad::Context,
-    market: &mut impl Market,
-) -> Statistics {
-    let mut sharing = Sharing::new(pool, submitters, ledger, market);
+    submitters: &IdVec<SubmitterId, Submitter>,
+    accounts: &mut Accounts,
+    cx: &dyn classad::Context,
+    matchmaker: &mut dyn Matchmaker,
+) -> Shares {
+    let mut sharing = Sharing::new(pool, submitters, accounts, cx, matchmaker);
     let mut entries = sharing.entries();
     if sharing.settings.exact_shares {
-        exact::serve(&mut sharing, entries, context);
+        exact::serve(&mut sharing, entries);
     } else if sharing.settings.groups.in_force() {
-        groups::serve(&mut sharing, entries, context);
+        groups::serve(&mut sharing, entries);
     } else {
         sharing.serve(&mut entries, Cap::NONE);
     }
-    sharing.statistics
+    sharing.finish()
 }

@@ -3,13 +3,15 @@
 use foldhash::HashSet;
 use tracing::{debug, info};
 
-use super::groups::GroupId;
-use super::ledger::AccountId;
-use super::market::{Entitlement, Market, TurnEnd};
+use super::accounts::{AccountId, Accounts, Charge, PublishedShare};
+use super::matchmaker::{Entitlement, Stop};
 use super::number::General;
-use super::sharing::{Entry, Sharing};
-use super::turn::{Purse, Rule};
-use crate::pool::Allowance;
+use super::sharing::{Entry, Sharing, TakenTurn};
+use super::turn::{Next, Progress, TurnRule};
+use crate::pool::{GroupId, Limit, TurnLimits};
+
+/// What stock takes for a cap or a ceiling where there is none. An empty pool's least weight is greater still.
+const STOCK_UNLIMITED: f64 = i32::MAX as f64;
 
 /// The most that a round may hand out.
 #[derive(Debug, Clone, Copy)]
@@ -20,63 +22,101 @@ pub(super) struct Cap {
 }
 
 impl Cap {
-    pub const NONE: Self = Self { group: None, weight: i32::MAX as f64 };
+    pub const NONE: Self = Self { group: None, weight: STOCK_UNLIMITED };
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum RoundKind {
+    /// One spin for those below their floor.
     Floor,
     Main,
 }
 
 /// What is fixed at the start of a spin, and the pie.
 struct Spin {
-    kind: Kind,
-    first: bool,
-    strict: bool,
+    kind: RoundKind,
+    is_first: bool,
+    /// A submitter that has used its limit stops. Otherwise it may go on preempting by rank.
+    stops_at_limit: bool,
     cap: Cap,
     /// What the cap leaves for slots without an occupant.
     free_room: Option<f64>,
     whole: f64,
     worst_priority: f64,
     normalizer: f64,
+    /// What is left of the sum of all limits.
     pie: f64,
 }
 
-struct Limits {
+/// A submitter's part of a spin's pie.
+struct Slice {
     share: f64,
-    any: f64,
-    free: f64,
+    limit: f64,
+    limit_on_free: f64,
 }
 
-impl<M: Market> Sharing<'_, M> {
+/// How stock ends a turn.
+struct StockRule<'a> {
+    spin: &'a mut Spin,
+    entitlement: &'a Entitlement,
+    /// Without weights and preemption all slots cost the same, so one that is refused means that all are.
+    stops_when_refused: bool,
+}
+
+impl TurnRule for StockRule<'_> {
+    fn next(&self, progress: &Progress) -> Next {
+        let spent = progress.limits.spent;
+        let Entitlement { limit, headroom, .. } = *self.entitlement;
+        if progress.met_limit && self.stops_when_refused {
+            info!("    Hit submitter limit: done negotiating");
+            Next::ShareUsedUp
+        } else if spent >= limit && self.spin.stops_at_limit {
+            info!("    Reached submitter resource limit: {spent:.6} ... stopping");
+            Next::ShareUsedUp
+        } else if spent >= headroom {
+            info!("  This submitter has hit the ceiling (got {spent:.6} new slots this cycle), stopping negotiation");
+            Next::CeilingReached
+        } else if spent >= limit {
+            Next::RankOnly
+        } else {
+            Next::AnyMatch
+        }
+    }
+
+    fn note_match(&mut self, charge: &Charge<'_>, _: &Accounts) {
+        self.spin.pie -= charge.cost;
+    }
+}
+
+impl Sharing<'_> {
     /// A round for those below their floor, then one for all. Entries that are finished leave the list.
     pub fn serve(&mut self, entries: &mut Vec<Entry>, cap: Cap) {
         let is_below_floor = |entry: &Entry| {
-            let account = &self.ledger.accounts[entry.account];
+            let account = &self.accounts[entry.account];
             account.floor > 0 && account.usage.weight < account.floor as f64
         };
         let mut below_floor: Vec<Entry> = entries.iter().copied().filter(is_below_floor).collect();
         if !below_floor.is_empty() {
-            self.round(Kind::Floor, &mut below_floor, cap);
+            self.round(RoundKind::Floor, &mut below_floor, cap);
         }
-        self.round(Kind::Main, entries, cap);
+        self.round(RoundKind::Main, entries, cap);
     }
 
-    fn round(&mut self, kind: Kind, entries: &mut Vec<Entry>, cap: Cap) {
+    fn round(&mut self, kind: RoundKind, entries: &mut Vec<Entry>, cap: Cap) {
         self.statistics.pies += 1;
         for number in 1u64.. {
             self.statistics.spins += 1;
-            let Some(mut spin) = self.cut_pie(kind, number == 1, entries, cap) else { break };
-            if spin.first {
+            let Some(mut spin) = self.plan_spin(kind, number == 1, entries, cap) else { break };
+            if spin.is_first {
                 self.arrange(entries);
             }
-            self.market.begin_spin(&entries.iter().map(|entry| entry.seat).collect::<Vec<_>>());
+            self.matchmaker.begin_spin(&entries.iter().map(|entry| entry.queue).collect::<Vec<_>>());
             info!("Phase 4.{number}:  Negotiating with schedds ...");
-            let (pie, listed) = (spin.pie, entries.len());
-            entries.retain(|entry| (spin.strict && self.is_full(cap)) || self.visit(entry, &mut spin));
-            let progressed = spin.pie < pie || entries.len() < listed;
-            if kind == Kind::Floor || !progressed || entries.is_empty() || self.market.slots_left() == 0 {
+            let pie_before = spin.pie;
+            let entries_before = entries.len();
+            entries.retain(|entry| (spin.stops_at_limit && self.is_full(cap)) || self.serve_entry(entry, &mut spin));
+            let has_progressed = spin.pie < pie_before || entries.len() < entries_before;
+            if kind == RoundKind::Floor || !has_progressed || entries.is_empty() || self.matchmaker.slots_left() == 0 {
                 break;
             }
         }
@@ -84,45 +124,48 @@ impl<M: Market> Sharing<'_, M> {
     }
 
     fn is_full(&self, cap: Cap) -> bool {
-        cap.group.is_some_and(|group| self.ledger.weight(group) >= cap.weight)
+        cap.group.is_some_and(|group| self.accounts.weight(group) >= cap.weight)
     }
 
     /// Works out a spin's shares; `None` ends the round.
-    fn cut_pie(&self, kind: Kind, first: bool, entries: &mut Vec<Entry>, cap: Cap) -> Option<Spin> {
-        let preempting = self.settings.consider_preemption;
-        let strict = !(first && preempting);
-        if let Some(group) = cap.group.filter(|_| strict && self.is_full(cap)) {
-            let name = &self.ledger.accounts[group].name;
+    fn plan_spin(&self, kind: RoundKind, is_first: bool, entries: &mut Vec<Entry>, cap: Cap) -> Option<Spin> {
+        let may_preempt = self.settings.consider_preemption;
+        let stops_at_limit = !(is_first && may_preempt);
+        if let Some(group) = cap.group.filter(|_| stops_at_limit && self.is_full(cap)) {
+            let name = &self.settings.groups.get(group).name;
             info!("Group {name} is using its quota {} - halting negotiation", General(cap.weight));
             return None;
         }
-        if !preempting {
-            entries.retain(|entry| self.submitters[entry.seat.submitter].idle_jobs > 0);
+        if !may_preempt {
+            entries.retain(|entry| self.submitter(entry).idle_jobs > 0);
         }
-        let priority = |entry: &Entry| self.ledger.accounts[entry.account].priority;
-        let worst_priority = entries.iter().map(priority).fold(f64::MIN_POSITIVE, f64::max);
+        let priority = |entry: &Entry| self.accounts[entry.account].priority;
+        let worst_priority = entries.iter().map(priority).fold(0.0, f64::max);
         let mut counted = HashSet::default();
         let distinct = entries.iter().filter(|entry| counted.insert(entry.account));
+        // Stock subtracts in 32 bits.
+        let free_room = |group| f64::from((cap.weight as f32 - self.accounts.weight(group) as f32).max(0.0));
         let mut spin = Spin {
             kind,
-            first,
-            strict,
+            is_first,
+            stops_at_limit,
             cap,
-            free_room: cap.group.map(|group| (cap.weight as f32 - self.ledger.weight(group) as f32).max(0.0).into()),
+            free_room: cap.group.map(free_room),
             whole: self.pool.weight.min(cap.weight),
             worst_priority,
             normalizer: distinct.map(|entry| worst_priority / priority(entry)).sum(),
             pie: 0.0,
         };
         for entry in entries.iter_mut() {
-            let (usage, limit) = (self.ledger.weight(entry.account), self.limits(entry.account, &spin).any);
+            let usage = self.accounts.weight(entry.account);
+            let limit = self.slice(entry.account, &spin).limit;
             entry.fullness = if usage + limit > 0.0 { usage / (usage + limit) } else { f32::MAX.into() };
             spin.pie += limit;
         }
-        if !preempting && spin.pie <= 0.0 {
+        if !may_preempt && spin.pie <= 0.0 {
             info!(
                 "Halting negotiation: no slots available to match (preemption disabled,{} trimmed slots,pieLeft={:.3})",
-                self.market.slots_left(),
+                self.matchmaker.slots_left(),
                 spin.pie
             );
             return None;
@@ -130,42 +173,44 @@ impl<M: Market> Sharing<'_, M> {
         Some(spin)
     }
 
-    fn limits(&self, account: AccountId, spin: &Spin) -> Limits {
-        let account = &self.ledger.accounts[account];
+    fn slice(&self, account: AccountId, spin: &Spin) -> Slice {
+        let account = &self.accounts[account];
         let share = spin.worst_priority / (account.priority * spin.normalizer);
         let limit = if self.settings.ignore_user_priorities {
             f64::MAX
         } else {
             (share * spin.whole - account.usage.weight).max(0.0)
         };
-        let free = spin.free_room.map_or(limit, |room| limit.min(room));
-        Limits { share, any: if self.settings.consider_preemption { limit } else { free }, free }
+        let limit_on_free = spin.free_room.map_or(limit, |room| limit.min(room));
+        Slice { share, limit: if self.settings.consider_preemption { limit } else { limit_on_free }, limit_on_free }
     }
 
     /// Gives an entry its turn if it is due one, and tells whether it stays for the next spin.
-    fn visit(&mut self, entry: &Entry, spin: &mut Spin) -> bool {
+    fn serve_entry(&mut self, entry: &Entry, spin: &mut Spin) -> bool {
         if !self.has_schedd(entry) {
             return false;
         }
-        let submitter = &self.submitters[entry.seat.submitter];
-        let (name, (entitlement, free_limit)) = (&submitter.name, self.entitle(entry, spin));
+        let submitter = self.submitter(entry);
+        let name = &submitter.name;
+        let entitlement = self.entitle(entry, spin);
         if submitter.idle_jobs <= 0 {
             debug!("  Negotiating with {name} skipped because no idle jobs");
             return false;
         }
-        if !self.call(entitlement) {
+        if !self.begin_turn(&entitlement) {
             return false;
         }
-        let Entitlement { limit, headroom, least_weight, .. } = entitlement;
-        let stays = if !spin.first && limit < least_weight {
+        let Entitlement { usage, limit, headroom, least_weight, .. } = entitlement;
+        let stays = if !spin.is_first && limit < least_weight {
             info!("  Negotiation with {name} skipped as pieLeft < minSlotWeight");
+            self.skip_turn(&entitlement, Stop::Share { usage });
             true
         } else if headroom == 0.0 || headroom < least_weight {
             info!("  Negotiation with {name} skipped because submitterCeiling remaining is {headroom}");
+            self.skip_turn(&entitlement, self.accounts.ceiling_stop(entry.account));
             false
         } else {
-            let purse = Purse::new(Allowance { used: 0.0, limit }, Allowance { used: 0.0, limit: free_limit });
-            self.negotiate(entry, spin, purse, headroom)
+            self.negotiate(entry, &entitlement, spin)
         };
         if stays {
             self.note_limited(entry);
@@ -173,40 +218,49 @@ impl<M: Market> Sharing<'_, M> {
         stays
     }
 
-    /// What the entry may add now, and how much of that on slots without an occupant.
-    fn entitle(&mut self, entry: &Entry, spin: &Spin) -> (Entitlement, f64) {
-        let Limits { share, any, free } = self.limits(entry.account, spin);
-        let account = &mut self.ledger.accounts[entry.account];
-        if spin.first {
-            account.share = Some((share, share * spin.whole));
+    /// What the entry may add now.
+    fn entitle(&mut self, entry: &Entry, spin: &Spin) -> Entitlement {
+        let Slice { share, mut limit, limit_on_free } = self.slice(entry.account, spin);
+        let account = &mut self.accounts[entry.account];
+        if spin.is_first {
+            account.share = Some(PublishedShare { fraction: share, weight: share * spin.whole });
         }
-        let limit = if spin.kind == Kind::Floor { any.min(account.floor as f64) } else { any };
+        if spin.kind == RoundKind::Floor {
+            limit = limit.min(account.floor as f64);
+        }
+        limit = limit.min(spin.pie);
         let usage = account.usage.weight;
-        let entitlement = Entitlement {
-            seat: entry.seat,
+        Entitlement {
+            queue: entry.queue,
             share,
             whole: spin.whole,
             usage,
-            limit: limit.min(spin.pie),
-            headroom: account.ceiling.map_or(i32::MAX.into(), |ceiling| (ceiling as f64 - usage.trunc()).max(0.0)),
+            limit,
+            headroom: account.ceiling.map_or(STOCK_UNLIMITED, |ceiling| (ceiling as f64 - usage.trunc()).max(0.0)),
             least_weight: self.pool.least_weight,
-            is_capped: spin.cap.group.is_some(),
-            fair_room: None,
-            maximum: None,
-        };
-        (entitlement, free)
+            below_share: if limit > 0.0 { limit } else { (share * spin.whole - usage).min(0.0) },
+            most_for_free_slots: limit_on_free,
+            capped_group: spin.cap.group,
+            limits: TurnLimits::new(Limit::AfterFirstMatch(limit_on_free), Limit::AfterFirstMatch(limit)),
+        }
     }
 
-    fn negotiate(&mut self, entry: &Entry, spin: &mut Spin, mut purse: Purse, headroom: f64) -> bool {
-        let rule = Rule::Stock { strict: spin.strict, headroom, pie: &mut spin.pie };
-        let end = self.give_turn(entry, spin.cap.group, &mut purse, rule);
-        if purse.met_limit {
+    /// Gives the turn, and tells whether the entry stays for the next spin.
+    fn negotiate(&mut self, entry: &Entry, entitlement: &Entitlement, spin: &mut Spin) -> bool {
+        let stops_when_refused = !self.settings.consider_preemption && !self.settings.use_slot_weights;
+        let mut rule = StockRule { spin, entitlement, stops_when_refused };
+        let TakenTurn { stop, progress } = self.give_turn(entry, entitlement, &mut rule);
+        if progress.met_limit {
             self.note_limited(entry);
         }
-        match end {
-            TurnEnd::OutOfRequests => purse.met_limit || purse.any.used >= purse.any.limit,
-            TurnEnd::Stopped | TurnEnd::Deadline => true,
-            TurnEnd::Failed => false,
+        match stop {
+            Stop::OutOfRequests => progress.met_limit || progress.limits.spent >= entitlement.limit,
+            Stop::ScheddFailed => false,
+            Stop::Share { .. }
+            | Stop::Ceiling { .. }
+            | Stop::GroupQuota { .. }
+            | Stop::OutOfTime
+            | Stop::NotReached => true,
         }
     }
 }

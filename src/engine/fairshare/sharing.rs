@@ -1,17 +1,19 @@
-//! What every way of sharing needs: the list of seats, their order, and the giving of a turn.
+//! What both arithmetics need: the list of submitter ads, its order, and the giving of a turn.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use classad::Context;
 use tracing::{debug, info, warn};
 
-use super::groups::GroupId;
-use super::ledger::{AccountId, Ledger};
-use super::market::{Entitlement, Market, Seat, TurnEnd};
+use super::accounts::{AccountId, Accounts};
+use super::matchmaker::{Entitlement, Matchmaker, QueueId, Stop};
 use super::settings::Settings;
-use super::turn::{Purse, Rule, Turn};
-use crate::pool::{Submitter, stock_sort};
+use super::shares::{GroupShare, LastTurn, Shares, Statistics, SubmitterShare, find_full_ancestors};
+use super::turn::{Progress, Turn, TurnRule};
+use crate::pool::attributes::submitter_ad;
+use crate::pool::{GroupId, IdVec, Submitter, SubmitterId, stock_sort};
 
 /// The size of what is shared.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -28,29 +30,10 @@ pub struct PoolSize {
     pub least_free_weight: f64,
 }
 
-/// What a cycle's sharing came to, for the negotiator's ad.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Statistics {
-    /// Rounds, floor rounds included.
-    pub pies: u64,
-    /// Their spins.
-    pub spins: u64,
-    /// The idle jobs of the first ad of each active submitter.
-    pub idle_jobs: i64,
-    /// The submitters that had a turn.
-    pub active_submitters: BTreeSet<String>,
-    /// The addresses of their schedds.
-    pub active_schedds: BTreeSet<String>,
-    /// The submitters whose conversation failed.
-    pub failed: BTreeSet<String>,
-    /// The submitters whom their share held back.
-    pub share_limited: BTreeSet<String>,
-}
-
 /// A line in a round's list.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Entry {
-    pub seat: Seat,
+    pub queue: QueueId,
     pub account: AccountId,
     /// With global job priorities, an ad has one entry for each priority among its jobs.
     job_priority: Option<i32>,
@@ -60,40 +43,70 @@ pub(super) struct Entry {
     pub fullness: f64,
 }
 
-/// All that a cycle's rounds work on.
-pub(super) struct Sharing<'a, M> {
-    pub pool: &'a PoolSize,
-    pub submitters: &'a [Submitter],
-    pub ledger: &'a mut Ledger,
-    pub market: &'a mut M,
-    pub settings: Arc<Settings>,
-    pub statistics: Statistics,
+/// How a turn went.
+pub(super) struct TakenTurn {
+    pub stop: Stop,
+    pub progress: Progress,
 }
 
-impl<'a, M: Market> Sharing<'a, M> {
-    pub fn new(pool: &'a PoolSize, submitters: &'a [Submitter], ledger: &'a mut Ledger, market: &'a mut M) -> Self {
-        let settings = Arc::clone(&ledger.settings);
-        Self { pool, submitters, ledger, market, settings, statistics: Statistics::default() }
+/// All that a cycle's rounds work on.
+pub(super) struct Sharing<'a> {
+    pub pool: &'a PoolSize,
+    pub submitters: &'a IdVec<SubmitterId, Submitter>,
+    pub accounts: &'a mut Accounts,
+    pub cx: &'a dyn Context,
+    pub matchmaker: &'a mut dyn Matchmaker,
+    pub settings: Arc<Settings>,
+    pub statistics: Statistics,
+    /// Set by the arithmetic, if there are groups.
+    pub group_shares: IdVec<GroupId, GroupShare>,
+    last_turns: IdVec<SubmitterId, Option<LastTurn>>,
+}
+
+impl<'a> Sharing<'a> {
+    pub fn new(
+        pool: &'a PoolSize,
+        submitters: &'a IdVec<SubmitterId, Submitter>,
+        accounts: &'a mut Accounts,
+        cx: &'a dyn Context,
+        matchmaker: &'a mut dyn Matchmaker,
+    ) -> Self {
+        Self {
+            pool,
+            submitters,
+            settings: Arc::clone(&accounts.settings),
+            accounts,
+            cx,
+            matchmaker,
+            statistics: Statistics::default(),
+            group_shares: IdVec::new(),
+            last_turns: submitters.iter().map(|_| None).collect(),
+        }
+    }
+
+    pub fn submitter(&self, entry: &Entry) -> &'a Submitter {
+        &self.submitters[entry.queue.submitter]
     }
 
     /// The entries of all submitter ads, in the collector's order.
     pub fn entries(&mut self) -> Vec<Entry> {
         let mut entries = Vec::with_capacity(self.submitters.len());
-        for (index, submitter) in self.submitters.iter().enumerate() {
+        for (id, submitter) in self.submitters.iter_enumerated() {
             let entry = Entry {
-                seat: Seat { submitter: index, job_priorities: None },
-                account: self.ledger.id(&submitter.name),
+                queue: QueueId { submitter: id, job_priorities: None },
+                account: self.accounts.id(&submitter.name),
                 job_priority: None,
-                arrival: submitter.ad.integer("LastHeardFrom").unwrap_or(0) % 1009,
+                arrival: submitter_ad::LAST_HEARD_FROM.integer(&submitter.ad, self.cx).unwrap_or(0) % 1009,
                 fullness: 0.0,
             };
-            match self.settings.global_job_priorities.then(|| submitter.ad.string("JobPrioArray")).flatten() {
-                Some(list) => entries.extend(
-                    list.split([',', ' ', '\t'])
-                        .filter(|word| !word.is_empty())
-                        .map(|word| Entry { job_priority: Some(word.parse().unwrap_or(0)), ..entry }),
-                ),
-                None => entries.push(entry),
+            if self.settings.global_job_priorities
+                && let Some(list) = submitter_ad::JOB_PRIO_ARRAY.string(&submitter.ad, self.cx)
+            {
+                for word in list.split([',', ' ', '\t']).filter(|word| !word.is_empty()) {
+                    entries.push(Entry { job_priority: Some(word.parse().unwrap_or(0)), ..entry });
+                }
+            } else {
+                entries.push(entry);
             }
         }
         entries
@@ -109,24 +122,25 @@ impl<'a, M: Market> Sharing<'a, M> {
     fn sort(&self, entries: &mut [Entry]) {
         let key = |entry: &Entry| {
             let job_priority = Reverse(entry.job_priority.unwrap_or(i32::MIN));
-            (self.ledger.accounts[entry.account].priority, job_priority, entry.fullness, entry.arrival)
+            (self.accounts[entry.account].priority, job_priority, entry.fullness, entry.arrival)
         };
         stock_sort(entries, |a, b| key(a) < key(b));
     }
 
     /// Folds a run of one submitter's and schedd's job priorities into its first entry.
     fn merge_job_priorities(&self, entries: &mut Vec<Entry>) {
-        let origin = |entry: &Entry| (entry.account, &self.submitters[entry.seat.submitter].schedd_address);
-        let mut run: Option<usize> = None;
+        let origin = |entry: &Entry| (entry.account, &self.submitter(entry).schedd_address);
         for mut entry in std::mem::take(entries) {
             if let Some(priority) = entry.job_priority {
-                let head = run.map(|index| &mut entries[index]).filter(|head| origin(head) == origin(&entry));
-                if let Some((least, most)) = head.and_then(|head| head.seat.job_priorities.as_mut()) {
-                    (*least, *most) = (priority.min(*least), priority.max(*most));
+                let run = entries.iter_mut().rfind(|earlier| earlier.job_priority.is_some());
+                if let Some(run) = run.filter(|run| origin(run) == origin(&entry))
+                    && let Some((least, most)) = &mut run.queue.job_priorities
+                {
+                    *least = priority.min(*least);
+                    *most = priority.max(*most);
                     continue;
                 }
-                entry.seat.job_priorities = Some((priority, priority));
-                run = Some(entries.len());
+                entry.queue.job_priorities = Some((priority, priority));
             }
             entries.push(entry);
         }
@@ -134,18 +148,22 @@ impl<'a, M: Market> Sharing<'a, M> {
 
     /// Whether the entry's schedd can be spoken to.
     pub fn has_schedd(&self, entry: &Entry) -> bool {
-        let Submitter { name, schedd_name, schedd_address, .. } = &self.submitters[entry.seat.submitter];
+        let Submitter { name, schedd_name, schedd_address, .. } = self.submitter(entry);
         if schedd_name.is_none() {
             warn!("  Ignoring submitter {name} at {schedd_address}: its ad has no ScheddName");
         }
         schedd_name.is_some()
     }
 
-    /// Says that a seat has come up, and tells whether it has time for a turn.
-    pub fn call(&mut self, entitlement: Entitlement) -> bool {
-        let submitter = &self.submitters[entitlement.seat.submitter];
-        self.market.note_entitlement(entitlement);
-        let Some(time) = self.market.time_used(entitlement.seat) else { return false };
+    /// Says that a submitter has come up, and tells whether it has time for a turn. If so, the caller must go on with
+    /// [`Self::give_turn`] or [`Self::skip_turn`].
+    pub fn begin_turn(&mut self, entitlement: &Entitlement) -> bool {
+        self.matchmaker.begin_turn(entitlement);
+        let Some(time) = self.matchmaker.time_used(entitlement.queue) else {
+            self.skip_turn(entitlement, Stop::OutOfTime);
+            return false;
+        };
+        let submitter = &self.submitters[entitlement.queue.submitter];
         info!("  Negotiating with {} at {}", submitter.name, submitter.schedd_address);
         info!("{} seconds so far for this submitter", time.submitter);
         info!("{} seconds so far for this schedd", time.schedd);
@@ -154,32 +172,58 @@ impl<'a, M: Market> Sharing<'a, M> {
         true
     }
 
-    /// Gives the entry a turn, which spends from `purse`.
-    pub fn give_turn(
-        &mut self,
-        entry: &Entry,
-        capped_group: Option<GroupId>,
-        purse: &mut Purse,
-        rule: Rule<'_>,
-    ) -> TurnEnd {
-        let submitter = &self.submitters[entry.seat.submitter];
+    /// The submitter gets no turn in this spin.
+    pub fn skip_turn(&mut self, entitlement: &Entitlement, stop: Stop) {
+        self.matchmaker.end_turn(stop);
+        self.last_turns[entitlement.queue.submitter] =
+            Some(LastTurn { entitlement: entitlement.clone(), spent: 0.0, stop });
+    }
+
+    /// Has the matchmaker take the entry's turn, which `rule` ends.
+    pub fn give_turn(&mut self, entry: &Entry, entitlement: &Entitlement, rule: &mut dyn TurnRule) -> TakenTurn {
+        let submitter = self.submitter(entry);
         if note(&mut self.statistics.active_submitters, &submitter.name) {
             self.statistics.idle_jobs = self.statistics.idle_jobs.saturating_add(submitter.idle_jobs);
         }
         note(&mut self.statistics.active_schedds, &submitter.schedd_address);
-        let (seat, account, started_at) = (entry.seat, entry.account, self.market.now());
-        let mut turn = Turn { seat, ledger: self.ledger, account, capped_group, started_at, purse, rule };
-        let end = self.market.take_turn(&mut turn);
-        if end == TurnEnd::Failed {
+        let mut turn = Turn {
+            queue: entry.queue,
+            accounts: self.accounts,
+            account: entry.account,
+            capped_group: entitlement.capped_group,
+            started_at: self.matchmaker.now(),
+            progress: Progress { limits: Arc::new(entitlement.limits.clone()), met_limit: false },
+            rule,
+        };
+        let stop = self.matchmaker.take_turn(&mut turn);
+        self.matchmaker.end_turn(stop);
+        if stop == Stop::ScheddFailed {
             info!("  Error: Ignoring submitter for this cycle");
             note(&mut self.statistics.failed, &submitter.name);
         }
-        end
+        // Requests that ran out while only preemption by rank was left were held back by the share.
+        let spent = turn.progress.limits.spent;
+        let was_held_back = stop == Stop::OutOfRequests && turn.progress.limits.rank_only && spent >= entitlement.limit;
+        let lasting_stop = if was_held_back { turn.share_stop() } else { stop };
+        self.last_turns[entry.queue.submitter] =
+            Some(LastTurn { entitlement: entitlement.clone(), spent, stop: lasting_stop });
+        TakenTurn { stop, progress: turn.progress }
     }
 
     /// Counts the entry's submitter among those whom their share held back.
     pub fn note_limited(&mut self, entry: &Entry) {
-        note(&mut self.statistics.share_limited, &self.submitters[entry.seat.submitter].name);
+        let name = &self.submitter(entry).name;
+        note(&mut self.statistics.share_limited, name);
+    }
+
+    pub fn finish(mut self) -> Shares {
+        find_full_ancestors(&mut self.group_shares, self.accounts);
+        let mut submitters = IdVec::with_capacity(self.submitters.len());
+        for (submitter, last_turn) in self.submitters.iter().zip(&self.last_turns) {
+            let account = self.accounts.id(&submitter.name);
+            submitters.push(SubmitterShare::new(account, last_turn.as_ref(), self.accounts, &self.group_shares));
+        }
+        Shares { submitters, groups: self.group_shares, statistics: self.statistics }
     }
 }
 

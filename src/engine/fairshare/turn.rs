@@ -1,159 +1,101 @@
-//! The arithmetic of one turn.
+//! One submitter's turn in one spin: what it may still spend, and the charging of its matches.
 
-use tracing::info;
+use std::sync::Arc;
 
-use super::exact::Terms;
-use super::groups::ROOT;
-use super::ledger::{AccountId, Charge, GroupStanding, Ledger};
-use super::market::Seat;
-use crate::pool::{Allowance, Maximum};
+use super::accounts::{AccountId, Accounts, Charge};
+use super::matchmaker::{QueueId, Stop};
+use crate::pool::{GroupId, TurnLimits};
 
-/// What the next match may be.
+/// What the next match of a turn may be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum AttemptKind {
-    /// Of any kind.
-    Any,
+pub(super) enum Next {
+    AnyMatch,
     /// Only a preemption by the slot's `Rank`: the share is used up.
     RankOnly,
+    /// Nothing, because of the share.
+    ShareUsedUp,
+    /// Nothing, because of the ceiling.
+    CeilingReached,
 }
 
-/// What a turn may spend.
+/// How one of the two arithmetics ends a turn.
+pub(super) trait TurnRule {
+    /// Logs the reason if it allows nothing.
+    fn next(&self, progress: &Progress) -> Next;
+
+    fn note_match(&mut self, charge: &Charge<'_>, accounts: &Accounts);
+}
+
+/// How far a turn has got.
 #[derive(Debug)]
-pub(super) struct Purse {
-    pub any: Allowance,
-    pub free: Allowance,
-    /// A request was rejected for a slot that was too dear.
+pub(super) struct Progress {
+    /// Shared with the decisions that are made while they stay the same.
+    pub limits: Arc<TurnLimits>,
+    /// A request was rejected for a slot that these limits did not allow.
     pub met_limit: bool,
 }
 
-impl Purse {
-    pub fn new(any: Allowance, free: Allowance) -> Self {
-        Self { any, free, met_limit: false }
-    }
-}
-
-/// What ends a turn.
-#[derive(Debug)]
-pub(super) enum Rule<'a> {
-    Stock {
-        /// Whether a seat that has used its limit must stop, or may go on preempting by rank.
-        strict: bool,
-        /// What the ceiling leaves.
-        headroom: f64,
-        pie: &'a mut f64,
-    },
-    Exact(&'a mut Terms),
-}
-
-/// One seat's go in one spin.
-#[derive(Debug)]
+/// A turn that is being taken.
 pub struct Turn<'a> {
-    pub(super) seat: Seat,
-    pub(super) ledger: &'a mut Ledger,
+    pub(super) queue: QueueId,
+    pub(super) accounts: &'a mut Accounts,
     pub(super) account: AccountId,
-    /// The account of the group whose cap applies.
-    pub(super) capped_group: Option<AccountId>,
+    pub(super) capped_group: Option<GroupId>,
     pub(super) started_at: i64,
-    pub(super) purse: &'a mut Purse,
-    pub(super) rule: Rule<'a>,
+    pub(super) progress: Progress,
+    pub(super) rule: &'a mut dyn TurnRule,
 }
 
 impl Turn<'_> {
     /// Whose turn it is.
-    pub fn seat(&self) -> Seat {
-        self.seat
+    pub fn queue(&self) -> QueueId {
+        self.queue
     }
 
     /// The accounts, with live usage.
-    pub fn ledger(&self) -> &Ledger {
-        self.ledger
+    pub fn accounts(&self) -> &Accounts {
+        self.accounts
     }
 
-    /// `SubmitterUserPrio`.
-    pub fn priority(&self) -> f64 {
-        self.ledger.accounts[self.account].priority
+    /// The group whose cap applies; none without groups and in the autoregroup stage.
+    pub fn capped_group(&self) -> Option<GroupId> {
+        self.capped_group
     }
 
-    /// `SubmitterUserResourcesInUse`, which rises with each match.
-    pub fn usage(&self) -> f64 {
-        self.ledger.weight(self.account)
-    }
-
-    /// `SubmitterGroup`, `SubmitterGroupQuota` and `SubmitterGroupResourcesInUse`.
-    pub fn group(&self) -> Option<GroupStanding<'_>> {
-        self.ledger.standing(self.ledger.accounts[self.account].group)
-    }
-
-    /// `SubmitterNegotiatingGroup`.
-    pub fn negotiating_group(&self) -> &str {
-        self.capped_group.map_or(ROOT, |group| &self.ledger.accounts[group].name)
-    }
-
-    /// `SubmitterAutoregroup`.
-    pub fn autoregroup(&self) -> bool {
-        self.capped_group.is_none() && self.ledger.settings.groups.autoregroup()
-    }
-
-    /// Whether another match may be attempted. Ask before fetching each request; a refusal is logged.
-    pub fn next_attempt(&self) -> Option<AttemptKind> {
-        match &self.rule {
-            Rule::Stock { strict, headroom, .. } => self.next_stock_attempt(*strict, *headroom),
-            Rule::Exact(terms) => terms.next_attempt(self.purse.met_limit),
+    /// The limits on the next match, or why there may be none. Ask before fetching each request.
+    pub fn next_attempt(&mut self) -> Result<Arc<TurnLimits>, Stop> {
+        let rank_only = match self.rule.next(&self.progress) {
+            Next::AnyMatch => false,
+            Next::RankOnly => true,
+            Next::ShareUsedUp => return Err(self.share_stop()),
+            Next::CeilingReached => return Err(self.accounts.ceiling_stop(self.account)),
+        };
+        if rank_only != self.progress.limits.rank_only {
+            Arc::make_mut(&mut self.progress.limits).rank_only = rank_only;
         }
+        Ok(Arc::clone(&self.progress.limits))
     }
 
-    fn next_stock_attempt(&self, strict: bool, headroom: f64) -> Option<AttemptKind> {
-        let Allowance { used, limit } = self.purse.any;
-        let settings = &self.ledger.settings;
-        if self.purse.met_limit && !settings.consider_preemption && !settings.use_slot_weights {
-            info!("    Hit submitter limit: done negotiating");
-            None
-        } else if used >= limit && strict {
-            info!("    Reached submitter resource limit: {used:.6} ... stopping");
-            None
-        } else if used >= headroom {
-            info!("  This submitter has hit the ceiling (got {used:.6} new slots this cycle), stopping negotiation");
-            None
-        } else if used >= limit {
-            Some(AttemptKind::RankOnly)
-        } else {
-            Some(AttemptKind::Any)
-        }
-    }
-
-    /// What may be spent on slots without an occupant.
-    pub fn free_allowance(&self) -> Allowance {
-        self.purse.free
-    }
-
-    /// What may be spent in all; this bounds preemption by priority.
-    pub fn allowance(&self) -> Allowance {
-        self.purse.any
-    }
-
-    /// With exact shares, what the turn's matches together may not exceed.
-    pub fn maximum(&self) -> Option<Maximum> {
-        match &self.rule {
-            Rule::Stock { .. } => None,
-            Rule::Exact(terms) => Some(terms.maximum),
+    /// What is behind the turn's limits: the quota of the submitter's group if that is used up, or else its share.
+    pub fn share_stop(&self) -> Stop {
+        let account = &self.accounts[self.account];
+        match self.accounts.standing(account.group) {
+            Some(standing) if standing.usage >= standing.quota => {
+                Stop::GroupQuota { group: account.group, cap: standing.quota, usage: standing.usage }
+            }
+            _ => Stop::Share { usage: account.usage.weight },
         }
     }
 
     /// Bills a match.
     pub fn charge(&mut self, charge: Charge<'_>) {
-        self.ledger.charge(self.account, &charge, self.started_at);
-        self.purse.any.used += charge.cost;
-        if charge.was_free {
-            self.purse.free.used += charge.cost;
-        }
-        match &mut self.rule {
-            Rule::Stock { pie, .. } => **pie -= charge.cost,
-            Rule::Exact(terms) => terms.book(&charge, self.ledger),
-        }
+        self.accounts.charge(self.account, &charge, self.started_at);
+        Arc::make_mut(&mut self.progress.limits).spend(charge.cost, charge.was_free);
+        self.rule.note_match(&charge, self.accounts);
     }
 
-    /// Notes that a request was rejected although a slot that the seat could not afford would have done.
+    /// Notes that a request was rejected although a slot that the limits did not allow would have done.
     pub fn rejected_for_limit(&mut self) {
-        self.purse.met_limit = true;
+        self.progress.met_limit = true;
     }
 }

@@ -3,14 +3,17 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use classad::{Ad, Attribute, Context, Name, Value};
+use classad::{Ad, Context, Name, Value};
+use tracing::warn;
 
-use super::room::whole_if_possible;
+use crate::pool::attributes::{WhenAdvertised, slot_ad};
+use crate::pool::{ConsumptionFlaw, Refusal, Resource, Resources, listed_resources};
 
 /// What stock takes a consumption for that is not a number.
 const NOT_A_NUMBER: f64 = -999.0;
+const CONSUMPTION: &str = "Consumption";
 
-/// One of a slot's `MachineResources`, with the attribute names that go with it.
+/// The names of the attributes that go with one of a slot's `MachineResources`, which stock here calls an asset.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Asset {
     pub name: Name,
@@ -21,14 +24,14 @@ pub(super) struct Asset {
 }
 
 impl Asset {
-    fn new(name: &str) -> Self {
+    fn new(name: Name) -> Self {
         let prefixed = |prefix: &str| Name::new(&format!("{prefix}{name}"));
         Self {
-            name: Name::new(name),
-            consumption: prefixed("Consumption"),
+            consumption: prefixed(CONSUMPTION),
             request: prefixed("Request"),
             original_request: prefixed("_cp_orig_Request"),
             request_override: prefixed("_condor_Request"),
+            name,
         }
     }
 
@@ -49,120 +52,112 @@ impl Asset {
     }
 }
 
-/// Why a slot's policy gives a job nothing.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Shortfall {
-    /// The ordinary case: not enough is left.
-    TooLittleLeft,
-    /// The consumption of this asset is negative, or (`None`) no number.
-    Invalid(Name, Option<f64>),
-    /// The job would take nothing at all.
-    AllZero,
-    /// The slot lists this asset but has no amount of it.
-    NoSuchAsset(Name),
-}
-
-impl Shortfall {
-    /// Writes stock's warnings for a bad policy.
-    pub fn warn(&self, slot: &str) {
-        match self {
-            Self::TooLittleLeft => {}
-            Self::Invalid(name, amount) => {
-                let amount = amount.unwrap_or(NOT_A_NUMBER);
-                tracing::warn!(
-                    "WARNING: consumption policy for Consumption{name} on resource {slot} failed to evaluate to a \
-                     non-negative numeric value"
-                );
-                tracing::warn!("WARNING: Consumption for asset {name} on resource {slot} was negative: {amount}");
-            }
-            Self::AllZero => tracing::warn!("WARNING: Consumption for all assets on resource {slot} was zero"),
-            Self::NoSuchAsset(name) => tracing::warn!(
-                "WARNING: ignoring resource {slot}: its MachineResources lists {name}, which is not a number in its ad"
-            ),
-        }
-    }
-}
-
 /// The assets of a slot that has a `Consumption` expression for each.
 #[derive(Debug, Clone)]
 pub(super) struct ConsumptionPolicy {
     pub assets: Arc<[Asset]>,
 }
 
-/// Whether a partitionable slot says what a match takes of each of its resources.
-pub fn has_consumption_policy(slot: &Ad) -> bool {
-    ConsumptionPolicy::of(slot).is_some()
+/// What a consumption policy would do to a slot for one job.
+#[derive(Debug)]
+pub(super) struct Consumption {
+    pub taken: Resources,
+    pub left: Resources,
 }
 
 impl ConsumptionPolicy {
     /// The policy of a partitionable slot, if it has one.
-    pub fn of(slot: &Ad) -> Option<Self> {
-        let listed = slot.string("MachineResources")?;
-        let mut assets: Vec<Asset> = Vec::new();
-        for name in resource_names(&listed).filter(|name| !name.eq_ignore_ascii_case("Swap")) {
-            slot.get(format!("Consumption{name}"))?;
-            let asset = Asset::new(name);
-            if !assets.contains(&asset) {
-                assets.push(asset);
-            }
-        }
-        Some(Self { assets: assets.into() })
+    pub fn of(slot: &Ad, cx: &dyn Context) -> Option<Self> {
+        let names = listed_resources(slot, cx)?.into_iter().filter(|name| !name.as_str().eq_ignore_ascii_case("Swap"));
+        let asset = |name: Name| slot.contains(format!("{CONSUMPTION}{name}")).then(|| Asset::new(name));
+        Some(Self { assets: names.map(asset).collect::<Option<_>>()? })
     }
 
-    /// How much of each asset `job` would take, or why it cannot.
-    pub fn amounts(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Result<Vec<f64>, Shortfall> {
-        let mut amounts = Vec::with_capacity(self.assets.len());
-        for asset in self.assets.iter() {
+    /// What `job` would take and leave, or why it cannot have the slot.
+    pub fn consume(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Result<Consumption, Refusal> {
+        let take = |asset: &Asset| {
+            let attribute = || asset.consumption.to_string();
             match asset.consumed(slot, job, cx) {
-                Some(amount) if amount >= 0.0 => amounts.push(amount),
-                other => return Err(Shortfall::Invalid(asset.name.clone(), other)),
+                Some(amount) if amount >= 0.0 => Ok(Resource::new(asset.name.clone(), amount)),
+                Some(amount) => Err(ConsumptionFlaw::Negative { attribute: attribute(), amount }),
+                None => Err(ConsumptionFlaw::NotANumber { attribute: attribute() }),
             }
+        };
+        let taken: Resources =
+            self.assets.iter().map(take).collect::<Result<_, _>>().map_err(Refusal::BadConsumption)?;
+        let left = left_after(slot, &taken, cx)?;
+        if taken.iter().all(|resource| resource.amount == 0.0) {
+            return Err(Refusal::BadConsumption(ConsumptionFlaw::TakesNothing));
         }
-        self.check_left(slot, &amounts, cx)?;
-        if amounts.iter().all(|amount| *amount == 0.0) { Err(Shortfall::AllZero) } else { Ok(amounts) }
+        Ok(Consumption { taken, left })
     }
 
-    /// The same for a slot that eviction has enlarged. There stock lets a broken policy pass, and charges by it.
-    pub fn amounts_after_eviction(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Option<Vec<f64>> {
-        let amounts: Vec<f64> =
-            self.assets.iter().map(|asset| asset.consumed(slot, job, cx).unwrap_or(NOT_A_NUMBER)).collect();
-        self.check_left(slot, &amounts, cx).ok().map(|()| amounts)
-    }
-
-    fn check_left(&self, slot: &Ad, amounts: &[f64], cx: &dyn Context) -> Result<(), Shortfall> {
-        for (asset, amount) in self.assets.iter().zip(amounts) {
-            match slot.evaluate(&asset.name, None, cx).as_number() {
-                Some(left) if left >= *amount => {}
-                Some(_) => return Err(Shortfall::TooLittleLeft),
-                None => return Err(Shortfall::NoSuchAsset(asset.name.clone())),
-            }
-        }
-        Ok(())
+    /// What `job` would leave of a slot that eviction has enlarged. There stock lets a broken policy pass.
+    pub fn left_after_eviction(&self, slot: &Ad, job: &Ad, cx: &dyn Context) -> Result<Resources, Refusal> {
+        let take =
+            |asset: &Asset| Resource::new(asset.name.clone(), asset.consumed(slot, job, cx).unwrap_or(NOT_A_NUMBER));
+        left_after(slot, &self.assets.iter().map(take).collect(), cx)
     }
 
     /// The job as both `Requirements` see it: asking for what it would be given.
-    pub fn as_consumed(&self, job: &Ad, amounts: &[f64]) -> Ad {
+    pub fn as_consumed(&self, job: &Ad, taken: &Resources) -> Ad {
         let mut changed = job.clone();
-        for (asset, amount) in self.assets.iter().zip(amounts) {
+        for (asset, resource) in self.assets.iter().zip(taken.iter()) {
             if let Some(original) = job.get(&asset.request) {
                 changed.set(&asset.original_request, original.expr().clone());
-                changed.set(&asset.request, whole_if_possible(*amount));
+                changed.set(&asset.request, resource.value());
             }
         }
         changed
     }
+}
 
-    /// The assets of `slot` once `amounts` are taken.
-    pub fn deduction(&self, slot: &Ad, amounts: &[f64], cx: &dyn Context) -> Vec<Attribute> {
-        let left = |(asset, amount): (&Asset, &f64)| {
-            let before = slot.evaluate(&asset.name, None, cx).as_number()?;
-            Some(Attribute::new(&asset.name, whole_if_possible(before - amount)))
-        };
-        self.assets.iter().zip(amounts).filter_map(left).collect()
+/// As in stock, only amounts are deducted: the slot goes on listing all its devices.
+fn left_after(slot: &Ad, taken: &Resources, cx: &dyn Context) -> Result<Resources, Refusal> {
+    let left = |taken: &Resource| match slot.evaluate(&taken.name, None, cx).as_number() {
+        Some(present) if present >= taken.amount => Ok(Resource::new(taken.name.clone(), present - taken.amount)),
+        Some(_) => Err(Refusal::TooLittleLeft(taken.name.clone())),
+        None => Err(Refusal::BadConsumption(ConsumptionFlaw::NoAmount { attribute: taken.name.to_string() })),
+    };
+    taken.iter().map(left).collect()
+}
+
+/// Whether a partitionable slot says what a match takes of each of its resources.
+pub fn has_consumption_policy(slot: &Ad) -> bool {
+    ConsumptionPolicy::of(slot, &WhenAdvertised(slot)).is_some()
+}
+
+/// The job as both `Requirements` see it against `slot`, or why the slot's consumption policy gives it nothing.
+pub fn as_consumed<'a>(slot: &Ad, job: &'a Ad, cx: &dyn Context) -> Result<Cow<'a, Ad>, Refusal> {
+    if slot_ad::PARTITIONABLE_SLOT.is_true(slot, cx)
+        && let Some(policy) = ConsumptionPolicy::of(slot, cx)
+    {
+        let consumption = policy.consume(slot, job, cx)?;
+        return Ok(Cow::Owned(policy.as_consumed(job, &consumption.taken)));
+    }
+    Ok(Cow::Borrowed(job))
+}
+
+/// Writes stock's warnings for a bad policy.
+pub(super) fn warn_of(flaw: &ConsumptionFlaw, slot: &str) {
+    match flaw {
+        ConsumptionFlaw::Negative { attribute, amount } => warn_of_amount(attribute, *amount, slot),
+        ConsumptionFlaw::NotANumber { attribute } => warn_of_amount(attribute, NOT_A_NUMBER, slot),
+        ConsumptionFlaw::TakesNothing => warn!("WARNING: Consumption for all assets on resource {slot} was zero"),
+        ConsumptionFlaw::NoAmount { attribute } => warn!(
+            "WARNING: ignoring resource {slot}: its MachineResources lists {attribute}, which is not a number in its ad"
+        ),
+        ConsumptionFlaw::NoWeight { attribute } => {
+            warn!("WARNING: ignoring resource {slot}: its {attribute} is not a number, before or after a match");
+        }
     }
 }
 
-/// The names in a `MachineResources` string.
-pub(super) fn resource_names(listed: &str) -> impl Iterator<Item = &str> {
-    listed.split(|c: char| c == ',' || c.is_ascii_whitespace()).filter(|name| !name.is_empty())
+fn warn_of_amount(attribute: &str, amount: f64, slot: &str) {
+    warn!(
+        "WARNING: consumption policy for {attribute} on resource {slot} failed to evaluate to a non-negative numeric \
+         value"
+    );
+    let asset = attribute.strip_prefix(CONSUMPTION).unwrap_or(attribute);
+    warn!("WARNING: Consumption for asset {asset} on resource {slot} was negative: {amount}");
 }

@@ -1,92 +1,45 @@
-//! The tests that make a slot a candidate for a request, on one pair, with the plain evaluator.
+//! The tests that make a slot a candidate for a request. Each returns the [`Refusal`] for a slot that fails it.
+//!
+//! The judge looks at one slot at a time, with the plain evaluator, and has the last word on every match.
 
 use std::sync::{Arc, LazyLock};
 
-use classad::{Ad, Attribute, BinaryOp, Context, Expr, Value};
+use classad::{Ad, BinaryOp, Context, Expr, Value};
+use serde::Serialize;
 
-use super::bid::{Bid, Limits, evaluate_in_either};
-use super::eviction::{Eviction, Family};
-use super::maximum::Price;
-use super::{LimitCounts, Offer, Policy, charged_weight};
-use crate::pool::{Allowance, Hold, Rejection};
+use super::cost::MatchCost;
+use super::eviction::{DynamicSlots, Eviction};
+use super::request::{PreparedRequest, RequestedLimits};
+use super::{LimitCounts, ListedSlot, Settings};
+use crate::pool::attributes::job_ad;
+use crate::pool::{Refusal, Resources, TurnLimits};
 
 /// How a slot would be taken. Greater is preferred.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MatchKind {
     /// From another submitter, because `PREEMPTION_REQUIREMENTS` allows it.
-    PriorityPreemption = 0,
+    PriorityPreemption,
     /// From a job that the slot ranks lower.
-    RankPreemption = 1,
+    RankPreemption,
     /// From nobody.
-    Free = 2,
-}
-
-/// What the submitter may still spend in this turn.
-#[derive(Debug, Clone, Copy)]
-pub struct Budget {
-    /// The share is used up, and only rank preemption is left.
-    pub rank_only: bool,
-    /// For free slots.
-    pub free: Allowance,
-    /// For all slots.
-    pub total: Allowance,
-}
-
-impl Budget {
-    pub(super) fn affords(&self, kind: Kind, cost: f64) -> bool {
-        match kind {
-            Kind::Free => self.free.fits(cost),
-            Kind::PriorityPreemption => self.total.fits(cost),
-            Kind::RankPreemption => true,
-        }
-    }
+    Free,
 }
 
 /// A slot that passed every test.
 #[derive(Debug, Clone)]
-pub struct Candidate {
-    /// How it would be taken.
-    pub kind: Kind,
-    /// What the submitter would be charged.
-    pub cost: f64,
-    /// With a consumption policy, its assets as the match would leave them.
-    pub(super) deduction: Vec<Attribute>,
-    pub(super) eviction: Option<Eviction>,
-    /// The schedd must not fill what the job leaves of the slot.
-    pub(super) is_for_one_job: bool,
+pub(super) struct Candidate {
+    pub kind: MatchKind,
+    pub cost: MatchCost,
+    /// With a consumption policy, what the match would leave of the slot.
+    pub left: Option<Resources>,
+    pub eviction: Option<Eviction>,
 }
 
 impl Candidate {
-    /// The ad that is ranked and sent: the offer's, with the resources of any evicted slots.
-    pub(super) fn ad<'a>(&'a self, offer: &'a Offer) -> &'a Ad {
-        self.eviction.as_ref().map_or(&offer.ad, |eviction| &eviction.enlarged)
-    }
-}
-
-/// The first test that a slot failed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Failure {
-    /// One of those that the rejection's wording does not tell apart.
-    NoMatch,
-    PreemptionPolicy,
-    SubmitterLimit,
-    ConcurrencyLimit(String),
-    Held(Arc<Hold>),
-}
-
-impl Failure {
-    pub fn record(self, rejection: &mut Rejection) {
-        match self {
-            Self::NoMatch => {}
-            Self::PreemptionPolicy => rejection.preemption_policy = true,
-            Self::SubmitterLimit => rejection.submitter_limit = true,
-            Self::Held(hold) => rejection.hold = rejection.hold.take().max(Some(hold)),
-            Self::ConcurrencyLimit(name) => {
-                if let Err(place) = rejection.concurrency_limits.binary_search(&name) {
-                    rejection.concurrency_limits.insert(place, name);
-                }
-            }
-        }
+    /// The ad that is ranked and sent: the slot's, with the resources of any evicted dynamic slots.
+    pub fn ad<'a>(&'a self, listed: &'a ListedSlot) -> &'a Ad {
+        self.eviction.as_ref().map_or(&listed.ad, |eviction| &eviction.enlarged)
     }
 }
 
@@ -102,129 +55,136 @@ fn compare_ranks(op: BinaryOp) -> Expr {
 /// Everything that one attempt's tests depend on, but the slot.
 #[derive(Clone, Copy)]
 pub(super) struct Judge<'a> {
-    pub policy: &'a Policy,
+    pub settings: &'a Settings,
     pub counts: &'a LimitCounts,
-    pub bid: &'a Bid<'a>,
-    pub budget: &'a Budget,
+    pub request: &'a PreparedRequest<'a>,
+    pub limits: &'a TurnLimits,
     pub cx: &'a dyn Context,
 }
 
 impl Judge<'_> {
     /// Puts a slot through all the tests, in stock's order.
-    pub fn verdict(&self, offer: &Offer) -> Result<Candidate, Failure> {
-        if !self.can_reach(offer) {
-            return Err(Failure::NoMatch);
-        }
-        let amounts = self.both_agree(offer).ok_or(Failure::NoMatch)?;
-        self.afford(offer, self.kind(offer)?, &amounts, None)
+    pub fn test(&self, listed: &ListedSlot) -> Result<Candidate, Refusal> {
+        self.test_reach(listed)?;
+        let left = self.test_fit(listed)?;
+        let kind = self.test_preemption(listed)?;
+        self.test_limits(listed, kind, left, None)
     }
 
-    /// The same for a partitionable slot whose dynamic slots may be evicted to make room.
+    /// The same for a partitionable slot, some of whose `dynamic` slots may be evicted if it does not fit as it is.
+    pub fn test_with_eviction(&self, listed: &ListedSlot, dynamic: &mut DynamicSlots) -> Result<Candidate, Refusal> {
+        self.test_reach(listed)?;
+        match self.test_fit(listed) {
+            Ok(left) => self.test_limits(listed, self.test_preemption(listed)?, left, None),
+            Err(as_it_is) => self.test_after_eviction(listed, dynamic).unwrap_or(Err(as_it_is)),
+        }
+    }
+
+    /// For a partitionable slot that does not fit as it is. `None` if no eviction makes it fit.
     ///
-    /// As in stock, the evicted ones stay promised even if the slot does not win.
-    pub fn verdict_with_eviction(
+    /// As in stock, the evicted slots stay promised even if this slot does not win.
+    pub fn test_after_eviction(
         &self,
-        offer: &Offer,
-        family: &mut Family,
-        may_fit_as_it_is: bool,
-    ) -> Result<Candidate, Failure> {
-        if !self.can_reach(offer) {
-            return Err(Failure::NoMatch);
+        listed: &ListedSlot,
+        dynamic: &mut DynamicSlots,
+    ) -> Option<Result<Candidate, Refusal>> {
+        if self.test_reach(listed).is_err() || listed.mark.restriction.is_some() {
+            return None;
         }
-        if may_fit_as_it_is && let Some(amounts) = self.both_agree(offer) {
-            return self.afford(offer, self.kind(offer)?, &amounts, None);
-        }
-        if offer.mark.hold.is_some() {
-            return Err(Failure::NoMatch);
-        }
-        let (kind, eviction) = family.make_room(offer, self).ok_or(Failure::NoMatch)?;
+        let eviction = dynamic.make_room(listed, self)?;
         let claims = eviction.claims.clone();
-        let amounts = match &offer.consumption {
-            Some(policy) => policy.amounts_after_eviction(&eviction.enlarged, &self.bid.ad, self.cx),
-            None => Some(Vec::new()),
-        };
-        let verdict = amounts.ok_or(Failure::NoMatch).and_then(|it| self.afford(offer, kind, &it, Some(eviction)));
-        // With exact shares, a later turn may afford what this one cannot.
-        if !self.bid.is_under_exact_shares() || verdict.is_ok() {
-            family.promise(&claims);
+        let policy = listed.consumption.as_ref();
+        let left = policy.map(|policy| policy.left_after_eviction(&eviction.enlarged, &self.request.ad, self.cx));
+        let result = left.transpose().ok().map(|left| self.test_limits(listed, eviction.kind, left, Some(eviction)));
+        if !self.limits.is_retried || matches!(result, Some(Ok(_))) {
+            dynamic.promise(&claims);
         }
-        verdict
+        result
     }
 
-    pub fn can_reach(&self, offer: &Offer) -> bool {
-        let bidder = &self.bid.bidder;
-        offer.families.overlaps(bidder.families) && offer.claimed_by.as_ref().is_none_or(|name| name == bidder.schedd)
+    /// Whether the request's schedd could claim the slot.
+    fn test_reach(&self, listed: &ListedSlot) -> Result<(), Refusal> {
+        let requester = &self.request.requester;
+        if !listed.families.overlaps(requester.families) {
+            Err(Refusal::NoCommonIpFamily)
+        } else if listed.claimed_by.as_ref().is_some_and(|schedd| schedd != requester.schedd) {
+            Err(Refusal::ClaimedByAnotherSchedd)
+        } else {
+            Ok(())
+        }
     }
 
-    /// Whether both `Requirements` hold; if so, what a consumption policy would take.
-    pub fn both_agree(&self, offer: &Offer) -> Option<Vec<f64>> {
-        let Some(policy) = &offer.consumption else {
-            return self.requirements_hold(&offer.requirements, &offer.ad, &self.bid.ad).then(Vec::new);
+    /// Whether the job and the slot suit each other; if so, what a consumption policy would leave of the slot.
+    pub fn test_fit(&self, listed: &ListedSlot) -> Result<Option<Resources>, Refusal> {
+        let Some(policy) = &listed.consumption else {
+            self.test_requirements(&listed.requirements, &listed.ad, &self.request.ad)?;
+            return Ok(None);
         };
-        let amounts = policy.amounts(&offer.ad, &self.bid.ad, self.cx).inspect_err(|why| offer.warn_once(why)).ok()?;
-        let job = self.bid.as_consumed(policy, &amounts);
-        self.requirements_hold(&offer.requirements, &offer.ad, &job).then_some(amounts)
+        let consumption = policy.consume(&listed.ad, &self.request.ad, self.cx)?;
+        let job = self.request.as_consumed(policy, &consumption.taken);
+        self.test_requirements(&listed.requirements, &listed.ad, &job)?;
+        Ok(Some(consumption.left))
     }
 
-    pub fn requirements_hold(&self, slot_requirements: &Expr, slot: &Ad, job: &Ad) -> bool {
+    pub fn test_requirements(&self, slot_requirements: &Expr, slot: &Ad, job: &Ad) -> Result<(), Refusal> {
         let holds = |expr, my, target| classad::evaluate(expr, my, Some(target), self.cx).as_bool() == Some(true);
-        holds(self.bid.requirements(self.cx), job, slot) && holds(slot_requirements, slot, job)
+        if !holds(self.request.requirements(self.cx), job, slot) {
+            Err(Refusal::JobRequirements)
+        } else if !holds(slot_requirements, slot, job) {
+            Err(Refusal::SlotRequirements)
+        } else {
+            Ok(())
+        }
     }
 
-    /// How the slot would be taken, if it may be.
-    pub fn kind(&self, offer: &Offer) -> Result<Kind, Failure> {
-        let Some(occupant) = offer.occupant.as_ref().filter(|_| self.policy.consider_preemption) else {
-            return if self.budget.rank_only { Err(Failure::NoMatch) } else { Ok(Kind::Free) };
-        };
-        if self.is_true(&RANKS_HIGHER, &offer.ad) {
-            return Ok(Kind::RankPreemption);
+    /// Whether the slot may be taken from whoever holds it, and on what ground.
+    pub fn test_preemption(&self, listed: &ListedSlot) -> Result<MatchKind, Refusal> {
+        let occupant = listed.occupant.as_ref().filter(|_| self.settings.consider_preemption);
+        if occupant.is_some() && self.is_true(&RANKS_HIGHER, &listed.ad) {
+            return Ok(MatchKind::RankPreemption);
         }
-        if self.budget.rank_only || occupant == self.bid.bidder.submitter {
-            return Err(Failure::NoMatch);
+        if self.limits.rank_only {
+            return Err(Refusal::NotByRank);
         }
-        if self.policy.preemption_requirements.as_ref().is_some_and(|policy| !self.is_true(policy, &offer.ad)) {
-            return Err(Failure::PreemptionPolicy);
+        let Some(occupant) = occupant else { return Ok(MatchKind::Free) };
+        let requirements = self.settings.preemption_requirements.as_ref();
+        if occupant == self.request.requester.submitter {
+            Err(Refusal::OwnJob)
+        } else if requirements.is_some_and(|requirements| !self.is_true(requirements, &listed.ad)) {
+            Err(Refusal::PreemptionRequirements)
+        } else if !self.is_true(&RANKS_NO_LOWER, &listed.ad) {
+            Err(Refusal::RanksLower)
+        } else {
+            Ok(MatchKind::PriorityPreemption)
         }
-        if self.is_true(&RANKS_NO_LOWER, &offer.ad) { Ok(Kind::PriorityPreemption) } else { Err(Failure::NoMatch) }
     }
 
     /// Preemption takes only the boolean true for an answer, not a number.
     pub fn is_true(&self, condition: &Expr, slot: &Ad) -> bool {
-        classad::evaluate(condition, slot, Some(&self.bid.ad), self.cx) == Value::Boolean(true)
+        classad::evaluate(condition, slot, Some(&self.request.ad), self.cx) == Value::Boolean(true)
     }
 
-    fn afford(
+    /// Whether the turn's limits, the concurrency limits and the policies allow a match with a slot that fits.
+    fn test_limits(
         &self,
-        offer: &Offer,
-        kind: Kind,
-        amounts: &[f64],
+        listed: &ListedSlot,
+        kind: MatchKind,
+        left: Option<Resources>,
         eviction: Option<Eviction>,
-    ) -> Result<Candidate, Failure> {
-        let ad = eviction.as_ref().map_or(&offer.ad, |eviction| &eviction.enlarged);
-        let weight = |ad: &Ad| ad.evaluate("SlotWeight", None, self.cx).as_number().filter(|weight| weight.is_finite());
-        let deduction = offer.consumption.as_ref().map(|policy| policy.deduction(ad, amounts, self.cx));
-        let cost = match &deduction {
-            Some(deduction) => {
-                let mut left = ad.clone();
-                deduction.iter().for_each(|asset| left.insert(asset.clone()));
-                // A weight that stops being a number aborts stock; here it costs that slot.
-                weight(ad).zip(weight(&left)).map(|(before, after)| before - after).ok_or(Failure::NoMatch)?
-            }
-            None => charged_weight(weight(ad), self.policy.use_slot_weights),
-        };
-        if !self.budget.affords(kind, cost) {
-            return Err(Failure::SubmitterLimit);
-        }
-        let Price { cost, is_for_one_job } = self.price(offer, ad, cost)?;
-        if self.bid.limits == Limits::PerSlot
-            && let Some(list) = evaluate_in_either("ConcurrencyLimits", &self.bid.ad, ad, self.cx).as_str()
-            && let Some(name) = self.counts.first_reached(list, &self.policy.limits)
+    ) -> Result<Candidate, Refusal> {
+        let ad = eviction.as_ref().map_or(&listed.ad, |eviction| &eviction.enlarged);
+        let ad_left = left.as_ref().map(|left| left.in_ad_of(ad));
+        let weight = self.weight_taken(ad, ad_left.as_ref())?;
+        let cost = self.cost(listed, ad, kind, weight)?;
+        if self.request.concurrency_limits == RequestedLimits::PerSlot
+            && let Some(list) = job_ad::CONCURRENCY_LIMITS.in_either(&self.request.ad, ad, self.cx).as_str()
+            && let Some(limit) = self.counts.first_reached(list, &self.settings.limits)
         {
-            return Err(Failure::ConcurrencyLimit(name));
+            return Err(Refusal::ConcurrencyLimit(limit));
         }
-        if let Some(hold) = &offer.mark.hold {
-            return Err(Failure::Held(Arc::clone(hold)));
+        if let Some(restriction) = &listed.mark.restriction {
+            return Err(Refusal::Restricted(Arc::clone(restriction)));
         }
-        Ok(Candidate { kind, cost, deduction: deduction.unwrap_or_default(), eviction, is_for_one_job })
+        Ok(Candidate { kind, cost, left, eviction })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::pool::LimitUse;
+
 /// The configured maxima. Names are in lower case.
 #[derive(Debug, Clone)]
 pub struct LimitMaxima {
@@ -40,10 +42,12 @@ impl LimitCounts {
     }
 
     /// The first limit in `list` that has no room. As in stock, each item is tested alone, so repeats do not add up.
-    pub fn first_reached(&self, list: &str, maxima: &LimitMaxima) -> Option<String> {
-        items(&list.to_ascii_lowercase())
-            .find(|(name, amount)| self.0.get(*name).unwrap_or(&0.0) + amount > maxima.of(name))
-            .map(|(name, _)| name.to_owned())
+    pub fn first_reached(&self, list: &str, maxima: &LimitMaxima) -> Option<LimitUse> {
+        let list = list.to_ascii_lowercase();
+        let in_use = |name: &str| self.0.get(name).copied().unwrap_or(0.0);
+        let (name, _) = items(&list).find(|(name, amount)| in_use(name) + amount > maxima.of(name))?;
+        let asked = items(&list).filter(|(each, _)| *each == name).map(|(_, amount)| amount).fold(0.0, f64::max);
+        Some(LimitUse { name: name.to_owned(), in_use: in_use(name), asked, maximum: maxima.of(name) })
     }
 }
 
@@ -57,7 +61,7 @@ impl IntoIterator for LimitCounts {
 }
 
 /// The well-formed `name[:amount]` items of a list.
-pub(super) fn items(list: &str) -> impl Iterator<Item = (&str, f64)> {
+fn items(list: &str) -> impl Iterator<Item = (&str, f64)> {
     list.split(|c: char| c == ',' || c.is_ascii_whitespace()).filter_map(|item| {
         let (name, amount) = item.split_once(':').unwrap_or((item, ""));
         // Stock takes the leading number, whatever follows it.
@@ -88,7 +92,7 @@ mod tests {
         assert_eq!(["net.a", "net.b", "net"].map(|name| maxima.of(name)), [1.0, 2.0, 3.0]);
         let mut counts = LimitCounts::default();
         counts.add("NET.b:1.5");
-        assert_eq!(counts.first_reached("other, Net.B", &maxima).as_deref(), Some("net.b"));
+        assert_eq!(counts.first_reached("other, Net.B", &maxima).map(|limit| limit.name).as_deref(), Some("net.b"));
         assert_eq!(counts.first_reached("net.b:0.5 net.b:0.5", &maxima), None);
     }
 }

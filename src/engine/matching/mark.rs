@@ -1,10 +1,9 @@
-//! What opt-in policies put on an offer.
+//! How policies steer matching: by a mark on a slot.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Matcher;
-use crate::pool::Hold;
+use crate::pool::SlotRestriction;
 
 /// How soon a slot could start a job. It counts before every rank, and greater is preferred.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,19 +25,15 @@ pub struct Mark {
     /// Where it stands among the candidates.
     pub readiness: Readiness,
     /// Why it is no candidate at all.
-    pub hold: Option<Arc<Hold>>,
+    pub restriction: Option<Arc<SlotRestriction>>,
 }
 
-impl Matcher<'_> {
-    /// Marks the offer at `place`, and tells whether that outdates a search that is under way.
-    pub fn mark(&mut self, place: usize, mark: Mark) -> bool {
-        let is_listed = self.listed(place).is_some();
-        let Some(offer) = self.offers.get_mut(place) else { return false };
-        std::mem::replace(&mut offer.mark, mark) != offer.mark && is_listed
-    }
-
-    /// What keeps back the offer at `place`.
-    pub fn hold(&self, place: usize) -> Option<&Hold> {
-        self.offers.get(place)?.mark.hold.as_deref()
+impl Mark {
+    /// Two policies' marks on one slot, as one.
+    pub fn and(self, other: &Self) -> Self {
+        Self {
+            readiness: self.readiness.min(other.readiness),
+            restriction: self.restriction.max(other.restriction.clone()),
+        }
     }
 }

@@ -1,277 +1,248 @@
-//! The cycle's slot list: choosing from it, and what a match does to it.
+//! The cycle's slot list, and choosing the best slot from it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use classad::{Ad, Context};
 
-use super::bid::{Bid, Bidder, Limits, evaluate_in_either};
-use super::eviction::Family;
-use super::index::{Index, Place};
-use super::judge::{Budget, Candidate, Judge};
-use super::maximum::withhold_leftovers;
+use super::eviction::DynamicSlots;
+use super::index::Index;
+use super::judge::{Candidate, Judge};
+use super::listed_slot::{Listing, Position};
 use super::rank::{Key, Score};
-use super::search::{Search, Shelf};
-use super::{Environment, LimitCounts, Offer, Policy, charged_weight};
-use crate::pool::{Match, Rejection};
+use super::request::{PreparedRequest, RequestedLimits, Requester};
+use super::search::Search;
+use super::{Environment, LimitCounts, ListedSlot, Mark, Settings};
+use crate::pool::attributes::job_ad;
+use crate::pool::{LimitUse, Refusal, Rejection, SlotId, SlotMap, TurnLimits};
 
-/// The winning slot of an attempt.
+/// A slot that has passed every test for a request.
 #[derive(Debug)]
 pub struct Choice {
-    pub(super) id: u32,
+    pub slot: SlotId,
     pub(super) candidate: Candidate,
 }
 
-/// A match as it was charged.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Sale {
-    /// In slot weight.
-    pub cost: f64,
-    /// Nobody was displaced.
-    pub was_free: bool,
-}
-
-/// The slots still on offer, and the concurrency limits in use.
+/// The slots that can still be matched, and the concurrency limits in use.
 #[derive(Debug)]
-pub struct Matcher<'p> {
-    pub(super) policy: &'p Policy,
+pub struct Matcher<'a> {
+    pub(super) settings: &'a Settings,
     pub(super) counts: LimitCounts,
-    pub(super) offers: Vec<Offer>,
-    /// Each offer's place in the list, until it leaves.
-    pub(super) positions: Vec<Option<u32>>,
-    /// The partitionable slots whose dynamic slots may be evicted, in list order.
-    pub(super) families: Vec<(u32, Family)>,
-    next_position: u32,
-    left: usize,
+    /// Those that have left the list too.
+    pub(super) slots: SlotMap<ListedSlot>,
+    /// Under `ALLOW_PSLOT_PREEMPTION`, by their partitionable slot.
+    pub(super) dynamic_slots: SlotMap<DynamicSlots>,
+    /// How many positions have been given out.
+    pub(super) positions: usize,
+    pub(super) slots_left: usize,
     has_consumption_policies: bool,
     pub(super) index: Index,
-    /// Offers that the index has yet to see as they now stand.
-    pub(super) unindexed: Vec<u32>,
-    warned_of_ranks: [bool; 2],
+    /// The slots that the index has yet to see as they now stand.
+    pub(super) unindexed: Vec<SlotId>,
+    /// The knobs of the ranks that have been reported as broken.
+    reported_ranks: Vec<&'static str>,
 }
 
-impl<'p> Matcher<'p> {
-    /// `offers` are in the collector's order.
-    pub fn new(policy: &'p Policy, offers: Vec<Offer>, counts: LimitCounts, cx: &dyn Context) -> Self {
-        let ids = 0..offers.len() as u32;
-        let mut families = Vec::new();
-        if policy.pslot_preemption && policy.consider_preemption {
-            let by_name: HashMap<_, _> = offers.iter().map(|offer| (offer.slot.name(), offer)).collect();
-            let family = |(id, offer)| Some((id, Family::of(offer, &by_name, cx)?));
-            families.extend(ids.clone().zip(&offers).filter_map(family));
+impl<'a> Matcher<'a> {
+    /// Puts `slots` on the list, in their order.
+    pub fn new(settings: &'a Settings, mut slots: SlotMap<ListedSlot>, counts: LimitCounts, cx: &dyn Context) -> Self {
+        for (position, listed) in slots.values_mut().enumerate() {
+            listed.listing = Listing::At(Position::from(position));
+        }
+        let mut dynamic_slots = SlotMap::default();
+        if settings.pslot_preemption && settings.consider_preemption {
+            let by_name: HashMap<_, _> = slots.values().map(|listed| (listed.slot.name(), listed)).collect();
+            for (id, parent) in &slots {
+                dynamic_slots.extend(DynamicSlots::of(parent, &by_name, cx).map(|dynamic| (*id, dynamic)));
+            }
         }
         Self {
-            policy,
+            settings,
             counts,
-            positions: ids.clone().map(Some).collect(),
-            families,
-            next_position: ids.end,
-            left: offers.len(),
-            has_consumption_policies: offers.iter().any(Offer::has_consumption_policy),
+            dynamic_slots,
+            positions: slots.len(),
+            slots_left: slots.len(),
+            has_consumption_policies: slots.values().any(ListedSlot::has_consumption_policy),
             index: Index::default(),
-            unindexed: ids.collect(),
-            warned_of_ranks: [false; 2],
-            offers,
+            unindexed: slots.keys().copied().collect(),
+            reported_ranks: Vec::new(),
+            slots,
         }
     }
 
     /// How many slots are still on the list.
     pub fn slots_left(&self) -> usize {
-        self.left
+        self.slots_left
+    }
+
+    /// A slot that is on the list or has left it. `None` if it was trimmed.
+    pub fn slot(&self, id: SlotId) -> Option<&ListedSlot> {
+        self.slots.get(&id)
+    }
+
+    /// The slots on the list that nobody holds.
+    pub fn free_slots(&self) -> impl Iterator<Item = &ListedSlot> {
+        self.slots.values().filter(|listed| listed.is_free())
+    }
+
+    /// Replaces a slot's mark, and tells whether that outdates a search that is under way.
+    pub fn set_mark(&mut self, id: SlotId, mark: Mark) -> bool {
+        let Some(listed) = self.slots.get_mut(&id) else { return false };
+        let has_changed = listed.mark != mark;
+        self.index.set_readiness(id, mark.readiness);
+        listed.mark = mark;
+        has_changed && listed.is_listed()
     }
 
     /// Prepares a request, given with the negotiator's attributes in it.
-    pub fn bid<'a>(&self, bidder: Bidder<'a>, request: Ad, cx: &dyn Context) -> Bid<'a> {
-        Bid::new(bidder, request, !self.has_consumption_policies, cx)
+    pub fn prepare<'r>(&self, requester: Requester<'r>, request: Ad, cx: &dyn Context) -> PreparedRequest<'r> {
+        PreparedRequest::new(requester, request, !self.has_consumption_policies, cx)
     }
 
-    /// The offer that was chosen.
-    pub fn offer(&self, choice: &Choice) -> &Offer {
-        &self.offers[choice.id as usize]
-    }
-
-    /// Finds the best slot for `bid`. `search` carries what was learnt from one attempt of a request to the next.
+    /// Finds the best slot for `request`. `search` carries what was learnt from one of its attempts to the next.
     pub fn choose(
         &mut self,
         search: &mut Option<Search>,
-        bid: &Bid<'_>,
-        budget: &Budget,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
         cx: &Environment<'_>,
     ) -> Result<Choice, Rejection> {
-        let found = (!cx.is_out_of_steps()).then(|| self.find_best(search, bid, budget, cx));
-        found.filter(|_| !cx.is_out_of_steps()).unwrap_or_else(|| Err(Rejection::too_costly()))
+        if !cx.is_out_of_steps() {
+            let found = self.find_best(search, request, limits, cx);
+            if !cx.is_out_of_steps() {
+                return found;
+            }
+        }
+        Err(Refusal::TooCostly.into())
     }
 
     fn find_best(
         &mut self,
         search: &mut Option<Search>,
-        bid: &Bid<'_>,
-        budget: &Budget,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
         cx: &Environment<'_>,
     ) -> Result<Choice, Rejection> {
-        let mut rejection = self.test_fixed_limits(bid)?;
-        let evicting = self.may_evict(bid);
-        search.take_if(|search| evicting || search.rank_only != budget.rank_only);
-        if search.is_none() {
-            self.refresh_index(cx);
+        if let Some(limit) = self.fixed_limit_reached(request) {
+            return Err(Refusal::ConcurrencyLimit(limit).into());
         }
-        let judge = Judge { policy: self.policy, counts: &self.counts, bid, budget, cx };
-        let mut best: Option<(Key, u32, Candidate)> = None;
-        let search = search.get_or_insert_with(|| {
-            let lasting = cx.without_usage();
-            let mut search = Search::filter(&mut self.index.query(&self.offers, &lasting), &judge);
-            for (id, family) in self.families.iter_mut().filter(|_| evicting) {
-                let Some(row) = self.index.row_of(*id) else { continue };
-                let offer = &self.offers[*id as usize];
-                match judge.verdict_with_eviction(offer, family, search.set_aside(row)) {
-                    Ok(candidate) => {
-                        let position = self.index.rows()[row].position;
-                        let key = judge.key(offer, candidate.ad(offer), candidate.kind, position);
-                        best = better(best.take(), Some((key, *id, candidate)));
-                    }
-                    Err(failure) => failure.record(&mut rejection),
-                }
-            }
-            search.rank(&mut self.index.query(&self.offers, &lasting), &judge);
-            self.index.has_read_clock |= lasting.has_read_what_changes();
-            search
-        });
-        if let Some(id) = search.last_winner.take()
-            && let Some(position) = self.positions[id as usize]
-        {
-            search.reconsider(id, position, &self.offers[id as usize], &judge);
-        }
-        let shelf = Shelf { rows: self.index.rows(), offers: &self.offers };
-        let Some((key, id, candidate)) = better(best, search.next(shelf, &judge)) else {
-            search.diagnose(&mut rejection, shelf, &judge);
-            return Err(rejection);
-        };
-        search.last_winner = Some(id);
-        self.warn_of_broken_ranks(&key);
-        Ok(Choice { id, candidate })
+        let may_evict = self.may_evict(request, cx);
+        search.take_if(|search| may_evict || search.rank_only != limits.rank_only);
+        let search = search.get_or_insert_with(|| self.begin_search(request, limits, may_evict, cx));
+
+        let judge = self.judge(request, limits, cx);
+        let rows = self.index.with_slots(&self.slots);
+        let Some((key, choice)) = search.next(rows, &judge) else { return Err(search.rejection(rows, &judge)) };
+        self.report_broken_ranks(&key);
+        Ok(choice)
     }
 
-    /// The limits that keep `bid` from some slot, if it computes them from the slot. Sorted.
-    pub fn limits_met(&self, bid: &Bid<'_>, budget: &Budget, cx: &dyn Context) -> Vec<String> {
+    /// Has the index filter and rank the slots. The judge alone looks at those from which the request may evict.
+    fn begin_search(
+        &mut self,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
+        may_evict: bool,
+        cx: &Environment<'_>,
+    ) -> Search {
+        self.refresh_index(cx);
+        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        let lasting = cx.without_usage();
+        let mut search = Search::filter(&mut self.index.query(&self.slots, &lasting), &judge);
+        if may_evict {
+            for (parent, dynamic) in &mut self.dynamic_slots {
+                if let Some(row) = self.index.listed_row_of(*parent) {
+                    search.try_eviction(row, dynamic, self.index.with_slots(&self.slots), &judge);
+                }
+            }
+        }
+        search.rank(&mut self.index.query(&self.slots, &lasting), &judge);
+        self.index.has_read_clock |= lasting.has_read_what_changes();
+        search
+    }
+
+    pub(super) fn judge<'j>(
+        &'j self,
+        request: &'j PreparedRequest<'j>,
+        limits: &'j TurnLimits,
+        cx: &'j dyn Context,
+    ) -> Judge<'j> {
+        Judge { settings: self.settings, counts: &self.counts, request, limits, cx }
+    }
+
+    /// The concurrency limit that stops `request` before any slot is looked at.
+    pub fn fixed_limit_reached(&self, request: &PreparedRequest<'_>) -> Option<LimitUse> {
+        match &request.concurrency_limits {
+            RequestedLimits::Fixed(list) => self.counts.first_reached(list, &self.settings.limits),
+            RequestedLimits::None | RequestedLimits::PerSlot => None,
+        }
+    }
+
+    /// The concurrency limits that keep `request` from some slot, if it computes them from the slot. Sorted.
+    pub fn limits_met(&self, request: &PreparedRequest<'_>, limits: &TurnLimits, cx: &dyn Context) -> Vec<String> {
         let mut rejection = Rejection::default();
-        if bid.limits == Limits::PerSlot {
-            let judge = Judge { policy: self.policy, counts: &self.counts, bid, budget, cx };
-            let listed = self.offers.iter().zip(&self.positions).filter(|(_, position)| position.is_some());
-            listed.filter_map(|(offer, _)| judge.verdict(offer).err()).for_each(|why| why.record(&mut rejection));
+        if request.concurrency_limits == RequestedLimits::PerSlot {
+            let judge = self.judge(request, limits, cx);
+            for listed in self.slots.values().filter(|listed| listed.is_listed()) {
+                if let Err(refusal) = judge.test(listed) {
+                    rejection.add(&refusal);
+                }
+            }
         }
         rejection.concurrency_limits
     }
 
-    /// Whether the attempt that `search` last served, with `budget`, passed over a slot as too dear.
+    /// Whether the attempt that `search` last served, within `limits`, passed over a slot as too costly for them.
     /// No other search may have been made since.
-    pub fn met_unaffordable(&self, search: &Search, bid: &Bid<'_>, budget: &Budget, cx: &dyn Context) -> bool {
-        let judge = Judge { policy: self.policy, counts: &self.counts, bid, budget, cx };
-        search.meets_unaffordable(Shelf { rows: self.index.rows(), offers: &self.offers }, &judge)
+    pub fn met_submitter_limit(
+        &self,
+        search: &Search,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
+        cx: &dyn Context,
+    ) -> bool {
+        search.meets_submitter_limit(self.index.with_slots(&self.slots), &self.judge(request, limits, cx))
     }
 
-    pub(super) fn test_fixed_limits(&self, bid: &Bid<'_>) -> Result<Rejection, Rejection> {
-        match &bid.limits {
-            Limits::Fixed(list) if let Some(name) = self.counts.first_reached(list, &self.policy.limits) => {
-                Err(Rejection { concurrency_limits: vec![name], ..Rejection::default() })
-            }
-            _ => Ok(Rejection::default()),
-        }
+    pub(super) fn may_evict(&self, request: &PreparedRequest<'_>, cx: &dyn Context) -> bool {
+        !self.dynamic_slots.is_empty() && job_ad::WANT_PSLOT_PREEMPTION.is_true(&request.ad, cx)
     }
 
-    pub(super) fn may_evict(&self, bid: &Bid<'_>) -> bool {
-        !self.families.is_empty() && bid.ad.boolean("WantPslotPreemption") == Some(true)
+    /// The slot's position, unless it is no candidate for any request.
+    pub(super) fn test_listing(&self, listed: &ListedSlot, cx: &dyn Context) -> Result<Position, Refusal> {
+        let position = listed.position()?;
+        if self.settings.pslot_preemption && listed.is_rolled_up(cx) { Err(Refusal::RolledUp) } else { Ok(position) }
     }
 
     fn refresh_index(&mut self, cx: &dyn Context) {
-        // Dead rows slow every search, so once there are many it pays to start again.
-        if !self.unindexed.is_empty()
-            && self.index.rows().len() + self.unindexed.len().min(self.offers.len()) > self.offers.len() * 3 / 2 + 256
-        {
-            self.index = Index::default();
-            self.unindexed = (0..self.offers.len() as u32).collect();
+        if self.unindexed.is_empty() {
+            return;
         }
-        self.unindexed.sort_unstable();
-        self.unindexed.dedup();
-        for id in self.unindexed.drain(..) {
-            let offer = &self.offers[id as usize];
-            if let Some(position) = self.positions[id as usize]
-                && !(self.policy.pslot_preemption && offer.is_rolled_up())
+        // Outdated rows slow every search, so once there are many it pays to start again.
+        let rows = self.index.row_count() + self.unindexed.len().min(self.slots.len());
+        if rows > self.slots.len() * 3 / 2 + 256 {
+            self.index = Index::default();
+            self.unindexed = self.slots.keys().copied().collect();
+        }
+        for id in std::mem::take(&mut self.unindexed) {
+            let listed = &self.slots[&id];
+            if self.index.listed_row_of(id).is_none()
+                && let Ok(position) = self.test_listing(listed, cx)
             {
-                self.index.add(Place { id, position }, offer, self.policy, cx);
+                self.index.add(id, position, listed, self.settings, cx);
             }
         }
     }
 
-    fn warn_of_broken_ranks(&mut self, key: &Key) {
+    fn report_broken_ranks(&mut self, key: &Key) {
         let ranks = [
-            ("NEGOTIATOR_PRE_JOB_RANK", &self.policy.pre_job_rank, key.pre_job),
-            ("NEGOTIATOR_POST_JOB_RANK", &self.policy.post_job_rank, key.post_job),
+            ("NEGOTIATOR_PRE_JOB_RANK", &self.settings.pre_job_rank, key.pre_job),
+            ("NEGOTIATOR_POST_JOB_RANK", &self.settings.post_job_rank, key.post_job),
         ];
-        for ((knob, rank, score), warned) in ranks.into_iter().zip(&mut self.warned_of_ranks) {
-            if rank.is_some() && score == Score::WORST && !std::mem::replace(warned, true) {
+        for (knob, rank, score) in ranks {
+            if rank.is_some() && score == Score::WORST && !self.reported_ranks.contains(&knob) {
+                self.reported_ranks.push(knob);
                 tracing::info!("Failed to evaluate {knob} expression to a float.");
             }
         }
     }
-
-    /// The match to send for `choice`, or `None` if the slot has no claim id left.
-    pub fn draft(&self, choice: &Choice, bid: &Bid<'_>, cx: &dyn Context) -> Option<Match> {
-        let offer = self.offer(choice);
-        let claim = if offer.is_claimless() {
-            None
-        } else {
-            Some(offer.slot.startd_address().and(offer.next_claim())?.clone())
-        };
-        let mut ad = choice.candidate.ad(offer).clone();
-        if let Some(saved) = ad.get("SavedRequirements") {
-            ad.set("Requirements", saved.expr().clone());
-        }
-        match evaluate_in_either("ConcurrencyLimits", &bid.ad, &ad, cx).as_str() {
-            Some(limits) => ad.set("MatchedConcurrencyLimits", limits.to_ascii_lowercase()),
-            None => _ = ad.remove("MatchedConcurrencyLimits"),
-        }
-        if choice.candidate.is_for_one_job {
-            withhold_leftovers(&mut ad, cx);
-        }
-        let evicted = choice.candidate.eviction.as_ref().filter(|_| claim.is_some());
-        let preempted = evicted.map(|eviction| eviction.claims.clone()).unwrap_or_default();
-        Some(Match { slot: Arc::clone(&offer.slot), ad, claim, preempted })
-    }
-
-    /// Takes a chosen slot off the list unmatched.
-    pub fn withdraw(&mut self, choice: Choice) {
-        self.index.retire(choice.id, false);
-        self.positions[choice.id as usize] = None;
-        self.left -= 1;
-    }
-
-    /// Books the match that was sent with `ad`. Returns its cost, and the slot as it is afterwards.
-    pub fn commit(&mut self, choice: Choice, mut ad: Ad, cx: &dyn Context) -> (Sale, Ad) {
-        let (id, offer) = (choice.id, &mut self.offers[choice.id as usize]);
-        let Candidate { cost, deduction, eviction, .. } = &choice.candidate;
-        let mut sale = Sale { cost: *cost, was_free: offer.occupant.is_none() && eviction.is_none() };
-        if let Some(limits) = ad.string("MatchedConcurrencyLimits") {
-            self.counts.add(&limits);
-        }
-        if offer.has_consumption_policy() {
-            deduction.iter().for_each(|left| ad.insert(left.clone()));
-        } else if offer.slot.wants_reevaluation() {
-            ad.set("CurMatches", ad.integer("CurMatches").unwrap_or(0).saturating_add(1));
-            sale.cost = charged_weight(ad.evaluate("SlotWeight", None, cx).as_number(), self.policy.use_slot_weights);
-            self.positions[id as usize] = Some(self.next_position);
-            self.next_position += 1;
-        } else {
-            self.withdraw(choice);
-            return (sale, ad);
-        }
-        // Evicted slots' resources go to this match alone.
-        offer.reuse(if eviction.is_some() { offer.ad.clone() } else { ad.clone() });
-        self.index.retire(id, true);
-        self.unindexed.push(id);
-        (sale, ad)
-    }
-}
-
-fn better<T>(a: Option<(Key, u32, T)>, b: Option<(Key, u32, T)>) -> Option<(Key, u32, T)> {
-    a.into_iter().chain(b).max_by_key(|(key, ..)| *key)
 }

@@ -1,41 +1,46 @@
 //! Which slot for this request?
 //!
-//! An [`Offer`] is a slot as it stands in this cycle, and a [`Bid`] a request as it stands for one attempt.
-//! `judge` and `rank` state the rules on one pair with the plain evaluator. `index` evaluates clauses and ranks over
-//! all offers at once, and `search` uses that to put only a few pairs before the judge.
+//! The [`Matcher`] holds the slot list: a [`ListedSlot`] for each slot, as it stands in this cycle. `judge` and `rank`
+//! state the rules for one slot and one [`PreparedRequest`], with the plain evaluator. `index` evaluates clauses and
+//! ranks over all slots at once, and `search` uses that to put only a few slots before the judge. `commit` changes the
+//! list once a match is made.
 
-mod bid;
-mod carried;
+mod commit;
 mod consumption;
+mod cost;
 mod environment;
 mod eviction;
 mod examine;
 mod index;
 mod judge;
+mod kept;
 mod limits;
+mod listed_slot;
 mod mark;
 mod matcher;
-mod maximum;
-mod offer;
-mod policy;
 mod rank;
-pub mod room;
+mod request;
 mod search;
+mod settings;
 mod steps;
 #[cfg(test)]
 #[path = "../../../tests/unit/engine/matching/tests/mod.rs"]
 mod tests;
 mod tiers;
 
-pub use bid::{Bid, Bidder};
-pub use carried::Carried;
+pub(crate) use consumption::as_consumed;
 pub use consumption::has_consumption_policy;
-pub use environment::{Environment, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, UserMaps, usage_call};
-pub use examine::{Finding, Flaw, LimitUse, Obstacle, Ranking, as_consumed};
-pub use judge::{Budget, Candidate, Kind};
+pub use environment::{Environment, UserMaps};
+pub(crate) use environment::{GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
+pub use judge::MatchKind;
+pub(crate) use kept::KeptIndex;
 pub use limits::{LimitCounts, LimitMaxima};
-pub use mark::{Mark, Readiness};
-pub use matcher::{Choice, Matcher, Sale};
-pub use offer::{Offer, Standing, charged_weight};
-pub use policy::Policy;
-pub use search::Search;
+pub(crate) use listed_slot::{AccountAttributes, ListedSlot};
+pub(crate) use mark::Mark;
+pub use mark::Readiness;
+pub(crate) use matcher::{Choice, Matcher};
+pub use rank::Key;
+pub use request::PreparedRequest;
+pub(crate) use request::Requester;
+pub(crate) use search::Search;
+pub use settings::Settings;

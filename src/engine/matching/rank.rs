@@ -5,16 +5,17 @@ use std::sync::LazyLock;
 
 use classad::{Ad, Expr, Value};
 
-use super::bid::evaluate_in_either;
-use super::judge::{Judge, Kind};
-use super::{Offer, Readiness};
+use super::judge::{Candidate, Judge, MatchKind};
+use super::listed_slot::Position;
+use super::{ListedSlot, Readiness};
+use crate::pool::attributes::job_ad;
 
 /// One component of a key. It is never NaN, so it has a total order.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Score(pub f64);
 
 impl Score {
-    /// What one of the negotiator's ranks gives if it is empty or not a number.
+    /// What one of the negotiator's ranks gives in stock if it is empty or not a number.
     pub const WORST: Self = Self(f64::MIN);
 
     /// Stock rounds its own ranks to 32 bits, so close values tie.
@@ -25,6 +26,10 @@ impl Score {
     /// A job's `Rank` keeps its precision, and is 0 if it is not a number.
     pub fn of_job(number: Option<f64>) -> Self {
         Self(number.filter(|number| !number.is_nan()).unwrap_or(0.0))
+    }
+
+    fn number(self) -> Option<f64> {
+        (self != Self::WORST).then_some(self.0)
     }
 }
 
@@ -44,15 +49,47 @@ impl PartialOrd for Score {
 
 /// The candidate with the greatest key wins. Fields compare in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
-    pub readiness: Readiness,
-    pub pre_job: Score,
-    pub job: Score,
-    pub post_job: Score,
-    pub kind: Kind,
-    pub preemption: Score,
+pub struct Key {
+    pub(super) readiness: Readiness,
+    pub(super) pre_job: Score,
+    pub(super) job: Score,
+    pub(super) post_job: Score,
+    pub(super) kind: MatchKind,
+    pub(super) preemption: Score,
     /// Ties go to the slot that comes first in the list.
-    pub position: Reverse<u32>,
+    pub(super) position: Reverse<Position>,
+}
+
+impl Key {
+    /// What counts before the ranks.
+    pub fn readiness(&self) -> Readiness {
+        self.readiness
+    }
+
+    /// `NEGOTIATOR_PRE_JOB_RANK`. Like the other ranks, it is `None` where it is not set or not a number.
+    pub fn pre_job_rank(&self) -> Option<f64> {
+        self.pre_job.number()
+    }
+
+    /// The job's `Rank`.
+    pub fn job_rank(&self) -> Option<f64> {
+        self.job.number()
+    }
+
+    /// `NEGOTIATOR_POST_JOB_RANK`.
+    pub fn post_job_rank(&self) -> Option<f64> {
+        self.post_job.number()
+    }
+
+    /// How the slot would be taken.
+    pub fn kind(&self) -> MatchKind {
+        self.kind
+    }
+
+    /// `PREEMPTION_RANK`.
+    pub fn preemption_rank(&self) -> Option<f64> {
+        self.preemption.number()
+    }
 }
 
 static NO_JOB: LazyLock<Ad> = LazyLock::new(Ad::new);
@@ -60,22 +97,22 @@ static NO_JOB: LazyLock<Ad> = LazyLock::new(Ad::new);
 impl Judge<'_> {
     /// The job that the negotiator's ranks see.
     pub fn ranked_job(&self) -> &Ad {
-        if self.policy.ignore_job_ranks { &NO_JOB } else { &self.bid.ad }
+        if self.settings.ignore_job_ranks { &NO_JOB } else { &self.request.ad }
     }
 
     /// The slot that they see: `current`, but stock ranks a slot only once in a cycle if it ignores the job.
-    fn ranked_slot<'o>(&self, offer: &'o Offer, current: &'o Ad) -> &'o Ad {
-        if self.policy.ignore_job_ranks { offer.opening_ad.as_ref().unwrap_or(&offer.ad) } else { current }
+    fn ranked_slot<'s>(&self, listed: &'s ListedSlot, current: &'s Ad) -> &'s Ad {
+        if self.settings.ignore_job_ranks { listed.ad_before_matches.as_deref().unwrap_or(&listed.ad) } else { current }
     }
 
-    /// One of the negotiator's ranks for an offer from which nobody is evicted.
-    pub fn offer_score(&self, rank: Option<&Expr>, offer: &Offer) -> Score {
-        self.negotiator_score(rank, self.ranked_slot(offer, &offer.ad))
+    /// One of the negotiator's ranks for a slot from which no dynamic slot is evicted.
+    pub fn slot_score(&self, rank: Option<&Expr>, listed: &ListedSlot) -> Score {
+        self.negotiator_score(rank, self.ranked_slot(listed, &listed.ad))
     }
 
     /// `PREEMPTION_RANK`, where it counts.
-    pub fn preemption_rank(&self, kind: Kind) -> Option<&Expr> {
-        self.policy.preemption_rank.as_ref().filter(|_| kind != Kind::Free && !self.policy.ignore_job_ranks)
+    pub fn preemption_rank(&self, kind: MatchKind) -> Option<&Expr> {
+        self.settings.preemption_rank.as_ref().filter(|_| kind != MatchKind::Free && !self.settings.ignore_job_ranks)
     }
 
     fn negotiator_score(&self, rank: Option<&Expr>, slot: &Ad) -> Score {
@@ -85,17 +122,23 @@ impl Judge<'_> {
 
     /// A job without a `Rank` gets the slot's.
     pub fn job_score(&self, slot: &Ad) -> Score {
-        let value = (!self.policy.ignore_job_ranks).then(|| evaluate_in_either("Rank", &self.bid.ad, slot, self.cx));
+        let value = (!self.settings.ignore_job_ranks).then(|| job_ad::RANK.in_either(&self.request.ad, slot, self.cx));
         Score::of_job(value.as_ref().and_then(Value::as_number))
     }
 
-    pub fn key(&self, offer: &Offer, current: &Ad, kind: Kind, position: u32) -> Key {
-        let slot = self.ranked_slot(offer, current);
+    /// The key of a slot that has passed every test.
+    pub fn key_of(&self, listed: &ListedSlot, candidate: &Candidate, position: Position) -> Key {
+        self.key(listed, candidate.ad(listed), candidate.kind, position)
+    }
+
+    /// The key of a slot that stands as `current`.
+    pub fn key(&self, listed: &ListedSlot, current: &Ad, kind: MatchKind, position: Position) -> Key {
+        let slot = self.ranked_slot(listed, current);
         Key {
-            readiness: offer.mark.readiness,
-            pre_job: self.negotiator_score(self.policy.pre_job_rank.as_ref(), slot),
+            readiness: listed.mark.readiness,
+            pre_job: self.negotiator_score(self.settings.pre_job_rank.as_ref(), slot),
             job: self.job_score(slot),
-            post_job: self.negotiator_score(self.policy.post_job_rank.as_ref(), slot),
+            post_job: self.negotiator_score(self.settings.post_job_rank.as_ref(), slot),
             kind,
             preemption: self.negotiator_score(self.preemption_rank(kind), slot),
             position: Reverse(position),

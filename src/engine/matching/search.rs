@@ -6,233 +6,294 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 
-use super::bid::Limits;
-use super::index::{Conditions, Query, Ranks, Row, Scores};
-use super::judge::{Candidate, Failure, Judge, Kind};
+use super::eviction::DynamicSlots;
+use super::index::{Conditions, IndexedSlots, Query, Ranks, Row, RowId, RowSet, Scores};
+use super::judge::{Candidate, Judge, MatchKind};
 use super::rank::{Key, Score};
+use super::request::RequestedLimits;
 use super::tiers::{PARALLEL_SHARE, Tiers};
-use super::{Offer, Readiness};
-use crate::pool::Rejection;
+use super::{Choice, ListedSlot, Readiness};
+use crate::pool::{Refusal, Rejection, SlotId};
 
 /// After this many slots that the index let through and the judge refused, the rest are tested on all cores.
-const PATIENCE: usize = 32;
+const REFUSALS_BEFORE_PARALLEL: usize = 32;
 
-/// What the index can tell of a row, supposing that both `Requirements` hold.
+/// What the index expects the judge to say of a row, supposing that both `Requirements` hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Prospect {
-    /// It fails, in a way that no rejection mentions.
-    Hopeless,
-    RefusedByPolicy,
-    Unaffordable,
+enum Estimate {
+    /// A refusal that no rejection tells of.
+    SilentRefusal,
+    PreemptionRequirements,
+    SubmitterLimit,
     /// It may be a candidate, of this kind if that is known.
-    Open(Option<Kind>),
+    Open(Option<MatchKind>),
 }
 
-/// The rows and the offers behind them.
-#[derive(Clone, Copy)]
-pub(super) struct Shelf<'a> {
-    pub rows: &'a [Row],
-    pub offers: &'a [Offer],
-}
-
-impl Shelf<'_> {
-    fn offer(&self, row: usize) -> &Offer {
-        &self.offers[self.rows[row].offer as usize]
-    }
+/// A slot whose whole key is known, and which the judge has yet to confirm.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ranked {
+    key: Key,
+    slot: SlotId,
+    /// `None` if this request's own match has changed the slot, which the index has not seen since.
+    row: Option<RowId>,
 }
 
 /// What is known of one request's candidates.
 #[derive(Debug, Default)]
 pub struct Search {
     /// The rows for which both `Requirements` may hold.
-    passing: FixedBitSet,
+    passing: RowSet,
     conditions: Conditions,
     ranks: Ranks,
-    waiting: Tiers,
-    /// Offers by whole key, each with its row unless it has changed.
-    ranked: BinaryHeap<(Key, u32, Option<u32>)>,
-    /// Offers that this request's own matches have changed, and which the index has not seen since.
-    changed: Vec<u32>,
-    refusals: usize,
+    /// The passing rows of which only the pre-job rank is known yet.
+    unranked: Tiers,
+    ranked: BinaryHeap<Ranked>,
+    /// Slots without a row that are no candidates any more, but may add to a rejection.
+    refused_after_match: Vec<SlotId>,
+    /// The best of the partitionable slots from which the request may evict, and why the others were refused.
+    best_for_eviction: Option<Box<(Key, Choice)>>,
+    refused_for_eviction: Option<Box<Rejection>>,
+    silent_refusals: usize,
+    /// The slot that the last attempt chose, which may still be on the list.
+    last_winner: Option<SlotId>,
     pub(super) rank_only: bool,
-    /// The offer that the last attempt chose, which may still be on the list.
-    pub(super) last_winner: Option<u32>,
 }
 
 impl Search {
     /// Finds the rows for which both `Requirements` may hold.
     pub(super) fn filter(query: &mut Query<'_>, judge: &Judge<'_>) -> Self {
-        Self { passing: query.passing(judge), rank_only: judge.budget.rank_only, ..Self::default() }
+        Self { passing: query.passing(judge), rank_only: judge.limits.rank_only, ..Self::default() }
     }
 
-    /// Leaves a row to the caller; returns whether it was passing.
-    pub(super) fn set_aside(&mut self, row: usize) -> bool {
-        let was_passing = self.passing.contains(row);
+    /// Judges a partitionable slot with its `dynamic` slots now, in place of leaving it to the index.
+    pub(super) fn try_eviction(
+        &mut self,
+        row: RowId,
+        dynamic: &mut DynamicSlots,
+        slots: IndexedSlots<'_>,
+        judge: &Judge<'_>,
+    ) {
+        let listed = slots.slot_of(row);
+        let result = if self.passing.contains(row) {
+            Some(judge.test_with_eviction(listed, dynamic))
+        } else {
+            judge.test_after_eviction(listed, dynamic)
+        };
         self.passing.remove(row);
-        was_passing
+        match result {
+            Some(Ok(candidate)) => {
+                let Row { slot, position, .. } = *slots.row(row);
+                let key = judge.key_of(listed, &candidate, position);
+                if self.best_for_eviction.as_ref().is_none_or(|best| key > best.0) {
+                    self.best_for_eviction = Some(Box::new((key, Choice { slot, candidate })));
+                }
+            }
+            Some(Err(refusal)) => {
+                listed.warn_once(&refusal);
+                self.refused_for_eviction.get_or_insert_default().add(&refusal);
+            }
+            None => {}
+        }
     }
 
     /// Orders the rows that may be candidates.
     pub(super) fn rank(&mut self, query: &mut Query<'_>, judge: &Judge<'_>) {
-        if self.passing.is_clear() {
+        if self.passing.is_empty() {
             return;
         }
         self.conditions = query.conditions(judge, &self.passing);
-        let shelf = query.shelf();
-        let is_open = |row: &usize| matches!(self.prospect(*row, &shelf.rows[*row], judge), Prospect::Open(_));
-        if !self.passing.ones().any(|row| is_open(&row)) {
+        let slots = query.slots();
+        let is_open = |row: RowId| matches!(self.estimate(row, slots, judge), Estimate::Open(_));
+        if !self.passing.iter().any(is_open) {
             return;
         }
-        let preempting = self.passing.intersection(query.occupied()).any(|row| is_open(&row));
-        let ranks = query.ranks(judge, preempting);
-        let plainly = |row: usize| judge.offer_score(judge.policy.pre_job_rank.as_ref(), shelf.offer(row));
-        self.waiting = Tiers::new(ranks.pre_job.clone(), &self.passing, is_open, plainly);
+        let may_preempt = self.passing.intersection(query.occupied()).any(is_open);
+        let ranks = query.ranks(judge, may_preempt);
+        let evaluate = |row: RowId| judge.slot_score(judge.settings.pre_job_rank.as_ref(), slots.slot_of(row));
+        self.unranked = Tiers::new(ranks.pre_job.clone(), &self.passing, is_open, evaluate);
         self.ranks = ranks;
     }
 
-    /// The best candidate that is left, with its offer's number.
-    pub(super) fn next(&mut self, shelf: Shelf<'_>, judge: &Judge<'_>) -> Option<(Key, u32, Candidate)> {
+    /// The best candidate that is left.
+    pub(super) fn next(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<(Key, Choice)> {
+        if let Some(id) = self.last_winner.take() {
+            self.take_back(id, slots.slot(id), judge);
+        }
+        let without_eviction = self.next_without_eviction(slots, judge);
+        let candidates = self.best_for_eviction.take().map(|best| *best).into_iter().chain(without_eviction);
+        let (key, choice) = candidates.max_by_key(|(key, _)| *key)?;
+        self.last_winner = Some(choice.slot);
+        Some((key, choice))
+    }
+
+    fn next_without_eviction(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<(Key, Choice)> {
         loop {
-            self.rank_top_tier(shelf, judge);
-            let (key, id, row) = self.ranked.pop()?;
-            let row = row.map(|row| row as usize);
-            if row.is_some_and(|row| !self.is_open(row, shelf, judge)) {
+            self.rank_top_tier(slots, judge);
+            let Ranked { key, slot, row } = self.ranked.pop()?;
+            if row.is_some_and(|row| !self.is_open(row, slots, judge)) {
                 continue;
             }
-            match (judge.verdict(&shelf.offers[id as usize]), row) {
-                (Ok(candidate), _) => {
-                    row.inspect(|row| self.passing.remove(*row));
-                    return Some((key, id, candidate));
+            match test(judge, slots.slot(slot)) {
+                Ok(candidate) => {
+                    if let Some(row) = row {
+                        self.passing.remove(row);
+                    }
+                    return Some((key, Choice { slot, candidate }));
                 }
-                (Err(Failure::NoMatch), Some(row)) => self.refuse(row, shelf, judge),
-                (Err(Failure::NoMatch), None) | (Err(_), Some(_)) => {}
-                (Err(_), None) => self.changed.push(id),
+                // A slot that could add to a rejection is kept for that.
+                Err(refusal) => match (row, Rejection::tells_of(&refusal)) {
+                    (Some(row), false) => self.rule_out(row, slots, judge),
+                    (None, true) => self.refused_after_match.push(slot),
+                    (Some(_), true) | (None, false) => {}
+                },
             }
         }
     }
 
-    /// Takes back an offer that was matched and stays on the list.
-    pub(super) fn reconsider(&mut self, id: u32, position: u32, offer: &Offer, judge: &Judge<'_>) {
-        match judge.kind(offer) {
-            Ok(kind) => self.ranked.push((judge.key(offer, &offer.ad, kind, position), id, None)),
-            Err(_) => self.changed.push(id),
+    /// Ranks the last winner again, if it has stayed on the list.
+    fn take_back(&mut self, slot: SlotId, listed: &ListedSlot, judge: &Judge<'_>) {
+        let Ok(position) = listed.position() else { return };
+        match judge.test_preemption(listed) {
+            Ok(kind) => {
+                self.ranked.push(Ranked { key: judge.key(listed, &listed.ad, kind, position), slot, row: None })
+            }
+            Err(_) => self.refused_after_match.push(slot),
         }
     }
 
-    /// Adds why the slots failed, once [`Self::next`] has found none. One witness is enough for each reason.
-    pub(super) fn diagnose(&self, rejection: &mut Rejection, shelf: Shelf<'_>, judge: &Judge<'_>) {
-        let examine = |offer: &Offer, rejection: &mut Rejection| {
-            judge.verdict(offer).err().into_iter().for_each(|failure| failure.record(rejection));
-        };
-        for row in self.passing.ones() {
-            let is_news = match self.prospect(row, &shelf.rows[row], judge) {
-                Prospect::Hopeless => false,
-                Prospect::RefusedByPolicy => !rejection.preemption_policy,
-                Prospect::Unaffordable => !rejection.submitter_limit,
-                Prospect::Open(Some(_)) => {
+    /// Why no slot passed, once [`Self::next`] has found none. One slot is enough to show each reason.
+    pub(super) fn rejection(&self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Rejection {
+        let mut rejection = self.refused_for_eviction.as_deref().cloned().unwrap_or_default();
+        for row in self.passing.iter() {
+            let could_add = match self.estimate(row, slots, judge) {
+                Estimate::SilentRefusal => false,
+                Estimate::PreemptionRequirements => !rejection.preemption_policy,
+                Estimate::SubmitterLimit => !rejection.submitter_limit,
+                Estimate::Open(Some(_)) => {
                     !rejection.submitter_limit
-                        || judge.bid.limits == Limits::PerSlot
-                        || shelf.offer(row).mark.hold > rejection.hold
+                        || judge.request.concurrency_limits == RequestedLimits::PerSlot
+                        || slots.slot_of(row).mark.restriction > rejection.restriction
                 }
-                Prospect::Open(None) => true,
+                Estimate::Open(None) => true,
             };
-            if is_news {
-                examine(shelf.offer(row), rejection);
+            if could_add && let Err(refusal) = test(judge, slots.slot_of(row)) {
+                rejection.add(&refusal);
             }
         }
-        self.changed.iter().for_each(|id| examine(&shelf.offers[*id as usize], rejection));
+        for id in &self.refused_after_match {
+            if let Err(refusal) = test(judge, slots.slot(*id)) {
+                rejection.add(&refusal);
+            }
+        }
+        rejection
     }
 
-    /// Whether a slot that the search has not chosen is too dear. Only those that may be are put before the judge.
-    pub(super) fn meets_unaffordable(&self, shelf: Shelf<'_>, judge: &Judge<'_>) -> bool {
-        let may_be = |row: &usize| match self.prospect(*row, &shelf.rows[*row], judge) {
-            Prospect::Hopeless | Prospect::RefusedByPolicy => false,
-            Prospect::Open(Some(_)) => self.cost(*row, &shelf.rows[*row]).is_none(),
-            Prospect::Unaffordable | Prospect::Open(None) => true,
+    /// Whether the turn's limits refuse a slot that the search has not chosen. The judge sees only those that they may.
+    pub(super) fn meets_submitter_limit(&self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> bool {
+        let may_be_refused = |row: &RowId| match self.estimate(*row, slots, judge) {
+            Estimate::SilentRefusal | Estimate::PreemptionRequirements => false,
+            Estimate::Open(Some(_)) => self.cost(*row, slots).is_none(),
+            Estimate::SubmitterLimit | Estimate::Open(None) => true,
         };
-        let changed =
-            self.changed.iter().chain(self.ranked.iter().filter(|(.., row)| row.is_none()).map(|(_, id, _)| id));
-        let offers = self.passing.ones().filter(may_be).map(|row| shelf.offer(row));
-        (offers.chain(changed.map(|id| &shelf.offers[*id as usize])))
-            .any(|offer| judge.verdict(offer).err() == Some(Failure::SubmitterLimit))
+        let with_row = self.passing.iter().filter(may_be_refused).map(|row| slots.row(row).slot);
+        let ranked_without_row = self.ranked.iter().filter(|ranked| ranked.row.is_none()).map(|ranked| ranked.slot);
+        let mut doubtful = with_row.chain(self.refused_after_match.iter().copied()).chain(ranked_without_row);
+        doubtful.any(|id| matches!(judge.test(slots.slot(id)), Err(Refusal::SubmitterLimit { .. })))
     }
 
-    fn cost(&self, place: usize, row: &Row) -> Option<f64> {
-        row.weight.or_else(|| self.conditions.costs.iter().find_map(|costs| costs.get(place)))
+    fn cost(&self, row: RowId, slots: IndexedSlots<'_>) -> Option<f64> {
+        slots.row(row).weight.or_else(|| self.conditions.costs.iter().find_map(|costs| costs.get(row)))
     }
 
-    fn is_open(&self, row: usize, shelf: Shelf<'_>, judge: &Judge<'_>) -> bool {
-        self.passing.contains(row) && matches!(self.prospect(row, &shelf.rows[row], judge), Prospect::Open(_))
-    }
-
-    fn prospect(&self, place: usize, row: &Row, judge: &Judge<'_>) -> Prospect {
-        let (conditions, budget) = (&self.conditions, judge.budget);
-        let kind = match row.occupant {
-            None if budget.rank_only => return Prospect::Hopeless,
-            None => Kind::Free,
-            Some(occupant) => match conditions.ranks_higher.holds(place) {
-                None => return Prospect::Open(None),
-                Some(true) => Kind::RankPreemption,
-                Some(false) if budget.rank_only || Some(occupant) == conditions.bidder => return Prospect::Hopeless,
+    /// Follows [`Judge::test_preemption`] and [`Judge::is_within_share`], with the index's results.
+    fn estimate(&self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Estimate {
+        let conditions = &self.conditions;
+        let rank_only = judge.limits.rank_only;
+        let kind = match slots.row(row).occupant {
+            None if rank_only => return Estimate::SilentRefusal,
+            None => MatchKind::Free,
+            Some(occupant) => match conditions.ranks_higher.holds(row) {
+                None => return Estimate::Open(None),
+                Some(true) => MatchKind::RankPreemption,
+                Some(false) if rank_only || Some(occupant) == conditions.requester => return Estimate::SilentRefusal,
                 Some(false) => {
-                    match (conditions.preemption_requirements.holds(place), conditions.ranks_no_lower.holds(place)) {
-                        (Some(false), _) => return Prospect::RefusedByPolicy,
-                        (Some(true), Some(false)) => return Prospect::Hopeless,
-                        (Some(true), Some(true)) => Kind::PriorityPreemption,
-                        (None, _) | (_, None) => return Prospect::Open(None),
+                    match (conditions.preemption_requirements.holds(row), conditions.ranks_no_lower.holds(row)) {
+                        (Some(false), _) => return Estimate::PreemptionRequirements,
+                        (Some(true), Some(false)) => return Estimate::SilentRefusal,
+                        (Some(true), Some(true)) => MatchKind::PriorityPreemption,
+                        (None, _) | (_, None) => return Estimate::Open(None),
                     }
                 }
             },
         };
-        match self.cost(place, row) {
-            Some(cost) if !budget.affords(kind, cost) => Prospect::Unaffordable,
-            _ => Prospect::Open(Some(kind)),
+        match self.cost(row, slots) {
+            Some(cost) if !judge.is_within_share(kind, cost) => Estimate::SubmitterLimit,
+            _ => Estimate::Open(Some(kind)),
         }
     }
 
-    /// Moves waiting rows over until none of them could beat the best ranked one.
-    fn rank_top_tier(&mut self, shelf: Shelf<'_>, judge: &Judge<'_>) {
-        let to_beat = |(best, ..): &(Key, _, _)| (best.readiness == Readiness::Ready).then_some(best.pre_job);
-        while let Some((pre_job, row)) = self.waiting.pop(self.ranked.peek().and_then(to_beat), &self.passing) {
-            if let Some(key) = self.key(row as usize, pre_job, shelf, judge) {
-                self.ranked.push((key, shelf.rows[row as usize].offer, Some(row)));
+    fn is_open(&self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> bool {
+        self.passing.contains(row) && matches!(self.estimate(row, slots, judge), Estimate::Open(_))
+    }
+
+    /// Works out whole keys until no unranked row could beat the best ranked one.
+    fn rank_top_tier(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
+        // Readiness counts before the pre-job rank, so a slot that is not ready may be beaten by any row.
+        let to_beat = |best: &Ranked| (best.key.readiness == Readiness::Ready).then_some(best.key.pre_job);
+        while let Some((pre_job, row)) = self.unranked.pop(self.ranked.peek().and_then(to_beat), &self.passing) {
+            if let Some(key) = self.key(row, pre_job, slots, judge) {
+                self.ranked.push(Ranked { key, slot: slots.row(row).slot, row: Some(row) });
             }
         }
     }
 
     /// A row's key, from the index where it knows; `None` if the row has turned out to be no candidate.
-    fn key(&self, row: usize, pre_job: Score, shelf: Shelf<'_>, judge: &Judge<'_>) -> Option<Key> {
-        let offer = || shelf.offer(row);
-        let kind = match self.prospect(row, &shelf.rows[row], judge) {
-            Prospect::Open(kind) if self.passing.contains(row) => kind.or_else(|| judge.kind(offer()).ok())?,
+    fn key(&self, row: RowId, pre_job: Score, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<Key> {
+        let listed = || slots.slot_of(row);
+        let kind = match self.estimate(row, slots, judge) {
+            Estimate::Open(kind) if self.passing.contains(row) => {
+                kind.or_else(|| judge.test_preemption(listed()).ok())?
+            }
             _ => return None,
         };
         let known = |scores: &Option<Scores>| scores.as_ref()?.get(row).map(Score);
-        let preemption = judge.preemption_rank(kind);
+        let evaluate = |rank| match rank {
+            Some(_) => judge.slot_score(rank, listed()),
+            None => Score::WORST,
+        };
+        let preemption_rank = judge.preemption_rank(kind);
+        let known_preemption = preemption_rank.and_then(|_| known(&self.ranks.preemption));
         Some(Key {
-            readiness: offer().mark.readiness,
+            readiness: slots.row(row).readiness,
             pre_job,
-            job: known(&self.ranks.job).unwrap_or_else(|| judge.job_score(&offer().ad)),
-            post_job: known(&self.ranks.post_job)
-                .unwrap_or_else(|| judge.offer_score(judge.policy.post_job_rank.as_ref(), offer())),
+            job: known(&self.ranks.job).unwrap_or_else(|| judge.job_score(&listed().ad)),
+            post_job: known(&self.ranks.post_job).unwrap_or_else(|| evaluate(judge.settings.post_job_rank.as_ref())),
             kind,
-            preemption: (preemption.and_then(|_| known(&self.ranks.preemption)))
-                .unwrap_or_else(|| judge.offer_score(preemption, offer())),
-            position: Reverse(shelf.rows[row].position),
+            preemption: known_preemption.unwrap_or_else(|| evaluate(preemption_rank)),
+            position: Reverse(slots.row(row).position),
         })
     }
 
-    fn refuse(&mut self, row: usize, shelf: Shelf<'_>, judge: &Judge<'_>) {
+    fn rule_out(&mut self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
         self.passing.remove(row);
-        self.refusals += 1;
-        if self.refusals == PATIENCE {
-            let rest: Vec<usize> = self.passing.ones().collect();
-            let disagree = |row: &usize| judge.both_agree(shelf.offer(*row)).is_none();
-            let refused: Vec<usize> = rest.into_par_iter().with_min_len(PARALLEL_SHARE).filter(disagree).collect();
-            refused.into_iter().for_each(|row| self.passing.remove(row));
+        self.silent_refusals += 1;
+        if self.silent_refusals == REFUSALS_BEFORE_PARALLEL {
+            let does_not_fit = |row: &RowId| {
+                let listed = slots.slot_of(*row);
+                judge.test_fit(listed).inspect_err(|refusal| listed.warn_once(refusal)).is_err()
+            };
+            let rest: Vec<RowId> = self.passing.iter().collect();
+            let unfit: Vec<RowId> = rest.into_par_iter().with_min_len(PARALLEL_SHARE).filter(does_not_fit).collect();
+            for row in unfit {
+                self.passing.remove(row);
+            }
         }
     }
+}
+
+/// The judge's word, with a warning in the log if that is that the slot's consumption policy is broken.
+fn test(judge: &Judge<'_>, listed: &ListedSlot) -> Result<Candidate, Refusal> {
+    judge.test(listed).inspect_err(|refusal| listed.warn_once(refusal))
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BinaryHeap;
 
-use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 
-use super::index::Scores;
+use super::index::{RowId, RowSet, Scores};
 use super::rank::Score;
 
 /// The fewest plain evaluations worth handing to another core.
@@ -18,7 +17,7 @@ pub(super) enum Tiers {
     /// A walk down the order that all requests with these scores share.
     Shared { scores: Scores, next: usize },
     /// The request's own.
-    Own(BinaryHeap<(Score, u32)>),
+    Own(BinaryHeap<(Score, RowId)>),
 }
 
 impl Default for Tiers {
@@ -28,37 +27,46 @@ impl Default for Tiers {
 }
 
 impl Tiers {
-    /// Orders `passing`; rows that are not `open` may be left out. `plainly` scores those that the index cannot.
+    /// Orders `passing`; rows that are not open may be left out. `evaluate` scores those that the index cannot.
     pub fn new(
         scores: Scores,
-        passing: &FixedBitSet,
-        open: impl Fn(&usize) -> bool,
-        plainly: impl Fn(usize) -> Score + Sync,
+        passing: &RowSet,
+        is_open: impl Fn(RowId) -> bool,
+        evaluate: impl Fn(RowId) -> Score + Sync,
     ) -> Self {
-        if passing.count_ones(..) * STEPS_PER_ROW > passing.len() && scores.orders(passing) {
+        if passing.len() * STEPS_PER_ROW > passing.all_rows() && scores.orders(passing) {
             return Self::Shared { scores, next: 0 };
         }
-        let (mut scored, mut unknown) = (Vec::new(), Vec::new());
-        for row in passing.ones().filter(open) {
+        let mut scored = Vec::new();
+        let mut unknown = Vec::new();
+        for row in passing.iter().filter(|row| is_open(*row)) {
             match scores.get(row) {
-                Some(score) => scored.push((Score(score), row as u32)),
+                Some(score) => scored.push((Score(score), row)),
                 None => unknown.push(row),
             }
         }
-        scored.par_extend(unknown.into_par_iter().with_min_len(PARALLEL_SHARE).map(|row| (plainly(row), row as u32)));
+        scored.par_extend(unknown.into_par_iter().with_min_len(PARALLEL_SHARE).map(|row| (evaluate(row), row)));
         Self::Own(scored.into())
     }
 
     /// Takes the best row that is left, unless its score is below `least`.
-    pub fn pop(&mut self, least: Option<Score>, passing: &FixedBitSet) -> Option<(Score, u32)> {
-        let reaches = |(score, _): &(Score, u32)| Some(*score) >= least;
+    pub fn pop(&mut self, least: Option<Score>, passing: &RowSet) -> Option<(Score, RowId)> {
+        let is_too_low = |score: Score| least.is_some_and(|least| score < least);
         match self {
-            Self::Own(heap) => heap.peek().is_some_and(reaches).then(|| heap.pop())?,
+            Self::Own(heap) => {
+                let (score, _) = heap.peek()?;
+                if is_too_low(*score) { None } else { heap.pop() }
+            }
             Self::Shared { scores, next } => {
                 let rest = scores.order().get(*next..)?;
-                *next += rest.iter().take_while(|row| !passing.contains(**row as usize)).count();
+                *next += rest.iter().take_while(|row| !passing.contains(**row)).count();
                 let row = *scores.order().get(*next)?;
-                Some((Score(scores.get(row as usize)?), row)).filter(reaches).inspect(|_| *next += 1)
+                let score = Score(scores.get(row)?);
+                if is_too_low(score) {
+                    return None;
+                }
+                *next += 1;
+                Some((score, row))
             }
         }
     }

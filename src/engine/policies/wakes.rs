@@ -4,16 +4,30 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use classad::{Ad, Context, Value};
+use classad::{Ad, Context, Expr, Value};
 use tracing::{info, warn};
 
-use super::{Marks, Scene, WakeSettings};
+use super::policy::{Actions, Attempt, CycleEnd, CycleStart, Policy};
 use crate::fairshare::Notes;
 use crate::matching::{Mark, Readiness};
-use crate::pool::{Hold, Slot};
+use crate::pool::attributes::StoredAd;
+use crate::pool::{CyclePool, Outcome, SlotId, SlotRestriction};
 
 /// The longest that a machine is passed over.
 const DAY: i64 = 86_400;
+
+/// Which offline machines are matched. Times are in seconds.
+#[derive(Debug, Clone)]
+pub struct WakeSettings {
+    /// `NEGOTIATOR_WAKE_TIMEOUT`.
+    pub timeout: i64,
+    /// `NEGOTIATOR_PREFER_ONLINE`.
+    pub prefer_online: bool,
+    /// `NEGOTIATOR_MAX_WAKES`.
+    pub most: Option<usize>,
+    /// `NEGOTIATOR_WAKE_DOMAIN`.
+    pub domain: Option<Expr>,
+}
 
 /// The attempts to wake one machine, since it was last online.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -25,87 +39,104 @@ struct Tries {
     until: i64,
 }
 
-/// A machine with offline slots.
-struct Sleeper {
-    /// Of those slots, on the list.
-    places: Vec<usize>,
+/// A machine with offline slots on the list.
+struct OfflineMachine {
+    slots: Vec<SlotId>,
     domain: Option<String>,
 }
 
+/// Machines are known by their `Machine`.
 pub(super) struct Wakes<'a> {
     settings: &'a WakeSettings,
     now: i64,
     tries: BTreeMap<String, Tries>,
-    sleepers: BTreeMap<String, Sleeper>,
+    offline: BTreeMap<String, OfflineMachine>,
     /// How many machines are waking in each domain.
     waking: BTreeMap<Option<String>, usize>,
-    /// The slots of the machines that have just failed, if wakes are capped. Those no longer count against the cap, so
-    /// they must not all boot when `condor_rooster` reaches them again.
-    pub called_off: Vec<&'a Slot>,
+}
+
+impl Policy for Wakes<'_> {
+    fn begin_cycle(&mut self, notes: Notes, start: &CycleStart<'_>, actions: &mut Actions) {
+        self.now = start.cx.now();
+        self.tries = notes.into_iter().map(|(machine, note)| (machine, Tries::from_note(&note))).collect();
+        for (id, each) in start.pool.listed().filter(|(_, each)| each.slot.is_offline()) {
+            let new = || OfflineMachine { slots: Vec::new(), domain: domain(self.settings, each.slot.ad(), start.cx) };
+            self.offline.entry(each.slot.machine()).or_insert_with(new).slots.push(id);
+        }
+        self.forget_those_online(start.pool);
+        let failed = self.time_out_tries();
+        // Those no longer count against the cap, so they must not all boot when `condor_rooster` reaches them again.
+        if self.settings.most.is_some() {
+            actions.wakes_called_off.extend(failed);
+        }
+        for (name, machine) in &self.offline {
+            if self.tries_of(name).since.is_some() {
+                *self.waking.entry(machine.domain.clone()).or_default() += 1;
+            }
+        }
+        for (name, machine) in &self.offline {
+            self.mark(name, machine, actions);
+        }
+    }
+
+    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, actions: &mut Actions) {
+        if let Some(matched) = outcome.matched()
+            && attempt.pool.slot(matched.slot).is_offline()
+        {
+            self.begin_to_wake(attempt.pool.slot(matched.slot).machine(), actions);
+        }
+    }
+
+    fn end_cycle(&mut self, _: &CyclePool) -> CycleEnd {
+        let restrictions: BTreeSet<_> =
+            self.offline.iter().filter_map(|(name, machine)| self.restriction(name, machine)).collect();
+        CycleEnd {
+            notes: self.tries.iter().map(|(name, tries)| (name.clone(), tries.to_note())).collect(),
+            restrictions: Vec::from_iter(restrictions),
+        }
+    }
 }
 
 impl<'a> Wakes<'a> {
-    pub fn open(
-        settings: &'a WakeSettings,
-        notes: Notes,
-        scene: Scene<'a>,
-        cx: &dyn Context,
-        marks: &mut Marks,
-    ) -> Self {
-        let tries = notes.into_iter().map(|(machine, note)| (machine, Tries::from_note(&note))).collect();
-        let mut wakes = Self {
-            settings,
-            now: cx.now(),
-            tries,
-            sleepers: BTreeMap::new(),
-            waking: BTreeMap::new(),
-            called_off: Vec::new(),
-        };
-        for (place, each) in scene.listed.iter().enumerate().filter(|(_, each)| each.slot.is_offline()) {
-            let new = || Sleeper { places: Vec::new(), domain: domain(settings, each.slot.ad(), cx) };
-            wakes.sleepers.entry(each.slot.machine()).or_insert_with(new).places.push(place);
-        }
-        wakes.forget_those_online(scene);
-        let failed = wakes.judge_tries().into_iter().filter(|_| settings.most.is_some());
-        wakes.called_off = failed.map(|place| &*scene.listed[place].slot).collect();
-        for (machine, sleeper) in &wakes.sleepers {
-            if wakes.tries_of(machine).since.is_some() {
-                *wakes.waking.entry(sleeper.domain.clone()).or_default() += 1;
-            }
-        }
-        wakes.mark(&wakes.sleepers, marks);
-        wakes
+    pub fn new(settings: &'a WakeSettings) -> Self {
+        Self { settings, now: 0, tries: BTreeMap::new(), offline: BTreeMap::new(), waking: BTreeMap::new() }
     }
 
-    fn forget_those_online(&mut self, scene: Scene<'_>) {
-        let slots = if self.tries.is_empty() { &[] } else { scene.slots };
-        for machine in slots.iter().filter(|each| !each.slot.is_offline()).map(|each| each.slot.machine()) {
+    fn forget_those_online(&mut self, pool: &CyclePool) {
+        if self.tries.is_empty() {
+            return;
+        }
+        for machine in pool.slots.values().filter(|each| !each.slot.is_offline()).map(|each| each.slot.machine()) {
             // An offline ad that outlives the wake-up is stale, and fails like a dead machine.
-            if !self.sleepers.contains_key(&machine) && self.tries.remove(&machine).is_some() {
+            if !self.offline.contains_key(&machine) && self.tries.remove(&machine).is_some() {
                 info!("Machine {machine} is online");
             }
         }
     }
 
-    /// Gives the places of the slots whose machines have now failed.
-    fn judge_tries(&mut self) -> Vec<usize> {
-        let (now, timeout, mut failed) = (self.now, self.settings.timeout, Vec::new());
-        self.tries.retain(|machine, tries| {
+    /// Gives the slots of the machines that have now failed.
+    fn time_out_tries(&mut self) -> Vec<SlotId> {
+        let now = self.now;
+        let timeout = self.settings.timeout;
+        let mut failed = Vec::new();
+        self.tries.retain(|name, tries| {
             // The clock may have been set back, or the time-out lowered.
             tries.since = tries.since.map(|since| since.min(now));
-            tries.until = tries.until.min(now.saturating_add(rest(timeout, tries.failures)));
-            let Some(sleeper) = self.sleepers.get(machine) else {
+            tries.until = tries.until.min(now.saturating_add(pause(timeout, tries.failures)));
+            let Some(machine) = self.offline.get(name) else {
                 // It may be missing only because the collector has restarted.
-                return now.saturating_sub(tries.since.unwrap_or(tries.until)) < rest(timeout, tries.failures.max(1));
+                return now.saturating_sub(tries.since.unwrap_or(tries.until)) < pause(timeout, tries.failures.max(1));
             };
-            if let Some(waited) = tries.since.map(|since| now.saturating_sub(since)).filter(|it| *it >= timeout) {
+            if let Some(waited) = tries.since.map(|since| now.saturating_sub(since))
+                && waited >= timeout
+            {
                 let failures = tries.failures.saturating_add(1);
-                let rest = rest(timeout, failures);
-                *tries = Tries { since: None, failures, until: now.saturating_add(rest) };
-                failed.extend(&sleeper.places);
+                let pause = pause(timeout, failures);
+                *tries = Tries { since: None, failures, until: now.saturating_add(pause) };
+                failed.extend(&machine.slots);
                 warn!(
-                    "WARNING: machine {machine} did not wake within {waited} seconds of its match (failure \
-                     {failures}); passing it over for {rest} seconds"
+                    "WARNING: machine {name} did not wake within {waited} seconds of its match (failure \
+                     {failures}); passing it over for {pause} seconds"
                 );
             }
             true
@@ -113,70 +144,67 @@ impl<'a> Wakes<'a> {
         failed
     }
 
-    /// An offline slot has been matched.
-    pub fn matched(&mut self, slot: &Slot, marks: &mut Marks) {
-        let (machine, now) = (slot.machine(), self.now);
-        let Some(domain) = self.sleepers.get(&machine).map(|sleeper| sleeper.domain.clone()) else { return };
-        let tries = self.tries.entry(machine.clone()).or_default();
+    /// One of the machine's offline slots has been matched.
+    fn begin_to_wake(&mut self, name: String, actions: &mut Actions) {
+        let Some(machine) = self.offline.get(&name) else { return };
+        let tries = self.tries.entry(name.clone()).or_default();
         if tries.since.is_some() {
             return;
         }
-        tries.since = Some(now);
-        *self.waking.entry(domain.clone()).or_default() += 1;
-        info!("      Machine {machine} is to be woken");
-        self.mark(self.sleepers.get_key_value(&machine), marks);
-        if let Some(limit) = self.limit(&domain) {
+        tries.since = Some(self.now);
+        *self.waking.entry(machine.domain.clone()).or_default() += 1;
+        info!("      Machine {name} is to be woken");
+        self.mark(&name, machine, actions);
+        if let Some(limit) = self.reached_limit(&machine.domain) {
             info!("      NEGOTIATOR_MAX_WAKES is reached: {limit}");
-            self.mark(self.sleepers.iter().filter(|(_, sleeper)| sleeper.domain == domain), marks);
+            for (name, other) in self.offline.iter().filter(|(_, other)| other.domain == machine.domain) {
+                self.mark(name, other, actions);
+            }
         }
     }
 
-    fn mark<'s>(&self, sleepers: impl IntoIterator<Item = (&'s String, &'s Sleeper)>, marks: &mut Marks) {
-        for (machine, sleeper) in sleepers {
-            let mark = Mark { readiness: self.readiness(machine), hold: self.hold(machine, sleeper).map(Arc::new) };
-            marks.extend(sleeper.places.iter().map(|place| (*place, mark.clone())));
-        }
+    fn mark(&self, name: &str, machine: &OfflineMachine, actions: &mut Actions) {
+        let mark = Mark { readiness: self.readiness(name), restriction: self.restriction(name, machine).map(Arc::new) };
+        actions.marks.extend(machine.slots.iter().map(|slot| (*slot, mark.clone())));
     }
 
-    fn tries_of(&self, machine: &str) -> Tries {
-        self.tries.get(machine).copied().unwrap_or_default()
+    fn tries_of(&self, name: &str) -> Tries {
+        self.tries.get(name).copied().unwrap_or_default()
     }
 
     /// A machine that has failed comes last, or the best few dead ones would take turns for ever.
-    fn readiness(&self, machine: &str) -> Readiness {
-        match (self.settings.prefer_online, self.tries_of(machine)) {
-            (true, Tries { since: Some(_), .. }) => Readiness::Waking,
-            (_, Tries { failures: failures @ 1.., .. }) => {
-                Readiness::Unreliable(Reverse(failures.try_into().unwrap_or(u8::MAX)))
-            }
-            (true, _) => Readiness::Asleep,
-            (false, _) => Readiness::Ready,
+    fn readiness(&self, name: &str) -> Readiness {
+        let tries = self.tries_of(name);
+        if self.settings.prefer_online && tries.since.is_some() {
+            Readiness::Waking
+        } else if tries.failures > 0 {
+            Readiness::Unreliable(Reverse(tries.failures.try_into().unwrap_or(u8::MAX)))
+        } else if self.settings.prefer_online {
+            Readiness::Asleep
+        } else {
+            Readiness::Ready
         }
     }
 
-    fn hold(&self, machine: &str, sleeper: &Sleeper) -> Option<Hold> {
-        match self.tries_of(machine) {
-            Tries { since: Some(_), .. } => None,
-            Tries { failures, until, .. } if until > self.now => {
-                Some(Hold::PassedOver { machine: machine.to_owned(), failures, until })
-            }
-            _ => self.limit(&sleeper.domain),
+    fn restriction(&self, name: &str, machine: &OfflineMachine) -> Option<SlotRestriction> {
+        let Tries { since, failures, until } = self.tries_of(name);
+        if since.is_some() {
+            None
+        } else if until > self.now {
+            Some(SlotRestriction::PassedOver { machine: name.to_owned(), failures, until })
+        } else {
+            self.reached_limit(&machine.domain)
         }
     }
 
-    fn limit(&self, domain: &Option<String>) -> Option<Hold> {
+    fn reached_limit(&self, domain: &Option<String>) -> Option<SlotRestriction> {
         let waking = *self.waking.get(domain)?;
-        (waking >= self.settings.most?).then(|| Hold::WakeLimit { domain: domain.clone(), waking })
-    }
-
-    pub fn close(self) -> (Notes, Vec<Hold>) {
-        let holds: BTreeSet<Hold> = self.sleepers.iter().filter_map(|(name, each)| self.hold(name, each)).collect();
-        (self.tries.into_iter().map(|(machine, tries)| (machine, tries.to_note())).collect(), Vec::from_iter(holds))
+        (waking >= self.settings.most?).then(|| SlotRestriction::WakeLimit { domain: domain.clone(), waking })
     }
 }
 
 /// How long a machine is passed over after this many failures.
-fn rest(timeout: i64, failures: u32) -> i64 {
+fn pause(timeout: i64, failures: u32) -> i64 {
     timeout.saturating_mul(2i64.saturating_pow(failures)).min(DAY.max(timeout))
 }
 
@@ -193,15 +221,17 @@ fn domain(settings: &WakeSettings, slot: &Ad, cx: &dyn Context) -> Option<String
 impl Tries {
     fn from_note(note: &Ad) -> Self {
         Self {
-            since: note.integer("WakingSince"),
-            failures: note.integer("Failures").and_then(|count| count.try_into().ok()).unwrap_or(0),
-            until: note.integer("PassedOverUntil").unwrap_or(0),
+            since: note.stored_integer("WakingSince"),
+            failures: note.stored_integer("Failures").and_then(|count| count.try_into().ok()).unwrap_or(0),
+            until: note.stored_integer("PassedOverUntil").unwrap_or(0),
         }
     }
 
     fn to_note(self) -> Ad {
         let mut note = Ad::new();
-        self.since.into_iter().for_each(|since| note.set("WakingSince", since));
+        if let Some(since) = self.since {
+            note.set("WakingSince", since);
+        }
         note.set("Failures", i64::from(self.failures));
         note.set("PassedOverUntil", self.until);
         note

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use classad::{Ad, At, Value};
+use classad::{Ad, Value};
+
+use super::attributes::{TIMELESS, private_ad};
 
 /// The secret with which a schedd claims a slot.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,15 +52,16 @@ impl Claims {
 
     /// Reads `ClaimIdList`, else `ClaimId`, else `Capability`; and `ChildClaimIds`.
     pub fn from_private_ad(ad: &Ad) -> Self {
-        let ids = match ad.string("ClaimIdList") {
+        let cx = &TIMELESS;
+        let ids = match private_ad::CLAIM_ID_LIST.string(ad, cx) {
             Some(list) => list.split_ascii_whitespace().map(ClaimId::new).collect(),
-            None => ad.string("ClaimId").or_else(|| ad.string("Capability")).map(ClaimId::new).into_iter().collect(),
+            None => {
+                let only = private_ad::CLAIM_ID.string(ad, cx).or_else(|| private_ad::CAPABILITY.string(ad, cx));
+                Vec::from_iter(only.map(ClaimId::new))
+            }
         };
-        let children = match ad.evaluate("ChildClaimIds", None, &At(0)) {
-            Value::List(list) => list.iter().filter_map(Value::as_str).map(ClaimId::new).collect(),
-            _ => Vec::new(),
-        };
-        Self::new(ids, children)
+        let children = private_ad::CHILD_CLAIM_IDS.list(ad, cx);
+        Self::new(ids, children.iter().filter_map(Value::as_str).map(ClaimId::new).collect())
     }
 
     /// The id for a cycle's `n`th match of this slot, from 0. The bytewise smallest goes first, as in stock.

@@ -1,32 +1,48 @@
-//! Typed views of what the pool's daemons say, and of what is said back to them.
+//! The words that all of the engine shares: what the pool's daemons say, and what is decided about it.
 
-mod allowance;
+mod answers;
+pub mod attributes;
 mod claim;
 mod constraint;
-mod hold;
-mod maximum;
-mod outcome;
+mod cycle_pool;
+mod decision;
+mod ids;
 mod packed;
 mod references;
+mod refusal;
 mod request;
+mod resources;
+mod restriction;
 mod slot;
 mod stock_order;
 mod submitter;
+mod turn_limits;
+mod weight;
 
 use std::sync::Arc;
 
-pub use allowance::Allowance;
+pub use answers::{Match, Rejection};
 pub use claim::{ClaimId, Claims};
 pub use constraint::passes;
-pub use hold::{Hold, Reservation, Wait};
-pub use maximum::Maximum;
-pub use outcome::{Match, Rejection};
+pub use cycle_pool::{CyclePool, CycleSlot};
+pub use decision::{Decision, Matched, Outcome, Preempted};
+pub(crate) use ids::id_type;
+pub use ids::{GroupId, IdVec, RequestId, SlotId, SlotMap, SubmitterId};
 pub use packed::PackedAd;
-pub use references::external_references;
-pub use request::Request;
-pub use slot::{IpFamilies, Slot, State, parent_name};
-pub use stock_order::stock_sort;
+pub(crate) use references::external_references;
+pub use refusal::{ConsumptionFlaw, LimitUse, Refusal, Trimmed};
+pub(crate) use request::Autocluster;
+pub use request::{JobId, Request};
+pub(crate) use resources::listed_resources;
+pub use resources::{Device, Resource, Resources};
+pub use restriction::{Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
+pub(crate) use slot::IpFamilies;
+pub use slot::{Slot, SlotKind, State, parent_name};
+pub(crate) use stock_order::stock_sort;
 pub use submitter::{Submitter, is_valid_name};
+pub use turn_limits::{Limit, Maximum, TurnLimits};
+pub use weight::slot_weight;
+pub(crate) use weight::{charged_weight, stated_weight};
 
 /// Why an ad cannot be used. It costs only that ad.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -39,7 +55,7 @@ pub enum BadAd {
     InvalidName,
 }
 
-/// The pool at one moment, in the collector's order, which breaks ties between slots.
+/// The pool as it was fetched, in the collector's order, which breaks ties between slots.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
     /// Every fetched slot, claimed or not.

@@ -31,11 +31,13 @@ impl PackedAd {
 
 impl From<&Ad> for PackedAd {
     fn from(ad: &Ad) -> Self {
-        let (mut lines, mut others) = (Vec::with_capacity(2048), Vec::new());
+        let mut lines = Vec::with_capacity(2048);
+        let mut others = Vec::new();
         for attribute in ad.iter() {
-            match attribute.is_from_line() && memchr::memchr(0, attribute.line()).is_none() {
-                true => lines.extend_from_slice(attribute.line()),
-                false => others.push(attribute.clone()),
+            if attribute.is_from_line() && memchr::memchr(0, attribute.line()).is_none() {
+                lines.extend_from_slice(attribute.line());
+            } else {
+                others.push(attribute.clone());
             }
             lines.push(0);
         }
@@ -67,7 +69,8 @@ mod tests {
 
     #[test]
     fn values_that_no_line_can_hold_come_back_too() {
-        let (real, path) = (0.1 + 0.2, "C:\\");
+        let real = 0.1 + 0.2;
+        let path = "C:\\";
         let [first, last] = [&b"A = 1"[..], b"Z = 2 \0 Forged = 3"].map(|line| Attribute::parse(line).unwrap());
         let made = [Attribute::new("X", Value::Real(real)), Attribute::new("Y", Value::from(path))];
         let ad: Ad = [first].into_iter().chain(made).chain([last]).collect();

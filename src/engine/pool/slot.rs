@@ -1,12 +1,26 @@
 //! A slot ad, with what every cycle reads of it worked out once.
 
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use classad::{Ad, Attribute, Context, Name, Scope, Value};
 
-use super::{BadAd, external_references};
+use super::attributes::{KnownAttribute, WhenAdvertised, slot_ad};
+use super::{BadAd, SlotId, external_references, stated_weight};
+
+static LIMIT_LISTS: [&KnownAttribute; 2] = [&slot_ad::CONCURRENCY_LIMITS, &slot_ad::PREEMPTING_CONCURRENCY_LIMITS];
+
+/// How a slot shares its machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SlotKind {
+    /// It has a fixed part, and runs one job at a time.
+    Static,
+    /// It runs no job itself, but splits off a dynamic slot for each.
+    Partitionable,
+    /// It was split off a partitionable slot, and goes back when its claim ends.
+    Dynamic,
+}
 
 /// A slot's `State`, as far as negotiation tells states apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +33,12 @@ pub enum State {
     Preempting,
     /// `Unclaimed`, `Owner`, `Drained` and the rest.
     Other,
+}
+
+impl State {
+    fn is_claimed(self) -> bool {
+        matches!(self, Self::Claimed | Self::Preempting)
+    }
 }
 
 /// The IP families over which a daemon can be reached.
@@ -45,17 +65,29 @@ impl IpFamilies {
     }
 }
 
+/// One state of a slot's ad. It differs from that of every other [`Slot`] in this process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct AdRevision(u64);
+
+impl AdRevision {
+    fn next() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self(COUNT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
 /// A slot as the collector last described it.
 #[derive(Debug)]
 pub struct Slot {
     ad: Ad,
+    id: SlotId,
+    revision: AdRevision,
     name: Box<str>,
     startd_address: Option<Box<str>>,
-    key_hash: u64,
     charged_to: Option<Box<str>>,
+    kind: SlotKind,
     state: State,
     suspended: bool,
-    partitionable: bool,
     offline: bool,
     wants_reevaluation: bool,
     holds_limits: bool,
@@ -68,29 +100,40 @@ pub struct Slot {
 impl Slot {
     /// Takes a public slot ad.
     pub fn new(mut ad: Ad) -> Result<Self, BadAd> {
-        let name = ad.string("Name").ok_or(BadAd::Missing("Name"))?;
         ad.remove("_condor_PrivRemoteAdminCapability");
-        let flag = |name: &str| ad.boolean(name).unwrap_or(false);
-        let state = match ad.string("State").as_deref() {
+        let cx = &WhenAdvertised(&ad);
+        let name = slot_ad::NAME.string(&ad, cx).ok_or(BadAd::Missing("Name"))?;
+        let state = match slot_ad::STATE.value(&ad, cx).as_str() {
             Some("Matched") => State::Matched,
             Some("Claimed") => State::Claimed,
             Some("Preempting") => State::Preempting,
             _ => State::Other,
         };
-        let startd_address = ad.string("StartdIpAddr");
+        // `DynamicSlot` is not fetched of every claimed slot, so the name may have to tell.
+        let is_named_as_dynamic = || state.is_claimed() && split_dynamic_name(&name).is_some();
+        let kind = if slot_ad::PARTITIONABLE_SLOT.is_true(&ad, cx) {
+            SlotKind::Partitionable
+        } else if slot_ad::DYNAMIC_SLOT.boolean(&ad, cx).unwrap_or_else(is_named_as_dynamic) {
+            SlotKind::Dynamic
+        } else {
+            SlotKind::Static
+        };
+        let startd_address = slot_ad::STARTD_IP_ADDR.string(&ad, cx);
+        let charged_to = slot_ad::ACCOUNTING_GROUP.string(&ad, cx).or_else(|| slot_ad::REMOTE_USER.string(&ad, cx));
         Ok(Self {
-            key_hash: Self::hash_key(&key(&name, startd_address.as_deref())),
+            id: SlotId::of_key(&key(&name, startd_address.as_deref())),
+            revision: AdRevision::next(),
             name: name.into(),
             startd_address: startd_address.map(Into::into),
-            charged_to: ad.string("AccountingGroup").or_else(|| ad.string("RemoteUser")).map(Into::into),
+            charged_to: charged_to.map(Into::into),
+            kind,
             state,
-            suspended: ad.string("Activity").is_some_and(|activity| activity == "Suspended"),
-            partitionable: flag("PartitionableSlot"),
-            offline: flag("Offline"),
-            wants_reevaluation: flag("WantAdRevaluate"),
-            holds_limits: ad.get("ConcurrencyLimits").is_some() || ad.get("PreemptingConcurrencyLimits").is_some(),
+            suspended: slot_ad::ACTIVITY.value(&ad, cx).as_str() == Some("Suspended"),
+            offline: slot_ad::OFFLINE.is_true(&ad, cx),
+            wants_reevaluation: slot_ad::WANT_AD_REVALUATE.is_true(&ad, cx),
+            holds_limits: LIMIT_LISTS.iter().any(|list| list.get(&ad).is_some()),
             fixed_weight: fixed_weight(&ad),
-            ghost_multiplier: ad.integer("GhostMultiplier").unwrap_or(1),
+            ghost_multiplier: slot_ad::GHOST_MULTIPLIER.integer(&ad, cx).unwrap_or(1),
             reference_signature: references(&ad).fold(0, |sum, name| sum.wrapping_add(SIGNER.hash_one(name))),
             footprint: OnceLock::new(),
             ad,
@@ -102,14 +145,24 @@ impl Slot {
         &self.ad
     }
 
+    /// The id that follows from [`Self::key`].
+    pub(crate) fn id(&self) -> SlotId {
+        self.id
+    }
+
+    /// Tells this ad from the slot's earlier and later ones.
+    pub(crate) fn revision(&self) -> AdRevision {
+        self.revision
+    }
+
     /// `Name`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// `Machine`, else the host in `Name`.
+    /// `Machine`; or the host in `Name`, since that is all that is fetched of some claimed slots.
     pub fn machine(&self) -> String {
-        self.ad.string("Machine").unwrap_or_else(|| self.name.rsplit('@').next().unwrap_or_default().to_owned())
+        self.text(&slot_ad::MACHINE).unwrap_or_else(|| self.name.rsplit('@').next().unwrap_or_default().to_owned())
     }
 
     /// `StartdIpAddr`.
@@ -122,16 +175,6 @@ impl Slot {
         key(&self.name, self.startd_address())
     }
 
-    /// The hash of [`Self::key`], so that accounting need not read the long key of each slot in each cycle.
-    pub fn key_hash(&self) -> u64 {
-        self.key_hash
-    }
-
-    /// Hashes a key as [`Self::key_hash`] does, within this process.
-    pub fn hash_key(key: &str) -> u64 {
-        SIGNER.hash_one(key)
-    }
-
     /// Who pays for the slot while it is claimed: `AccountingGroup`, else `RemoteUser`.
     pub fn charged_to(&self) -> Option<&str> {
         self.charged_to.as_deref()
@@ -139,8 +182,18 @@ impl Slot {
 
     /// Whom a new job would displace: a waiting preemptor, else the one who is charged.
     pub fn occupant(&self) -> Option<String> {
-        let waiting = self.ad.string("PreemptingAccountingGroup").or_else(|| self.ad.string("PreemptingUser"));
+        let waiting = self.text(&slot_ad::PREEMPTING_ACCOUNTING_GROUP).or_else(|| self.text(&slot_ad::PREEMPTING_USER));
         waiting.or_else(|| self.charged_to().map(str::to_owned))
+    }
+
+    /// Static, partitionable or dynamic.
+    pub fn kind(&self) -> SlotKind {
+        self.kind
+    }
+
+    /// Whether its kind is [`SlotKind::Partitionable`].
+    pub fn is_partitionable(&self) -> bool {
+        self.kind == SlotKind::Partitionable
     }
 
     /// `State`.
@@ -150,17 +203,17 @@ impl Slot {
 
     /// Whether the state is `Claimed` or `Preempting`.
     pub fn is_claimed(&self) -> bool {
-        matches!(self.state, State::Claimed | State::Preempting)
+        self.state.is_claimed()
+    }
+
+    /// Whether only preemption could get a job onto it. A claimed partitionable slot still hands out what it has left.
+    pub fn is_in_use(&self) -> bool {
+        self.is_claimed() && !self.is_partitionable()
     }
 
     /// Whether `Activity` is `Suspended`.
     pub fn is_suspended(&self) -> bool {
         self.suspended
-    }
-
-    /// `PartitionableSlot`.
-    pub fn is_partitionable(&self) -> bool {
-        self.partitionable
     }
 
     /// `Offline`.
@@ -175,9 +228,11 @@ impl Slot {
 
     /// The concurrency limits of the running job and of a waiting preemptor.
     pub fn concurrency_limits(&self) -> impl Iterator<Item = String> {
-        let names: &[&str] =
-            if self.holds_limits { &["ConcurrencyLimits", "PreemptingConcurrencyLimits"] } else { &[] };
-        names.iter().filter_map(|name| self.ad.string(*name))
+        LIMIT_LISTS.iter().filter(|_| self.holds_limits).filter_map(|list| self.text(list))
+    }
+
+    fn text(&self, attribute: &KnownAttribute) -> Option<String> {
+        attribute.string(&self.ad, &WhenAdvertised(&self.ad))
     }
 
     /// `SlotWeight`, if it is a number that the ad alone decides.
@@ -210,10 +265,15 @@ impl Slot {
 
 /// `slot1@host` for the dynamic slot `slot1_7@host`.
 pub fn parent_name(name: &str) -> Option<String> {
+    split_dynamic_name(name).map(|(parent, host)| format!("{parent}@{host}"))
+}
+
+/// `slot1` and `host` for `slot1_7@host`.
+fn split_dynamic_name(name: &str) -> Option<(&str, &str)> {
     let (local, host) = name.split_once('@')?;
     let (parent, number) = local.rsplit_once('_')?;
-    (number.parse::<u32>().is_ok() && parent.ends_with(|last: char| last.is_ascii_digit()))
-        .then(|| format!("{parent}@{host}"))
+    let is_dynamic = number.parse::<u32>().is_ok() && parent.ends_with(|last: char| last.is_ascii_digit());
+    is_dynamic.then_some((parent, host))
 }
 
 static SIGNER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
@@ -237,7 +297,7 @@ fn list_counts(list: &Attribute, ad: &Ad) -> bool {
 
 fn fixed_weight(ad: &Ad) -> Option<f64> {
     let probe = Probe::default();
-    let weight = ad.evaluate("SlotWeight", None, &probe).as_number();
+    let weight = stated_weight(ad, &probe);
     weight.filter(|_| !probe.touched.load(Ordering::Relaxed))
 }
 

@@ -21,7 +21,8 @@ fn partition<T>(items: &mut [T], depth: u32, less: &impl Fn(&T, &T) -> bool) {
         return;
     }
     items.swap(0, median(items, less));
-    let (mut low, mut high) = (1, items.len() - 1);
+    let mut low = 1;
+    let mut high = items.len() - 1;
     loop {
         while low < items.len() - 1 && less(&items[low], &items[0]) {
             low += 1;
@@ -42,7 +43,9 @@ fn partition<T>(items: &mut [T], depth: u32, less: &impl Fn(&T, &T) -> bool) {
 }
 
 fn median<T>(items: &[T], less: &impl Fn(&T, &T) -> bool) -> usize {
-    let (second, middle, last) = (1, items.len() / 2, items.len() - 1);
+    let second = 1;
+    let middle = items.len() / 2;
+    let last = items.len() - 1;
     let before = |a: usize, b: usize| less(&items[a], &items[b]);
     let (lower, upper) = if before(second, middle) { (second, middle) } else { (middle, second) };
     if before(upper, last) {

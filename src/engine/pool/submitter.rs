@@ -3,6 +3,7 @@
 use classad::Ad;
 
 use super::BadAd;
+use super::attributes::{WhenAdvertised, submitter_ad};
 
 /// Whether a name can be a key in the accountant's file, where a blank would end it.
 pub fn is_valid_name(name: &str) -> bool {
@@ -31,17 +32,18 @@ pub struct Submitter {
 impl Submitter {
     /// Takes a submitter ad.
     pub fn new(ad: Ad) -> Result<Self, BadAd> {
-        let name = ad.string("Name").ok_or(BadAd::Missing("Name"))?;
+        let cx = &WhenAdvertised(&ad);
+        let name = submitter_ad::NAME.string(&ad, cx).ok_or(BadAd::Missing("Name"))?;
         if !is_valid_name(&name) {
             return Err(BadAd::InvalidName);
         }
         Ok(Self {
             advertised_name: name.clone(),
             name,
-            schedd_address: ad.string("ScheddIpAddr").ok_or(BadAd::Missing("ScheddIpAddr"))?,
-            schedd_name: ad.string("ScheddName"),
-            idle_jobs: ad.integer("IdleJobs").unwrap_or(0),
-            running_jobs: ad.integer("RunningJobs").unwrap_or(0),
+            schedd_address: submitter_ad::SCHEDD_IP_ADDR.string(&ad, cx).ok_or(BadAd::Missing("ScheddIpAddr"))?,
+            schedd_name: submitter_ad::SCHEDD_NAME.string(&ad, cx),
+            idle_jobs: submitter_ad::IDLE_JOBS.integer(&ad, cx).unwrap_or(0),
+            running_jobs: submitter_ad::RUNNING_JOBS.integer(&ad, cx).unwrap_or(0),
             ad,
         })
     }

@@ -46,7 +46,7 @@ impl<'a> Site<'a> {
         let seen = image.slots.iter().filter(|slot| passes(slot.ad(), constraint, &At(image.time)));
         let seen: Vec<PoolSlot> = seen.map(|slot| PoolSlot { slot: slot.clone(), claims: None }).collect();
         let context = Environment::new(image.time, &settings.cycle.user_maps, None);
-        let (size, weights) = cycle::size_and_weights(&seen, &settings.cycle, &context);
+        let (size, weights) = cycle::measure(&seen, &settings.cycle, &context);
         let pool_size = (!seen.is_empty()).then_some(size);
         let weighed_slots = seen.into_iter().map(|each| each.slot).zip(weights).collect();
         Self { config, settings, image, accountant, is_this_host, pool_size, weighed_slots }
@@ -106,7 +106,7 @@ impl<'a> Site<'a> {
 
     /// Whether `PREEMPTION_REQUIREMENTS` can ever let one submitter evict another.
     pub fn preempts_by_priority(&self) -> bool {
-        let policy = &self.settings.cycle.policy;
+        let policy = &self.settings.cycle.matching;
         let may_hold = |expr: &Expr| {
             !expr.references().is_empty() || matches!(self.evaluate(expr, &Ad::new(), &Ad::new()), Value::Boolean(true))
         };

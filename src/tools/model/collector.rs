@@ -8,7 +8,6 @@ use engine::pool::{ClaimId, Claims, PoolSlot, Slot, State, passes};
 
 use super::schedd::autocluster::project;
 use crate::config::{Config, ConfigError};
-use crate::daemon::peers::collector::CLAIMED_ATTRIBUTES;
 
 /// For ads that name no address.
 pub const NO_ADDRESS: &str = "<127.0.0.1:0>";
@@ -45,8 +44,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(config: &Config, settings: &cycle::Settings) -> Result<Self, ConfigError> {
         let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
-        let projection =
-            accounting_only.then(|| CLAIMED_ATTRIBUTES.split(' ').chain(["Name"]).map(Name::new).collect());
+        let projection = accounting_only.then(|| engine::pool::attributes::of_claimed_slot().map(Name::new).collect());
         Ok(Self { constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?, projection })
     }
 

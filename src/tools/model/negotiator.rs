@@ -2,8 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use classad::At;
-use engine::cycle::{Negotiator, Record, Report, Settings, Stopped};
+use classad::{Ad, At};
+use engine::cycle::{CycleInput, CycleOutput, Negotiator, Record, Report, Settings, Stopped};
 use engine::fairshare::Accountant;
 use engine::pool::{PoolSlot, Snapshot, Submitter};
 
@@ -24,6 +24,7 @@ pub struct Cycle {
     /// How many slots took part.
     pub slots: usize,
     pub report: Report,
+    pub record: Record,
     pub answers: Answers,
 }
 
@@ -42,8 +43,15 @@ impl ModelNegotiator {
     ) -> Cycle {
         let snapshot = Snapshot { slots, submitters };
         let mut negotiation = Negotiation::new(schedds);
-        let report = self.negotiator.run(&snapshot, &self.settings, &self.accountant, &mut negotiation, &Stopped(now));
-        Cycle { slots: snapshot.slots.len(), report, answers: negotiation.finish() }
+        let CycleOutput { report, record } = self.negotiator.run(CycleInput {
+            snapshot: &snapshot,
+            settings: &self.settings,
+            own_ad: &Ad::new(),
+            accountant: &self.accountant,
+            schedds: &mut negotiation,
+            clock: &Stopped(now),
+        });
+        Cycle { slots: snapshot.slots.len(), report, record, answers: negotiation.finish() }
     }
 
     pub fn into_accountant(self) -> Accountant {
@@ -54,7 +62,6 @@ impl ModelNegotiator {
 /// One cycle on a scenario, and how it leaves the model.
 pub struct SingleCycle {
     pub cycle: Cycle,
-    pub record: Option<Record>,
     /// How many jobs were idle before it.
     pub idle_jobs: i64,
     pub schedds: Schedds,
@@ -75,7 +82,6 @@ impl SingleCycle {
         let idle_jobs = schedds.idle_jobs();
         let mut negotiator = ModelNegotiator::new(settings, accountant);
         let cycle = negotiator.run_cycle(slots, schedds.submitters_at_start(), &mut schedds, now);
-        let record = negotiator.negotiator.take_record();
-        Ok(Self { cycle, record, idle_jobs, schedds, accountant: negotiator.into_accountant() })
+        Ok(Self { cycle, idle_jobs, schedds, accountant: negotiator.into_accountant() })
     }
 }

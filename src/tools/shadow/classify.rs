@@ -8,8 +8,9 @@ use super::logs::StockCycle;
 use super::movement::Movement;
 use super::pairing::{Jobs, Pairing, Unpaired};
 use super::retrace::{Choice, Rival, retrace};
-use engine::cycle::Record;
-use engine::matching::{Kind, Obstacle, Ranking};
+use engine::cycle::{DecisionId, Record};
+use engine::matching::{Key, MatchKind};
+use engine::pool::Refusal;
 
 /// A class, and the evidence for it.
 type Verdict = (Class, String);
@@ -20,15 +21,15 @@ pub(super) struct Sides {
     pub record: Record,
     pub stock: Vec<Pairing>,
     pub ours: Vec<Pairing>,
-    /// The record's step for each of ours.
-    pub steps: Vec<usize>,
+    /// The record's decision for each of ours.
+    pub decisions: Vec<DecisionId>,
 }
 
 impl Sides {
     pub fn new(record: Record, stock: &StockCycle, jobs: &Jobs<'_>) -> Self {
         let stock = stock.matches.iter().map(|made| jobs.stocks(made, &record)).collect();
-        let (ours, steps) = jobs.ours(&record).into_iter().unzip();
-        Self { record, stock, ours, steps }
+        let (ours, decisions) = jobs.ours(&record).into_iter().unzip();
+        Self { record, stock, ours, decisions }
     }
 
     /// Stock's match and ours.
@@ -84,13 +85,14 @@ impl Classifier<'_> {
             Choice::Sound => return None,
             Choice::Unlisted => moved(&made.slot).unwrap_or_else(|| wrong("we would not offer the slot at all".into())),
             Choice::Refused(_) if let Some(verdict) = moved(&made.slot) => verdict,
-            Choice::Refused(Obstacle::PreemptionPolicy) if !cached.is_empty() => stale,
+            Choice::Refused(Refusal::PreemptionRequirements) if !cached.is_empty() => stale,
             Choice::Refused(_) if was_used(&made.slot) => stale,
-            Choice::Refused(obstacle) => {
-                let counts_on_others = matches!(obstacle, Obstacle::ConcurrencyLimit(_) | Obstacle::PreemptionPolicy);
+            Choice::Refused(refusal) => {
+                let counts_on_others =
+                    matches!(refusal, Refusal::ConcurrencyLimit(_) | Refusal::PreemptionRequirements);
                 let elsewhere =
                     || self.movement.of_pool().filter(|_| counts_on_others).map(|change| (Class::Moved, change));
-                elsewhere().unwrap_or_else(|| wrong(format!("we would refuse the slot: {}", refusal(&obstacle))))
+                elsewhere().unwrap_or_else(|| wrong(format!("we would refuse the slot: {}", in_words(&refusal))))
             }
             Choice::Outranked(rival) => match outranking(&rival) {
                 None => (Class::Tie, format!("{} ranks the same", rival.slot)),
@@ -146,10 +148,11 @@ impl Classifier<'_> {
 
 /// The first part of the key in which the rival is better; `None` for a tie.
 fn outranking(rival: &Rival) -> Option<String> {
-    let [stocks, ours] = rival.rankings.map(|ranking| {
+    let [stocks, ours] = rival.keys.map(|key| {
+        let ranks = [key.pre_job_rank(), key.job_rank(), key.post_job_rank(), key.preemption_rank()];
         let [pre_job, job, post_job, preemption] =
-            ranking.scores().map(|score| score.map_or("none".into(), |score| score.to_string()));
-        [pre_job, job, post_job, taking(&ranking).into(), preemption]
+            ranks.map(|rank| rank.map_or("none".into(), |rank| rank.to_string()));
+        [pre_job, job, post_job, taking(&key).into(), preemption]
     });
     let names = [
         "NEGOTIATOR_PRE_JOB_RANK",
@@ -162,21 +165,23 @@ fn outranking(rival: &Rival) -> Option<String> {
     Some(format!("{} is {} for stock's slot and {} for {}", names[part], stocks[part], ours[part], rival.slot))
 }
 
-fn taking(ranking: &Ranking) -> &'static str {
-    match ranking.kind() {
-        Kind::Free => "no preemption",
-        Kind::RankPreemption => "rank preemption",
-        Kind::PriorityPreemption => "priority preemption",
+fn taking(key: &Key) -> &'static str {
+    match key.kind() {
+        MatchKind::Free => "no preemption",
+        MatchKind::RankPreemption => "rank preemption",
+        MatchKind::PriorityPreemption => "priority preemption",
     }
 }
 
-fn refusal(obstacle: &Obstacle) -> String {
-    match obstacle {
-        Obstacle::Requirements => "the Requirements do not hold, or too little is left".into(),
-        Obstacle::PreemptionPolicy => "PREEMPTION_REQUIREMENTS is not true".into(),
-        Obstacle::ConcurrencyLimit(limit) => format!("the concurrency limit {} is reached", limit.name),
-        Obstacle::OwnJob | Obstacle::RanksLower => "its job may not be preempted by this one".into(),
-        Obstacle::BadConsumption(_) => "its consumption policy gives no usable amounts".into(),
+fn in_words(refusal: &Refusal) -> String {
+    match refusal {
+        Refusal::JobRequirements | Refusal::SlotRequirements | Refusal::TooLittleLeft(_) => {
+            "the Requirements do not hold, or too little is left".into()
+        }
+        Refusal::PreemptionRequirements => "PREEMPTION_REQUIREMENTS is not true".into(),
+        Refusal::ConcurrencyLimit(limit) => format!("the concurrency limit {} is reached", limit.name),
+        Refusal::OwnJob | Refusal::RanksLower => "its job may not be preempted by this one".into(),
+        Refusal::BadConsumption(_) => "its consumption policy gives no usable amounts".into(),
         _ => "it is not open to this submitter".into(),
     }
 }

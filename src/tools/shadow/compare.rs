@@ -92,7 +92,8 @@ fn negotiate(config: &Config, evidence: &Evidence<'_>, slots: &[Arc<Slot>]) -> R
     let image = PoolImage { time: evidence.accounts.updated_at, slots: slots.to_vec(), ..evidence.before.clone() };
     let accountant = evidence.accounts.accountant(config::fairshare::read(config)?);
     let single = SingleCycle::run(Scenario { config: config.clone(), accountant, image })?;
-    single.record.filter(|record| record.is_complete).ok_or(NotCompared::TooLong)
+    let record = single.cycle.record;
+    if record.is_complete { Ok(record) } else { Err(NotCompared::TooLong) }
 }
 
 fn in_stocks_order(evidence: &Evidence<'_>) -> Vec<Arc<Slot>> {

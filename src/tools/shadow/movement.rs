@@ -94,7 +94,7 @@ impl<'a> Movement<'a> {
         let [of_job, of_slot] = own.map(Some);
         (
             self.fits(slot, job),
-            [rank(&settings.policy.pre_job_rank), of_job, rank(&settings.policy.post_job_rank), of_slot],
+            [rank(&settings.matching.pre_job_rank), of_job, rank(&settings.matching.post_job_rank), of_slot],
         )
     }
 
@@ -122,7 +122,7 @@ fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<
         return Some(format!("we could not read the queue of {name}"));
     }
     let owner = |ad: &Ad, name: &str| (ad.string(name), ad.string("ScheddName"));
-    let served = sides.stock.iter().filter_map(|made| sides.record.submitters.get(made.seat?));
+    let served = sides.stock.iter().filter_map(|made| sides.record.pool.submitters.get(made.submitter_id?));
     let served: HashSet<_> =
         served.map(|each| (Some(each.advertised_name.clone()), each.schedd_name.clone())).collect();
     let still_idle: HashSet<_> = after.jobs.iter().map(job_key).collect();

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use super::logs::StockMatch;
 use crate::tools::image::PoolImage;
 use crate::tools::model::schedd::autocluster::Autoclusters;
-use engine::cycle::{Outcome, Record};
+use engine::cycle::{DecisionId, Record};
+use engine::pool::SubmitterId;
 
 /// `ClusterId` and `ProcId`.
 pub(super) type JobId = (i64, i64);
@@ -35,8 +36,8 @@ pub(super) struct Pairing {
     pub job: JobId,
     pub slot: String,
     pub preempts: bool,
-    /// The submitter's place in the record, if it took part in our cycle.
-    pub seat: Option<usize>,
+    /// The submitter's ad, if it took part in our cycle.
+    pub submitter_id: Option<SubmitterId>,
     /// A number for one submitter's alike jobs on one schedd, if the job was idle in our look.
     pub autocluster: Option<usize>,
     /// The job's significant attributes, or none.
@@ -72,34 +73,38 @@ impl<'a> Jobs<'a> {
 
     pub fn stocks(&self, made: &StockMatch, record: &Record) -> Pairing {
         let StockMatch { job, submitter, schedd_address, preempts, slot } = made.clone();
-        let seat =
-            record.submitters.iter().position(|each| each.name == submitter && each.schedd_address == schedd_address);
-        self.complete(Pairing { submitter, job, slot, preempts, seat, autocluster: None, request: Ad::new() }, record)
+        let submitter_id =
+            record.pool.submitters.position(|each| each.name == submitter && each.schedd_address == schedd_address);
+        self.complete(
+            Pairing { submitter, job, slot, preempts, submitter_id, autocluster: None, request: Ad::new() },
+            record,
+        )
     }
 
-    /// Our matches, each with its step.
-    pub fn ours(&self, record: &Record) -> Vec<(Pairing, usize)> {
-        let steps = record.steps.iter().enumerate();
-        let made = steps.filter_map(|(place, step)| {
-            let Outcome::Matched { slot, .. } = step.outcome else { return None };
-            let (asked, seat, slot) =
-                (&record.requests[step.request], record.submitter_of(step.request), &record.slots[slot].slot);
+    /// Our matches, each with its decision.
+    pub fn ours(&self, record: &Record) -> Vec<(Pairing, DecisionId)> {
+        let mut ours = Vec::new();
+        for (id, decision) in record.decisions.iter_enumerated() {
+            let Some(matched) = decision.outcome.matched() else { continue };
+            let job = record.requests[decision.request].job;
+            let submitter = record.submitter_of(decision.request);
+            let slot = record.pool.slot(matched.slot);
             let pairing = Pairing {
-                submitter: record.submitters[seat].name.clone(),
-                job: (asked.cluster, asked.proc),
+                submitter: record.name_of(submitter).to_owned(),
+                job: (job.cluster, job.proc),
                 slot: slot.name().to_owned(),
-                preempts: slot.is_claimed() && !slot.is_partitionable(),
-                seat: Some(seat),
+                preempts: slot.is_in_use(),
+                submitter_id: Some(submitter),
                 autocluster: None,
                 request: Ad::new(),
             };
-            Some((self.complete(pairing, record), place))
-        });
-        made.collect()
+            ours.push((self.complete(pairing, record), id));
+        }
+        ours
     }
 
     fn complete(&self, pairing: Pairing, record: &Record) -> Pairing {
-        let schedd = pairing.seat.and_then(|seat| record.submitters[seat].schedd_name.clone());
+        let schedd = pairing.submitter_id.and_then(|id| record.pool.submitters[id].schedd_name.clone());
         match schedd.and_then(|schedd| self.by_key.get(&(schedd, pairing.job))) {
             Some((ad, number)) => {
                 Pairing { autocluster: Some(*number), request: self.autoclusters.significant_part(ad), ..pairing }

@@ -1,14 +1,14 @@
 //! Stock's matches, made one by one on our slot list. Each is judged on the list as stock's own earlier matches left
 //! it, so that one difference does not make all later ones look wrong.
 
-use classad::Ad;
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::classify::Sides;
-use super::pairing::Pairing;
-use engine::cycle::{Asked, Outcome, Record, Replay, Step, Visit};
-use engine::matching::{Budget, Finding, Obstacle, Ranking};
-use engine::pool::Rejection;
+use engine::cycle::{DecisionId, Record, RecordedRequest, Replay};
+use engine::matching::Key;
+use engine::pool::{Decision, IdVec, JobId, Matched, Outcome, Refusal, SlotId, SubmitterId, TurnLimits};
 
 /// What our rules make of one of stock's choices.
 #[derive(Debug)]
@@ -18,7 +18,7 @@ pub(super) enum Choice {
     /// The slot was not on our list.
     Unlisted,
     /// It fails a test.
-    Refused(Obstacle),
+    Refused(Refusal),
     /// Another candidate is as good or better.
     Outranked(Rival),
 }
@@ -27,97 +27,110 @@ pub(super) enum Choice {
 pub(super) struct Rival {
     pub slot: String,
     /// The keys of stock's slot and of the rival.
-    pub rankings: [Ranking; 2],
+    pub keys: [Key; 2],
     /// It costs more, so a smaller share than ours would explain the choice.
     pub is_dearer: bool,
-    /// The rankings change with each match.
+    /// The keys change with each match.
     pub reads_usage: bool,
+}
+
+/// One of stock's matches, as a decision in [`stocks_record`].
+struct Retraced {
+    decision: DecisionId,
+    /// What the submitter could spend on our match of the same number, if we made one.
+    our_limits: Option<Arc<TurnLimits>>,
 }
 
 /// Judges stock's matches at `places`, which must ascend.
 pub(super) fn retrace(sides: &Sides, places: &[usize]) -> Vec<Choice> {
-    let Some((record, steps)) = stocks_record(sides) else { return places.iter().map(|_| Choice::Sound).collect() };
+    let Some((record, retraced)) = stocks_record(sides) else { return places.iter().map(|_| Choice::Sound).collect() };
     let mut replay = Replay::new(&record);
-    let judge = |place: &usize| match steps[*place] {
-        Some((step, budget)) => {
-            replay.advance(step);
-            judge(&mut replay, step, budget)
-        }
+    let judge = |place: &usize| match &retraced[*place] {
+        Some(retraced) => judge(&mut replay, retraced),
         None => Choice::Unlisted,
     };
     places.iter().map(judge).collect()
 }
 
-/// A match's step, and what the submitter could spend on our match of the same number.
-type Retraced = Option<(usize, Option<Budget>)>;
-
-/// Our record with stock's matches for its steps. `None` if our cycle gave nobody a turn.
-fn stocks_record(sides: &Sides) -> Option<(Record, Vec<Retraced>)> {
+/// Our record with stock's matches for its decisions, less those of unknown slots. `None` if we gave nobody a turn.
+fn stocks_record(sides: &Sides) -> Option<(Record, Vec<Option<Retraced>>)> {
     let ours = &sides.record;
-    let any_visit = ours.visits.first()?;
+    let any_turn = ours.turns.first()?;
     let mut record = ours.clone();
-    (record.requests, record.steps) = (Vec::new(), Vec::new());
-    let places: HashMap<&str, usize> = ours.slots.iter().map(|each| each.slot.name()).zip(0..).collect();
-    let mut our_steps: HashMap<Option<usize>, Vec<&Step>> = HashMap::default();
-    for (made, step) in sides.ours.iter().zip(&sides.steps).rev() {
-        our_steps.entry(made.seat).or_default().push(&ours.steps[*step]);
+    record.requests = IdVec::new();
+    record.decisions = IdVec::new();
+    let slots: HashMap<&str, SlotId> = ours.pool.slot_ids().map(|id| (ours.pool.slot(id).name(), id)).collect();
+    let mut our_matches: HashMap<Option<SubmitterId>, Vec<&Decision>> = HashMap::default();
+    for (made, decision) in sides.ours.iter().zip(&sides.decisions).rev() {
+        our_matches.entry(made.submitter_id).or_default().push(&ours.decisions[*decision]);
     }
     let mut retraced = Vec::new();
     for made in &sides.stock {
-        let twin = our_steps.get_mut(&made.seat).and_then(Vec::pop);
-        let Some(&slot) = places.get(made.slot.as_str()) else {
+        let twin = our_matches.get_mut(&made.submitter_id).and_then(Vec::pop);
+        let Some(&slot) = slots.get(made.slot.as_str()) else {
             retraced.push(None);
             continue;
         };
-        let is_theirs = |visit: &&Visit| Some(visit.entitlement.seat.submitter) == made.seat;
-        let own_visit = twin
-            .map(|step| &ours.visits[ours.requests[step.request].visit])
-            .or_else(|| ours.visits.iter().rfind(is_theirs));
-        let mut visit = own_visit.unwrap_or(any_visit).clone();
-        visit.entitlement.seat.submitter = made.seat.unwrap_or(visit.entitlement.seat.submitter);
+        let turn_of_twin = twin.map(|decision| &ours.turns[ours.requests[decision.request].turn]);
+        let mut turn = turn_of_twin.or_else(|| ours.last_turn(made.submitter_id?)).unwrap_or(any_turn).clone();
+        if let Some(submitter) = made.submitter_id {
+            turn.entitlement.queue.submitter = submitter;
+        }
+        let limits = Arc::new(turn.entitlement.limits.lifted());
+        let (cluster, proc) = made.job;
+        let request = record.requests.push_and_get_key(RecordedRequest {
+            ad: Some((&made.request).into()),
+            job: JobId { cluster, proc },
+            autocluster: None,
+            count: 1,
+            turn: record.turns.push_and_get_key(turn),
+            matched: 1,
+            passed_over: 0,
+        });
+        // Without the job's ad, the slot can only be taken off the list.
         let outcome = match made.autocluster {
-            Some(_) => Outcome::Matched { slot, cost: weight(ours.slots[slot].slot.ad()), number: 0 },
+            Some(_) => Outcome::Matched(Matched {
+                slot,
+                cost: ours.pool.slots[&slot].weight,
+                number: 0,
+                jobs: 1,
+                was_free: !made.preempts,
+                concurrency_limits: None,
+                preempted: None,
+            }),
             None => Outcome::Withdrawn { slot },
         };
-        retraced.push(Some((record.steps.len(), twin.map(|step| step.budget))));
-        record.steps.push(Step { request: record.requests.len(), budget: Budget::UNLIMITED, outcome });
-        record.requests.push(asked(made, record.visits.len()));
-        record.visits.push(visit);
+        let decision = record.decisions.push_and_get_key(Decision { request, limits, outcome });
+        retraced.push(Some(Retraced { decision, our_limits: twin.map(|twin| Arc::clone(&twin.limits)) }));
     }
     Some((record, retraced))
 }
 
-fn asked(made: &Pairing, visit: usize) -> Asked {
-    let (ad, (cluster, proc)) = (Some((&made.request).into()), made.job);
-    Asked { ad, cluster, proc, autocluster: None, count: 1, visit, matched: 1, passed_over: 0 }
-}
-
-fn judge(replay: &mut Replay<'_>, step: usize, budget: Option<Budget>) -> Choice {
+fn judge(replay: &mut Replay<'_>, retraced: &Retraced) -> Choice {
     let record = replay.record;
-    let (Some(slot), Some(bid)) = (record.steps[step].outcome.slot(), replay.recorded_bid(record.steps[step].request))
-    else {
-        return Choice::Sound;
+    let decision = &record.decisions[retraced.decision];
+    replay.advance_to(retraced.decision);
+    let Some(slot) = decision.outcome.slot() else { return Choice::Sound };
+    let Some(request) = replay.recorded_request(decision.request) else { return Choice::Sound };
+    let best = retraced.our_limits.as_ref().and_then(|limits| replay.best(&request, limits));
+    let limits = retraced.our_limits.as_ref().unwrap_or(&decision.limits);
+    let cx = replay.context();
+    let Ok(stocks) = replay.test(slot, &request, limits, &cx) else {
+        return match replay.lasting_refusal(slot, &request, limits) {
+            Refusal::Trimmed(_) => Choice::Unlisted,
+            // An earlier match of stock's could not be repeated, and took the slot off the list.
+            Refusal::AlreadyMatched | Refusal::Withdrawn => Choice::Sound,
+            // A difference in shares is not one in the choice of a slot.
+            Refusal::SubmitterLimit { .. } => Choice::Sound,
+            refusal => Choice::Refused(refusal),
+        };
     };
-    let best = budget.and_then(|budget| replay.best(&bid, &budget)).filter(|best| *best != slot);
-    let (cx, budget) = (replay.context(), budget.unwrap_or(Budget::UNLIMITED));
-    let finding = |slot| replay.matcher.examine(replay.offer(slot)?, &bid, &budget, &cx, &mut Rejection::default());
-    let weight_of =
-        |slot| replay.offer(slot).and_then(|offer| replay.matcher.listed(offer)).map(|offer| weight(offer.ad()));
-    match (finding(slot), best.and_then(|best| Some((best, finding(best)?)))) {
-        // An earlier match of stock's could not be repeated, and took the slot off the list.
-        (None, _) if replay.chosen_at(slot).is_some() => Choice::Sound,
-        (None, _) => Choice::Unlisted,
-        (Some(Finding::Refused(obstacle)), _) => Choice::Refused(obstacle),
-        (Some(Finding::Candidate(stocks)), Some((best, Finding::Candidate(ours)))) => Choice::Outranked(Rival {
-            slot: record.slots[best].slot.name().to_owned(),
-            rankings: [stocks, ours],
-            is_dearer: weight_of(best) > weight_of(slot),
-            reads_usage: cx.has_read_usage(),
-        }),
-        _ => Choice::Sound,
-    }
-}
-
-fn weight(slot: &Ad) -> f64 {
-    slot.number("SlotWeight").unwrap_or(1.0)
+    let Some(best) = best.filter(|best| *best != slot) else { return Choice::Sound };
+    let Ok(ours) = replay.test(best, &request, limits, &cx) else { return Choice::Sound };
+    Choice::Outranked(Rival {
+        slot: record.pool.slot(best).name().to_owned(),
+        keys: [stocks, ours],
+        is_dearer: replay.weight(best) > replay.weight(slot),
+        reads_usage: cx.has_read_usage(),
+    })
 }

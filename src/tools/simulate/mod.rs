@@ -10,6 +10,7 @@ mod tests;
 mod why;
 
 use engine::fairshare::GroupTree;
+use engine::pool::GroupId;
 
 pub use self::compare::{Account, Both, Changes, Trial};
 pub use self::outcome::{Matched, Simulation};
@@ -19,6 +20,6 @@ pub use self::why::why;
 /// A user's group and those above it; the root only if there is no other, and none in a pool without groups.
 fn groups_of<'a>(tree: &'a GroupTree, user: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let own = tree.in_force().then(|| tree.group_of(user));
-    let above = |group: &usize| tree.parent(*group).filter(|parent| tree.parent(*parent).is_some());
+    let above = |group: &GroupId| tree.parent(*group).filter(|parent| tree.parent(*parent).is_some());
     std::iter::successors(own, above).map(|group| tree.get(group).name.as_str())
 }

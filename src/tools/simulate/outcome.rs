@@ -1,6 +1,6 @@
 //! What one cycle decided, in the terms of jobs and slots.
 
-use engine::pool::Hold;
+use engine::pool::SlotRestriction;
 use serde::Serialize;
 
 use crate::tools::model::collector::preempted_slot;
@@ -22,7 +22,7 @@ pub struct Simulation {
     pub waiting: Vec<Unmatched>,
     /// What opt-in policies hold back at the end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub holds: Vec<Hold>,
+    pub holds: Vec<SlotRestriction>,
 }
 
 /// A job and its slot.
@@ -63,7 +63,7 @@ impl Simulation {
             slots: cycle.slots,
             idle_jobs: single.idle_jobs,
             matches: cycle.answers.matches.iter().map(|received| Matched::of(received, schedds)).collect(),
-            holds: cycle.report.holds.clone(),
+            holds: cycle.report.restrictions.clone(),
             ..Self::default()
         };
         for jobs in schedds.idle_by_submitter() {

@@ -21,18 +21,17 @@ pub enum Error {
 
 /// Negotiates the pool, and answers a question about that cycle.
 pub fn why(scenario: Scenario, question: &Question) -> Result<Answer, Error> {
-    let mut single = SingleCycle::run(scenario)?;
-    let record = single.record.take().ok_or(Unanswered::NoCycle)?;
+    let single = SingleCycle::run(scenario)?;
     let job = match question {
         Question::Job { id, schedd } => {
             let jobs = single.schedds.batches().iter().map(|batch| &batch.job);
             let named: Vec<&Job> = jobs.filter(|job| stands_for(job, *id)).collect();
-            Some(choose(&named, *id, schedd.as_deref(), &Simulation::of(&single), &record)?)
+            Some(choose(&named, *id, schedd.as_deref(), &Simulation::of(&single), &single.cycle.record)?)
         }
         _ => None,
     };
     let mut memory = Memory::default();
-    memory.remember(record);
+    memory.remember(single.cycle.record);
     Ok(explain::answer(&memory, question, job.as_ref())?)
 }
 
@@ -49,7 +48,7 @@ fn choose(
 ) -> Result<explain::Job, Unanswered> {
     let mut jobs: Vec<explain::Job> = named.iter().map(|job| afterwards(job, id, simulation, record)).collect();
     if let Some(schedd) = schedd {
-        let known = record.submitters.iter().filter_map(|submitter| submitter.schedd_name.as_deref());
+        let known = record.pool.submitters.iter().filter_map(|submitter| submitter.schedd_name.as_deref());
         let chosen = explain::resolve_schedd(schedd, known)?;
         jobs.retain(|job| job.schedd == chosen);
     }
@@ -61,7 +60,7 @@ fn choose(
 
 /// The job as its schedd would show it after the cycle.
 fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) -> explain::Job {
-    let submitter = record.submitters.iter().find(|submitter| {
+    let submitter = record.pool.submitters.iter().find(|submitter| {
         submitter.advertised_name == job.submitter && (job.schedd.is_none() || submitter.schedd_name == job.schedd)
     });
     let mut ad = job.ad.clone();
@@ -71,7 +70,8 @@ fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) ->
         .matches
         .iter()
         .find(|made| made.job == id.to_string() && submitter.is_some_and(|submitter| submitter.name == made.submitter));
-    let is_online = |name: &str| record.slots.iter().any(|each| each.slot.name() == name && !each.slot.is_offline());
+    let is_online =
+        |name: &str| record.pool.slots.values().any(|each| each.slot.name() == name && !each.slot.is_offline());
     if let Some(made) = made.filter(|made| is_online(&made.slot)) {
         ad.set("JobStatus", job::RUNNING);
         ad.set("RemoteHost", made.slot.as_str());

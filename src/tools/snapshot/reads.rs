@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use classad::{Ad, Attribute, BinaryOp, Expr, Name, Node, Reference, Scope};
+use classad::{Ad, At, Attribute, BinaryOp, Expr, Name, Node, Reference, Scope};
 use foldhash::HashSet;
 
 use super::copies::{CopiedNames, without_child};
 use crate::config::{Config, ConfigError};
-use engine::matching::room;
+use engine::pool::Resources;
 
 /// What a cycle, `why`, or the simulated schedd and startd read of a job by name, besides its requests for resources.
 const OF_JOBS: &str = "AccountingGroup ClusterId ConcurrencyLimits EnteredCurrentStatus FlockTo GlobalJobId IsNoopJob \
@@ -149,9 +149,9 @@ impl Reads {
         };
         let no_slot = Ad::new();
         let slots = if slots.is_empty() { &[&no_slot] } else { slots };
-        let resources: BTreeSet<String> = slots.iter().flat_map(|slot| room::resources(slot)).collect();
+        let resources: BTreeSet<Name> = slots.iter().flat_map(|slot| Resources::names(slot, &At(0))).collect();
         for resource in &resources {
-            reads.add_resource(resource);
+            reads.add_resource(resource.as_str());
         }
         let mut known = 0;
         while known < reads.jobs.by_name.len() + reads.slots.by_name.len() {

@@ -87,7 +87,7 @@ fn slots_are_trimmed() {
         .slot("unwilling", "State = \"Claimed\"; PartitionableSlot = true; WantMatching = false")
         .slot("managed", "State = \"Claimed\"; PartitionableSlot = true; WorkingCM = \"cm\"")
         .jobs("ann@pool", 5, "");
-    pool.negotiator.own_ad.set("Pause", 60);
+    pool.own_ad.set("Pause", 60);
     assert_eq!(pool.cycle().slots(), ["closing-later"]);
     assert_eq!((pool.report.total_slots, pool.report.trimmed_slots), (5, 1));
 }

@@ -89,6 +89,7 @@ impl Clock for Ticking {
 /// A negotiator with its pool and queues. Each cycle sees the queues full again.
 struct Pool {
     settings: Settings,
+    own_ad: Ad,
     negotiator: Negotiator,
     accountant: Mutex<Accountant>,
     slots: Vec<PoolSlot>,
@@ -101,8 +102,17 @@ impl Pool {
     fn new(configuration: &str) -> Self {
         let settings = config::cycle::read(&Config::from_text(&format!("{configuration}\n")).unwrap()).unwrap();
         let accountant = Mutex::new(Accountant::new(settings.fairshare.clone()));
-        let (negotiator, report) = Default::default();
-        Self { settings, negotiator, accountant, slots: Vec::new(), queues: Vec::new(), down: Vec::new(), report }
+        let report = Report::default();
+        Self {
+            settings,
+            own_ad: Ad::new(),
+            negotiator: Negotiator::default(),
+            accountant,
+            slots: Vec::new(),
+            queues: Vec::new(),
+            down: Vec::new(),
+            report,
+        }
     }
 
     /// Adds an idle one-core slot that takes any job; `changes` are further lines, separated by `;`.
@@ -153,8 +163,20 @@ impl Pool {
         let snapshot = Snapshot { slots: self.slots.clone(), submitters: self.queues.iter().map(submitter).collect() };
         let queues = self.queues.iter().cloned().collect();
         let mut schedds = Recorded { queues, down: self.down.clone(), ..Recorded::default() };
-        self.report = self.negotiator.run(&snapshot, &self.settings, &self.accountant, &mut schedds, clock);
+        self.run(&snapshot, &mut schedds, clock);
         schedds
+    }
+
+    fn run(&mut self, snapshot: &Snapshot, schedds: &mut Recorded, clock: &dyn Clock) {
+        let input = CycleInput {
+            snapshot,
+            settings: &self.settings,
+            own_ad: &self.own_ad,
+            accountant: &self.accountant,
+            schedds,
+            clock,
+        };
+        self.report = self.negotiator.run(input).report;
     }
 }
 

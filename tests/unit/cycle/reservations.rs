@@ -1,7 +1,7 @@
 //! Reserving a partitionable slot for a wide job.
 
 use super::*;
-use engine::pool::Hold;
+use engine::pool::SlotRestriction;
 
 const AFTER: &str = "NEGOTIATOR_RESERVE_AFTER = 100\nNEGOTIATOR_RESERVE_TIMEOUT = 1000\n";
 const WIDE: &str = "ClusterId = 2; AutoClusterId = 2; RequestCpus = 4";
@@ -26,11 +26,11 @@ impl Pool {
     /// Runs a cycle, and gives what is then reserved, as in `2.0 on slot1@a`.
     fn reserved_at(&mut self, time: i64) -> Vec<String> {
         self.cycle_by(&Stopped(NOW + time));
-        let describe = |hold: &Hold| match hold {
-            Hold::Reserved(it) => format!("{} on {}", it.job, it.slot),
+        let describe = |restriction: &SlotRestriction| match restriction {
+            SlotRestriction::Reserved(it) => format!("{} on {}", it.job, it.slot),
             other => panic!("{other:?}"),
         };
-        let mut reserved: Vec<String> = self.report.holds.iter().map(describe).collect();
+        let mut reserved: Vec<String> = self.report.restrictions.iter().map(describe).collect();
         reserved.sort();
         reserved
     }
@@ -61,7 +61,7 @@ fn small_jobs_are_kept_off_until_the_wide_job_has_matched() {
     pool.accountant.lock().unwrap().set("wide@x", fairshare::Field::PriorityFactor, 1e5);
     pool = pool.machine("a", 0, "");
     assert_eq!(pool.cycle_by(&Stopped(NOW + 300)).matches[0].0, "wide@x");
-    assert_eq!(pool.report.holds, []);
+    assert_eq!(pool.report.restrictions, []);
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn with_exact_shares_a_wide_job_reserves_and_gets_a_slot_that_its_bounds_allow()
     assert_eq!(pool.cycle_by(&Stopped(NOW + 200)).slots(), [""; 0]);
     pool = pool.machine("a", 0, "");
     assert_eq!(pool.cycle_by(&Stopped(NOW + 300)).matches[0].0, "wide@x");
-    assert_eq!(pool.report.holds, []);
+    assert_eq!(pool.report.restrictions, []);
 
     let elsewhere = r#"State = "Claimed"; RemoteUser = "wide@x"; Cpus = 50; Requirements = false"#;
     assert_eq!(exact("").slot("big", elsewhere).reserved_in_time(), [""; 0], "beyond its share");

@@ -1,7 +1,7 @@
 //! The policies for sleeping machines.
 
 use super::*;
-use engine::pool::Hold;
+use engine::pool::SlotRestriction;
 
 const EIGHT_CORES: &str = r#"PartitionableSlot = true; Cpus = 8; MachineResources = "Cpus Memory";
     Requirements = TARGET.RequestCpus <= Cpus && TARGET.RequestMemory <= Memory"#;
@@ -33,7 +33,10 @@ fn dead_machines_are_tried_in_turn_only_with_a_timeout() {
 fn a_machine_is_passed_over_for_growing_intervals_until_it_comes_online() {
     let mut pool = sleepers("NEGOTIATOR_WAKE_TIMEOUT = 100", 1, "").jobs("a@x", 1, "");
     assert_eq!(woken(&mut pool, [0, 100, 299, 300, 400, 799, 800, 900]), "h1 - - h1 - - h1 -");
-    assert_eq!(pool.report.holds, [Hold::PassedOver { machine: "h1".into(), failures: 3, until: NOW + 1700 }]);
+    assert_eq!(
+        pool.report.restrictions,
+        [SlotRestriction::PassedOver { machine: "h1".into(), failures: 3, until: NOW + 1700 }]
+    );
     assert_eq!(pool.cycle_by(&Stopped(NOW + 901)).rejections, ["no match found: h1 did not wake, and is passed over"]);
 
     let asleep = pool.slots.split_off(0);

@@ -4,8 +4,8 @@ use classad::Expr;
 
 use super::*;
 use crate::random_pools::{RandomPool, USERS};
-use engine::cycle::{Outcome, Replay};
-use engine::explain::census::Attempt;
+use engine::cycle::Replay;
+use engine::pool::{Matched, Outcome};
 
 fn random_pool(seed: u64) -> Pool {
     let mut random = RandomPool::new(seed);
@@ -54,34 +54,29 @@ fn for_random_pools(seeds: u64, check: impl Fn(&Pool) -> usize) {
 }
 
 #[test]
-fn every_step_comes_out_the_same_when_it_is_replayed() {
+fn every_decision_comes_out_the_same_when_it_is_replayed() {
     for_random_pools(40, |pool| {
         let (record, _) = pool.cycle_at(NOW);
         let mut replay = Replay::new(&record);
-        for (place, step) in record.steps.iter().enumerate() {
-            replay.advance(place);
-            let census =
-                Attempt { replay: &replay, bid: &replay.recorded_bid(step.request).unwrap(), budget: &step.budget }
-                    .census();
-            match &step.outcome {
-                Outcome::Matched { slot, .. } | Outcome::Withdrawn { slot } => {
-                    assert_eq!(census.standings[*slot], Standing::Candidate, "step {place}");
+        for (id, decision) in record.decisions.iter_enumerated() {
+            replay.advance_to(id);
+            let request = replay.recorded_request(decision.request).unwrap();
+            let found = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits }.standings();
+            match &decision.outcome {
+                Outcome::Matched(Matched { slot, .. }) | Outcome::Withdrawn { slot } => {
+                    assert!(found.slots(Standing::Candidate).any(|candidate| candidate == *slot), "{id:?}");
                 }
-                Outcome::Deferred { .. } => assert!(census.first(Standing::Candidate).is_some(), "step {place}"),
+                Outcome::Deferred { .. } => assert!(found.first(Standing::Candidate).is_some(), "{id:?}"),
                 Outcome::Rejected(rejection) => {
-                    assert_eq!(census.first(Standing::Candidate), None, "step {place}");
+                    assert_eq!(found.first(Standing::Candidate), None, "{id:?}");
                     // As in stock, the text may also name limits that an earlier request met.
                     let mut expected = Rejection { wait: None, ..Rejection::clone(rejection) };
-                    expected.concurrency_limits.retain(|name| census.rejection.concurrency_limits.contains(name));
-                    assert_eq!(
-                        (&census.rejection, census.rejection.reason()),
-                        (&expected, rejection.reason()),
-                        "step {place}"
-                    );
+                    expected.concurrency_limits.retain(|name| found.rejection.concurrency_limits.contains(name));
+                    assert_eq!((&found.rejection, found.rejection.reason()), (&expected, rejection.reason()), "{id:?}");
                 }
             }
         }
-        record.steps.len()
+        record.decisions.len()
     });
 }
 
@@ -113,12 +108,12 @@ fn an_idle_job_is_given_a_cause_that_its_evidence_bears_out() {
             match &idle.cause {
                 Cause::NeverFits => assert!(nearest >= Standing::Mismatch, "{idle:?}"),
                 Cause::Busy { .. } => assert!(nearest.is_busy(), "{idle:?}"),
-                Cause::Share { .. } => assert_eq!(nearest, Standing::TooDear, "{idle:?}"),
+                Cause::Share { .. } => assert_eq!(nearest, Standing::SubmitterLimit, "{idle:?}"),
                 Cause::GroupQuota(quota) => {
-                    assert!(nearest == Standing::TooDear || quota.usage >= quota.cap, "{idle:?}")
+                    assert!(nearest == Standing::SubmitterLimit || quota.usage >= quota.cap, "{idle:?}")
                 }
                 Cause::ConcurrencyLimit(limit) => assert!(limit.in_use + limit.asked > limit.maximum, "{idle:?}"),
-                Cause::Held(_) => assert!((Standing::Reserved..=Standing::PassedOver).contains(&nearest), "{idle:?}"),
+                Cause::Restricted(_) => assert!(matches!(nearest, Standing::Restricted(_)), "{idle:?}"),
                 Cause::AwaitsRoom { .. } => assert_eq!(nearest, Standing::Candidate, "{idle:?}"),
                 Cause::NoClaimId { .. }
                 | Cause::BadConsumption { .. }

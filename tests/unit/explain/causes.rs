@@ -22,7 +22,7 @@ fn no_share_is_blamed_in_a_pool_without_slots() {
         let after = pool.cycle();
         assert_eq!(after.ask("").sentence, "The pool has 4 idle jobs because no slot can ever run them.", "{knobs}");
         assert_eq!(after.idle("1.0").cause, Cause::NoSlots, "{knobs}");
-        assert_eq!(idle_by_cause(after.memory.last().unwrap())[0].cause, Category::NeverFits, "{knobs}");
+        assert_eq!(overview(after.memory.last().unwrap()).idle[0].cause, Category::NeverFits, "{knobs}");
     }
 }
 

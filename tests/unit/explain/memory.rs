@@ -36,7 +36,7 @@ fn of_a_large_pool_only_the_free_slots_are_kept() {
     let pool = pool.slots("large", "Memory = 2000").slots("small", "").jobs("ann@pool", 2, "");
     let mut after = pool.cycle();
     after.memory.remember(Pool::default().cycle_at(NOW + 1).0);
-    assert_eq!(after.memory.cycles().map(|record| record.slots.len()).collect::<Vec<_>>(), [0, 2]);
+    assert_eq!(after.memory.cycles().map(|record| record.pool.slots.len()).collect::<Vec<_>>(), [0, 2]);
     let Verdict::MatchedJob(second) = after.ask("1.1").verdict else { panic!("1.1 was matched") };
     assert_eq!((second.slot.as_str(), second.candidates, second.free_slots_only), ("large", 1, true));
 }
@@ -63,7 +63,7 @@ fn a_flood_is_noted_only_up_to_a_bound() {
     pool.requests = (1..=50_010).map(numbered).collect();
     let (record, schedd) = pool.cycle_at(NOW);
     assert_eq!((schedd.rejections.len(), record.requests.len(), record.is_complete), (50_010, 50_000, false));
-    assert!(size_of_val(&record.requests[..]) + size_of_val(&record.steps[..]) <= 50_000 * 150);
+    assert!(size_of_val(&record.requests.raw[..]) + size_of_val(&record.decisions.raw[..]) <= 50_000 * 150);
 }
 
 fn bulky_jobs(jobs: usize, bytes: usize) -> Pool {

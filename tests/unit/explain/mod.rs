@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::config::{self, Config};
 use crate::random_pools::{NOW, ad};
-use engine::cycle::{Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Stopped};
+use engine::cycle::{CycleInput, Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Stopped};
 use engine::explain::*;
 use engine::fairshare::Accountant;
 use engine::pool::{ClaimId, Claims, Match, PoolSlot, Rejection, Request, Slot, Snapshot, Submitter};
@@ -126,13 +126,24 @@ impl Pool {
             Submitter::new(lines(&text)).unwrap()
         };
         let snapshot = Snapshot { slots: self.slots.clone(), submitters: names.into_iter().map(submitter).collect() };
-        let (mut negotiator, mut schedd, accountant) =
-            (Negotiator::default(), Schedd::default(), Mutex::new(accountant));
-        for ago in self.earlier.iter().chain([&0]) {
-            schedd = Schedd { requests: self.requests.clone(), ..Schedd::default() };
-            negotiator.run(&snapshot, &settings, &accountant, &mut schedd, &Stopped(now - ago));
+        let mut negotiator = Negotiator::default();
+        let accountant = Mutex::new(accountant);
+        let mut run = |time| {
+            let mut schedd = Schedd { requests: self.requests.clone(), ..Schedd::default() };
+            let output = negotiator.run(CycleInput {
+                snapshot: &snapshot,
+                settings: &settings,
+                own_ad: &classad::Ad::new(),
+                accountant: &accountant,
+                schedds: &mut schedd,
+                clock: &Stopped(time),
+            });
+            (output.record, schedd)
+        };
+        for ago in &self.earlier {
+            run(now - ago);
         }
-        (negotiator.take_record().unwrap(), schedd)
+        run(now)
     }
 
     fn cycle(&self) -> After<'_> {

@@ -18,7 +18,7 @@ fn shares_are_those_of_the_first_spin() {
     let (record, _) = pool.cycle_at(NOW);
     let overview = overview(&record);
     assert_eq!(submitters(&overview), [("near@x", 6.0, 6.0, 3), ("far@y", 2.0, 2.0, 7)]);
-    assert_eq!(record.visits[0].entitlement.limit, 6.0);
+    assert_eq!(record.turns.raw[0].entitlement.limit, 6.0);
     assert_eq!((overview.weight, overview.usage, overview.groups.len()), (8.0, 8.0, 0));
 }
 
@@ -65,5 +65,5 @@ fn the_lists_are_bounded() {
 fn holds_are_counted_by_policy() {
     let pool = Pool::new("NEGOTIATOR_WAKE_TIMEOUT = 300").slots("slot1@asleep1 slot1@asleep2", "Offline = true");
     let pool = Pool { earlier: vec![300], ..pool.jobs("ann@x", 2, "") };
-    assert_eq!(of(&pool).holds, [("passed_over".to_owned(), 2)].into());
+    assert_eq!(of(&pool).restrictions, [("passed_over".to_owned(), 2)].into());
 }

@@ -21,7 +21,6 @@ use tracing::{debug, info, warn};
 
 use self::connection::{Collector, Instance};
 use self::mirror::Mirror;
-pub use self::query::CLAIMED_ATTRIBUTES;
 use self::query::Selection;
 use self::scope::{History, Reading, Scope};
 use cedar::{Address, Client};

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use super::header::STAMP_ATTRIBUTES;
 use super::statistics::STATISTICS_ATTRIBUTES;
 use engine::cycle::ClaimedSlots;
-use engine::pool::{Slot, State};
+use engine::pool::{Slot, State, attributes};
 
 pub(super) const QUERY_COLLECTOR_ADS: i32 = 20;
 const QUERY_MULTIPLE_ADS: i32 = 53;
@@ -23,23 +23,14 @@ const IS_CLAIMED: &str = r#"State == "Claimed" && PartitionableSlot =!= true"#;
 const IS_NEVER_OUTRANKED: &str = "TARGET.PreemptingRank =?= undefined && TARGET.Rank <= TARGET.CurrentRank \
     && regexp(\"^-?[0-9][0-9.E+-]*$\", evalInEachContext(unparse(Rank), {TARGET})[0])";
 
-/// What stock fetches of a claimed slot when preemption is off. The collector adds all that these refer to.
-pub const CLAIMED_ATTRIBUTES: &str =
-    "MyType State Activity StartdIpAddr AccountingGroup Owner RemoteUser Requirements SlotWeight ConcurrencyLimits";
-
-/// The same less `Requirements`, whose references are half the collector's work in a full fetch. They would only add
-/// significant attributes, and a dynamic slot's partitionable parent has the same policy.
-const DYNAMIC_ATTRIBUTES: &str =
-    "MyType State Activity StartdIpAddr AccountingGroup Owner RemoteUser Cpus SlotWeight ConcurrencyLimits";
-
 /// Private ads have no `State`. This guesses from the name which are not of dynamic slots, nearly all of them claimed.
 const SEEMS_UNCLAIMED: &str =
     r#"NumDynamicSlots =!= undefined || (stringListSize(splitSlotName(Name)[0], "_") < 2) =!= false"#;
 
 const PRIVATE_AD_TYPE: &str = "MachinePrivate";
 
-/// Without `MyType`, which is all that tells a private ad from a public one in the same answer.
-const PRIVATE_ATTRIBUTES: &str = "Name MyAddress ClaimId Capability ClaimIdList ChildClaimIds";
+/// What joins a private ad to its public one. It gets no `MyType`, which is all that tells the two apart in one answer.
+const PRIVATE_AD_KEY: &str = "Name MyAddress";
 
 /// Holds for at least the ads that [`plain_name`] refuses.
 const HAS_ODD_NAME: &str = r#"!isString(Name) || !regexp("^[-A-Za-z0-9_.@:]+$", Name)"#;
@@ -50,7 +41,7 @@ pub(super) struct Selection {
     pub slots: Option<String>,
     pub submitters: Option<String>,
     pub claimed: ClaimedSlots,
-    /// With preemption off, whether [`DYNAMIC_ATTRIBUTES`] will do for claimed dynamic slots.
+    /// With preemption off, whether [`attributes::of_claimed_dynamic_slot`] will do for claimed dynamic slots.
     pub brief_dynamic_slots: bool,
     /// Whether private ads and private attributes are asked for, which takes more than READ.
     pub with_claims: bool,
@@ -192,9 +183,11 @@ impl Selection {
 
     /// The projection with preemption off; slots that can be matched get the attributes `otherwise`.
     fn for_accounting(&self, otherwise: &str) -> String {
-        let dynamic = if self.brief_dynamic_slots { DYNAMIC_ATTRIBUTES } else { CLAIMED_ATTRIBUTES };
+        let claimed = spaced(attributes::of_claimed_slot());
+        let dynamic =
+            if self.brief_dynamic_slots { spaced(attributes::of_claimed_dynamic_slot()) } else { claimed.clone() };
         let dynamic = format!(r#""{STAMP_ATTRIBUTES} {dynamic}""#);
-        let other = format!(r#""{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}""#);
+        let other = format!(r#""{STAMP_ATTRIBUTES} {claimed}""#);
         format!(r#"ifThenElse({IS_CLAIMED}, ifThenElse(DynamicSlot =?= true, {dynamic}, {other}), "{otherwise}")"#)
     }
 
@@ -204,7 +197,7 @@ impl Selection {
             ClaimedSlots::Accounting => return Some(self.for_accounting("")),
             ClaimedSlots::Unpreemptable(names) => names,
         };
-        let mut attributes = format!("{STAMP_ATTRIBUTES} {CLAIMED_ATTRIBUTES}");
+        let mut attributes = format!("{STAMP_ATTRIBUTES} {}", spaced(attributes::of_claimed_slot()));
         for name in names {
             if !name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
                 return None;
@@ -216,7 +209,12 @@ impl Selection {
 }
 
 fn private_table(constraint: Option<String>) -> Table {
-    Table { ad_type: PRIVATE_AD_TYPE, constraint, projection: Some(format!(r#""{PRIVATE_ATTRIBUTES}""#)) }
+    let claim_ids = spaced(attributes::of_private_ad());
+    Table { ad_type: PRIVATE_AD_TYPE, constraint, projection: Some(format!(r#""{PRIVATE_AD_KEY} {claim_ids}""#)) }
+}
+
+fn spaced(names: impl Iterator<Item = &'static str>) -> String {
+    Vec::from_iter(names).join(" ")
 }
 
 fn both(first: Option<String>, second: Option<String>) -> Option<String> {

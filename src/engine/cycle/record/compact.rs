@@ -1,77 +1,76 @@
 //! What is kept of a cycle once it is no longer the last.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Asked, Marked, Outcome, Record, Step};
-use crate::pool::{PackedAd, Slot};
+use super::{Record, RecordedMark, RecordedRequest};
+use crate::fairshare::Shares;
+use crate::pool::{CyclePool, Decision, IdVec, Outcome, PackedAd, SlotMap};
 
 /// In a larger pool, what is kept of an earlier cycle leaves out the slots that only preemption could take.
 const SMALL_POOL: usize = 2000;
 
 impl Record {
     /// Roughly the bytes that it keeps alive, its slots aside.
-    pub fn footprint(&self) -> usize {
-        let request = |asked: &Asked| size_of::<Asked>() + asked.ad.as_ref().map_or(0, PackedAd::bytes);
+    pub(crate) fn footprint(&self) -> usize {
+        let request =
+            |each: &RecordedRequest| size_of::<RecordedRequest>() + each.ad.as_ref().map_or(0, PackedAd::bytes);
         self.requests.iter().map(request).sum::<usize>()
-            + size_of_val(&self.steps[..])
-            + size_of_val(&self.marks[..])
-            + self.visits.len() * 1000
-            + (self.ledger.names().len() + self.submitters.len()) * 250
+            + size_of_val(self.decisions.as_slice())
+            + size_of_val(self.marks.as_slice())
+            + self.turns.len() * 1000
+            + (self.accounts.names().len() + self.pool.submitters.len()) * 250
             + 10_000
     }
 
     /// What explains the cycle's matches, and little else. `None` if it made none.
-    pub fn matches_only(&self) -> Option<Self> {
-        self.steps.iter().find(|step| matches!(step.outcome, Outcome::Matched { .. }))?;
-        let is_held = |slot: &Slot| slot.is_claimed() && !slot.is_partitionable();
-        let preempted = |step: &Step| step.outcome.slot().is_some_and(|place| is_held(&self.slots[place].slot));
-        let keeps_all =
-            self.slots.len() <= SMALL_POOL || self.settings.policy.pslot_preemption || self.steps.iter().any(preempted);
-        let (mut slots, mut new_places) = (Vec::new(), vec![0; self.slots.len()]);
-        for place in self.listed.iter().map(|place| *place as usize) {
-            if keeps_all || !is_held(&self.slots[place].slot) {
-                new_places[place] = slots.len();
-                slots.push(self.slots[place].clone());
+    pub(crate) fn matches_only(&self) -> Option<Self> {
+        self.decisions.iter().find_map(|decision| decision.outcome.matched())?;
+        let can_evict = self.settings.matching.pslot_preemption;
+        let mut chosen = self.decisions.iter().filter_map(|decision| decision.outcome.slot());
+        let has_claimed_slots =
+            self.pool.slots.len() <= SMALL_POOL || can_evict || chosen.any(|slot| self.pool.slot(slot).is_in_use());
+        let kept_slots = self.pool.listed().filter(|(_, each)| has_claimed_slots || !each.slot.is_in_use());
+        let slots: SlotMap<_> = kept_slots.map(|(id, each)| (id, each.clone())).collect();
+
+        let mut requests = IdVec::new();
+        let mut decisions = IdVec::new();
+        let mut marks = Vec::new();
+        let mut all_marks = self.marks.iter().filter(|mark| slots.contains_key(&mark.slot)).peekable();
+        let mut last_request = None;
+        for (id, decision) in self.decisions.iter_enumerated() {
+            while let Some(mark) = all_marks.next_if(|mark| mark.from <= id) {
+                marks.push(RecordedMark { from: decisions.next_key(), ..mark.clone() });
             }
-        }
-        let (mut requests, mut steps, mut last_request) = (Vec::new(), Vec::new(), None);
-        let (mut marks, mut all_marks) = (Vec::new(), self.marks.iter().peekable());
-        for (position, step) in self.steps.iter().enumerate() {
-            while let Some(Marked { slot, mark, .. }) = all_marks.next_if(|marked| marked.step <= position) {
-                let kept = Marked { step: steps.len(), slot: new_places[*slot], mark: mark.clone() };
-                marks.extend((keeps_all || !is_held(&self.slots[*slot].slot)).then_some(kept));
-            }
-            let outcome = match step.outcome {
-                Outcome::Matched { slot, cost, number } => Outcome::Matched { slot: new_places[slot], cost, number },
-                Outcome::Withdrawn { slot } => Outcome::Withdrawn { slot: new_places[slot] },
+            let changed_the_list = match decision.outcome {
+                Outcome::Matched(_) | Outcome::Withdrawn { .. } => true,
                 // It may have promised dynamic slots.
-                Outcome::Rejected(_) if self.settings.policy.pslot_preemption => step.outcome.clone(),
-                Outcome::Rejected(_) | Outcome::Deferred { .. } => continue,
+                Outcome::Rejected(_) => can_evict,
+                Outcome::Deferred { .. } => false,
             };
-            if last_request.replace(step.request) != Some(step.request) {
-                requests.push(self.requests[step.request].clone());
+            if !changed_the_list {
+                continue;
             }
-            steps.push(Step { request: requests.len() - 1, budget: step.budget, outcome });
+            let request = match last_request {
+                Some((old, new)) if old == decision.request => new,
+                _ => requests.push_and_get_key(self.requests[decision.request].clone()),
+            };
+            last_request = Some((decision.request, request));
+            decisions.push(Decision { request, ..decision.clone() });
         }
         Some(Self {
             settings: Arc::clone(&self.settings),
-            submitters: self.submitters.clone(),
-            ledger: Arc::clone(&self.ledger),
+            pool: CyclePool { slots, submitters: self.pool.submitters.clone() },
+            accounts: Arc::clone(&self.accounts),
             significant: self.significant.clone(),
-            visits: self.visits.clone(),
-            groups: BTreeMap::new(),
-            holds: Vec::new(),
+            turns: self.turns.clone(),
+            requests,
+            decisions,
+            shares: Shares::default(),
+            restrictions: Vec::new(),
+            has_claimed_slots,
             marks,
-            has_claimed_slots: keeps_all,
-            listed: (0..slots.len() as u32).collect(),
             counts: self.counts.clone(),
             fetched: self.fetched.clone(),
-            last_rejection: Arc::default(),
-            slots,
-            requests,
-            under_way: None,
-            steps,
             ..*self
         })
     }

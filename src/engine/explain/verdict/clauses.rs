@@ -4,7 +4,7 @@ use serde::Serialize;
 
 /// Pairs of a slot and a job, going through the clauses of both `Requirements`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Funnel {
+pub struct ClauseTable {
     pub over: Population,
     /// How many went in.
     pub total: usize,
@@ -15,7 +15,7 @@ pub struct Funnel {
     pub culprit: Option<usize>,
 }
 
-/// What a funnel is fed.
+/// The pairs that a table counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Population {

@@ -1,8 +1,8 @@
 //! Why a job is idle, and what would change that.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::{Flaw, Funnel, Hold, LimitUse, Wait};
+use super::{ClauseTable, ConsumptionFlaw, LimitUse, RestrictionKind, SlotRestriction, Wait};
 use crate::explain::JobId;
 
 /// Why a job got no slot in the last cycle.
@@ -16,7 +16,7 @@ pub struct IdleJob {
     /// How every slot stood toward the job.
     pub slots: Vec<Tally>,
     /// The clauses, if requirements ruled out slots that matter.
-    pub requirements: Option<Funnel>,
+    pub requirements: Option<ClauseTable>,
     /// The submitter's share, if that is part of the cause.
     pub share: Option<Share>,
     /// What `NEGOTIATOR_RESERVE_AFTER` does for the job.
@@ -36,7 +36,8 @@ pub enum Cause {
     /// The slots that fit are in use. `PREEMPTION_REQUIREMENTS` alone protects `protected` of them.
     Busy { fitting: usize, protected: usize },
     /// A slot would do, but an opt-in policy keeps it back.
-    Held(Hold),
+    #[serde(rename = "held")]
+    Restricted(SlotRestriction),
     /// No machine is woken for it, since this slot will have room.
     AwaitsRoom { slot: String, is_offline: bool },
     /// The slots that the job would take are draining.
@@ -44,7 +45,7 @@ pub enum Cause {
     /// The slots that fit cannot be used from its schedd.
     Unreachable { fitting: usize },
     /// A slot that might do has a broken consumption policy.
-    BadConsumption { slot: String, flaw: Flaw },
+    BadConsumption { slot: String, flaw: ConsumptionFlaw },
     /// A slot fits, but had no claim id to give.
     NoClaimId { slot: String },
     /// A concurrency limit has no room.
@@ -55,6 +56,8 @@ pub enum Cause {
     Ceiling { ceiling: i64, usage: f64 },
     /// The group's quota leaves no room.
     GroupQuota(Quota),
+    /// The job's expressions take so many steps that it is given up.
+    TooCostly,
     /// One of the `NEGOTIATOR_MAX_TIME_PER_...` limits was reached.
     OutOfTime,
     /// The conversation with the schedd failed.
@@ -75,20 +78,17 @@ pub enum Cause {
 
 /// How a slot stands toward a job. Nearer to a match comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Standing {
     /// It passes every test.
     Candidate,
-    /// It fits, but the submitter cannot afford it.
-    TooDear,
+    /// It fits, but costs more than the turn's limits allow.
+    #[serde(rename = "too_dear")]
+    SubmitterLimit,
     /// It fits, but a limit has no room.
     ConcurrencyLimit,
-    /// It fits, but is reserved for another job.
-    Reserved,
-    /// It fits, but must wait for other machines to wake.
-    WakeLimit,
-    /// It fits, but its machine has failed to wake.
-    PassedOver,
+    /// It fits, but a policy restricts it.
+    Restricted(RestrictionKind),
     /// It fits, but had no claim id.
     NoClaimId,
     /// It fits, but an earlier match of the cycle took it.
@@ -117,6 +117,30 @@ pub enum Standing {
     Mismatch,
     /// It is a dynamic slot that is no use by itself.
     Dynamic,
+}
+
+/// Every standing is one word in JSON, that of a restriction too.
+impl Serialize for Standing {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Restricted(kind) => kind.serialize(serializer),
+            derived => Self::serialize(derived, serializer),
+        }
+    }
+}
+
+impl Standing {
+    /// Whether the slot would do, were it not for what runs on it.
+    pub fn is_busy(self) -> bool {
+        use Standing::*;
+        matches!(self, Taken | Full | Protected | PrefersItsJob | OwnJob | Retiring | InUse | Withheld)
+    }
+
+    /// Whether the slot suits the job, so that only limits, policies or other jobs stand between the two.
+    pub(crate) fn suits(self) -> bool {
+        use Standing::*;
+        self.is_busy() || matches!(self, Candidate | SubmitterLimit | ConcurrencyLimit | Restricted(_) | NoClaimId)
+    }
 }
 
 /// The slots, or the requests, that stand alike.

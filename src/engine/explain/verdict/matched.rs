@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::explain::JobId;
+use crate::matching::MatchKind;
 
 /// How a job came by its slot.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -29,7 +30,7 @@ pub struct MatchedJob {
     /// The winner, the runners-up, and the job's favourite if it is neither.
     pub ranking: Vec<Ranked>,
     /// What set the winner above the second; `None` without a second.
-    pub decided_by: Option<Decision>,
+    pub decided_by: Option<DecidedBy>,
     /// The slot that the job's own `Rank` preferred to the winner.
     pub overruled: Option<Overruled>,
 }
@@ -43,22 +44,13 @@ pub struct Ranked {
     pub pre_job_rank: Option<f64>,
     pub job_rank: Option<f64>,
     pub post_job_rank: Option<f64>,
-    pub taken_by: Taking,
+    pub taken_by: MatchKind,
     pub preemption_rank: Option<f64>,
-}
-
-/// How a slot would be taken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Taking {
-    Free,
-    RankPreemption,
-    PriorityPreemption,
 }
 
 /// The first component in which two keys differ.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Decision {
+pub struct DecidedBy {
     pub component: Component,
     pub expression: Option<String>,
 }

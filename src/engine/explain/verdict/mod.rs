@@ -12,8 +12,7 @@ pub use self::idle::*;
 pub use self::matched::*;
 pub use self::summary::*;
 use super::JobId;
-pub use crate::matching::{Flaw, LimitUse};
-pub use crate::pool::{Hold, Reservation, Wait};
+use crate::pool::{ConsumptionFlaw, LimitUse, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
 
 /// What a question is answered with. Its `Display` is the text for people.
 #[derive(Debug, Clone, PartialEq, Serialize)]

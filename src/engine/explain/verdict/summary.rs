@@ -1,8 +1,8 @@
 //! A cycle from the side of a slot, a submitter, a group or the pool.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::{Funnel, Hold, MatchedJob, Quota, Share, Standing, Tally};
+use super::{ClauseTable, MatchedJob, Quota, RestrictionCategory, Share, SlotRestriction, Standing, Tally};
 use crate::explain::JobId;
 
 /// What became of a slot.
@@ -16,8 +16,8 @@ pub struct SlotVerdict {
     /// Why it was not on the list, if it was not.
     pub trimmed: Option<Standing>,
     /// Why an opt-in policy kept it back at the end of the last cycle.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hold: Option<Hold>,
+    #[serde(rename = "hold", skip_serializing_if = "Option::is_none")]
+    pub restriction: Option<SlotRestriction>,
     /// How often the last cycle matched it.
     pub matches: usize,
     /// Its latest match that is remembered.
@@ -26,12 +26,12 @@ pub struct SlotVerdict {
     pub idle_jobs: i64,
     /// How it stood toward the last cycle's requests, up to some thousands.
     pub requests: Vec<Tally>,
-    pub requirements: Option<Funnel>,
+    pub requirements: Option<ClauseTable>,
 }
 
 /// A kind of cause, for counting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Category {
     NeverFits,
     Busy,
@@ -39,20 +39,29 @@ pub enum Category {
     NoFreeSlotFits,
     /// Draining, unreachable, without claim ids or with a broken consumption policy.
     SlotUnusable,
-    /// The free slots that fit are reserved for other jobs.
-    Reserved,
-    /// The machines that fit have failed to wake, or must wait for others to.
-    NotWoken,
+    /// A policy restricts the free slots that fit.
+    Restricted(RestrictionCategory),
     /// There will be room without waking another machine.
     AwaitsRoom,
     ConcurrencyLimit,
     Share,
     Ceiling,
     GroupQuota,
+    TooCostly,
     OutOfTime,
     ScheddFailed,
     NotOffered,
     NotReached,
+}
+
+/// Every category is one word in JSON, that of a restriction too.
+impl Serialize for Category {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Restricted(category) => category.serialize(serializer),
+            derived => Self::serialize(derived, serializer),
+        }
+    }
 }
 
 /// The jobs that stayed idle for one kind of cause.
@@ -114,8 +123,8 @@ pub struct PoolVerdict {
     /// The attributes that add most to that number.
     pub splitters: Vec<Splitter>,
     /// What opt-in policies keep back.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub holds: Vec<Hold>,
+    #[serde(rename = "holds", skip_serializing_if = "Vec::is_empty")]
+    pub restrictions: Vec<SlotRestriction>,
 }
 
 /// A job attribute that splits jobs into autoclusters.

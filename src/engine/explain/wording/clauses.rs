@@ -1,21 +1,22 @@
 //! The table of clauses, and the one that is to blame.
 
 use super::page::{Page, amount, row, shortened};
-use crate::explain::{Clause, Funnel, NearMiss, Population, Seen, Side};
+use crate::explain::{Clause, ClauseTable, NearMiss, Population, Seen, Side};
 use crate::words::count;
 
 /// Why the pairs failed, as part of a sentence about a job.
-pub(super) fn blame(funnel: &Funnel) -> Option<String> {
-    let place = funnel.culprit?;
-    let clause = &funnel.clauses[place];
+pub(super) fn blame(table: &ClauseTable) -> Option<String> {
+    let place = table.culprit?;
+    let clause = &table.clauses[place];
     let refused = clause.failed + clause.undefined + clause.errors;
-    let before = place.checked_sub(1).map_or(funnel.total, |above| funnel.clauses[above].left);
-    let (text, attribute) = (shortened(&clause.text, 80), &clause.attribute);
+    let before = place.checked_sub(1).map_or(table.total, |above| table.clauses[above].left);
+    let text = shortened(&clause.text, 80);
+    let attribute = &clause.attribute;
     let reason = match (&clause.nearest, clause.missing.first(), clause.side) {
         (Some(miss), ..) if clause.passed == 0 && clause.failed >= clause.undefined && miss.attribute.is_some() => {
             near_miss(miss)
         }
-        (_, Some(missing), Side::Job) if missing.side == Side::Slot && clause.undefined == funnel.total => {
+        (_, Some(missing), Side::Job) if missing.side == Side::Slot && clause.undefined == table.total => {
             format!("it requires {text}, and no slot defines {}", missing.attribute)
         }
         (_, Some(missing), _) if missing.side == Side::Job => {
@@ -33,16 +34,17 @@ pub(super) fn blame(funnel: &Funnel) -> Option<String> {
         (.., Side::Slot) if text != clause.text => format!("the slots' {attribute} refuses it"),
         (.., Side::Slot) => format!("the slots' {attribute} requires {text}"),
     };
-    let (stopped, rest) = (before - clause.left, funnel.total - before + clause.left);
-    Some(match refused == funnel.total {
-        true => reason,
-        false if rest == 0 => reason,
-        false => format!("{reason}, which rules out {stopped} of the {} slots", funnel.total),
-    })
+    let stopped = before - clause.left;
+    let rest = table.total - before + clause.left;
+    if refused == table.total || rest == 0 {
+        return Some(reason);
+    }
+    Some(format!("{reason}, which rules out {stopped} of the {} slots", table.total))
 }
 
 fn near_miss(miss: &NearMiss) -> String {
-    let (asked, offered) = (amount(miss.asked), amount(miss.offered));
+    let asked = amount(miss.asked);
+    let offered = amount(miss.offered);
     let extreme = if miss.offered <= miss.asked { "most" } else { "least" };
     let Some(attribute) = &miss.attribute else {
         return format!("the job has {asked}, and the nearest bound is {offered}");
@@ -59,16 +61,16 @@ fn near_miss(miss: &NearMiss) -> String {
     format!("it asks for {wish}, and the {extreme} on offer is {offered}")
 }
 
-pub(super) fn table(funnel: &Funnel, page: &mut Page) {
-    page.paragraph(match funnel.over {
+pub(super) fn table(table: &ClauseTable, page: &mut Page) {
+    page.paragraph(match table.over {
         Population::EmptySlots => {
-            format!("Requirements against {}, as if nothing were running:", count(funnel.total, "slot"))
+            format!("Requirements against {}, as if nothing were running:", count(table.total, "slot"))
         }
-        Population::FreeSlots => format!("Requirements against the {}:", count(funnel.total, "free slot")),
-        Population::Requests => format!("Requirements against {}:", count(funnel.total, "request")),
+        Population::FreeSlots => format!("Requirements against the {}:", count(table.total, "free slot")),
+        Population::Requests => format!("Requirements against {}:", count(table.total, "request")),
     });
     let mut rows = vec![row([&"PASS", &"LEFT", &"FROM", &"CLAUSE"])];
-    for clause in &funnel.clauses {
+    for clause in &table.clauses {
         let source = match (clause.side, clause.attribute.as_str()) {
             (Side::Job, "Requirements") => "job".into(),
             (Side::Slot, "Requirements" | "WithinResourceLimits") => "slot".into(),
@@ -76,14 +78,14 @@ pub(super) fn table(funnel: &Funnel, page: &mut Page) {
         };
         let tested = clause.passed + clause.failed + clause.undefined + clause.errors;
         let passed =
-            if tested == funnel.total { clause.passed.to_string() } else { format!("{}/{tested}", clause.passed) };
+            if tested == table.total { clause.passed.to_string() } else { format!("{}/{tested}", clause.passed) };
         let text = shortened(&clause.text, if clause.passed == tested { 70 } else { 300 });
         rows.push(row([&passed, &clause.left, &source, &text]));
         rows.extend(notes(clause).iter().map(|note| row([&"", &"", &"", &format!("  {note}")])));
     }
     page.table(">><<", &rows);
-    if funnel.omitted > 0 {
-        page.line(format!("  and {} that matter less", count(funnel.omitted, "more clause")));
+    if table.omitted > 0 {
+        page.line(format!("  and {} that matter less", count(table.omitted, "more clause")));
     }
 }
 

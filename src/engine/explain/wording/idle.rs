@@ -1,9 +1,10 @@
 //! Why a job is idle.
 
+use super::clauses;
 use super::page::{Page, amount, row, shortened};
-use super::{clauses, holds};
-use crate::explain::{Cause, Change, Effect, Flaw, IdleJob, Quota, Remedy, Share, Standing, Tally};
+use crate::explain::{Cause, Change, Effect, IdleJob, Quota, Remedy, Share, Standing, Tally};
 use crate::fairshare::ROOT;
+use crate::pool::ConsumptionFlaw;
 use crate::words::count;
 
 pub(super) fn sentence(job: &IdleJob) -> String {
@@ -22,7 +23,7 @@ fn because(job: &IdleJob) -> String {
         Cause::Busy { fitting, .. } => {
             format!("{} in use, and PREEMPTION_REQUIREMENTS does not let it preempt", those_that_fit(*fitting))
         }
-        Cause::Held(hold) => holds::because(hold),
+        Cause::Restricted(restriction) => restriction.why_job_is_idle(),
         Cause::AwaitsRoom { slot, is_offline: true } => {
             format!("it waits for {slot}, which is being woken and has room for it")
         }
@@ -51,6 +52,7 @@ fn because(job: &IdleJob) -> String {
             format!("{submitter} has reached its ceiling: it holds {}, and may hold {ceiling}", amount(*usage))
         }
         Cause::GroupQuota(quota) => lack_of_quota(quota),
+        Cause::TooCostly => "its expressions take too long to evaluate".into(),
         Cause::OutOfTime => format!("the last cycle ran out of time for {submitter}"),
         Cause::ScheddFailed => "the negotiator could not negotiate with its schedd".into(),
         Cause::JobConstraint { constraint } => {
@@ -72,17 +74,20 @@ fn those_that_fit(number: usize) -> String {
     }
 }
 
-fn broken(flaw: &Flaw) -> String {
+fn broken(flaw: &ConsumptionFlaw) -> String {
     match flaw {
-        Flaw::Negative { attribute, amount: value } => format!("{attribute} is {}", amount(*value)),
-        Flaw::NotANumber { attribute } => format!("{attribute} is not a number for this job"),
-        Flaw::TakesNothing => "the job would consume nothing".into(),
+        ConsumptionFlaw::Negative { attribute, amount: value } => format!("{attribute} is {}", amount(*value)),
+        ConsumptionFlaw::NotANumber { attribute }
+        | ConsumptionFlaw::NoAmount { attribute }
+        | ConsumptionFlaw::NoWeight { attribute } => format!("{attribute} is not a number for this job"),
+        ConsumptionFlaw::TakesNothing => "the job would consume nothing".into(),
     }
 }
 
 fn lack_of_share(submitter: &str, share: Option<&Share>, cost: Option<f64>) -> String {
     let Some(share) = share else { return format!("{submitter} has used up its fair share") };
-    let (held, due) = (amount(share.usage + share.used), amount(share.fraction * share.whole));
+    let held = amount(share.usage + share.used);
+    let due = amount(share.fraction * share.whole);
     match cost.filter(|cost| share.limit > share.used && *cost > share.limit - share.used) {
         Some(cost) => format!(
             "the fair share of {submitter} has no room for another slot: it holds {held} of {due}, and a slot costs {}",
@@ -93,7 +98,9 @@ fn lack_of_share(submitter: &str, share: Option<&Share>, cost: Option<f64>) -> S
 }
 
 fn lack_of_quota(quota: &Quota) -> String {
-    let (group, usage, cap) = (&quota.group, amount(quota.usage), amount(quota.cap));
+    let group = &quota.group;
+    let usage = amount(quota.usage);
+    let cap = amount(quota.cap);
     match &quota.full_ancestor {
         Some(ancestor) if quota.is_held_by_ancestor() => {
             format!("group {ancestor}, to which its group {group} belongs, has used up its quota")
@@ -117,9 +124,15 @@ pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
             if has_unfit { "No free slot will do" } else { "What is left is too little" }
         ));
     }
-    job.reservation.iter().for_each(|wait| page.line(holds::wait(wait, last_cycle)));
-    background(job, last_cycle).iter().for_each(|text| page.line(text));
-    job.share.iter().for_each(|arithmetic| share(arithmetic, page));
+    if let Some(wait) = &job.reservation {
+        page.line(wait.in_full(last_cycle));
+    }
+    if let Some(text) = background(job, last_cycle) {
+        page.line(text);
+    }
+    if let Some(arithmetic) = &job.share {
+        share(arithmetic, page);
+    }
     if let Cause::GroupQuota(arithmetic) = &job.cause {
         quota(arithmetic, page);
     }
@@ -131,10 +144,14 @@ pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
         });
         tallies(&job.slots, standing, page);
     }
-    job.requirements.iter().for_each(|funnel| clauses::table(funnel, page));
+    if let Some(table) = &job.requirements {
+        clauses::table(table, page);
+    }
     if !job.remedies.is_empty() {
         page.paragraph("What would change it:");
-        job.remedies.iter().for_each(|each| page.line(format!("  - {}", remedy(each))));
+        for each in &job.remedies {
+            page.line(format!("  - {}", remedy(each)));
+        }
     }
 }
 
@@ -145,7 +162,7 @@ fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
              lacks its private ad, or could not reach its startd."
                 .into()
         }
-        Cause::Held(hold) => holds::terms(hold, last_cycle),
+        Cause::Restricted(restriction) => restriction.in_full(last_cycle),
         Cause::AwaitsRoom { .. } => "Under NEGOTIATOR_PREFER_ONLINE, no other machine is woken for it.".into(),
         Cause::Share { .. } if job.share.as_ref().is_some_and(|share| share.exact) => {
             "With NEGOTIATOR_EXACT_SHARES, a slot that fits in nobody's share goes to whoever lacks the most.".into()
@@ -155,6 +172,9 @@ fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
                 .into()
         }
         Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
+        Cause::TooCostly => {
+"The negotiator gave it up before it had tried every slot. Look for an attribute that refers to others many times over, \
+             or for a regular expression that back-tracks.".into()}
         Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
         Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
         Cause::NotAdvertised => {
@@ -171,7 +191,9 @@ fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
 
 pub(super) fn share(share: &Share, page: &mut Page) {
     page.paragraph("Its share in the last spin, in slot weight:");
-    let (percent, whole, priority) = (amount(share.fraction * 100.0), amount(share.whole), amount(share.priority));
+    let percent = amount(share.fraction * 100.0);
+    let whole = amount(share.whole);
+    let priority = amount(share.priority);
     let limit = if share.limit >= 1e15 { "any".into() } else { amount(share.limit) };
     let exact = if share.exact { ", with exact shares" } else { "" };
     let last = match share.had_turn {
@@ -222,11 +244,9 @@ pub(super) fn tallies(tallies: &[Tally], words: fn(Standing) -> &'static str, pa
 pub(super) fn standing(standing: Standing) -> &'static str {
     match standing {
         Standing::Candidate => "would do",
-        Standing::TooDear => "would do, but for the submitter's allowance",
+        Standing::SubmitterLimit => "would do, but for the submitter's allowance",
         Standing::ConcurrencyLimit => "would do, but for the concurrency limit",
-        Standing::Reserved => "reserved for another job",
-        Standing::WakeLimit => "asleep until other machines have woken",
-        Standing::PassedOver => "passed over, as its machine did not wake",
+        Standing::Restricted(kind) => kind.words(),
         Standing::NoClaimId => "out of claim ids",
         Standing::Taken => "matched earlier in the cycle",
         Standing::Full => "partitionable, with too little left",
@@ -251,7 +271,9 @@ fn remedy(remedy: &Remedy) -> String {
         Effect::Fits { slot } => format!("{changes}: it would then fit {slot}."),
         Effect::Untried => format!("{changes}."),
     };
-    text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
     text
 }
 

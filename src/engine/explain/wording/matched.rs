@@ -1,7 +1,8 @@
 //! Why a job got its slot.
 
 use super::page::{Page, amount, row, shortened};
-use crate::explain::{Component, Decision, MatchedJob, Overruled, Ranked, Taking};
+use crate::explain::{Component, DecidedBy, MatchedJob, Overruled, Ranked};
+use crate::matching::MatchKind;
 use crate::words::count;
 
 pub(super) fn sentence(matched: &MatchedJob) -> String {
@@ -19,7 +20,7 @@ pub(super) fn sentence(matched: &MatchedJob) -> String {
     format!("Job {job} was matched with {slot}{reason}.")
 }
 
-fn because(decision: &Decision) -> &'static str {
+fn because(decision: &DecidedBy) -> &'static str {
     match decision.component {
         Component::Readiness => "that slot was the readiest to start it, which counts before any rank",
         Component::PreJobRank => "NEGOTIATOR_PRE_JOB_RANK put that slot first",
@@ -46,10 +47,12 @@ pub(super) fn evidence(matched: &MatchedJob, last_cycle: i64, page: &mut Page) {
     } else if matched.is_idle {
         page.line("Its schedd has not started it yet. If that lasts, SchedLog and the slot's StartLog tell why the claim fails.");
     }
-    matched.preempted.iter().for_each(|victim| page.line(format!("It preempts {victim}.")));
-    matched.made_for.iter().for_each(|other| {
-        page.line(format!("The match was made for job {other}, and the schedd used it for this one."))
-    });
+    if let Some(victim) = &matched.preempted {
+        page.line(format!("It preempts {victim}."));
+    }
+    if let Some(other) = matched.made_for {
+        page.line(format!("The match was made for job {other}, and the schedd used it for this one."));
+    }
     ranking(matched, last_cycle, page);
     if matched.is_offline && matched.wake_timeout.is_none() {
         page.paragraph("What would change it:");
@@ -70,7 +73,7 @@ pub(super) fn ranking(matched: &MatchedJob, last_cycle: i64, page: &mut Page) {
     };
     let slots = count(matched.candidates, if matched.free_slots_only { "free slot" } else { "slot" });
     page.paragraph(format!("{when} {slots} passed every test. The greatest wins, column by column:"));
-    let preempts = matched.ranking.iter().any(|each| each.taken_by != Taking::Free);
+    let preempts = matched.ranking.iter().any(|each| each.taken_by != MatchKind::Free);
     let heading = row([&"", &"SLOT", &"PRE-JOB RANK", &"JOB'S RANK", &"POST-JOB RANK", &"TAKEN", &"PREEMPTION RANK"]);
     let rows: Vec<_> = [heading].into_iter().chain(matched.ranking.iter().map(line)).collect();
     page.table(if preempts { "><>>><>" } else { "><>>>" }, &rows);
@@ -104,9 +107,9 @@ fn line(ranked: &Ranked) -> Vec<String> {
     let ranks = [ranked.pre_job_rank, ranked.job_rank, ranked.post_job_rank, ranked.preemption_rank];
     let [pre_job, job, post_job, preemption] = ranks.map(|rank| rank.map_or_else(|| "-".into(), score));
     let taken = match ranked.taken_by {
-        Taking::Free => "free",
-        Taking::RankPreemption => "by rank",
-        Taking::PriorityPreemption => "by priority",
+        MatchKind::Free => "free",
+        MatchKind::RankPreemption => "by rank",
+        MatchKind::PriorityPreemption => "by priority",
     };
     row([&ranked.place, &ranked.slot, &pre_job, &job, &post_job, &taken, &preemption])
 }

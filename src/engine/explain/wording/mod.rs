@@ -1,10 +1,10 @@
 //! Verdicts in words: one plain sentence, then the evidence, then what would change it.
 
 mod clauses;
-mod holds;
 mod idle;
 mod matched;
 mod page;
+mod restrictions;
 mod summary;
 
 use std::fmt;

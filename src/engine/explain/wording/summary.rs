@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::page::{Page, amount, row, shortened};
-use super::{clauses, holds, idle, matched};
+use super::{clauses, idle, matched, restrictions};
 use crate::explain::{
     Category, GroupVerdict, Idle, PoolVerdict, Progress, Quota, Side, SlotVerdict, Standing, UserVerdict,
 };
@@ -16,13 +16,13 @@ impl fmt::Display for Category {
             Self::Busy => "the slots that fit are in use",
             Self::NoFreeSlotFits => "no free slot fits",
             Self::SlotUnusable => "the slots that fit are draining or unusable",
-            Self::Reserved => "the free slots that fit are reserved",
-            Self::NotWoken => "the machines that fit may not be woken now",
+            Self::Restricted(category) => category.words(),
             Self::AwaitsRoom => "there will be room without waking a machine",
             Self::ConcurrencyLimit => "a concurrency limit is reached",
             Self::Share => "the fair share is used up",
             Self::Ceiling => "the ceiling is reached",
             Self::GroupQuota => "the group's quota is reached",
+            Self::TooCostly => "their expressions take too long to evaluate",
             Self::OutOfTime => "the cycle ran out of time",
             Self::ScheddFailed => "negotiation with the schedd failed",
             Self::NotOffered => "the schedd did not offer them",
@@ -42,7 +42,8 @@ pub(super) fn sentence(subject: &str, progress: &Progress) -> String {
 }
 
 fn causes(progress: &Progress, page: &mut Page) {
-    let (idle, matches) = (count(progress.idle_jobs, "idle job"), count(progress.matches, "match"));
+    let idle = count(progress.idle_jobs, "idle job");
+    let matches = count(progress.matches, "match");
     page.paragraph(format!("The last cycle found {idle} and {} running, and made {matches}.", progress.running_jobs));
     let line = |idle: &Idle| {
         let example = idle.example.map_or_else(String::new, |job| format!("{job} of "));
@@ -56,9 +57,10 @@ fn causes(progress: &Progress, page: &mut Page) {
 
 pub(super) fn pool(pool: &PoolVerdict, last_cycle: i64, page: &mut Page) {
     causes(&pool.progress, page);
-    holds::list(&pool.holds, last_cycle, page);
+    restrictions::list(&pool.restrictions, last_cycle, page);
     let Some(first) = pool.splitters.first() else { return };
-    let (autoclusters, attribute) = (count(pool.autoclusters, "autocluster"), &first.attribute);
+    let autoclusters = count(pool.autoclusters, "autocluster");
+    let attribute = &first.attribute;
     page.paragraph(format!("The jobs that were tried fall into {autoclusters}, and {attribute} splits them most:"));
     let mut rows = vec![row([&"ATTRIBUTE", &"VALUES", &"AUTOCLUSTERS WITHOUT IT"])];
     rows.extend(pool.splitters.iter().map(|each| row([&each.attribute, &each.values, &each.autoclusters_without])));
@@ -68,19 +70,22 @@ pub(super) fn pool(pool: &PoolVerdict, last_cycle: i64, page: &mut Page) {
 pub(super) fn user(user: &UserVerdict, page: &mut Page) {
     let floor = if user.floor > 0 { format!(" Its floor is {}.", user.floor) } else { String::new() };
     let ceiling = user.ceiling.map_or_else(String::new, |ceiling| format!(" Its ceiling is {ceiling}."));
-    let (usage, priority) = (amount(user.usage), amount(user.priority));
+    let usage = amount(user.usage);
+    let priority = amount(user.priority);
     page.line(format!("It holds {usage} in slot weight, at effective priority {priority}.{floor}{ceiling}"));
     causes(&user.progress, page);
-    user.share.iter().for_each(|share| idle::share(share, page));
-    user.quota.iter().for_each(|quota| idle::quota(quota, page));
+    if let Some(share) = &user.share {
+        idle::share(share, page);
+    }
+    if let Some(quota) = &user.quota {
+        idle::quota(quota, page);
+    }
 }
 
 pub(super) fn group(group: &GroupVerdict, page: &mut Page) {
-    group
-        .quota
-        .full_ancestor
-        .iter()
-        .for_each(|name| page.line(format!("Group {name}, above it, has used up its quota.")));
+    if let Some(name) = &group.quota.full_ancestor {
+        page.line(format!("Group {name}, above it, has used up its quota."));
+    }
     idle::quota(&group.quota, page);
     if !group.subgroups.is_empty() {
         let line = |each: &Quota| {
@@ -110,45 +115,49 @@ pub(super) fn slot_sentence(slot: &SlotVerdict) -> String {
 }
 
 fn unused(slot: &SlotVerdict) -> String {
-    let culprit = slot.requirements.as_ref().and_then(|funnel| Some((funnel, &funnel.clauses[funnel.culprit?])));
+    let culprit = slot.requirements.as_ref().and_then(|table| Some((table, &table.clauses[table.culprit?])));
     match (slot.trimmed, slot.requests.first().map(|nearest| nearest.standing)) {
         _ if slot.is_draining => "it is draining".into(),
-        _ if let Some(hold) = &slot.hold => holds::of_slot(hold).into(),
+        _ if let Some(restriction) = &slot.restriction => restriction.why_slot_is_unused().into(),
         (Some(standing), _) => format!("it is {}", idle::standing(standing)),
         (_, None) if slot.idle_jobs == 0 => "no job is idle".into(),
         (_, None) => "no idle job was tried, as their submitters were held back".into(),
         (_, Some(Standing::Candidate)) => "the jobs that it suits went to slots that rank higher".into(),
-        (_, Some(Standing::TooDear)) => "the submitters whose jobs it suits have used up their shares or quotas".into(),
+        (_, Some(Standing::SubmitterLimit)) => {
+            "the submitters whose jobs it suits have used up their shares or quotas".into()
+        }
         (_, Some(Standing::ConcurrencyLimit)) => "the jobs that it suits are at a concurrency limit".into(),
         (_, Some(Standing::NoClaimId)) => "the negotiator has no claim id for it".into(),
         (_, Some(Standing::Full)) => "it has too little left for any job that was tried".into(),
         (_, Some(Standing::BadConsumption)) => "its consumption policy is broken".into(),
         (_, Some(Standing::Unreachable)) => "the schedds whose jobs it suits cannot use it".into(),
-        _ => {
-            match culprit.filter(|(funnel, clause)| clause.failed + clause.undefined + clause.errors == funnel.total) {
-                Some((_, clause)) if clause.side == Side::Slot => {
-                    format!("its {} refuses every job that was tried", clause.attribute)
-                }
-                Some((_, clause)) => format!("every job that was tried requires {}", shortened(&clause.text, 80)),
-                None => "it suits none of the jobs that were tried".into(),
+        _ => match culprit.filter(|(table, clause)| clause.failed + clause.undefined + clause.errors == table.total) {
+            Some((_, clause)) if clause.side == Side::Slot => {
+                format!("its {} refuses every job that was tried", clause.attribute)
             }
-        }
+            Some((_, clause)) => format!("every job that was tried requires {}", shortened(&clause.text, 80)),
+            None => "it suits none of the jobs that were tried".into(),
+        },
     }
 }
 
 pub(super) fn slot(slot: &SlotVerdict, last_cycle: i64, page: &mut Page) {
-    slot.hold.iter().for_each(|hold| page.line(holds::terms(hold, last_cycle)));
+    if let Some(restriction) = &slot.restriction {
+        page.line(restriction.in_full(last_cycle));
+    }
     if !slot.requests.is_empty() {
         page.paragraph("For the last cycle's requests, the slot was:");
         let words = |standing| match standing {
             Standing::Candidate => "a candidate",
-            Standing::TooDear => "beyond the submitter's allowance",
+            Standing::SubmitterLimit => "beyond the submitter's allowance",
             Standing::ConcurrencyLimit => "barred by a concurrency limit",
             other => idle::standing(other),
         };
         idle::tallies(&slot.requests, words, page);
     }
-    slot.requirements.iter().for_each(|funnel| clauses::table(funnel, page));
+    if let Some(table) = &slot.requirements {
+        clauses::table(table, page);
+    }
     if let Some(last) = &slot.last_match {
         page.paragraph(format!("Its latest match: {}", matched::sentence(last)));
         matched::ranking(last, last_cycle, page);

@@ -20,23 +20,22 @@ pub use lease::{Lease, LeaseError};
 pub use notes::Notes;
 pub(super) use record::MIN_PRIORITY;
 pub use record::{Field, Record};
-pub(super) use resources::Resource;
-use resources::Resources;
+pub(super) use resources::ResourceRecord;
+use resources::ResourceRecords;
 
+use super::accounts::{Accounts, Usage};
 use super::exact::history;
 use super::groups::GroupStatus;
-use super::ledger::{Ledger, Usage};
 use super::settings::Settings;
-use crate::pool::{Slot, State, Submitter, is_valid_name};
+use crate::pool::{GroupId, IdVec, Slot, State, Submitter, is_valid_name};
 
 /// The records of all submitters and groups.
 #[derive(Debug)]
 pub struct Accountant {
     settings: Arc<Settings>,
     records: BTreeMap<Arc<str>, Record>,
-    resources: Resources,
-    /// Parallel to the group tree.
-    groups: Vec<GroupStatus>,
+    resources: ResourceRecords,
+    groups: IdVec<GroupId, GroupStatus>,
     limits: BTreeMap<String, f64>,
     updated_at: i64,
     /// The `updated_at` that the file has.
@@ -54,12 +53,12 @@ pub struct Accountant {
 impl Accountant {
     /// An accountant without history.
     pub fn new(settings: Settings) -> Self {
-        let groups = vec![GroupStatus::default(); settings.groups.iter().len()];
+        let groups = settings.groups.ids().map(|_| GroupStatus::default()).collect();
         let mut accountant = Self {
             groups,
             settings: Arc::new(settings),
             records: BTreeMap::new(),
-            resources: Resources::default(),
+            resources: ResourceRecords::default(),
             limits: BTreeMap::new(),
             updated_at: 0,
             saved_update: 0,
@@ -77,14 +76,21 @@ impl Accountant {
         &self.settings
     }
 
-    /// Takes a new policy, and brings priorities up to `now`.
-    pub fn reconfigure(&mut self, settings: Settings, now: i64) {
-        let names = self.settings.groups.iter().map(|group| &group.name);
-        let quotas: HashMap<_, _> = names.zip(&self.groups).map(|(name, old)| (name, old.announced_quota)).collect();
-        let status = |name| GroupStatus { announced_quota: quotas.get(name).copied().flatten(), ..Default::default() };
+    /// Takes new settings. A group keeps what was worked out for it, and with that its turn for left-over slots.
+    pub fn adopt(&mut self, settings: Settings) {
+        let old = &self.settings.groups;
+        let status = |name: &str| old.named(name).map(|group| self.groups[group]).unwrap_or_default();
         self.groups = settings.groups.iter().map(|group| status(&group.name)).collect();
         self.settings = Arc::new(settings);
         self.open_group_records();
+    }
+
+    /// The same at a reconfiguration, where stock builds the groups anew and brings priorities up to `now`.
+    pub fn reconfigure(&mut self, settings: Settings, now: i64) {
+        self.adopt(settings);
+        for status in &mut self.groups {
+            *status = GroupStatus { announced_quota: status.announced_quota, ..GroupStatus::default() };
+        }
         self.update_priorities(now);
     }
 
@@ -94,7 +100,9 @@ impl Accountant {
         self.updated_at = now;
         if seconds > 0.0 {
             let kept = 0.5f64.powf(seconds / self.settings.half_life);
-            self.records.values_mut().for_each(|record| record.update(now, seconds, kept));
+            for record in self.records.values_mut() {
+                record.update(now, seconds, kept);
+            }
         }
     }
 
@@ -104,34 +112,37 @@ impl Accountant {
         now: i64,
         slots: impl IntoIterator<Item = (&'a Slot, f64)>,
         submitters: &[Submitter],
-    ) -> Ledger {
+    ) -> Accounts {
         self.expire_leases(now);
         self.update_priorities(now);
-        let mut ledger = Ledger::new(Arc::clone(&self.settings), self.groups.clone(), now, &self.records);
+        let mut accounts = Accounts::new(Arc::clone(&self.settings), self.groups.clone(), now, &self.records);
         for (slot, weight) in slots {
             let is_billed = slot.is_claimed() && !(self.settings.discount_suspended && slot.is_suspended());
             if let Some(user) = slot.charged_to().filter(|_| is_billed) {
-                let (account, weight) = (ledger.id(user), if weight.is_finite() { weight } else { 1.0 });
-                ledger.bill(account, weight, now);
-                self.resources.see_claimed(slot, &ledger.accounts[account].name, weight, now);
+                let account = accounts.id(user);
+                let weight = if weight.is_finite() { weight } else { 1.0 };
+                accounts.bill(account, weight, now);
+                self.resources.see_claimed(slot, &accounts[account].name, weight, now);
             } else if slot.state() == State::Matched {
-                ledger.matched_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
+                accounts.matched_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
             }
-            if self.settings.exact_shares {
-                self.awaited_by(slot).inspect(|name| ledger.promise(slot, name, weight));
+            if self.settings.exact_shares
+                && let Some(name) = self.awaited_by(slot)
+            {
+                accounts.promise(slot, &name, weight);
             }
         }
         self.resources.drop_unseen();
-        for account in &ledger.accounts {
+        for account in &accounts.all {
             self.store_usage(&account.name, &account.usage);
         }
         for submitter in submitters {
             self.open_record(&submitter.name);
         }
         if self.settings.exact_shares {
-            history::recall(self, &mut ledger);
+            history::recall(self, &mut accounts);
         }
-        ledger
+        accounts
     }
 
     /// Who has been matched with the slot last: its waiting preemptor, its holder, or the one for whom it is `Matched`.
@@ -144,21 +155,23 @@ impl Accountant {
     }
 
     /// Records a cycle's matches and shares. `limits` is the use of each concurrency limit.
-    pub fn end_cycle(&mut self, ledger: Ledger, limits: impl IntoIterator<Item = (String, f64)>) {
-        for account in &ledger.accounts {
+    pub fn end_cycle(&mut self, accounts: Accounts, limits: impl IntoIterator<Item = (String, f64)>) {
+        for account in &accounts.all {
             if account.matched {
                 self.store_usage(&account.name, &account.usage);
             }
-            if let (Some((share, limit)), Some(record)) = (account.share, self.records.get_mut(&account.name)) {
-                record.set(Field::SubmitterShare, share);
-                record.set(Field::SubmitterLimit, limit);
+            if let Some(share) = account.share
+                && let Some(record) = self.records.get_mut(&account.name)
+            {
+                record.set(Field::SubmitterShare, share.fraction);
+                record.set(Field::SubmitterLimit, share.weight);
             }
         }
-        if ledger.settings.exact_shares {
-            history::remember(self, &ledger);
+        if accounts.settings.exact_shares {
+            history::remember(self, &accounts);
         }
         let mut counts: HashMap<String, u32> = HashMap::default();
-        for mut made in ledger.matches {
+        for mut made in accounts.matches {
             if made.consumption_policy {
                 let count = counts.entry(made.key.clone()).or_default();
                 let _ = write!(made.key, "_cp_match_{count:03}");
@@ -166,8 +179,11 @@ impl Accountant {
             }
             self.resources.insert(&made.key, made.resource);
         }
-        if Arc::ptr_eq(&ledger.settings, &self.settings) {
-            self.groups = ledger.groups;
+        // By name, since the groups may have been configured anew meanwhile.
+        for (group, status) in accounts.settings.groups.iter().zip(accounts.groups) {
+            if let Some(id) = self.settings.groups.named(&group.name) {
+                self.groups[id] = status;
+            }
         }
         self.limits = limits.into_iter().collect();
     }
@@ -187,8 +203,8 @@ impl Accountant {
         self.records.iter().map(|(name, record)| (&**name, record))
     }
 
-    /// What the last cycle worked out for each group, in the order of [`Settings::groups`].
-    pub fn groups(&self) -> &[GroupStatus] {
+    /// What the last cycle worked out for each group.
+    pub fn groups(&self) -> &IdVec<GroupId, GroupStatus> {
         &self.groups
     }
 
@@ -219,7 +235,9 @@ impl Accountant {
     /// The same for every record.
     pub fn reset_all_usage(&mut self, now: i64) {
         let names: Vec<Arc<str>> = self.records.keys().cloned().collect();
-        names.iter().for_each(|name| self.reset_usage(name, now));
+        for name in names {
+            self.reset_usage(&name, now);
+        }
     }
 
     /// Forgets a name. A configured group starts afresh.

@@ -26,9 +26,10 @@ impl Accountant {
         let mut new: Notes = notes.iter().map(|(name, ad)| (key(&encode(name)), with_strings(ad, encode))).collect();
         let mut outdated = Vec::new();
         for (key, old) in self.stored_notes(kind).map(|(name, old)| (key(name), old)) {
-            match new.get(&key).is_some_and(|ad| are_equal(ad, old)) {
-                true => _ = new.remove(&key),
-                false => outdated.push(key),
+            if new.get(&key).is_some_and(|ad| are_equal(ad, old)) {
+                new.remove(&key);
+            } else {
+                outdated.push(key);
             }
         }
         for key in outdated {

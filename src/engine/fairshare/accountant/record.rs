@@ -3,6 +3,7 @@
 use classad::{Ad, Attribute};
 
 use crate::fairshare::number::stored;
+use crate::pool::attributes::StoredAd;
 
 /// The best real priority, which is also a newcomer's.
 pub const MIN_PRIORITY: f64 = 0.5;
@@ -119,7 +120,7 @@ impl Record {
     pub(in crate::fairshare) fn from_file(mut ad: Ad) -> Self {
         let mut record = Self { in_file: true, ..Self::default() };
         for &field in Field::ALL {
-            record.values[field as usize] = ad.number(field.name()).filter(|value| value.is_finite());
+            record.values[field as usize] = ad.stored_number(field.name()).filter(|value| value.is_finite());
             ad.remove(field.name());
         }
         record.others = ad.iter().cloned().collect();
@@ -184,7 +185,8 @@ impl Record {
 
     /// Ages the priority over `seconds` that end `now`, of which `kept` is the part that survives, and bills them.
     pub(super) fn update(&mut self, now: i64, seconds: f64, kept: f64) {
-        let (slots, uncharged) = (self.number(Field::ResourcesUsed), self.number(Field::UnchargedTime));
+        let slots = self.number(Field::ResourcesUsed);
+        let uncharged = self.number(Field::UnchargedTime);
         let weight = self.number(Field::WeightedResourcesUsed);
         let weighted_uncharged = self.number(Field::WeightedUnchargedTime);
         let subtree = self.number(Field::HierWeightedResourcesUsed);

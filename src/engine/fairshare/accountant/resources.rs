@@ -9,11 +9,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::fairshare::number::stored;
-use crate::pool::Slot;
+use crate::pool::{Slot, SlotId};
 
 /// A slot that is held or promised.
 #[derive(Debug, Clone)]
-pub struct Resource {
+pub struct ResourceRecord {
     pub user: Arc<str>,
     pub weight: f64,
     pub since: i64,
@@ -23,7 +23,7 @@ pub struct Resource {
     seen: bool,
 }
 
-impl Resource {
+impl ResourceRecord {
     pub fn new(user: Arc<str>, weight: f64, since: i64, limits: Option<&str>) -> Self {
         Self { user, weight: stored(weight), since, limits: limits.map(Into::into), seen: false }
     }
@@ -31,55 +31,54 @@ impl Resource {
 
 /// The resource records, and which of them the file does not have yet.
 #[derive(Debug, Default)]
-pub struct Resources {
-    /// By [`Slot::key_hash`]. Should two keys ever share all 64 bits, one record is lost, but no usage.
-    by_hash: HashMap<u64, (Arc<str>, Resource)>,
+pub struct ResourceRecords {
+    /// Each with its key in the file. Should two slots ever share an id, one record is lost, but no usage.
+    by_slot: HashMap<SlotId, (Arc<str>, ResourceRecord)>,
     /// Changed and removed records, with whether the file has an older version.
     unsaved: BTreeMap<Arc<str>, bool>,
 }
 
-impl Resources {
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Resource)> {
-        self.by_hash.values().map(|(key, resource)| (&**key, resource))
+impl ResourceRecords {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &ResourceRecord)> {
+        self.by_slot.values().map(|(key, resource)| (&**key, resource))
     }
 
-    pub fn get(&self, key: &str) -> Option<&Resource> {
-        self.by_hash.get(&Slot::hash_key(key)).map(|(_, resource)| resource)
+    pub fn get(&self, key: &str) -> Option<&ResourceRecord> {
+        self.by_slot.get(&SlotId::of_key(key)).map(|(_, resource)| resource)
     }
 
-    pub fn insert(&mut self, key: &str, resource: Resource) {
+    pub fn insert(&mut self, key: &str, resource: ResourceRecord) {
         let key: Arc<str> = key.into();
-        let replaced = self.by_hash.insert(Slot::hash_key(&key), (Arc::clone(&key), resource)).is_some();
+        let replaced = self.by_slot.insert(SlotId::of_key(&key), (Arc::clone(&key), resource)).is_some();
         self.unsaved.entry(key).or_insert(replaced);
     }
 
     /// Notes during a walk that `user` holds a slot.
     pub fn see_claimed(&mut self, slot: &Slot, user: &Arc<str>, weight: f64, now: i64) {
-        let known = self.by_hash.get_mut(&slot.key_hash()).map(|(_, known)| known);
-        let resource = match known.filter(|known| Arc::ptr_eq(&known.user, user) || known.user == *user) {
+        let known = self.by_slot.get_mut(&slot.id()).map(|(_, known)| known);
+        let resource = match known.filter(|known| known.user == *user) {
             Some(known) if known.weight == stored(weight) => {
                 known.seen = true;
-                if !Arc::ptr_eq(&known.user, user) {
-                    known.user = Arc::clone(user);
-                }
+                // Sharing the account's copy of the name saves memory.
+                known.user.clone_from(user);
                 return;
             }
-            Some(known) => Resource::new(Arc::clone(user), weight, known.since, known.limits.as_deref()),
-            None => Resource::new(Arc::clone(user), weight, now, None),
+            Some(known) => ResourceRecord::new(Arc::clone(user), weight, known.since, known.limits.as_deref()),
+            None => ResourceRecord::new(Arc::clone(user), weight, now, None),
         };
-        self.insert(&slot.key(), Resource { seen: true, ..resource });
+        self.insert(&slot.key(), ResourceRecord { seen: true, ..resource });
     }
 
     /// Notes during a walk that a slot is `Matched`, and returns the limits of that match.
     pub fn see_matched(&mut self, slot: &Slot) -> Option<&str> {
-        let (_, resource) = self.by_hash.get_mut(&slot.key_hash())?;
+        let (_, resource) = self.by_slot.get_mut(&slot.id())?;
         resource.seen = true;
         resource.limits.as_deref()
     }
 
     /// Ends a walk: drops the records that it did not meet.
     pub fn drop_unseen(&mut self) {
-        self.by_hash.retain(|_, (key, resource)| {
+        self.by_slot.retain(|_, (key, resource)| {
             let seen = std::mem::take(&mut resource.seen);
             if !seen && !*self.unsaved.entry(Arc::clone(key)).or_insert(true) {
                 self.unsaved.remove(key);

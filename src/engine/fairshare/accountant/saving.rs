@@ -6,10 +6,11 @@ use classad::{Ad, Value};
 use foldhash::HashMap;
 use tracing::warn;
 
-use super::{Accountant, Field, Record, Resource, is_valid_name};
+use super::{Accountant, Field, Record, ResourceRecord, is_valid_name};
 use crate::fairshare::journal::{Header, Journal, Writer};
 use crate::fairshare::number::stored;
 use crate::fairshare::settings::Settings;
+use crate::pool::attributes::StoredAd;
 
 const ACCOUNTANT: &str = "Accountant.";
 const CUSTOMER: &str = "Customer.";
@@ -28,10 +29,12 @@ impl Accountant {
                 accountant.records.insert(name.into(), Record::from_file(ad));
                 accountant.open_record(name);
             } else if let Some(slot) = key.strip_prefix(RESOURCE) {
-                resource_from(&ad).into_iter().for_each(|resource| accountant.resources.insert(slot, resource));
+                if let Some(resource) = resource_from(&ad) {
+                    accountant.resources.insert(slot, resource);
+                }
             } else {
                 if key == ACCOUNTANT {
-                    accountant.updated_at = ad.integer(LAST_UPDATE).unwrap_or(0);
+                    accountant.updated_at = ad.stored_integer(LAST_UPDATE).unwrap_or(0);
                     ad.remove(LAST_UPDATE);
                 }
                 accountant.foreign.insert(key, ad);
@@ -52,7 +55,8 @@ impl Accountant {
             let group = groups.get(groups.group_of(&resource.user)).name.as_str();
             for name in Some(&*resource.user).filter(|user| user.contains('@')).into_iter().chain([group]) {
                 let (slots, weight) = held.entry(name).or_default();
-                (*slots, *weight) = (*slots + 1.0, stored(*weight + resource.weight));
+                *slots += 1.0;
+                *weight = stored(*weight + resource.weight);
             }
         }
         for (name, record) in &mut self.records {
@@ -90,10 +94,13 @@ impl Accountant {
             if in_file && is_valid_name(&slot) {
                 writer.destroy(&format!("{RESOURCE}{slot}"));
             }
-            self.resources.get(&slot).into_iter().for_each(|resource| write_resource(&mut writer, &slot, resource));
+            if let Some(resource) = self.resources.get(&slot) {
+                write_resource(&mut writer, &slot, resource);
+            }
         }
         self.write_changed_notes(&mut writer);
-        (self.urgent, self.saved_update) = (false, self.updated_at);
+        self.urgent = false;
+        self.saved_update = self.updated_at;
         writer.commit()
     }
 
@@ -117,16 +124,17 @@ impl Accountant {
         self.resources.take_unsaved();
         self.deleted.clear();
         self.unsaved_notes.clear();
-        (self.urgent, self.saved_update) = (false, self.updated_at);
+        self.urgent = false;
+        self.saved_update = self.updated_at;
         writer.into_text()
     }
 }
 
-fn resource_from(ad: &Ad) -> Option<Resource> {
-    let user: Arc<str> = ad.string("RemoteUser")?.into();
-    let weight = ad.number("SlotWeight").filter(|weight| weight.is_finite()).unwrap_or(1.0);
-    let limits = ad.string("MatchedConcurrencyLimits");
-    Some(Resource::new(user, weight, ad.integer("StartTime").unwrap_or(0), limits.as_deref()))
+fn resource_from(ad: &Ad) -> Option<ResourceRecord> {
+    let user: Arc<str> = ad.stored_string("RemoteUser")?.into();
+    let weight = ad.stored_number("SlotWeight").filter(|weight| weight.is_finite()).unwrap_or(1.0);
+    let limits = ad.stored_string("MatchedConcurrencyLimits");
+    Some(ResourceRecord::new(user, weight, ad.stored_integer("StartTime").unwrap_or(0), limits.as_deref()))
 }
 
 /// A name that a slot ad made up, and that cannot be a key, is accounted for in memory only.
@@ -145,7 +153,7 @@ fn write_record(writer: &mut Writer, name: &str, record: &mut Record, whole: boo
     }
 }
 
-fn write_resource(writer: &mut Writer, slot: &str, resource: &Resource) {
+fn write_resource(writer: &mut Writer, slot: &str, resource: &ResourceRecord) {
     // Such text would end the line, or read differently in stock's old and new string syntax.
     let is_plain = |text: &str| !text.contains(|c: char| c.is_ascii_control() || c == '"' || c == '\\');
     if !is_valid_name(slot) || !is_valid_name(&resource.user) || !is_plain(&resource.user) {

@@ -5,7 +5,8 @@
 use classad::{Ad, Attribute};
 
 use crate::fairshare::accountant::{Accountant, Notes};
-use crate::fairshare::ledger::Ledger;
+use crate::fairshare::accounts::Accounts;
+use crate::pool::attributes::StoredAd;
 
 /// The kind of the accountant's notes.
 const KIND: &str = "GroupUsage";
@@ -20,8 +21,8 @@ struct Note {
 
 impl Note {
     fn read(ad: &Ad) -> Option<Self> {
-        let weight = |name: &str| ad.number(name).filter(|weight| weight.is_finite());
-        Some(Self { average: weight("Average")?, usage: weight("Usage")?, since: ad.integer("Since")? })
+        let weight = |name: &str| ad.stored_number(name).filter(|weight| weight.is_finite());
+        Some(Self { average: weight("Average")?, usage: weight("Usage")?, since: ad.stored_integer("Since")? })
     }
 
     fn ad(self) -> Ad {
@@ -37,21 +38,24 @@ impl Note {
     }
 }
 
-/// Gives a new ledger the averages.
-pub fn recall(accountant: &Accountant, ledger: &mut Ledger) {
-    let (notes, settings) = (accountant.notes(KIND), &ledger.settings);
-    for (status, group) in ledger.groups.iter_mut().zip(settings.groups.iter()) {
+/// Gives new accounts the averages.
+pub fn recall(accountant: &Accountant, accounts: &mut Accounts) {
+    let notes = accountant.notes(KIND);
+    let settings = &accounts.settings;
+    for (status, group) in accounts.groups.iter_mut().zip(settings.groups.iter()) {
         let note = notes.get(&group.name).and_then(Note::read);
-        status.average_usage = note.map_or(0.0, |note| note.average_at(ledger.updated_at, settings.half_life));
+        status.average_usage = note.map_or(0.0, |note| note.average_at(accounts.updated_at, settings.half_life));
     }
 }
 
 /// Notes the usage with which a cycle ends.
-pub fn remember(accountant: &mut Accountant, ledger: &Ledger) {
-    let (old, tree) = (accountant.notes(KIND), &ledger.settings.groups);
-    let groups = tree.iter().zip(&ledger.groups).enumerate().filter(|_| tree.in_force());
-    let notes = groups.map(|(id, (group, status))| {
-        let new = Note { average: status.average_usage, usage: ledger.weight(id), since: ledger.updated_at };
+pub fn remember(accountant: &mut Accountant, accounts: &Accounts) {
+    let old = accountant.notes(KIND);
+    let tree = &accounts.settings.groups;
+    let groups = accounts.groups.iter_enumerated().filter(|_| tree.in_force());
+    let notes = groups.map(|(id, status)| {
+        let group = tree.get(id);
+        let new = Note { average: status.average_usage, usage: accounts.weight(id), since: accounts.updated_at };
         let still_true = old.get(&group.name).and_then(Note::read).filter(|old| old.usage == new.usage);
         (group.name.clone(), still_true.unwrap_or(new).ad())
     });

@@ -1,6 +1,7 @@
 //! From quotas and demand to allocations.
 
-use super::tree::{GroupId, GroupTree};
+use super::tree::GroupTree;
+use crate::pool::{GroupId, IdVec};
 
 /// A group's figures during one cycle.
 #[derive(Debug, Clone, Copy, Default)]
@@ -15,25 +16,25 @@ pub struct Portion {
     pub served_at: i64,
     /// The earliest `served_at` among those in `subtree_unmet`.
     pub subtree_served_at: i64,
-    /// Whether it was dealt a left-over slot in this round.
-    pub dealt: bool,
+    /// Whether it got a left-over slot in this round.
+    pub got_leftover: bool,
 }
 
-/// One who competes for a group's surplus: each child for its subtree, and last the group for itself.
+/// A demand for a group's surplus: each child's for its subtree, and last the group's own.
 #[derive(Debug, Clone, Copy)]
-pub struct Claimant {
+pub struct Demand {
     pub group: GroupId,
     pub quota: f64,
     pub served_at: i64,
     pub unmet: f64,
     /// What it may still be given; 0 if it accepts no surplus.
     pub wants: f64,
-    pub won: f64,
+    pub granted: f64,
 }
 
-impl Claimant {
-    pub fn win(&mut self, amount: f64) {
-        self.won += amount;
+impl Demand {
+    pub fn grant(&mut self, amount: f64) {
+        self.granted += amount;
         self.wants -= amount;
     }
 }
@@ -41,7 +42,7 @@ impl Claimant {
 /// Every group's portion.
 pub struct Allocation<'a> {
     pub tree: &'a GroupTree,
-    pub portions: Vec<Portion>,
+    pub portions: IdVec<GroupId, Portion>,
 }
 
 impl Allocation<'_> {
@@ -49,7 +50,7 @@ impl Allocation<'_> {
     pub fn allocate(&mut self, group: GroupId) -> f64 {
         let tree = self.tree;
         let portion = &mut self.portions[group];
-        portion.dealt = false;
+        portion.got_leftover = false;
         portion.allocated = portion.unmet.min(portion.quota);
         portion.unmet -= portion.allocated;
         portion.subtree_unmet = portion.unmet;
@@ -72,69 +73,72 @@ impl Allocation<'_> {
         if surplus <= 0.0 || unmet <= 0.0 {
             return surplus.max(0.0);
         }
-        let mut claimants = self.claimants(group);
+        let mut demands = self.demands(group);
         if surplus >= unmet {
-            claimants.iter_mut().for_each(|claimant| claimant.win(claimant.wants));
+            for demand in &mut demands {
+                demand.grant(demand.wants);
+            }
             surplus -= unmet;
             unmet = 0.0;
         } else {
-            water_fill(&mut claimants, &mut surplus, &mut unmet, |claimant| claimant.quota);
-            water_fill(&mut claimants, &mut surplus, &mut unmet, |_| 1.0);
+            divide_by_weight(&mut demands, &mut surplus, &mut unmet, |demand| demand.quota);
+            divide_by_weight(&mut demands, &mut surplus, &mut unmet, |_| 1.0);
         }
-        self.pay(group, &claimants, unmet, Self::share_surplus);
+        self.pass_on(group, &demands, unmet, Self::share_surplus);
         surplus
     }
 
-    pub fn claimants(&self, group: GroupId) -> Vec<Claimant> {
-        let claimant = |group, quota, served_at, unmet: f64, accepts| Claimant {
+    pub fn demands(&self, group: GroupId) -> Vec<Demand> {
+        let demand = |group, quota, served_at, unmet: f64, accepts| Demand {
             group,
             quota,
             served_at,
             unmet,
             wants: if accepts { unmet.max(0.0) } else { 0.0 },
-            won: 0.0,
+            granted: 0.0,
         };
         let children = self.tree.children(group).iter().map(|&child| {
             let Portion { subtree_quota, subtree_served_at, subtree_unmet, .. } = self.portions[child];
-            claimant(child, subtree_quota, subtree_served_at, subtree_unmet, self.tree.get(child).accept_surplus)
+            demand(child, subtree_quota, subtree_served_at, subtree_unmet, self.tree.get(child).accept_surplus)
         });
         let own = self.portions[group];
-        children.chain([claimant(group, own.quota, own.served_at, own.unmet, true)]).collect()
+        children.chain([demand(group, own.quota, own.served_at, own.unmet, true)]).collect()
     }
 
-    /// Hands out what a group's claimants won. A child's winnings are divided further by `divide`.
-    pub fn pay(
+    /// Passes on what was granted to a group's demands. A child's part is divided further by `divide`.
+    pub fn pass_on(
         &mut self,
         group: GroupId,
-        claimants: &[Claimant],
+        demands: &[Demand],
         still_unmet: f64,
         divide: fn(&mut Self, GroupId, f64) -> f64,
     ) {
-        for claimant in claimants.iter().filter(|claimant| claimant.won > 0.0) {
-            if claimant.group == group {
-                self.portions[group].allocated += claimant.won;
-                self.portions[group].unmet -= claimant.won;
+        for demand in demands.iter().filter(|demand| demand.granted > 0.0) {
+            if demand.group == group {
+                self.portions[group].allocated += demand.granted;
+                self.portions[group].unmet -= demand.granted;
             } else {
-                divide(self, claimant.group, claimant.won);
+                divide(self, demand.group, demand.granted);
             }
         }
         self.portions[group].subtree_unmet = still_unmet;
     }
 }
 
-/// Divides `surplus` by `weight`, and again whatever is more than a claimant wants.
-fn water_fill(claimants: &mut [Claimant], surplus: &mut f64, unmet: &mut f64, weight: fn(&Claimant) -> f64) {
+/// Divides `surplus` by `weight`, and again whatever is more than a demand wants.
+fn divide_by_weight(demands: &mut [Demand], surplus: &mut f64, unmet: &mut f64, weight: fn(&Demand) -> f64) {
     while *surplus > 0.0 {
-        let total: f64 = claimants.iter().filter(|claimant| claimant.wants > 0.0).map(weight).sum();
+        let total: f64 = demands.iter().filter(|demand| demand.wants > 0.0).map(weight).sum();
         if total <= 0.0 {
             return;
         }
-        let (mut given, mut overflowed) = (0.0, false);
-        for claimant in claimants.iter_mut().filter(|claimant| claimant.wants > 0.0) {
-            let offer = *surplus * (weight(claimant) / total);
-            overflowed |= offer > claimant.wants;
-            let amount = offer.min(claimant.wants);
-            claimant.win(amount);
+        let mut given = 0.0;
+        let mut overflowed = false;
+        for demand in demands.iter_mut().filter(|demand| demand.wants > 0.0) {
+            let part = *surplus * (weight(demand) / total);
+            overflowed |= part > demand.wants;
+            let amount = part.min(demand.wants);
+            demand.grant(amount);
             given += amount;
         }
         *unmet -= given;

@@ -10,10 +10,9 @@ mod tests;
 mod tree;
 mod whole_slots;
 
-pub(super) use order::sort_key;
-pub(super) use quotas::{GroupQuota, advertised_weight, can_join, quotas};
+pub(super) use order::{SortFigures, sort_key};
+pub(super) use quotas::{GroupQuota, can_join, idle_weight, quotas};
 pub(super) use rounds::serve;
-pub(super) use tree::GroupId;
 pub use tree::{GroupSettings, GroupTree, IgnoredGroup, Quota, ROOT};
 
 /// Stock's `GROUP_SORT_EXPR`: the least filled first, then those without a quota, then the root.
@@ -35,6 +34,6 @@ pub struct GroupStatus {
     pub(super) announced_quota: Option<f64>,
     /// With exact shares, what its own submitters have held of late.
     pub(super) average_usage: f64,
-    /// When it was last dealt a left-over slot, or wanted none.
+    /// When it last got a left-over slot, or wanted none.
     pub(super) served_at: i64,
 }

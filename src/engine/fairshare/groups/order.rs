@@ -3,11 +3,19 @@
 use classad::{Ad, Context};
 use tracing::warn;
 
-use super::tree::GroupId;
 use crate::fairshare::settings::Settings;
+use crate::pool::GroupId;
 
-/// The value of `GROUP_SORT_EXPR` for a group with this own quota, allocation and usage. The least goes first.
-pub fn sort_key(settings: &Settings, group: GroupId, [quota, allocated, usage]: [f64; 3], cx: &dyn Context) -> f64 {
+/// What `GROUP_SORT_EXPR` is told of a group's own submitters.
+pub struct SortFigures {
+    pub quota: f64,
+    pub allocated: f64,
+    pub usage: f64,
+}
+
+/// The value of `GROUP_SORT_EXPR` for a group. The least goes first.
+pub fn sort_key(settings: &Settings, group: GroupId, figures: SortFigures, cx: &dyn Context) -> f64 {
+    let SortFigures { quota, allocated, usage } = figures;
     let name = settings.groups.get(group).name.as_str();
     let mut ad = Ad::new();
     ad.set("AccountingGroup", name);

@@ -1,10 +1,13 @@
 //! From configured quotas and submitter ads to weights.
 
+use classad::Context;
 use tracing::warn;
 
-use super::tree::{GroupId, GroupSettings, GroupTree, Quota};
+use super::tree::{GroupSettings, GroupTree, Quota};
 use crate::fairshare::number::General;
-use crate::pool::Submitter;
+use crate::fairshare::settings::Settings;
+use crate::pool::attributes::{KnownAttribute, submitter_ad};
+use crate::pool::{GroupId, IdVec, Submitter};
 
 /// What a group receives of the pool.
 #[derive(Debug, Clone, Copy, Default)]
@@ -16,24 +19,31 @@ pub struct GroupQuota {
 }
 
 impl GroupTree {
-    /// What each group and its descendants get of a pool of weight `total`, in the order of [`Self::iter`].
-    pub fn subtree_quotas(&self, total: f64, oversubscribe: bool) -> Vec<f64> {
+    /// What each group and its descendants get of a pool of weight `total`.
+    pub fn subtree_quotas(&self, total: f64, oversubscribe: bool) -> IdVec<GroupId, f64> {
         quotas(self, total, oversubscribe).iter().map(|quota| quota.subtree).collect()
     }
 }
 
 /// Hands `total` down the tree. With `oversubscribe`, static quotas are not scaled down to their parent's.
-pub fn quotas(tree: &GroupTree, total: f64, oversubscribe: bool) -> Vec<GroupQuota> {
-    let mut quotas = vec![GroupQuota::default(); tree.iter().len()];
-    hand_down(tree, GroupTree::ROOT, total, oversubscribe, &mut quotas);
+pub fn quotas(tree: &GroupTree, total: f64, oversubscribe: bool) -> IdVec<GroupId, GroupQuota> {
+    let mut quotas = tree.ids().map(|_| GroupQuota::default()).collect();
+    hand_down(tree, GroupId::ROOT, total, oversubscribe, &mut quotas);
     quotas
 }
 
-fn hand_down(tree: &GroupTree, group: GroupId, quota: f64, oversubscribe: bool, quotas: &mut [GroupQuota]) {
+fn hand_down(
+    tree: &GroupTree,
+    group: GroupId,
+    quota: f64,
+    oversubscribe: bool,
+    quotas: &mut IdVec<GroupId, GroupQuota>,
+) {
     if quota <= 0.0 {
         return;
     }
-    let (mut statics, mut fractions) = (0.0, 0.0);
+    let mut statics = 0.0;
+    let mut fractions = 0.0;
     for &child in tree.children(group) {
         match tree.get(child).quota {
             Quota::Static(weight) => statics += weight,
@@ -62,8 +72,8 @@ fn report_rescaling(group: &GroupSettings, received: f64, fractions: f64) {
         Quota::Dynamic(fraction) if fractions > 1.0001 => ("dynamic", fraction, fraction / fractions),
         _ => return,
     };
-    let (name, from, to) = (&group.name, General(from), General(to));
-    warn!("group quotas: WARNING: {kind} quota for group {name} rescaled from {from} to {to}");
+    let name = &group.name;
+    warn!("group quotas: WARNING: {kind} quota for group {name} rescaled from {} to {}", General(from), General(to));
 }
 
 /// Whether a submitter takes part where there are groups. A name without a domain would be a group's.
@@ -75,8 +85,19 @@ pub fn can_join(submitter: &Submitter) -> bool {
     has_domain
 }
 
-/// The weight of `count` jobs: the ad's `attribute` if demand is `weighted` and that is usable, else their number.
-pub fn advertised_weight(submitter: &Submitter, attribute: &str, count: i64, weighted: bool) -> f64 {
-    let weight = weighted.then(|| submitter.ad.number(attribute)).flatten();
-    weight.filter(|weight| (0.0..1e15).contains(weight)).unwrap_or(count.max(0) as f64)
+/// What a submitter's idle jobs would weigh.
+pub fn idle_weight(submitter: &Submitter, settings: &Settings, cx: &dyn Context) -> f64 {
+    let weight = advertised(&submitter_ad::WEIGHTED_IDLE_JOBS, submitter, settings, cx);
+    weight.unwrap_or(submitter.idle_jobs.max(0) as f64)
+}
+
+/// What its running jobs weigh.
+pub fn running_weight(submitter: &Submitter, settings: &Settings, cx: &dyn Context) -> f64 {
+    let weight = advertised(&submitter_ad::WEIGHTED_RUNNING_JOBS, submitter, settings, cx);
+    weight.unwrap_or(submitter.running_jobs.max(0) as f64)
+}
+
+/// `None` if each job counts as 1: without `NEGOTIATOR_USE_WEIGHTED_DEMAND`, or if the ad's figure is unusable.
+fn advertised(weight: &KnownAttribute, submitter: &Submitter, settings: &Settings, cx: &dyn Context) -> Option<f64> {
+    weight.number(&submitter.ad, cx).filter(|weight| settings.weighted_demand && (0.0..1e15).contains(weight))
 }

@@ -2,26 +2,25 @@
 
 use std::sync::Arc;
 
-use classad::Context;
 use tracing::info;
 
 use super::allocation::{Allocation, Portion};
-use super::order::sort_key;
-use super::quotas::{advertised_weight, can_join, quotas};
-use super::tree::{GroupId, GroupTree, Quota};
-use crate::fairshare::market::{GroupPass, Market};
+use super::order::{SortFigures, sort_key};
+use super::quotas::{can_join, idle_weight, quotas, running_weight};
+use super::tree::{GroupTree, Quota};
 use crate::fairshare::number::General;
 use crate::fairshare::round::Cap;
 use crate::fairshare::settings::Settings;
+use crate::fairshare::shares::GroupShare;
 use crate::fairshare::sharing::{Entry, Sharing};
-use crate::pool::{Submitter, stock_sort};
+use crate::pool::{GroupId, IdVec, stock_sort};
 
 /// Serves all groups.
-pub fn serve<M: Market>(sharing: &mut Sharing<'_, M>, entries: Vec<Entry>, context: &dyn Context) {
+pub fn serve(sharing: &mut Sharing<'_>, entries: Vec<Entry>) {
     let settings = Arc::clone(&sharing.settings);
     let mut rounds = Rounds::new(sharing, &settings, entries);
     let mut number = 1;
-    while !rounds.allocation_round(number, context) {
+    while !rounds.allocation_round(number) {
         if number >= settings.allocation_rounds {
             info!("group quotas: halting allocation rounds after {number} iterations");
             break;
@@ -31,31 +30,34 @@ pub fn serve<M: Market>(sharing: &mut Sharing<'_, M>, entries: Vec<Entry>, conte
     rounds.finish();
 }
 
-struct Rounds<'a, 'b, M> {
-    sharing: &'a mut Sharing<'b, M>,
+struct Rounds<'a, 'b> {
+    sharing: &'a mut Sharing<'b>,
     settings: &'a Settings,
     tree: &'a GroupTree,
     total: f64,
     allocation: Allocation<'a>,
     /// Each group's submitters that are not finished yet.
-    lists: Vec<Vec<Entry>>,
+    lists: IdVec<GroupId, Vec<Entry>>,
     /// Each group's usage at the start of the allocation round.
-    usage: Vec<f64>,
+    usage: IdVec<GroupId, f64>,
+    /// Each group's most generous pass so far.
+    shares: IdVec<GroupId, Option<GroupShare>>,
 }
 
-impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
-    fn new(sharing: &'a mut Sharing<'b, M>, settings: &'a Settings, entries: Vec<Entry>) -> Self {
+impl<'a, 'b> Rounds<'a, 'b> {
+    fn new(sharing: &'a mut Sharing<'b>, settings: &'a Settings, entries: Vec<Entry>) -> Self {
         let tree = &settings.groups;
         // The bound is that of a static quota. It keeps an absurd slot weight from making the passes endless.
         let total = sharing.pool.group_total.min(i32::MAX.into());
         let weighted = if settings.use_slot_weights { " weighted" } else { "" };
         info!("group quotas: assigning group quotas from {} available{weighted} slots", General(total));
-        let statuses = &sharing.ledger.groups;
+        let statuses = &sharing.accounts.groups;
         let portions = statuses.iter().map(|status| Portion { served_at: status.served_at, ..Portion::default() });
         let mut rounds = Self {
             allocation: Allocation { tree, portions: portions.collect() },
-            lists: vec![Vec::new(); statuses.len()],
-            usage: (0..statuses.len()).map(|group| sharing.ledger.weight(group)).collect(),
+            lists: tree.ids().map(|_| Vec::new()).collect(),
+            shares: tree.ids().map(|_| None).collect(),
+            usage: tree.ids().map(|group| sharing.accounts.weight(group)).collect(),
             sharing,
             settings,
             tree,
@@ -70,15 +72,17 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
     fn enlist(&mut self, entries: Vec<Entry>) {
         info!("group quotas: assigning {} submitters to accounting groups", entries.len());
         for entry in entries {
-            let submitter = &self.sharing.submitters[entry.seat.submitter];
+            let submitter = self.sharing.submitter(&entry);
             if !can_join(submitter) {
                 continue;
             }
-            let group = self.sharing.ledger.accounts[entry.account].group;
-            self.allocation.portions[group].unmet += demand(submitter, self.settings.weighted_demand);
+            let group = self.sharing.accounts[entry.account].group;
+            let cx = self.sharing.cx;
+            self.allocation.portions[group].unmet +=
+                running_weight(submitter, self.settings, cx) + idle_weight(submitter, self.settings, cx);
             self.lists[group].push(entry);
         }
-        for (status, portion) in self.sharing.ledger.groups.iter_mut().zip(&self.allocation.portions) {
+        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.allocation.portions) {
             status.demand = portion.unmet;
         }
         if self.tree.autoregroup() {
@@ -87,28 +91,32 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
                 lists.filter(|(_, group)| group.autoregroup).flat_map(|(list, _)| list).copied().collect();
             let count = regrouped.len();
             info!("group quotas: autoregroup mode: appended {count} submitters to group <none> negotiation");
-            self.lists[GroupTree::ROOT].extend(regrouped);
+            self.lists[GroupId::ROOT].extend(regrouped);
         }
     }
 
     fn assign_quotas(&mut self) {
         let quotas = quotas(self.tree, self.total, self.settings.oversubscribe);
-        for (group, (portion, quota)) in self.allocation.portions.iter_mut().zip(quotas).enumerate() {
+        for ((group, portion), quota) in self.allocation.portions.iter_mut_enumerated().zip(quotas) {
             // Stock then counts a parent's quota again, on top of its children's.
-            let keeps_all = self.settings.oversubscribe && group != GroupTree::ROOT;
-            (portion.subtree_quota, portion.quota) = (quota.subtree, if keeps_all { quota.subtree } else { quota.own });
+            let keeps_all = self.settings.oversubscribe && group != GroupId::ROOT;
+            portion.subtree_quota = quota.subtree;
+            portion.quota = if keeps_all { quota.subtree } else { quota.own };
         }
     }
 
+    /// Stock's table, column for column. It comes before this cycle's first allocation, so the last column is 0.
     fn log_quotas(&self) {
         info!("group quota: Quotas have been assigned to the following groups");
-        info!("Group                Computed   Config    Quota      Use     Auto  Claimed Requestd Submters");
-        info!("Name                    quota    quota   static  surplus  Regroup    cores    cores in group");
+        info!("Group                Computed   Config    Quota      Use     Auto  Claimed Requestd SubmtersAllocatd");
+        info!("Name                    quota    quota   static  surplus  Regroup    cores    cores in group   cores");
+        info!("{}", "-".repeat(100));
         let flag = |set: bool| if set { 'Y' } else { 'N' };
         for id in self.tree.depth_first() {
-            let (group, portion) = (self.tree.get(id), &self.allocation.portions[id]);
+            let group = self.tree.get(id);
+            let portion = &self.allocation.portions[id];
             info!(
-                "{:<20} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}",
+                "{:<20} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}{:>8}",
                 group.name,
                 General(portion.quota),
                 General(group.quota.configured()),
@@ -117,24 +125,27 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
                 flag(group.autoregroup),
                 General(self.usage[id]),
                 General(portion.unmet),
-                self.lists[id].len()
+                self.lists[id].len(),
+                General(portion.allocated)
             );
         }
     }
 
     /// Tells whether every group has got what it was allocated.
-    fn allocation_round(&mut self, number: i64, context: &dyn Context) -> bool {
+    fn allocation_round(&mut self, number: i64) -> bool {
         info!("group quotas: allocation round {number}");
         let surplus = self.allocate();
         let widest_gap = self.widest_gap();
         self.log_allocation(surplus, widest_gap);
-        let order = self.order(context);
+        let order = self.order();
         let mut granted = 0.0;
         loop {
             granted = f64::min(granted + self.settings.round_robin_rate.max(1.0), widest_gap);
             info!("group quotas: entering RR iteration n= {}", General(granted));
             let progress = (widest_gap > 0.0).then(|| granted / widest_gap);
-            order.iter().for_each(|&group| self.negotiate(group, progress));
+            for &group in &order {
+                self.negotiate(group, progress);
+            }
             if granted >= widest_gap {
                 return self.review(number);
             }
@@ -143,17 +154,19 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
 
     /// Returns the quota that nobody wants.
     fn allocate(&mut self) -> f64 {
-        let mut surplus = self.allocation.allocate(GroupTree::ROOT);
+        let mut surplus = self.allocation.allocate(GroupId::ROOT);
         if !self.settings.use_slot_weights {
-            surplus += self.allocation.make_whole(GroupTree::ROOT);
+            surplus += self.allocation.make_whole(GroupId::ROOT);
         }
         if self.tree.autoregroup() {
             info!("group quotas: autoregroup mode: allocating {} to group <none>", General(self.total));
-            let root = &mut self.allocation.portions[GroupTree::ROOT];
-            (root.quota, root.allocated) = (self.total, self.total);
+            let root = &mut self.allocation.portions[GroupId::ROOT];
+            root.quota = self.total;
+            root.allocated = self.total;
         }
-        for (status, portion) in self.sharing.ledger.groups.iter_mut().zip(&self.allocation.portions) {
-            (status.quota, status.subtree_quota) = (portion.quota, portion.subtree_quota);
+        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.allocation.portions) {
+            status.quota = portion.quota;
+            status.subtree_quota = portion.subtree_quota;
             status.announced_quota = Some(portion.quota);
         }
         surplus
@@ -182,27 +195,26 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
         );
     }
 
-    fn order(&mut self, context: &dyn Context) -> Vec<GroupId> {
-        let mut order: Vec<GroupId> = (0..self.lists.len()).collect();
+    fn order(&mut self) -> Vec<GroupId> {
+        let mut order: Vec<GroupId> = self.tree.ids().collect();
         for &group in &order {
             let Portion { quota, allocated, .. } = self.allocation.portions[group];
-            let key = sort_key(self.settings, group, [quota, allocated, self.usage[group]], context);
-            self.sharing.ledger.groups[group].sort_key = key;
+            let figures = SortFigures { quota, allocated, usage: self.usage[group] };
+            let key = sort_key(self.settings, group, figures, self.sharing.cx);
+            self.sharing.accounts.groups[group].sort_key = key;
         }
-        let statuses = &self.sharing.ledger.groups;
-        let key = |group: GroupId| (group == GroupTree::ROOT && self.tree.autoregroup(), statuses[group].sort_key);
+        let statuses = &self.sharing.accounts.groups;
+        let key = |group: GroupId| (group == GroupId::ROOT && self.tree.autoregroup(), statuses[group].sort_key);
         stock_sort(&mut order, |&a, &b| key(a) < key(b));
         order
     }
 
     fn negotiate(&mut self, group: GroupId, progress: Option<f64>) {
         let name = &self.tree.get(group).name;
-        let (Portion { quota, subtree_quota, allocated, .. }, usage) =
-            (self.allocation.portions[group], self.usage[group]);
-        let (limit, demand) = (self.limit(group, progress), self.sharing.ledger.groups[group].demand);
-        self.sharing
-            .market
-            .note_group(name, GroupPass { quota, subtree_quota, demand, cap: limit.trunc(), held: None });
+        let Portion { quota, allocated, .. } = self.allocation.portions[group];
+        let usage = self.usage[group];
+        let limit = self.limit(group, progress);
+        self.note_pass(group, limit.trunc());
         if allocated <= 0.0 {
             info!("Group {name} - skipping, zero slots allocated");
         } else if usage >= allocated && !self.settings.consider_preemption {
@@ -212,15 +224,31 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
             info!("Group {name} - skipping, no submitters (usage={})", General(usage));
         } else {
             info!("Group {name} - BEGIN NEGOTIATION with a quota limit of {}", General(limit));
-            let regrouping = group == GroupTree::ROOT && self.tree.autoregroup();
+            let regrouping = group == GroupId::ROOT && self.tree.autoregroup();
             let cap = Cap { group: (!regrouping).then_some(group), weight: limit.trunc() };
             self.sharing.serve(&mut self.lists[group], cap);
         }
     }
 
+    fn note_pass(&mut self, group: GroupId, cap: f64) {
+        if self.shares[group].is_none_or(|best| best.cap < cap) {
+            let Portion { quota, subtree_quota, .. } = self.allocation.portions[group];
+            self.shares[group] = Some(GroupShare {
+                quota,
+                subtree_quota,
+                strict_quota: self.strict_quota(group),
+                demand: self.sharing.accounts.groups[group].demand,
+                cap,
+                held: self.usage[group],
+                full_ancestor: None,
+            });
+        }
+    }
+
     /// What a group may hold at the end of this pass. `progress` is `None` if no group lacks anything.
     fn limit(&self, group: GroupId, progress: Option<f64>) -> f64 {
-        let (portion, usage) = (&self.allocation.portions[group], self.usage[group]);
+        let portion = &self.allocation.portions[group];
+        let usage = self.usage[group];
         let target = portion.allocated.max(portion.quota);
         let mut limit = match progress {
             _ if target <= usage => target,
@@ -240,23 +268,28 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
 
     /// What a subtree that accepts no surplus may still take.
     fn room(&self, group: GroupId) -> f64 {
-        let quota = match self.tree.get(group).quota {
+        (self.strict_quota(group) - self.subtree_usage(group)).max(0.0)
+    }
+
+    /// Stock takes a static quota as it is configured, even if it has been scaled down.
+    fn strict_quota(&self, group: GroupId) -> f64 {
+        match self.tree.get(group).quota {
             Quota::Static(weight) => weight,
             Quota::Dynamic(_) => self.allocation.portions[group].subtree_quota,
-        };
-        (quota - self.subtree_usage(group)).max(0.0)
+        }
     }
 
     fn subtree_usage(&self, group: GroupId) -> f64 {
         let below: f64 = self.tree.children(group).iter().map(|&child| self.subtree_usage(child)).sum();
-        below + self.sharing.ledger.weight(group)
+        below + self.sharing.accounts.weight(group)
     }
 
     /// Restores each group's demand, but cuts that of one that fell short, so that others get a chance at the rest.
     fn review(&mut self, number: i64) -> bool {
-        let (mut allocated, mut used) = (0.0, 0.0);
-        for (group, portion) in self.allocation.portions.iter_mut().enumerate() {
-            let usage = self.sharing.ledger.weight(group);
+        let mut allocated = 0.0;
+        let mut used = 0.0;
+        for (group, portion) in self.allocation.portions.iter_mut_enumerated() {
+            let usage = self.sharing.accounts.weight(group);
             self.usage[group] = usage;
             allocated += portion.allocated;
             used += usage.min(portion.allocated);
@@ -267,17 +300,15 @@ impl<'a, 'b, M: Market> Rounds<'a, 'b, M> {
     }
 
     fn finish(self) {
-        let now = self.sharing.market.now();
-        for (status, portion) in self.sharing.ledger.groups.iter_mut().zip(&self.allocation.portions) {
-            if portion.dealt || portion.unmet <= 0.0 {
+        let now = self.sharing.matchmaker.now();
+        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.allocation.portions) {
+            if portion.got_leftover || portion.unmet <= 0.0 {
                 status.served_at = now;
             }
         }
+        // Every pass goes over all groups, so none is left out here.
+        let shares = self.shares.iter().zip(&self.usage);
+        self.sharing.group_shares =
+            shares.filter_map(|(share, held)| Some(GroupShare { held: *held, ..(*share)? })).collect();
     }
-}
-
-/// What a submitter holds and wants.
-fn demand(submitter: &Submitter, weighted: bool) -> f64 {
-    let jobs = |attribute, count| advertised_weight(submitter, attribute, count, weighted);
-    jobs("WeightedRunningJobs", submitter.running_jobs) + jobs("WeightedIdleJobs", submitter.idle_jobs)
 }

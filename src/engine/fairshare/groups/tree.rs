@@ -2,11 +2,10 @@
 
 use foldhash::HashMap;
 
+use crate::pool::{GroupId, IdVec};
+
 /// The name of the root group, which holds everybody who is in no other.
 pub const ROOT: &str = "<none>";
-
-/// A group's place in breadth-first order.
-pub type GroupId = usize;
 
 /// A configured quota.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -69,7 +68,7 @@ struct Node {
 /// The groups, root first, in breadth-first order with siblings by name.
 #[derive(Debug, Clone)]
 pub struct GroupTree {
-    nodes: Vec<Node>,
+    nodes: IdVec<GroupId, Node>,
     by_lower_name: HashMap<String, GroupId>,
     surplus_in_use: bool,
 }
@@ -81,8 +80,6 @@ impl Default for GroupTree {
 }
 
 impl GroupTree {
-    pub(in crate::fairshare) const ROOT: GroupId = 0;
-
     /// Arranges groups. The flags are `GROUP_ACCEPT_SURPLUS` and `GROUP_AUTOREGROUP`, which have an effect even if
     /// every group overrides them.
     pub fn new(mut groups: Vec<GroupSettings>, accept_surplus: bool, autoregroup: bool) -> (Self, Vec<IgnoredGroup>) {
@@ -90,7 +87,7 @@ impl GroupTree {
         let settings =
             GroupSettings { name: ROOT.to_owned(), quota, accept_surplus: true, autoregroup, priority_factor: None };
         let mut tree = Self {
-            nodes: vec![Node { settings, parent: None, children: Vec::new() }],
+            nodes: vec![Node { settings, parent: None, children: Vec::new() }].into(),
             by_lower_name: HashMap::default(),
             surplus_in_use: accept_surplus,
         };
@@ -110,14 +107,14 @@ impl GroupTree {
             return Err(IgnoredGroup::Repeated(settings.name));
         }
         let parent = match settings.name.rsplit_once('.') {
-            None => Self::ROOT,
+            None => GroupId::ROOT,
             Some((parent, _)) => self
                 .find(parent)
                 .ok_or_else(|| IgnoredGroup::Orphan { name: settings.name.clone(), parent: parent.to_owned() })?,
         };
-        let id = self.nodes.len();
+        let id = self.nodes.next_key();
         self.surplus_in_use |= settings.accept_surplus;
-        self.nodes[Self::ROOT].settings.autoregroup |= settings.autoregroup;
+        self.nodes[GroupId::ROOT].settings.autoregroup |= settings.autoregroup;
         self.nodes[parent].children.push(id);
         self.by_lower_name.insert(settings.name.to_ascii_lowercase(), id);
         self.nodes.push(Node { settings, parent: Some(parent), children: Vec::new() });
@@ -126,6 +123,11 @@ impl GroupTree {
 
     fn find(&self, name: &str) -> Option<GroupId> {
         self.by_lower_name.get(&name.to_ascii_lowercase()).copied()
+    }
+
+    /// The group with this name, which may be the root's.
+    pub(crate) fn named(&self, name: &str) -> Option<GroupId> {
+        if name == ROOT { Some(GroupId::ROOT) } else { self.find(name) }
     }
 
     /// Whether there is any group besides the root.
@@ -138,9 +140,15 @@ impl GroupTree {
         self.nodes.iter().map(|node| &node.settings)
     }
 
+    /// The ids, in order.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = GroupId> + Clone + use<> {
+        (0..self.nodes.len()).map(GroupId::from)
+    }
+
     /// The ids, each group before its descendants and they before its next sibling.
     pub fn depth_first(&self) -> Vec<GroupId> {
-        let (mut order, mut waiting) = (Vec::new(), vec![Self::ROOT]);
+        let mut order = Vec::new();
+        let mut waiting = vec![GroupId::ROOT];
         while let Some(group) = waiting.pop() {
             order.push(group);
             waiting.extend(self.children(group).iter().rev());
@@ -158,6 +166,11 @@ impl GroupTree {
         self.nodes[group].parent
     }
 
+    /// The groups above one, nearest first, and last the root.
+    pub fn ancestors(&self, group: GroupId) -> impl Iterator<Item = GroupId> {
+        std::iter::successors(self.parent(group), |&above| self.parent(above))
+    }
+
     /// A group's children.
     pub fn children(&self, group: GroupId) -> &[GroupId] {
         &self.nodes[group].children
@@ -166,22 +179,23 @@ impl GroupTree {
     /// The deepest group on the path of `group.user@domain`. A group's name gives that group.
     pub fn group_of(&self, name: &str) -> GroupId {
         if !self.in_force() {
-            return Self::ROOT;
+            return GroupId::ROOT;
         }
         let found = match name.rsplit_once('@') {
             Some((user, _)) => user.rmatch_indices('.').find_map(|(dot, _)| self.find(&user[..dot])),
             None => self.find(name),
         };
-        found.unwrap_or(Self::ROOT)
+        found.unwrap_or(GroupId::ROOT)
     }
 
     /// A group and its ancestors, without the root unless it is the group.
     pub(in crate::fairshare) fn named_lineage(&self, group: GroupId) -> impl Iterator<Item = GroupId> {
-        std::iter::successors(Some(group), |&group| self.parent(group).filter(|&parent| parent != Self::ROOT))
+        std::iter::successors(Some(group), |&group| self.parent(group).filter(|&parent| parent != GroupId::ROOT))
     }
 
-    pub(in crate::fairshare) fn autoregroup(&self) -> bool {
-        self.get(Self::ROOT).autoregroup
+    /// Whether any group has `GROUP_AUTOREGROUP`.
+    pub(crate) fn autoregroup(&self) -> bool {
+        self.get(GroupId::ROOT).autoregroup
     }
 
     pub(super) fn surplus_in_use(&self) -> bool {

@@ -1,11 +1,10 @@
-//! With slot weights off, allocations are whole numbers, and the fractions are pooled and dealt out in turns.
+//! With slot weights off, allocations are whole numbers, and the fractions are pooled and handed out in turns.
 
-use super::allocation::{Allocation, Claimant};
-use super::tree::GroupId;
-use crate::pool::stock_sort;
+use super::allocation::{Allocation, Demand};
+use crate::pool::{GroupId, stock_sort};
 
 impl Allocation<'_> {
-    /// Rounds a subtree's allocations down, deals out the fractions, and returns what is left of them.
+    /// Rounds a subtree's allocations down, hands out the fractions, and returns what is left of them.
     pub fn make_whole(&mut self, group: GroupId) -> f64 {
         let tree = self.tree;
         let portion = &mut self.portions[group];
@@ -28,37 +27,37 @@ impl Allocation<'_> {
                 }
             }
         }
-        self.deal(group, surplus)
+        self.hand_out(group, surplus)
     }
 
-    /// Deals whole slots within a subtree, to those first who have waited longest, and returns the rest.
-    fn deal(&mut self, group: GroupId, mut surplus: f64) -> f64 {
+    /// Hands out whole slots within a subtree, to those first who have waited longest, and returns the rest.
+    fn hand_out(&mut self, group: GroupId, mut surplus: f64) -> f64 {
         let mut unmet = self.portions[group].subtree_unmet;
         if unmet <= 0.0 || surplus < 1.0 {
             return surplus;
         }
-        let mut claimants = self.claimants(group);
-        let key = |claimant: &Claimant| (claimant.served_at, -claimant.quota, -claimant.unmet);
-        stock_sort(&mut claimants, |a, b| key(a) < key(b));
-        let is_wanting = |claimant: &Claimant| claimant.wants > 0.0;
-        let mut wanting = claimants.iter().filter(|claimant| is_wanting(claimant)).count();
-        while surplus >= 1.0 && unmet > 0.0 && claimants.iter().any(is_wanting) {
-            let hand = (surplus / wanting as f64).floor().max(1.0);
+        let mut demands = self.demands(group);
+        let key = |demand: &Demand| (demand.served_at, -demand.quota, -demand.unmet);
+        stock_sort(&mut demands, |a, b| key(a) < key(b));
+        let is_wanting = |demand: &Demand| demand.wants > 0.0;
+        let mut wanting = demands.iter().filter(|demand| is_wanting(demand)).count();
+        while surplus >= 1.0 && unmet > 0.0 && demands.iter().any(is_wanting) {
+            let each = (surplus / wanting as f64).floor().max(1.0);
             // As in stock, a pass that ends early counts only those whom it reached.
             wanting = 0;
-            for claimant in claimants.iter_mut().filter(|claimant| is_wanting(claimant)) {
-                let amount = claimant.wants.min(hand);
-                claimant.win(amount);
+            for demand in demands.iter_mut().filter(|demand| is_wanting(demand)) {
+                let amount = demand.wants.min(each);
+                demand.grant(amount);
                 surplus -= amount;
                 unmet -= amount;
-                self.portions[claimant.group].dealt = true;
-                wanting += usize::from(is_wanting(claimant));
-                if surplus < hand {
+                self.portions[demand.group].got_leftover = true;
+                wanting += usize::from(is_wanting(demand));
+                if surplus < each {
                     break;
                 }
             }
         }
-        self.pay(group, &claimants, unmet, Self::deal);
+        self.pass_on(group, &demands, unmet, Self::hand_out);
         surplus
     }
 }

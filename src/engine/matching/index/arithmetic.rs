@@ -48,7 +48,8 @@ impl<'a> Operand<'a> {
 
 /// `left op right`, if both are plain numbers and so is every result.
 pub(super) fn apply(op: BinaryOp, left: &Vector<'_>, right: &Vector<'_>) -> Option<Vector<'static>> {
-    let ((left_type, a), (right_type, b)) = (Operand::of(left)?, Operand::of(right)?);
+    let (left_type, a) = Operand::of(left)?;
+    let (right_type, b) = Operand::of(right)?;
     let real = left_type == NumberType::Real || right_type == NumberType::Real;
     let kind = if real { NumberType::Real } else { NumberType::Integer };
     match op {

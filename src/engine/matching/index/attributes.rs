@@ -10,10 +10,17 @@ use super::column::Column;
 use super::formula::{self, Leaves};
 use super::rows::Table;
 use super::vector::{Cell, Vector};
-use crate::matching::Offer;
+use crate::matching::ListedSlot;
 
 /// Jobs may name ever new attributes. Beyond this many, the further ones are unknown and left to the judge.
 const MOST_COLUMNS: usize = 1024;
+
+/// A request's ad, with the context in which its own attributes are evaluated. Unlike the table's, that gives usage.
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    pub ad: &'a Ad,
+    pub cx: &'a dyn Context,
+}
 
 /// A column for each slot attribute that some job has read.
 #[derive(Debug, Default)]
@@ -33,8 +40,8 @@ impl Attributes {
             }
             let column = self.0.entry(name.clone()).or_default();
             for row in table.after(column.len()) {
-                match table.offer(row) {
-                    Some(offer) => column.push(cell_of(offer, &name, table.lasting)),
+                match table.slot_at(row) {
+                    Some(listed) => column.push(cell_of(listed, &name, table.lasting)),
                     None => column.push_filler(),
                 }
             }
@@ -43,8 +50,8 @@ impl Attributes {
     }
 
     /// A job's attribute as every slot sees it; unknown if they might see it differently.
-    pub fn job_input(&mut self, job: &Ad, name: &Name, table: Table<'_>, cx: &dyn Context) -> Cell {
-        match residual_of(job, name, cx) {
+    pub fn job_input(&mut self, job: Job<'_>, name: &Name, table: Table<'_>) -> Cell {
+        match residual_of(job.ad, name, job.cx) {
             Residual::Constant(value) => Some(value),
             // The default RequestMemory asks for MemoryUsage, which falls through to slots that all lack it.
             formula => match self.evaluate(&formula, table, table.after(0)) {
@@ -55,9 +62,10 @@ impl Attributes {
     }
 }
 
-fn cell_of(offer: &Offer, name: &Name, cx: &dyn Context) -> Cell {
-    let is_plain = offer.ad.get(name).is_none_or(|attribute| attribute.is_constant()) && !offer.changes(name);
-    let ad = if is_plain { Cow::Borrowed(&offer.ad) } else { offer.lasting_ad() };
+fn cell_of(listed: &ListedSlot, name: &Name, cx: &dyn Context) -> Cell {
+    let is_plain =
+        listed.ad.get(name).is_none_or(|attribute| attribute.is_constant()) && !listed.changes_each_cycle(name);
+    let ad = if is_plain { Cow::Borrowed(&listed.ad) } else { listed.lasting_ad() };
     if let Residual::Constant(value) = residual_of(&ad, name, cx) { Some(value) } else { None }
 }
 
@@ -94,10 +102,11 @@ mod tests {
 
     #[test]
     fn jobs_cannot_make_columns_without_end() {
-        let (mut attributes, rows) = (Attributes::default(), Default::default());
+        let mut attributes = Attributes::default();
+        let rows = Default::default();
         for number in 0..2 * MOST_COLUMNS {
             let formula = Residual::Other(format!("Key{number}").into());
-            attributes.evaluate(&formula, Table { rows: &rows, offers: &[], lasting: &At(0) }, 0..0);
+            attributes.evaluate(&formula, Table { rows: &rows, slots: &Default::default(), lasting: &At(0) }, 0..0);
         }
         assert_eq!((attributes.0.len(), attributes.is_crowded()), (MOST_COLUMNS, true));
     }

@@ -3,13 +3,14 @@
 use classad::{Ad, BinaryOp, Context, Residual, Value};
 use fixedbitset::FixedBitSet;
 
-use super::attributes::{Attributes, residual_of};
+use super::attributes::{Attributes, Job, residual_of};
 use super::filter::{Effort, SlotClauses};
 use super::rows::Table;
 use super::scores::{Scores, SlotScores};
-use crate::matching::Offer;
+use crate::matching::ListedSlot;
 use crate::matching::consumption::Asset;
-use crate::matching::offer::UNKNOWABLE;
+use crate::matching::listed_slot::UNKNOWABLE;
+use crate::pool::attributes::slot_ad;
 
 /// One asset, across the slots that have it.
 #[derive(Debug)]
@@ -36,30 +37,34 @@ impl AssetIndex {
     pub fn narrow(
         &mut self,
         rows: &mut FixedBitSet,
-        (job, cx): (&Ad, &dyn Context),
+        job: Job<'_>,
         effort: Effort,
         attributes: &mut Attributes,
         table: Table<'_>,
     ) {
         let binary = |op, left, right| Residual::Binary(op, Box::new(left), Box::new(right));
-        self.enough.extend(table, |offer| {
-            let (consumption, left) = consumption_and_amount(offer, &self.asset, table.lasting)?;
+        self.enough.extend(table, |listed| {
+            let (consumption, left) = consumption_and_amount(listed, &self.asset, table.lasting)?;
             let too_much = binary(BinaryOp::Greater, consumption, Residual::Constant(left));
             Some(binary(BinaryOp::Isnt, too_much, Residual::Constant(Value::Boolean(true))))
         });
-        self.enough.narrow(rows, (&self.asset.view(job, cx), cx), effort, attributes, table);
+        let view = self.asset.view(job.ad, job.cx);
+        self.enough.narrow(rows, Job { ad: &view, ..job }, effort, attributes, table);
     }
 
     /// The cost of a match on each slot whose weight is simply its whole-numbered amount of this asset.
-    pub fn costs(&mut self, (job, cx): (&Ad, &dyn Context), attributes: &mut Attributes, table: Table<'_>) -> Scores {
-        let cost = self.cost.extend(table, |offer| {
-            let weight = offer.ad.get("SlotWeight")?.text();
-            weight.eq_ignore_ascii_case(self.asset.name.as_str().as_bytes()).then_some(())?;
-            let (consumption, left) = consumption_and_amount(offer, &self.asset, table.lasting)?;
+    pub fn costs(&mut self, job: Job<'_>, attributes: &mut Attributes, table: Table<'_>) -> Scores {
+        let cost = self.cost.extend(table, |listed| {
+            let weight = slot_ad::SLOT_WEIGHT.get(&listed.ad)?.text();
+            if !weight.eq_ignore_ascii_case(self.asset.name.as_str().as_bytes()) {
+                return None;
+            }
+            let (consumption, left) = consumption_and_amount(listed, &self.asset, table.lasting)?;
             is_small_integer(&left).then_some(consumption)
         });
         let exactly = |amount: &Value| amount.as_number().filter(|_| is_small_integer(amount)).unwrap_or(f64::NAN);
-        cost.of((&self.asset.view(job, cx), cx), exactly, attributes, table)
+        let view = self.asset.view(job.ad, job.cx);
+        cost.of(Job { ad: &view, ..job }, exactly, attributes, table)
     }
 }
 
@@ -67,9 +72,11 @@ fn is_small_integer(value: &Value) -> bool {
     matches!(value, Value::Integer(whole) if whole.unsigned_abs() < 1 << 52)
 }
 
-fn consumption_and_amount(offer: &Offer, asset: &Asset, cx: &dyn Context) -> Option<(Residual, Value)> {
-    offer.consumption.as_ref().filter(|policy| policy.assets.contains(asset))?;
-    let ad = offer.lasting_ad();
+fn consumption_and_amount(listed: &ListedSlot, asset: &Asset, cx: &dyn Context) -> Option<(Residual, Value)> {
+    if !listed.consumption.as_ref()?.assets.contains(asset) {
+        return None;
+    }
+    let ad = listed.lasting_ad();
     let Residual::Constant(left) = residual_of(&ad, &asset.name, cx) else { return None };
     Some((residual_of(&ad, &asset.consumption, cx), left))
 }

@@ -1,15 +1,15 @@
 //! Clauses as bit sets: the rows for which a clause is surely not true.
 
-use classad::{Ad, Context, Residual, Value};
+use classad::{Residual, Value};
 use fixedbitset::FixedBitSet;
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, Job};
 use super::formula;
 use super::memo::{Key, Memo};
 use super::rows::Table;
 use super::shapes::{Members, Shapes};
 use super::vector::{Cell, Vector};
-use crate::matching::Offer;
+use crate::matching::ListedSlot;
 
 const REMEMBERED_CLAUSES: usize = 1024;
 
@@ -38,7 +38,8 @@ impl Excluded {
             return;
         }
         self.rows.grow(total);
-        let (words, bits) = (self.rows.as_mut_slice(), usize::BITS as usize);
+        let words = self.rows.as_mut_slice();
+        let bits = usize::BITS as usize;
         let failures = values.to_vec(rows.len(), |cell| u8::from(fails(cell)));
         // Neither loop has a branch that depends on the results, which could not be predicted.
         let mut set = |row: usize, failed: u8| words[row / bits] |= usize::from(failed) << (row % bits);
@@ -108,13 +109,13 @@ pub(super) struct SlotClauses {
 }
 
 impl SlotClauses {
-    /// Takes in new rows. `formula_of` gives nothing for an offer that the expression does not concern.
-    pub fn extend(&mut self, table: Table<'_>, formula_of: impl Fn(&Offer) -> Option<Residual> + Sync) {
-        if self.shapes.extend(table, |offer| formula_of(offer).map(formula::clauses).unwrap_or_default()) {
+    /// Takes in new rows. `formula_of` gives nothing for a slot that the expression does not concern.
+    pub fn extend(&mut self, table: Table<'_>, formula_of: impl Fn(&ListedSlot) -> Option<Residual> + Sync) {
+        if self.shapes.extend(table, |listed| formula_of(listed).map(formula::clauses).unwrap_or_default()) {
             let shapes = &self.shapes.all;
             self.memos.resize_with(shapes.len(), || Memo::keeping(REMEMBERED_CLAUSES));
             self.cheapest_first = (0..shapes.len()).collect();
-            self.cheapest_first.sort_by_key(|place| shapes[*place].variety());
+            self.cheapest_first.sort_by_key(|number| shapes[*number].variety());
             self.decisive_first.extend(self.decisive_first.len()..shapes.len());
         }
     }
@@ -123,7 +124,7 @@ impl SlotClauses {
     pub fn narrow(
         &mut self,
         rows: &mut FixedBitSet,
-        (job, cx): (&Ad, &dyn Context),
+        job: Job<'_>,
         effort: Effort,
         attributes: &mut Attributes,
         table: Table<'_>,
@@ -133,10 +134,11 @@ impl SlotClauses {
         }
         let mut inputs = Vec::new();
         let order = if effort == Effort::Full { &self.cheapest_first } else { &self.decisive_first };
-        for (turn, place) in order.iter().enumerate() {
-            let (shape, memo) = (&self.shapes.all[*place], &mut self.memos[*place]);
+        for (turn, number) in order.iter().enumerate() {
+            let shape = &self.shapes.all[*number];
+            let memo = &mut self.memos[*number];
             inputs.clear();
-            inputs.extend(shape.inputs.iter().map(|name| attributes.job_input(job, name, table, cx)));
+            inputs.extend(shape.inputs.iter().map(|name| attributes.job_input(job, name, table)));
             exclude(rows, memo, &inputs, effort, table, |excluded| {
                 let (members, values) = shape.evaluate(excluded.covered, &inputs, table.lasting);
                 excluded.extend(members, &values, table.len());

@@ -95,7 +95,8 @@ pub(super) fn sum(formula: &Residual, measure: &impl Fn(&Residual) -> usize) -> 
 
 /// Splits at `&&`: the whole can be true only if each clause is.
 pub(super) fn clauses(formula: Residual) -> Vec<Residual> {
-    let (mut pending, mut found) = (vec![formula], Vec::new());
+    let mut pending = vec![formula];
+    let mut found = Vec::new();
     while let Some(next) = pending.pop() {
         match next {
             Residual::Binary(BinaryOp::And, left, right) => pending.extend([*right, *left]),
@@ -121,7 +122,9 @@ pub(super) fn for_each_constant(formula: &mut Residual, visit: &mut impl FnMut(&
 
 /// The names that `formula` reads in the other ad, each once.
 pub(super) fn names_read(formula: &Residual) -> Vec<Name> {
-    let (mut pending, mut names, mut seen) = (vec![formula], Vec::new(), HashSet::default());
+    let mut pending = vec![formula];
+    let mut names = Vec::new();
+    let mut seen = HashSet::default();
     while let Some(next) = pending.pop() {
         match next {
             Residual::Other(name) if seen.insert(name) => names.push(name.clone()),

@@ -103,7 +103,8 @@ mod tests {
 
     #[test]
     fn memos_share_a_bound_and_keep_what_is_reused() {
-        let (size, mut memos) = (500_000 / 8, Vec::from_iter((0..100).map(|_| Memo::<_, ()>::keeping(1024))));
+        let size = 500_000 / 8;
+        let mut memos = Vec::from_iter((0..100).map(|_| Memo::<_, ()>::keeping(1024)));
         memos[0].entry(key("reused"), size);
         for request in 0..200 {
             Memo::trim(&mut memos);

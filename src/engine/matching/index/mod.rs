@@ -1,4 +1,4 @@
-//! Clauses and ranks, evaluated over all offers at once and shared between requests and cycles.
+//! Clauses and ranks, evaluated over all slots at once and shared between requests and cycles.
 //!
 //! Each side's expression is specialised with its own ad, which leaves a formula over the other ad's attributes. A
 //! job's formula runs down columns of slot attributes; the slots' formulas are grouped by shape and run down columns
@@ -25,10 +25,12 @@ mod vector;
 use classad::Context;
 
 pub(super) use query::{Conditions, Query, Ranks};
-pub(super) use rows::{Place, Row};
+pub(super) use rows::{IndexedSlots, Row, RowId, RowSet};
 pub(super) use scores::Scores;
 
-use super::{Offer, Policy};
+use super::listed_slot::Position;
+use super::{ListedSlot, Readiness, Settings};
+use crate::pool::{SlotId, SlotMap};
 use attributes::Attributes;
 use consumption::AssetIndex;
 use filter::{JobClauses, SlotClauses};
@@ -64,57 +66,80 @@ struct Results {
 }
 
 impl Index {
-    /// Adds a row for an offer as it now stands.
-    pub fn add(&mut self, place: Place, offer: &Offer, policy: &Policy, cx: &dyn Context) {
-        self.rows.put(None, place, offer, policy, cx);
-        for asset in offer.consumption.iter().flat_map(|policy| policy.assets.iter()) {
+    /// Adds a row for a slot as it now stands.
+    pub fn add(&mut self, id: SlotId, position: Position, listed: &ListedSlot, settings: &Settings, cx: &dyn Context) {
+        let row = self.rows.describe(id, position, listed, settings, cx);
+        self.rows.add(row);
+        for asset in listed.consumption.iter().flat_map(|policy| policy.assets.iter()) {
             if !self.results.assets.iter().any(|known| known.asset == *asset) {
                 self.results.assets.push(AssetIndex::new(asset.clone()));
             }
         }
     }
 
-    /// Takes off the list an offer that has `changed`, or else has just left it.
-    pub fn retire(&mut self, id: u32, changed: bool) {
-        self.rows.retire(id, changed);
+    /// The slot has left the list.
+    pub fn unlist(&mut self, id: SlotId) {
+        self.rows.unlist(id);
     }
 
-    /// Moves on to a new cycle's `offers`, keeping the row of each that continues the `earlier` offer of that number.
-    /// Returns those that need a new row.
+    /// A match has changed the slot's ad, so it needs a new row.
+    pub fn outdate(&mut self, id: SlotId) {
+        self.rows.outdate(id);
+    }
+
+    /// No result depends on a slot's readiness, so it keeps its row.
+    pub fn set_readiness(&mut self, id: SlotId, readiness: Readiness) {
+        if let Some(row) = self.rows.listed_row_of(id) {
+            self.rows.all[row].readiness = readiness;
+        }
+    }
+
+    /// Moves on to a new cycle's `slots`. Returns those that need a new row.
     pub fn carry_over(
         &mut self,
-        offers: &[Offer],
-        earlier: impl Fn(&Offer) -> Option<u32>,
-        policy: &Policy,
+        slots: &SlotMap<ListedSlot>,
+        keeps_its_row: impl Fn(SlotId, &ListedSlot) -> bool,
+        settings: &Settings,
         cx: &dyn Context,
-    ) -> Vec<u32> {
+    ) -> Vec<SlotId> {
         if self.has_read_clock || self.results.attributes.is_crowded() {
             *self = Self::default();
         }
-        (self.results.preemption_rank, self.results.preemption_requirements) = Default::default();
-        let mut rows = self.rows.release();
-        let mut new = Vec::new();
-        for (id, offer) in (0..).zip(offers) {
-            match earlier(offer).and_then(|earlier| rows.get_mut(earlier as usize)?.take()) {
-                Some(row) => self.rows.put(Some(row), Place { id, position: id }, offer, policy, cx),
-                None => new.push(id),
+        self.results.preemption_rank = SlotScores::default();
+        self.results.preemption_requirements = SlotScores::default();
+        let earlier_rows = self.rows.outdate_all();
+        let mut without_row = Vec::new();
+        for (&id, listed) in slots {
+            if let Some(&row) = earlier_rows.get(&id)
+                && let Ok(position) = listed.position()
+                && keeps_its_row(id, listed)
+            {
+                let described = self.rows.describe(id, position, listed, settings, cx);
+                self.rows.refresh(row, described);
+            } else {
+                without_row.push(id);
             }
         }
-        new
+        without_row
     }
 
-    /// All rows, the dead ones too.
-    pub fn rows(&self) -> &[Row] {
-        &self.rows.all
+    /// The outdated ones too.
+    pub fn row_count(&self) -> usize {
+        self.rows.all.len()
     }
 
-    /// The live row of an offer.
-    pub fn row_of(&self, id: u32) -> Option<usize> {
-        self.rows.live_row_of(id)
+    /// The row of a slot that is on the list.
+    pub fn listed_row_of(&self, id: SlotId) -> Option<RowId> {
+        self.rows.listed_row_of(id)
     }
 
-    /// `lasting` must give no usage.
-    pub fn query<'a>(&'a mut self, offers: &'a [Offer], lasting: &'a dyn Context) -> Query<'a> {
-        Query { results: &mut self.results, table: Table { rows: &self.rows, offers, lasting } }
+    /// For reading rows and their slots.
+    pub fn with_slots<'a>(&'a self, slots: &'a SlotMap<ListedSlot>) -> IndexedSlots<'a> {
+        IndexedSlots { rows: &self.rows, slots }
+    }
+
+    /// For working out results. `lasting` must give no usage.
+    pub fn query<'a>(&'a mut self, slots: &'a SlotMap<ListedSlot>, lasting: &'a dyn Context) -> Query<'a> {
+        Query { results: &mut self.results, table: Table { rows: &self.rows, slots, lasting } }
     }
 }

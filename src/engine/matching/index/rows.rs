@@ -1,7 +1,8 @@
-//! The index's rows: one for each state that an offer has been in.
+//! The index's rows: one for each state that a slot has been in.
 //!
-//! Rows are only added, never changed. An offer that changes gets a new row and its old one dies, so a remembered
-//! result stays right for the rows that it covers and needs only to be extended.
+//! Rows are only added. A slot whose ad changes gets a new row and its old one is outdated, so a remembered result
+//! stays right for the rows that it covers and needs only to be extended. Columns and bit sets hold the rows in the
+//! order of their ids, so within the index a run of rows is a range of offsets.
 
 use std::ops::Range;
 
@@ -9,96 +10,185 @@ use classad::Context;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use crate::matching::{Offer, Policy, charged_weight};
+use crate::matching::listed_slot::Position;
+use crate::matching::{ListedSlot, Readiness, Settings};
+use crate::pool::{IdVec, SlotId, SlotMap, id_type, slot_weight};
 
-/// Where an offer is.
-#[derive(Debug, Clone, Copy)]
-pub struct Place {
-    /// In the matcher.
-    pub id: u32,
-    /// In the slot list.
-    pub position: u32,
+id_type! {
+    /// A row of the index.
+    pub RowId
 }
 
-/// What a search reads of every row, kept small.
+id_type! {
+    /// Stands for an occupant's name, which is slower to compare.
+    pub OccupantId
+}
+
+/// What a search reads of every row, kept small and refreshed in each cycle.
 #[derive(Debug, Clone, Copy)]
-pub struct Row {
-    /// The offer's place in the matcher.
-    pub offer: u32,
-    /// Its place in the slot list, which breaks ties.
-    pub position: u32,
+pub(in crate::matching) struct Row {
+    pub slot: SlotId,
+    pub position: Position,
+    pub readiness: Readiness,
     /// Who would be preempted, if preemption is considered.
-    pub occupant: Option<u32>,
+    pub occupant: Option<OccupantId>,
     /// What a match costs; `None` with a consumption policy, where that depends on the job.
     pub weight: Option<f64>,
 }
 
+/// Some of the rows.
+#[derive(Debug, Default)]
+pub struct RowSet(pub(super) FixedBitSet);
+
+impl RowSet {
+    pub fn contains(&self, row: RowId) -> bool {
+        self.0.contains(row.into())
+    }
+
+    pub fn remove(&mut self, row: RowId) {
+        self.0.remove(row.into());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = RowId> {
+        self.0.ones().map(RowId::from)
+    }
+
+    pub fn intersection<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RowId> {
+        self.0.intersection(&other.0).map(RowId::from)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_clear()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.count_ones(..)
+    }
+
+    /// How many rows there are, in the set or not.
+    pub fn all_rows(&self) -> usize {
+        self.0.len()
+    }
+
+    fn set(&mut self, row: RowId, is_member: bool) {
+        self.0.grow(usize::from(row) + 1);
+        self.0.set(row.into(), is_member);
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Rows {
-    pub all: Vec<Row>,
-    /// The rows that describe an offer as it stands.
-    pub current: FixedBitSet,
-    /// Those of them that are still on the list.
-    pub live: FixedBitSet,
-    pub occupied: FixedBitSet,
-    pub consuming: FixedBitSet,
-    pub occupants: HashMap<String, u32>,
-    /// Each offer's current row.
-    row_of: Vec<Option<u32>>,
+    pub all: IdVec<RowId, Row>,
+    /// The rows that describe a slot as it stands.
+    current: RowSet,
+    /// Those of them whose slot is still on the list.
+    pub listed: RowSet,
+    pub occupied: RowSet,
+    /// The rows of slots with a consumption policy.
+    pub consuming: RowSet,
+    pub occupants: HashMap<String, OccupantId>,
+    /// Each slot's current row.
+    row_of: HashMap<SlotId, RowId>,
 }
 
 impl Rows {
-    /// Describes an offer in a new row, or in the `row` that it had in the last cycle.
-    pub fn put(&mut self, row: Option<u32>, place: Place, offer: &Offer, policy: &Policy, cx: &dyn Context) {
-        let occupant = offer.occupant.as_ref().filter(|_| policy.consider_preemption).map(|name| {
-            let next = self.occupants.len() as u32;
-            self.occupants.get(name).copied().unwrap_or_else(|| *self.occupants.entry(name.clone()).or_insert(next))
-        });
-        let weight = (!offer.has_consumption_policy())
-            .then(|| charged_weight(offer.ad.evaluate("SlotWeight", None, cx).as_number(), policy.use_slot_weights));
-        let described = Row { offer: place.id, position: place.position, occupant, weight };
-        let row = row.map_or(self.all.len(), |row| row as usize);
-        match self.all.get_mut(row) {
-            Some(earlier) => *earlier = described,
-            None => self.all.push(described),
-        }
-        let sets = [&mut self.current, &mut self.live, &mut self.occupied, &mut self.consuming];
-        for (set, member) in sets.into_iter().zip([true, true, occupant.is_some(), weight.is_none()]) {
-            set.grow(row + 1);
-            set.set(row, member);
-        }
-        self.row_of.resize(self.row_of.len().max(place.id as usize + 1), None);
-        self.row_of[place.id as usize] = Some(row as u32);
-    }
-
-    pub fn live_row_of(&self, offer: u32) -> Option<usize> {
-        Some((*self.row_of.get(offer as usize)?)? as usize).filter(|row| self.live.contains(*row))
-    }
-
-    /// Takes an offer off the list; unless it has `changed`, its row can serve again in the next cycle.
-    pub fn retire(&mut self, offer: u32, changed: bool) {
-        if let Some(row) = self.live_row_of(offer) {
-            self.live.remove(row);
-            if changed {
-                self.current.remove(row);
-                self.row_of[offer as usize] = None;
-            }
+    pub fn describe(
+        &mut self,
+        slot: SlotId,
+        position: Position,
+        listed: &ListedSlot,
+        settings: &Settings,
+        cx: &dyn Context,
+    ) -> Row {
+        let occupant = listed.occupant.as_deref().filter(|_| settings.consider_preemption);
+        Row {
+            slot,
+            position,
+            readiness: listed.mark.readiness,
+            occupant: occupant.map(|name| self.occupant_id(name)),
+            weight: (!listed.has_consumption_policy()).then(|| slot_weight(&listed.ad, settings.use_slot_weights, cx)),
         }
     }
 
-    /// Parts all rows from their offers, and returns each offer's.
-    pub fn release(&mut self) -> Vec<Option<u32>> {
-        self.current.clear();
-        self.live.clear();
-        std::mem::take(&mut self.row_of)
+    fn occupant_id(&mut self, name: &str) -> OccupantId {
+        if let Some(known) = self.occupants.get(name) {
+            return *known;
+        }
+        let id = OccupantId::from(self.occupants.len());
+        self.occupants.insert(name.to_owned(), id);
+        id
+    }
+
+    pub fn add(&mut self, row: Row) {
+        let id = self.all.push_and_get_key(row);
+        self.refresh(id, row);
+    }
+
+    /// Makes a row current. Its slot's ad must be the one from which the row's results were worked out.
+    pub fn refresh(&mut self, id: RowId, row: Row) {
+        self.all[id] = row;
+        self.current.set(id, true);
+        self.listed.set(id, true);
+        self.occupied.set(id, row.occupant.is_some());
+        self.consuming.set(id, row.weight.is_none());
+        self.row_of.insert(row.slot, id);
+    }
+
+    pub fn listed_row_of(&self, slot: SlotId) -> Option<RowId> {
+        self.row_of.get(&slot).copied().filter(|row| self.listed.contains(*row))
+    }
+
+    /// The slot has left the list. Its row can serve again in the next cycle.
+    pub fn unlist(&mut self, slot: SlotId) {
+        if let Some(row) = self.listed_row_of(slot) {
+            self.listed.remove(row);
+        }
+    }
+
+    /// The slot's ad has changed.
+    pub fn outdate(&mut self, slot: SlotId) {
+        if let Some(row) = self.row_of.remove(&slot) {
+            self.listed.remove(row);
+            self.current.remove(row);
+        }
+    }
+
+    /// Outdates all rows, and returns each slot's.
+    pub fn outdate_all(&mut self) -> HashMap<SlotId, RowId> {
+        self.current.0.clear();
+        self.listed.0.clear();
+        let empty = HashMap::with_capacity_and_hasher(self.row_of.len(), Default::default());
+        std::mem::replace(&mut self.row_of, empty)
     }
 }
 
-/// The rows together with the offers behind them.
+/// The rows together with the slots that they describe.
+#[derive(Clone, Copy)]
+pub(in crate::matching) struct IndexedSlots<'a> {
+    pub(super) rows: &'a Rows,
+    pub(super) slots: &'a SlotMap<ListedSlot>,
+}
+
+impl<'a> IndexedSlots<'a> {
+    pub fn row(&self, row: RowId) -> &'a Row {
+        &self.rows.all[row]
+    }
+
+    pub fn slot(&self, id: SlotId) -> &'a ListedSlot {
+        &self.slots[&id]
+    }
+
+    /// The slot of a row that is not outdated.
+    pub fn slot_of(&self, row: RowId) -> &'a ListedSlot {
+        self.slot(self.row(row).slot)
+    }
+}
+
+/// What the index works its results out from.
 #[derive(Clone, Copy)]
 pub(super) struct Table<'a> {
     pub rows: &'a Rows,
-    pub offers: &'a [Offer],
+    pub slots: &'a SlotMap<ListedSlot>,
     /// A context that gives no usage, so that what is worked out from a row holds for the whole cycle.
     pub lasting: &'a dyn Context,
 }
@@ -113,8 +203,9 @@ impl Table<'_> {
         covered..self.len()
     }
 
-    /// The offer that a row describes, unless that has changed or gone since.
-    pub fn offer(&self, row: usize) -> Option<&Offer> {
-        self.rows.current.contains(row).then(|| &self.offers[self.rows.all[row].offer as usize])
+    /// The slot that the row at this offset describes, unless the row is outdated.
+    pub fn slot_at(&self, offset: usize) -> Option<&ListedSlot> {
+        let row = RowId::from(offset);
+        self.rows.current.contains(row).then(|| &self.slots[&self.rows.all[row].slot])
     }
 }

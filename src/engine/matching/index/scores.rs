@@ -3,15 +3,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use classad::{Ad, Context, Name, Residual, Value};
+use classad::{Name, Residual, Value};
 use fixedbitset::FixedBitSet;
 
-use super::attributes::Attributes;
+use super::attributes::{Attributes, Job};
 use super::memo::{Key, Memo};
-use super::rows::Table;
+use super::rows::{RowId, RowSet, Table};
 use super::shapes::{Members, Shapes};
 use super::vector::Cell;
-use crate::matching::Offer;
+use crate::matching::ListedSlot;
 
 const REMEMBERED_SCORES: usize = 8;
 const USES_BEFORE_SORTING: usize = 3;
@@ -30,35 +30,35 @@ struct Shared {
 
 #[derive(Debug)]
 struct Order {
-    best_first: Vec<u32>,
+    best_first: Vec<RowId>,
     unknown: FixedBitSet,
 }
 
 impl Scores {
-    pub fn get(&self, row: usize) -> Option<f64> {
-        self.0.numbers.get(row).copied().filter(|number| !number.is_nan())
+    pub fn get(&self, row: RowId) -> Option<f64> {
+        self.0.numbers.get(usize::from(row)).copied().filter(|number| !number.is_nan())
     }
 
     /// Whether [`Self::order`] has all of `rows`. Scores are sorted only once they have proved to be shared.
-    pub fn orders(&self, rows: &FixedBitSet) -> bool {
+    pub fn orders(&self, rows: &RowSet) -> bool {
         let sort = || {
             let numbers = &self.0.numbers;
-            let (unknown, mut best_first): (Vec<u32>, Vec<u32>) =
-                (0..numbers.len() as u32).partition(|row| numbers[*row as usize].is_nan());
-            best_first.sort_by(|a, b| numbers[*b as usize].total_cmp(&numbers[*a as usize]));
-            Order { best_first, unknown: unknown.into_iter().map(|row| row as usize).collect() }
+            let (unknown, mut known): (Vec<usize>, Vec<usize>) =
+                (0..numbers.len()).partition(|row| numbers[*row].is_nan());
+            known.sort_by(|a, b| numbers[*b].total_cmp(&numbers[*a]));
+            Order { best_first: known.into_iter().map(RowId::from).collect(), unknown: unknown.into_iter().collect() }
         };
         self.0.uses.fetch_add(1, Ordering::Relaxed) >= USES_BEFORE_SORTING
-            && self.0.order.get_or_init(sort).unknown.is_disjoint(rows)
+            && self.0.order.get_or_init(sort).unknown.is_disjoint(&rows.0)
     }
 
     /// The rows that have a number, greatest first.
-    pub fn order(&self) -> &[u32] {
+    pub fn order(&self) -> &[RowId] {
         self.0.order.get().map_or(&[], |order| &order.best_first)
     }
 
     /// For a condition: whether it is true.
-    pub fn holds(&self, row: usize) -> Option<bool> {
+    pub fn holds(&self, row: RowId) -> Option<bool> {
         self.get(row).map(|number| number != 0.0)
     }
 }
@@ -105,10 +105,14 @@ impl Default for SlotScores {
 }
 
 impl SlotScores {
-    /// Takes in new rows. `formula_of` gives nothing for an offer that the expression does not concern.
-    pub fn extend(&mut self, table: Table<'_>, formula_of: impl Fn(&Offer) -> Option<Residual> + Sync) -> &mut Self {
+    /// Takes in new rows. `formula_of` gives nothing for a slot that the expression does not concern.
+    pub fn extend(
+        &mut self,
+        table: Table<'_>,
+        formula_of: impl Fn(&ListedSlot) -> Option<Residual> + Sync,
+    ) -> &mut Self {
         let known = self.shapes.all.len();
-        self.shapes.extend(table, |offer| formula_of(offer).into_iter().collect());
+        self.shapes.extend(table, |listed| formula_of(listed).into_iter().collect());
         for name in self.shapes.all[known..].iter().flat_map(|shape| &shape.inputs) {
             if !self.inputs.contains(name) {
                 self.inputs.push(name.clone());
@@ -119,14 +123,13 @@ impl SlotScores {
 
     pub fn of(
         &mut self,
-        (job, cx): (&Ad, &dyn Context),
+        job: Job<'_>,
         score: impl Fn(&Value) -> f64,
         attributes: &mut Attributes,
         table: Table<'_>,
     ) -> Scores {
-        let mut read = |names: &[Name]| -> Vec<Cell> {
-            names.iter().map(|name| attributes.job_input(job, name, table, cx)).collect()
-        };
+        let mut read =
+            |names: &[Name]| -> Vec<Cell> { names.iter().map(|name| attributes.job_input(job, name, table)).collect() };
         remembered(&mut self.memo, &read(&self.inputs), table, |scores| {
             let covered = scores.len();
             scores.resize(table.len(), f64::NAN);

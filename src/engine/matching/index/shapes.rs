@@ -13,7 +13,7 @@ use super::column::Column;
 use super::formula::{self, Leaves};
 use super::rows::Table;
 use super::vector::{Cell, Vector};
-use crate::matching::Offer;
+use crate::matching::ListedSlot;
 
 /// Rows specialised at a time: enough to share among cores, few enough to keep memory flat.
 const BATCH: usize = 512;
@@ -95,20 +95,22 @@ pub(super) struct Shapes {
 }
 
 impl Shapes {
-    /// Takes in the rows added since the last call, each with the formulas that `formulas_of` gives for its offer.
+    /// Takes in the rows added since the last call, each with the formulas that `formulas_of` gives for its slot.
     /// Returns whether there were any.
-    pub fn extend(&mut self, table: Table<'_>, formulas_of: impl Fn(&Offer) -> Vec<Residual> + Sync) -> bool {
+    pub fn extend(&mut self, table: Table<'_>, formulas_of: impl Fn(&ListedSlot) -> Vec<Residual> + Sync) -> bool {
         let new_rows = table.after(self.covered);
         self.covered = new_rows.end;
         for first in new_rows.clone().step_by(BATCH) {
             let batch = first..new_rows.end.min(first + BATCH);
             let lift_all = |row: usize| {
-                let formulas = table.offer(row).map(&formulas_of).unwrap_or_default();
+                let formulas = table.slot_at(row).map(&formulas_of).unwrap_or_default();
                 formulas.into_iter().map(lift).collect::<Vec<_>>()
             };
             let lifted: Vec<_> = batch.clone().into_par_iter().with_min_len(BATCH / 8).map(lift_all).collect();
             for (row, formulas) in batch.zip(lifted) {
-                formulas.into_iter().for_each(|(formula, constants)| self.add(row, formula, constants));
+                for (formula, constants) in formulas {
+                    self.add(row, formula, constants);
+                }
             }
         }
         !new_rows.is_empty()
@@ -118,16 +120,18 @@ impl Shapes {
         if self.all.len() >= MOST_SHAPES && !self.by_formula.contains_key(&formula) {
             return;
         }
-        let place = *self.by_formula.entry(formula).or_insert_with_key(|formula| {
+        let number = *self.by_formula.entry(formula).or_insert_with_key(|formula| {
             let columns = constants.iter().map(|_| Column::default()).collect();
             let inputs = formula::names_read(formula);
             self.all.push(Shape { formula: formula.clone(), inputs, rows: Vec::new(), repeats: false, columns });
             self.all.len() - 1
         });
-        let shape = &mut self.all[place];
+        let shape = &mut self.all[number];
         shape.repeats |= shape.rows.last() == Some(&(row as u32));
         shape.rows.push(row as u32);
-        shape.columns.iter_mut().zip(constants).for_each(|(column, constant)| column.push(Some(constant)));
+        for (column, constant) in shape.columns.iter_mut().zip(constants) {
+            column.push(Some(constant));
+        }
     }
 }
 

@@ -1,175 +1,277 @@
 //! Keeping a partitionable slot for a request that smaller jobs would overtake for ever.
 
-mod book;
-mod hosts;
-mod plea;
+mod request;
+mod reserve;
+mod slots;
 mod waiter;
 
 use std::collections::BTreeMap;
 
+use classad::{Expr, Scope};
 use foldhash::{HashMap, HashSet};
 
-use self::book::Book;
-use self::plea::Plea;
+use self::request::ReservationRequest;
+use self::reserve::Reserver;
+use self::slots::ReservableSlots;
 use self::waiter::Waiter;
-use super::{Attempted, Marks, ReservationSettings, Scene};
-use crate::fairshare::{Entitlement, Notes, Seat, TurnEnd};
+use super::policy::{Actions, Attempt, CycleEnd, CycleStart, Policy, Reads};
+use crate::fairshare::{Entitlement, Notes, Stop};
 use crate::matching::Mark;
-use crate::pool::{Hold, Rejection, Request, Slot, Submitter, Wait};
+use crate::pool::{CyclePool, Matched, Outcome, Request, SlotRestriction, Submitter, SubmitterId, Wait};
 
 /// Further requests wait without being remembered.
 const MOST_WAITERS: usize = 10_000;
 /// The longest that a wait outlasts its cause, in seconds. Shares flicker and schedds miss a cycle.
 const LONGEST_DOUBT: i64 = 600;
 
-pub(super) struct Reservations<'a> {
-    book: Book<'a>,
-    submitters: &'a [Submitter],
-    without_jobs: Vec<&'a Submitter>,
-    waiters: BTreeMap<String, Waiter>,
-    /// The keys by schedd and job, for a request whose attributes have changed.
-    keys: HashMap<(String, String), String>,
-    turn: Option<Seat>,
-    /// How far each submitter was below its share when it first came up. Later spins only pass on what others could not
-    /// use, and those others would have the room first.
-    below_share: HashMap<usize, f64>,
-    /// The key and first job of the request under way.
-    serving: Option<(String, String)>,
-    /// The submitters that had a whole turn, and those that got a match, after which a schedd may hold jobs back.
-    heard_out: HashSet<usize>,
-    matched: HashSet<usize>,
+/// When a slot is kept for a request. Times are in seconds.
+#[derive(Debug, Clone)]
+pub struct ReservationSettings {
+    /// `NEGOTIATOR_RESERVE_AFTER`.
+    pub after: i64,
+    /// `NEGOTIATOR_RESERVE_TIMEOUT`.
+    pub timeout: i64,
+    /// `NEGOTIATOR_RESERVE_FRACTION`.
+    pub fraction: f64,
+    /// `NEGOTIATOR_RESERVE_EXCLUDE`.
+    pub exclude: Option<Expr>,
 }
 
-impl<'a> Reservations<'a> {
-    pub fn open(
-        settings: &'a ReservationSettings,
-        notes: Notes,
-        scene: Scene<'a>,
-        now: i64,
-        marks: &mut Marks,
-    ) -> Self {
-        let mut book = Book::new(settings, scene, now);
-        let read = |(key, note)| Some((key, Waiter::from_note(&note, now)?));
-        let mut waiters: BTreeMap<String, Waiter> = notes.into_iter().filter_map(read).collect();
-        waiters.values_mut().for_each(|waiter| book.resume(waiter, marks));
-        let keys = waiters.iter().map(|(key, each)| ((each.schedd.clone(), each.job.clone()), key.clone())).collect();
-        let (below_share, heard_out, matched) = Default::default();
-        Self {
-            book,
-            submitters: scene.submitters,
-            without_jobs: scene.advertised.iter().filter(|each| each.idle_jobs <= 0).collect(),
-            waiters,
-            keys,
-            turn: None,
-            below_share,
-            serving: None,
-            heard_out,
-            matched,
+/// A job, across the pool.
+#[derive(PartialEq, Eq, Hash)]
+struct ScheddJob {
+    schedd: String,
+    job: String,
+}
+
+/// The request under way.
+struct Serving {
+    /// Its [`waiter::key`].
+    key: String,
+    job: String,
+}
+
+pub(super) struct Reservations<'a> {
+    reserver: Reserver<'a>,
+    /// By [`waiter::key`].
+    waiters: BTreeMap<String, Waiter>,
+    /// The waiters' keys, to find one whose job has been edited.
+    keys: HashMap<ScheddJob, String>,
+    without_idle_jobs: Vec<Submitter>,
+    turn: Option<Entitlement>,
+    serving: Option<Serving>,
+    /// What is done for the request that was rejected last.
+    wait: Option<Wait>,
+    /// How far each submitter was below its share when it first came up. Later spins only pass on what others could not
+    /// use, and those others would have the room first.
+    below_share: HashMap<SubmitterId, f64>,
+    /// The submitters whose schedd ran out of requests in a turn.
+    offered_all: HashSet<SubmitterId>,
+    /// The submitters that got a match, after which a schedd may hold jobs back.
+    matched: HashSet<SubmitterId>,
+}
+
+impl Policy for Reservations<'_> {
+    /// `NEGOTIATOR_RESERVE_EXCLUDE` is evaluated in dynamic slots too.
+    fn reads(&self) -> Reads {
+        let references = self.reserver.settings.exclude.as_ref().map(Expr::references).unwrap_or_default();
+        let of_jobs = references.iter().filter(|reference| reference.scope == Scope::Target);
+        Reads {
+            of_jobs: of_jobs.map(|reference| reference.name.clone()).collect(),
+            of_claimed_slots: references.into_iter().map(|reference| reference.name).collect(),
         }
     }
 
-    pub fn begin_turn(&mut self, entitlement: Entitlement) {
-        let Entitlement { seat, share, whole, usage, limit, fair_room, .. } = entitlement;
-        self.turn = Some(seat);
-        let below_share = if limit > 0.0 { limit } else { (share * whole - usage).min(0.0) };
-        self.below_share.entry(seat.submitter).or_insert(fair_room.unwrap_or(below_share));
+    fn begin_cycle(&mut self, notes: Notes, start: &CycleStart<'_>, actions: &mut Actions) {
+        self.reserver.now = start.cx.now();
+        self.reserver.slots = ReservableSlots::new(start.pool, start.cx);
+        self.without_idle_jobs = start.advertised.iter().filter(|each| each.idle_jobs <= 0).cloned().collect();
+        for (key, note) in notes {
+            if let Some(mut waiter) = Waiter::from_note(&note, self.reserver.now) {
+                self.reserver.resume(&mut waiter, actions);
+                self.keys.insert(ScheddJob { schedd: waiter.schedd.clone(), job: waiter.job.clone() }, key.clone());
+                self.waiters.insert(key, waiter);
+            }
+        }
     }
 
-    fn submitter(&self) -> Option<&'a Submitter> {
-        self.submitters.get(self.turn?.submitter)
+    fn begin_turn(&mut self, entitlement: &Entitlement) {
+        self.below_share.entry(entitlement.queue.submitter).or_insert(entitlement.below_share);
+        self.turn = Some(entitlement.clone());
     }
 
     /// Opens the request's own slot to it, until the next request.
-    pub fn begin_request(&mut self, request: &Request, marks: &mut Marks) {
-        self.end_request(marks);
-        let Some(submitter) = self.submitter() else { return };
-        let (key, job) = (waiter::key(submitter, request), format!("{}.{}", request.cluster, request.proc));
-        if !self.waiters.contains_key(&key) {
-            let old = self.keys.remove(&(submitter.schedd_name.clone().unwrap_or_default(), job.clone()));
-            let is_theirs = |old: &String| self.waiters.get(old).is_some_and(|waiter| waiter.is_of(submitter));
-            let waiter = old.filter(is_theirs).and_then(|old| self.waiters.remove(&old));
-            self.waiters.extend(waiter.map(|waiter| (key.clone(), waiter)));
+    fn begin_request(&mut self, request: &Request, submitter: &Submitter, actions: &mut Actions) {
+        self.end_request(actions);
+        let key = waiter::key(submitter, request);
+        let job = request.job().to_string();
+        if !self.waiters.contains_key(&key)
+            && let Some(waiter) = self.take_waiter_of_edited_job(submitter, &job)
+        {
+            self.waiters.insert(key.clone(), waiter);
         }
         if let Some(waiter) = self.waiters.get_mut(&key) {
-            if !std::mem::replace(&mut waiter.was_offered, true) {
+            if !waiter.was_offered {
+                waiter.was_offered = true;
                 waiter.job.clone_from(&job);
             }
-            marks.extend(self.book.host_of(waiter).map(|host| (self.book.hosts.all[host].place, Mark::default())));
+            if let Some(own) = self.reserver.slot_of(waiter) {
+                actions.marks.push((own.id, Mark::default()));
+            }
         }
-        self.serving = Some((key, job));
+        self.serving = Some(Serving { key, job });
     }
 
-    fn end_request(&mut self, marks: &mut Marks) {
-        let host = self.serving.take().and_then(|(key, _)| self.book.host_of(self.waiters.get(&key)?));
-        marks.extend(host.map(|host| &self.book.hosts.all[host]).map(|host| (host.place, host.mark())));
+    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, actions: &mut Actions) {
+        self.wait = None;
+        match outcome {
+            // The machine may never wake, so the job still lacks room.
+            Outcome::Matched(matched) if attempt.pool.slot(matched.slot).is_offline() => {
+                self.note_lack_of_room(attempt, actions);
+            }
+            Outcome::Matched(matched) => self.note_match(matched, attempt, actions),
+            Outcome::Rejected(rejection) => {
+                if rejection.concurrency_limits.is_empty() && !rejection.submitter_limit && !rejection.too_costly {
+                    self.wait = self.note_lack_of_room(attempt, actions);
+                }
+            }
+            Outcome::Withdrawn { .. } | Outcome::Deferred { .. } => {}
+        }
     }
 
-    pub fn matched(&mut self, slot: &Slot, cost: f64, marks: &mut Marks) {
-        self.matched.extend(self.turn.map(|seat| seat.submitter));
-        if let (Some(submitter), Some(host)) = (self.submitter(), self.book.hosts.named(slot.name())) {
-            host.charge(&submitter.name, cost);
-        }
-        if let Some(mut waiter) = self.serving.as_ref().and_then(|(key, _)| self.waiters.remove(key)) {
-            self.book.release(&mut waiter, &format!("the job was matched with {}", slot.name()), marks);
+    fn explain_wait(&self) -> Option<Wait> {
+        self.wait.clone()
+    }
+
+    fn end_turn(&mut self, stop: Stop, actions: &mut Actions) {
+        self.end_request(actions);
+        if let Some(Entitlement { queue, .. }) = self.turn.take()
+            && stop == Stop::OutOfRequests
+            && queue.job_priorities.is_none()
+        {
+            self.offered_all.insert(queue.submitter);
         }
     }
 
-    pub fn rejected(&mut self, attempted: Attempted<'_>, rejection: &Rejection, marks: &mut Marks) -> Option<Wait> {
-        if !rejection.concurrency_limits.is_empty() || rejection.submitter_limit {
-            return None;
+    fn end_cycle(&mut self, pool: &CyclePool) -> CycleEnd {
+        let submitters = pool.submitters.iter_enumerated();
+        let ids: HashMap<_, _> =
+            submitters.map(|(id, each)| ((&*each.name, each.schedd_name.as_deref()), id)).collect();
+        let mut end = CycleEnd::default();
+        for (key, mut waiter) in std::mem::take(&mut self.waiters) {
+            let now = self.reserver.now;
+            waiter.doubted_since = if waiter.is_confirmed { None } else { waiter.doubted_since.or(Some(now)) };
+            let submitter = ids.get(&(&*waiter.submitter, Some(&*waiter.schedd))).copied();
+            match self.reason_to_forget(&waiter, submitter, pool) {
+                Some(cause) => self.reserver.release(&mut waiter, cause, &mut Actions::default()),
+                None => {
+                    end.restrictions.extend(self.reserver.reservation(&waiter).map(SlotRestriction::Reserved));
+                    end.notes.insert(key, waiter.to_note());
+                }
+            }
         }
-        let (submitter, (key, job)) = (self.submitter()?, self.serving.as_ref()?);
-        let below_share = *self.below_share.get(&self.turn?.submitter)?;
-        let demand = self.book.hosts.demand(attempted.bid.ad(), attempted.cx);
-        let plea = Plea { attempted, settings: self.book.settings, submitter: &submitter.name, below_share, demand };
+        end
+    }
+}
+
+impl<'a> Reservations<'a> {
+    pub fn new(settings: &'a ReservationSettings) -> Self {
+        Self {
+            reserver: Reserver::new(settings),
+            waiters: BTreeMap::new(),
+            keys: HashMap::default(),
+            without_idle_jobs: Vec::new(),
+            turn: None,
+            serving: None,
+            wait: None,
+            below_share: HashMap::default(),
+            offered_all: HashSet::default(),
+            matched: HashSet::default(),
+        }
+    }
+
+    fn take_waiter_of_edited_job(&mut self, submitter: &Submitter, job: &str) -> Option<Waiter> {
+        let schedd = submitter.schedd_name.clone().unwrap_or_default();
+        let old_key = self.keys.remove(&ScheddJob { schedd, job: job.to_owned() })?;
+        if self.waiters.get(&old_key)?.is_of(submitter) { self.waiters.remove(&old_key) } else { None }
+    }
+
+    /// Closes the request's slot to others again.
+    fn end_request(&mut self, actions: &mut Actions) {
+        if let Some(serving) = self.serving.take()
+            && let Some(waiter) = self.waiters.get(&serving.key)
+            && let Some(own) = self.reserver.slot_of(waiter)
+        {
+            actions.marks.push((own.id, own.mark()));
+        }
+    }
+
+    fn note_match(&mut self, matched: &Matched, attempt: &Attempt<'_>, actions: &mut Actions) {
+        self.matched.insert(attempt.submitter);
+        let slot = attempt.pool.slot(matched.slot).name();
+        if let Some(reservable) = self.reserver.slots.named_mut(slot) {
+            reservable.charge(&attempt.pool.submitters[attempt.submitter].name, matched.cost);
+        }
+        if let Some(mut waiter) = self.serving.as_ref().and_then(|serving| self.waiters.remove(&serving.key)) {
+            self.reserver.release(&mut waiter, &format!("the job was matched with {slot}"), actions);
+        }
+    }
+
+    /// Remembers the request if room may be all that it lacks, and gives it a reservation once that is due.
+    fn note_lack_of_room(&mut self, attempt: &Attempt<'_>, actions: &mut Actions) -> Option<Wait> {
+        let Serving { key, job } = self.serving.as_ref()?;
+        let submitter = &attempt.pool.submitters[attempt.submitter];
+        let share = self.below_share.get(&attempt.submitter)?.min(self.turn.as_ref()?.most_for_free_slots);
+        let request = ReservationRequest {
+            attempt,
+            settings: self.reserver.settings,
+            submitter: &submitter.name,
+            share_left: share - attempt.limits.spent_on_free,
+            asked: self.reserver.slots.asked_by(attempt.prepared.ad(), attempt.cx),
+        };
         let is_reserved = self.waiters.get(key).is_some_and(|waiter| waiter.reserved.is_some());
-        let has_place = self.waiters.len() < MOST_WAITERS || self.waiters.contains_key(key);
-        if !(is_reserved || (has_place && self.book.hosts.all.iter().any(|host| plea.is_worth_waiting_for(host)))) {
+        let can_be_remembered = self.waiters.len() < MOST_WAITERS || self.waiters.contains_key(key);
+        let could_gain = || self.reserver.slots.iter().any(|reservable| request.is_worth_waiting_for(reservable));
+        if !(is_reserved || can_be_remembered && could_gain()) {
             return None;
         }
         let waiter = self.waiters.entry(key.clone()).or_insert_with(|| Waiter {
             submitter: submitter.name.clone(),
             schedd: submitter.schedd_name.clone().unwrap_or_default(),
             job: job.clone(),
-            since: self.book.now,
+            since: self.reserver.now,
             was_offered: true,
             ..Waiter::default()
         });
-        let wait = self.book.provide(waiter, &plea, marks);
+        let wait = self.reserver.provide(waiter, &request, actions);
         waiter.is_confirmed |= wait.is_some();
         wait
     }
 
-    pub fn end_turn(&mut self, end: TurnEnd, marks: &mut Marks) {
-        self.end_request(marks);
-        let seat = self.turn;
-        let is_whole = end == TurnEnd::OutOfRequests && seat.is_some_and(|seat| seat.job_priorities.is_none());
-        self.heard_out.extend(seat.filter(|_| is_whole).map(|seat| seat.submitter));
-    }
-
-    pub fn close(mut self) -> (Notes, Vec<Hold>) {
-        let places: HashMap<_, _> =
-            self.submitters.iter().enumerate().map(|(at, it)| ((&*it.name, it.schedd_name.as_deref()), at)).collect();
-        let (now, longest_doubt) = (self.book.now, self.book.settings.after.min(LONGEST_DOUBT));
-        self.waiters.retain(|_, waiter| {
-            waiter.doubted_since = if waiter.is_confirmed { None } else { waiter.doubted_since.or(Some(now)) };
-            let is_gone = match places.get(&(&*waiter.submitter, Some(&*waiter.schedd))) {
-                Some(place) if self.submitters[*place].idle_jobs <= 0 => true,
-                Some(place) => !waiter.was_offered && self.heard_out.contains(place) && !self.matched.contains(place),
-                // A collector that has restarted may not have the ad yet.
-                None => self.without_jobs.iter().any(|submitter| waiter.is_of(submitter)),
-            };
-            let cause = match waiter.doubted_since.is_some_and(|since| now.saturating_sub(since) >= longest_doubt) {
-                _ if is_gone => "the job is no longer offered",
-                true if waiter.was_offered => "room is no longer all that the job lacks",
-                true => "the job has not been offered for too long",
-                false => return true,
-            };
-            self.book.release(waiter, cause, &mut Marks::new());
-            false
-        });
-        let holds = self.waiters.values().filter_map(|waiter| self.book.reservation(waiter)).map(Hold::Reserved);
-        let holds = holds.collect();
-        (self.waiters.into_iter().map(|(key, waiter)| (key, waiter.to_note())).collect(), holds)
+    /// `submitter` is the waiter's, if that has taken part in the cycle.
+    fn reason_to_forget(
+        &self,
+        waiter: &Waiter,
+        submitter: Option<SubmitterId>,
+        pool: &CyclePool,
+    ) -> Option<&'static str> {
+        let is_gone = match submitter {
+            Some(id) if pool.submitters[id].idle_jobs <= 0 => true,
+            Some(id) => !waiter.was_offered && self.offered_all.contains(&id) && !self.matched.contains(&id),
+            // A collector that has restarted may not have the ad yet.
+            None => self.without_idle_jobs.iter().any(|submitter| waiter.is_of(submitter)),
+        };
+        let longest_doubt = self.reserver.settings.after.min(LONGEST_DOUBT);
+        let is_doubted =
+            waiter.doubted_since.is_some_and(|since| self.reserver.now.saturating_sub(since) >= longest_doubt);
+        if is_gone {
+            Some("the job is no longer offered")
+        } else if is_doubted && waiter.was_offered {
+            Some("room is no longer all that the job lacks")
+        } else if is_doubted {
+            Some("the job has not been offered for too long")
+        } else {
+            None
+        }
     }
 }

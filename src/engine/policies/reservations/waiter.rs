@@ -3,6 +3,7 @@
 use classad::Ad;
 use sha2::{Digest, Sha256};
 
+use crate::pool::attributes::StoredAd;
 use crate::pool::{Request, Submitter};
 
 #[derive(Debug, Clone, Default)]
@@ -13,8 +14,7 @@ pub(super) struct Waiter {
     pub job: String,
     /// When it began to lack room.
     pub since: i64,
-    /// The slot that it has reserved, and when.
-    pub reserved: Option<(String, i64)>,
+    pub reserved: Option<Reserved>,
     /// The slot that did not have room in time.
     pub timed_out_slot: Option<String>,
     /// The first of the cycles in a row that have not found it lacking only room.
@@ -23,6 +23,14 @@ pub(super) struct Waiter {
     pub was_offered: bool,
     /// Whether this cycle has found it lacking only room.
     pub is_confirmed: bool,
+}
+
+/// The slot that a waiter has reserved.
+#[derive(Debug, Clone)]
+pub(super) struct Reserved {
+    /// Its name, which unlike its id outlasts a restart of the startd.
+    pub slot: String,
+    pub at: i64,
 }
 
 /// The same for the alike jobs of one submitter. Unlike an autocluster id, it outlasts a restart of the schedd.
@@ -45,14 +53,14 @@ impl Waiter {
 
     /// `None` for a note that somebody has cut short. No time is taken to be later than `now`.
     pub fn from_note(note: &Ad, now: i64) -> Option<Self> {
-        let time = |name: &str| note.integer(name).map(|time| time.min(now));
+        let time = |name: &str| note.stored_integer(name).map(|time| time.min(now));
         Some(Self {
-            submitter: note.string("Submitter")?,
-            schedd: note.string("Schedd")?,
-            job: note.string("Job")?,
+            submitter: note.stored_string("Submitter")?,
+            schedd: note.stored_string("Schedd")?,
+            job: note.stored_string("Job")?,
             since: time("WaitingSince")?,
-            reserved: note.string("Slot").zip(time("ReservedAt")),
-            timed_out_slot: note.string("TimedOutSlot"),
+            reserved: note.stored_string("Slot").zip(time("ReservedAt")).map(|(slot, at)| Reserved { slot, at }),
+            timed_out_slot: note.stored_string("TimedOutSlot"),
             doubted_since: time("DoubtedSince"),
             ..Self::default()
         })
@@ -64,12 +72,16 @@ impl Waiter {
         note.set("Schedd", self.schedd.as_str());
         note.set("Job", self.job.as_str());
         note.set("WaitingSince", self.since);
-        if let Some((slot, at)) = &self.reserved {
+        if let Some(Reserved { slot, at }) = &self.reserved {
             note.set("Slot", slot.as_str());
             note.set("ReservedAt", *at);
         }
-        self.timed_out_slot.iter().for_each(|slot| note.set("TimedOutSlot", slot.as_str()));
-        self.doubted_since.into_iter().for_each(|since| note.set("DoubtedSince", since));
+        if let Some(slot) = &self.timed_out_slot {
+            note.set("TimedOutSlot", slot.as_str());
+        }
+        if let Some(since) = self.doubted_since {
+            note.set("DoubtedSince", since);
+        }
         note
     }
 }

@@ -37,7 +37,7 @@ fn without_effect(site: &Site) -> Vec<Finding> {
 
 fn overruled(site: &Site) -> Vec<Finding> {
     let config = site.config;
-    let policy = &site.settings.cycle.policy;
+    let matching = &site.settings.cycle.matching;
     let fairshare = &site.settings.cycle.fairshare;
     let asks_for_something = |knob: &&str| {
         let is_false = |text: String| text.eq_ignore_ascii_case("false");
@@ -57,13 +57,13 @@ fn overruled(site: &Site) -> Vec<Finding> {
         }
     };
     add(
-        !policy.consider_preemption,
+        !matching.consider_preemption,
         "PREEMPTION_REQUIREMENTS PREEMPTION_RANK ALLOW_PSLOT_PREEMPTION NEGOTIATOR_CONSIDER_EARLY_PREEMPTION \
          NEGOTIATOR_CROSS_SLOT_PRIOS",
         "NEGOTIATOR_CONSIDER_PREEMPTION is false",
     );
     add(
-        policy.consider_preemption && policy.ignore_job_ranks,
+        matching.consider_preemption && matching.ignore_job_ranks,
         "PREEMPTION_RANK",
         "NEGOTIATOR_IGNORE_JOB_RANKS is true",
     );

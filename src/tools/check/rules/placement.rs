@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use classad::{Ad, Expr};
+use classad::{Ad, At, Expr, Name};
 
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::site::{job_id, reads, uses_consumption_policy};
 use crate::tools::check::words::some_of;
 use crate::tools::check::{Finding, Site};
-use engine::matching::room;
+use engine::pool::Resources;
 use engine::pool::Slot;
 
 const PRE_JOB_RANK: &str = "NEGOTIATOR_PRE_JOB_RANK";
@@ -44,7 +44,7 @@ fn slots_that(site: &Site, test: impl Fn(&Slot) -> bool) -> Option<String> {
 
 /// Whether the site's policy, or a slot's, reads an attribute whose name ends like this.
 fn policy_reads(site: &Site, ending: &str) -> bool {
-    let policy = &site.settings.cycle.policy;
+    let policy = &site.settings.cycle.matching;
     let own = [&policy.pre_job_rank, &policy.post_job_rank, &policy.preemption_requirements, &policy.preemption_rank];
     let mut kinds = HashSet::new();
     let mut slots = site.slots().filter(|slot| kinds.insert(slot.reference_signature()));
@@ -72,7 +72,7 @@ fn cache(site: &Site) -> Option<Finding> {
 }
 
 fn job_rank_overruled(site: &Site) -> Option<Finding> {
-    let policy = &site.settings.cycle.policy;
+    let policy = &site.settings.cycle.matching;
     let pre_job_rank =
         policy.pre_job_rank.as_ref().filter(|_| site.has_default(PRE_JOB_RANK) && !policy.ignore_job_ranks)?;
     let mut texts = HashSet::new();
@@ -132,7 +132,8 @@ fn rank_precision(site: &Site) -> Option<Finding> {
 fn offline_first(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_PREFER_ONLINE";
     let slots = slots_that(site, Slot::is_offline)?;
-    let ignores_offline = site.settings.cycle.policy.pre_job_rank.as_ref().is_some_and(|rank| !reads(rank, "Offline"));
+    let ignores_offline =
+        site.settings.cycle.matching.pre_job_rank.as_ref().is_some_and(|rank| !reads(rank, "Offline"));
     (ignores_offline && !site.is_on(KNOB)).then(|| Finding {
         severity: Warning,
         rule: "offline-first",
@@ -160,8 +161,8 @@ fn no_wake_timeout(site: &Site) -> Option<Finding> {
 
 fn missing_resource(site: &Site) -> Option<Finding> {
     let lacks_resource = |slot: &Slot| {
-        let is_missing = |name: &String| !name.eq_ignore_ascii_case("Swap") && slot.ad().number(name).is_none();
-        uses_consumption_policy(slot) && room::resources(slot.ad()).iter().any(is_missing)
+        let is_missing = |name: &Name| *name != Name::new("Swap") && slot.ad().number(name).is_none();
+        uses_consumption_policy(slot) && Resources::names(slot.ad(), &At(site.image.time)).iter().any(is_missing)
     };
     let slots = slots_that(site, lacks_resource)?;
     Some(Finding {

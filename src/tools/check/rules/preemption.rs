@@ -13,7 +13,7 @@ const KNOB: &str = "PREEMPTION_REQUIREMENTS";
 const BY_PRIORITY: &str = "RemoteUserPrio > 1.2 * SubmitterUserPrio";
 
 pub fn findings(site: &Site) -> Vec<Finding> {
-    if !site.settings.cycle.policy.consider_preemption {
+    if !site.settings.cycle.matching.consider_preemption {
         return Vec::new();
     }
     let rules = [always, numeric, stale_usage, evicts_small, hidden_reason, negative_rank];
@@ -21,7 +21,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
 }
 
 fn always(site: &Site) -> Option<Finding> {
-    let state = match &site.settings.cycle.policy.preemption_requirements {
+    let state = match &site.settings.cycle.matching.preemption_requirements {
         None => "empty",
         Some(expr) if expr.references().is_empty() && site.preempts_by_priority() => "always true",
         Some(_) => return None,
@@ -39,7 +39,7 @@ fn always(site: &Site) -> Option<Finding> {
 }
 
 fn numeric(site: &Site) -> Option<Finding> {
-    let expr = site.settings.cycle.policy.preemption_requirements.as_ref()?;
+    let expr = site.settings.cycle.matching.preemption_requirements.as_ref()?;
     let nothing = Ad::new();
     let job = site.image.jobs.first().unwrap_or(&nothing);
     let mut slots = [&nothing].into_iter().chain(site.slots().map(Slot::ad));
@@ -55,7 +55,7 @@ fn numeric(site: &Site) -> Option<Finding> {
 }
 
 fn stale_usage(site: &Site) -> Option<Finding> {
-    let expr = site.settings.cycle.policy.preemption_requirements.as_ref()?;
+    let expr = site.settings.cycle.matching.preemption_requirements.as_ref()?;
     let name = ["RemoteUserResourcesInUse", "RemoteGroupResourcesInUse"].into_iter().find(|name| reads(expr, name))?;
     let bounds_the_gain = reads(expr, "SubmitterUserResourcesInUse") || reads(expr, "SubmitterGroupResourcesInUse");
     (!bounds_the_gain).then(|| Finding {

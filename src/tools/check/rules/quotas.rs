@@ -4,6 +4,10 @@ use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::words::{amount, some_of};
 use crate::tools::check::{Finding, Site};
 use engine::fairshare::{GroupSettings, GroupTree, Quota};
+use engine::pool::{GroupId, IdVec};
+
+/// What each group and its descendants get.
+type Quotas = IdVec<GroupId, f64>;
 
 /// Thirds are written as 0.33 or 0.3334.
 const FRACTIONS: std::ops::RangeInclusive<f64> = 0.98..=1.001;
@@ -13,15 +17,15 @@ pub fn findings(site: &Site) -> Vec<Finding> {
     let quotas = subtree_quotas(site);
     let mut findings = Vec::new();
     for parent in tree.depth_first().into_iter().filter(|group| !tree.children(*group).is_empty()) {
-        let family = Family::of(site, parent, quotas.as_deref());
-        findings.extend([family.too_much(), family.too_many(), family.unassigned(), family.first_come()]);
+        let siblings = Siblings::of(site, parent, quotas.as_ref());
+        findings.extend([siblings.too_much(), siblings.too_many(), siblings.unassigned(), siblings.first_come()]);
     }
-    findings.extend([below_one(site, quotas.as_deref()), lost_fractions(site, quotas.as_deref()), few_rounds(site)]);
+    findings.extend([below_one(site, quotas.as_ref()), lost_fractions(site, quotas.as_ref()), few_rounds(site)]);
     findings.into_iter().flatten().collect()
 }
 
 /// What each group and its descendants get of today's pool.
-pub fn subtree_quotas(site: &Site) -> Option<Vec<f64>> {
+pub fn subtree_quotas(site: &Site) -> Option<Quotas> {
     let fairshare = &site.settings.cycle.fairshare;
     let total = site.pool_size.as_ref()?.group_total;
     (total > 0.0).then(|| fairshare.groups.subtree_quotas(total, fairshare.oversubscribe))
@@ -41,16 +45,16 @@ pub fn is_capped(group: &GroupSettings) -> bool {
 }
 
 /// The groups whose own submitters have idle jobs, without the root.
-fn waiting_groups(site: &Site) -> std::collections::BTreeSet<usize> {
+fn waiting_groups(site: &Site) -> std::collections::BTreeSet<GroupId> {
     let tree = &site.settings.cycle.fairshare.groups;
     site.waiting().into_iter().map(|name| tree.group_of(name)).filter(|group| tree.parent(*group).is_some()).collect()
 }
 
-/// A group, or the root, with its children.
-struct Family<'a> {
+/// The children of one group, or of the root.
+struct Siblings<'a> {
     site: &'a Site<'a>,
     tree: &'a GroupTree,
-    parent: usize,
+    parent: GroupId,
     /// What the parent has to give, if that is known.
     quota: Option<f64>,
     fixed: Vec<&'a GroupSettings>,
@@ -65,8 +69,8 @@ fn names(groups: &[&GroupSettings]) -> String {
     some_of(groups.iter().map(|group| &group.name)).unwrap_or_default()
 }
 
-impl<'a> Family<'a> {
-    fn of(site: &'a Site<'a>, parent: usize, quotas: Option<&[f64]>) -> Self {
+impl<'a> Siblings<'a> {
+    fn of(site: &'a Site<'a>, parent: GroupId, quotas: Option<&Quotas>) -> Self {
         let tree = &site.settings.cycle.fairshare.groups;
         let children = tree.children(parent).iter().map(|child| tree.get(*child));
         let (fixed, dynamic) = (children.filter(|child| child.quota.configured() > 0.0))
@@ -170,13 +174,14 @@ impl<'a> Family<'a> {
     }
 }
 
-fn below_one(site: &Site, quotas: Option<&[f64]>) -> Option<Finding> {
-    let quota_of = |id: usize, group: &GroupSettings| match (quotas, group.quota) {
+fn below_one(site: &Site, quotas: Option<&Quotas>) -> Option<Finding> {
+    let quota_of = |id: GroupId, group: &GroupSettings| match (quotas, group.quota) {
         (Some(quotas), _) => quotas.get(id).copied(),
         (None, Quota::Static(weight)) => Some(weight),
         (None, Quota::Dynamic(_)) => None,
     };
-    let groups = site.settings.cycle.fairshare.groups.iter().enumerate().skip(1);
+    let tree = &site.settings.cycle.fairshare.groups;
+    let groups = tree.ids().filter(|id| *id != GroupId::ROOT).map(|id| (id, tree.get(id)));
     let small = groups.filter(|(id, group)| quota_of(*id, group).is_some_and(|quota| quota > 0.0 && quota < 1.0));
     let small: Vec<_> = small.map(|(_, group)| group).filter(|group| !group.autoregroup).collect();
     let first = small.first().filter(|_| !site.has_exact_shares())?;
@@ -193,7 +198,7 @@ fn below_one(site: &Site, quotas: Option<&[f64]>) -> Option<Finding> {
     })
 }
 
-fn lost_fractions(site: &Site, quotas: Option<&[f64]>) -> Option<Finding> {
+fn lost_fractions(site: &Site, quotas: Option<&Quotas>) -> Option<Finding> {
     let (quotas, fairshare) = (quotas?, &site.settings.cycle.fairshare);
     let lost: f64 = waiting_groups(site).iter().filter_map(|group| quotas.get(*group)).map(|quota| quota.fract()).sum();
     let is_exposed = fairshare.use_slot_weights && !fairshare.groups.iter().any(|group| group.autoregroup);

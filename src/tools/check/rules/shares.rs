@@ -137,7 +137,7 @@ fn preemption_in_vain(site: &Site) -> Option<Finding> {
     let names = some_of(running.map(|each| &each.name))?;
     let has_rank = |slot: &Slot| slot.ad().get("Rank").is_some_and(|rank| !rank.is_constant());
     let nobody_can_preempt = !site.preempts_by_priority() && !site.slots().any(has_rank);
-    (site.settings.cycle.policy.consider_preemption && nobody_can_preempt).then(|| Finding {
+    (site.settings.cycle.matching.consider_preemption && nobody_can_preempt).then(|| Finding {
         severity: Note,
         rule: "preemption-in-vain",
         at: site.at("NEGOTIATOR_CONSIDER_PREEMPTION"),

@@ -1,7 +1,6 @@
 //! The arithmetic of a partitionable slot: what it has, and what a job takes of that.
 
 use classad::{Ad, At, Name, Value};
-use engine::matching::room;
 
 use super::Settings;
 
@@ -18,8 +17,8 @@ impl Resources {
     /// What a partitionable slot has free.
     pub fn free_in(slot: &Ad, now: i64) -> Self {
         let mut free = Self::default();
-        for name in room::resources(slot).iter().filter(|name| !name.eq_ignore_ascii_case("Swap")) {
-            let name = Name::new(name);
+        for name in engine::pool::Resources::names(slot, &At(now)).into_iter().filter(|name| *name != Name::new("Swap"))
+        {
             if let Some(amount) = amount(slot, &name, now)
                 && free.names().all(|known| *known != name)
             {

@@ -130,7 +130,7 @@ impl RunningPool {
         let submitters = self.schedds.submitters();
         let cycle = self.negotiator.run_cycle(slots, submitters, &mut self.schedds, self.now);
         self.tally.cycles += 1;
-        let holds_have_changed = self.tally.note_holds(&cycle.report.holds);
+        let holds_have_changed = self.tally.note_holds(&cycle.report.restrictions);
         if holds_have_changed || cycle.report.matches > 0 {
             self.changed_at = self.now;
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use engine::fairshare::Accountant;
-use engine::pool::Hold;
+use engine::pool::SlotRestriction;
 
 use super::rules::Rules;
 use super::{JobCounts, Period, Played, Share, Waits, Wakes};
@@ -26,7 +26,7 @@ pub(super) struct Tally {
     waits: BTreeMap<i64, WaitSums>,
     evicted_core_seconds: f64,
     /// Those of the last cycle.
-    holds: BTreeSet<Hold>,
+    holds: BTreeSet<SlotRestriction>,
     reservations: usize,
     passed_over: usize,
     pub jobs: JobCounts,
@@ -75,16 +75,18 @@ impl Tally {
     }
 
     /// Notes what a cycle holds back, and tells whether that has changed.
-    pub fn note_holds(&mut self, holds: &[Hold]) -> bool {
+    pub fn note_holds(&mut self, holds: &[SlotRestriction]) -> bool {
         let earlier = std::mem::replace(&mut self.holds, holds.iter().cloned().collect());
         // A reservation passes to the next job when the jobs before it have started elsewhere.
-        let is_same = |one: &Hold, other: &Hold| match (one, other) {
-            (Hold::Reserved(one), Hold::Reserved(other)) => one.slot == other.slot && one.until == other.until,
+        let is_same = |one: &SlotRestriction, other: &SlotRestriction| match (one, other) {
+            (SlotRestriction::Reserved(one), SlotRestriction::Reserved(other)) => {
+                one.slot == other.slot && one.until == other.until
+            }
             _ => false,
         };
         for new in self.holds.difference(&earlier).filter(|new| !earlier.iter().any(|old| is_same(old, new))) {
-            self.reservations += usize::from(matches!(new, Hold::Reserved(_)));
-            self.passed_over += usize::from(matches!(new, Hold::PassedOver { .. }));
+            self.reservations += usize::from(matches!(new, SlotRestriction::Reserved(_)));
+            self.passed_over += usize::from(matches!(new, SlotRestriction::PassedOver { .. }));
         }
         self.holds != earlier
     }

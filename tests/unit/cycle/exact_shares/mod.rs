@@ -53,7 +53,7 @@ impl Pool {
         };
         let snapshot = Snapshot { slots: self.slots.clone(), submitters: self.queues.iter().map(submitter).collect() };
         let mut schedds = Recorded { queues: self.queues.iter().cloned().collect(), ..Recorded::default() };
-        self.report = self.negotiator.run(&snapshot, &self.settings, &self.accountant, &mut schedds, &Stopped(now));
+        self.run(&snapshot, &mut schedds, &Stopped(now));
         schedds
     }
 

@@ -19,7 +19,7 @@ fn three() -> [Submitter; 3] {
 }
 
 fn matches(accountant: &mut Accountant, weights: &[f64]) -> Vec<usize> {
-    ToyMarket::new(weights).run(accountant, &three(), &[]).matches
+    SimpleMatchmaker::new(weights).run(accountant, &three(), &[]).matches
 }
 
 #[test]
@@ -54,9 +54,9 @@ fn a_floor_is_served_first_and_counts_only_new_slots() {
     for (held, expected) in [(0, [11, 1, 8]), (6, [12, 0, 8])] {
         let mut accountant = unequal(Settings::default());
         accountant.set("c@x", Field::Floor, 8.0);
-        let market = ToyMarket::new(&TWENTY).run(&mut accountant, &three(), &claimed(held, "c@x"));
-        assert_eq!(market.matches, expected);
-        assert_eq!((market.turns[0].submitter, market.statistics.pies), (2, 2));
+        let matchmaker = SimpleMatchmaker::new(&TWENTY).run(&mut accountant, &three(), &claimed(held, "c@x"));
+        assert_eq!(matchmaker.matches, expected);
+        assert_eq!((usize::from(matchmaker.turns[0].submitter), matchmaker.statistics.pies), (2, 2));
     }
 }
 
@@ -72,13 +72,13 @@ fn the_first_match_of_a_turn_may_be_of_any_size() {
 }
 
 #[test]
-fn a_seat_that_fails_or_has_no_time_leaves_its_share_to_the_rest() {
-    let market = ToyMarket { broken: Some(0), out_of_time: Some(1), ..ToyMarket::new(&TWENTY) };
-    let market = market.run(&mut unequal(Settings::default()), &three(), &[]);
-    assert_eq!(market.matches, [0, 0, 20]);
-    assert_eq!(Vec::from_iter(&market.statistics.failed), ["a@x"]);
-    assert_eq!(Vec::from_iter(&market.statistics.active_submitters), ["a@x", "c@x"]);
-    assert_eq!(market.statistics.idle_jobs, 60);
+fn a_submitter_that_fails_or_has_no_time_leaves_its_share_to_the_rest() {
+    let matchmaker = SimpleMatchmaker { broken: Some(0), out_of_time: Some(1), ..SimpleMatchmaker::new(&TWENTY) };
+    let matchmaker = matchmaker.run(&mut unequal(Settings::default()), &three(), &[]);
+    assert_eq!(matchmaker.matches, [0, 0, 20]);
+    assert_eq!(Vec::from_iter(&matchmaker.statistics.failed), ["a@x"]);
+    assert_eq!(Vec::from_iter(&matchmaker.statistics.active_submitters), ["a@x", "c@x"]);
+    assert_eq!(matchmaker.statistics.idle_jobs, 60);
 }
 
 #[test]
@@ -88,8 +88,8 @@ fn global_job_priorities_interleave_one_users_schedds() {
     submitters[1].ad.set("JobPrioArray", "5");
     submitters[2].ad.set("JobPrioArray", "9,7,1");
     let mut accountant = Accountant::new(Settings { global_job_priorities: true, ..Settings::default() });
-    let turns = ToyMarket::new(&TWENTY).run(&mut accountant, &submitters, &[]).turns;
-    let turns: Vec<_> = turns.iter().map(|seat| (seat.submitter, seat.job_priorities)).collect();
+    let turns = SimpleMatchmaker::new(&TWENTY).run(&mut accountant, &submitters, &[]).turns;
+    let turns: Vec<_> = turns.iter().map(|queue| (usize::from(queue.submitter), queue.job_priorities)).collect();
     assert_eq!(turns, [(2, Some((7, 9))), (1, Some((5, 5))), (2, Some((1, 1))), (0, None)]);
 }
 
@@ -123,18 +123,19 @@ fn usage_equals_the_weight_charged() {
         let holdings = names.map(|_| random.usize(..4));
         let held: Vec<_> = names.iter().zip(holdings).flat_map(|(name, count)| claimed(count, name)).collect();
         let weights: Vec<f64> = (0..random.usize(..40)).map(|_| f64::from(random.u8(1..12)) / 4.0).collect();
-        let market = ToyMarket::new(&weights).run(&mut accountant, &submitters, &held);
-        all_matches += market.matches.iter().sum::<usize>();
+        let matchmaker = SimpleMatchmaker::new(&weights).run(&mut accountant, &submitters, &held);
+        all_matches += matchmaker.matches.iter().sum::<usize>();
 
         let tree = &accountant.settings().groups;
         let recorded = |name: &str, field| accountant.record(name).unwrap().number(field);
         let mut by_group = vec![0.0; tree.iter().len()];
         for (who, name) in names.into_iter().enumerate() {
-            let (slots, weight) = (holdings[who] + market.matches[who], holdings[who] as f64 + market.charged[who]);
+            let (slots, weight) =
+                (holdings[who] + matchmaker.matches[who], holdings[who] as f64 + matchmaker.charged[who]);
             assert_eq!(recorded(name, Field::WeightedResourcesUsed), weight, "seed {seed}");
             assert_eq!(recorded(name, Field::ResourcesUsed), slots as f64, "seed {seed}");
             assert_eq!(accountant.resources_of(name).len(), slots, "seed {seed}");
-            by_group[tree.group_of(name)] += weight;
+            by_group[usize::from(tree.group_of(name))] += weight;
         }
         for (group, weight) in tree.iter().zip(by_group) {
             assert_eq!(recorded(&group.name, Field::WeightedResourcesUsed), weight, "seed {seed}");

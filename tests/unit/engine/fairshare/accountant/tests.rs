@@ -52,12 +52,12 @@ fn a_match_is_billed_from_its_own_time() {
     let mut accountant = Accountant::new(Settings::default());
     let (submitters, pool) =
         ([submitter("a@x", 1)], PoolSize { weight: 4.0, least_weight: 4.0, group_total: 4.0, ..PoolSize::default() });
-    let mut ledger = accountant.begin_cycle(NOW, [], &submitters);
-    let mut market = ToyMarket::new(&[4.0]);
-    (market.now, market.idle, market.matches, market.charged) = (NOW + 10, vec![1], vec![0], vec![0.0]);
-    share_out(&pool, &submitters, &mut ledger, &classad::At(NOW), &mut market);
+    let mut accounts = accountant.begin_cycle(NOW, [], &submitters);
+    let mut matchmaker = SimpleMatchmaker::new(&[4.0]);
+    (matchmaker.now, matchmaker.idle, matchmaker.matches, matchmaker.charged) = (NOW + 10, vec![1], vec![0], vec![0.0]);
+    share_out(&pool, &submitters.into_iter().collect(), &mut accounts, &classad::At(NOW), &mut matchmaker);
     accountant.set("a@x", Field::Ceiling, 9.0);
-    accountant.end_cycle(ledger, []);
+    accountant.end_cycle(accounts, []);
     accountant.update_priorities(NOW + 60);
     assert_eq!(value(&accountant, "a@x", Field::AccumulatedUsage), 50.0);
     assert_eq!(value(&accountant, "a@x", Field::WeightedAccumulatedUsage), 200.0);
@@ -71,15 +71,15 @@ fn a_factor_is_chosen_once() {
     let submitters = ["nice-user.a@there", "g.b@there", "c@HERE", "d@here"].map(|name| submitter(name, 1));
     accountant.begin_cycle(NOW, [], &submitters);
     accountant.reconfigure(Settings { default_factor: 8.0, ..Settings::default() }, NOW);
-    let ledger = accountant.begin_cycle(NOW, [], &[]);
-    assert_eq!(submitters.map(|submitter| 2.0 * ledger.priority(&submitter.name)), [1e10, 1.0, 1e7, 1e3]);
-    assert_eq!(ledger.priority("new@here"), 4.0);
+    let accounts = accountant.begin_cycle(NOW, [], &[]);
+    assert_eq!(submitters.map(|submitter| 2.0 * accounts.priority(&submitter.name)), [1e10, 1.0, 1e7, 1e3]);
+    assert_eq!(accounts.priority("new@here"), 4.0);
 }
 
 #[test]
 fn only_claimed_slots_are_billed_and_matched_ones_keep_their_limits() {
     let mut accountant = Accountant::new(Settings { discount_suspended: true, ..Settings::default() });
-    ToyMarket::new(&[1.0; 2]).run(&mut accountant, &[submitter("a@x", 2)], &[]);
+    SimpleMatchmaker::new(&[1.0; 2]).run(&mut accountant, &[submitter("a@x", 2)], &[]);
     let mut suspended = slot("suspended", "Claimed", Some("a@x")).ad().clone();
     suspended.set("Activity", "Suspended");
     let slots = [
@@ -88,8 +88,8 @@ fn only_claimed_slots_are_billed_and_matched_ones_keep_their_limits() {
         slot("other", "Preempting", Some("a@x")),
         crate::pool::Slot::new(suspended).unwrap(),
     ];
-    let ledger = accountant.begin_cycle(NOW + 1, slots.iter().map(|slot| (slot, 2.0)), &[]);
-    assert_eq!((ledger.usage("a@x"), ledger.matched_limits()), (2.0, &["matlab".to_owned()][..]));
+    let accounts = accountant.begin_cycle(NOW + 1, slots.iter().map(|slot| (slot, 2.0)), &[]);
+    assert_eq!((accounts.usage("a@x"), accounts.matched_limits()), (2.0, &["matlab".to_owned()][..]));
     let held: Vec<_> = accountant.resources_of("a@x").into_keys().collect();
     assert_eq!(held, ["free0@<10.0.0.1:9618>", "other@<10.0.0.1:9618>"]);
 }
@@ -202,7 +202,7 @@ fn usage_is_recounted_from_resource_records_at_start() {
 fn notes_survive_the_file_whatever_their_text_and_only_changes_are_written() {
     let note = |text: &str| classad::Ad::from_iter([classad::Attribute::new("Text", text)]);
     let texts = |accountant: &Accountant| -> Vec<_> {
-        accountant.notes("Kind").into_iter().map(|(name, ad)| (name, ad.string("Text").unwrap())).collect()
+        accountant.notes("Kind").into_iter().map(|(name, ad)| (name, ad.stored_string("Text").unwrap())).collect()
     };
     let odd = "a b\n102 Customer.a@x \"\\ %41 \u{e9}";
     let mut accountant = Accountant::new(Settings::default());

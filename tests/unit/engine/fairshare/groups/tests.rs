@@ -11,7 +11,7 @@ fn three(quotas: [Quota; 3], accept_surplus: bool) -> Vec<GroupSettings> {
 
 fn run(settings: Settings, jobs: &[(&str, i64)]) -> Vec<usize> {
     let submitters: Vec<_> = jobs.iter().map(|&(name, idle)| submitter(name, idle)).collect();
-    ToyMarket::new(&[1.0; 20]).run(&mut Accountant::new(settings), &submitters, &[]).matches
+    SimpleMatchmaker::new(&[1.0; 20]).run(&mut Accountant::new(settings), &submitters, &[]).matches
 }
 
 fn matches(settings: Settings) -> Vec<usize> {
@@ -58,8 +58,8 @@ fn a_left_over_slot_goes_round_from_cycle_to_cycle() {
     let mut accountant = Accountant::new(Settings { use_slot_weights: false, ..settings });
     let submitters = [submitter("g1.a@x", 30), submitter("g2.b@x", 30)];
     for (cycle, expected) in (0..).zip([[3, 2], [2, 3], [3, 2]]) {
-        let market = ToyMarket { now: NOW + cycle, ..ToyMarket::new(&[1.0; 5]) };
-        assert_eq!(market.run(&mut accountant, &submitters, &[]).matches, expected);
+        let matchmaker = SimpleMatchmaker { now: NOW + cycle, ..SimpleMatchmaker::new(&[1.0; 5]) };
+        assert_eq!(matchmaker.run(&mut accountant, &submitters, &[]).matches, expected);
     }
 }
 
@@ -77,9 +77,9 @@ fn a_parent_bounds_its_children() {
 fn a_group_gets_nothing_when_no_group_lacks_anything() {
     // Demand counts no running jobs here, so the allocation is 2 and is met; yet the quota is not reached.
     let settings = with_groups([GroupSettings { accept_surplus: true, ..group("g", Static(10.0)) }]);
-    let market = ToyMarket::new(&[1.0; 20]);
-    let market = market.run(&mut Accountant::new(settings), &[submitter("g.a@x", 2)], &claimed(3, "g.a@x"));
-    assert_eq!((market.turns.len(), market.matches[0]), (1, 0));
+    let matchmaker = SimpleMatchmaker::new(&[1.0; 20]);
+    let matchmaker = matchmaker.run(&mut Accountant::new(settings), &[submitter("g.a@x", 2)], &claimed(3, "g.a@x"));
+    assert_eq!((matchmaker.turns.len(), matchmaker.matches[0]), (1, 0));
 }
 
 #[test]
@@ -98,9 +98,9 @@ fn names_find_the_deepest_group_in_any_case() {
 fn policy_sees_the_previous_cycles_quota_even_after_a_reconfiguration() {
     let mut accountant = Accountant::new(with_groups([group("g", Static(4.0))]));
     assert_eq!(accountant.begin_cycle(NOW, [], &[]).group("g.a@x"), None);
-    ToyMarket::new(&[1.0; 20]).run(&mut accountant, &[], &[]);
+    SimpleMatchmaker::new(&[1.0; 20]).run(&mut accountant, &[], &[]);
     accountant.reconfigure(with_groups([group("f", Static(1.0)), group("g", Static(9.0))]), NOW);
     let held = claimed(2, "g.b@x");
-    let ledger = accountant.begin_cycle(NOW, held.iter().map(|slot| (slot, 1.5)), &[]);
-    assert_eq!(ledger.group("g.a@x"), Some(GroupStanding { name: "g", quota: 4.0, usage: 3.0 }));
+    let accounts = accountant.begin_cycle(NOW, held.iter().map(|slot| (slot, 1.5)), &[]);
+    assert_eq!(accounts.group("g.a@x"), Some(GroupStanding { name: "g", quota: 4.0, usage: 3.0 }));
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::pool::attributes::StoredAd;
 
 const FILE: &str = "107 3 CreationTimestamp 1798199077\n101 Customer.é@x * *\n103 Customer.é@x Priority 12.500000\n\
                     105 \n103 Customer.é@x Priority 34.500000\n103 Customer.é@x Floor 8\n106 \n\
@@ -7,7 +8,7 @@ const FILE: &str = "107 3 CreationTimestamp 1798199077\n101 Customer.é@x * *\n1
 fn state(journal: Journal) -> (Option<f64>, Option<i64>) {
     let ads = journal.into_ads();
     assert!(!ads.contains_key("Gone"));
-    ads.get("Customer.é@x").map_or((None, None), |ad| (ad.number("Priority"), ad.integer("Floor")))
+    ads.get("Customer.é@x").map_or((None, None), |ad| (ad.stored_number("Priority"), ad.stored_integer("Floor")))
 }
 
 #[test]

@@ -1,34 +1,34 @@
-//! The oracle: every slot on the list goes before the judge at every attempt, and nothing is remembered.
+//! The reference: every slot on the list goes before the judge at every attempt, and nothing is remembered.
 
 use classad::Context;
 
 use crate::matching::judge::Judge;
-use crate::matching::{Bid, Budget, Choice, Matcher};
-use crate::pool::Rejection;
+use crate::matching::{Choice, Matcher, PreparedRequest};
+use crate::pool::{Refusal, Rejection, TurnLimits};
 
 pub fn choose(
     matcher: &mut Matcher<'_>,
-    bid: &Bid<'_>,
-    budget: &Budget,
+    request: &PreparedRequest<'_>,
+    limits: &TurnLimits,
     cx: &dyn Context,
 ) -> Result<Choice, Rejection> {
-    let mut rejection = matcher.test_fixed_limits(bid)?;
-    let evicting = matcher.may_evict(bid);
-    let judge = Judge { policy: matcher.policy, counts: &matcher.counts, bid, budget, cx };
+    if let Some(limit) = matcher.fixed_limit_reached(request) {
+        return Err(Refusal::ConcurrencyLimit(limit).into());
+    }
+    let may_evict = matcher.may_evict(request, cx);
+    let judge = Judge { settings: matcher.settings, counts: &matcher.counts, request, limits, cx };
+    let mut rejection = Rejection::default();
     let mut candidates = Vec::new();
-    for (id, (offer, position)) in (0..).zip(matcher.offers.iter().zip(&matcher.positions)) {
-        let Some(position) = position.filter(|_| !(matcher.policy.pslot_preemption && offer.is_rolled_up())) else {
-            continue;
+    for (&slot, listed) in &matcher.slots {
+        let Ok(position) = matcher.test_listing(listed, cx) else { continue };
+        let result = match matcher.dynamic_slots.get_mut(&slot).filter(|_| may_evict) {
+            Some(dynamic) => judge.test_with_eviction(listed, dynamic),
+            None => judge.test(listed),
         };
-        let verdict = match matcher.families.iter_mut().find(|(parent, _)| evicting && *parent == id) {
-            Some((_, family)) => judge.verdict_with_eviction(offer, family, true),
-            None => judge.verdict(offer),
-        };
-        match verdict {
-            Ok(found) => candidates.push((judge.key(offer, found.ad(offer), found.kind, position), id, found)),
-            Err(failure) => failure.record(&mut rejection),
+        match result {
+            Ok(candidate) => candidates.push((judge.key_of(listed, &candidate, position), Choice { slot, candidate })),
+            Err(refusal) => _ = rejection.add(&refusal),
         }
     }
-    let best = candidates.into_iter().max_by_key(|(key, ..)| *key);
-    best.map(|(_, id, candidate)| Choice { id, candidate }).ok_or(rejection)
+    candidates.into_iter().max_by_key(|(key, _)| *key).map(|(_, choice)| choice).ok_or(rejection)
 }

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 use classad::{Ad, Attribute, Value};
 
 use super::*;
-use crate::pool::{Allowance, ClaimId, Hold, IpFamilies, PoolSlot, Rejection};
+use crate::pool::{
+    ClaimId, CycleSlot, IpFamilies, Limit, PoolSlot, Rejection, SlotId, SlotMap, SlotRestriction, TurnLimits,
+};
 use crate::random_pools::{NOW, RandomPool, USERS};
 
 #[derive(Default)]
@@ -24,12 +26,12 @@ impl Usage for Held {
 }
 
 /// The slot, how it was taken, at what cost, and with which claims.
-type Outcome = Result<(String, Kind, f64, Vec<ClaimId>), Rejection>;
+type Outcome = Result<(String, MatchKind, f64, Vec<ClaimId>), Rejection>;
 
-fn random_policy(random: &mut RandomPool) -> Policy {
+fn random_settings(random: &mut RandomPool) -> Settings {
     let mut rank = || random.chance(0.8).then(|| random.negotiator_rank().parse().unwrap());
     let (pre_job_rank, post_job_rank, preemption_rank) = (rank(), rank(), rank());
-    Policy {
+    Settings {
         pre_job_rank,
         post_job_rank,
         preemption_rank,
@@ -45,21 +47,18 @@ fn random_policy(random: &mut RandomPool) -> Policy {
 /// Plays the pool of `seed` through a few cycles, between which time passes and some slots and priorities change.
 fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
     let mut random = RandomPool::new(seed);
-    let (policy, maps) = (random_policy(&mut random), UserMaps::new());
-    let (mut slots, mut carried, mut outcomes) = (random.slots(), Carried::default(), Vec::new());
+    let settings = random_settings(&mut random);
+    let maps = UserMaps::new();
+    let mut slots = random.slots();
+    let mut kept = KeptIndex::default();
+    let mut outcomes = Vec::new();
     for now in [NOW, NOW + 1, NOW + 9000] {
-        let (cx, priority) = (Environment::new(now, &maps, None), *random.pick(&[1, 2, 2048]));
-        let standing = |_: &mut Ad, occupant: Option<&str>| {
-            let usage = |user| Attribute::new("RemoteUserResourcesInUse", usage_call(USER_USAGE, user));
-            occupant.into_iter().flat_map(|user| [usage(user), Attribute::new("Odd", priority)]).collect()
-        };
-        let offer =
-            |each: &PoolSlot| Offer::new(each, each.slot.ad().clone(), carried.offer_of(&each.slot), &cx, standing);
-        let offers = slots.iter().map(offer).collect();
-        let mut matcher = Matcher::new(&policy, offers, LimitCounts::default(), &cx).resume(carried, &cx);
+        let cx = Environment::new(now, &maps, None);
+        let listed = list(&slots, *random.pick(&[1, 2, 2048]), &kept, &cx);
+        let mut matcher = Matcher::new(&settings, listed, LimitCounts::default(), &cx).resume(kept, &cx);
         mark_some(&mut matcher, seed ^ now as u64);
         outcomes.extend(take_turns(&mut matcher, &mut random, now, indexed));
-        carried = if indexed { matcher.close().1 } else { Carried::default() };
+        kept = if indexed { matcher.finish().1 } else { KeptIndex::default() };
         slots.retain(|_| random.chance(0.9));
         slots.extend(random.slots().into_iter().take(3));
         slots.reverse();
@@ -67,36 +66,54 @@ fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
     outcomes
 }
 
-/// In one cycle out of four, does to some offers what opt-in policies might.
+fn list(slots: &[PoolSlot], priority: i64, kept: &KeptIndex, cx: &Environment<'_>) -> SlotMap<ListedSlot> {
+    let inject = |_: &mut Ad, occupant: Option<&str>| {
+        let usage = |user| Attribute::new("RemoteUserResourcesInUse", usage_call(USER_USAGE, user));
+        occupant.into_iter().flat_map(|user| [usage(user), Attribute::new("Odd", priority)]).collect()
+    };
+    let mut listed = SlotMap::default();
+    for PoolSlot { slot, claims } in slots.iter().cloned() {
+        let id = SlotId::of_key(slot.name()).unused_in(&listed);
+        let earlier = kept.unchanged(id, &slot);
+        let source = CycleSlot { slot, claims, weight: 1.0, trimmed: None };
+        listed.insert(id, ListedSlot::new(&source, source.slot.ad().clone(), earlier, cx, inject));
+    }
+    listed
+}
+
+/// In one cycle out of four, does to some slots what opt-in policies might.
 fn mark_some(matcher: &mut Matcher<'_>, seed: u64) {
     let mut random = RandomPool::new(seed);
-    let marked = if random.chance(0.25) { matcher.offers.len() } else { 0 };
-    for place in 0..marked {
+    let marked: Vec<SlotId> = if random.chance(0.25) { matcher.slots.keys().copied().collect() } else { Vec::new() };
+    for (number, slot) in marked.into_iter().enumerate() {
         let readiness = *random.pick(&[Readiness::Ready, Readiness::Waking, Readiness::Asleep]);
-        let hold = random.chance(0.3).then(|| Hold::WakeLimit { domain: None, waking: place % 5 }.into());
-        matcher.mark(place, Mark { readiness, hold });
+        let restriction =
+            random.chance(0.3).then(|| SlotRestriction::WakeLimit { domain: None, waking: number % 5 }.into());
+        matcher.set_mark(slot, Mark { readiness, restriction });
     }
 }
 
 /// The outcome of each attempt in one turn for each user.
 fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, indexed: bool) -> Vec<Outcome> {
-    let (maps, mut held) = (UserMaps::new(), Held::default());
+    let maps = UserMaps::new();
+    let mut held = Held::default();
     let mut outcomes = Vec::new();
     for submitter in USERS {
-        let bidder = Bidder { submitter, schedd: "schedd", families: IpFamilies::of("<127.0.0.1:1>"), maximum: None };
-        let allowance = Allowance { used: 0.0, limit: *random.pick(&[0.0, 2.5, 9.0, 40.0, 1e6]) };
-        let mut budget = Budget { rank_only: false, free: allowance, total: allowance };
+        let requester = Requester { submitter, schedd: "schedd", families: IpFamilies::of("<127.0.0.1:1>") };
+        let limit = *random.pick(&[0.0, 2.5, 9.0, 40.0, 1e6]);
+        let mut limits = TurnLimits::new(Limit::AfterFirstMatch(limit), Limit::AfterFirstMatch(limit));
         for request in random.requests() {
             let mut ad = request.ad.clone();
             ad.set("SubmitterUserResourcesInUse", usage_call(SUBMITTER_USAGE, submitter));
-            let (mut kept_bid, mut search) = (None, None);
+            let mut kept_request = None;
+            let mut search = None;
             for _ in 0..request.count {
-                budget.rank_only = budget.total.used >= budget.total.limit;
+                limits.rank_only = limits.spent >= limit;
                 let cx = Environment::new(now, &maps, Some(&held));
-                let bid = kept_bid.get_or_insert_with(|| matcher.bid(bidder, ad.clone(), &cx));
+                let prepared = kept_request.get_or_insert_with(|| matcher.prepare(requester, ad.clone(), &cx));
                 let chosen = match indexed {
-                    true => matcher.choose(&mut search, bid, &budget, &cx),
-                    false => exhaustive::choose(matcher, bid, &budget, &cx),
+                    true => matcher.choose(&mut search, prepared, &limits, &cx),
+                    false => exhaustive::choose(matcher, prepared, &limits, &cx),
                 };
                 let choice = match chosen {
                     Ok(choice) => choice,
@@ -105,20 +122,20 @@ fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, inde
                         break;
                     }
                 };
-                let Some(made) = matcher.draft(&choice, bid, &cx) else {
-                    matcher.withdraw(choice);
+                let Some(made) = matcher.draft(&choice, prepared, &cx) else {
+                    matcher.withdraw(choice.slot);
                     continue;
                 };
                 let kind = choice.candidate.kind;
-                let (sale, _) = matcher.commit(choice, made.ad, &cx);
-                if !indexed || cx.has_read_usage() || sale.cost < 0.0 {
-                    (kept_bid, search) = (None, None);
+                let committed = matcher.commit(choice, made.ad, &cx);
+                if !indexed || cx.has_read_usage() || committed.cost < 0.0 {
+                    kept_request = None;
+                    search = None;
                 }
-                budget.total.used += sale.cost;
-                budget.free.used += if sale.was_free { sale.cost } else { 0.0 };
-                *held.0.entry(submitter.into()).or_default() += sale.cost;
+                limits.spend(committed.cost, committed.was_free);
+                *held.0.entry(submitter.into()).or_default() += committed.cost;
                 let claims = made.claim.into_iter().chain(made.preempted).collect();
-                outcomes.push(Ok((made.slot.name().into(), kind, sale.cost, claims)));
+                outcomes.push(Ok((made.slot.name().into(), kind, committed.cost, claims)));
             }
         }
     }

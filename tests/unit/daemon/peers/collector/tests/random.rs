@@ -13,7 +13,7 @@ use crate::daemon::peers::collector::mirror::{Mirror, Source};
 use crate::daemon::peers::collector::pass::Pass;
 use crate::daemon::peers::collector::query::Selection;
 use crate::daemon::peers::collector::scope::Scope;
-use engine::cycle::{self, ClaimedSlots, Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
+use engine::cycle::{self, ClaimedSlots, CycleInput, Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
 use engine::fairshare::Accountant;
 use engine::pool::{Match, Rejection, Request, Snapshot};
 
@@ -256,13 +256,14 @@ fn decide(
     now: i64,
 ) -> Vec<String> {
     let mut recorder = Recorder { requests: requests.to_vec(), ..Recorder::default() };
-    negotiator.run(
-        pool,
+    negotiator.run(CycleInput {
+        snapshot: pool,
         settings,
-        &Mutex::new(Accountant::new(settings.fairshare.clone())),
-        &mut recorder,
-        &Stopped(now),
-    );
+        own_ad: &classad::Ad::new(),
+        accountant: &Mutex::new(Accountant::new(settings.fairshare.clone())),
+        schedds: &mut recorder,
+        clock: &Stopped(now),
+    });
     recorder.decisions
 }
 

@@ -1,0 +1,74 @@
+//! How little of claimed slots' ads a cycle can do with.
+
+use std::collections::BTreeSet;
+
+use classad::{Ad, Expr, Name, Value};
+use foldhash::HashSet;
+
+use super::Settings;
+use crate::pool::attributes::slot_ad;
+
+/// Beyond this many names, a projection saves nothing.
+const MOST_NAMES: usize = 300;
+/// How long requests must then keep within that. Each name that a projection gains later costs a full fetch.
+const SECONDS_AFTER_OVERFLOW: u64 = 3600;
+
+/// What must be fetched of claimed slots that are not partitionable.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ClaimedSlots {
+    /// Any of them may be matched.
+    Whole,
+    /// Preemption is not considered, so only what accounting reads.
+    Accounting,
+    /// No slot can be taken by priority. One whose `Rank` is a constant, and no greater than its `CurrentRank`, cannot
+    /// be taken at all, and decides only how a rejection is worded: accounting's attributes and these will do for it.
+    Unpreemptable(BTreeSet<Name>),
+}
+
+/// The names that requests have referred to.
+#[derive(Debug, Default)]
+pub(super) struct ReadByJobs {
+    names: HashSet<Name>,
+    /// When they were last too many, and the count began again. `None` once they have kept within bounds for long enough.
+    overflowed_at: Option<i64>,
+}
+
+impl ReadByJobs {
+    pub fn note(&mut self, request: &Ad) {
+        let references = request.iter().filter(|attribute| !attribute.is_constant()).flat_map(|each| each.references());
+        for reference in references {
+            if self.names.len() <= MOST_NAMES && !self.names.contains(&reference.name) {
+                self.names.insert(reference.name.clone());
+            }
+        }
+    }
+
+    pub fn end_cycle(&mut self, now: i64) {
+        if self.names.len() > MOST_NAMES {
+            *self = Self { names: HashSet::default(), overflowed_at: Some(now) };
+        }
+        self.overflowed_at.take_if(|then| then.abs_diff(now) >= SECONDS_AFTER_OVERFLOW);
+    }
+
+    pub fn claimed_slots(&self, settings: &Settings) -> ClaimedSlots {
+        let read_by_policies = settings.policies.reads().of_claimed_slots;
+        if !settings.matching.consider_preemption && read_by_policies.is_empty() {
+            return ClaimedSlots::Accounting;
+        }
+        if !only_rank_can_preempt(settings) || self.names.is_empty() || self.overflowed_at.is_some() {
+            return ClaimedSlots::Whole;
+        }
+        let mut names: BTreeSet<Name> = self.names.iter().cloned().collect();
+        names.extend(slot_ad::FOR_PREEMPTION.iter().map(|attribute| attribute.name().clone()));
+        for knob in settings.pool_size_constraint.iter().chain([settings.slot_weight.expr()]) {
+            names.extend(knob.references().into_iter().map(|reference| reference.name));
+        }
+        names.extend(read_by_policies);
+        ClaimedSlots::Unpreemptable(names)
+    }
+}
+
+pub(super) fn only_rank_can_preempt(settings: &Settings) -> bool {
+    let constant = settings.matching.preemption_requirements.as_ref().and_then(Expr::as_literal);
+    settings.matching.consider_preemption && constant.is_some_and(|value| *value != Value::Boolean(true))
+}

@@ -1,0 +1,286 @@
+//! One cycle's view of the accounts: fixed priorities and live usage.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::accountant::{Field, MIN_PRIORITY, Record, ResourceRecord};
+use super::groups::GroupStatus;
+use super::matchmaker::Stop;
+use super::number::stored;
+use super::settings::Settings;
+use super::shares::GroupShare;
+use crate::pool::{GroupId, IdVec, Slot, id_type};
+
+/// A match, as the accounts see it.
+#[derive(Debug, Clone, Copy)]
+pub struct Charge<'a> {
+    /// The slot given.
+    pub slot: &'a Slot,
+    /// Its weight, or the weight consumed.
+    pub cost: f64,
+    /// The slot had no occupant.
+    pub was_free: bool,
+    /// The slot has a consumption policy, and so may be matched again.
+    pub consumption_policy: bool,
+    /// `MatchedConcurrencyLimits`.
+    pub limits: Option<&'a str>,
+}
+
+/// A name's group, as policy expressions see it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct GroupStanding<'a> {
+    /// The group's name as configured.
+    pub name: &'a str,
+    /// Its own quota, as last worked out.
+    pub quota: f64,
+    /// The live usage of its own submitters.
+    pub usage: f64,
+}
+
+id_type! {
+    /// The account of a submitter's name, over all its schedds, or of a group.
+    pub AccountId
+}
+
+/// The groups' accounts come first, in the order of their ids.
+impl From<GroupId> for AccountId {
+    fn from(group: GroupId) -> Self {
+        usize::from(group).into()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Account {
+    pub name: Arc<str>,
+    pub group: GroupId,
+    pub priority: f64,
+    pub floor: i64,
+    pub ceiling: Option<i64>,
+    pub usage: Usage,
+    /// The weight of the slots that are on their way to it. Stock's arithmetic does not count those, and has 0.
+    pub promised: f64,
+    /// Once the account has come up in a first spin.
+    pub share: Option<PublishedShare>,
+    /// Whether a match of this cycle changed `usage`.
+    pub matched: bool,
+}
+
+impl Account {
+    /// What it holds or has been promised.
+    pub fn held(&self) -> f64 {
+        self.usage.weight + self.promised
+    }
+}
+
+/// What `condor_userprio` shows of a submitter's share.
+#[derive(Debug, Clone, Copy)]
+pub struct PublishedShare {
+    /// `SubmitterShare`.
+    pub fraction: f64,
+    /// `SubmitterLimit`.
+    pub weight: f64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
+    pub slots: f64,
+    pub weight: f64,
+    pub subtree_weight: f64,
+    /// Slot-seconds that the next priority update must not bill, as a negative number.
+    pub uncharged: f64,
+    pub weighted_uncharged: f64,
+}
+
+impl Usage {
+    fn add(&mut self, weight: f64, seconds_late: f64) {
+        self.slots += 1.0;
+        self.weight = stored(self.weight + weight);
+        self.uncharged -= seconds_late;
+        self.weighted_uncharged = stored(self.weighted_uncharged - seconds_late * weight);
+    }
+}
+
+/// A match that the accountant has yet to record.
+#[derive(Debug, Clone)]
+pub(super) struct NewMatch {
+    pub key: String,
+    pub consumption_policy: bool,
+    pub resource: ResourceRecord,
+}
+
+/// The accounts during one cycle. Any name may be asked for; an unknown one reads as a newcomer.
+#[derive(Debug, Clone)]
+pub struct Accounts {
+    pub(super) settings: Arc<Settings>,
+    pub(super) all: IdVec<AccountId, Account>,
+    pub(super) groups: IdVec<GroupId, GroupStatus>,
+    pub(super) matches: Vec<NewMatch>,
+    pub(super) matched_limits: Vec<String>,
+    ids: HashMap<Arc<str>, AccountId>,
+    pub(super) updated_at: i64,
+}
+
+impl Accounts {
+    /// Accounts in which nobody holds anything yet.
+    pub(super) fn new(
+        settings: Arc<Settings>,
+        groups: IdVec<GroupId, GroupStatus>,
+        updated_at: i64,
+        records: &BTreeMap<Arc<str>, Record>,
+    ) -> Self {
+        let mut accounts = Self {
+            settings: Arc::clone(&settings),
+            all: IdVec::with_capacity(records.len()),
+            groups,
+            matches: Vec::new(),
+            matched_limits: Vec::new(),
+            ids: HashMap::with_capacity_and_hasher(records.len(), Default::default()),
+            updated_at,
+        };
+        for group in settings.groups.iter() {
+            accounts.open(group.name.as_str().into(), records.get(group.name.as_str()));
+        }
+        for (name, record) in records {
+            if !accounts.ids.contains_key(name) {
+                accounts.open(Arc::clone(name), Some(record));
+            }
+        }
+        accounts
+    }
+
+    /// The policy in force for this cycle.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The names of all groups, and of all submitters that the accountant knows.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.all.iter().map(|account| &*account.name)
+    }
+
+    /// Effective priority: lower is better.
+    pub fn priority(&self, name: &str) -> f64 {
+        self.account(name).map_or_else(|| MIN_PRIORITY * self.settings.first_factor(name), |account| account.priority)
+    }
+
+    /// The floor, or 0.
+    pub fn floor(&self, name: &str) -> i64 {
+        self.account(name).map_or(0, |account| account.floor)
+    }
+
+    /// The ceiling, if there is one.
+    pub fn ceiling(&self, name: &str) -> Option<i64> {
+        self.account(name)?.ceiling
+    }
+
+    /// The weight that a submitter or a group's own submitters hold, this cycle's matches included.
+    pub fn usage(&self, name: &str) -> f64 {
+        self.account(name).map_or(0.0, |account| account.usage.weight)
+    }
+
+    /// The name's group. `None` without groups, and until quotas have been worked out once.
+    pub fn group(&self, name: &str) -> Option<GroupStanding<'_>> {
+        self.standing(self.account(name).map_or_else(|| self.settings.groups.group_of(name), |account| account.group))
+    }
+
+    /// The concurrency limits recorded at match time for the slots that are now in state `Matched`.
+    pub fn matched_limits(&self) -> &[String] {
+        &self.matched_limits
+    }
+
+    /// The same accounts once these quotas have been worked out.
+    pub(crate) fn with_quotas(&self, groups: &IdVec<GroupId, GroupShare>) -> Self {
+        let mut accounts = self.clone();
+        for (status, share) in accounts.groups.iter_mut().zip(groups) {
+            status.announced_quota = Some(share.quota);
+        }
+        accounts
+    }
+
+    pub(super) fn standing(&self, group: GroupId) -> Option<GroupStanding<'_>> {
+        let quota = self.groups[group].announced_quota.filter(|_| self.settings.groups.in_force())?;
+        Some(GroupStanding { name: &self.settings.groups.get(group).name, quota, usage: self.weight(group) })
+    }
+
+    /// What an account, or a group's own submitters, hold.
+    pub(super) fn weight(&self, account: impl Into<AccountId>) -> f64 {
+        self[account.into()].usage.weight
+    }
+
+    /// The stop for an account that has reached its ceiling. Stock takes the greatest integer for one that has none.
+    pub(super) fn ceiling_stop(&self, account: AccountId) -> Stop {
+        Stop::Ceiling { ceiling: self[account].ceiling.unwrap_or(i32::MAX.into()), usage: self[account].held() }
+    }
+
+    /// The name's account, opened if need be.
+    pub(super) fn id(&mut self, name: &str) -> AccountId {
+        self.ids.get(name).copied().unwrap_or_else(|| self.open(name.into(), None))
+    }
+
+    /// Bills a slot to an account and its group from `now` on.
+    pub(super) fn bill(&mut self, account: AccountId, weight: f64, now: i64) {
+        let seconds_late = now.saturating_sub(self.updated_at) as f64;
+        let group = self[account].group;
+        self[account].usage.add(weight, seconds_late);
+        self[group.into()].usage.add(weight, seconds_late);
+        for holder in self.settings.groups.named_lineage(group) {
+            let usage = &mut self.all[AccountId::from(holder)].usage;
+            usage.subtree_weight = stored(usage.subtree_weight + weight);
+        }
+    }
+
+    pub(super) fn charge(&mut self, account: AccountId, charge: &Charge<'_>, now: i64) {
+        self.bill(account, charge.cost, now);
+        self[account].matched = true;
+        for group in self.settings.groups.named_lineage(self[account].group) {
+            self.all[AccountId::from(group)].matched = true;
+        }
+        let user = Arc::clone(&self[account].name);
+        let resource = ResourceRecord::new(user, charge.cost, now, charge.limits);
+        self.matches.push(NewMatch { key: charge.slot.key(), consumption_policy: charge.consumption_policy, resource });
+    }
+
+    fn account(&self, name: &str) -> Option<&Account> {
+        self.ids.get(name).map(|&id| &self[id])
+    }
+
+    fn open(&mut self, name: Arc<str>, record: Option<&Record>) -> AccountId {
+        let blank = Record::default();
+        let record = record.unwrap_or(&blank);
+        let id = self.all.next_key();
+        self.ids.insert(Arc::clone(&name), id);
+        self.all.push(Account {
+            group: self.settings.groups.group_of(&name),
+            priority: record.real_priority() * record.factor().unwrap_or_else(|| self.settings.first_factor(&name)),
+            floor: record.floor(),
+            ceiling: record.ceiling(),
+            usage: Usage {
+                uncharged: record.number(Field::UnchargedTime),
+                weighted_uncharged: record.number(Field::WeightedUnchargedTime),
+                ..Usage::default()
+            },
+            promised: 0.0,
+            share: None,
+            matched: false,
+            name,
+        });
+        id
+    }
+}
+
+impl Index<AccountId> for Accounts {
+    type Output = Account;
+
+    fn index(&self, id: AccountId) -> &Account {
+        &self.all[id]
+    }
+}
+
+impl IndexMut<AccountId> for Accounts {
+    fn index_mut(&mut self, id: AccountId) -> &mut Account {
+        &mut self.all[id]
+    }
+}

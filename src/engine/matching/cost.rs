@@ -1,0 +1,97 @@
+//! What a match costs its submitter, and whether the turn's limits allow that.
+
+use std::sync::LazyLock;
+
+use classad::{Ad, Context, Expr};
+
+use super::ListedSlot;
+use super::judge::{Judge, MatchKind};
+use crate::pool::attributes::slot_ad;
+use crate::pool::{ConsumptionFlaw, Maximum, Refusal, Resources, slot_weight, stated_weight};
+
+/// True in the ad that the startd sends for a partitionable slot's leftovers. Only a match's has the request's id.
+const IS_LEFTOVERS: &str = "MY.PartitionableSlot =?= true && MY._condor_RESOURCE_CLUSTER =?= undefined";
+
+static ON_LEFTOVERS: LazyLock<Expr> = LazyLock::new(|| Expr::parse(IS_LEFTOVERS).expect("fixed text"));
+
+/// What a submitter pays for a slot, and for how much of it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct MatchCost {
+    /// In slot weight.
+    pub weight: f64,
+    /// The schedd must not fill what the job leaves of the slot.
+    pub is_for_one_job: bool,
+}
+
+impl Judge<'_> {
+    /// The weight that a match takes from a slot that stands as `ad`: all of it, unless a consumption policy leaves `left`.
+    pub(super) fn weight_taken(&self, ad: &Ad, left: Option<&Ad>) -> Result<f64, Refusal> {
+        let Some(left) = left else { return Ok(slot_weight(ad, self.settings.use_slot_weights, self.cx)) };
+        // A weight that stops being a number aborts stock; here it costs that slot.
+        let no_weight = || ConsumptionFlaw::NoWeight { attribute: slot_ad::SLOT_WEIGHT.text().to_owned() };
+        let weight = |ad: &Ad| {
+            let finite = stated_weight(ad, self.cx).filter(|weight| weight.is_finite());
+            finite.ok_or_else(|| Refusal::BadConsumption(no_weight()))
+        };
+        Ok(weight(ad)? - weight(left)?)
+    }
+
+    /// The cost of taking `weight` from a slot that stands as `ad`, if the turn's limits allow it.
+    pub(super) fn cost(
+        &self,
+        listed: &ListedSlot,
+        ad: &Ad,
+        kind: MatchKind,
+        weight: f64,
+    ) -> Result<MatchCost, Refusal> {
+        if !self.is_within_share(kind, weight) {
+            return Err(Refusal::SubmitterLimit { cost: weight });
+        }
+        match &self.limits.maximum {
+            Some(maximum) => self.cost_within(maximum, listed, ad, weight),
+            None => Ok(MatchCost { weight, is_for_one_job: false }),
+        }
+    }
+
+    pub(super) fn is_within_share(&self, kind: MatchKind, weight: f64) -> bool {
+        match kind {
+            MatchKind::Free => self.limits.allows_free(weight),
+            MatchKind::PriorityPreemption => self.limits.allows_preemption(weight),
+            MatchKind::RankPreemption => true,
+        }
+    }
+
+    /// A schedd that fills a partitionable slot's leftovers could pass the maximum, so it gets them only if it pays.
+    fn cost_within(&self, maximum: &Maximum, listed: &ListedSlot, ad: &Ad, whole: f64) -> Result<MatchCost, Refusal> {
+        let slot = &listed.slot;
+        let still_left = |room: f64| (room - self.limits.spent).max(0.0);
+        let cost = if slot.is_partitionable() && !listed.has_consumption_policy() {
+            let dynamic_slot = Resources::asked(&self.request.ad, ad, self.cx).in_ad_of(ad);
+            let part = slot_weight(&dynamic_slot, self.settings.use_slot_weights, self.cx).min(whole);
+            // Paying for the whole covers the leftovers only if the weight is divided with the slot.
+            let takes_whole = part < whole && whole <= still_left(maximum.whole_up_to);
+            MatchCost { weight: if takes_whole { whole } else { part }, is_for_one_job: !takes_whole }
+        } else {
+            MatchCost { weight: whole, is_for_one_job: slot.is_partitionable() }
+        };
+        let holder = slot.charged_to().filter(|_| slot.is_in_use());
+        if cost.weight <= still_left(maximum.room_for(holder)) {
+            Ok(cost)
+        } else {
+            Err(Refusal::SubmitterLimit { cost: cost.weight })
+        }
+    }
+}
+
+/// Changes a match's ad so that the schedd starts no job on the leftovers.
+///
+/// A schedd copies these two attributes from a match to its leftovers, and then gives those only to the jobs of that
+/// identity. No user's name has a blank. For the match itself and its dynamic slot, both keep their values.
+pub(super) fn withhold_leftovers(ad: &mut Ad, cx: &dyn Context) {
+    let nobody =
+        [("RestrictToAuthenticatedIdentity", Expr::from(true)), ("AuthenticatedIdentity", "no leftovers".into())];
+    for (name, on_leftovers) in nobody {
+        let otherwise = ad.evaluate(name, None, cx).into();
+        ad.set(name, Expr::call("ifThenElse", [ON_LEFTOVERS.clone(), on_leftovers, otherwise]));
+    }
+}

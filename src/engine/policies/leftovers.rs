@@ -1,0 +1,149 @@
+//! `NEGOTIATOR_PREFER_ONLINE`'s count of the jobs that need no further machine woken.
+//!
+//! A partitionable slot without a consumption policy leaves the list after one match, however much room it has left.
+//! The schedd or the next cycle fills those leftovers, so jobs that fit in them wake nothing.
+
+use classad::{Ad, Attribute, Context};
+use foldhash::{HashMap, HashSet};
+
+use super::policy::{Actions, Attempt, CycleEnd, CycleStart, Deferral, Policy};
+use crate::fairshare::{Entitlement, Notes};
+use crate::pool::attributes::StoredAd;
+use crate::pool::{Autocluster, CyclePool, Outcome, Resources, SlotId, SubmitterId, TurnLimits};
+
+/// How many seconds a submitter waits for room that others keep getting first, before machines are woken for it.
+const LONGEST_WAIT: i64 = 300;
+
+/// The jobs of one autocluster that have been given room, but stay idle and so are offered again in each spin.
+struct Provided {
+    jobs: i64,
+    /// Those that have not come up again in this turn.
+    unseen: i64,
+    /// The slot that got the last of them.
+    slot: SlotId,
+}
+
+/// What is left of a matched partitionable slot.
+struct Leftover {
+    slot: SlotId,
+    ad: Ad,
+    resources: Resources,
+    /// Who got the match, if the slot is awake.
+    taken_by: Option<SubmitterId>,
+}
+
+#[derive(Default)]
+pub(super) struct Leftovers {
+    leftovers: Vec<Leftover>,
+    /// Since when each submitter had been waiting for others' leftovers before this cycle.
+    earlier: Notes,
+    /// The same as this cycle finds it.
+    waiting: Notes,
+    /// The submitters that got an awake slot.
+    served: HashSet<SubmitterId>,
+    provided: HashMap<SubmitterId, HashMap<Autocluster, Provided>>,
+}
+
+impl Policy for Leftovers {
+    fn begin_cycle(&mut self, notes: Notes, _: &CycleStart<'_>, _: &mut Actions) {
+        self.earlier = notes;
+    }
+
+    fn begin_turn(&mut self, entitlement: &Entitlement) {
+        if let Some(own) = self.provided.get_mut(&entitlement.queue.submitter) {
+            for provided in own.values_mut() {
+                provided.unseen = provided.jobs;
+            }
+        }
+    }
+
+    fn defer(&mut self, attempt: &Attempt<'_>, jobs: i64) -> Option<Deferral> {
+        let provided = self.provided.get_mut(&attempt.submitter).and_then(|own| own.get_mut(&autocluster(attempt)));
+        if let Some(provided) = provided.filter(|provided| provided.unseen > 0) {
+            let jobs = jobs.min(provided.unseen);
+            provided.unseen -= jobs;
+            return Some(Deferral { slot: provided.slot, jobs });
+        }
+        let deferral = self.find_room(attempt, jobs)?;
+        self.leftovers.retain(|leftover| !leftover.resources.is_used_up());
+        self.provide(attempt, deferral);
+        Some(deferral)
+    }
+
+    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, _: &mut Actions) {
+        let Some(matched) = outcome.matched() else { return };
+        let slot = matched.slot;
+        let jobs = matched.jobs.into();
+        let is_awake = !attempt.pool.slot(slot).is_offline();
+        if is_awake {
+            self.served.insert(attempt.submitter);
+        } else {
+            self.provide(attempt, Deferral { slot, jobs });
+        }
+        if let Some(ad) = attempt.matcher.slot(slot).and_then(|listed| listed.sent_ad()) {
+            let resources = Resources::of_slot(ad, attempt.cx);
+            let mut leftover =
+                Leftover { slot, ad: ad.clone(), resources, taken_by: is_awake.then_some(attempt.submitter) };
+            if leftover.take_jobs(attempt.prepared.ad(), jobs, attempt.cx) > 0 && !leftover.resources.is_used_up() {
+                self.leftovers.push(leftover);
+            }
+        }
+    }
+
+    fn end_cycle(&mut self, pool: &CyclePool) -> CycleEnd {
+        for served in &self.served {
+            self.waiting.remove(&pool.submitters[*served].name);
+        }
+        CycleEnd { notes: std::mem::take(&mut self.waiting), restrictions: Vec::new() }
+    }
+}
+
+impl Leftovers {
+    /// Puts as many as `jobs` in the first leftover that has room for any.
+    fn find_room(&mut self, attempt: &Attempt<'_>, jobs: i64) -> Option<Deferral> {
+        let Attempt { prepared, matcher, cx, .. } = *attempt;
+        let name = &attempt.pool.submitters[attempt.submitter].name;
+        let now = cx.now();
+        let since = self.earlier.get(name).and_then(|note| note.stored_integer("Since")).unwrap_or(now).min(now);
+        for leftover in &mut self.leftovers {
+            if !matcher.would_pass(leftover.slot, leftover.ad.clone(), prepared, &TurnLimits::UNLIMITED, cx) {
+                continue;
+            }
+            if leftover.taken_by.is_some_and(|other| other != attempt.submitter) {
+                self.waiting.insert(name.clone(), Ad::from_iter([Attribute::new("Since", since)]));
+                if now.saturating_sub(since) >= LONGEST_WAIT {
+                    continue;
+                }
+            }
+            let jobs = leftover.take_jobs(prepared.ad(), jobs, cx);
+            if jobs > 0 {
+                return Some(Deferral { slot: leftover.slot, jobs });
+            }
+        }
+        None
+    }
+
+    fn provide(&mut self, attempt: &Attempt<'_>, deferral: Deferral) {
+        let own = self.provided.entry(attempt.submitter).or_default();
+        let provided = own.entry(autocluster(attempt)).or_insert(Provided { jobs: 0, unseen: 0, slot: deferral.slot });
+        provided.jobs = provided.jobs.saturating_add(deferral.jobs);
+        provided.slot = deferral.slot;
+    }
+}
+
+impl Leftover {
+    /// Takes out as many as `most` such jobs, and tells how many there was room for.
+    fn take_jobs(&mut self, job: &Ad, most: i64, cx: &dyn Context) -> i64 {
+        let each = Resources::asked(job, &self.ad, cx);
+        let jobs = self.resources.room_for(&each, job, cx).min(most);
+        if jobs > 0 {
+            self.resources = std::mem::take(&mut self.resources).after(jobs, &each, job, cx);
+            self.resources.write_to(&mut self.ad);
+        }
+        jobs
+    }
+}
+
+fn autocluster(attempt: &Attempt<'_>) -> Autocluster {
+    Autocluster::of(attempt.request.autocluster, attempt.request.job())
+}

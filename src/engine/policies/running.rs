@@ -1,0 +1,128 @@
+//! The policies that are on, as one.
+
+use foldhash::HashMap;
+
+use super::Settings;
+use super::policy::{Actions, Attempt, CycleStart, Deferral, Policy};
+use crate::fairshare::{Accountant, Entitlement, Notes, Stop};
+use crate::matching::Mark;
+use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, Wait};
+
+/// Passes a cycle's events to each policy, and gathers their marks.
+pub struct Policies<'a> {
+    on: Vec<Running<'a>>,
+    /// The kinds of notes of those that are off.
+    off: Vec<&'static str>,
+}
+
+struct Running<'a> {
+    policy: Box<dyn Policy + 'a>,
+    kind: &'static str,
+    /// From the last cycle, until this one begins.
+    notes: Notes,
+    actions: Actions,
+    /// The marks that it has on slots now.
+    marks: HashMap<SlotId, Mark>,
+}
+
+/// What all policies remember for the next cycle, each under its kind.
+pub struct PolicyNotes(Vec<(&'static str, Notes)>);
+
+impl<'a> Policies<'a> {
+    /// Those that `settings` turn on, with their notes.
+    pub fn load(settings: &'a Settings, accountant: &Accountant) -> Self {
+        let mut policies = Self { on: Vec::new(), off: Vec::new() };
+        for known in settings.policies() {
+            match known.policy {
+                Some(policy) => policies.on.push(Running {
+                    policy,
+                    kind: known.notes,
+                    notes: accountant.notes(known.notes),
+                    actions: Actions::default(),
+                    marks: HashMap::default(),
+                }),
+                None => policies.off.push(known.notes),
+            }
+        }
+        policies
+    }
+
+    pub fn begin_cycle(&mut self, start: &CycleStart<'_>) {
+        for each in &mut self.on {
+            each.policy.begin_cycle(std::mem::take(&mut each.notes), start, &mut each.actions);
+        }
+    }
+
+    pub fn begin_turn(&mut self, entitlement: &Entitlement) {
+        for each in &mut self.on {
+            each.policy.begin_turn(entitlement);
+        }
+    }
+
+    pub fn begin_request(&mut self, request: &Request, submitter: &Submitter) {
+        for each in &mut self.on {
+            each.policy.begin_request(request, submitter, &mut each.actions);
+        }
+    }
+
+    pub fn defer(&mut self, attempt: &Attempt<'_>, jobs: i64) -> Option<Deferral> {
+        self.on.iter_mut().find_map(|each| each.policy.defer(attempt, jobs))
+    }
+
+    pub fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>) {
+        for each in &mut self.on {
+            each.policy.hear(outcome, attempt, &mut each.actions);
+        }
+    }
+
+    pub fn explain_wait(&self) -> Option<Wait> {
+        self.on.iter().find_map(|each| each.policy.explain_wait())
+    }
+
+    pub fn end_turn(&mut self, stop: Stop) {
+        for each in &mut self.on {
+            each.policy.end_turn(stop, &mut each.actions);
+        }
+    }
+
+    /// The slots that have been marked since the last call, each with all policies' marks as one.
+    pub fn take_marks(&mut self) -> Vec<(SlotId, Mark)> {
+        let mut changed = Vec::new();
+        for each in &mut self.on {
+            for (slot, mark) in each.actions.marks.drain(..) {
+                each.marks.insert(slot, mark);
+                changed.push(slot);
+            }
+        }
+        let of_all = |slot| self.on.iter().filter_map(|each| each.marks.get(&slot)).fold(Mark::default(), Mark::and);
+        changed.into_iter().map(|slot| (slot, of_all(slot))).collect()
+    }
+
+    /// The wake-ups that have been called off since the last call.
+    pub fn take_wakes_called_off(&mut self) -> Vec<SlotId> {
+        self.on.iter_mut().flat_map(|each| std::mem::take(&mut each.actions.wakes_called_off)).collect()
+    }
+
+    /// Gives the notes, and the restrictions that stay in force.
+    pub fn end_cycle(self, pool: &CyclePool) -> (PolicyNotes, Vec<SlotRestriction>) {
+        // A policy that is off leaves nothing behind.
+        let mut notes: Vec<_> = self.off.into_iter().map(|kind| (kind, Notes::new())).collect();
+        let mut restrictions = Vec::new();
+        // The last policy's restrictions are shown first.
+        for mut each in self.on.into_iter().rev() {
+            let end = each.policy.end_cycle(pool);
+            notes.push((each.kind, end.notes));
+            restrictions.extend(end.restrictions);
+        }
+        (PolicyNotes(notes), restrictions)
+    }
+}
+
+impl PolicyNotes {
+    /// Gives them to the accountant, for its file.
+    pub fn store(self, accountant: &mut Accountant) {
+        for (kind, notes) in self.0 {
+            accountant.replace_notes(kind, notes);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The pool as one cycle finds it. Matches do not change this; they change the matcher's slot list.
+
+use std::sync::Arc;
+
+use super::{Claims, IdVec, Slot, SlotId, SlotMap, Submitter, SubmitterId, Trimmed};
+
+/// The slots and submitters of one cycle, by id.
+#[derive(Debug, Clone, Default)]
+pub struct CyclePool {
+    /// Every fetched slot.
+    pub slots: SlotMap<CycleSlot>,
+    /// The submitters that take part, under the names by which they are charged.
+    pub submitters: IdVec<SubmitterId, Submitter>,
+}
+
+/// A fetched slot, with what the cycle has worked out about it before the first turn.
+#[derive(Debug, Clone)]
+pub struct CycleSlot {
+    /// Its public ad.
+    pub slot: Arc<Slot>,
+    /// Its claim ids.
+    pub claims: Option<Arc<Claims>>,
+    /// The weight at which it is charged.
+    pub weight: f64,
+    /// Why it is not on the slot list, if it is not.
+    pub trimmed: Option<Trimmed>,
+}
+
+impl CyclePool {
+    /// The slot with this id, which must be one of this cycle's.
+    pub fn slot(&self, id: SlotId) -> &Slot {
+        &self.slots[&id].slot
+    }
+
+    /// The ids of all slots.
+    pub fn slot_ids(&self) -> impl Iterator<Item = SlotId> + Clone {
+        self.slots.keys().copied()
+    }
+
+    /// The slots that are not trimmed.
+    pub fn listed(&self) -> impl Iterator<Item = (SlotId, &CycleSlot)> {
+        self.slots.iter().filter(|(_, each)| each.trimmed.is_none()).map(|(id, each)| (*id, each))
+    }
+}

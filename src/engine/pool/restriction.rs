@@ -1,0 +1,179 @@
+//! What policies do to a slot or for a request, and all the words for that.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::words::count;
+
+/// Why a slot is kept from requests that it would suit. Times are Unix seconds.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "policy", rename_all = "snake_case")]
+pub enum SlotRestriction {
+    /// Its machine has failed to wake this many times in a row.
+    PassedOver { machine: String, failures: u32, until: i64 },
+    /// As many machines as may are waking in its domain. Without a domain that is the whole pool.
+    WakeLimit { domain: Option<String>, waking: usize },
+    /// It, or its partitionable parent, is kept for a wide job.
+    Reserved(Reservation),
+}
+
+/// A partitionable slot that is kept for one request until it has room.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Reservation {
+    /// The slot's name.
+    pub slot: String,
+    /// The request's first job, as `cluster.proc`.
+    pub job: String,
+    /// Whose that is.
+    pub submitter: String,
+    /// When it times out, in Unix seconds.
+    pub until: i64,
+}
+
+/// How far a request that lacks room is from a slot of its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "stage", rename_all = "snake_case")]
+pub enum Wait {
+    /// It may reserve one at this time, in Unix seconds.
+    Early { due: i64 },
+    /// It has waited long enough, but no more of the pool may be reserved.
+    Queued,
+    /// It has one.
+    Reserved(Reservation),
+}
+
+/// A [`SlotRestriction`] without its particulars, for counting slots. One that is nearer to a match comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RestrictionKind {
+    Reserved,
+    WakeLimit,
+    PassedOver,
+}
+
+/// The heading under which jobs are counted that restrictions keep idle.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RestrictionCategory {
+    /// The free slots that fit are reserved for other jobs.
+    Reserved,
+    /// The machines that fit have failed to wake, or must wait for others to.
+    NotWoken,
+}
+
+impl SlotRestriction {
+    pub(crate) fn kind(&self) -> RestrictionKind {
+        match self {
+            Self::PassedOver { .. } => RestrictionKind::PassedOver,
+            Self::WakeLimit { .. } => RestrictionKind::WakeLimit,
+            Self::Reserved(_) => RestrictionKind::Reserved,
+        }
+    }
+
+    pub(crate) fn category(&self) -> RestrictionCategory {
+        match self {
+            Self::PassedOver { .. } | Self::WakeLimit { .. } => RestrictionCategory::NotWoken,
+            Self::Reserved(_) => RestrictionCategory::Reserved,
+        }
+    }
+
+    /// Completes "The job is idle because".
+    pub(crate) fn why_job_is_idle(&self) -> String {
+        match self {
+            Self::PassedOver { machine, .. } => format!("{machine} would do, but it did not wake and is passed over"),
+            Self::WakeLimit { .. } => "a sleeping machine would do, but must wait for others to wake".into(),
+            Self::Reserved(Reservation { slot, .. }) => format!("{slot} would do, but it is reserved for a wider job"),
+        }
+    }
+
+    /// Completes "The slot got no job because".
+    pub(crate) fn why_slot_is_unused(&self) -> &'static str {
+        match self {
+            Self::PassedOver { .. } => "its machine did not wake, and is passed over",
+            Self::WakeLimit { .. } => "its machine must wait for others to wake",
+            Self::Reserved(_) => "it is reserved for a wide job",
+        }
+    }
+
+    /// A whole sentence, with the knob that the restriction comes from and how long it lasts from `now`.
+    pub(crate) fn in_full(&self, now: i64) -> String {
+        match self {
+            Self::PassedOver { machine, failures, until } => format!(
+                "{machine} has missed NEGOTIATOR_WAKE_TIMEOUT {}. It is passed over for another {}, or until it is \
+                 online.",
+                if *failures == 1 { "once".into() } else { count(failures, "time") },
+                seconds_until(*until, now)
+            ),
+            Self::WakeLimit { domain, waking } => format!(
+                "NEGOTIATOR_MAX_WAKES is reached{}: {} {} waking.",
+                domain.as_ref().map_or_else(String::new, |domain| format!(" in {domain}")),
+                count(waking, "machine"),
+                if *waking == 1 { "is" } else { "are" }
+            ),
+            Self::Reserved(Reservation { until, .. }) => {
+                format!("Under NEGOTIATOR_RESERVE_AFTER, {self}, for at most another {}.", seconds_until(*until, now))
+            }
+        }
+    }
+}
+
+/// As the log and a schedd's reason have it.
+impl fmt::Display for SlotRestriction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PassedOver { machine, .. } => write!(f, "{machine} did not wake, and is passed over"),
+            Self::WakeLimit { domain, waking } => {
+                f.write_str(if *waking == 1 { "a machine is waking already" } else { "machines are waking already" })?;
+                match domain {
+                    Some(domain) => write!(f, " in {domain}"),
+                    None => Ok(()),
+                }
+            }
+            Self::Reserved(Reservation { slot, job, submitter, .. }) => {
+                write!(f, "{slot} is reserved for job {job} of {submitter}")
+            }
+        }
+    }
+}
+
+impl RestrictionKind {
+    /// Describes slots in a table.
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Reserved => "reserved for another job",
+            Self::WakeLimit => "asleep until other machines have woken",
+            Self::PassedOver => "passed over, as its machine did not wake",
+        }
+    }
+}
+
+impl RestrictionCategory {
+    /// Completes "The jobs stay idle because".
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::Reserved => "the free slots that fit are reserved",
+            Self::NotWoken => "the machines that fit may not be woken now",
+        }
+    }
+}
+
+impl Wait {
+    /// A whole sentence, with times counted from `now`.
+    pub(crate) fn in_full(&self, now: i64) -> String {
+        match self {
+            Self::Early { due } => {
+                format!("If it still lacks room in {}, it reserves a slot.", seconds_until(*due, now))
+            }
+            Self::Queued => "It is due a reservation, but NEGOTIATOR_RESERVE_FRACTION allows no further one.".into(),
+            Self::Reserved(Reservation { slot, until, .. }) => format!(
+                "{slot} is reserved for it, and gets no other job for at most another {}.",
+                seconds_until(*until, now)
+            ),
+        }
+    }
+}
+
+fn seconds_until(then: i64, now: i64) -> String {
+    count(then.saturating_sub(now), "second")
+}

@@ -1,0 +1,112 @@
+//! What a turn may spend, in slot weight. Fair share sets it, by either arithmetic, and matching obeys it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// The limits on a submitter's next match.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct TurnLimits {
+    /// For the turn's matches with free slots.
+    pub free: Limit,
+    /// For all its matches, when the next one preempts by priority. Preemption by rank is not limited by the share.
+    pub total: Limit,
+    /// What the turn's matches with free slots have cost so far.
+    pub spent_on_free: f64,
+    /// What all its matches have cost so far.
+    pub spent: f64,
+    /// The share is used up, and only preemption by rank is left.
+    pub rank_only: bool,
+    /// A request that is refused now may come up again with wider limits, so a refusal must leave all as it was.
+    pub is_retried: bool,
+    /// A bound on matches of every kind, if a ceiling or a quota is a true maximum.
+    pub maximum: Option<Arc<Maximum>>,
+}
+
+/// A limit on what a turn's matches cost together.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    /// No match is allowed.
+    Nothing,
+    /// This much. As in stock, the turn's first match may be of any size, provided that this is above 0.
+    AfterFirstMatch(f64),
+    /// This much and no more.
+    AtMost(f64),
+    /// Any match is allowed.
+    Unlimited,
+}
+
+/// What a ceiling and strict quotas left at the start of a turn.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Maximum {
+    /// The most that the turn's matches may cost.
+    pub room: f64,
+    /// The group whose quota leaves only that much, unless it is the submitter's ceiling that does.
+    pub group: Option<Arc<str>>,
+    /// The room for a slot that is taken from another member of that group, whose usage does not rise by it.
+    pub room_within_group: f64,
+    /// Of a heavier partitionable slot the submitter gets only what its job asks for.
+    pub whole_up_to: f64,
+}
+
+impl TurnLimits {
+    /// What a submitter would have if there were no shares.
+    pub const UNLIMITED: Self = Self::new(Limit::Unlimited, Limit::Unlimited);
+
+    /// The limits of a turn that has spent nothing yet.
+    pub const fn new(free: Limit, total: Limit) -> Self {
+        Self { free, total, spent_on_free: 0.0, spent: 0.0, rank_only: false, is_retried: false, maximum: None }
+    }
+
+    /// Limits that refuse nothing, under which a slot costs the least that it can cost under these.
+    pub fn lifted(&self) -> Self {
+        let no_maximum =
+            Maximum { room: f64::INFINITY, group: None, room_within_group: f64::INFINITY, whole_up_to: 0.0 };
+        Self { maximum: self.maximum.is_some().then(|| Arc::new(no_maximum)), ..Self::UNLIMITED }
+    }
+
+    /// Counts a match.
+    pub fn spend(&mut self, cost: f64, was_free: bool) {
+        self.spent += cost;
+        if was_free {
+            self.spent_on_free += cost;
+        }
+    }
+
+    /// Whether a free slot of this cost is within the limit.
+    pub fn allows_free(&self, cost: f64) -> bool {
+        self.free.allows(self.spent_on_free, cost)
+    }
+
+    /// Whether a preemption by priority of this cost is within the limit.
+    pub fn allows_preemption(&self, cost: f64) -> bool {
+        self.total.allows(self.spent, cost)
+    }
+}
+
+impl Limit {
+    fn allows(self, spent: f64, cost: f64) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::AfterFirstMatch(limit) => spent + cost <= limit || (spent <= 0.0 && limit > 0.0),
+            Self::AtMost(limit) => spent + cost <= limit,
+            Self::Unlimited => true,
+        }
+    }
+}
+
+impl Maximum {
+    /// The room for a slot that is charged to `holder`, or to nobody.
+    pub fn room_for(&self, holder: Option<&str>) -> f64 {
+        match (&self.group, holder) {
+            (Some(group), Some(holder)) if is_member(holder, group) => self.room_within_group,
+            _ => self.room,
+        }
+    }
+}
+
+/// Whether a submitter's name begins with that of the group, as `physics.cms.ann@pool` does with `physics`.
+fn is_member(name: &str, group: &str) -> bool {
+    name.match_indices('.').any(|(dot, _)| name[..dot].eq_ignore_ascii_case(group))
+}
