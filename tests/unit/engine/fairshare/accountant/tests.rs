@@ -1,4 +1,5 @@
 use crate::fairshare::*;
+use crate::pool::attributes::StoredAd;
 use crate::test_accounts::*;
 
 const DAY: i64 = 86_400;
