@@ -1,4 +1,4 @@
-//! The defaults that no release's table has: those of our own knobs, and those that stock has only in its code.
+//! The defaults that no release's table has: those that stock has only in its code, and those of our `own` knobs.
 //!
 //! Readers, `negotiator config` and `condor_config_val -negotiator` all get them here. As in stock, `$(KNOB)` and
 //! `if defined KNOB` do not see them.
@@ -6,13 +6,14 @@
 use std::num::NonZero;
 
 use self::Rule::{Computed, SameAs, Text, TrueSince};
+use super::own::OWN_KNOBS;
 use super::{Support, knobs, matches};
 use crate::config::language::value;
 use crate::config::release::{Change, Release};
-use crate::config::{Config, policies, security};
+use crate::config::{Config, security};
 
 /// How a default is found.
-enum Rule {
+pub(super) enum Rule {
     Text(&'static str),
     /// The value of another knob.
     SameAs(&'static str),
@@ -25,18 +26,6 @@ const THREADS: &str = "NEGOTIATOR_NUM_THREADS";
 
 /// In a name, `<...>` stands for any text.
 const DEFAULTS: &[(&str, Rule)] = &[
-    // Our own knobs.
-    ("NEGOTIATOR_INCREMENTAL_FETCH", Text("true")),
-    ("NEGOTIATOR_FULL_FETCH_INTERVAL", Text("900")),
-    ("NEGOTIATOR_QUIET_INTERVAL", Text("0")),
-    ("NEGOTIATOR_EXPLAIN_REJECTIONS", Text("false")),
-    ("NEGOTIATOR_EXACT_SHARES", Text("false")),
-    ("NEGOTIATOR_WAKE_TIMEOUT", Computed(|config| policies::implied_wake_timeout(config).unwrap_or(0).to_string())),
-    ("NEGOTIATOR_PREFER_ONLINE", Text("false")),
-    ("NEGOTIATOR_MAX_WAKES", Text("0")),
-    ("NEGOTIATOR_RESERVE_AFTER", Text("0")),
-    ("NEGOTIATOR_RESERVE_TIMEOUT", Text("43200")),
-    ("NEGOTIATOR_RESERVE_FRACTION", Text("0.1")),
     (THREADS, Computed(|_| std::thread::available_parallelism().map_or(1, NonZero::get).to_string())),
     // The process and the cycle.
     ("NEGOTIATOR_CYCLE_DELAY", Text("20")),
@@ -86,6 +75,11 @@ const DEFAULTS: &[(&str, Rule)] = &[
     ("KERBEROS_SERVER_USER", Text("condor")),
 ];
 
+fn defaults() -> impl Iterator<Item = (&'static str, &'static Rule)> {
+    let own = OWN_KNOBS.iter().filter_map(|(name, rule)| Some((*name, rule.as_ref()?)));
+    own.chain(DEFAULTS.iter().map(|(name, rule)| (*name, rule)))
+}
+
 /// What applies to a knob that has no value.
 pub enum Implied {
     Text(String),
@@ -100,7 +94,7 @@ pub fn implied(config: &Config, knob: &str) -> Option<Implied> {
     if let Some(inherited) = security::levels::inherited_knob(config, knob) {
         return Some(Implied::SameAs(inherited));
     }
-    Some(match DEFAULTS.iter().find(|(pattern, _)| matches(pattern, knob)) {
+    Some(match defaults().find(|(pattern, _)| matches(pattern, knob)) {
         Some((_, Text(text))) => Implied::Text((*text).to_owned()),
         Some((_, SameAs(other))) => Implied::SameAs((*other).to_owned()),
         Some((_, TrueSince(change))) => Implied::Text(config.release().has(*change).to_string()),
@@ -123,6 +117,6 @@ fn of_built_in_release(knob: &str) -> Option<String> {
 
 /// The knobs with fixed names whose defaults follow no other knob. A snapshot would freeze those that do.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let fixed = DEFAULTS.iter().filter(|(_, rule)| matches!(rule, Text(_) | TrueSince(_)));
-    fixed.map(|(name, _)| *name).filter(|name| !name.contains('<'))
+    let fixed = defaults().filter(|(_, rule)| matches!(rule, Text(_) | TrueSince(_)));
+    fixed.map(|(name, _)| name).filter(|name| !name.contains('<'))
 }

@@ -1,6 +1,7 @@
 //! Which knobs are honoured, and the warnings about those that are not.
 
 pub(super) mod defaults;
+mod own;
 mod table;
 #[cfg(test)]
 #[path = "../../../tests/unit/config/knobs/tests.rs"]
@@ -49,7 +50,8 @@ pub fn unsupported(config: &Config) -> Vec<ConfigError> {
 
 /// Every knob that concerns a negotiator. In a name, `<...>` stands for any text.
 pub fn knobs() -> impl Iterator<Item = (&'static str, Support)> {
-    table::KNOBS.iter().flat_map(|(names, support)| names.split_whitespace().map(|name| (name, *support)))
+    let stocks = table::KNOBS.iter().flat_map(|(names, support)| names.split_whitespace().map(|name| (name, *support)));
+    stocks.chain(own::OWN_KNOBS.iter().map(|(name, _)| (*name, Support::Honoured)))
 }
 
 /// Whether `knob` has the text of `pattern` before its first `<` and after its last `>`, and something between.

@@ -1,0 +1,27 @@
+//! The knobs that stock does not have.
+
+use super::defaults::Rule::{self, Computed, Text};
+use crate::config::{Config, policies};
+
+/// Each with its default, if it has one.
+pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
+    ("NEGOTIATOR_INCREMENTAL_FETCH", Some(Text("true"))),
+    ("NEGOTIATOR_FULL_FETCH_INTERVAL", Some(Text("900"))),
+    ("NEGOTIATOR_QUIET_INTERVAL", Some(Text("0"))),
+    ("NEGOTIATOR_EXPLAIN_REJECTIONS", Some(Text("false"))),
+    ("NEGOTIATOR_HTTP_ADDRESS", None),
+    // Opt-in policies.
+    ("NEGOTIATOR_EXACT_SHARES", Some(Text("false"))),
+    ("NEGOTIATOR_WAKE_TIMEOUT", Some(Computed(wake_timeout))),
+    ("NEGOTIATOR_PREFER_ONLINE", Some(Text("false"))),
+    ("NEGOTIATOR_MAX_WAKES", Some(Text("0"))),
+    ("NEGOTIATOR_WAKE_DOMAIN", None),
+    ("NEGOTIATOR_RESERVE_AFTER", Some(Text("0"))),
+    ("NEGOTIATOR_RESERVE_TIMEOUT", Some(Text("43200"))),
+    ("NEGOTIATOR_RESERVE_FRACTION", Some(Text("0.1"))),
+    ("NEGOTIATOR_RESERVE_EXCLUDE", None),
+];
+
+fn wake_timeout(config: &Config) -> String {
+    policies::implied_wake_timeout(config).unwrap_or(0).to_string()
+}
