@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{Outcome, complain};
 use crate::config::{Config, LoadOptions, user_maps};
-use engine::matching::{Environment, UserMaps};
+use engine::matching::{Environment, ExpressionSettings};
 
 #[derive(clap::Args)]
 #[command(
@@ -41,7 +41,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let target = arguments.target.as_deref().map(read_ad).transpose()?;
     let text = arguments.expression.as_encoded_bytes();
     let parsed = if arguments.new_syntax { Expr::parse_new(text) } else { Expr::parse(text) };
-    let context = LazyConfig { now: SystemClock.now(), maps: OnceLock::new() };
+    let context = LazyConfig { now: SystemClock.now(), settings: OnceLock::new() };
     match parsed.map(|expr| classad::evaluate(&expr, &my, target.as_ref(), &context)) {
         Ok(value) if arguments.json => writeln!(out, "{}", described(&value))?,
         Ok(value) => writeln!(out, "{value}")?,
@@ -87,7 +87,7 @@ fn described(value: &Value) -> serde_json::Value {
 /// Reads the configuration when an expression first needs it, so that the command also works without one.
 struct LazyConfig {
     now: i64,
-    maps: OnceLock<UserMaps>,
+    settings: OnceLock<ExpressionSettings>,
 }
 
 impl Context for LazyConfig {
@@ -96,11 +96,11 @@ impl Context for LazyConfig {
     }
 
     fn user_map(&self, map: &str, input: &str) -> Option<String> {
-        let maps = self.maps.get_or_init(|| {
+        let settings = self.settings.get_or_init(|| {
             let maps = Config::load(&LoadOptions::default()).and_then(|config| user_maps::read(&config));
-            maps.inspect_err(|error| complain(format_args!("warning: userMap has no maps: {error}")))
-                .unwrap_or_default()
+            let maps = maps.inspect_err(|error| complain(format_args!("warning: userMap has no maps: {error}")));
+            ExpressionSettings { user_maps: maps.unwrap_or_default(), ..ExpressionSettings::default() }
         });
-        Environment::new(self.now, maps, None).user_map(map, input)
+        Environment::new(self.now, settings, None).user_map(map, input)
     }
 }

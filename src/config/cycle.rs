@@ -10,6 +10,7 @@ use pcre2::bytes::RegexBuilder;
 use super::release::Change;
 use super::{Config, ConfigError, fairshare, matching, policies, user_maps};
 use engine::cycle::{Settings, SignificantAttributes, TimeLimits};
+use engine::matching::ExpressionSettings;
 
 const MATCH_EXPR_PREFIX: &str = "NegotiatorMatchExpr";
 
@@ -30,7 +31,10 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         matching: matching::read(config)?,
         fairshare: fairshare::read(config)?,
         policies: policies::read(config)?,
-        user_maps: Arc::new(user_maps::read(config)?),
+        expressions: Arc::new(ExpressionSettings {
+            user_maps: user_maps::read(config)?,
+            allows_long_chains: !config.release().has(Change::OperatorsCountAsDepth),
+        }),
         slot_weight: Attribute::new("SlotWeight", slot_weight),
         force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT")?,
         pool_size_constraint: lenient(config, pool_size_knob, "counting every slot"),

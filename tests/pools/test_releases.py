@@ -316,3 +316,13 @@ def test_every_template_of_the_release_is_read_as_it_reads_it(pools: Pools, rele
             first = "MINUTE" if name.endswith("_IF") else "1"  # these take the name of a knob
             pool.configure(f"use {category} : {name}({first}, 2, 3, 4, 5)")
             assert_read_alike(pool, ["ALL"])
+
+
+def test_a_chain_of_comparisons_may_be_as_long_as_in_its_release(pools: Pools, release: Release) -> None:
+    pool = pools.start("NUM_CPUS = 2\nuse FEATURE : StaticSlots", release=release, negotiator=False)
+    for length in (300, 3000):
+        chain = " && ".join(f'TARGET.Machine != "node{number}"' for number in range(length))
+        pool.submit(f"request_memory = 1\nrequirements = {chain}")
+    pool.wait_for_slots(2)
+    pool.wait_for_idle(2)
+    assert len(pool.one_cycle().slots) == (2 if release == OLDER else 1)

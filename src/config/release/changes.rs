@@ -23,6 +23,8 @@ pub enum Change {
     FsChannelBinding,
     /// `? :` means `?:`.
     TightSpacedElvis,
+    /// Operators count towards the 400 levels of an evaluation.
+    OperatorsCountAsDepth,
 }
 
 impl Change {
@@ -41,7 +43,7 @@ impl Change {
             Self::FsChannelBinding => {
                 (Version(25, 11, 1), &[Version(24, 0, 22), Version(24, 12, 22), Version(25, 0, 12)])
             }
-            Self::TightSpacedElvis => (Version(25, 13, 0), &[]),
+            Self::TightSpacedElvis | Self::OperatorsCountAsDepth => (Version(25, 13, 0), &[]),
         }
     }
 

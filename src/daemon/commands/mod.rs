@@ -181,6 +181,6 @@ impl Context for Live {
     }
 
     fn user_map(&self, map: &str, input: &str) -> Option<String> {
-        Environment::new(self.now(), &self.0.cycle.user_maps, None).user_map(map, input)
+        Environment::new(self.now(), &self.0.cycle.expressions, None).user_map(map, input)
     }
 }

@@ -94,7 +94,7 @@ impl Negotiator {
         let CycleInput { snapshot, settings, own_ad, accountant, schedds, clock } = input;
         let mut stopwatch = Stopwatch::start(clock);
         let now = clock.start();
-        let cx = &Environment::new(now, &settings.user_maps, None);
+        let cx = &Environment::new(now, &settings.expressions, None);
 
         // Prepare the pool, and rebuild everybody's usage from it.
         tracing::info!("Phase 2:  Performing accounting ...");

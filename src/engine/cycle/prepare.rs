@@ -62,7 +62,7 @@ fn submitters(fetched: &[Submitter], settings: &Settings, cx: &dyn Context) -> I
         !is_skipped && submitter.idle_jobs.saturating_add(submitter.running_jobs) > 0
     };
     let prefix_of = |name: &str| {
-        let prefix = settings.user_maps.get("group_prefix")?.lookup(name.rsplit_once('@')?.1)?;
+        let prefix = settings.expressions.user_maps.get("group_prefix")?.lookup(name.rsplit_once('@')?.1)?;
         (!prefix.contains(char::is_whitespace)).then_some(prefix)
     };
     let renamed = |submitter: &Submitter| match prefix_of(&submitter.name) {
@@ -162,7 +162,7 @@ pub(super) fn for_matching(
     now: i64,
     kept: &KeptIndex,
 ) -> SlotMap<ListedSlot> {
-    let cx = &Environment::new(now, &settings.user_maps, Some(accounts));
+    let cx = &Environment::new(now, &settings.expressions, Some(accounts));
     let prepare = |injector: &mut SlotInjector<'_>, (id, each): (SlotId, &CycleSlot)| {
         let earlier = kept.unchanged(id, &each.slot);
         let inject = |ad: &mut Ad, occupant: Option<&str>| injector.inject(ad, occupant);

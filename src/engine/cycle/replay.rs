@@ -41,7 +41,7 @@ impl<'a> Replay<'a> {
     pub(crate) fn supposing(record: &'a Record, settings: &'a Settings, untrimmed: &[SlotId]) -> Self {
         let slots = record.pool.listed().chain(untrimmed.iter().map(|id| (*id, &record.pool.slots[id]))).collect();
         let slots = prepare::for_matching(slots, &record.accounts, settings, record.start, &KeptIndex::default());
-        let cx = Environment::new(record.start, &settings.user_maps, None);
+        let cx = Environment::new(record.start, &settings.expressions, None);
         let mut replay = Self {
             record,
             matcher: Matcher::new(&settings.matching, slots, record.counts.clone(), &cx),
@@ -78,7 +78,7 @@ impl<'a> Replay<'a> {
             return;
         }
         let Some(request) = self.recorded_request(decision.request) else { return };
-        let cx = &Environment::new(record.start, &self.settings.user_maps, Some(&self.usage));
+        let cx = &Environment::new(record.start, &self.settings.expressions, Some(&self.usage));
         if let Some(choice) = self.matcher.repeat(&decision.outcome, &request, &decision.limits, cx)
             && let Some(mut made) = self.matcher.draft(&choice, &request, cx)
         {
@@ -92,12 +92,12 @@ impl<'a> Replay<'a> {
 
     /// What expressions see at this point.
     pub fn context(&self) -> Environment<'_> {
-        Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt()
+        Environment::new(self.record.start, &self.settings.expressions, Some(&self.usage)).for_attempt()
     }
 
     /// The slot that a search would choose at this point.
     pub fn best(&mut self, request: &PreparedRequest<'_>, limits: &TurnLimits) -> Option<SlotId> {
-        let cx = Environment::new(self.record.start, &self.settings.user_maps, Some(&self.usage)).for_attempt();
+        let cx = Environment::new(self.record.start, &self.settings.expressions, Some(&self.usage)).for_attempt();
         self.matcher.choose(&mut None, request, limits, &cx).ok().map(|choice| choice.slot)
     }
 

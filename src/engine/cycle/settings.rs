@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use classad::{Attribute, Expr, Name};
 
-use crate::matching::UserMaps;
+use crate::matching::ExpressionSettings;
 use crate::{fairshare, matching, policies};
 
 /// Everything that the configuration says about a cycle.
@@ -18,8 +18,8 @@ pub struct Settings {
     pub fairshare: fairshare::Settings,
     /// The opt-in policies for sleeping machines and wide jobs.
     pub policies: policies::Settings,
-    /// The maps of `NEGOTIATOR_CLASSAD_USER_MAP_NAMES`.
-    pub user_maps: Arc<UserMaps>,
+    /// How expressions are evaluated.
+    pub expressions: Arc<ExpressionSettings>,
     /// `SlotWeight` as `SLOT_WEIGHT` defines it.
     pub slot_weight: Attribute,
     /// `FORCE_NEGOTIATOR_SLOT_WEIGHT`.
@@ -54,7 +54,7 @@ impl Settings {
         // Every field is named, so that a new one must be thought about here.
         let Self {
             matching,
-            user_maps,
+            expressions,
             slot_weight,
             force_slot_weight,
             match_expressions,
@@ -72,7 +72,7 @@ impl Settings {
             time_limits: _,
         } = self;
         matching.keeps_index_of(&earlier.matching)
-            && *user_maps == earlier.user_maps
+            && *expressions == earlier.expressions
             && *slot_weight == earlier.slot_weight
             && *force_slot_weight == earlier.force_slot_weight
             && *match_expressions == earlier.match_expressions

@@ -51,7 +51,7 @@ impl CycleState<'_> {
         let submitter = turn.queue().submitter;
         log::decision(&decision.outcome, request, &self.pool.submitters[submitter], self.pool, turn.accounts());
 
-        let cx = &Environment::new(self.now, &self.settings.user_maps, Some(turn.accounts())).for_attempt();
+        let cx = &Environment::new(self.now, &self.settings.expressions, Some(turn.accounts())).for_attempt();
         let limits = &decision.limits;
         let attempt = Attempt { pool: self.pool, submitter, request, prepared, limits, matcher: &self.matcher, cx };
         self.policies.hear(&decision.outcome, &attempt);

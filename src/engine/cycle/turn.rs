@@ -129,7 +129,7 @@ impl Conversation<'_, '_, '_> {
         }
         let mut has_read_usage = false;
         loop {
-            let cx = &Environment::new(self.state.now, &self.state.settings.user_maps, Some(self.turn.accounts()))
+            let cx = &Environment::new(self.state.now, &self.state.settings.expressions, Some(self.turn.accounts()))
                 .for_attempt();
             let prepared = self.prepared.get_or_insert_with(|| {
                 let mut ad = serving.request.ad.clone();

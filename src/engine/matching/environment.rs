@@ -17,6 +17,15 @@ pub const SUBMITTER_USAGE: &str = "ResourcesInUseBySubmitter";
 /// The maps of `userMap()`, by name in lower case.
 pub type UserMaps = HashMap<String, UserMap>;
 
+/// What the site's configuration and release decide about expressions.
+#[derive(Debug, Default, PartialEq)]
+pub struct ExpressionSettings {
+    /// The maps of `NEGOTIATOR_CLASSAD_USER_MAP_NAMES`.
+    pub user_maps: UserMaps,
+    /// A chain of operators may be longer than 400, as before HTCondor 25.13.
+    pub allows_long_chains: bool,
+}
+
 /// Weighted usage, which moves with each match.
 pub trait Usage: Sync {
     /// What `user` holds.
@@ -33,7 +42,7 @@ pub fn usage_call(function: &str, user: &str) -> Expr {
 /// The context of a cycle's evaluations.
 pub struct Environment<'a> {
     now: i64,
-    maps: &'a UserMaps,
+    settings: &'a ExpressionSettings,
     usage: Option<&'a dyn Usage>,
     read_usage: AtomicBool,
     read_moment: AtomicBool,
@@ -42,10 +51,10 @@ pub struct Environment<'a> {
 
 impl<'a> Environment<'a> {
     /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
-    pub fn new(now: i64, maps: &'a UserMaps, usage: Option<&'a dyn Usage>) -> Self {
+    pub fn new(now: i64, settings: &'a ExpressionSettings, usage: Option<&'a dyn Usage>) -> Self {
         let read_usage = AtomicBool::new(false);
         let read_moment = AtomicBool::new(false);
-        Self { now, maps, usage, read_usage, read_moment, steps: StepMeter::Nothing }
+        Self { now, settings, usage, read_usage, read_moment, steps: StepMeter::Nothing }
     }
 
     /// The same, for one attempt of a request, which is given up if its evaluations keep running away.
@@ -60,12 +69,12 @@ impl<'a> Environment<'a> {
 
     /// For the index's work on one request: the same, less what a match can change.
     pub fn without_usage(&self) -> Self {
-        Self { steps: StepMeter::for_index(), ..Self::new(self.now, self.maps, None) }
+        Self { steps: StepMeter::for_index(), ..Self::new(self.now, self.settings, None) }
     }
 
     /// The same, with nothing noted as read yet.
     pub fn afresh(&self) -> Self {
-        Self::new(self.now, self.maps, self.usage)
+        Self::new(self.now, self.settings, self.usage)
     }
 
     /// Whether an evaluation has read the clock, chance or usage, and so might come out otherwise in another cycle.
@@ -92,7 +101,7 @@ impl Context for Environment<'_> {
 
     fn user_map(&self, map: &str, input: &str) -> Option<String> {
         let (map, method) = map.split_once('.').unwrap_or((map, "*"));
-        self.maps.get(&map.to_ascii_lowercase())?.lookup_method(method, input)
+        self.settings.user_maps.get(&map.to_ascii_lowercase())?.lookup_method(method, input)
     }
 
     fn allows(&self, steps: usize) -> bool {
@@ -101,6 +110,10 @@ impl Context for Environment<'_> {
 
     fn max_steps(&self, text_bytes: usize) -> usize {
         steps::max_steps(text_bytes)
+    }
+
+    fn counts_operators_as_depth(&self) -> bool {
+        !self.settings.allows_long_chains
     }
 
     fn note_out_of_steps(&self, ad: &Ad) {

@@ -30,7 +30,7 @@ mod tiers;
 
 pub(crate) use consumption::as_consumed;
 pub use consumption::has_consumption_policy;
-pub use environment::{Environment, UserMaps};
+pub use environment::{Environment, ExpressionSettings, UserMaps};
 pub(crate) use environment::{GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
 pub use judge::MatchKind;
 pub(crate) use kept::KeptIndex;

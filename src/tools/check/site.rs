@@ -45,7 +45,7 @@ impl<'a> Site<'a> {
         let constraint = settings.collector.slot_constraint.as_ref();
         let seen = image.slots.iter().filter(|slot| passes(slot.ad(), constraint, &At(image.time)));
         let seen: Vec<PoolSlot> = seen.map(|slot| PoolSlot { slot: slot.clone(), claims: None }).collect();
-        let context = Environment::new(image.time, &settings.cycle.user_maps, None);
+        let context = Environment::new(image.time, &settings.cycle.expressions, None);
         let (size, weights) = cycle::measure(&seen, &settings.cycle, &context);
         let pool_size = (!seen.is_empty()).then_some(size);
         let weighed_slots = seen.into_iter().map(|each| each.slot).zip(weights).collect();
@@ -71,7 +71,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn context(&self) -> Environment<'_> {
-        Environment::new(self.image.time, &self.settings.cycle.user_maps, None)
+        Environment::new(self.image.time, &self.settings.cycle.expressions, None)
     }
 
     pub fn evaluate(&self, expr: &Expr, my: &Ad, target: &Ad) -> Value {

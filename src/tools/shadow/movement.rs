@@ -80,7 +80,7 @@ impl<'a> Movement<'a> {
     }
 
     fn fits(&self, slot: &Slot, job: &Ad) -> bool {
-        let cx = Environment::new(self.record.start, &self.record.settings.user_maps, None);
+        let cx = Environment::new(self.record.start, &self.record.settings.expressions, None);
         let holds = |my: &Ad, target: &Ad| my.evaluate("Requirements", Some(target), &cx).as_bool() == Some(true);
         holds(slot.ad(), job) && holds(job, slot.ad())
     }
@@ -88,7 +88,7 @@ impl<'a> Movement<'a> {
     /// Whether the slot suits the job, and its ranks. Attributes that drift, such as `Disk`, count only through these.
     fn outlook(&self, slot: &Slot, job: &Ad) -> (bool, [Option<Value>; 4]) {
         let (settings, ad) = (&self.record.settings, slot.ad());
-        let cx = Environment::new(self.record.start, &settings.user_maps, None);
+        let cx = Environment::new(self.record.start, &settings.expressions, None);
         let rank = |rank: &Option<Expr>| rank.as_ref().map(|rank| classad::evaluate(rank, ad, Some(job), &cx));
         let own = [job.evaluate("Rank", Some(ad), &cx), ad.evaluate("Rank", Some(job), &cx)];
         let [of_job, of_slot] = own.map(Some);

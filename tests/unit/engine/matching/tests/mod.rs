@@ -48,12 +48,12 @@ fn random_settings(random: &mut RandomPool) -> Settings {
 fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
     let mut random = RandomPool::new(seed);
     let settings = random_settings(&mut random);
-    let maps = UserMaps::new();
+    let expressions = ExpressionSettings::default();
     let mut slots = random.slots();
     let mut kept = KeptIndex::default();
     let mut outcomes = Vec::new();
     for now in [NOW, NOW + 1, NOW + 9000] {
-        let cx = Environment::new(now, &maps, None);
+        let cx = Environment::new(now, &expressions, None);
         let listed = list(&slots, *random.pick(&[1, 2, 2048]), &kept, &cx);
         let mut matcher = Matcher::new(&settings, listed, LimitCounts::default(), &cx).resume(kept, &cx);
         mark_some(&mut matcher, seed ^ now as u64);
@@ -95,7 +95,7 @@ fn mark_some(matcher: &mut Matcher<'_>, seed: u64) {
 
 /// The outcome of each attempt in one turn for each user.
 fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, indexed: bool) -> Vec<Outcome> {
-    let maps = UserMaps::new();
+    let expressions = ExpressionSettings::default();
     let mut held = Held::default();
     let mut outcomes = Vec::new();
     for submitter in USERS {
@@ -109,7 +109,7 @@ fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, inde
             let mut search = None;
             for _ in 0..request.count {
                 limits.rank_only = limits.spent >= limit;
-                let cx = Environment::new(now, &maps, Some(&held));
+                let cx = Environment::new(now, &expressions, Some(&held));
                 let prepared = kept_request.get_or_insert_with(|| matcher.prepare(requester, ad.clone(), &cx));
                 let chosen = match indexed {
                     true => matcher.choose(&mut search, prepared, &limits, &cx),
@@ -165,9 +165,9 @@ fn the_index_changes_no_choice_and_no_reason() {
 
 #[test]
 fn usage_calls_keep_a_users_name_as_text() {
-    let (name, maps) = ("a\\\") + 1000 + int(\"\\", UserMaps::new());
+    let (name, expressions) = ("a\\\") + 1000 + int(\"\\", ExpressionSettings::default());
     let held = Held([(name.to_owned(), 3.0)].into());
-    let cx = Environment::new(NOW, &maps, Some(&held));
+    let cx = Environment::new(NOW, &expressions, Some(&held));
     assert_eq!(classad::evaluate(&usage_call(USER_USAGE, name), &classad::Ad::new(), None, &cx), Value::Real(3.0));
     assert!(cx.has_read_usage());
 }
