@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 
-use super::classify::{Sides, classify};
+use super::classify::{Sides, Verdict, classify};
 use super::logs::StockCycle;
 use super::movement::Movement;
-use super::pairing::{Jobs, Pairing, Unpaired, unpaired};
+use super::pairing::{ComparedMatch, IdleJobs, Unpaired, unpaired};
 use super::{Class, Comparison, Difference, Made};
 use crate::config::{self, Config, ConfigError};
 use crate::tools::image::accounts::Accounts;
@@ -39,11 +39,15 @@ pub(super) fn compare(config: &Config, evidence: &Evidence<'_>) -> Result<Compar
     let began = Instant::now();
     let record = negotiate(config, evidence, &before.slots)?;
     let our_seconds = began.elapsed().as_secs_f64();
-    let jobs = Jobs::new(before, &record);
+    let jobs = IdleJobs::new(before, &record);
     let sides = Sides::new(record, stock, &jobs);
     let mut differences = differences(config, evidence, &sides, &jobs)?;
     differences.sort_by_key(|difference| Reverse(difference.class));
-    let made = |made: &Pairing| Made { submitter: made.submitter.clone(), job: job_id(made), slot: made.slot.clone() };
+    let made = |made: &ComparedMatch| Made {
+        submitter: made.submitter.clone(),
+        job: made.job.to_string(),
+        slot: made.slot.clone(),
+    };
     Ok(Comparison {
         time: accounts.updated_at,
         look_age_seconds: accounts.updated_at.saturating_sub(before.time),
@@ -62,7 +66,7 @@ fn differences(
     config: &Config,
     evidence: &Evidence<'_>,
     first: &Sides,
-    jobs: &Jobs<'_>,
+    jobs: &IdleJobs<'_>,
 ) -> Result<Vec<Difference>, NotCompared> {
     let at_first = unpaired(&first.stock, &first.ours);
     if at_first.is_empty() {
@@ -74,17 +78,18 @@ fn differences(
     let movement = Movement::new(evidence, &second, jobs);
     let verdicts = classify(&second, &left, &movement, evidence.stock, caches);
     let mut differences: Vec<_> =
-        left.iter().zip(verdicts).map(|(each, (class, reason))| describe(&second, *each, class, reason)).collect();
+        left.iter().zip(verdicts).map(|(each, verdict)| describe(&second, *each, verdict)).collect();
 
     let stocks_left: HashSet<usize> = left.iter().filter_map(|each| each.stock).collect();
-    let ours_left: HashSet<_> = left.iter().filter_map(|each| Some(second.ours[each.ours?].autocluster)).collect();
+    let ours_left: HashSet<_> = left.iter().filter_map(|each| Some(&second.ours[each.ours?].autocluster)).collect();
     let is_gone = |each: &Unpaired| match (each.stock, each.ours) {
-        (Some(place), _) => !stocks_left.contains(&place),
-        (None, ours) => ours.is_some_and(|place| !ours_left.contains(&first.ours[place].autocluster)),
+        (Some(position), _) => !stocks_left.contains(&position),
+        (None, ours) => ours.is_some_and(|position| !ours_left.contains(&&first.ours[position].autocluster)),
     };
     let reason = "we agree once equally ranked slots are taken in stock's order";
-    differences
-        .extend(at_first.into_iter().filter(is_gone).map(|each| describe(first, each, Class::Tie, reason.into())));
+    differences.extend(
+        at_first.into_iter().filter(is_gone).map(|each| describe(first, each, Verdict::new(Class::Tie, reason))),
+    );
     Ok(differences)
 }
 
@@ -97,20 +102,22 @@ fn negotiate(config: &Config, evidence: &Evidence<'_>, slots: &[Arc<Slot>]) -> R
 }
 
 fn in_stocks_order(evidence: &Evidence<'_>) -> Vec<Arc<Slot>> {
-    let first_uses = evidence.stock.matches.iter().enumerate().rev().map(|(place, made)| (made.slot.as_str(), place));
-    let places: HashMap<&str, usize> = first_uses.collect();
+    let first_uses =
+        evidence.stock.matches.iter().enumerate().rev().map(|(position, made)| (made.slot.as_str(), position));
+    let positions: HashMap<&str, usize> = first_uses.collect();
     let mut slots = evidence.before.slots.clone();
-    slots.sort_by_cached_key(|slot| places.get(slot.name()).copied().unwrap_or(usize::MAX));
+    slots.sort_by_cached_key(|slot| {
+        let first_use = positions.get(slot.name());
+        (first_use.is_none(), first_use)
+    });
     slots
 }
 
-fn describe(sides: &Sides, unpaired: Unpaired, class: Class, reason: String) -> Difference {
+fn describe(sides: &Sides, unpaired: Unpaired, verdict: Verdict) -> Difference {
+    let Verdict { class, reason } = verdict;
     let (stock, ours) = sides.both(unpaired);
-    let slot = |made: &Pairing| made.slot.clone();
-    let (submitter, job) = stock.or(ours).map(|made| (made.submitter.clone(), job_id(made))).unwrap_or_default();
+    let slot = |made: &ComparedMatch| made.slot.clone();
+    let (submitter, job) =
+        stock.or(ours).map(|made| (made.submitter.clone(), made.job.to_string())).unwrap_or_default();
     Difference { class, submitter, job, stock: stock.map(slot), ours: ours.map(slot), reason }
-}
-
-fn job_id(made: &Pairing) -> String {
-    format!("{}.{}", made.job.0, made.job.1)
 }

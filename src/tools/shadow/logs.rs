@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::path::Path;
 
+use engine::pool::JobId;
+
 use super::Error;
-use super::pairing::JobId;
 use super::tail::Tail;
 
 /// What NegotiatorLog says when stock ends a turn for a reason that is not the policy's.
@@ -118,7 +119,7 @@ fn parse_match(line: &str) -> Option<StockMatch> {
     let [job, submitter, schedd_address] = who.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
     let (cluster, proc) = job.split_once('.')?;
     Some(StockMatch {
-        job: (cluster.parse().ok()?, proc.parse().ok()?),
+        job: JobId { cluster: cluster.parse().ok()?, proc: proc.parse().ok()? },
         submitter: submitter.to_owned(),
         schedd_address: schedd_address.to_owned(),
         preempts: !rest.starts_with("none <"),

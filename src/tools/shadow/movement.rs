@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::classify::Sides;
 use super::compare::Evidence;
-use super::pairing::{Jobs, Pairing, job_key};
+use super::pairing::{ComparedMatch, IdleJobs, JobKey, SubmittersAutocluster};
 use crate::tools::image::PoolImage;
 use engine::cycle::Record;
 use engine::matching::Environment;
@@ -18,22 +18,25 @@ pub(super) struct Movement<'a> {
     after: HashMap<&'a str, &'a Slot>,
     /// The slots that stock matched, and whether it displaced a job there.
     matched: HashMap<&'a str, bool>,
-    reshaped: HashSet<String>,
+    /// The partitionable slots whose dynamic slots changed, other than by stock's matches.
+    resplit: HashSet<String>,
     /// The autoclusters that still have an idle job.
-    waiting: HashSet<usize>,
+    waiting: HashSet<SubmittersAutocluster>,
     of_pool: Option<String>,
 }
 
 impl<'a> Movement<'a> {
-    pub fn new(evidence: &Evidence<'a>, sides: &'a Sides, jobs: &Jobs<'_>) -> Self {
+    pub fn new(evidence: &Evidence<'a>, sides: &'a Sides, jobs: &IdleJobs<'_>) -> Self {
         let by_name =
             |look: &'a PoolImage| look.slots.iter().map(|slot| (slot.name(), &**slot)).collect::<HashMap<_, _>>();
-        let (before, after, record) = (by_name(evidence.before), by_name(evidence.after), &sides.record);
+        let before = by_name(evidence.before);
+        let after = by_name(evidence.after);
+        let record = &sides.record;
         let mut movement = Self {
             record,
-            reshaped: reshaped(&before, &after, record.start),
+            resplit: resplit(&before, &after, record.start),
             matched: sides.stock.iter().rev().map(|made| (made.slot.as_str(), made.preempts)).collect(),
-            waiting: evidence.after.jobs.iter().filter_map(|job| jobs.autocluster(job)).collect(),
+            waiting: evidence.after.jobs.iter().filter_map(|job| jobs.autocluster(job).cloned()).collect(),
             of_pool: None,
             before,
             after,
@@ -57,16 +60,16 @@ impl<'a> Movement<'a> {
             return Some(format!("{name} was not in the pool when we looked"));
         };
         let Some(after) = self.after.get(name) else { return Some(format!("{name} has left the pool")) };
-        let differs = holding(before) != holding(after) || self.outlook(before, job) != self.outlook(after, job);
+        let differs = Status::of(before) != Status::of(after) || self.fitness(before, job) != self.fitness(after, job);
         let has_changed = match self.matched.get(name) {
             None => differs,
             // The match itself changes the slot, so only what a match cannot do counts.
             Some(&preempts) => {
-                let was_passing =
+                let was_between_states =
                     !matches!(before.ad().string("State").as_deref(), None | Some("Unclaimed" | "Claimed"));
-                was_passing && differs
+                was_between_states && differs
                     || !before.is_partitionable() && before.is_claimed() != preempts
-                    || self.reshaped.contains(name) && !preempts
+                    || self.resplit.contains(name) && !preempts
                     || !self.fits(before, job) && self.fits(after, job)
             }
         };
@@ -74,8 +77,8 @@ impl<'a> Movement<'a> {
     }
 
     /// A schedd also starts jobs by itself, on what is left of a partitionable slot and on claims that it holds.
-    pub fn of_autocluster(&self, made: &Pairing) -> Option<String> {
-        let is_gone = made.autocluster.is_some_and(|autocluster| !self.waiting.contains(&autocluster));
+    pub fn of_autocluster(&self, made: &ComparedMatch) -> Option<String> {
+        let is_gone = made.autocluster.as_ref().is_some_and(|autocluster| !self.waiting.contains(autocluster));
         is_gone.then(|| "these jobs have all started or left the queue".into())
     }
 
@@ -85,17 +88,18 @@ impl<'a> Movement<'a> {
         holds(slot.ad(), job) && holds(job, slot.ad())
     }
 
-    /// Whether the slot suits the job, and its ranks. Attributes that drift, such as `Disk`, count only through these.
-    fn outlook(&self, slot: &Slot, job: &Ad) -> (bool, [Option<Value>; 4]) {
-        let (settings, ad) = (&self.record.settings, slot.ad());
+    fn fitness(&self, slot: &Slot, job: &Ad) -> Fitness {
+        let settings = &self.record.settings;
+        let ad = slot.ad();
         let cx = Environment::new(self.record.start, &settings.expressions, None);
         let rank = |rank: &Option<Expr>| rank.as_ref().map(|rank| classad::evaluate(rank, ad, Some(job), &cx));
-        let own = [job.evaluate("Rank", Some(ad), &cx), ad.evaluate("Rank", Some(job), &cx)];
-        let [of_job, of_slot] = own.map(Some);
-        (
-            self.fits(slot, job),
-            [rank(&settings.matching.pre_job_rank), of_job, rank(&settings.matching.post_job_rank), of_slot],
-        )
+        Fitness {
+            fits: self.fits(slot, job),
+            pre_job_rank: rank(&settings.matching.pre_job_rank),
+            job_rank: job.evaluate("Rank", Some(ad), &cx),
+            post_job_rank: rank(&settings.matching.post_job_rank),
+            slot_rank: ad.evaluate("Rank", Some(job), &cx),
+        }
     }
 
     fn of_slots(&self, evidence: &Evidence<'_>) -> Option<String> {
@@ -103,12 +107,13 @@ impl<'a> Movement<'a> {
             return Some(format!("stock fetched {count} slots, and we fetched {}", evidence.before.slots.len()));
         }
         let has_changed = |name: &&str| {
-            let (before, after) = (self.before.get(name), self.after.get(name));
+            let before = self.before.get(name);
+            let after = self.after.get(name);
             let was_matched = |name: &str| self.matched.contains_key(name);
             match (was_matched(name), before) {
                 (true, _) => self.of_slot(name, &Ad::new()).is_some(),
                 (false, None) if parent_name(name).is_some_and(|parent| was_matched(&parent)) => false,
-                _ => before.map(|slot| holding(slot)) != after.map(|slot| holding(slot)),
+                _ => before.map(|slot| Status::of(slot)) != after.map(|slot| Status::of(slot)),
             }
         };
         let mut names = evidence.before.slots.iter().chain(&evidence.after.slots).map(|slot| slot.name());
@@ -116,7 +121,7 @@ impl<'a> Movement<'a> {
     }
 }
 
-fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<String> {
+fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &IdleJobs<'_>) -> Option<String> {
     let Evidence { before, after, .. } = evidence;
     if let Some(name) = before.unreachable_schedds.keys().chain(after.unreachable_schedds.keys()).next() {
         return Some(format!("we could not read the queue of {name}"));
@@ -125,12 +130,12 @@ fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<
     let served = sides.stock.iter().filter_map(|made| sides.record.pool.submitters.get(made.submitter_id?));
     let served: HashSet<_> =
         served.map(|each| (Some(each.advertised_name.clone()), each.schedd_name.clone())).collect();
-    let still_idle: HashSet<_> = after.jobs.iter().map(job_key).collect();
-    let has_left = |job: &&Ad| !still_idle.contains(&job_key(job)) && !served.contains(&owner(job, "Submitter"));
+    let still_idle: HashSet<_> = after.jobs.iter().map(JobKey::of).collect();
+    let has_left = |job: &&Ad| !still_idle.contains(&JobKey::of(job)) && !served.contains(&owner(job, "Submitter"));
     let job =
         after.jobs.iter().find(|job| jobs.autocluster(job).is_none()).or_else(|| before.jobs.iter().find(has_left));
-    if let Some((schedd, (cluster, proc))) = job.map(job_key) {
-        return Some(format!("job {cluster}.{proc} of {schedd} came or went after we looked"));
+    if let Some(JobKey { schedd, id }) = job.map(JobKey::of) {
+        return Some(format!("job {id} of {schedd} came or went after we looked"));
     }
     // A schedd's ads follow its queue with a delay, and the shares are worked out from the ads.
     let demand = |look: &PoolImage| -> HashMap<_, _> {
@@ -143,7 +148,7 @@ fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &Jobs<'_>) -> Option<
 }
 
 /// The partitionable slots that lost a dynamic slot, or gained one before `start`.
-fn reshaped(before: &HashMap<&str, &Slot>, after: &HashMap<&str, &Slot>, start: i64) -> HashSet<String> {
+fn resplit(before: &HashMap<&str, &Slot>, after: &HashMap<&str, &Slot>, start: i64) -> HashSet<String> {
     // The name of a dynamic slot that has ended goes to the next one.
     let since = |slot: &Slot| slot.ad().integer("EnteredCurrentState");
     let lost = before.iter().filter(|(name, old)| after.get(*name).is_none_or(|new| since(new) != since(old)));
@@ -155,7 +160,8 @@ fn reshaped(before: &HashMap<&str, &Slot>, after: &HashMap<&str, &Slot>, start: 
         _ => Vec::new(),
     };
     let has_shrunk = |old: &Slot, new: &Slot| {
-        let (old, new): (Vec<f64>, Vec<f64>) = (children(old), children(new));
+        let old: Vec<f64> = children(old);
+        let new: Vec<f64> = children(new);
         new.iter().filter(|time| old.contains(time)).count() < old.len()
     };
     let shrunk = before.iter().filter(|(name, old)| after.get(*name).is_some_and(|new| has_shrunk(old, new)));
@@ -163,8 +169,35 @@ fn reshaped(before: &HashMap<&str, &Slot>, after: &HashMap<&str, &Slot>, start: 
     parents.chain(shrunk.map(|(name, _)| (*name).to_owned())).collect()
 }
 
+/// How well a slot suits a job. Attributes that drift, such as `Disk`, count only through this.
+#[derive(PartialEq)]
+struct Fitness {
+    fits: bool,
+    pre_job_rank: Option<Value>,
+    job_rank: Value,
+    post_job_rank: Option<Value>,
+    slot_rank: Value,
+}
+
 /// What a slot has, and for whom.
-fn holding(slot: &Slot) -> (Option<String>, Option<String>, [Option<f64>; 2], bool) {
-    let ad = slot.ad();
-    (ad.string("State"), slot.occupant(), ["Cpus", "Memory"].map(|name| ad.number(name)), slot.is_offline())
+#[derive(PartialEq)]
+struct Status {
+    state: Option<String>,
+    occupant: Option<String>,
+    cores: Option<f64>,
+    memory: Option<f64>,
+    is_offline: bool,
+}
+
+impl Status {
+    fn of(slot: &Slot) -> Self {
+        let ad = slot.ad();
+        Self {
+            state: ad.string("State"),
+            occupant: slot.occupant(),
+            cores: ad.number("Cpus"),
+            memory: ad.number("Memory"),
+            is_offline: slot.is_offline(),
+        }
+    }
 }

@@ -10,88 +10,106 @@ use foldhash::HashMap;
 
 use super::logs::StockMatch;
 use crate::tools::image::PoolImage;
-use crate::tools::model::schedd::autocluster::Autoclusters;
+use crate::tools::model::schedd::autocluster::{AutoclusterId, Autoclusters};
 use engine::cycle::{DecisionId, Record};
-use engine::pool::SubmitterId;
+use engine::pool::{JobId, SubmitterId};
 
-/// `ClusterId` and `ProcId`.
-pub(super) type JobId = (i64, i64);
+/// Tells a job from all others in the pool.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct JobKey {
+    pub schedd: String,
+    pub id: JobId,
+}
 
-/// A job's schedd and id.
-pub(super) fn job_key(ad: &Ad) -> (String, JobId) {
-    let number = |name| ad.integer(name).unwrap_or(0);
-    (ad.string("ScheddName").unwrap_or_default(), (number("ClusterId"), number("ProcId")))
+impl JobKey {
+    pub fn of(ad: &Ad) -> Self {
+        let id = JobId { cluster: ad.integer("ClusterId").unwrap_or(0), proc: ad.integer("ProcId").unwrap_or(0) };
+        Self { schedd: ad.string("ScheddName").unwrap_or_default(), id }
+    }
+}
+
+/// One submitter's alike jobs on one schedd.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct SubmittersAutocluster {
+    schedd: String,
+    submitter: Option<String>,
+    id: AutoclusterId,
 }
 
 /// The idle jobs of a look.
-pub(super) struct Jobs<'a> {
-    by_key: HashMap<(String, JobId), (&'a Ad, usize)>,
+pub(super) struct IdleJobs<'a> {
+    by_key: HashMap<JobKey, IdleJob<'a>>,
     autoclusters: Autoclusters,
+}
+
+struct IdleJob<'a> {
+    ad: &'a Ad,
+    autocluster: SubmittersAutocluster,
 }
 
 /// A match of either side.
 #[derive(Debug, Clone)]
-pub(super) struct Pairing {
+pub(super) struct ComparedMatch {
     pub submitter: String,
     pub job: JobId,
     pub slot: String,
     pub preempts: bool,
     /// The submitter's ad, if it took part in our cycle.
     pub submitter_id: Option<SubmitterId>,
-    /// A number for one submitter's alike jobs on one schedd, if the job was idle in our look.
-    pub autocluster: Option<usize>,
+    /// `None` if the job was not idle in our look.
+    pub autocluster: Option<SubmittersAutocluster>,
     /// The job's significant attributes, or none.
     pub request: Ad,
 }
 
-/// Places among stock's matches and among ours. At least one is given.
+/// Positions among stock's matches and among ours. At least one is given.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Unpaired {
     pub stock: Option<usize>,
     pub ours: Option<usize>,
 }
 
-impl<'a> Jobs<'a> {
+impl<'a> IdleJobs<'a> {
     pub fn new(look: &'a PoolImage, record: &Record) -> Self {
         let mut autoclusters = Autoclusters::default();
         autoclusters.add_significant(&record.significant);
-        let mut numbers = HashMap::default();
         let mut by_key = HashMap::default();
         for ad in &look.jobs {
-            let key = job_key(ad);
-            let alike = (key.0.clone(), ad.string("Submitter"), autoclusters.of(ad).id);
-            let next = numbers.len();
-            by_key.insert(key, (ad, *numbers.entry(alike).or_insert(next)));
+            let key = JobKey::of(ad);
+            let id = autoclusters.of(ad).id;
+            let autocluster =
+                SubmittersAutocluster { schedd: key.schedd.clone(), submitter: ad.string("Submitter"), id };
+            by_key.insert(key, IdleJob { ad, autocluster });
         }
         Self { by_key, autoclusters }
     }
 
     /// The autocluster that a job had in this look.
-    pub fn autocluster(&self, ad: &Ad) -> Option<usize> {
-        self.by_key.get(&job_key(ad)).map(|(_, autocluster)| *autocluster)
+    pub fn autocluster(&self, ad: &Ad) -> Option<&SubmittersAutocluster> {
+        self.by_key.get(&JobKey::of(ad)).map(|job| &job.autocluster)
     }
 
-    pub fn stocks(&self, made: &StockMatch, record: &Record) -> Pairing {
+    pub fn stocks(&self, made: &StockMatch, record: &Record) -> ComparedMatch {
         let StockMatch { job, submitter, schedd_address, preempts, slot } = made.clone();
         let submitter_id =
             record.pool.submitters.position(|each| each.name == submitter && each.schedd_address == schedd_address);
         self.complete(
-            Pairing { submitter, job, slot, preempts, submitter_id, autocluster: None, request: Ad::new() },
+            ComparedMatch { submitter, job, slot, preempts, submitter_id, autocluster: None, request: Ad::new() },
             record,
         )
     }
 
     /// Our matches, each with its decision.
-    pub fn ours(&self, record: &Record) -> Vec<(Pairing, DecisionId)> {
+    pub fn ours(&self, record: &Record) -> Vec<(ComparedMatch, DecisionId)> {
         let mut ours = Vec::new();
         for (id, decision) in record.decisions.iter_enumerated() {
             let Some(matched) = decision.outcome.matched() else { continue };
             let job = record.requests[decision.request].job;
             let submitter = record.submitter_of(decision.request);
             let slot = record.pool.slot(matched.slot);
-            let pairing = Pairing {
+            let pairing = ComparedMatch {
                 submitter: record.name_of(submitter).to_owned(),
-                job: (job.cluster, job.proc),
+                job,
                 slot: slot.name().to_owned(),
                 preempts: slot.is_in_use(),
                 submitter_id: Some(submitter),
@@ -103,39 +121,50 @@ impl<'a> Jobs<'a> {
         ours
     }
 
-    fn complete(&self, pairing: Pairing, record: &Record) -> Pairing {
-        let schedd = pairing.submitter_id.and_then(|id| record.pool.submitters[id].schedd_name.clone());
-        match schedd.and_then(|schedd| self.by_key.get(&(schedd, pairing.job))) {
-            Some((ad, number)) => {
-                Pairing { autocluster: Some(*number), request: self.autoclusters.significant_part(ad), ..pairing }
-            }
-            None => pairing,
+    /// Adds what the look tells of the match's job.
+    fn complete(&self, mut made: ComparedMatch, record: &Record) -> ComparedMatch {
+        if let Some(submitter) = made.submitter_id
+            && let Some(schedd) = record.pool.submitters[submitter].schedd_name.clone()
+            && let Some(job) = self.by_key.get(&JobKey { schedd, id: made.job })
+        {
+            made.autocluster = Some(job.autocluster.clone());
+            made.request = self.autoclusters.significant_part(job.ad);
         }
+        made
     }
 }
 
 /// What is left when equal matches are struck out. Those of one autocluster are put side by side.
-pub(super) fn unpaired(stock: &[Pairing], ours: &[Pairing]) -> Vec<Unpaired> {
-    let mut by_slot: HashMap<_, VecDeque<usize>> = HashMap::default();
-    for (place, made) in ours.iter().enumerate() {
-        by_slot.entry((made.autocluster, &made.slot)).or_default().push_back(place);
+pub(super) fn unpaired(stock: &[ComparedMatch], ours: &[ComparedMatch]) -> Vec<Unpaired> {
+    let mut ours_by_slot: HashMap<_, VecDeque<usize>> = HashMap::default();
+    for (position, made) in ours.iter().enumerate() {
+        ours_by_slot.entry((&made.autocluster, &made.slot)).or_default().push_back(position);
     }
-    let is_left = |place: &usize| {
-        let made = &stock[*place];
-        made.autocluster.and_then(|_| by_slot.get_mut(&(made.autocluster, &made.slot))?.pop_front()).is_none()
-    };
-    let stocks_left: Vec<usize> = (0..stock.len()).filter(is_left).collect();
-    let mut ours_left: Vec<usize> = by_slot.into_values().flatten().collect();
-    ours_left.sort_unstable();
-    let mut by_autocluster: HashMap<_, VecDeque<usize>> = HashMap::default();
-    ours_left.into_iter().for_each(|place| by_autocluster.entry(ours[place].autocluster).or_default().push_back(place));
-    let beside = |place: usize| Unpaired {
-        stock: Some(place),
-        ours: by_autocluster.get_mut(&stock[place].autocluster).and_then(VecDeque::pop_front),
-    };
-    let mut unpaired: Vec<Unpaired> = stocks_left.into_iter().map(beside).collect();
-    let mut only_ours: Vec<usize> = by_autocluster.into_values().flatten().collect();
-    only_ours.sort_unstable();
-    unpaired.extend(only_ours.into_iter().map(|place| Unpaired { stock: None, ours: Some(place) }));
+    let mut stocks_left = Vec::new();
+    for (position, made) in stock.iter().enumerate() {
+        let equal_ones = ours_by_slot.get_mut(&(&made.autocluster, &made.slot));
+        if made.autocluster.is_none() || equal_ones.and_then(VecDeque::pop_front).is_none() {
+            stocks_left.push(position);
+        }
+    }
+
+    let mut ours_by_autocluster: HashMap<_, VecDeque<usize>> = HashMap::default();
+    for position in ascending(ours_by_slot.into_values()) {
+        ours_by_autocluster.entry(&ours[position].autocluster).or_default().push_back(position);
+    }
+    let mut unpaired = Vec::new();
+    for position in stocks_left {
+        let ours = ours_by_autocluster.get_mut(&stock[position].autocluster).and_then(VecDeque::pop_front);
+        unpaired.push(Unpaired { stock: Some(position), ours });
+    }
+    for position in ascending(ours_by_autocluster.into_values()) {
+        unpaired.push(Unpaired { stock: None, ours: Some(position) });
+    }
     unpaired
+}
+
+fn ascending(lists: impl Iterator<Item = VecDeque<usize>>) -> Vec<usize> {
+    let mut positions: Vec<usize> = lists.flatten().collect();
+    positions.sort_unstable();
+    positions
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::classify::Sides;
 use engine::cycle::{DecisionId, Record, RecordedRequest, Replay};
 use engine::matching::Key;
-use engine::pool::{Decision, IdVec, JobId, Matched, Outcome, Refusal, SlotId, SubmitterId, TurnLimits};
+use engine::pool::{Decision, IdVec, Matched, Outcome, Refusal, SlotId, SubmitterId, TurnLimits};
 
 /// What our rules make of one of stock's choices.
 #[derive(Debug)]
@@ -20,16 +20,17 @@ pub(super) enum Choice {
     /// It fails a test.
     Refused(Refusal),
     /// Another candidate is as good or better.
-    Outranked(Rival),
+    Outranked(BetterSlot),
 }
 
+/// A slot that ranks as high as stock's, or higher.
 #[derive(Debug)]
-pub(super) struct Rival {
+pub(super) struct BetterSlot {
     pub slot: String,
-    /// The keys of stock's slot and of the rival.
+    /// The keys of stock's slot and of this one.
     pub keys: [Key; 2],
     /// It costs more, so a smaller share than ours would explain the choice.
-    pub is_dearer: bool,
+    pub costs_more: bool,
     /// The keys change with each match.
     pub reads_usage: bool,
 }
@@ -41,15 +42,17 @@ struct Retraced {
     our_limits: Option<Arc<TurnLimits>>,
 }
 
-/// Judges stock's matches at `places`, which must ascend.
-pub(super) fn retrace(sides: &Sides, places: &[usize]) -> Vec<Choice> {
-    let Some((record, retraced)) = stocks_record(sides) else { return places.iter().map(|_| Choice::Sound).collect() };
+/// Judges stock's matches at `positions`, which must ascend.
+pub(super) fn retrace(sides: &Sides, positions: &[usize]) -> Vec<Choice> {
+    let Some((record, retraced)) = stocks_record(sides) else {
+        return positions.iter().map(|_| Choice::Sound).collect();
+    };
     let mut replay = Replay::new(&record);
-    let judge = |place: &usize| match &retraced[*place] {
+    let judge = |position: &usize| match &retraced[*position] {
         Some(retraced) => judge(&mut replay, retraced),
         None => Choice::Unlisted,
     };
-    places.iter().map(judge).collect()
+    positions.iter().map(judge).collect()
 }
 
 /// Our record with stock's matches for its decisions, less those of unknown slots. `None` if we gave nobody a turn.
@@ -66,21 +69,20 @@ fn stocks_record(sides: &Sides) -> Option<(Record, Vec<Option<Retraced>>)> {
     }
     let mut retraced = Vec::new();
     for made in &sides.stock {
-        let twin = our_matches.get_mut(&made.submitter_id).and_then(Vec::pop);
+        let counterpart = our_matches.get_mut(&made.submitter_id).and_then(Vec::pop);
         let Some(&slot) = slots.get(made.slot.as_str()) else {
             retraced.push(None);
             continue;
         };
-        let turn_of_twin = twin.map(|decision| &ours.turns[ours.requests[decision.request].turn]);
-        let mut turn = turn_of_twin.or_else(|| ours.last_turn(made.submitter_id?)).unwrap_or(any_turn).clone();
+        let turn_of_counterpart = counterpart.map(|decision| &ours.turns[ours.requests[decision.request].turn]);
+        let mut turn = turn_of_counterpart.or_else(|| ours.last_turn(made.submitter_id?)).unwrap_or(any_turn).clone();
         if let Some(submitter) = made.submitter_id {
             turn.entitlement.queue.submitter = submitter;
         }
         let limits = Arc::new(turn.entitlement.limits.lifted());
-        let (cluster, proc) = made.job;
         let request = record.requests.push_and_get_key(RecordedRequest {
             ad: Some((&made.request).into()),
-            job: JobId { cluster, proc },
+            job: made.job,
             autocluster: None,
             count: 1,
             turn: record.turns.push_and_get_key(turn),
@@ -101,7 +103,10 @@ fn stocks_record(sides: &Sides) -> Option<(Record, Vec<Option<Retraced>>)> {
             None => Outcome::Withdrawn { slot },
         };
         let decision = record.decisions.push_and_get_key(Decision { request, limits, outcome });
-        retraced.push(Some(Retraced { decision, our_limits: twin.map(|twin| Arc::clone(&twin.limits)) }));
+        retraced.push(Some(Retraced {
+            decision,
+            our_limits: counterpart.map(|counterpart| Arc::clone(&counterpart.limits)),
+        }));
     }
     Some((record, retraced))
 }
@@ -127,10 +132,10 @@ fn judge(replay: &mut Replay<'_>, retraced: &Retraced) -> Choice {
     };
     let Some(best) = best.filter(|best| *best != slot) else { return Choice::Sound };
     let Ok(ours) = replay.test(best, &request, limits, &cx) else { return Choice::Sound };
-    Choice::Outranked(Rival {
+    Choice::Outranked(BetterSlot {
         slot: record.pool.slot(best).name().to_owned(),
         keys: [stocks, ours],
-        is_dearer: replay.weight(best) > replay.weight(slot),
+        costs_more: replay.weight(best) > replay.weight(slot),
         reads_usage: cx.has_read_usage(),
     })
 }

@@ -18,7 +18,12 @@ pub fn findings(site: &Site) -> Vec<Finding> {
     let mut findings = Vec::new();
     for parent in tree.depth_first().into_iter().filter(|group| !tree.children(*group).is_empty()) {
         let siblings = Siblings::of(site, parent, quotas.as_ref());
-        findings.extend([siblings.too_much(), siblings.too_many(), siblings.unassigned(), siblings.first_come()]);
+        findings.extend([
+            siblings.static_excess(),
+            siblings.dynamic_excess(),
+            siblings.unassigned(),
+            siblings.first_come(),
+        ]);
     }
     findings.extend([below_one(site, quotas.as_ref()), lost_fractions(site, quotas.as_ref()), few_rounds(site)]);
     findings.into_iter().flatten().collect()
@@ -86,17 +91,19 @@ impl<'a> Siblings<'a> {
         if self.tree.parent(self.parent).is_some() { &self.tree.get(self.parent).name } else { "the pool" }
     }
 
-    fn too_much(&self) -> Option<Finding> {
-        let (first, quota, asked) = (self.fixed.first()?, self.quota?, sum(&self.fixed));
-        let starves = asked >= quota && !self.dynamic.is_empty();
+    fn static_excess(&self) -> Option<Finding> {
+        let first = self.fixed.first()?;
+        let quota = self.quota?;
+        let asked = sum(&self.fixed);
+        let leaves_nothing = asked >= quota && !self.dynamic.is_empty();
         let mut consequence = match (asked > quota, self.site.settings.cycle.fairshare.oversubscribe) {
-            (false, _) if !starves => return None,
+            (false, _) if !leaves_nothing => return None,
             (false, _) => String::new(),
             (true, true) if self.site.has_exact_shares() => "The shortage is shared in proportion to them. ".into(),
             (true, true) => "Not all can be met, and the group that is served first gets its whole quota. ".into(),
             (true, false) => format!("Each is scaled down to {:.0}%. ", 100.0 * quota / asked),
         };
-        if starves {
+        if leaves_nothing {
             consequence += &format!("Nothing is left for the dynamic quotas of {}.", names(&self.dynamic));
         }
         Some(Finding {
@@ -115,8 +122,9 @@ impl<'a> Siblings<'a> {
         })
     }
 
-    fn too_many(&self) -> Option<Finding> {
-        let (first, total) = (self.dynamic.first()?, sum(&self.dynamic));
+    fn dynamic_excess(&self) -> Option<Finding> {
+        let first = self.dynamic.first()?;
+        let total = sum(&self.dynamic);
         (total > *FRACTIONS.end()).then(|| Finding {
             severity: Warning,
             rule: "dynamic-quotas",
@@ -134,7 +142,8 @@ impl<'a> Siblings<'a> {
 
     /// What the children leave belongs to the parent's own submitters, so it is lost only if there are none.
     fn unassigned(&self) -> Option<Finding> {
-        let (first, total) = (self.dynamic.first()?, sum(&self.dynamic));
+        let first = self.dynamic.first()?;
+        let total = sum(&self.dynamic);
         let children = self.tree.children(self.parent);
         let is_lost = total < *FRACTIONS.start()
             && children.iter().all(|child| is_capped(self.tree.get(*child)))
@@ -156,16 +165,17 @@ impl<'a> Siblings<'a> {
     }
 
     fn first_come(&self) -> Option<Finding> {
-        let (fairshare, parent) = (&self.site.settings.cycle.fairshare, self.tree.get(self.parent));
-        let takers: Vec<_> =
+        let fairshare = &self.site.settings.cycle.fairshare;
+        let parent = self.tree.get(self.parent);
+        let accepting: Vec<_> =
             self.fixed.iter().chain(&self.dynamic).copied().filter(|each| each.accept_surplus).collect();
-        let is_exposed =
-            fairshare.oversubscribe && fairshare.strict_quota && !parent.accept_surplus && takers.len() > 1;
-        (is_exposed && !self.site.has_exact_shares()).then(|| Finding {
+        let applies =
+            fairshare.oversubscribe && fairshare.strict_quota && !parent.accept_surplus && accepting.len() > 1;
+        (applies && !self.site.has_exact_shares()).then(|| Finding {
             severity: Warning,
             rule: "siblings-first-come",
             at: self.site.at(&knob(parent)),
-            problem: format!("{} accept surplus under {}, which does not.", names(&takers), parent.name),
+            problem: format!("{} accept surplus under {}, which does not.", names(&accepting), parent.name),
             consequence: "The parent's quota is counted again on top of theirs, and whichever is served first takes \
                           most of it: 9 and 1 for equal siblings under a quota of 10."
                 .into(),
@@ -199,10 +209,11 @@ fn below_one(site: &Site, quotas: Option<&Quotas>) -> Option<Finding> {
 }
 
 fn lost_fractions(site: &Site, quotas: Option<&Quotas>) -> Option<Finding> {
-    let (quotas, fairshare) = (quotas?, &site.settings.cycle.fairshare);
+    let quotas = quotas?;
+    let fairshare = &site.settings.cycle.fairshare;
     let lost: f64 = waiting_groups(site).iter().filter_map(|group| quotas.get(*group)).map(|quota| quota.fract()).sum();
-    let is_exposed = fairshare.use_slot_weights && !fairshare.groups.iter().any(|group| group.autoregroup);
-    (lost > 0.999 && is_exposed && !site.has_exact_shares()).then(|| Finding {
+    let applies = fairshare.use_slot_weights && !fairshare.groups.iter().any(|group| group.autoregroup);
+    (lost > 0.999 && applies && !site.has_exact_shares()).then(|| Finding {
         severity: Note,
         rule: "quotas-round-down",
         at: site.at("NEGOTIATOR_EXACT_SHARES"),
@@ -214,16 +225,17 @@ fn lost_fractions(site: &Site, quotas: Option<&Quotas>) -> Option<Finding> {
 
 fn few_rounds(site: &Site) -> Option<Finding> {
     let fairshare = &site.settings.cycle.fairshare;
-    let takers = waiting_groups(site).into_iter().filter(|group| fairshare.groups.get(*group).accept_surplus).count();
+    let accepting =
+        waiting_groups(site).into_iter().filter(|group| fairshare.groups.get(*group).accept_surplus).count();
     let rounds = fairshare.allocation_rounds;
-    (takers as i64 > rounds && !site.has_exact_shares() && site.free_slots().next().is_some()).then(|| Finding {
+    (accepting as i64 > rounds && !site.has_exact_shares() && site.free_slots().next().is_some()).then(|| Finding {
         severity: Note,
         rule: "few-rounds",
         at: site.at("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS"),
-        problem: format!("{takers} groups wait for surplus while slots are free, and a cycle has {rounds} rounds."),
+        problem: format!("{accepting} groups wait for surplus while slots are free, and a cycle has {rounds} rounds."),
         consequence: "Surplus goes by idle jobs, even those that fit no slot. Passing it on costs a round each time, \
                       so some may stay unused."
             .into(),
-        remedy: format!("Set GROUP_QUOTA_MAX_ALLOCATION_ROUNDS = {takers}."),
+        remedy: format!("Set GROUP_QUOTA_MAX_ALLOCATION_ROUNDS = {accepting}."),
     })
 }

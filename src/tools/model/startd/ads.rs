@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use classad::{Ad, At, Expr, Name, Value};
+use engine::pool::Resources;
 
-use super::resources::Resources;
-use super::{Activation, ModelSlot, Settings};
+use super::{Activation, ModelSlot, Settings, resources};
 
 /// What a claim and its job add to a slot, besides `STARTD_JOB_ATTRS`.
 const OF_A_CLAIM: &str = "AccountingGroup ClientMachine ConcurrencyLimits GlobalJobId JobId JobStart PreemptingAccountingGroup \
@@ -118,8 +118,8 @@ pub(super) fn dynamic(parent: &ModelSlot, number: u32, resources: &Resources) ->
         ad.set("ParentSlotId", id);
     }
     resources.write_to(&mut ad);
-    for (name, amount) in resources.iter() {
-        ad.set(format!("TotalSlot{name}").as_str(), amount);
+    for resource in resources.iter() {
+        ad.set(format!("TotalSlot{}", resource.name).as_str(), resource.amount as i64);
     }
     ad
 }
@@ -140,7 +140,7 @@ pub(super) fn partitionable(slot: &ModelSlot, settings: &Settings, now: i64) -> 
     let mut ad = slot.ad().clone();
     let mut listed: BTreeSet<&str> = OF_CHILDREN.split(' ').collect();
     listed.extend(listed_of_children(slot.ad()));
-    listed.extend(slot.free.names().map(Name::as_str));
+    listed.extend(slot.free.iter().map(|resource| resource.name.as_str()));
     listed.extend(settings.child_attributes.iter().map(String::as_str));
     for name in listed {
         let values = slot.claims.values().map(|claim| claim.slot.ad.evaluate(name, None, &At(now)));
@@ -148,12 +148,12 @@ pub(super) fn partitionable(slot: &ModelSlot, settings: &Settings, now: i64) -> 
     }
     let mut totals = slot.free.clone();
     for claim in slot.claims.values() {
-        totals.add(&claim.slot.resources);
+        totals = resources::plus(&totals, &claim.slot.resources);
     }
-    for (name, total) in totals.iter() {
-        let name = format!("TotalSlot{name}");
+    for total in totals.iter() {
+        let name = format!("TotalSlot{}", total.name);
         if !ad.contains(&name) {
-            ad.set(name.as_str(), total);
+            ad.set(name.as_str(), total.amount as i64);
         }
     }
     let activations = || slot.claims.values().map(|claim| &claim.activation);

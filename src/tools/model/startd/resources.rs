@@ -1,102 +1,71 @@
-//! The arithmetic of a partitionable slot: what it has, and what a job takes of that.
+//! What a startd gives a job of a partitionable slot's resources.
+//!
+//! The model counts whole amounts, and does not tell which job has which device. The resources of a partitionable slot
+//! and of its dynamic slots have the same names. A static slot divides none.
 
 use classad::{Ad, At, Name, Value};
+use engine::pool::{Resource, Resources};
 
 use super::Settings;
 
-/// Amounts are held within this, so that sums of them cannot overflow.
+/// Amounts are held within this, so that they stay whole numbers.
 const MOST: f64 = 1e14;
 
-/// An amount of each resource that a partitionable slot divides. A static slot divides none.
-///
-/// Those of one partitionable slot and its dynamic slots have the same names in the same order.
-#[derive(Debug, Clone, Default)]
-pub struct Resources(Vec<(Name, i64)>);
+/// What a partitionable slot has free.
+pub fn free_in(slot: &Ad, now: i64) -> Resources {
+    let divided = Resources::names(slot, &At(now)).into_iter().filter(|name| *name != Name::new("Swap"));
+    divided.filter_map(|name| Some(Resource::new(name.clone(), amount_in(slot, &name, now)?))).collect()
+}
 
-impl Resources {
-    /// What a partitionable slot has free.
-    pub fn free_in(slot: &Ad, now: i64) -> Self {
-        let mut free = Self::default();
-        for name in engine::pool::Resources::names(slot, &At(now)).into_iter().filter(|name| *name != Name::new("Swap"))
-        {
-            if let Some(amount) = amount(slot, &name, now)
-                && free.names().all(|known| *known != name)
-            {
-                free.0.push((name, amount));
-            }
-        }
-        free
+/// What a dynamic slot has of its parent's resources.
+pub fn held_by(dynamic_slot: &Ad, parents: &Resources, now: i64) -> Resources {
+    with_amounts(parents, |resource| amount_in(dynamic_slot, &resource.name, now).unwrap_or(0.0))
+}
+
+/// What a job would take of the `available` resources of `slot`. `None` if that is more than there is.
+pub fn taken_by(job: &Ad, slot: &Ad, available: &Resources, settings: &Settings, now: i64) -> Option<Resources> {
+    let context = At(now);
+    if available.iter().all(|resource| slot.contains(format!("Consumption{}", resource.name))) {
+        return part_of(available, |name| whole(&slot.evaluate(format!("Consumption{name}"), Some(job), &context)));
     }
-
-    /// What a dynamic slot has of the same resources.
-    pub fn held_by(&self, dynamic_slot: &Ad, now: i64) -> Self {
-        Self(self.names().map(|name| (name.clone(), amount(dynamic_slot, name, now).unwrap_or(0))).collect())
+    let with_a_core = |name: &Name, amount: &Value| {
+        if name.as_str().eq_ignore_ascii_case("Cpus") { whole(amount).max(1.0) } else { whole(amount) }
+    };
+    let requested = |name: &Name| job.evaluate(format!("Request{name}"), Some(slot), &context);
+    let rounded = |name: &Name| {
+        let rounded = settings.roundings.get(name).map(|rule| classad::evaluate(rule, job, Some(slot), &context));
+        rounded.filter(|rounded| rounded.as_number().is_some()).unwrap_or_else(|| requested(name))
+    };
+    match part_of(available, |name| with_a_core(name, &rounded(name))) {
+        None if !settings.must_round => part_of(available, |name| with_a_core(name, &requested(name))),
+        taken => taken,
     }
+}
 
-    /// What a job would take of these resources, which are those of `slot`. `None` if that is more than there is.
-    pub fn taken_by(&self, job: &Ad, slot: &Ad, settings: &Settings, now: i64) -> Option<Self> {
-        let context = At(now);
-        if self.names().all(|name| slot.contains(format!("Consumption{name}"))) {
-            return self.part(|name| whole(&slot.evaluate(format!("Consumption{name}"), Some(job), &context)));
-        }
-        let with_a_core =
-            |name: &Name, amount: &Value| whole(amount).max(i64::from(name.as_str().eq_ignore_ascii_case("Cpus")));
-        let requested = |name: &Name| job.evaluate(format!("Request{name}"), Some(slot), &context);
-        let rounded = |name: &Name| {
-            let rounded = settings.roundings.get(name).map(|rule| classad::evaluate(rule, job, Some(slot), &context));
-            rounded.filter(|rounded| rounded.as_number().is_some()).unwrap_or_else(|| requested(name))
-        };
-        match self.part(|name| with_a_core(name, &rounded(name))) {
-            None if !settings.must_round => self.part(|name| with_a_core(name, &requested(name))),
-            taken => taken,
-        }
-    }
+fn part_of(available: &Resources, wanted: impl Fn(&Name) -> f64) -> Option<Resources> {
+    let part = with_amounts(available, |resource| wanted(&resource.name));
+    let fits = part.iter().zip(available.iter()).all(|(wanted, available)| wanted.amount <= available.amount);
+    fits.then_some(part)
+}
 
-    fn part(&self, wanted: impl Fn(&Name) -> i64) -> Option<Self> {
-        let part = Self(self.names().map(|name| (name.clone(), wanted(name))).collect());
-        let fits = part.iter().zip(self.iter()).all(|((_, wanted), (_, available))| wanted <= available);
-        fits.then_some(part)
-    }
+pub fn plus(resources: &Resources, more: &Resources) -> Resources {
+    with_amounts(resources, |resource| resource.amount + more.amount(&resource.name).unwrap_or(0.0))
+}
 
-    pub fn add(&mut self, other: &Self) {
-        for ((_, amount), (_, more)) in self.0.iter_mut().zip(other.iter()) {
-            *amount = amount.saturating_add(more);
-        }
-    }
+pub fn minus(resources: &Resources, less: &Resources) -> Resources {
+    with_amounts(resources, |resource| resource.amount - less.amount(&resource.name).unwrap_or(0.0))
+}
 
-    pub fn subtract(&mut self, other: &Self) {
-        for ((_, amount), (_, less)) in self.0.iter_mut().zip(other.iter()) {
-            *amount = amount.saturating_sub(less);
-        }
-    }
+fn with_amounts(resources: &Resources, amount: impl Fn(&Resource) -> f64) -> Resources {
+    resources.iter().map(|resource| Resource::new(resource.name.clone(), amount(resource))).collect()
+}
 
-    pub fn is_nothing(&self) -> bool {
-        self.iter().all(|(_, amount)| amount == 0)
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
-        self.0.iter().map(|(name, _)| name)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&Name, i64)> {
-        self.0.iter().map(|(name, amount)| (name, *amount))
-    }
-
-    /// Sets `Cpus`, `Memory` and so on.
-    pub fn write_to(&self, slot: &mut Ad) {
-        for (name, amount) in self.iter() {
-            slot.set(name, amount);
-        }
-    }
-
-    /// Gives a partitionable slot back the devices, such as `AvailableGPUs`, that a dynamic slot lists. The model counts
-    /// devices, and does not tell which job has which.
-    pub fn return_devices(&self, dynamic_slot: &Ad, parent: &mut Ad) {
-        for name in self.names().map(|name| format!("Available{name}")) {
-            if let Some(held) = list_items(dynamic_slot, &name) {
-                let all: Vec<String> = list_items(parent, &name).into_iter().chain([held]).collect();
-                super::ads::set_formula(parent, &name, &format!("{{{}}}", all.join(",")));
-            }
+/// Gives a partitionable slot back the devices that a dynamic slot lists, such as in `AvailableGPUs`.
+pub fn return_devices(resources: &Resources, dynamic_slot: &Ad, parent: &mut Ad) {
+    for name in resources.iter().map(|resource| format!("Available{}", resource.name)) {
+        if let Some(held) = list_items(dynamic_slot, &name) {
+            let all: Vec<String> = list_items(parent, &name).into_iter().chain([held]).collect();
+            super::ads::set_formula(parent, &name, &format!("{{{}}}", all.join(",")));
         }
     }
 }
@@ -107,12 +76,13 @@ pub fn cores(slot: &Ad, now: i64) -> f64 {
     cores.unwrap_or(1.0).clamp(0.0, MOST)
 }
 
-fn amount(slot: &Ad, resource: &Name, now: i64) -> Option<i64> {
-    slot.evaluate(resource, None, &At(now)).as_number().map(|amount| amount.clamp(0.0, MOST) as i64)
+fn amount_in(slot: &Ad, resource: &Name, now: i64) -> Option<f64> {
+    let amount = slot.evaluate(resource, None, &At(now)).as_number()?;
+    Some(if amount > 0.0 { amount.min(MOST).floor() } else { 0.0 })
 }
 
-fn whole(amount: &Value) -> i64 {
-    (amount.as_number().unwrap_or(0.0).ceil() as i64).max(0)
+fn whole(amount: &Value) -> f64 {
+    amount.as_number().filter(|amount| *amount > 0.0).map_or(0.0, f64::ceil)
 }
 
 /// The text between a list's braces, unless there is none.

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use classad::{Ad, At};
-use engine::pool::{PoolSlot, Slot, State};
+use engine::pool::{PoolSlot, Resources, Slot, State};
 
-use super::resources::{self, Resources};
-use super::{Settings, ads};
+use super::{Settings, ads, resources};
 use crate::tools::model::collector::Collector;
 use crate::tools::model::schedd::JobId;
 
@@ -61,7 +60,7 @@ pub struct Activation {
 impl ClaimedSlot {
     /// Whether the schedd may run this job next under the same claim.
     pub fn suits(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
-        suits(job, &self.ad, now) && self.resources.taken_by(job, &self.ad, settings, now).is_some()
+        suits(job, &self.ad, now) && resources::taken_by(job, &self.ad, &self.resources, settings, now).is_some()
     }
 }
 
@@ -71,7 +70,7 @@ impl ModelSlot {
         let mut ad = slot.ad().clone();
         let mut free = Resources::default();
         if slot.is_partitionable() {
-            free = Resources::free_in(&ad, now);
+            free = resources::free_in(&ad, now);
         } else if slot.is_claimed() || slot.state() == State::Matched {
             ads::vacate(&mut ad, settings, now);
         }
@@ -104,17 +103,22 @@ impl ModelSlot {
     /// Takes a dynamic slot of the image for one of its own.
     pub(super) fn adopt(&mut self, dynamic_slot: &Slot, now: i64) -> ClaimedSlot {
         let ad = dynamic_slot.ad().clone();
-        self.free.return_devices(&ad, &mut self.ad);
+        resources::return_devices(&self.free, &ad, &mut self.ad);
         let local_name = dynamic_slot.name().split('@').next().unwrap_or_default();
         let number = local_name.rsplit_once('_').and_then(|(_, number)| number.parse().ok());
         let cores = resources::cores(&ad, now);
         self.cores += cores;
-        ClaimedSlot { number: number.unwrap_or_default(), resources: self.free.held_by(&ad, now), ad, cores }
+        ClaimedSlot {
+            number: number.unwrap_or_default(),
+            resources: resources::held_by(&ad, &self.free, now),
+            ad,
+            cores,
+        }
     }
 
     /// Whether the schedd may run this job on what is left of the slot.
     pub fn leftovers_suit(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
-        suits(job, &self.ad, now) && self.free.taken_by(job, &self.ad, settings, now).is_some()
+        suits(job, &self.ad, now) && resources::taken_by(job, &self.ad, &self.free, settings, now).is_some()
     }
 
     /// A new dynamic slot for a job, or all of a static slot. `None` if the startd would refuse the claim.
@@ -122,15 +126,15 @@ impl ModelSlot {
         if !self.is_partitionable {
             return self.claims.is_empty().then(|| self.whole(self.ad.clone()));
         }
-        let resources = self.free.taken_by(job, &self.ad, settings, now)?;
-        if resources.is_nothing() || self.claims.len() >= MOST_DYNAMIC_SLOTS {
+        let taken = resources::taken_by(job, &self.ad, &self.free, settings, now)?;
+        if taken.iter().all(|resource| resource.amount == 0.0) || self.claims.len() >= MOST_DYNAMIC_SLOTS {
             return None;
         }
         let number = (1..).find(|number| !self.claims.contains_key(number))?;
-        let ad = ads::dynamic(self, number, &resources);
-        self.free.subtract(&resources);
+        let ad = ads::dynamic(self, number, &taken);
+        self.free = resources::minus(&self.free, &taken);
         self.publish_free();
-        Some(ClaimedSlot { number, cores: resources::cores(&ad, now), ad, resources })
+        Some(ClaimedSlot { number, cores: resources::cores(&ad, now), ad, resources: taken })
     }
 
     /// Runs a job under a claim that began at `since`.
@@ -144,7 +148,7 @@ impl ModelSlot {
     /// Takes back what a claim held.
     pub fn release(&mut self, slot: &ClaimedSlot, settings: &Settings, now: i64) {
         if self.is_partitionable {
-            self.free.add(&slot.resources);
+            self.free = resources::plus(&self.free, &slot.resources);
             self.publish_free();
         } else {
             ads::vacate(self.ad_mut(), settings, now);

@@ -32,8 +32,16 @@ fn matches_go_to_their_own_cycle_whatever_else_is_in_the_match_log() {
         let schedd_address = "<192.0.2.1:1?a&b>".into();
         vec![StockMatch { job, submitter, schedd_address, preempts, slot: slot.into() }]
     };
-    let first = StockCycle { matches: made((1, 0), false, "s1"), slots: Some(7), ..StockCycle::default() };
-    let second = StockCycle { matches: made((2, 5), true, "s 2"), was_cut_short: true, ..StockCycle::default() };
+    let first = StockCycle {
+        matches: made(JobId { cluster: 1, proc: 0 }, false, "s1"),
+        slots: Some(7),
+        ..StockCycle::default()
+    };
+    let second = StockCycle {
+        matches: made(JobId { cluster: 2, proc: 5 }, true, "s 2"),
+        was_cut_short: true,
+        ..StockCycle::default()
+    };
     assert_eq!(cycles.finished, [first, second]);
 }
 

@@ -10,7 +10,7 @@ use super::compare::{Evidence, compare};
 use super::logs::{StockCycle, StockMatch};
 use crate::config::Config;
 use crate::tools::image::{PoolImage, accounts};
-use engine::pool::{Slot, Submitter};
+use engine::pool::{JobId, Slot, Submitter};
 
 const NOW: i64 = 1_800_000_000;
 const ADDRESS: &str = "<192.0.2.1:9618>";
@@ -53,7 +53,7 @@ fn look(slots: &[&str], jobs: &[(&str, &str)]) -> PoolImage {
 fn stock(matches: &[&str]) -> StockCycle {
     let made = |text: &&str| {
         let words: Vec<&str> = text.split(' ').collect();
-        let (job, submitter) = ((words[1].parse().unwrap(), 0), format!("{}@pool", words[0]));
+        let (job, submitter) = (JobId { cluster: words[1].parse().unwrap(), proc: 0 }, format!("{}@pool", words[0]));
         StockMatch { job, submitter, schedd_address: ADDRESS.into(), preempts: words.len() > 3, slot: words[2].into() }
     };
     StockCycle { matches: matches.iter().map(made).collect(), ..StockCycle::default() }
