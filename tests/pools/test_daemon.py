@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from harness import Pool, Pools, Process, wait_for, wait_until_equal
+from harness import Pool, Pools, Process, stock_is_under_test, wait_for, wait_until_equal
 
 Start = Callable[..., Process]
 
@@ -111,6 +111,15 @@ def test_files_can_be_reread_before_each_cycle(pool: Pool, start: Start) -> None
     wait_for("its ad", lambda: published(pool, "Name"))
     pool.configure(EAGER + "NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE = true\nLIC_LIMIT = 2")
     wait_until_equal(lambda: pool.run("condor_config_val", "-negotiator", "LIC_LIMIT"), "2\n")
+
+
+@pytest.mark.skipif(stock_is_under_test(), reason="stock keeps its groups until a reconfiguration")
+def test_fair_share_takes_the_files_that_are_reread(pool: Pool, start: Start) -> None:
+    rereading = EAGER + "NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE = true\n"
+    start(rereading)
+    pool.next_cycle()
+    pool.configure(rereading + "GROUP_NAMES = late\nGROUP_QUOTA_late = 3\nGROUP_PRIO_FACTOR_late = 77")
+    pool.wait_for_log(r"late +\d+ +3 +Y")
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ pub struct Settings {
 
 impl Settings {
     /// Whether what was worked out from unchanged slots under `earlier` settings holds under these.
-    pub(super) fn keeps_index_of(&self, earlier: &Self) -> bool {
+    pub fn keeps_index_of(&self, earlier: &Self) -> bool {
         // Every field is named, so that a new one must be thought about here.
         let Self {
             matching,

@@ -317,3 +317,39 @@ fn a_slot_that_costs_nothing_and_never_runs_out_is_matched_once_for_each_job() {
     let pool = Pool::new("NEGOTIATOR_DEPTH_FIRST = true").slot("a", endless).slot("b", "Requirements = false");
     assert_eq!(pool.jobs("ann@x", 2, "").cycle_by(&Ticking::default()).slots(), ["a", "a"]);
 }
+
+#[test]
+fn an_empty_list_of_concurrency_limits_limits_nothing() {
+    let mut pool = equal_slots("CONCURRENCY_LIMIT_DEFAULT = 0", 2, "").jobs("ann@pool", 2, r#"ConcurrencyLimits = """#);
+    assert_eq!(pool.cycle().slots(), ["s0", "s1"]);
+}
+
+#[test]
+fn settings_that_are_read_again_count_from_the_next_cycle() {
+    let pool = Pool::new("NEGOTIATOR_PRE_JOB_RANK = Memory").slot("small", "").slot("large", "Memory = 2000");
+    let mut pool =
+        pool.jobs("ann@pool", 1, "Requirements = TARGET.SlotWeight == 1").jobs("ann@pool", 1, "ClusterId = 2");
+    assert_eq!(pool.cycle().slots(), ["large", "small"]);
+    pool.settings = Pool::new("NEGOTIATOR_PRE_JOB_RANK = -Memory").settings;
+    assert_eq!(pool.cycle().slots(), ["small", "large"]);
+    pool.settings = Pool::new("NEGOTIATOR_PRE_JOB_RANK = -Memory\nSLOT_WEIGHT = Memory / 2000.0").settings;
+    assert_eq!(pool.cycle().slots(), ["large", "small"]);
+}
+
+#[test]
+fn the_index_outlasts_reading_the_same_files_again() {
+    let files = "NEGOTIATOR_PRE_JOB_RANK = Memory\nNEGOTIATOR_CLASSAD_USER_MAP_NAMES = teams\n\
+                 CLASSAD_USER_MAPDATA_teams = * /^a.*/ red";
+    let earlier = Pool::new(files).settings;
+    assert!(Pool::new(files).settings.keeps_index_of(&earlier));
+    assert!(Pool::new(&format!("{files}\nPRIORITY_HALFLIFE = 5")).settings.keeps_index_of(&earlier));
+    assert!(!Pool::new(&files.replace("red", "blue")).settings.keeps_index_of(&earlier));
+}
+
+#[test]
+fn two_ads_with_one_name_and_address_are_both_matched() {
+    let mut pool = Pool::new("").slot("twin", "").slot("twin", "").jobs("ann@pool", 3, "");
+    for _ in 0..2 {
+        assert_eq!(pool.cycle().slots(), ["twin", "twin"]);
+    }
+}

@@ -147,6 +147,23 @@ fn the_reserved_capacity_is_bounded() {
 }
 
 #[test]
+fn a_reservation_counts_against_the_share_at_its_slots_weight() {
+    for weight in ["Cpus", "100 * Cpus", "Cpus / 4.0"] {
+        let knobs =
+            format!("NEGOTIATOR_RESERVE_FRACTION = 1\nFORCE_NEGOTIATOR_SLOT_WEIGHT = true\nSLOT_WEIGHT = {weight}");
+        let mut pool = starving(&knobs);
+        for host in ["b", "c", "d"] {
+            pool = pool.machine(host, 4, "");
+        }
+        for n in 3..7 {
+            let job = format!("ClusterId = {n}; AutoClusterId = {n}; RequestCpus = 4; RequestMemory = {n}");
+            pool = pool.jobs("wide0@x", 1, &job);
+        }
+        assert_eq!(pool.reserved_in_time().len(), 3, "{weight}");
+    }
+}
+
+#[test]
 fn a_reservation_ends_when_the_job_is_removed() {
     for other_jobs in [0, 1] {
         let mut pool = starving("");

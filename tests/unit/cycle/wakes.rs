@@ -84,6 +84,22 @@ fn only_as_many_machines_are_woken_as_the_jobs_fill() {
 }
 
 #[test]
+fn the_room_left_in_a_machine_counts_only_the_gpus_that_a_job_accepts() {
+    let machine = format!(
+        r#"{EIGHT_CORES}; MachineResources = "Cpus Memory GPUs"; GPUs = 2; AvailableGPUs = {{ GPUs_old, GPUs_new }};
+        GPUs_old = [ Capability = 7.0 ]; GPUs_new = [ Capability = 8.0 ]"#
+    );
+    for (least, machines) in [(7, "h1"), (8, "h1+h2")] {
+        let job = format!(
+            "RequestGPUs = 1; GPUsMinCapability = {least}; RequireGPUs = Capability >= GPUsMinCapability;
+            Requirements = countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= RequestGPUs"
+        );
+        let mut pool = sleepers("NEGOTIATOR_PREFER_ONLINE = true", 3, &machine).jobs("a@x", 2, &job);
+        assert_eq!(woken(&mut pool, [0]), machines, "capability {least}");
+    }
+}
+
+#[test]
 fn the_room_left_in_an_awake_slot_is_used_by_all_submitters_first() {
     let pool = |jobs| {
         let pool = sleepers("NEGOTIATOR_PREFER_ONLINE = true", 3, EIGHT_CORES).slot("awake", EIGHT_CORES);

@@ -33,3 +33,23 @@ fn a_name_is_one_word_of_a_suggested_command() {
     let answer = pool.cycle().ask("1.1").to_string();
     assert!(answer.contains("-setceiling 'a$(b)@pool' 2"), "{answer}");
 }
+
+#[test]
+fn a_request_that_was_given_up_is_said_to_be_too_costly() {
+    let doubling: String = (0..40).map(|level| format!("A{level} = A{0} + A{0};", level + 1)).collect();
+    let job = format!("Requirements = A0 > 0; {doubling} A40 = strcmp(TARGET.Name, \"{}\")", "x".repeat(80_000));
+    let names: Vec<String> = (0..200).map(|number| format!("slot{number}")).collect();
+    let pool = Pool::new("").slots(&names.join(" "), "").jobs("ann@pool", 2, &job);
+    let after = pool.cycle();
+    assert_eq!(after.idle("1.1").cause, Cause::TooCostly);
+    let idle = overview(after.memory.last().unwrap()).idle;
+    assert_eq!((idle[0].cause, idle[0].jobs), (Category::TooCostly, 2));
+}
+
+#[test]
+fn a_job_that_was_never_tried_has_all_that_the_negotiator_adds_to_a_request() {
+    let start = "Start = TARGET.SubmittorPrio > 0 && !TARGET.SubmitterAutoregroup";
+    let pool = Pool::new("").slots("a", start).jobs("down@pool", 1, "");
+    let idle = pool.cycle().idle("1.0");
+    assert_eq!((idle.cause, idle.slots[0].standing), (Cause::ScheddFailed, Standing::Candidate));
+}

@@ -93,3 +93,22 @@ fn the_last_cycle_keeps_only_so_many_bytes_of_requests() {
     let (record, schedd) = bulky_jobs(200, 1 << 20).cycle_at(NOW);
     assert_eq!((schedd.matches.len() + schedd.rejections.len(), record.requests.len()), (200, 128));
 }
+
+#[test]
+fn a_slot_keeps_its_id_wherever_the_collector_lists_it() {
+    let matched = |names| {
+        let (record, _) =
+            Pool::new("").slots(names, "").jobs("ann@pool", 1, r#"Requirements = Name == "b""#).cycle_at(NOW);
+        record.decisions.raw[0].outcome.slot().unwrap()
+    };
+    assert_eq!(matched("a b"), matched("b c d"));
+}
+
+#[test]
+fn decisions_can_be_stored_and_hold_no_claim_id() {
+    let (record, _) = one_match().jobs("ann@pool", 1, "RequestMemory = 5000").cycle_at(NOW);
+    let stored = serde_json::to_value(&record.decisions.raw).unwrap();
+    assert_eq!(stored[0]["outcome"]["matched"]["cost"], 1.0);
+    assert!(stored[1]["outcome"]["rejected"].is_object());
+    assert!(!stored.to_string().contains("secret"));
+}

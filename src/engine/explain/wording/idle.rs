@@ -173,8 +173,10 @@ fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
         }
         Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
         Cause::TooCostly => {
-"The negotiator gave it up before it had tried every slot. Look for an attribute that refers to others many times over, \
-             or for a regular expression that back-tracks.".into()}
+            "The negotiator gave it up before it had tried every slot. Look for an attribute that refers to others \
+             many times over, or for a regular expression that back-tracks."
+                .into()
+        }
         Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
         Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
         Cause::NotAdvertised => {
