@@ -49,7 +49,9 @@ pub fn configured(settings: &Settings) {
     ] {
         info!("{name} = {} sec", time.as_secs());
     }
-    ["PREEMPTION_RANK", "NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK"].into_iter().for_each(text);
+    for knob in ["PREEMPTION_RANK", "NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK"] {
+        text(knob);
+    }
     config::warn_about_unsupported(&settings.config);
 }
 

@@ -17,9 +17,9 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
 
 /// A pid or address file, which is removed when the daemon ends.
 #[derive(Debug, Default)]
-pub struct Notice(Option<PathBuf>);
+pub struct TransientFile(Option<PathBuf>);
 
-impl Notice {
+impl TransientFile {
     /// Puts `text` at `path`, or nowhere. As in stock, a failure costs only a warning.
     pub fn post(&mut self, path: Option<&Path>, text: &str) {
         if self.0.as_deref() != path {
@@ -33,7 +33,7 @@ impl Notice {
     }
 }
 
-impl Drop for Notice {
+impl Drop for TransientFile {
     fn drop(&mut self) {
         if let Some(path) = &self.0 {
             let _ = std::fs::remove_file(path);
@@ -48,7 +48,8 @@ mod tests {
     #[test]
     fn a_link_in_the_drafts_place_is_not_followed() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, other) = (folder.path().join("file"), folder.path().join("other"));
+        let path = folder.path().join("file");
+        let other = folder.path().join("other");
         std::fs::write(&other, "kept").unwrap();
         std::os::unix::fs::symlink(&other, folder.path().join("file.new")).unwrap();
         replace(&path, "text").unwrap();
@@ -59,8 +60,9 @@ mod tests {
     #[test]
     fn a_notice_moves_and_goes_with_its_owner() {
         let folder = tempfile::tempdir().unwrap();
-        let (first, second) = (folder.path().join("first"), folder.path().join("second"));
-        let mut notice = Notice::default();
+        let first = folder.path().join("first");
+        let second = folder.path().join("second");
+        let mut notice = TransientFile::default();
         notice.post(Some(&first), "a");
         notice.post(Some(&second), "b");
         notice.post(Some(&second), "c");

@@ -62,7 +62,8 @@ mod tests {
 
     /// For cycles a second apart.
     fn recorded(interval: u64, cycles: &[&Outline]) -> Vec<bool> {
-        let (mut quiet, origin) = (Quiet::default(), Instant::now());
+        let mut quiet = Quiet::default();
+        let origin = Instant::now();
         let times = (0..).map(|second| origin + Duration::from_secs(second));
         let interval = Duration::from_secs(interval);
         cycles.iter().zip(times).map(|(&outline, now)| quiet.is_news(outline.clone(), now, interval)).collect()
@@ -77,7 +78,8 @@ mod tests {
 
     #[test]
     fn changes_and_matches_are_always_recorded() {
-        let (empty, busy) = (Outline::default(), Outline { matches: 1, ..Outline::default() });
+        let empty = Outline::default();
+        let busy = Outline { matches: 1, ..Outline::default() };
         let claimed = Outline { claimed_slots: 1, ..Outline::default() };
         assert_eq!(recorded(60, &[&empty, &busy, &busy, &claimed, &claimed]), [true, true, true, true, false]);
     }

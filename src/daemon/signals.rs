@@ -20,7 +20,8 @@ pub fn block() -> nix::Result<()> {
 /// Sends each signal to `controls` from now on, those that have been waiting included.
 pub fn forward(controls: &Sender<Control>) -> io::Result<()> {
     for heeded in HEEDED {
-        let (mut arrivals, controls) = (signal(SignalKind::from_raw(heeded as i32))?, controls.clone());
+        let mut arrivals = signal(SignalKind::from_raw(heeded as i32))?;
+        let controls = controls.clone();
         tokio::spawn(async move {
             while arrivals.recv().await.is_some() && controls.send(Control::Signal(heeded)).await.is_ok() {}
         });

@@ -22,17 +22,18 @@ pub const COMMAND: i32 = 97_001;
 /// For each silence of the collector or a schedd.
 const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a question waits for those before it.
-const PATIENCE: Duration = Duration::from_secs(45);
+const LONGEST_WAIT: Duration = Duration::from_secs(45);
 const CALLER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Takes questions. Clones share one memory.
 #[derive(Clone)]
-pub struct Oracle {
+pub struct WhyService {
     memory: Arc<Mutex<Memory>>,
     client: Client,
     settings: watch::Receiver<Arc<Settings>>,
     /// For each kind of asker one question at a time, so that they take neither the cycle's cores nor the schedds' time.
-    turns: [Arc<Semaphore>; 2],
+    authenticated: Arc<Semaphore>,
+    strangers: Arc<Semaphore>,
 }
 
 /// Who asks. Each kind waits only for its own.
@@ -44,10 +45,11 @@ pub enum Asker {
     Stranger,
 }
 
-impl Oracle {
+impl WhyService {
     /// It knows nothing until it is given a cycle to remember.
     pub fn new(client: Client, settings: watch::Receiver<Arc<Settings>>) -> Self {
-        Self { memory: Arc::default(), client, settings, turns: [(); 2].map(|()| Arc::new(Semaphore::new(1))) }
+        let one_at_a_time = || Arc::new(Semaphore::new(1));
+        Self { memory: Arc::default(), client, settings, authenticated: one_at_a_time(), strangers: one_at_a_time() }
     }
 
     /// Takes in a finished cycle.
@@ -63,7 +65,11 @@ impl Oracle {
 
     /// Answers a question, off the cycle's thread.
     pub async fn ask(&self, asker: Asker, question: Question) -> Result<Answer, Unanswered> {
-        let turn = tokio::time::timeout(PATIENCE, Arc::clone(&self.turns[asker as usize]).acquire_owned()).await;
+        let queue = match asker {
+            Asker::Authenticated => &self.authenticated,
+            Asker::Stranger => &self.strangers,
+        };
+        let turn = tokio::time::timeout(LONGEST_WAIT, Arc::clone(queue).acquire_owned()).await;
         let Ok(Ok(turn)) = turn else {
             return Err(Unanswered::Failed("the negotiator is busy with other questions".into()));
         };
@@ -109,7 +115,8 @@ impl Oracle {
         for schedd in self.schedds(name).await? {
             asking.spawn(read_job(self.client.clone(), schedd, id));
         }
-        let (mut found, mut failure) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut failure = None;
         for outcome in asking.join_all().await {
             match outcome {
                 Ok(job) => found.extend(job),
@@ -195,12 +202,13 @@ mod tests {
         }
         let commands = Commands::new().add(COMMAND, "WHY", &[Level::Read]);
         let mut server = Server::start(&Node::new(security.clone()), Listen::default(), commands).await.unwrap();
-        let (address, stranger) = (server.address(), Client::new(security.clone()));
+        let address = server.address();
+        let stranger = Client::new(security.clone());
         security.security.policy_mut(Level::Client).authentication = Requirement::Required;
         let known = Client::new(security);
 
         let settings = config::daemon::read(Config::from_text("").unwrap(), &Default::default(), None).unwrap();
-        let oracle = Oracle::new(known.clone(), watch::channel(Arc::new(settings)).1);
+        let why = WhyService::new(known.clone(), watch::channel(Arc::new(settings)).1);
         let ask_as = |client: Client| {
             let address = address.clone();
             tokio::spawn(
@@ -208,13 +216,14 @@ mod tests {
             )
         };
 
-        let slow_question = oracle.turns[Asker::Stranger as usize].acquire().await;
+        let slow_question = why.strangers.acquire().await;
         let waiting = ask_as(stranger);
-        let (mut request, serving) = (server.accept().await.unwrap(), oracle.clone());
+        let mut request = server.accept().await.unwrap();
+        let serving = why.clone();
         tokio::spawn(async move { serving.serve(&mut request).await });
 
         let answered = ask_as(known);
-        oracle.serve(&mut server.accept().await.unwrap()).await.unwrap();
+        why.serve(&mut server.accept().await.unwrap()).await.unwrap();
         assert_eq!(answered.await.unwrap(), Unanswered::NoCycle.to_string());
         assert!(!waiting.is_finished());
         drop(slow_question);

@@ -12,7 +12,7 @@ use tracing::info;
 use super::monitor::Stopwatch;
 use super::quiet::{Outline, Quiet};
 use super::statistics::CycleStatistics;
-use super::why::Oracle;
+use super::why::WhyService;
 use super::{Failure, Settings, Status, userprio};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
@@ -47,16 +47,16 @@ pub enum Aborted {
 }
 
 /// What the thread is told to do.
-pub(super) enum Job {
+pub(super) enum Task {
     Adopt(Arc<Settings>),
     ReconfigureAccountant,
     Disturb,
     Cycle { own_ad: Ad },
 }
 
-/// The service's end of the thread. Jobs are done in order, so settings never change within a cycle.
+/// The service's end of the thread. Tasks are done in order, so settings never change within a cycle.
 pub struct Worker {
-    jobs: mpsc::UnboundedSender<Job>,
+    tasks: mpsc::UnboundedSender<Task>,
     ends: mpsc::UnboundedReceiver<Result<Finished, Aborted>>,
     stopping: watch::Sender<bool>,
 }
@@ -68,39 +68,40 @@ impl Worker {
         client: Client,
         file: Arc<AccountantFile>,
         log: Log,
-        oracle: Oracle,
+        why: WhyService,
     ) -> Result<Self, Failure> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = cores.min(settings.threads.get());
         let helpers = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE);
         helpers.thread_name(|index| format!("matcher-{index}")).build_global().map_err(Status::Fatal.because())?;
 
-        let ((jobs, waiting), (ended, ends)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (tasks, waiting) = mpsc::unbounded_channel();
+        let (ended, ends) = mpsc::unbounded_channel();
         let stopping = watch::Sender::new(false);
-        let cycles = Cycles::new(settings, client, file, log, oracle, stopping.subscribe());
+        let cycles = Cycles::new(settings, client, file, log, why, stopping.subscribe());
         let thread = std::thread::Builder::new().name("cycle".into()).stack_size(STACK_SIZE);
         thread.spawn(move || cycles.work(waiting, &ended)).map_err(Status::Fatal.because())?;
-        Ok(Self { jobs, ends, stopping })
+        Ok(Self { tasks, ends, stopping })
     }
 
     /// The cycles that start from now on use these settings.
     pub fn adopt(&self, settings: Arc<Settings>) {
-        self.give(Job::Adopt(settings));
+        self.give(Task::Adopt(settings));
     }
 
     /// Has the accountant build the groups anew, as stock does at a reconfiguration. They lose their turns in the round robin.
     pub fn reconfigure_accountant(&self) {
-        self.give(Job::ReconfigureAccountant);
+        self.give(Task::ReconfigureAccountant);
     }
 
     /// Has the next cycle logged and published, however little it does.
     pub fn disturb(&self) {
-        self.give(Job::Disturb);
+        self.give(Task::Disturb);
     }
 
     /// Starts a cycle; [`Self::cycle_end`] gives its outcome.
     pub fn start_cycle(&self, own_ad: Ad) {
-        self.give(Job::Cycle { own_ad });
+        self.give(Task::Cycle { own_ad });
     }
 
     /// Has a cycle that is only waiting, for the collector say, give up. One that is negotiating goes on.
@@ -113,9 +114,9 @@ impl Worker {
         self.ends.recv().await.ok_or_else(|| Status::Fatal.because()("the negotiation cycle has crashed"))
     }
 
-    fn give(&self, job: Job) {
+    fn give(&self, task: Task) {
         // If the thread has crashed, `cycle_end` says so.
-        let _ = self.jobs.send(job);
+        let _ = self.tasks.send(task);
     }
 }
 
@@ -128,7 +129,7 @@ pub(super) struct Cycles {
     quiet: Quiet,
     file: Arc<AccountantFile>,
     log: Log,
-    oracle: Oracle,
+    why: WhyService,
     runtime: Handle,
     stopping: watch::Receiver<bool>,
 }
@@ -140,7 +141,7 @@ impl Cycles {
         client: Client,
         file: Arc<AccountantFile>,
         log: Log,
-        oracle: Oracle,
+        why: WhyService,
         stopping: watch::Receiver<bool>,
     ) -> Self {
         let runtime = Handle::current();
@@ -153,31 +154,31 @@ impl Cycles {
             settings,
             file,
             log,
-            oracle,
+            why,
             runtime,
         }
     }
 
     fn work(
         mut self,
-        mut jobs: mpsc::UnboundedReceiver<Job>,
+        mut tasks: mpsc::UnboundedReceiver<Task>,
         ended: &mpsc::UnboundedSender<Result<Finished, Aborted>>,
     ) {
-        while let Some(job) = jobs.blocking_recv() {
-            self.perform(job, |finished| drop(ended.send(finished)));
+        while let Some(task) = tasks.blocking_recv() {
+            self.perform(task, |finished| drop(ended.send(finished)));
         }
     }
 
     /// A cycle's outcome goes to `ended`, before the wait for the disk.
-    pub fn perform(&mut self, job: Job, ended: impl FnOnce(Result<Finished, Aborted>)) {
-        match job {
-            Job::Adopt(settings) => self.adopt(settings),
-            Job::ReconfigureAccountant => {
+    pub fn perform(&mut self, task: Task, ended: impl FnOnce(Result<Finished, Aborted>)) {
+        match task {
+            Task::Adopt(settings) => self.adopt(settings),
+            Task::ReconfigureAccountant => {
                 let Settings { accountant_file, cycle, .. } = &*self.settings;
                 self.file.reconfigure(accountant_file, cycle.fairshare.clone(), unix_time());
             }
-            Job::Disturb => self.quiet.disturb(),
-            Job::Cycle { own_ad } => {
+            Task::Disturb => self.quiet.disturb(),
+            Task::Cycle { own_ad } => {
                 let finished = self.logged_cycle(&own_ad);
                 let is_news = finished.as_ref().is_ok_and(|finished| finished.is_news);
                 ended(finished);
@@ -219,7 +220,8 @@ impl Cycles {
 
     /// Fetch and negotiate.
     fn cycle(&mut self, own_ad: &Ad) -> Result<(CycleStatistics, Outline), Aborted> {
-        let (clock, settings) = (Stopwatch::new(), &self.settings.cycle);
+        let clock = Stopwatch::new();
+        let settings = &self.settings.cycle;
         let claimed_slots = self.negotiator.claimed_slots(settings);
         let fetch = self.fetcher.fetch(&claimed_slots);
         let snapshot =
@@ -234,7 +236,7 @@ impl Cycles {
             clock: &clock,
         });
         self.schedds.finish();
-        self.oracle.remember(record);
+        self.why.remember(record);
         self.pause_for_tests(self.settings.test_duration);
         let outline = Outline::of(&snapshot, &report);
         Ok((

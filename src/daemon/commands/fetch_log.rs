@@ -38,7 +38,8 @@ impl Refusal {
 /// DC_FETCH_LOG.
 pub async fn serve(connection: &mut Connection, config: &Config) -> cedar::Result<()> {
     let mut question = connection.receive().await?;
-    let (kind, name) = (question.int()?, question.string()?);
+    let kind = question.int()?;
+    let name = question.string()?;
     match block_in_place(|| open(kind, &name, config)) {
         Ok((file, size)) => send(connection, file, size).await,
         Err(refusal) => {

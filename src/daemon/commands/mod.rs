@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{debug, warn};
 
 use super::service::Control;
-use super::why::{self, Oracle};
+use super::why::{self, WhyService};
 use super::{Settings, projection, userprio};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
@@ -71,36 +71,37 @@ pub fn table() -> Commands {
 
 /// What the commands work with.
 #[derive(Clone)]
-pub struct Desk {
+pub struct CommandServer {
     settings: watch::Receiver<Arc<Settings>>,
     file: Arc<AccountantFile>,
     controls: mpsc::Sender<Control>,
     log: Log,
-    oracle: Oracle,
+    why: WhyService,
     /// Tells this process from an earlier one at the same address.
     instance: u64,
 }
 
-impl Desk {
+impl CommandServer {
     /// Commands are served with the `settings` of the moment, and steer the daemon through `controls`.
     pub fn new(
         settings: watch::Receiver<Arc<Settings>>,
         file: Arc<AccountantFile>,
         controls: mpsc::Sender<Control>,
         log: Log,
-        oracle: Oracle,
+        why: WhyService,
     ) -> Self {
-        Self { settings, file, controls, log, oracle, instance: fastrand::u64(..) }
+        Self { settings, file, controls, log, why, instance: fastrand::u64(..) }
     }
 
     /// Serves what `server` accepts, until it is cancelled.
     pub async fn serve(self, mut server: Server) {
         while let Some(mut request) = server.accept().await {
-            let desk = self.clone();
+            let command_server = self.clone();
             tokio::spawn(async move {
-                let (name, peer) = (request.name(), request.connection.peer_address().ip());
+                let name = request.name();
+                let peer = request.connection.peer_address().ip();
                 debug!(target: "D_COMMAND", "Serving {name} for {} at {peer}", request.identity());
-                if let Err(error) = desk.answer(&mut request).await {
+                if let Err(error) = command_server.answer(&mut request).await {
                     warn!("Failed to serve {name} for {peer}: {error}");
                 }
             });
@@ -126,7 +127,7 @@ impl Desk {
             Action::ConfigValue => config_value::plain(connection, &settings.config).await,
             Action::ConfigDetails => config_value::detailed(request, &settings.config).await,
             Action::SetKnob(lifetime) => set_knob::serve(request, lifetime, &settings.config, &self.controls).await,
-            Action::Why => self.oracle.serve(request).await,
+            Action::Why => self.why.serve(request).await,
             Action::FetchLog => {
                 self.log.flush();
                 fetch_log::serve(connection, &settings.config).await
@@ -167,7 +168,10 @@ async fn read_signal(connection: &mut Connection) -> cedar::Result<Signal> {
 /// Four times: sent, arrived, left, received. The middle two are ours to fill in.
 async fn time_offset(connection: &mut Connection) -> cedar::Result<()> {
     let mut times = connection.receive().await?;
-    let (sent, _, _, received) = (times.int()?, times.int()?, times.int()?, times.int()?);
+    let sent = times.int()?;
+    let _ = times.int()?;
+    let _ = times.int()?;
+    let received = times.int()?;
     let now = unix_time();
     connection.send(connection.message().int(sent).int(now).int(now).int(received)).await
 }

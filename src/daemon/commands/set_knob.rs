@@ -60,7 +60,8 @@ pub async fn serve(
     controls: &Sender<Control>,
 ) -> cedar::Result<()> {
     let mut question = request.connection.receive().await?;
-    let (name, assignment) = (question.string()?, question.string()?);
+    let name = question.string()?;
+    let assignment = question.string()?;
     let outcome = async {
         let change = Change::parse(&name, &assignment).ok_or(Refusal::Malformed)?;
         authorize(request, &change.knob, config).await?;

@@ -15,7 +15,7 @@ thread_local! {
     static JOINED: Cell<u64> = const { Cell::new(0) };
 }
 
-pub struct Hold {
+pub struct HeldLines {
     number: u64,
     pub deadline: Instant,
     text: String,
@@ -23,7 +23,7 @@ pub struct Hold {
     lines: Vec<(Kind, Duration, usize)>,
 }
 
-impl Hold {
+impl HeldLines {
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {

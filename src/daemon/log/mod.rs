@@ -24,7 +24,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 pub use category::{Category, Fields, Selection};
-use hold::Hold;
+use hold::HeldLines;
 use jiff::tz::TimeZone;
 use line::{Kind, Line, since_1970};
 use outputs::Outputs;
@@ -71,7 +71,7 @@ struct Shared {
 
 struct State {
     outputs: Outputs,
-    hold: Option<Hold>,
+    hold: Option<HeldLines>,
     /// Set while lines are buffered.
     flush_at: Option<Instant>,
     touch_at: Instant,
@@ -128,7 +128,7 @@ impl Log {
     ///
     /// Warnings are never held. A hold releases itself after 10 seconds or 16 MB.
     pub fn hold(&self) {
-        self.0.lock().hold.get_or_insert_with(Hold::new).join();
+        self.0.lock().hold.get_or_insert_with(HeldLines::new).join();
         self.0.alarm.notify_one();
     }
 

@@ -29,7 +29,8 @@ impl Asked {
 
     /// The names of all its knobs, as they were written.
     pub async fn knob_names(&self) -> cedar::Result<Vec<String>> {
-        let (mut answer, mut names) = (self.config("?names").await?, Vec::new());
+        let mut answer = self.config("?names").await?;
+        let mut names = Vec::new();
         while answer.has_more() {
             names.push(answer.string()?);
         }
@@ -67,7 +68,9 @@ impl Asked {
         let mut connection = self.client.start_command(&self.address, command, Options::timeout(self.timeout)).await?;
         connection.send(connection.message().ad(&query)).await?;
         // Slots repeat nearly every line.
-        let (mut ads, mut interner, mut found) = (connection.receive_ads(), Interner::default(), Vec::new());
+        let mut ads = connection.receive_ads();
+        let mut interner = Interner::default();
+        let mut found = Vec::new();
         while let Some(raw) = ads.next().await? {
             found.extend(raw.lines().map(|line| interner.attribute(line)).collect::<Result<Ad, _>>());
         }

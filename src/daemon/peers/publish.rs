@@ -1,6 +1,6 @@
 //! What the negotiator sends to the collectors.
 //!
-//! The newest ads lie on a board, and one task for each collector delivers whatever that collector has not had yet.
+//! The newest ads lie on a latest, and one task for each collector delivers whatever that collector has not had yet.
 //! So publishing never waits, a dead collector delays no other, and nothing piles up for it.
 
 use std::collections::HashMap;
@@ -27,7 +27,7 @@ const WITHDRAWAL_TIME: Duration = Duration::from_secs(3);
 type Batch = Option<Arc<[Ad]>>;
 
 #[derive(Clone, Default)]
-struct Board {
+struct LatestAds {
     negotiator: Batch,
     accounting: Batch,
     merges: Batch,
@@ -37,8 +37,8 @@ struct Board {
 /// Sends ads to every collector, in the background.
 pub struct Publisher {
     client: Client,
-    board: watch::Sender<Board>,
-    couriers: Vec<(Address, JoinHandle<()>)>,
+    latest: watch::Sender<LatestAds>,
+    updaters: Vec<(Address, JoinHandle<()>)>,
     started: i64,
     reconfigured: i64,
     negotiator_sequence: i64,
@@ -50,8 +50,8 @@ impl Publisher {
     pub fn new(client: Client, started: i64) -> Self {
         Self {
             client,
-            board: watch::Sender::default(),
-            couriers: Vec::new(),
+            latest: watch::Sender::default(),
+            updaters: Vec::new(),
             started,
             reconfigured: started,
             negotiator_sequence: 0,
@@ -62,21 +62,21 @@ impl Publisher {
     /// Sets the collectors. Must be called within the runtime.
     pub fn reconfigure(&mut self, collectors: &[Address], now: i64) {
         self.reconfigured = now;
-        if self.couriers.iter().map(|(address, _)| address).eq(collectors) {
+        if self.updaters.iter().map(|(address, _)| address).eq(collectors) {
             return;
         }
-        self.couriers.drain(..).for_each(|(_, task)| task.abort());
-        self.board.send_modify(|board| board.merges = None);
+        self.updaters.drain(..).for_each(|(_, task)| task.abort());
+        self.latest.send_modify(|latest| latest.merges = None);
         for (index, address) in collectors.iter().enumerate() {
-            let courier = Courier {
+            let updater = CollectorUpdater {
                 client: self.client.clone(),
                 address: address.clone(),
                 takes_merges: index == 0,
                 connection: None,
                 is_wary: false,
-                delivered: Board::default(),
+                delivered: LatestAds::default(),
             };
-            self.couriers.push((address.clone(), tokio::spawn(courier.run(self.board.subscribe()))));
+            self.updaters.push((address.clone(), tokio::spawn(updater.run(self.latest.subscribe()))));
         }
     }
 
@@ -84,7 +84,7 @@ impl Publisher {
     pub fn negotiator_ad(&mut self, mut ad: Ad) {
         self.negotiator_sequence += 1;
         self.stamp(&mut ad, self.negotiator_sequence);
-        self.board.send_modify(|board| board.negotiator = Some(Arc::new([ad])));
+        self.latest.send_modify(|latest| latest.negotiator = Some(Arc::new([ad])));
     }
 
     /// Publishes a cycle's Accounting ads.
@@ -96,13 +96,13 @@ impl Publisher {
             self.stamp(ad, sequence);
             self.accounting_sequences.insert(name, sequence);
         }
-        self.board.send_modify(|board| board.accounting = Some(ads.into()));
+        self.latest.send_modify(|latest| latest.accounting = Some(ads.into()));
     }
 
     /// Has the first collector merge these into the ads of offline slots, where condor_rooster looks for matches.
     pub fn offline_merges(&mut self, ads: Vec<Ad>) {
         if !ads.is_empty() {
-            self.board.send_modify(|board| board.merges = Some(ads.into()));
+            self.latest.send_modify(|latest| latest.merges = Some(ads.into()));
         }
     }
 
@@ -115,9 +115,9 @@ impl Publisher {
         if let Ok(requirements) = Expr::parse(format!("TARGET.Name == {}", Value::from(name))) {
             query.set("Requirements", requirements);
         }
-        self.board.send_modify(|board| board.withdrawal = Some(Arc::new([query])));
+        self.latest.send_modify(|latest| latest.withdrawal = Some(Arc::new([query])));
         let deadline = tokio::time::Instant::now() + WITHDRAWAL_TIME;
-        for (address, task) in self.couriers {
+        for (address, task) in self.updaters {
             if tokio::time::timeout_at(deadline, task).await.is_err() {
                 warn!("Collector {address} did not take the invalidation of our ad in time");
             }
@@ -132,7 +132,7 @@ impl Publisher {
 }
 
 /// Serves one collector.
-struct Courier {
+struct CollectorUpdater {
     client: Client,
     address: Address,
     takes_merges: bool,
@@ -140,22 +140,22 @@ struct Courier {
     /// A collector hangs up on an ad that it refuses, and on every ad once it is short of descriptors; those that
     /// follow on that connection are lost. So after a hang-up, each ad of the next delivery gets its own connection.
     is_wary: bool,
-    delivered: Board,
+    delivered: LatestAds,
 }
 
-impl Courier {
-    async fn run(mut self, mut board: watch::Receiver<Board>) {
+impl CollectorUpdater {
+    async fn run(mut self, mut latest: watch::Receiver<LatestAds>) {
         let mut retry = None;
         loop {
-            let wanted = board.borrow_and_update().clone();
+            let wanted = latest.borrow_and_update().clone();
             let outcome = if self.connection.as_mut().is_some_and(|connection| connection.is_open()) {
                 self.deliver(&wanted).await
             } else {
                 // A collector that has restarted knows nothing of us, so the schedds could not ask for cycles.
                 self.is_wary |= self.connection.take().is_some();
                 self.delivered.negotiator = None;
-                // Waiting on `board` itself would mark newer ads as seen.
-                let mut onlooker = board.clone();
+                // Waiting on `latest` itself would mark newer ads as seen.
+                let mut onlooker = latest.clone();
                 tokio::select! {
                     biased;
                     () = withdrawal(&mut onlooker) => match self.connection {
@@ -170,8 +170,8 @@ impl Courier {
             }
             retry = self.next_retry(outcome, retry);
             if let Some(pause) = retry {
-                let _ = tokio::time::timeout(pause, withdrawal(&mut board)).await;
-            } else if board.changed().await.is_err() {
+                let _ = tokio::time::timeout(pause, withdrawal(&mut latest)).await;
+            } else if latest.changed().await.is_err() {
                 return;
             }
         }
@@ -194,7 +194,7 @@ impl Courier {
         Some(last.map_or(FIRST_RETRY, |pause| (pause * 2).min(LONGEST_RETRY)))
     }
 
-    async fn deliver(&mut self, wanted: &Board) -> cedar::Result<()> {
+    async fn deliver(&mut self, wanted: &LatestAds) -> cedar::Result<()> {
         self.send(UPDATE_NEGOTIATOR_AD, news(&wanted.negotiator, &self.delivered.negotiator)).await?;
         if self.takes_merges {
             self.send(MERGE_STARTD_AD, news(&wanted.merges, &self.delivered.merges)).await?;
@@ -245,6 +245,6 @@ fn news<'a>(wanted: &'a Batch, delivered: &Batch) -> &'a [Ad] {
 }
 
 /// Waits until the daemon is stopping.
-async fn withdrawal(board: &mut watch::Receiver<Board>) {
-    let _ = board.wait_for(|board| board.withdrawal.is_some()).await;
+async fn withdrawal(latest: &mut watch::Receiver<LatestAds>) {
+    let _ = latest.wait_for(|latest| latest.withdrawal.is_some()).await;
 }

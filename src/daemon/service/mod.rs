@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::info;
 
-use super::files::Notice;
+use super::files::TransientFile;
 use super::launch::Inheritance;
 use super::monitor::Monitor;
 use super::schedule::Schedule;
@@ -18,7 +18,7 @@ use super::source::Source;
 use super::statistics::History;
 use super::status::HttpServer;
 use super::systemd::ServiceManager;
-use super::why::Oracle;
+use super::why::WhyService;
 use super::worker::Worker;
 use super::{Failure, Settings, Status, commands, signals};
 use crate::daemon::accountant_file::AccountantFile;
@@ -83,14 +83,15 @@ pub struct Service {
     monitor: Monitor,
     /// The Negotiator ad that was published last.
     own_ad: Ad,
-    pid_file: Notice,
-    address_file: Notice,
+    pid_file: TransientFile,
+    address_file: TransientFile,
 }
 
 impl Service {
     /// Opens the accountant's file and the command socket.
     pub async fn start(source: Source, settings: Settings, parent: Inheritance, log: Log) -> Result<Self, Failure> {
-        let (settings, now) = (Arc::new(settings), Instant::now());
+        let settings = Arc::new(settings);
+        let now = Instant::now();
         let file = AccountantFile::open(&settings.accountant_file, settings.cycle.fairshare.clone(), unix_time());
         let file = Arc::new(file.map_err(Status::Fatal.because())?);
 
@@ -107,13 +108,14 @@ impl Service {
         let (sender, controls) = mpsc::channel(WAITING_CONTROLS);
         signals::forward(&sender).map_err(Status::Fatal.because())?;
         let served_settings = watch::Sender::new(settings.clone());
-        let oracle = Oracle::new(node.client(), served_settings.subscribe());
-        let desk = commands::Desk::new(served_settings.subscribe(), file.clone(), sender, log.clone(), oracle.clone());
+        let why = WhyService::new(node.client(), served_settings.subscribe());
+        let command_server =
+            commands::CommandServer::new(served_settings.subscribe(), file.clone(), sender, log.clone(), why.clone());
         Ok(Self {
-            http: HttpServer::new(oracle.clone()),
-            worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone(), oracle)?,
+            http: HttpServer::new(why.clone()),
+            worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone(), why)?,
             publisher: Publisher::new(node.client(), unix_time()),
-            commands: tokio::spawn(desk.serve(server)),
+            commands: tokio::spawn(command_server.serve(server)),
             manager: parent.manager,
             ending: None,
             schedule: Schedule::new(now),
@@ -124,8 +126,8 @@ impl Service {
             history: History::default(),
             monitor: Monitor::new(),
             own_ad: Ad::new(),
-            pid_file: Notice::default(),
-            address_file: Notice::default(),
+            pid_file: TransientFile::default(),
+            address_file: TransientFile::default(),
             source,
             settings,
             served_settings,

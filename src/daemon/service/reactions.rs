@@ -150,7 +150,8 @@ impl Service {
 
     /// A cycle that hangs must look to the master like a daemon that hangs, so that it restarts us.
     pub(super) fn keep_alive(&mut self) {
-        let (now, patience) = (Instant::now(), self.settings.patience);
+        let now = Instant::now();
+        let patience = self.settings.patience;
         self.next_keep_alive = now + keep_alive_period(patience);
         if self.schedule.running_since().is_some_and(|start| now > start + patience) {
             warn!("The cycle has run for longer than NOT_RESPONDING_TIMEOUT, so the master gets no keep-alive");

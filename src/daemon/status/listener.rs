@@ -74,7 +74,8 @@ pub async fn serve(listener: TcpListener, address: &HttpAddress, site: &Arc<Site
 
 /// Failures are the caller's business, and are not logged: anybody could fill the log with them.
 async fn converse(stream: TcpStream, only_as: Option<HttpAddress>, site: Arc<Site>) {
-    let (site, only_as) = (&site, only_as.as_ref());
+    let site = &site;
+    let only_as = only_as.as_ref();
     let service = service_fn(move |request: hyper::Request<_>| async move {
         Ok::<_, Infallible>(site.respond(&request.into_parts().0, only_as).await)
     });

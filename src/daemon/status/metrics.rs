@@ -75,7 +75,8 @@ struct Output<'a>(DescriptorEncoder<'a>);
 
 impl Output<'_> {
     fn totals(&mut self, vitals: &Vitals) -> fmt::Result {
-        let (totals, is_healthy) = (vitals.totals, vitals.health(Instant::now()).is_healthy);
+        let totals = vitals.totals;
+        let is_healthy = vitals.health(Instant::now()).is_healthy;
         self.single("healthy", "1 if /healthz says so, else 0.", ConstGauge::new(i64::from(is_healthy)))?;
         let outcomes = [("finished", totals.finished), ("aborted", totals.aborted)];
         self.family("cycles", "Cycles that have ended.", "outcome", outcomes, ConstCounter::new)?;
@@ -157,7 +158,8 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_the_metrics() {
-        let (text, manual) = (with_submitter("ann"), include_str!("../../../docs/monitoring.md"));
+        let text = with_submitter("ann");
+        let manual = include_str!("../../../docs/monitoring.md");
         let served = text.lines().filter_map(|line| line.strip_prefix("# TYPE negotiator_")?.split(' ').next());
         let listed = manual.lines().filter_map(|line| line.strip_prefix("| `negotiator_")?.split('`').next());
         assert_eq!(served.collect::<BTreeSet<_>>(), listed.collect());

@@ -23,7 +23,7 @@ use super::HttpAddress;
 
 use super::Settings;
 use super::schedule::Schedule;
-use super::why::Oracle;
+use super::why::WhyService;
 use super::worker::{Aborted, Finished};
 use routes::Site;
 use sys::time::unix_time;
@@ -34,7 +34,7 @@ const CYCLE_MARGIN: Duration = Duration::from_mins(5);
 
 /// The service's end of the HTTP server. Without `NEGOTIATOR_HTTP_ADDRESS` it runs and keeps nothing.
 pub struct HttpServer {
-    oracle: Oracle,
+    why: WhyService,
     serving: Option<Serving>,
 }
 
@@ -46,8 +46,8 @@ struct Serving {
 
 impl HttpServer {
     /// It is off until it is given settings to [`follow`](Self::follow).
-    pub fn new(oracle: Oracle) -> Self {
-        Self { oracle, serving: None }
+    pub fn new(why: WhyService) -> Self {
+        Self { why, serving: None }
     }
 
     /// Starts, moves or stops as `settings` say, and notes what should happen next. To be called before each wait.
@@ -58,7 +58,7 @@ impl HttpServer {
             }
             return;
         };
-        let serving = self.serving.get_or_insert_with(|| Serving::start(wanted.clone(), self.oracle.clone()));
+        let serving = self.serving.get_or_insert_with(|| Serving::start(wanted.clone(), self.why.clone()));
         if *serving.address.borrow() != *wanted {
             serving.address.send_replace(wanted.clone());
         }
@@ -89,8 +89,9 @@ fn expected(settings: &Settings, schedule: &Schedule, now: Instant) -> Expected 
 }
 
 impl Serving {
-    fn start(address: HttpAddress, oracle: Oracle) -> Self {
-        let (site, address) = (Arc::new(Site::new(oracle)), watch::Sender::new(address));
+    fn start(address: HttpAddress, why: WhyService) -> Self {
+        let site = Arc::new(Site::new(why));
+        let address = watch::Sender::new(address);
         Self { task: tokio::spawn(listener::run(address.subscribe(), site.clone())), site, address }
     }
 }

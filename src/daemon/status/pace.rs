@@ -61,10 +61,12 @@ mod tests {
 
     #[tokio::test]
     async fn the_ninth_caller_is_turned_away_and_the_others_are_served() {
-        let (pace, gate) = (Arc::new(Pace::default()), Arc::new(Semaphore::new(0)));
+        let pace = Arc::new(Pace::default());
+        let gate = Arc::new(Semaphore::new(0));
         let mut callers = JoinSet::new();
         for _ in 0..=PLACES {
-            let (pace, gate) = (pace.clone(), gate.clone());
+            let pace = pace.clone();
+            let gate = gate.clone();
             callers.spawn(async move { pace.run(async move { gate.acquire().await.is_ok() }).await });
         }
         assert_eq!(callers.join_next().await.unwrap().unwrap(), Err(Undone::Busy));
@@ -74,8 +76,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_caller_that_leaves_shortens_neither_the_work_nor_the_rest() {
-        let (pace, work) = (Arc::new(Pace::default()), Duration::from_millis(20));
-        let ((began, has_begun), start) = (oneshot::channel(), Instant::now());
+        let pace = Arc::new(Pace::default());
+        let work = Duration::from_millis(20);
+        let (began, has_begun) = oneshot::channel();
+        let start = Instant::now();
         let first = pace.clone();
         let caller = tokio::spawn(async move {
             let slow = async move {

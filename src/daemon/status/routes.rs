@@ -14,7 +14,7 @@ use prometheus_client::encoding::prometheus_text;
 use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
 use super::{HttpAddress, metrics, page};
-use crate::daemon::why::{Asker, Oracle};
+use crate::daemon::why::{Asker, WhyService};
 use engine::explain::{Overview, Question, Unanswered};
 use engine::words::printable;
 use sys::lock;
@@ -33,7 +33,7 @@ type Response = hyper::Response<Full<Bytes>>;
 
 /// What all requests share.
 pub struct Site {
-    oracle: Oracle,
+    why: WhyService,
     vitals: Mutex<Vitals>,
     /// For what evaluates nothing. It has its own pace, so that a scrape never waits for a question.
     figures: Pace,
@@ -54,9 +54,9 @@ struct Refusal(StatusCode, String);
 
 impl Site {
     /// Before the first cycle.
-    pub fn new(oracle: Oracle) -> Self {
+    pub fn new(why: WhyService) -> Self {
         let vitals = Mutex::new(Vitals::new(Instant::now()));
-        Self { oracle, vitals, figures: Pace::default(), questions: Pace::default(), causes: Mutex::default() }
+        Self { why, vitals, figures: Pace::default(), questions: Pace::default(), causes: Mutex::default() }
     }
 
     /// The service's loop takes this lock too, so hold it only to copy.
@@ -105,7 +105,7 @@ impl Site {
         let site = Arc::clone(self);
         let work = move || {
             let vitals = site.vitals().clone();
-            render(vitals, site.oracle.overview())
+            render(vitals, site.why.overview())
         };
         let text = self.figures.run(async { tokio::task::spawn_blocking(work).await }).await?;
         Ok(text.map_err(|_| Undone::Failed)?.into())
@@ -119,8 +119,9 @@ impl Site {
             }
             text = value;
         }
-        let (question, oracle) = (text.parse()?, self.oracle.clone());
-        Ok(self.questions.run(async move { oracle.ask(Asker::Stranger, question).await }).await??.to_string().into())
+        let question = text.parse()?;
+        let why = self.why.clone();
+        Ok(self.questions.run(async move { why.ask(Asker::Stranger, question).await }).await??.to_string().into())
     }
 
     async fn causes(self: &Arc<Self>) -> Result<Bytes, Refusal> {
@@ -142,8 +143,9 @@ impl Site {
         if let Some(body) = self.kept_causes() {
             return Ok(body);
         }
-        let (cycles, start) = (self.vitals().totals.finished, Instant::now());
-        let body = Bytes::from(page::causes(&self.oracle.ask(Asker::Stranger, Question::Pool).await?));
+        let cycles = self.vitals().totals.finished;
+        let start = Instant::now();
+        let body = Bytes::from(page::causes(&self.why.ask(Asker::Stranger, Question::Pool).await?));
         let kept_until = Instant::now() + (start.elapsed() * CAUSES_KEPT).min(Duration::from_mins(1));
         let causes = Causes { body: body.clone(), cycles, kept_until };
         *lock(&self.causes) = Some(causes);

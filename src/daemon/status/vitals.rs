@@ -173,7 +173,8 @@ mod tests {
     #[test]
     fn a_cycle_that_does_not_start_or_does_not_end_is_unhealthy() {
         let start = Instant::now();
-        let (mut vitals, at) = (Vitals::new(start), |seconds| start + Duration::from_secs(seconds));
+        let mut vitals = Vitals::new(start);
+        let at = |seconds| start + Duration::from_secs(seconds);
         vitals.expected = Expected::Start(at(86_400));
         assert!(vitals.health(at(86_460)).is_healthy);
         assert_eq!(verdict(&vitals, at(86_461)), (false, "a cycle should have started 61 s ago".into()));

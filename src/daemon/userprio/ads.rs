@@ -125,7 +125,8 @@ fn group_entries(accountant: &Accountant, roll_up: bool) -> Vec<Ad> {
 
 fn group_ad(accountant: &Accountant, group: GroupId) -> Ad {
     let tree = &accountant.settings().groups;
-    let (name, blank) = (tree.get(group).name.as_str(), Record::default());
+    let name = tree.get(group).name.as_str();
+    let blank = Record::default();
     let record = accountant.record(name).unwrap_or(&blank);
     let mut ad = numbers(record, USAGE.into_iter().chain([Field::PriorityFactor]));
     ad.set("Name", name);
@@ -137,7 +138,8 @@ fn group_ad(accountant: &Accountant, group: GroupId) -> Ad {
 }
 
 fn add_quotas(accountant: &Accountant, group: GroupId, ad: &mut Ad) {
-    let (settings, status) = (accountant.settings().groups.get(group), &accountant.groups()[group]);
+    let settings = accountant.settings().groups.get(group);
+    let status = &accountant.groups()[group];
     let policy = match (settings.autoregroup, settings.accept_surplus) {
         (true, _) => "regroup",
         (false, true) => "byquota",

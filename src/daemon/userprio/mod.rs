@@ -181,10 +181,12 @@ impl Service {
 
     async fn query(&self, request: &mut Request) -> cedar::Result<()> {
         let query = request.connection.receive().await?.ad()?;
-        let (turn, connection) = (request.slow_work_permit().await?, &mut request.connection);
+        let turn = request.slow_work_permit().await?;
+        let connection = &mut request.connection;
         // A reader's expression may be slow, so it holds neither the accountant nor a thread that cycles need.
         let all = ads::of_all_records(&self.file.lock());
-        let (context, deadline) = (Arc::clone(&self.context), Instant::now() + QUERY_TIME);
+        let context = Arc::clone(&self.context);
+        let deadline = Instant::now() + QUERY_TIME;
         let selecting = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             let in_time = all.into_iter().take_while(|_| Instant::now() < deadline);

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::query::Selection;
 use super::record::{Complaint, Record};
-use super::scope::Census;
+use super::scope::SlotCounts;
 
 /// The text of a `Name`.
 pub(super) type Key = Arc<[u8]>;
@@ -23,19 +23,19 @@ pub(super) struct Holdings {
 }
 
 impl Holdings {
-    pub fn census(&self) -> Census {
-        let mut census = Census { slots: self.records.len(), ..Census::default() };
+    pub fn counts(&self) -> SlotCounts {
+        let mut counts = SlotCounts { slots: self.records.len(), ..SlotCounts::default() };
         for record in self.records.values() {
             for held in record.slots() {
-                census.most_attributes = census.most_attributes.max(held.slot.ad().len());
+                counts.most_attributes = counts.most_attributes.max(held.slot.ad().len());
             }
             match record.stamp {
-                None => census.without_stamp += 1,
-                Some(stamp) if !stamp.has_updates_total() => census.without_updates_total += 1,
+                None => counts.without_stamp += 1,
+                Some(stamp) if !stamp.has_updates_total() => counts.without_updates_total += 1,
                 Some(_) => {}
             }
         }
-        census
+        counts
     }
 
     /// Whether over one slot in a hundred has no private ad, as is the way with `condor_advertise`.

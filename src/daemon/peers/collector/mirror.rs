@@ -10,7 +10,7 @@ use tracing::debug;
 use super::holdings::Holdings;
 use super::pass::Pass;
 use super::query::{Half, PrivateAds, Query, Selection};
-use super::scope::{Census, Scope};
+use super::scope::{Scope, SlotCounts};
 
 use engine::cycle::ClaimedSlots;
 use engine::pool::Snapshot;
@@ -33,8 +33,8 @@ pub(super) struct Mirror {
 }
 
 impl Mirror {
-    pub fn census(&self) -> Census {
-        self.holdings.census()
+    pub fn counts(&self) -> SlotCounts {
+        self.holdings.counts()
     }
 
     /// Fetches at least `scope`. For less than everything, `source` must be the very process that was asked last time.

@@ -198,7 +198,7 @@ impl Fetcher {
     }
 
     async fn next_scope(&self, collector: &Collector, history: &History, now: Reading) -> cedar::Result<Scope> {
-        match history.next_scope(now, self.mirror.census(), self.settings.negotiator_interval) {
+        match history.next_scope(now, self.mirror.counts(), self.settings.negotiator_interval) {
             Scope::ChangesAndClaims if !collector.counts_updates().await? => Ok(Scope::Everything),
             scope => Ok(scope),
         }

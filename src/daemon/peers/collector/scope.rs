@@ -23,7 +23,7 @@ pub(super) enum Scope {
 
 /// Counts of the slots that the last fetch left.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Census {
+pub(super) struct SlotCounts {
     pub slots: usize,
     /// Those that every fetch must ask for.
     pub without_stamp: usize,
@@ -33,7 +33,7 @@ pub(super) struct Census {
     pub most_attributes: usize,
 }
 
-impl Census {
+impl SlotCounts {
     /// With more changes than this, a full fetch costs a collector less than a listing and the changed slots.
     fn most_changes(self) -> usize {
         // A startd's ads are larger. Smaller ones cost little more to send than their stamps.
@@ -71,7 +71,7 @@ impl History {
         }
     }
 
-    pub fn next_scope(&self, now: Reading, held: Census, negotiator_interval: Duration) -> Scope {
+    pub fn next_scope(&self, now: Reading, held: SlotCounts, negotiator_interval: Duration) -> Scope {
         // Half, so that a cycle on the timer refreshes although it comes a moment early.
         let longest_age = LONGEST_AGE.min(negotiator_interval / 2);
         let merge_delay = MERGE_DELAY_PER_SLOT.saturating_mul(held.slots.try_into().unwrap_or(u32::MAX));

@@ -52,7 +52,9 @@ impl Batch {
     /// The request at `place`, or why it cannot be used.
     pub fn request(&self, place: usize, recent: &mut RecentLines) -> Option<Result<Request, String>> {
         let text = self.requests.get(place)?;
-        let (mut attributes, mut unparsable, mut start) = (Vec::<Attribute>::with_capacity(32), None, 0);
+        let mut attributes = Vec::<Attribute>::with_capacity(32);
+        let mut unparsable = None;
+        let mut start = 0;
         for end in memchr::memchr_iter(0, text) {
             let line = &text[std::mem::replace(&mut start, end + 1)..end];
             match recent.attribute(line) {

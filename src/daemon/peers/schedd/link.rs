@@ -37,7 +37,7 @@ impl Subject {
 
 /// The bounds on a prefetch. Passing one only means that the turn fetches for itself.
 #[derive(Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct PrefetchLimits {
     pub silence: Duration,
     /// For all of a schedd's prefetches in one cycle.
     pub total: Option<Duration>,
@@ -48,7 +48,7 @@ pub(super) type Reply = oneshot::Sender<Batch>;
 
 pub(super) enum Order {
     /// A conversation for each subject, only to get its first batch.
-    Prefetch(Vec<(Arc<Subject>, Reply)>, Patience),
+    Prefetch(Vec<(Arc<Subject>, Reply)>, PrefetchLimits),
     /// The next batch. Like `Answer`, this opens a conversation unless one is open.
     Fetch(Arc<Subject>, Reply),
     Answer(Arc<Subject>, Vec<Answer>),
@@ -64,7 +64,7 @@ pub(super) struct Link {
     open: Option<Arc<Subject>>,
     /// The schedd cannot be reached or keeps silent, so its other submitters do not wait for it in this cycle.
     is_down: bool,
-    /// A prefetch ran out of patience, and the rest are not tried in this cycle.
+    /// A prefetch ran out of limits, and the rest are not tried in this cycle.
     is_slow: bool,
     /// When the latest exchange began, and the time-out that it had.
     exchange: (Instant, Duration),
@@ -76,7 +76,9 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(client: Client) -> Self {
-        let (exchange, wasted, prefetching) = ((time::now(), Duration::ZERO), Duration::ZERO, Duration::ZERO);
+        let exchange = (time::now(), Duration::ZERO);
+        let wasted = Duration::ZERO;
+        let prefetching = Duration::ZERO;
         Self { client, connection: None, open: None, is_down: false, is_slow: false, exchange, wasted, prefetching }
     }
 
@@ -95,10 +97,10 @@ impl Link {
     /// Gives the subject on whose behalf bytes may have been left queued.
     async fn carry_out(&mut self, order: Order) -> Option<Arc<Subject>> {
         match order {
-            Order::Prefetch(subjects, patience) => {
+            Order::Prefetch(subjects, limits) => {
                 let last = subjects.last().map(|(subject, _)| subject.clone());
                 for (subject, reply) in subjects {
-                    self.prefetch(&subject, reply, patience).await;
+                    self.prefetch(&subject, reply, limits).await;
                 }
                 last
             }
@@ -153,12 +155,12 @@ impl Link {
         !subject.has_failed()
     }
 
-    async fn prefetch(&mut self, subject: &Arc<Subject>, reply: Reply, patience: Patience) {
+    async fn prefetch(&mut self, subject: &Arc<Subject>, reply: Reply, limits: PrefetchLimits) {
         if !self.may_talk(subject) || self.is_slow {
             return;
         }
-        let left = patience.total.map(|total| total.saturating_sub(self.prefetching));
-        let fetch = within(self.begin(subject.timeout.max(patience.silence)), self.fetch(subject, patience.silence));
+        let left = limits.total.map(|total| total.saturating_sub(self.prefetching));
+        let fetch = within(self.begin(subject.timeout.max(limits.silence)), self.fetch(subject, limits.silence));
         let result = match left {
             Some(left) => time::timeout(left, fetch).await,
             None => Some(fetch.await),
@@ -169,7 +171,7 @@ impl Link {
                 self.end_conversation();
                 let _ = reply.send(batch);
             }
-            Some(Err(error)) if patience.silence >= subject.timeout || !matches!(error, cedar::Error::Timeout(_)) => {
+            Some(Err(error)) if limits.silence >= subject.timeout || !matches!(error, cedar::Error::Timeout(_)) => {
                 self.fail(subject, "    Failed to get reply from schedd of", &error);
             }
             _ => {
@@ -221,7 +223,8 @@ impl Link {
 
     async fn answer(&mut self, subject: &Arc<Subject>, answers: Vec<Answer>) -> cedar::Result<()> {
         let connection = self.converse(subject).await?;
-        let (mut message, mut last_ad) = (connection.message(), WrittenAd::default());
+        let mut message = connection.message();
+        let mut last_ad = WrittenAd::default();
         for answer in answers {
             message.clear();
             answer.write(&subject.submitter, &mut message, &mut last_ad);

@@ -1,9 +1,9 @@
 //! The conversations with schedds. The cycle's thread drives; each schedd's connection belongs to a task of its own.
 
 mod batch;
-mod books;
 mod link;
 mod recent;
+mod state;
 #[cfg(test)]
 #[path = "../../../../tests/unit/daemon/peers/schedd/tests/mod.rs"]
 mod tests;
@@ -19,9 +19,9 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tracing::{info, warn};
 
-use self::books::{Books, QueueKey};
-use self::link::{Link, Order, Patience, Subject};
+use self::link::{Link, Order, PrefetchLimits, Subject};
 use self::recent::RecentLines;
+use self::state::{QueueKey, ScheddState};
 use self::turn::Turn;
 use self::wire::Answer;
 use super::startd;
@@ -76,18 +76,18 @@ pub struct Connections {
     schedds: HashMap<String, Schedd>,
     cycle: u64,
     significant_attributes: String,
-    prefetches: Option<Tally>,
+    prefetches: Option<SpinPrefetches>,
     turn: Option<Turn>,
 }
 
 struct Schedd {
     orders: mpsc::Sender<Order>,
     last_cycle: u64,
-    books: Books,
+    state: ScheddState,
 }
 
 /// A spin's prefetches. They overlap its turns, so the summary has to wait for its end.
-struct Tally(Vec<Arc<Subject>>);
+struct SpinPrefetches(Vec<Arc<Subject>>);
 
 impl Connections {
     /// Starts with no connection. The connections' tasks will run on `runtime`.
@@ -116,7 +116,7 @@ impl Connections {
         self.end_turn();
         let mut replies = HashMap::default();
         for (address, schedd) in &mut self.schedds {
-            schedd.books = Books::default();
+            schedd.state = ScheddState::default();
             let (reply, is_connected) = oneshot::channel();
             time::send(&schedd.orders, Order::EndCycle(reply));
             replies.insert(address.clone(), is_connected);
@@ -135,7 +135,7 @@ impl Connections {
     }
 
     fn sum_up_prefetches(&mut self) {
-        if let Some(Tally(subjects)) = self.prefetches.take() {
+        if let Some(SpinPrefetches(subjects)) = self.prefetches.take() {
             let successful = subjects.iter().filter(|subject| !subject.has_failed()).count();
             info!("Prefetch summary: {} attempted, {successful} successful.", subjects.len());
         }
@@ -146,14 +146,14 @@ impl Connections {
         let schedd = self.schedds.entry(queue.submitter.schedd_address.clone()).or_insert_with(|| {
             let (orders, inbox) = mpsc::channel(BACKLOG);
             self.runtime.spawn(Link::new(self.client.clone()).run(inbox));
-            Schedd { orders, last_cycle: 0, books: Books::default() }
+            Schedd { orders, last_cycle: 0, state: ScheddState::default() }
         });
         schedd.last_cycle = self.cycle;
-        let subject = match schedd.books.subjects.get(&key(queue)) {
+        let subject = match schedd.state.subjects.get(&key(queue)) {
             Some(subject) => subject.clone(),
             None => {
                 let subject = Arc::new(subject(queue, &self.settings, &self.significant_attributes)?);
-                schedd.books.subjects.insert(key(queue), subject.clone());
+                schedd.state.subjects.insert(key(queue), subject.clone());
                 subject
             }
         };
@@ -168,7 +168,9 @@ impl Connections {
     /// Whether the match may go ahead.
     fn inform_startd(&self, made: &Match) -> bool {
         let Some(claim) = made.claim.clone().filter(|_| self.settings.inform_startd) else { return true };
-        let (client, slot, permits) = (self.client.clone(), made.slot.clone(), self.startd_permits.clone());
+        let client = self.client.clone();
+        let slot = made.slot.clone();
+        let permits = self.startd_permits.clone();
         let timeout = self.settings.timeout;
         let (reply, informed) = oneshot::channel();
         self.runtime.spawn(async move {
@@ -183,7 +185,7 @@ impl Schedds for Connections {
     fn begin_cycle(&mut self, significant_attributes: &str) {
         self.cycle += 1;
         significant_attributes.clone_into(&mut self.significant_attributes);
-        self.schedds.values_mut().for_each(|schedd| schedd.books = Books::default());
+        self.schedds.values_mut().for_each(|schedd| schedd.state = ScheddState::default());
     }
 
     fn prefetch(&mut self, queues: &[Queue<'_>]) {
@@ -191,23 +193,23 @@ impl Schedds for Connections {
             return;
         }
         self.sum_up_prefetches();
-        self.schedds.values_mut().for_each(|schedd| schedd.books.drop_outdated());
+        self.schedds.values_mut().for_each(|schedd| schedd.state.drop_outdated());
         info!("Starting prefetch round; {} potential prefetches to do.", queues.len());
         let mut work: HashMap<&str, (mpsc::Sender<Order>, Vec<_>)> = HashMap::default();
         let mut attempted = Vec::new();
         for queue in queues {
             let Ok((schedd, subject)) = self.look_up(queue) else { continue };
-            let Some(reply) = schedd.books.expect(key(queue)) else { continue };
+            let Some(reply) = schedd.state.expect(key(queue)) else { continue };
             info!("Starting prefetch negotiation for {}.", queue.submitter.name);
             attempted.push(subject.clone());
             let address = queue.submitter.schedd_address.as_str();
             work.entry(address).or_insert_with(|| (schedd.orders.clone(), Vec::new())).1.push((subject, reply));
         }
-        let patience = Patience { silence: self.settings.prefetch_timeout, total: self.settings.prefetch_max_time };
+        let limits = PrefetchLimits { silence: self.settings.prefetch_timeout, total: self.settings.prefetch_max_time };
         for (orders, subjects) in work.into_values() {
-            time::send(&orders, Order::Prefetch(subjects, patience));
+            time::send(&orders, Order::Prefetch(subjects, limits));
         }
-        self.prefetches = Some(Tally(attempted));
+        self.prefetches = Some(SpinPrefetches(attempted));
     }
 
     fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed> {
@@ -218,10 +220,11 @@ impl Schedds for Connections {
             ScheddFailed
         })?;
         if let Some(range) = &queue.job_priorities {
-            let (least, most) = (range.start(), range.end());
+            let least = range.start();
+            let most = range.end();
             info!(target: "D_MATCH", "    USE_GLOBAL_JOB_PRIOS limit to jobprios between {least} and {most}");
         }
-        let prefetched = schedd.books.take(&key(queue));
+        let prefetched = schedd.state.take(&key(queue));
         if subject.has_failed() {
             return Err(ScheddFailed);
         }
@@ -256,7 +259,7 @@ impl Schedds for Connections {
     fn end_turn(&mut self) {
         let Some(turn) = self.turn.take() else { return };
         if let Some(schedd) = self.schedds.get_mut(&turn.schedd_address) {
-            schedd.books.count_matches(&turn.advertised_name, turn.matches);
+            schedd.state.count_matches(&turn.advertised_name, turn.matches);
         }
         turn.end();
     }

@@ -14,7 +14,7 @@ use sys::time;
 pub(super) type QueueKey = (String, Option<RangeInclusive<i32>>);
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct ScheddState {
     pub subjects: HashMap<QueueKey, Arc<Subject>>,
     prefetched: HashMap<QueueKey, Prefetched>,
     matches: i64,
@@ -39,7 +39,7 @@ enum State {
     Lost,
 }
 
-impl Books {
+impl ScheddState {
     pub fn count_matches(&mut self, submitter: &str, matches: i64) {
         self.matches += matches;
         *self.matches_by_submitter.entry(submitter.to_owned()).or_default() += matches;

@@ -14,13 +14,13 @@ fn settings(text: &str) -> Arc<Settings> {
     Arc::new(config::daemon::read(Config::from_text(text).unwrap(), &Options::default(), None).unwrap())
 }
 
-fn oracle() -> Oracle {
+fn why_service() -> WhyService {
     let settings = settings("");
-    Oracle::new(Client::new(settings.cedar.clone()), watch::channel(settings).1)
+    WhyService::new(Client::new(settings.cedar.clone()), watch::channel(settings).1)
 }
 
 async fn server() -> (SocketAddr, Arc<Site>) {
-    let (listener, site) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Site::new(oracle())));
+    let (listener, site) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Site::new(why_service())));
     let (local, served) = (listener.local_addr().unwrap(), site.clone());
     tokio::spawn(async move { listener::serve(listener, &local.to_string().parse().unwrap(), &served).await });
     (local, site)
@@ -105,7 +105,7 @@ async fn silent_callers_fill_the_places_only_until_they_are_dropped() {
 #[tokio::test]
 async fn without_a_usable_address_nothing_runs_or_is_kept() {
     for text in ["", "NEGOTIATOR_HTTP_ADDRESS = true\n"] {
-        let mut server = HttpServer::new(oracle());
+        let mut server = HttpServer::new(why_service());
         server.follow(&settings(text), &Schedule::new(Instant::now()));
         server.note_cycle(&Err(Aborted::Stopping));
         assert!(server.serving.is_none());

@@ -21,8 +21,8 @@ use super::world::{CANARY, World};
 use crate::config::{self, Config};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
-use crate::daemon::why::Oracle;
-use crate::daemon::worker::{Cycles, Finished, Job};
+use crate::daemon::why::WhyService;
+use crate::daemon::worker::{Cycles, Finished, Task};
 use crate::daemon::{Options, Settings};
 use cedar::Node;
 use engine::fairshare::Field;
@@ -103,10 +103,16 @@ impl Stage {
         let settings = &self.settings;
         let file = AccountantFile::open(&settings.accountant_file, settings.cycle.fairshare.clone(), time::unix_time());
         let (file, client) = (Arc::new(file.unwrap()), self.node.client());
-        let oracle = Oracle::new(client.clone(), watch::channel(settings.clone()).1);
+        let why_service = WhyService::new(client.clone(), watch::channel(settings.clone()).1);
         let _entered = self.runtime.enter();
-        let cycles =
-            Cycles::new(settings.clone(), client, file.clone(), self.log.clone(), oracle, self.stopping.subscribe());
+        let cycles = Cycles::new(
+            settings.clone(),
+            client,
+            file.clone(),
+            self.log.clone(),
+            why_service,
+            self.stopping.subscribe(),
+        );
         self.running = Some((cycles, file));
     }
 
@@ -117,7 +123,7 @@ impl Stage {
     /// The part of a reconfiguration that waits for the end of a cycle.
     pub fn adopt(&mut self, settings: Arc<Settings>) {
         self.settings = settings.clone();
-        for job in [Job::Adopt(settings), Job::ReconfigureAccountant, Job::Disturb] {
+        for job in [Task::Adopt(settings), Task::ReconfigureAccountant, Task::Disturb] {
             self.perform(job);
         }
     }
@@ -132,7 +138,7 @@ impl Stage {
         let collector_faults = self.collectors.iter().map(|each| locked(&each.state).plan.fault).collect();
         let schedd_faults = self.world.schedds.iter().map(|each| locked(&each.state).plan.fault).collect();
         let began = time::now();
-        let finished = self.perform(Job::Cycle { own_ad: Ad::new() });
+        let finished = self.perform(Task::Cycle { own_ad: Ad::new() });
         let duration = time::since(began);
         self.collectors.iter().for_each(Collector::recover);
         self.world.schedds.iter().for_each(|schedd| schedd.recover());
@@ -147,9 +153,9 @@ impl Stage {
         }
     }
 
-    fn perform(&mut self, job: Job) -> Option<Finished> {
+    fn perform(&mut self, task: Task) -> Option<Finished> {
         let mut end = None;
-        self.running.as_mut().unwrap().0.perform(job, |finished| end = finished.ok());
+        self.running.as_mut().unwrap().0.perform(task, |finished| end = finished.ok());
         end
     }
 

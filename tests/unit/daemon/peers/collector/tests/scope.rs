@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use crate::daemon::peers::collector::scope::{Census, History, Reading, Scope};
+use crate::daemon::peers::collector::scope::{History, Reading, Scope, SlotCounts};
 use crate::daemon::peers::collector::statistics::Statistics;
 
 /// A pool of 10,000 slots, fetched once.
 struct Fetches {
     history: History,
     next: Reading,
-    held: Census,
+    held: SlotCounts,
     negotiator_interval: Duration,
 }
 
@@ -20,7 +20,7 @@ impl Fetches {
         Self {
             history: History::new(first),
             next: first,
-            held: Census { slots: 10_000, most_attributes: 200, ..Census::default() },
+            held: SlotCounts { slots: 10_000, most_attributes: 200, ..SlotCounts::default() },
             negotiator_interval: Duration::from_secs(60),
         }
     }
