@@ -14,7 +14,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         preemption_rank: config.expression("PREEMPTION_RANK")?,
         pslot_preemption: config.boolean("ALLOW_PSLOT_PREEMPTION")?,
         use_slot_weights: config.boolean("NEGOTIATOR_USE_SLOT_WEIGHTS")?,
-        limits: limit_maxima(config)?,
+        limit_maxima: limit_maxima(config)?,
     })
 }
 
@@ -49,7 +49,7 @@ mod tests {
     fn limits_are_found_in_any_case_and_a_broken_one_has_the_default() {
         let text = "Matlab_Limit = 2 * 2\nNEGOTIATOR.net.a_LIMIT = 1.5\nCONCURRENCY_LIMIT_DEFAULT_NET = 7\n\
                     CONCURRENCY_LIMIT_DEFAULT = 9\nBROKEN_LIMIT = many\n";
-        let maxima = read(&Config::from_text(text).unwrap()).unwrap().limits;
+        let maxima = read(&Config::from_text(text).unwrap()).unwrap().limit_maxima;
         assert_eq!(["matlab", "net.a", "net.b", "broken"].map(|name| maxima.of(name)), [4.0, 1.5, 7.0, 9.0]);
     }
 }

@@ -109,7 +109,7 @@ impl Matchmaker for SimpleMatchmaker {
         }
         let mut rejected = false;
         loop {
-            let limits = match turn.next_attempt() {
+            let limits = match turn.next_limits() {
                 Ok(limits) => limits,
                 Err(stop) => return stop,
             };
@@ -130,7 +130,7 @@ impl Matchmaker for SimpleMatchmaker {
                 cost,
                 was_free: true,
                 consumption_policy: false,
-                limits: Some("matlab"),
+                concurrency_limits: Some("matlab"),
             });
             self.idle[who] -= 1;
             self.matches[who] += 1;

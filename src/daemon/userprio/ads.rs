@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use classad::{Ad, Attribute, Context};
 
 use crate::daemon::projection;
-use engine::fairshare::{Accountant, Field, Record};
+use engine::fairshare::{Accountant, CustomerRecord, Field};
 use engine::pool::{GroupId, IdVec};
 
 /// What every entry reports, as 0 if unknown.
@@ -75,7 +75,7 @@ pub fn priority_table(accountant: &Accountant, roll_up: bool) -> Ad {
         entry.iter().map(move |a| Attribute::new(format!("{}{number}", a.name().as_str()).as_str(), a.expr().clone()))
     });
     let limits = accountant
-        .limits()
+        .concurrency_limits()
         .iter()
         .map(|(name, used)| Attribute::new(format!("ConcurrencyLimit_{}", name.replace('.', "_")).as_str(), *used));
     let mut table: Ad = numbered.chain(limits).collect();
@@ -126,7 +126,7 @@ fn group_entries(accountant: &Accountant, roll_up: bool) -> Vec<Ad> {
 fn group_ad(accountant: &Accountant, group: GroupId) -> Ad {
     let tree = &accountant.settings().groups;
     let name = tree.get(group).name.as_str();
-    let blank = Record::default();
+    let blank = CustomerRecord::default();
     let record = accountant.record(name).unwrap_or(&blank);
     let mut ad = numbers(record, USAGE.into_iter().chain([Field::PriorityFactor]));
     ad.set("Name", name);
@@ -154,7 +154,7 @@ fn add_quotas(accountant: &Accountant, group: GroupId, ad: &mut Ad) {
 }
 
 /// Adds who a record is about, and its standing.
-fn describe(accountant: &Accountant, name: &str, record: &Record, mut ad: Ad) -> Ad {
+fn describe(accountant: &Accountant, name: &str, record: &CustomerRecord, mut ad: Ad) -> Ad {
     let tree = &accountant.settings().groups;
     ad.set("Name", name);
     ad.set("IsAccountingGroup", is_group(name));
@@ -165,7 +165,7 @@ fn describe(accountant: &Accountant, name: &str, record: &Record, mut ad: Ad) ->
     ad
 }
 
-fn numbers(record: &Record, fields: impl Iterator<Item = Field>) -> Ad {
+fn numbers(record: &CustomerRecord, fields: impl Iterator<Item = Field>) -> Ad {
     fields.map(|field| field.attribute(field.name(), record.number(field))).collect()
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use classad::{Ad, Context, Value};
 
-use super::inject::RequestAttributes;
-use super::last_look::{LastLook, Look};
+use super::inject::MatchAttributes;
+use super::last_search::{LastSearch, MatchedSearch};
 use super::state::CycleState;
 use super::{Delivery, ScheddFailed, Schedds, hint, offline};
 use crate::fairshare::Turn;
@@ -22,15 +22,17 @@ pub(super) struct Serving {
     pub served: i64,
     /// Dropped when a match or a mark has outdated it.
     pub search: Option<Search>,
-    /// Those of its last match.
+    /// The turn's limits at its last match.
     pub last_limits: Option<Arc<TurnLimits>>,
+    /// How many slots it has been sent.
     matches: u32,
-    for_matches: Option<RequestAttributes>,
+    /// What is added to the ad of each of those.
+    match_attributes: Option<MatchAttributes>,
 }
 
 impl Serving {
     pub fn new(id: RequestId, request: Request) -> Self {
-        Self { id, request, served: 0, search: None, last_limits: None, matches: 0, for_matches: None }
+        Self { id, request, served: 0, search: None, last_limits: None, matches: 0, match_attributes: None }
     }
 
     pub fn jobs_left(&self) -> i64 {
@@ -38,11 +40,12 @@ impl Serving {
     }
 }
 
+/// All that one attempt works with.
 pub(super) struct Attempt<'s, 'a, 't> {
     pub state: &'s mut CycleState<'a>,
     pub schedds: &'s mut dyn Schedds,
     pub turn: &'s Turn<'t>,
-    pub last_look: &'s mut LastLook<'a>,
+    pub last_search: &'s mut LastSearch<'a>,
     pub serving: &'s mut Serving,
     pub prepared: &'s PreparedRequest<'a>,
     pub limits: &'s Arc<TurnLimits>,
@@ -50,11 +53,11 @@ pub(super) struct Attempt<'s, 'a, 't> {
 }
 
 impl Attempt<'_, '_, '_> {
-    /// A match has been sent, and the slot list shows it. Everything else is left to [`CycleState::apply`].
+    /// Chooses a slot, sends the match and changes the slot list. The rest is left to [`CycleState::apply`].
     pub fn decide(mut self) -> Result<Outcome, ScheddFailed> {
         let choice = match self.state.matcher.choose(&mut self.serving.search, self.prepared, self.limits, self.cx) {
             Ok(choice) => choice,
-            Err(rejection) => return Ok(Outcome::Rejected(Arc::new(self.complete(rejection)))),
+            Err(rejection) => return Ok(Outcome::Rejected(Arc::new(self.complete_rejection(rejection)))),
         };
         if self.state.pool.slot(choice.slot).is_offline()
             && let Some(Deferral { slot, jobs }) = self.defer()
@@ -71,17 +74,17 @@ impl Attempt<'_, '_, '_> {
         }
     }
 
-    /// Adds what stock would say from its memory of earlier attempts, and the hint.
-    fn complete(self, mut rejection: Rejection) -> Rejection {
-        if rejection.too_costly {
+    /// Adds what stock carries over from the last search, and the hint of `NEGOTIATOR_EXPLAIN_REJECTIONS`.
+    fn complete_rejection(self, mut rejection: Rejection) -> Rejection {
+        if rejection.too_slow {
             return rejection;
         }
         let matcher = &self.state.matcher;
-        let own_look = match (&self.serving.search, &self.serving.last_limits) {
-            (Some(search), Some(limits)) => Some(Look { search, prepared: self.prepared, limits }),
+        let own_search = match (&self.serving.search, &self.serving.last_limits) {
+            (Some(search), Some(limits)) => Some(MatchedSearch { search, prepared: self.prepared, limits }),
             _ => None,
         };
-        self.last_look.amend(&mut rejection, self.prepared, own_look, matcher, self.cx);
+        self.last_search.amend(&mut rejection, self.prepared, own_search, matcher, self.cx);
         if let Some(hints) = &mut self.state.hints {
             let is_limited = rejection.submitter_limit || self.limits.rank_only;
             let hint = if !rejection.concurrency_limits.is_empty() {
@@ -98,7 +101,7 @@ impl Attempt<'_, '_, '_> {
 
     /// Asks the policies whether some of the jobs can do without the offline slot that was chosen.
     fn defer(&mut self) -> Option<Deferral> {
-        let attempt = policies::Attempt {
+        let attempt = policies::AttemptView {
             pool: self.state.pool,
             submitter: self.turn.queue().submitter,
             request: &self.serving.request,
@@ -117,8 +120,8 @@ impl Attempt<'_, '_, '_> {
             return Ok(None);
         };
         let request = &self.serving.request;
-        let for_matches = || RequestAttributes::new(self.prepared.ad(), request.job());
-        self.serving.for_matches.get_or_insert_with(for_matches).add_to(&mut made.ad);
+        let match_attributes = || MatchAttributes::new(self.prepared.ad(), request.job());
+        self.serving.match_attributes.get_or_insert_with(match_attributes).add_to(&mut made.ad);
         if made.slot.is_offline() {
             let schedd = &self.state.pool.submitters[self.turn.queue().submitter].schedd_address;
             let merges = offline::record_match(&made.slot, &mut made.ad, request, schedd, self.state.now);
@@ -131,10 +134,13 @@ impl Attempt<'_, '_, '_> {
     }
 
     fn commit(self, choice: Choice, sent: Match) -> Matched {
-        let Self { state, serving, last_look, prepared, limits, cx, .. } = self;
+        let Self { state, serving, last_search, prepared, limits, cx, .. } = self;
         let depth_first = state.settings.depth_first;
+        // Finding these takes a pass over all slots, and only a request's last match leaves them to a later rejection.
         let may_be_last = serving.jobs_left() <= 1 || depth_first;
-        last_look.matched(if may_be_last { state.matcher.limits_met(prepared, limits, cx) } else { Vec::new() });
+        let limits_met =
+            if may_be_last { state.matcher.concurrency_limits_met(prepared, limits, cx) } else { Vec::new() };
+        last_search.matched(limits_met);
 
         let slot = choice.slot;
         let preempted = preempted(&sent, prepared.ad(), cx).map(Box::new);
@@ -149,7 +155,8 @@ impl Attempt<'_, '_, '_> {
             concurrency_limits: committed.concurrency_limits.map(Into::into),
             preempted,
         };
-        // Stock would match a slot that stays listed for ever if no job is thought to fit in it.
+        // Depth first, `jobs` can be 0. If the match also uses up no claim id and no share, and the slot stays on the
+        // list, stock repeats it for ever. Here it counts as one job.
         let stays_listed = || state.matcher.slot(slot).is_some_and(|listed| listed.is_listed());
         let could_be_endless = sent.claim.is_none() && committed.cost <= 0.0 && stays_listed();
         serving.served = serving.served.saturating_add(if could_be_endless { jobs.max(1) } else { jobs });
@@ -175,7 +182,7 @@ fn preempted(sent: &Match, job: &Ad, cx: &dyn Context) -> Option<Preempted> {
 
 /// How many of these jobs the schedd is expected to put in the slot by itself.
 ///
-/// This is stock's estimate, which `Resources::room_for` would better: it looks at whole cores and memory only.
+/// This is stock's estimate, from whole cores and memory only. `Resources::room_for` is more exact, but would differ.
 fn jobs_that_fit(job: &Ad, slot: &Ad, cx: &dyn Context) -> i64 {
     let whole = |value: Value| value.as_number().map_or(1, |number| number as i64);
     let fit = |present: &KnownAttribute, asked: &KnownAttribute| {

@@ -1,4 +1,4 @@
-//! How little of claimed slots' ads a cycle can do with.
+//! Which attributes of claimed slots the next fetch needs. Most of a busy pool is such slots, so fewer is much faster.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,8 @@ use crate::pool::attributes::slot_ad;
 
 /// Beyond this many names, a projection saves nothing.
 const MOST_NAMES: usize = 300;
-/// How long requests must then keep within that. Each name that a projection gains later costs a full fetch.
+/// After too many names, whole ads are fetched for this long. Going back to a projection sooner would be slow,
+/// since each name that it gains costs a full fetch.
 const SECONDS_AFTER_OVERFLOW: u64 = 3600;
 
 /// What must be fetched of claimed slots that are not partitionable.
@@ -68,6 +69,7 @@ impl ReadByJobs {
     }
 }
 
+/// Whether preemption is considered, but `PREEMPTION_REQUIREMENTS` is a constant other than true.
 pub(super) fn only_rank_can_preempt(settings: &Settings) -> bool {
     let constant = settings.matching.preemption_requirements.as_ref().and_then(Expr::as_literal);
     settings.matching.consider_preemption && constant.is_some_and(|value| *value != Value::Boolean(true))

@@ -13,7 +13,7 @@ const SLOTS_PER_EVALUATION: usize = 64;
 const LONGEST_CLAUSE: usize = 120;
 
 pub(super) fn for_concurrency_limit(request: &PreparedRequest<'_>, matcher: &Matcher<'_>) -> Option<String> {
-    let limit = matcher.fixed_limit_reached(request)?;
+    let limit = matcher.concurrency_limit_reached(request)?;
     Some(format!("{} of {} in use", limit.in_use, limit.maximum))
 }
 
@@ -39,20 +39,25 @@ impl Hints {
         self.last_clause(request, matcher, cx).unwrap_or_else(|| "no free slot fits the job".into())
     }
 
-    /// `None` once the evaluations are spent.
+    /// Names the clause of the job's `Requirements` after which no free slot is left. `None` once the evaluations
+    /// are spent.
     fn last_clause(
         &mut self,
         request: &PreparedRequest<'_>,
         matcher: &Matcher<'_>,
         cx: &dyn Context,
     ) -> Option<String> {
-        self.spend(matcher.slots_left() / SLOTS_PER_EVALUATION + 1)?;
+        if !self.try_spend(matcher.slots_left() / SLOTS_PER_EVALUATION + 1) {
+            return None;
+        }
         let mut left: Vec<&ListedSlot> = matcher.free_slots().collect();
         if left.is_empty() {
             return Some("no slot is free".into());
         }
         for clause in job_ad::REQUIREMENTS.expr(request.ad())?.conjuncts() {
-            self.spend(left.len())?;
+            if !self.try_spend(left.len()) {
+                return None;
+            }
             left.retain(|listed| {
                 let consumed = listed.has_consumption_policy().then(|| as_consumed(listed.ad(), request.ad(), cx).ok());
                 let job = consumed.as_ref().and_then(Option::as_deref).unwrap_or(request.ad());
@@ -65,13 +70,17 @@ impl Hints {
         Some("the free slots that suit the job do not accept it".into())
     }
 
-    fn spend(&mut self, evaluations: usize) -> Option<()> {
-        self.evaluations = Some(self.evaluations + evaluations).filter(|sum| *sum <= MOST_EVALUATIONS)?;
-        Some(())
+    /// Counts these evaluations, unless they are more than the cycle has left.
+    fn try_spend(&mut self, evaluations: usize) -> bool {
+        let can_afford = self.evaluations + evaluations <= MOST_EVALUATIONS;
+        if can_afford {
+            self.evaluations += evaluations;
+        }
+        can_afford
     }
 }
 
-/// A reason may hold no `|`.
+/// A clause as text. A schedd cuts a reason at the first `|`, so `||` is spelt out.
 fn quoted(clause: &Expr) -> String {
     let text = clause.to_string().replace("||", "or");
     match text.char_indices().nth(LONGEST_CLAUSE) {

@@ -1,18 +1,19 @@
-//! The attributes that the negotiator adds to slots and requests, for policy expressions to read.
+//! The attributes that the negotiator adds: to slots and requests for the site's expressions, and to matches for the
+//! schedd.
 
 use classad::{Ad, Attribute, Context, Expr};
 use foldhash::HashMap;
 
 use super::Settings;
 use crate::fairshare::Accounts;
-use crate::matching::{AccountAttributes, GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
+use crate::matching::{AccountAttributes, GROUP_USAGE, LiveUsage, SUBMITTER_USAGE, USER_USAGE, usage_call};
 use crate::pool::attributes::{KnownAttribute, job_ad, slot_ad, text_of};
 use crate::pool::{GroupId, JobId};
 
 /// A startd has at most a few hundred slots; an ad that claims more must not stall the cycle.
 const MOST_SLOTS_ON_A_MACHINE: i64 = 4096;
 
-impl Usage for Accounts {
+impl LiveUsage for Accounts {
     fn of_user(&self, user: &str) -> f64 {
         self.usage(user)
     }
@@ -35,7 +36,8 @@ impl<'a> SlotInjector<'a> {
         Self { accounts, settings, cx, by_occupant: HashMap::default() }
     }
 
-    /// Adds what the slot and the settings decide, and returns what the accounts do.
+    /// Adds the attributes that follow from the slot and the settings. Those that come from the accounts, such as
+    /// `RemoteUserPrio`, are returned instead, since the index must know that they change from cycle to cycle.
     pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) -> AccountAttributes {
         ad.extend(self.settings.match_expressions.iter().cloned());
         if !self.settings.matching.consider_preemption {
@@ -107,12 +109,12 @@ pub(super) fn for_requests(submitter: &str, accounts: &Accounts, capped_group: O
 }
 
 /// What tells the schedd which request a match is for, and under which group it was made.
-pub(super) struct RequestAttributes {
+pub(super) struct MatchAttributes {
     attributes: Vec<Attribute>,
     has_group: bool,
 }
 
-impl RequestAttributes {
+impl MatchAttributes {
     pub fn new(request: &Ad, job: JobId) -> Self {
         let copy = |to: &str, from: &KnownAttribute| Some(Attribute::new(to, from.expr(request)?));
         let group = copy("RemoteGroup", &job_ad::SUBMITTER_GROUP);

@@ -34,7 +34,7 @@ pub(super) fn decision(
             let slot = pool.slot(*slot).name();
             info!("      Waking no machine for {jobs} of these jobs, as {slot} will have room for them");
         }
-        Outcome::Rejected(rejection) if rejection.too_costly => {
+        Outcome::Rejected(rejection) if rejection.too_slow => {
             warn!("      Gave up request {} of {}: {rejection}", request.job(), submitter.name);
         }
         Outcome::Rejected(_) | Outcome::Withdrawn { .. } => {}

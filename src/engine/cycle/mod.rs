@@ -1,15 +1,17 @@
 //! One negotiation cycle: prepare, account, share out, match.
 //!
 //! The daemon, the tools and the tests all call [`Negotiator::run`]. Below it, calls go one way:
-//! [`fairshare::share_out`] gives out turns; `spins` finds each its schedd and its time; `turn` takes its requests in
+//! [`fairshare::share_out`] gives out turns; `matchmaker` gives each a deadline; `turn` takes its requests in
 //! order; `attempt` comes to a [`Decision`](crate::pool::Decision) for one; and `state` applies that.
 
 mod attempt;
+mod clock;
 mod fetching;
 mod hint;
 mod inject;
-mod last_look;
+mod last_search;
 mod log;
+mod matchmaker;
 mod offline;
 mod prepare;
 mod record;
@@ -20,7 +22,7 @@ mod schedds;
 mod settings;
 mod significant;
 mod size;
-mod spins;
+
 mod state;
 mod time_limits;
 mod turn;
@@ -29,24 +31,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use classad::Ad;
 
+pub use clock::{Clock, Spent, Stopped};
 pub use fetching::ClaimedSlots;
 pub use prepare::measure;
 pub use record::{DecisionId, Record, RecordedRequest, RecordedTurn, TurnId};
 pub(crate) use replay::RecordedUsage;
 pub use replay::Replay;
-pub use report::{Report, Spent};
-pub use schedds::{Clock, Delivery, Queue, ScheddFailed, Schedds, Stopped};
+pub use report::Report;
+pub use schedds::{Delivery, Queue, ScheddFailed, Schedds};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
 
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Environment, KeptIndex, Matcher};
 use crate::policies::{CycleStart, Policies};
 use crate::pool::Snapshot;
+use clock::Stopwatch;
 use fetching::ReadByJobs;
+use matchmaker::CycleMatchmaker;
 use record::Recorder;
 use reevaluation::Reevaluated;
-use report::Stopwatch;
-use spins::Spins;
 use state::{CycleState, Finished};
 
 /// All that a cycle works from.
@@ -109,7 +112,7 @@ impl Negotiator {
         // Make the slot list, and let the policies mark it.
         let kept = self.take_index(settings);
         let slots = prepare::slot_list(&pool, &accounts, settings, now, &kept);
-        let counts = size::limit_counts(&pool, &accounts);
+        let counts = prepare::limit_counts(&pool, &accounts);
         let recorder = Recorder::new(now, &accounts, &counts, self.claimed_slots(settings), significant, settings);
         let matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
         let mut policies = Policies::load(&settings.policies, &lock(accountant));
@@ -126,20 +129,20 @@ impl Negotiator {
             reevaluated: &mut self.reevaluated,
             read_by_jobs: &mut self.read_by_jobs,
         };
-        state.obey_policies();
+        state.apply_policy_actions();
         state.report.accounting = stopwatch.lap();
 
         // Share out, and match.
-        let mut spins = Spins::new(&mut state, schedds, clock);
-        let shares = fairshare::share_out(&size.shared, &pool.submitters, &mut accounts, cx, &mut spins);
+        let mut matchmaker = CycleMatchmaker::new(&mut state, schedds, clock);
+        let shares = fairshare::share_out(&size.shared, &pool.submitters, &mut accounts, cx, &mut matchmaker);
 
-        // Hand over what lasts.
-        let Finished { mut report, recorder, policies, limit_counts, index } = state.finish();
+        // Keep what later cycles and `why` need.
+        let Finished { mut report, recorder, policy_notes, limit_counts, index } = state.finish();
         report.complete(&shares.statistics, stopwatch.lap());
         let record = recorder.finish(pool, size.shared.weight, shares, report.restrictions.clone());
         let mut accountant = lock(accountant);
         accountant.end_cycle(accounts, limit_counts);
-        policies.store(&mut accountant);
+        policy_notes.store(&mut accountant);
         self.index = Some((index, Arc::clone(&record.settings)));
         self.read_by_jobs.end_cycle(now);
         CycleOutput { report, record }
@@ -154,7 +157,8 @@ impl Negotiator {
     }
 }
 
-/// Even if another thread panicked while holding it: one failed command must not stop all later cycles.
+/// Locks the accountant even if another thread panicked while holding it: one failed command must not stop all
+/// later cycles.
 fn lock(accountant: &Mutex<Accountant>) -> MutexGuard<'_, Accountant> {
     accountant.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,7 @@ use super::Settings;
 use super::inject::SlotInjector;
 use super::reevaluation::Reevaluated;
 use crate::fairshare::{Accounts, PoolSize};
-use crate::matching::{Environment, KeptIndex, ListedSlot};
+use crate::matching::{Environment, KeptIndex, LimitCounts, ListedSlot};
 use crate::pool::attributes::{slot_ad, submitter_ad};
 use crate::pool::{
     CyclePool, CycleSlot, IdVec, PoolSlot, Slot, SlotId, SlotMap, Snapshot, State, Submitter, SubmitterId, Trimmed,
@@ -54,22 +54,26 @@ fn slots(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> SlotMap
 
 /// The submitters that take part, under the names by which they are charged.
 fn submitters(fetched: &[Submitter], settings: &Settings, cx: &dyn Context) -> IdVec<SubmitterId, Submitter> {
-    let takes_part = |submitter: &&Submitter| {
-        let is_skipped = submitter_ad::SKIP_MATCHMAKING.is_true(&submitter.ad, cx);
-        if is_skipped {
+    let mut taking_part = IdVec::new();
+    for submitter in fetched {
+        if submitter_ad::SKIP_MATCHMAKING.is_true(&submitter.ad, cx) {
             tracing::info!("Skipping submitter {} for this negotiation cycle (SkipMatchmaking=true)", submitter.name);
+        } else if submitter.idle_jobs.saturating_add(submitter.running_jobs) > 0 {
+            let mut submitter = submitter.clone();
+            if let Some(prefix) = group_prefix(&submitter.name, settings) {
+                submitter.name = format!("{prefix}.{}", submitter.name);
+            }
+            taking_part.push(submitter);
         }
-        !is_skipped && submitter.idle_jobs.saturating_add(submitter.running_jobs) > 0
-    };
-    let prefix_of = |name: &str| {
-        let prefix = settings.expressions.user_maps.get("group_prefix")?.lookup(name.rsplit_once('@')?.1)?;
-        (!prefix.contains(char::is_whitespace)).then_some(prefix)
-    };
-    let renamed = |submitter: &Submitter| match prefix_of(&submitter.name) {
-        Some(prefix) => Submitter { name: format!("{prefix}.{}", submitter.name), ..submitter.clone() },
-        None => submitter.clone(),
-    };
-    fetched.iter().filter(takes_part).map(renamed).collect()
+    }
+    taking_part
+}
+
+/// What the user map `GROUP_PREFIX` gives for the domain of a submitter's name.
+fn group_prefix(name: &str, settings: &Settings) -> Option<String> {
+    let (_, domain) = name.rsplit_once('@')?;
+    let prefix = settings.expressions.user_maps.get("group_prefix")?.lookup(domain)?;
+    (!prefix.contains(char::is_whitespace)).then_some(prefix)
 }
 
 /// A slot's ad with what the negotiator changes in every one.
@@ -124,7 +128,8 @@ fn is_retiring(slot: &Slot, cx: &dyn Context) -> bool {
     left > 0
 }
 
-/// As in stock, only `CurrentTime` is moved forward, not `time()`, and the fast expression hides the other.
+/// As in stock, only `CurrentTime` is moved forward, not `time()`. `DaemonShutdown` is read only if
+/// `DaemonShutdownFast` is neither true nor false.
 fn shuts_down_within(seconds: i64, slot: &Ad, cx: &dyn Context) -> bool {
     let mut later = slot.clone();
     later.set("CurrentTime", slot_ad::MY_CURRENT_TIME.integer(slot, cx).unwrap_or(cx.now()).saturating_add(seconds));
@@ -171,4 +176,16 @@ pub(super) fn for_matching(
     let new_injector = || SlotInjector::new(accounts, settings, cx);
     let listed: Vec<_> = slots.into_par_iter().with_min_len(PARALLEL_SHARE).map_init(new_injector, prepare).collect();
     listed.into_iter().collect()
+}
+
+/// The concurrency limits in use before the first match. Trimmed slots count too.
+pub(super) fn limit_counts(pool: &CyclePool, accounts: &Accounts) -> LimitCounts {
+    let mut counts = LimitCounts::default();
+    for list in pool.slots.values().flat_map(|each| each.slot.concurrency_limits()) {
+        counts.add(&list);
+    }
+    for list in accounts.matched_concurrency_limits() {
+        counts.add(list);
+    }
+    counts
 }

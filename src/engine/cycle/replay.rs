@@ -3,11 +3,11 @@
 use classad::{Ad, Attribute};
 use foldhash::HashMap;
 
-use super::inject::RequestAttributes;
+use super::inject::MatchAttributes;
 use super::record::{DecisionId, Record};
 use super::{Settings, prepare};
 use crate::fairshare::Accounts;
-use crate::matching::{Environment, KeptIndex, Key, ListedSlot, Matcher, PreparedRequest, Usage};
+use crate::matching::{Environment, KeptIndex, Key, ListedSlot, LiveUsage, Matcher, PreparedRequest};
 use crate::pool::{Decision, GroupId, Refusal, RequestId, SlotId, Submitter, TurnLimits};
 
 /// A cycle, stopped before one of its decisions. It repeats the recorded ones, and searches for nothing.
@@ -82,7 +82,7 @@ impl<'a> Replay<'a> {
         if let Some(choice) = self.matcher.repeat(&decision.outcome, &request, &decision.limits, cx)
             && let Some(mut made) = self.matcher.draft(&choice, &request, cx)
         {
-            RequestAttributes::new(request.ad(), record.requests[decision.request].job).add_to(&mut made.ad);
+            MatchAttributes::new(request.ad(), record.requests[decision.request].job).add_to(&mut made.ad);
             self.matcher.commit(choice, made.ad, cx);
         }
         if let Some(matched) = decision.outcome.matched() {
@@ -117,8 +117,8 @@ impl<'a> Replay<'a> {
 
     /// For a slot that [`Self::test`] refuses, the test that it would still fail without the turn's limits.
     /// If there is none, the refusal is for those limits, with what the slot would cost.
-    pub fn lasting_refusal(&self, slot: SlotId, request: &PreparedRequest<'_>, limits: &TurnLimits) -> Refusal {
-        self.trimmed(slot).unwrap_or_else(|| self.matcher.lasting_refusal(slot, request, limits, &self.context()))
+    pub fn underlying_refusal(&self, slot: SlotId, request: &PreparedRequest<'_>, limits: &TurnLimits) -> Refusal {
+        self.trimmed(slot).unwrap_or_else(|| self.matcher.underlying_refusal(slot, request, limits, &self.context()))
     }
 
     /// Why the slot has never been on the list, if so.
@@ -192,7 +192,7 @@ impl<'a> RecordedUsage<'a> {
     }
 }
 
-impl Usage for RecordedUsage<'_> {
+impl LiveUsage for RecordedUsage<'_> {
     fn of_user(&self, user: &str) -> f64 {
         self.accounts.usage(user) + self.added.get(user).unwrap_or(&0.0)
     }

@@ -1,24 +1,13 @@
 //! What a finished cycle leaves for the daemon to publish.
 
 use std::collections::BTreeSet;
-use std::ops::AddAssign;
-use std::time::Duration;
 
 use classad::Ad;
 
-use super::Clock;
+use super::Spent;
 use super::size::Size;
 use crate::fairshare::{Accounts, Statistics};
 use crate::pool::{CyclePool, SlotRestriction};
-
-/// Wall and CPU time spent on one part of a cycle.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Spent {
-    /// By the clock on the wall.
-    pub wall: Duration,
-    /// In user mode.
-    pub cpu: Duration,
-}
 
 /// The outcome of one cycle, beyond the answers that the schedds got.
 #[derive(Debug, Clone, Default)]
@@ -31,7 +20,7 @@ pub struct Report {
     pub restrictions: Vec<SlotRestriction>,
     /// Slots fetched.
     pub total_slots: usize,
-    /// Slots left after trimming.
+    /// Slots left after trimming, which is what stock's statistic of this name counts.
     pub trimmed_slots: usize,
     /// The same, but with groups the pool's size.
     pub candidate_slots: usize,
@@ -91,36 +80,5 @@ impl Report {
         self.submitters_failed = statistics.failed;
         self.submitters_share_limit = statistics.share_limited;
         self.sharing = spent.since(self.negotiating);
-    }
-}
-
-impl Spent {
-    fn since(self, earlier: Self) -> Self {
-        Self { wall: self.wall.saturating_sub(earlier.wall), cpu: self.cpu.saturating_sub(earlier.cpu) }
-    }
-}
-
-impl AddAssign for Spent {
-    fn add_assign(&mut self, more: Self) {
-        self.wall += more.wall;
-        self.cpu += more.cpu;
-    }
-}
-
-/// Times consecutive parts of a cycle.
-pub(super) struct Stopwatch<'a> {
-    clock: &'a dyn Clock,
-    last: Spent,
-}
-
-impl<'a> Stopwatch<'a> {
-    pub fn start(clock: &'a dyn Clock) -> Self {
-        Self { clock, last: Spent { wall: clock.elapsed(), cpu: clock.cpu() } }
-    }
-
-    /// The time since the start or the last lap.
-    pub fn lap(&mut self) -> Spent {
-        let earlier = std::mem::replace(self, Self::start(self.clock));
-        self.last.since(earlier.last)
     }
 }

@@ -1,7 +1,6 @@
-//! What a cycle needs from the world while it runs: requests, somewhere to send answers, and the time.
+//! What a cycle needs of the schedds while it runs: requests, and somewhere to send answers.
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use crate::pool::{Match, Rejection, Request, Submitter};
 
@@ -54,32 +53,4 @@ pub trait Schedds {
 
     /// Closes the turn, whether or not its requests ran out.
     fn end_turn(&mut self);
-}
-
-/// The time, as a cycle sees it.
-pub trait Clock {
-    /// Unix seconds when the cycle began: the one reading that expressions and the accountant see.
-    fn start(&self) -> i64;
-
-    /// Time passed since then, for time limits and statistics.
-    fn elapsed(&self) -> Duration;
-
-    /// User CPU time spent since then, for statistics.
-    fn cpu(&self) -> Duration {
-        Duration::ZERO
-    }
-}
-
-/// A clock that stands still at these Unix seconds, so that no time limit is ever reached.
-#[derive(Debug, Clone, Copy)]
-pub struct Stopped(pub i64);
-
-impl Clock for Stopped {
-    fn start(&self) -> i64 {
-        self.0
-    }
-
-    fn elapsed(&self) -> Duration {
-        Duration::ZERO
-    }
 }

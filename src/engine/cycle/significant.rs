@@ -28,8 +28,11 @@ pub(super) fn attributes(pool: &CyclePool, settings: &Settings) -> String {
     let mut names: BTreeSet<Name> = BTreeSet::new();
 
     let mut kinds = HashSet::default();
-    for each in pool.slots.values().filter(|each| kinds.insert(each.slot.reference_signature())) {
-        names.extend(each.slot.external_references().cloned());
+    for each in pool.slots.values() {
+        let is_new_kind = kinds.insert(each.slot.reference_signature());
+        if is_new_kind {
+            names.extend(each.slot.external_references().cloned());
+        }
     }
     // Stock judges its own expressions against the first slot only.
     let is_slots_own = |name: &Name| first.slot.ad().get(name).is_some() || rules.copied_to_slots.contains(name);

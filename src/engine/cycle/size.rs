@@ -1,10 +1,9 @@
-//! What is added up over every fetched slot, trimmed or not: the pool's size, and the concurrency limits in use.
+//! The pool's size, added up over every fetched slot, trimmed or not.
 
 use classad::Context;
 
 use super::{Settings, prepare};
-use crate::fairshare::{Accounts, PoolSize};
-use crate::matching::LimitCounts;
+use crate::fairshare::PoolSize;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{CyclePool, CycleSlot, Slot};
 
@@ -64,15 +63,4 @@ fn log_constraint(counted: usize, fetched: usize) {
     } else {
         tracing::info!("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT constraint reduces slot count from {fetched} to {counted}");
     }
-}
-
-pub(super) fn limit_counts(pool: &CyclePool, accounts: &Accounts) -> LimitCounts {
-    let mut counts = LimitCounts::default();
-    for list in pool.slots.values().flat_map(|each| each.slot.concurrency_limits()) {
-        counts.add(&list);
-    }
-    for list in accounts.matched_limits() {
-        counts.add(list);
-    }
-    counts
 }

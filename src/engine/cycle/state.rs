@@ -9,7 +9,7 @@ use super::reevaluation::Reevaluated;
 use super::{Report, Settings, log, offline};
 use crate::fairshare::{Charge, Turn};
 use crate::matching::{Environment, KeptIndex, LimitCounts, Matcher, PreparedRequest};
-use crate::policies::{Attempt, Policies, PolicyNotes};
+use crate::policies::{AttemptView, Policies, PolicyNotes};
 use crate::pool::{CyclePool, Decision, Matched, Outcome, Request};
 
 pub(super) struct CycleState<'a> {
@@ -27,11 +27,11 @@ pub(super) struct CycleState<'a> {
     pub read_by_jobs: &'a mut ReadByJobs,
 }
 
-/// What is left of that when the last turn is over.
+/// What is left of a [`CycleState`] when the last turn is over.
 pub(super) struct Finished {
     pub report: Report,
     pub recorder: Recorder,
-    pub policies: PolicyNotes,
+    pub policy_notes: PolicyNotes,
     pub limit_counts: LimitCounts,
     pub index: KeptIndex,
 }
@@ -53,7 +53,7 @@ impl CycleState<'_> {
 
         let cx = &Environment::new(self.now, &self.settings.expressions, Some(turn.accounts())).for_attempt();
         let limits = &decision.limits;
-        let attempt = Attempt { pool: self.pool, submitter, request, prepared, limits, matcher: &self.matcher, cx };
+        let attempt = AttemptView { pool: self.pool, submitter, request, prepared, limits, matcher: &self.matcher, cx };
         self.policies.hear(&decision.outcome, &attempt);
 
         match &mut decision.outcome {
@@ -84,12 +84,13 @@ impl CycleState<'_> {
             cost: matched.cost,
             was_free: matched.was_free,
             consumption_policy: listed.has_consumption_policy(),
-            limits: matched.concurrency_limits.as_deref(),
+            concurrency_limits: matched.concurrency_limits.as_deref(),
         });
     }
 
-    /// Does what the policies have asked for since the last call. Tells whether that outdates a search under way.
-    pub fn obey_policies(&mut self) -> bool {
+    /// Does what the policies have asked for since the last call. Returns whether a listed slot's mark has changed,
+    /// which outdates a search under way.
+    pub fn apply_policy_actions(&mut self) -> bool {
         for slot in self.policies.take_wakes_called_off() {
             self.report.offline_merges.extend(offline::call_off(self.pool.slot(slot), self.now));
         }
@@ -102,13 +103,13 @@ impl CycleState<'_> {
     }
 
     pub fn finish(mut self) -> Finished {
-        self.obey_policies();
-        let (policies, restrictions) = self.policies.end_cycle(self.pool);
+        self.apply_policy_actions();
+        let (policy_notes, restrictions) = self.policies.end_cycle(self.pool);
         let (limit_counts, index) = self.matcher.finish();
         Finished {
             report: Report { restrictions, ..self.report },
             recorder: self.recorder,
-            policies,
+            policy_notes,
             limit_counts,
             index,
         }

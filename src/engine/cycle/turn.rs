@@ -7,12 +7,12 @@ use classad::Attribute;
 use foldhash::HashMap;
 
 use super::attempt::{Attempt, Serving};
-use super::last_look::LastLook;
+use super::last_search::LastSearch;
 use super::state::CycleState;
 use super::{Clock, Queue, ScheddFailed, Schedds, fetching, inject, log};
 use crate::fairshare::{Stop, Turn};
 use crate::matching::{Environment, PreparedRequest, Requester};
-use crate::pool::{Decision, Outcome, RequestId, Submitter, TurnLimits};
+use crate::pool::{Decision, Outcome, Request, RequestId, Submitter, TurnLimits};
 
 /// Takes a turn, which must end by the time that the `clock` shows `deadline`.
 pub(super) fn take<'a>(
@@ -38,13 +38,14 @@ pub(super) fn take<'a>(
         injected,
         rejected_autoclusters: HashMap::default(),
         prepared: None,
-        last_look: LastLook::default(),
+        last_search: LastSearch::default(),
     };
     let stop = conversation.run()?;
     schedds.end_turn();
     Ok(stop)
 }
 
+/// A turn under way.
 struct Conversation<'c, 'a, 't> {
     state: &'c mut CycleState<'a>,
     schedds: &'c mut dyn Schedds,
@@ -53,13 +54,13 @@ struct Conversation<'c, 'a, 't> {
     deadline: Duration,
     submitter: &'a Submitter,
     requester: Requester<'a>,
-    /// What each request is given.
+    /// The attributes that the negotiator adds to each request, such as `SubmitterUserPrio`.
     injected: Vec<Attribute>,
-    /// Each with the request that was rejected.
+    /// By `AutoClusterId`, the request that was rejected.
     rejected_autoclusters: HashMap<i64, RequestId>,
     /// The request being served. It is prepared again after a match if it depends on usage.
     prepared: Option<PreparedRequest<'a>>,
-    last_look: LastLook<'a>,
+    last_search: LastSearch<'a>,
 }
 
 impl Conversation<'_, '_, '_> {
@@ -72,17 +73,21 @@ impl Conversation<'_, '_, '_> {
                 log::deadline(self.submitter, elapsed.saturating_sub(began));
                 return Ok(Stop::OutOfTime);
             }
-            let limits = match self.turn.next_attempt() {
+            let limits = match self.turn.next_limits() {
                 Ok(limits) => limits,
                 Err(stop) => return Ok(stop),
             };
             let mut serving = match unfinished.take() {
                 Some(serving) => serving,
-                None => match self.next_request()? {
-                    Ok(serving) => serving,
-                    Err(Stop::OutOfTime) => continue,
-                    Err(stop) => return Ok(stop),
-                },
+                None => {
+                    let Some(request) = self.schedds.next_request()? else { return Ok(Stop::OutOfRequests) };
+                    if let Some(rejected) = self.rejected_like(&request) {
+                        self.state.recorder.note_skipped_jobs(rejected, request.count);
+                        // Back to the test of the deadline, since a faulty schedd may send no end of these.
+                        continue;
+                    }
+                    self.begin_request(request)
+                }
             };
             let decision = self.attempt(&mut serving, limits)?;
             if let Some(rejection) = decision.outcome.rejection() {
@@ -91,40 +96,34 @@ impl Conversation<'_, '_, '_> {
                     self.rejected_autoclusters.insert(autocluster, serving.id);
                 }
                 self.prepared = None;
-                self.last_look.forget_search();
+                self.last_search.forget_search();
             } else if serving.jobs_left() > 0 {
                 unfinished = Some(serving);
             } else {
-                self.last_look.keep_search(serving.search, self.prepared.take(), serving.last_limits);
+                self.last_search.keep_search(serving.search, self.prepared.take(), serving.last_limits);
             }
         }
     }
 
-    /// The next request that is not like a rejected one, or why there is none.
-    fn next_request(&mut self) -> Result<Result<Serving, Stop>, ScheddFailed> {
-        while let Some(request) = self.schedds.next_request()? {
-            if let Some(rejected) = request.autocluster.and_then(|id| self.rejected_autoclusters.get(&id)) {
-                self.state.recorder.note_passed_over(*rejected, request.count);
-                // A sick schedd may have no end of those.
-                if self.clock.elapsed() >= self.deadline {
-                    return Ok(Err(Stop::OutOfTime));
-                }
-                continue;
-            }
-            if fetching::only_rank_can_preempt(self.state.settings) {
-                self.state.read_by_jobs.note(&request.ad);
-            }
-            let id = self.state.recorder.note_request(&request);
-            self.state.policies.begin_request(&request, self.submitter);
-            return Ok(Ok(Serving::new(id, request)));
-        }
-        Ok(Err(Stop::OutOfRequests))
+    /// The request of the same autocluster that has been rejected in this turn, if any.
+    fn rejected_like(&self, request: &Request) -> Option<RequestId> {
+        self.rejected_autoclusters.get(&request.autocluster?).copied()
     }
 
-    /// Decides on one slot for the request, and applies that. A slot that is withdrawn does not count.
+    fn begin_request(&mut self, request: Request) -> Serving {
+        if fetching::only_rank_can_preempt(self.state.settings) {
+            self.state.read_by_jobs.note(&request.ad);
+        }
+        let id = self.state.recorder.note_request(&request);
+        self.state.policies.begin_request(&request, self.submitter);
+        Serving::new(id, request)
+    }
+
+    /// Comes to a decision for the request, and applies it. If the chosen slot is withdrawn, it tries again at once.
     fn attempt(&mut self, serving: &mut Serving, limits: Arc<TurnLimits>) -> Result<Decision, ScheddFailed> {
         log::attempt(&serving.request, serving.served);
-        if self.state.obey_policies() {
+        let marks_have_changed = self.state.apply_policy_actions();
+        if marks_have_changed {
             serving.search = None;
         }
         let mut has_read_usage = false;
@@ -142,7 +141,7 @@ impl Conversation<'_, '_, '_> {
                 state: self.state,
                 schedds: self.schedds,
                 turn: self.turn,
-                last_look: &mut self.last_look,
+                last_search: &mut self.last_search,
                 serving,
                 prepared,
                 limits: &limits,
@@ -154,7 +153,8 @@ impl Conversation<'_, '_, '_> {
             self.state.apply(&mut decision, &serving.request, prepared, self.turn);
             match &decision.outcome {
                 Outcome::Withdrawn { .. } => continue,
-                // A negative cost gives share back, which reopens slots that the limits had refused.
+                // The search is outdated if an expression read usage, which the match has changed. It is outdated too
+                // by a negative cost, which gives share back and so reopens slots that the limits had refused.
                 Outcome::Matched(matched) if has_read_usage || matched.cost < 0.0 => {
                     self.prepared = None;
                     serving.search = None;

@@ -67,9 +67,23 @@ struct Entry {
     clause: Clause,
     references: Vec<Reference>,
     comparison: Option<Comparison>,
-    /// What decides between near misses: whether an earlier clause failed too, and the relative gap.
-    distance: (bool, f64),
-    values: Vec<(Side, Attribute, usize)>,
+    /// That of the nearest miss so far.
+    distance: Distance,
+    values: Vec<CountedValue>,
+}
+
+/// How far a comparison was from holding. Less is nearer, and fields compare in this order.
+#[derive(PartialEq, PartialOrd)]
+struct Distance {
+    failed_earlier_clause: bool,
+    relative_gap: f64,
+}
+
+/// An attribute that a clause read, and in how many of the pairs that failed it.
+struct CountedValue {
+    side: Side,
+    attribute: Attribute,
+    count: usize,
 }
 
 impl ClauseCounter {
@@ -164,7 +178,7 @@ impl ClauseCounter {
                 },
                 references: expr.references(),
                 comparison: Comparison::of(expr, side, ad),
-                distance: (true, f64::INFINITY),
+                distance: Distance { failed_earlier_clause: true, relative_gap: f64::INFINITY },
                 values: Vec::new(),
                 expr: expr.clone(),
             })
@@ -204,7 +218,9 @@ impl ClauseCounter {
         for id in ids {
             left -= stopped[id];
             if listed.contains(&id) {
-                table.culprit = table.culprit.or((Some(id) == culprit).then_some(table.clauses.len()));
+                if Some(id) == culprit {
+                    table.culprit = Some(table.clauses.len());
+                }
                 table.clauses.push(Clause { left, values: entries[id].commonest(), ..entries[id].clause.clone() });
             }
         }
@@ -231,24 +247,26 @@ impl Entry {
         } else {
             self.clause.failed += 1;
         }
-        if self.measure(pair, failed_before).is_none() {
+        let compares_numbers = self.note_near_miss(pair, failed_before);
+        if !compares_numbers {
             self.note_values(pair);
         }
     }
 
-    /// `None` unless the clause compares two numbers.
-    fn measure(&mut self, pair: &Pair<'_>, failed_before: bool) -> Option<()> {
-        let Comparison { asked, offered, attribute } = self.comparison.as_ref()?;
+    /// Keeps the miss if it is the nearest yet. Returns whether the clause compares two numbers at all.
+    fn note_near_miss(&mut self, pair: &Pair<'_>, failed_before: bool) -> bool {
+        let Some(Comparison { asked, offered, attribute }) = &self.comparison else { return false };
         let number = |expr| pair.evaluate(expr, self.clause.side).as_number().filter(|number| number.is_finite());
-        let asked = number(asked)?;
-        let offered = number(offered)?;
-        let distance = (failed_before, (asked - offered).abs() / asked.abs().max(1.0));
+        let Some(asked) = number(asked) else { return false };
+        let Some(offered) = number(offered) else { return false };
+        let relative_gap = (asked - offered).abs() / asked.abs().max(1.0);
+        let distance = Distance { failed_earlier_clause: failed_before, relative_gap };
         if distance < self.distance {
             let slot = slot_ad::NAME.string(pair.slot, pair.cx).unwrap_or_default();
             self.clause.nearest = Some(NearMiss { attribute: attribute.clone(), asked, offered, slot });
             self.distance = distance;
         }
-        Some(())
+        true
     }
 
     /// Only constants are shown: an expression could lead to something private.
@@ -261,9 +279,11 @@ impl Entry {
             if (reads_other && owner == side) || attribute.is_private() || !attribute.is_constant() {
                 continue;
             }
-            match self.values.iter().position(|(_, known, _)| known.line() == attribute.line()) {
-                Some(known) => self.values[known].2 += 1,
-                None if self.values.len() < MOST_VALUES_COUNTED => self.values.push((owner, attribute.clone(), 1)),
+            match self.values.iter().position(|known| known.attribute.line() == attribute.line()) {
+                Some(known) => self.values[known].count += 1,
+                None if self.values.len() < MOST_VALUES_COUNTED => {
+                    self.values.push(CountedValue { side: owner, attribute: attribute.clone(), count: 1 })
+                }
                 None => {}
             }
         }
@@ -271,11 +291,11 @@ impl Entry {
 
     fn commonest(&self) -> Vec<Seen> {
         let mut values: Vec<_> = self.values.iter().collect();
-        values.sort_by_key(|(.., count)| Reverse(*count));
-        let seen = |(side, each, _): &(Side, Attribute, usize)| Seen {
-            side: *side,
-            attribute: each.name().to_string(),
-            value: each.expr().to_string(),
+        values.sort_by_key(|value| Reverse(value.count));
+        let seen = |value: &CountedValue| Seen {
+            side: value.side,
+            attribute: value.attribute.name().to_string(),
+            value: value.attribute.expr().to_string(),
         };
         values.into_iter().take(MOST_VALUES_LISTED).map(seen).collect()
     }

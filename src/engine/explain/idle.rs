@@ -14,15 +14,15 @@ use crate::pool::attributes::job_ad;
 use crate::pool::{Outcome, SlotKind, Submitter, SubmitterId, TurnLimits, passes};
 
 /// For a job whose request was rejected, or left for a later cycle, by this decision.
-pub(super) fn rejected(record: &Record, id: JobId, job: &Job, point: DecisionId) -> IdleJob {
-    let decision = &record.decisions[point];
+pub(super) fn rejected(record: &Record, id: JobId, job: &Job, decision_id: DecisionId) -> IdleJob {
+    let decision = &record.decisions[decision_id];
     let mut replay = Replay::new(record);
-    replay.advance_to(point);
+    replay.advance_to(decision_id);
     let request =
         replay.recorded_request(decision.request).unwrap_or_else(|| replay.request_like(decision.request, &job.ad));
     let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
     let standings = attempt.standings();
-    let cause = cause_of_rejection(record, point, &standings);
+    let cause = cause_of_rejection(record, decision_id, &standings);
     let turn = &record.turns[record.requests[decision.request].turn];
     let submitter = &record.pool.submitters[turn.submitter()];
     let rejection = decision.outcome.rejection();
@@ -30,7 +30,7 @@ pub(super) fn rejected(record: &Record, id: JobId, job: &Job, point: DecisionId)
     IdleJob {
         rejection: rejection.map(ToString::to_string),
         reservation: wait.cloned(),
-        ..with_evidence(id, cause, &Remedies { attempt, standings: &standings, point, submitter }, Some(turn))
+        ..with_evidence(id, cause, &Remedies { attempt, standings: &standings, decision_id, submitter }, Some(turn))
     }
 }
 
@@ -38,20 +38,20 @@ pub(super) fn rejected(record: &Record, id: JobId, job: &Job, point: DecisionId)
 pub(super) fn untried(record: &Record, id: JobId, job: &Job, advertised: Option<SubmitterId>) -> IdleJob {
     let submitter = advertised.map_or_else(|| unadvertised(job), |id| record.pool.submitters[id].clone());
     let turn = advertised.and_then(|id| record.last_turn(id));
-    let point = turn.map_or(record.decisions.next_key(), |turn| turn.next_decision);
+    let decision_id = turn.map_or(record.decisions.next_key(), |turn| turn.next_decision);
     let mut replay = Replay::new(record);
-    replay.advance_to(point);
+    replay.advance_to(decision_id);
 
     let mut ad = job.ad.clone();
     job_ad::WANT_PSLOT_PREEMPTION.set(&mut ad, true);
     let request = replay.prepare(&submitter, &record.injected_for(&submitter.name, advertised), &ad);
     let unlimited = turn.map_or(TurnLimits::UNLIMITED, |turn| turn.entitlement.limits.lifted());
-    // With the share used up, every slot that would do is refused with its cost.
+    // Under these limits the judge refuses every slot that would do, and each such refusal tells the slot's cost.
     let used_up = TurnLimits { rank_only: true, ..unlimited.clone() };
     let mut standings = ReplayedAttempt { replay: &replay, request: &request, limits: &used_up }.standings();
     let why_untried = cause_of_not_trying(record, job, advertised, standings.least_cost);
     let cause = match cause_among_slots(record, &standings) {
-        Some(cause @ (Cause::NeverFits | Cause::BadConsumption { .. } | Cause::TooCostly)) => cause,
+        Some(cause @ (Cause::NeverFits | Cause::BadConsumption { .. } | Cause::TooSlow)) => cause,
         Some(cause) if !outlasts_a_full_pool(&why_untried) => cause,
         _ => why_untried,
     };
@@ -59,8 +59,12 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, advertised: Option<
         standings.replace(Standing::SubmitterLimit, Standing::Candidate);
     }
     let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &unlimited };
-    let mut idle =
-        with_evidence(id, cause, &Remedies { attempt, standings: &standings, point, submitter: &submitter }, turn);
+    let mut idle = with_evidence(
+        id,
+        cause,
+        &Remedies { attempt, standings: &standings, decision_id, submitter: &submitter },
+        turn,
+    );
     // What kept the job from being tried would still keep it from a match.
     for remedy in &mut idle.remedies {
         if let Effect::Matches { slot } = &remedy.effect {
@@ -71,14 +75,14 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, advertised: Option<
 }
 
 /// `standings` are those of the slots when the decision was made.
-pub(super) fn cause_of_rejection(record: &Record, point: DecisionId, standings: &Standings) -> Cause {
-    let decision = &record.decisions[point];
+pub(super) fn cause_of_rejection(record: &Record, decision_id: DecisionId, standings: &Standings) -> Cause {
+    let decision = &record.decisions[decision_id];
     match &decision.outcome {
         Outcome::Deferred { slot, .. } => {
             let slot = record.pool.slot(*slot);
             return Cause::AwaitsRoom { slot: slot.name().to_owned(), is_offline: slot.is_offline() };
         }
-        Outcome::Rejected(rejection) if rejection.too_costly => return Cause::TooCostly,
+        Outcome::Rejected(rejection) if rejection.too_slow => return Cause::TooSlow,
         _ => {}
     }
     let limit = cause_of_limit(record, record.submitter_of(decision.request), standings.least_cost);
@@ -104,8 +108,8 @@ fn cause_among_slots(record: &Record, standings: &Standings) -> Option<Cause> {
     let name = |slot| record.pool.slot(slot).name().to_owned();
     let count = |standing| standings.slots(standing).count();
     let busy = standings.slots_where(Standing::is_busy).count();
-    let cause = if standings.rejection.too_costly {
-        Cause::TooCostly
+    let cause = if standings.rejection.too_slow {
+        Cause::TooSlow
     } else if let Some(limit) = &standings.concurrency_limit
         && standings.slots_where(Standing::suits).next().is_some()
     {

@@ -37,10 +37,10 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
 
 fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
     let submitter = submitter(record, job);
-    let stands_for_job = |request: RequestId| {
+    let is_for_job = |request: RequestId| {
         Some(record.submitter_of(request)) == submitter && is_alike(&record.requests[request], id, &job.ad, record)
     };
-    let stands_for_job: IdVec<RequestId, bool> = record.requests.keys().map(stands_for_job).collect();
+    let stands_for_job: IdVec<RequestId, bool> = record.requests.keys().map(is_for_job).collect();
     let newest_first = || record.decisions.keys().rev().filter(|each| stands_for_job[record.decisions[*each].request]);
     let own_match = newest_first().find(|decision| record.matched_job(*decision) == Some(id));
     if let Some(matched) = own_match.and_then(|decision| ranking::explain(record, decision)) {
@@ -61,20 +61,20 @@ fn started(memory: &Memory, id: JobId, job: &Job) -> Option<MatchedJob> {
     let mut found = Vec::new();
     for record in memory.cycles().filter(|record| began.is_none_or(|began| record.start <= began)) {
         let Some(submitter) = submitter(record, job) else { continue };
-        for (point, decision) in record.decisions.iter_enumerated() {
+        for (decision_id, decision) in record.decisions.iter_enumerated() {
             let Some(matched) = decision.outcome.matched() else { continue };
             let name = record.pool.slot(matched.slot).name();
             if (name == host || Some(name) == parent.as_deref()) && record.submitter_of(decision.request) == submitter {
-                found.push((record, point));
+                found.push((record, decision_id));
             }
         }
     }
     // A match for this very job is best, and then one for its cluster.
-    let distance = |(record, point): &&(&Record, DecisionId)| {
-        record.matched_job(*point).map(|made_for| (made_for != id, made_for.cluster != id.cluster))
+    let distance = |(record, decision_id): &&(&Record, DecisionId)| {
+        record.matched_job(*decision_id).map(|made_for| (made_for != id, made_for.cluster != id.cluster))
     };
-    let (record, point) = found.iter().min_by_key(distance)?;
-    let matched = ranking::explain(record, *point)?;
+    let (record, decision_id) = found.iter().min_by_key(distance)?;
+    let matched = ranking::explain(record, *decision_id)?;
     Some(MatchedJob { job: id, made_for: (matched.job != id).then_some(matched.job), ..matched })
 }
 
@@ -103,7 +103,7 @@ fn submitter(record: &Record, job: &Job) -> Option<SubmitterId> {
 }
 
 fn is_alike(request: &RecordedRequest, id: JobId, job: &Ad, record: &Record) -> bool {
-    // A schedd takes the id from a job that is edited.
+    // A schedd removes `AutoClusterId` from a job that is edited.
     let autocluster = job_ad::AUTO_CLUSTER_ID.integer(job, &TIMELESS);
     let same_autocluster = autocluster.map(|autocluster| request.autocluster == Some(autocluster));
     let same_cluster = request.job.cluster == id.cluster;

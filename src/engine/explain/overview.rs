@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::summary::bounded;
 use super::{Idle, idle_by_cause};
 use crate::cycle::{Record, RecordedUsage};
-use crate::matching::Usage;
+use crate::matching::LiveUsage;
 use crate::pool::{GroupId, IdVec, SlotRestriction};
 
 /// How many submitters are listed, and how many groups.
@@ -129,7 +129,8 @@ fn submitters(record: &Record) -> Vec<SubmitterUsage> {
     by_name.into_values().collect()
 }
 
-/// As a first spin does. The cycle's own figures will not do: a full pool or group has no spin.
+/// Works out each submitter's share as a first spin does. The cycle has no such figures if a pool or group is full,
+/// since that gets no spin.
 fn set_shares(record: &Record, submitters: &mut BTreeMap<&str, SubmitterUsage>) {
     let tree = &record.accounts.settings().groups;
     let mut inverse_priorities: HashMap<GroupId, f64> = HashMap::default();
@@ -161,6 +162,7 @@ fn groups(record: &Record) -> Vec<GroupUsage> {
     }
     groups.truncate(MOST_LISTED);
     let mut order = tree.depth_first();
+    // The root goes last.
     order.rotate_left(1);
     order.into_iter().filter_map(|id| groups.get(id).cloned()).collect()
 }

@@ -19,11 +19,11 @@ struct Candidate {
 }
 
 /// `None` unless the decision made a match.
-pub(super) fn explain(record: &Record, point: DecisionId) -> Option<MatchedJob> {
-    let decision = &record.decisions[point];
+pub(super) fn explain(record: &Record, decision_id: DecisionId) -> Option<MatchedJob> {
+    let decision = &record.decisions[decision_id];
     let winner = decision.outcome.matched()?.slot;
     let mut replay = Replay::new(record);
-    replay.advance_to(point);
+    replay.advance_to(decision_id);
     let request = replay.recorded_request(decision.request)?;
     let candidate = |slot| {
         let key = replay.test(slot, &request, &decision.limits, &replay.context()).ok()?;
@@ -52,7 +52,7 @@ pub(super) fn explain(record: &Record, point: DecisionId) -> Option<MatchedJob> 
     let expression = |component| expression(component, &record.settings.matching, request.ad());
     let preempts = winning_key.is_some_and(|key| key.kind() != MatchKind::Free);
     Some(MatchedJob {
-        job: record.matched_job(point)?,
+        job: record.matched_job(decision_id)?,
         submitter: record.name_of(record.submitter_of(decision.request)).to_owned(),
         slot: name(winner),
         matched_at: record.start,

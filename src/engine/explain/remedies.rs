@@ -20,7 +20,7 @@ pub(super) struct Remedies<'a> {
     pub attempt: ReplayedAttempt<'a>,
     pub standings: &'a Standings,
     /// The decision before which the attempt is made.
-    pub point: DecisionId,
+    pub decision_id: DecisionId,
     pub submitter: &'a Submitter,
 }
 
@@ -50,7 +50,7 @@ impl Remedies<'_> {
             Cause::ConcurrencyLimit(limit) => {
                 let maximum = (limit.in_use + limit.asked).ceil();
                 let raise = |settings: &mut Settings| {
-                    settings.matching.limits.named.insert(limit.name.clone(), maximum);
+                    settings.matching.limit_maxima.named.insert(limit.name.clone(), maximum);
                 };
                 let name = format!("{}_LIMIT", limit.name.to_ascii_uppercase());
                 vec![self.with_knob(&name, maximum, &[], raise).unwrap_or_else(|| untried(knob(&name, maximum)))]
@@ -113,16 +113,16 @@ impl Remedies<'_> {
                 changed.set(&request, resource.value(), 1.0 - resource.amount / asked);
             }
         }
-        // A demand is shown with its value, which must not come from a private attribute.
+        // A clause is shown with its value, which must not come from a private attribute.
         let mut public = slot.clone();
         for private in slot.iter().filter(|each| each.is_private()) {
             public.remove(private.name());
         }
         let requirements = slot_ad::REQUIREMENTS.expr(slot).map(|expr| classad::specialize(expr, &public, &cx));
-        for (demand, name, value) in requirements.iter().flat_map(demands) {
+        for SimpleClause { op, name, value } in requirements.iter().flat_map(simple_clauses) {
             let present = changed.job.evaluate(name, Some(slot), &cx);
             let is_identity = IDENTITY.iter().any(|start| name.as_str().to_ascii_lowercase().starts_with(start));
-            if !is_identity && demand.apply(&present, &value).as_bool() != Some(true) {
+            if !is_identity && op.apply(&present, &value).as_bool() != Some(true) {
                 changed.set(name.as_str(), value, 1.0);
             }
         }
@@ -163,7 +163,7 @@ impl Remedies<'_> {
         let mut settings = Settings::clone(&record.settings);
         change(&mut settings);
         let mut replay = Replay::supposing(record, &settings, untrimmed);
-        replay.advance_to(self.point);
+        replay.advance_to(self.decision_id);
         let attempt = ReplayedAttempt { replay: &replay, ..self.attempt };
         let slot = self.standings.slots_where(Standing::suits).find(|slot| attempt.would_match(*slot))?;
         Some(Remedy { changes: vec![knob(name, value)], effect: Effect::Matches { slot: self.name(slot) } })
@@ -193,21 +193,28 @@ impl ChangedJob {
     }
 }
 
-/// The clauses of a slot's residual that one value of a job's attribute would satisfy.
-fn demands(requirements: &Residual) -> Vec<(BinaryOp, &Name, Value)> {
+/// A slot's clause of the form `TARGET.name op value`.
+struct SimpleClause<'a> {
+    op: BinaryOp,
+    name: &'a Name,
+    value: Value,
+}
+
+/// The clauses of a slot's specialised `Requirements` that one value of a job's attribute would satisfy.
+fn simple_clauses(requirements: &Residual) -> Vec<SimpleClause<'_>> {
     use BinaryOp::{And, Equal, GreaterOrEqual, Is, LessOrEqual};
     let mut found = Vec::new();
     let mut pending = vec![requirements];
     while let Some(clause) = pending.pop() {
         match clause {
-            Residual::Other(name) => found.push((Equal, name, true.into())),
+            Residual::Other(name) => found.push(SimpleClause { op: Equal, name, value: true.into() }),
             Residual::Binary(And, left, right) => pending.extend([&**right, &**left]),
             Residual::Binary(op @ (Equal | Is | LessOrEqual | GreaterOrEqual), left, right) => {
                 // Asking for none of something is no remedy.
                 if let (Residual::Other(name), Residual::Constant(value)) = (&**left, &**right)
                     && !(*op == LessOrEqual && value.as_number().is_none_or(|most| most <= 0.0))
                 {
-                    found.push((*op, name, value.clone()));
+                    found.push(SimpleClause { op: *op, name, value: value.clone() });
                 }
             }
             _ => {}
@@ -216,22 +223,27 @@ fn demands(requirements: &Residual) -> Vec<(BinaryOp, &Name, Value)> {
     found
 }
 
+/// The changes to a group's knobs that would leave room for a slot of this `cost`.
 fn more_quota(quota: &Quota, cost: f64) -> Vec<Remedy> {
-    let surplus = |group: &str| knob(&format!("GROUP_ACCEPT_SURPLUS_{group}"), true);
-    let above = quota.full_ancestor.as_deref().map(surplus);
-    let own = match quota {
-        Quota { group, .. } if group == ROOT => Vec::new(),
-        _ if quota.is_held_by_ancestor() => vec![None],
-        Quota { group, usage, accepts_surplus, .. } => {
-            let raised = knob(&format!("GROUP_QUOTA_{group}"), (usage + cost).ceil());
-            [raised].into_iter().chain((!accepts_surplus).then(|| surplus(group))).map(Some).collect()
-        }
+    let group = &quota.group;
+    if group == ROOT {
+        return Vec::new();
+    }
+    let accept_surplus = |group: &str| knob(&format!("GROUP_ACCEPT_SURPLUS_{group}"), true);
+    // A full ancestor must accept surplus too, whatever is changed for the group itself.
+    let remedy = |mut changes: Vec<Change>| {
+        changes.extend(quota.full_ancestor.as_deref().map(accept_surplus));
+        Remedy { changes, effect: Effect::Untried }
     };
-    let remedy = |own: Option<Change>| Remedy {
-        changes: own.into_iter().chain(above.clone()).collect(),
-        effect: Effect::Untried,
-    };
-    own.into_iter().map(remedy).collect()
+    if quota.is_held_by_ancestor() {
+        return vec![remedy(Vec::new())];
+    }
+    let raise = knob(&format!("GROUP_QUOTA_{group}"), (quota.usage + cost).ceil());
+    let mut remedies = vec![remedy(vec![raise])];
+    if !quota.accepts_surplus {
+        remedies.push(remedy(vec![accept_surplus(group)]));
+    }
+    remedies
 }
 
 fn knob(name: &str, value: impl ToString) -> Change {

@@ -17,9 +17,11 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
     let mut replay = Replay::new(record);
     let mut counter = ClauseCounter::default();
     let mut toward_requests = Vec::new();
-    for point in record.last_decisions().into_iter().filter(|point| record.has_ad_for(*point)).take(MOST_REQUESTS) {
-        let decision = &record.decisions[point];
-        replay.advance_to(point);
+    for decision_id in
+        record.last_decisions().into_iter().filter(|decision_id| record.has_ad_for(*decision_id)).take(MOST_REQUESTS)
+    {
+        let decision = &record.decisions[decision_id];
+        replay.advance_to(decision_id);
         let Some(request) = replay.recorded_request(decision.request) else { continue };
         let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
         for (_, standing) in attempt.standings_of([id].into_iter()).of_slots {
@@ -44,7 +46,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
         trimmed: record.pool.slots[&id].trimmed.map(standings::of_trimmed),
         restriction: restriction.cloned(),
         matches: matches(record, slot.name()).count(),
-        last_match: latest.and_then(|(cycle, point)| ranking::explain(cycle, point)),
+        last_match: latest.and_then(|(cycle, decision_id)| ranking::explain(cycle, decision_id)),
         idle_jobs: record.pool.submitters.iter().fold(0, |sum, each| sum.saturating_add(each.idle_jobs.max(0))),
         requests: standings::tally(&toward_requests, describe),
         requirements: counter.finish(Population::Requests),
@@ -66,7 +68,10 @@ fn find(record: &Record, wanted: &str) -> Result<SlotId, Unanswered> {
 
 /// By name, so that matches from before a restart of the startd count too.
 fn matches<'a>(record: &'a Record, name: &'a str) -> impl DoubleEndedIterator<Item = DecisionId> + 'a {
-    record.decisions.keys().filter(move |point| {
-        record.decisions[*point].outcome.matched().is_some_and(|matched| record.pool.slot(matched.slot).name() == name)
+    record.decisions.keys().filter(move |decision_id| {
+        record.decisions[*decision_id]
+            .outcome
+            .matched()
+            .is_some_and(|matched| record.pool.slot(matched.slot).name() == name)
     })
 }

@@ -13,6 +13,14 @@ use crate::pool::{PackedAd, Request};
 
 const MOST_SPLITTERS: usize = 3;
 
+/// One attribute of one distinct request.
+struct Occurrence {
+    /// The hash of the whole request.
+    signature: u64,
+    /// The hash of the attribute, which is a term of `signature`.
+    value: u64,
+}
+
 /// The number of distinct requests, and the attributes without which there would be the fewest.
 pub(super) fn splitters(record: &Record) -> (usize, Vec<Splitter>) {
     let hasher = foldhash::quality::FixedState::default();
@@ -26,21 +34,28 @@ pub(super) fn splitters(record: &Record) -> (usize, Vec<Splitter>) {
         let common = ad.iter().filter(|attribute| Request::is_common(attribute.name()));
         kinds.insert(common.map(hash).fold(schedd, u64::wrapping_add), packed);
     }
-    let mut holders: BTreeMap<Name, Vec<(u64, u64)>> = BTreeMap::new();
+    let mut by_name: BTreeMap<Name, Vec<Occurrence>> = BTreeMap::new();
     for (signature, ad) in &kinds {
         for attribute in ad.unpack().iter().filter(|attribute| Request::is_common(attribute.name())) {
-            holders.entry(attribute.name().clone()).or_default().push((*signature, hash(attribute)));
+            by_name
+                .entry(attribute.name().clone())
+                .or_default()
+                .push(Occurrence { signature: *signature, value: hash(attribute) });
         }
     }
-    let splitter = |(name, holders): (Name, Vec<(u64, u64)>)| {
-        let values: HashSet<u64> = holders.iter().map(|(_, value)| *value).collect();
-        let rests: HashSet<u64> = holders.iter().map(|(signature, value)| signature.wrapping_sub(*value)).collect();
+    let mut splitters = Vec::new();
+    for (name, holders) in by_name {
+        let values: HashSet<u64> = holders.iter().map(|each| each.value).collect();
+        // What the signatures would be without this attribute.
+        let rests: HashSet<u64> = holders.iter().map(|each| each.signature.wrapping_sub(each.value)).collect();
         let autoclusters_without =
             kinds.len() - holders.len() + rests.iter().filter(|rest| !kinds.contains_key(rest)).count();
+        // Lacking the attribute counts as one more value.
         let values = values.len() + usize::from(holders.len() < kinds.len());
-        Splitter { attribute: name.to_string(), values, autoclusters_without }
-    };
-    let mut splitters: Vec<Splitter> = holders.into_iter().map(splitter).filter(|each| each.values > 1).collect();
+        if values > 1 {
+            splitters.push(Splitter { attribute: name.to_string(), values, autoclusters_without });
+        }
+    }
     splitters.sort_by_key(|each| (each.autoclusters_without, Reverse(each.values)));
     splitters.truncate(MOST_SPLITTERS);
     (kinds.len(), splitters)

@@ -29,7 +29,7 @@ pub struct ReplayedAttempt<'a> {
 /// What a replayed attempt finds.
 #[derive(Default)]
 pub struct Standings {
-    /// In the collector's order. It is empty if the request is too costly to be put to every slot.
+    /// In the collector's order. It is empty if the request is too slow to be put to every slot.
     pub of_slots: Vec<(SlotId, Standing)>,
     /// What the matcher would answer if there is no candidate.
     pub rejection: Rejection,
@@ -77,16 +77,16 @@ impl ReplayedAttempt<'_> {
             let standing = match self.replay.test(slot, self.request, self.limits, &cx) {
                 Ok(_) => Standing::Candidate,
                 Err(_) if cx.is_out_of_steps() => {
-                    return Standings { rejection: Refusal::TooCostly.into(), ..Standings::default() };
+                    return Standings { rejection: Refusal::TooSlow.into(), ..Standings::default() };
                 }
                 Err(refusal) => {
                     found.rejection.add(&refusal);
-                    self.standing(slot, self.replay.lasting_refusal(slot, self.request, self.limits), &mut found)
+                    self.standing(slot, self.replay.underlying_refusal(slot, self.request, self.limits), &mut found)
                 }
             };
             found.of_slots.push((slot, standing));
         }
-        if let Some(limit) = self.replay.matcher.fixed_limit_reached(self.request) {
+        if let Some(limit) = self.replay.matcher.concurrency_limit_reached(self.request) {
             found.replace(Standing::Candidate, Standing::ConcurrencyLimit);
             found.replace(Standing::SubmitterLimit, Standing::ConcurrencyLimit);
             found.rejection = Refusal::ConcurrencyLimit(limit.clone()).into();
@@ -99,7 +99,7 @@ impl ReplayedAttempt<'_> {
     pub(super) fn would_match(&self, slot: SlotId) -> bool {
         let cx = self.replay.context();
         self.replay.test(slot, self.request, self.limits, &cx).is_ok()
-            && self.replay.matcher.fixed_limit_reached(self.request).is_none()
+            && self.replay.matcher.concurrency_limit_reached(self.request).is_none()
             && self.replay.listed(slot).is_some_and(|listed| listed.can_be_claimed(&cx))
     }
 
@@ -128,7 +128,7 @@ impl ReplayedAttempt<'_> {
                 found.flaw.get_or_insert((id, flaw));
                 Standing::BadConsumption
             }
-            Refusal::BadConsumption(_) | Refusal::TooCostly => Standing::Mismatch,
+            Refusal::BadConsumption(_) | Refusal::TooSlow => Standing::Mismatch,
             Refusal::OwnJob => Standing::OwnJob,
             Refusal::PreemptionRequirements => Standing::Protected,
             Refusal::RanksLower => Standing::PrefersItsJob,

@@ -11,7 +11,7 @@ use super::standings::ReplayedAttempt;
 use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, Unanswered, UserVerdict};
 use crate::cycle::{DecisionId, Record, RecordedUsage, Replay};
 use crate::fairshare::Stop;
-use crate::matching::Usage;
+use crate::matching::LiveUsage;
 use crate::pool::{Decision, GroupId, IdVec, Outcome, SubmitterId};
 
 /// How many pairs of a request and a slot one summary puts before the judge.
@@ -142,7 +142,8 @@ pub(super) fn bounded(count: i64) -> i64 {
     count.clamp(0, i32::MAX.into())
 }
 
-/// One submitter's idle jobs. `unseen` of them were in no request, although its schedd perhaps `ran_out` of those.
+/// One submitter's idle jobs. `unseen` of them were in no request. `ran_out` says that its schedd had no more
+/// requests when its last turn ended.
 fn by_category(
     record: &Record,
     submitter: SubmitterId,
@@ -183,7 +184,7 @@ fn unmatched(record: &Record, is_wanted: impl Fn(SubmitterId) -> bool) -> Vec<Un
             unmatched.push(Unmatched {
                 decision: id,
                 submitter,
-                jobs: bounded((request.count - request.matched).max(1).saturating_add(request.passed_over)),
+                jobs: bounded((request.count - request.matched).max(1).saturating_add(request.skipped_jobs)),
                 example: JobId { proc: request.job.proc.saturating_add(request.matched), ..request.job },
                 category,
             });
@@ -199,8 +200,8 @@ fn category_as_recorded(record: &Record, decision: &Decision) -> Option<Category
         Outcome::Deferred { .. } => return Some(Category::AwaitsRoom),
         Outcome::Rejected(rejection) => rejection,
     };
-    Some(if rejection.too_costly {
-        Category::TooCostly
+    Some(if rejection.too_slow {
+        Category::TooSlow
     } else if !rejection.concurrency_limits.is_empty() {
         Category::ConcurrencyLimit
     } else if rejection.submitter_limit || decision.limits.rank_only {
@@ -216,8 +217,7 @@ fn category_as_recorded(record: &Record, decision: &Decision) -> Option<Category
 
 /// Works out the true cause for the `most` autoclusters that hold the most jobs.
 fn refine(record: &Record, unmatched: &mut [Unmatched], most: usize) {
-    let can_tell_more =
-        |each: &&mut Unmatched| each.category != Category::TooCostly && record.has_ad_for(each.decision);
+    let can_tell_more = |each: &&mut Unmatched| each.category != Category::TooSlow && record.has_ad_for(each.decision);
     let mut largest: Vec<&mut Unmatched> = unmatched.iter_mut().filter(can_tell_more).collect();
     largest.sort_by_key(|each| Reverse(each.jobs));
     largest.truncate(most);
@@ -251,7 +251,7 @@ impl Cause {
             Self::Share { .. } => Category::Share,
             Self::Ceiling { .. } => Category::Ceiling,
             Self::GroupQuota(_) => Category::GroupQuota,
-            Self::TooCostly => Category::TooCostly,
+            Self::TooSlow => Category::TooSlow,
             Self::OutOfTime => Category::OutOfTime,
             Self::ScheddFailed => Category::ScheddFailed,
             Self::JobConstraint { .. } | Self::TooNew | Self::NotAdvertised | Self::NotOffered { .. } => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::accountant::{Field, MIN_PRIORITY, Record, ResourceRecord};
+use super::accountant::{CustomerRecord, Field, MIN_PRIORITY, ResourceRecord};
 use super::groups::GroupStatus;
 use super::matchmaker::Stop;
 use super::number::stored;
@@ -26,12 +26,12 @@ pub struct Charge<'a> {
     /// The slot has a consumption policy, and so may be matched again.
     pub consumption_policy: bool,
     /// `MatchedConcurrencyLimits`.
-    pub limits: Option<&'a str>,
+    pub concurrency_limits: Option<&'a str>,
 }
 
 /// A name's group, as policy expressions see it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct GroupStanding<'a> {
+pub struct GroupFigures<'a> {
     /// The group's name as configured.
     pub name: &'a str,
     /// Its own quota, as last worked out.
@@ -118,7 +118,7 @@ pub struct Accounts {
     pub(super) all: IdVec<AccountId, Account>,
     pub(super) groups: IdVec<GroupId, GroupStatus>,
     pub(super) matches: Vec<NewMatch>,
-    pub(super) matched_limits: Vec<String>,
+    pub(super) matched_concurrency_limits: Vec<String>,
     ids: HashMap<Arc<str>, AccountId>,
     pub(super) updated_at: i64,
 }
@@ -129,14 +129,14 @@ impl Accounts {
         settings: Arc<Settings>,
         groups: IdVec<GroupId, GroupStatus>,
         updated_at: i64,
-        records: &BTreeMap<Arc<str>, Record>,
+        records: &BTreeMap<Arc<str>, CustomerRecord>,
     ) -> Self {
         let mut accounts = Self {
             settings: Arc::clone(&settings),
             all: IdVec::with_capacity(records.len()),
             groups,
             matches: Vec::new(),
-            matched_limits: Vec::new(),
+            matched_concurrency_limits: Vec::new(),
             ids: HashMap::with_capacity_and_hasher(records.len(), Default::default()),
             updated_at,
         };
@@ -151,7 +151,7 @@ impl Accounts {
         accounts
     }
 
-    /// The policy in force for this cycle.
+    /// The settings in force for this cycle.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -182,13 +182,15 @@ impl Accounts {
     }
 
     /// The name's group. `None` without groups, and until quotas have been worked out once.
-    pub fn group(&self, name: &str) -> Option<GroupStanding<'_>> {
-        self.standing(self.account(name).map_or_else(|| self.settings.groups.group_of(name), |account| account.group))
+    pub fn group(&self, name: &str) -> Option<GroupFigures<'_>> {
+        self.group_figures(
+            self.account(name).map_or_else(|| self.settings.groups.group_of(name), |account| account.group),
+        )
     }
 
     /// The concurrency limits recorded at match time for the slots that are now in state `Matched`.
-    pub fn matched_limits(&self) -> &[String] {
-        &self.matched_limits
+    pub(crate) fn matched_concurrency_limits(&self) -> &[String] {
+        &self.matched_concurrency_limits
     }
 
     /// The same accounts once these quotas have been worked out.
@@ -200,9 +202,9 @@ impl Accounts {
         accounts
     }
 
-    pub(super) fn standing(&self, group: GroupId) -> Option<GroupStanding<'_>> {
+    pub(super) fn group_figures(&self, group: GroupId) -> Option<GroupFigures<'_>> {
         let quota = self.groups[group].announced_quota.filter(|_| self.settings.groups.in_force())?;
-        Some(GroupStanding { name: &self.settings.groups.get(group).name, quota, usage: self.weight(group) })
+        Some(GroupFigures { name: &self.settings.groups.get(group).name, quota, usage: self.weight(group) })
     }
 
     /// What an account, or a group's own submitters, hold.
@@ -226,7 +228,7 @@ impl Accounts {
         let group = self[account].group;
         self[account].usage.add(weight, seconds_late);
         self[group.into()].usage.add(weight, seconds_late);
-        for holder in self.settings.groups.named_lineage(group) {
+        for holder in self.settings.groups.lineage_below_root(group) {
             let usage = &mut self.all[AccountId::from(holder)].usage;
             usage.subtree_weight = stored(usage.subtree_weight + weight);
         }
@@ -235,11 +237,11 @@ impl Accounts {
     pub(super) fn charge(&mut self, account: AccountId, charge: &Charge<'_>, now: i64) {
         self.bill(account, charge.cost, now);
         self[account].matched = true;
-        for group in self.settings.groups.named_lineage(self[account].group) {
+        for group in self.settings.groups.lineage_below_root(self[account].group) {
             self.all[AccountId::from(group)].matched = true;
         }
         let user = Arc::clone(&self[account].name);
-        let resource = ResourceRecord::new(user, charge.cost, now, charge.limits);
+        let resource = ResourceRecord::new(user, charge.cost, now, charge.concurrency_limits);
         self.matches.push(NewMatch { key: charge.slot.key(), consumption_policy: charge.consumption_policy, resource });
     }
 
@@ -247,8 +249,8 @@ impl Accounts {
         self.ids.get(name).map(|&id| &self[id])
     }
 
-    fn open(&mut self, name: Arc<str>, record: Option<&Record>) -> AccountId {
-        let blank = Record::default();
+    fn open(&mut self, name: Arc<str>, record: Option<&CustomerRecord>) -> AccountId {
+        let blank = CustomerRecord::default();
         let record = record.unwrap_or(&blank);
         let id = self.all.next_key();
         self.ids.insert(Arc::clone(&name), id);

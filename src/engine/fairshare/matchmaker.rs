@@ -10,8 +10,17 @@ use crate::pool::{GroupId, SubmitterId, TurnLimits};
 pub struct QueueId {
     /// The ad.
     pub submitter: SubmitterId,
-    /// With `USE_GLOBAL_JOB_PRIOS`, only the jobs from this least to this greatest priority.
-    pub job_priorities: Option<(i32, i32)>,
+    /// With `USE_GLOBAL_JOB_PRIOS`, only the jobs of these priorities.
+    pub job_priorities: Option<JobPriorities>,
+}
+
+/// A range of `JobPrio`, with both ends included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct JobPriorities {
+    /// The lowest.
+    pub least: i32,
+    /// The highest.
+    pub most: i32,
 }
 
 /// Whole seconds of this cycle spent so far.

@@ -27,11 +27,11 @@ mod sharing;
 mod tests;
 mod turn;
 
-pub use accountant::{Accountant, Field, Lease, LeaseError, Notes, Record};
-pub use accounts::{Accounts, Charge, GroupStanding};
+pub use accountant::{Accountant, CustomerRecord, Field, Lease, LeaseError, Notes};
+pub use accounts::{Accounts, Charge, GroupFigures};
 pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
 pub use journal::{Damage, Header, Journal, Loss};
-pub use matchmaker::{Entitlement, Matchmaker, QueueId, Stop, TimeUsed};
+pub use matchmaker::{Entitlement, JobPriorities, Matchmaker, QueueId, Stop, TimeUsed};
 pub use number::General;
 pub use settings::Settings;
 pub use shares::{GroupShare, Shares, Statistics, SubmitterShare};

@@ -7,10 +7,11 @@ use super::accounts::{AccountId, Accounts, Charge, PublishedShare};
 use super::matchmaker::{Entitlement, Stop};
 use super::number::General;
 use super::sharing::{Entry, Sharing, TakenTurn};
-use super::turn::{Next, Progress, TurnRule};
+use super::turn::{Next, TurnProgress, TurnRule};
 use crate::pool::{GroupId, Limit, TurnLimits};
 
-/// What stock takes for a cap or a ceiling where there is none. An empty pool's least weight is greater still.
+/// What stock takes for a cap or a ceiling where there is none. Infinity would not do: in an empty pool, whose least
+/// weight is `f64::MAX`, stock skips every turn for lack of headroom.
 const STOCK_UNLIMITED: f64 = i32::MAX as f64;
 
 /// The most that a round may hand out.
@@ -32,6 +33,13 @@ enum RoundKind {
     Main,
 }
 
+/// Whether an entry takes part in the round's next spin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum AfterTurn {
+    Stays,
+    Leaves,
+}
+
 /// What is fixed at the start of a spin, and the pie.
 struct Spin {
     kind: RoundKind,
@@ -41,8 +49,10 @@ struct Spin {
     cap: Cap,
     /// What the cap leaves for slots without an occupant.
     free_room: Option<f64>,
+    /// The weight of which shares are fractions: the pool's, or the cap.
     whole: f64,
     worst_priority: f64,
+    /// The sum of `worst_priority / priority` over the submitters.
     normalizer: f64,
     /// What is left of the sum of all limits.
     pie: f64,
@@ -64,7 +74,7 @@ struct StockRule<'a> {
 }
 
 impl TurnRule for StockRule<'_> {
-    fn next(&self, progress: &Progress) -> Next {
+    fn next(&self, progress: &TurnProgress) -> Next {
         let spent = progress.limits.spent;
         let Entitlement { limit, headroom, .. } = *self.entitlement;
         if progress.met_limit && self.stops_when_refused {
@@ -114,7 +124,12 @@ impl Sharing<'_> {
             info!("Phase 4.{number}:  Negotiating with schedds ...");
             let pie_before = spin.pie;
             let entries_before = entries.len();
-            entries.retain(|entry| (spin.stops_at_limit && self.is_full(cap)) || self.serve_entry(entry, &mut spin));
+            for entry in std::mem::take(entries) {
+                let has_no_turn = spin.stops_at_limit && self.is_full(cap);
+                if has_no_turn || self.serve_entry(&entry, &mut spin) == AfterTurn::Stays {
+                    entries.push(entry);
+                }
+            }
             let has_progressed = spin.pie < pie_before || entries.len() < entries_before;
             if kind == RoundKind::Floor || !has_progressed || entries.is_empty() || self.matchmaker.slots_left() == 0 {
                 break;
@@ -131,7 +146,10 @@ impl Sharing<'_> {
     fn plan_spin(&self, kind: RoundKind, is_first: bool, entries: &mut Vec<Entry>, cap: Cap) -> Option<Spin> {
         let may_preempt = self.settings.consider_preemption;
         let stops_at_limit = !(is_first && may_preempt);
-        if let Some(group) = cap.group.filter(|_| stops_at_limit && self.is_full(cap)) {
+        if let Some(group) = cap.group
+            && stops_at_limit
+            && self.is_full(cap)
+        {
             let name = &self.settings.groups.get(group).name;
             info!("Group {name} is using its quota {} - halting negotiation", General(cap.weight));
             return None;
@@ -185,37 +203,37 @@ impl Sharing<'_> {
         Slice { share, limit: if self.settings.consider_preemption { limit } else { limit_on_free }, limit_on_free }
     }
 
-    /// Gives an entry its turn if it is due one, and tells whether it stays for the next spin.
-    fn serve_entry(&mut self, entry: &Entry, spin: &mut Spin) -> bool {
+    /// Gives an entry its turn if it is due one.
+    fn serve_entry(&mut self, entry: &Entry, spin: &mut Spin) -> AfterTurn {
         if !self.has_schedd(entry) {
-            return false;
+            return AfterTurn::Leaves;
         }
         let submitter = self.submitter(entry);
         let name = &submitter.name;
         let entitlement = self.entitle(entry, spin);
         if submitter.idle_jobs <= 0 {
             debug!("  Negotiating with {name} skipped because no idle jobs");
-            return false;
+            return AfterTurn::Leaves;
         }
         if !self.begin_turn(&entitlement) {
-            return false;
+            return AfterTurn::Leaves;
         }
         let Entitlement { usage, limit, headroom, least_weight, .. } = entitlement;
-        let stays = if !spin.is_first && limit < least_weight {
+        let after = if !spin.is_first && limit < least_weight {
             info!("  Negotiation with {name} skipped as pieLeft < minSlotWeight");
             self.skip_turn(&entitlement, Stop::Share { usage });
-            true
+            AfterTurn::Stays
         } else if headroom == 0.0 || headroom < least_weight {
             info!("  Negotiation with {name} skipped because submitterCeiling remaining is {headroom}");
             self.skip_turn(&entitlement, self.accounts.ceiling_stop(entry.account));
-            false
+            AfterTurn::Leaves
         } else {
             self.negotiate(entry, &entitlement, spin)
         };
-        if stays {
+        if after == AfterTurn::Stays {
             self.note_limited(entry);
         }
-        stays
+        after
     }
 
     /// What the entry may add now.
@@ -245,8 +263,8 @@ impl Sharing<'_> {
         }
     }
 
-    /// Gives the turn, and tells whether the entry stays for the next spin.
-    fn negotiate(&mut self, entry: &Entry, entitlement: &Entitlement, spin: &mut Spin) -> bool {
+    /// Gives the turn.
+    fn negotiate(&mut self, entry: &Entry, entitlement: &Entitlement, spin: &mut Spin) -> AfterTurn {
         let stops_when_refused = !self.settings.consider_preemption && !self.settings.use_slot_weights;
         let mut rule = StockRule { spin, entitlement, stops_when_refused };
         let TakenTurn { stop, progress } = self.give_turn(entry, entitlement, &mut rule);
@@ -254,13 +272,13 @@ impl Sharing<'_> {
             self.note_limited(entry);
         }
         match stop {
-            Stop::OutOfRequests => progress.met_limit || progress.limits.spent >= entitlement.limit,
-            Stop::ScheddFailed => false,
+            Stop::OutOfRequests if progress.met_limit || progress.limits.spent >= entitlement.limit => AfterTurn::Stays,
+            Stop::OutOfRequests | Stop::ScheddFailed => AfterTurn::Leaves,
             Stop::Share { .. }
             | Stop::Ceiling { .. }
             | Stop::GroupQuota { .. }
             | Stop::OutOfTime
-            | Stop::NotReached => true,
+            | Stop::NotReached => AfterTurn::Stays,
         }
     }
 }

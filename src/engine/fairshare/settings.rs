@@ -1,4 +1,4 @@
-//! The policy of fair share.
+//! The knobs of fair share.
 
 use classad::Expr;
 

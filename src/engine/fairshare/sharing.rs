@@ -1,4 +1,4 @@
-//! What both arithmetics need: the list of submitter ads, its order, and the giving of a turn.
+//! What stock's shares and exact shares both need: the list of submitter ads, its order, and the giving of a turn.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -8,10 +8,10 @@ use classad::Context;
 use tracing::{debug, info, warn};
 
 use super::accounts::{AccountId, Accounts};
-use super::matchmaker::{Entitlement, Matchmaker, QueueId, Stop};
+use super::matchmaker::{Entitlement, JobPriorities, Matchmaker, QueueId, Stop};
 use super::settings::Settings;
 use super::shares::{GroupShare, LastTurn, Shares, Statistics, SubmitterShare, find_full_ancestors};
-use super::turn::{Progress, Turn, TurnRule};
+use super::turn::{Turn, TurnProgress, TurnRule};
 use crate::pool::attributes::submitter_ad;
 use crate::pool::{GroupId, IdVec, Submitter, SubmitterId, stock_sort};
 
@@ -30,7 +30,7 @@ pub struct PoolSize {
     pub least_free_weight: f64,
 }
 
-/// A line in a round's list.
+/// A queue in the list of those that a round serves.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Entry {
     pub queue: QueueId,
@@ -38,7 +38,7 @@ pub(super) struct Entry {
     /// With global job priorities, an ad has one entry for each priority among its jobs.
     job_priority: Option<i32>,
     /// Stock's last tie-breaker, meant as a shuffle.
-    arrival: i64,
+    tie_breaker: i64,
     /// How much of its share the submitter holds already.
     pub fullness: f64,
 }
@@ -46,7 +46,7 @@ pub(super) struct Entry {
 /// How a turn went.
 pub(super) struct TakenTurn {
     pub stop: Stop,
-    pub progress: Progress,
+    pub progress: TurnProgress,
 }
 
 /// All that a cycle's rounds work on.
@@ -96,7 +96,7 @@ impl<'a> Sharing<'a> {
                 queue: QueueId { submitter: id, job_priorities: None },
                 account: self.accounts.id(&submitter.name),
                 job_priority: None,
-                arrival: submitter_ad::LAST_HEARD_FROM.integer(&submitter.ad, self.cx).unwrap_or(0) % 1009,
+                tie_breaker: submitter_ad::LAST_HEARD_FROM.integer(&submitter.ad, self.cx).unwrap_or(0) % 1009,
                 fullness: 0.0,
             };
             if self.settings.global_job_priorities
@@ -122,7 +122,7 @@ impl<'a> Sharing<'a> {
     fn sort(&self, entries: &mut [Entry]) {
         let key = |entry: &Entry| {
             let job_priority = Reverse(entry.job_priority.unwrap_or(i32::MIN));
-            (self.accounts[entry.account].priority, job_priority, entry.fullness, entry.arrival)
+            (self.accounts[entry.account].priority, job_priority, entry.fullness, entry.tie_breaker)
         };
         stock_sort(entries, |a, b| key(a) < key(b));
     }
@@ -134,13 +134,13 @@ impl<'a> Sharing<'a> {
             if let Some(priority) = entry.job_priority {
                 let run = entries.iter_mut().rfind(|earlier| earlier.job_priority.is_some());
                 if let Some(run) = run.filter(|run| origin(run) == origin(&entry))
-                    && let Some((least, most)) = &mut run.queue.job_priorities
+                    && let Some(JobPriorities { least, most }) = &mut run.queue.job_priorities
                 {
                     *least = priority.min(*least);
                     *most = priority.max(*most);
                     continue;
                 }
-                entry.queue.job_priorities = Some((priority, priority));
+                entry.queue.job_priorities = Some(JobPriorities { least: priority, most: priority });
             }
             entries.push(entry);
         }
@@ -182,7 +182,8 @@ impl<'a> Sharing<'a> {
     /// Has the matchmaker take the entry's turn, which `rule` ends.
     pub fn give_turn(&mut self, entry: &Entry, entitlement: &Entitlement, rule: &mut dyn TurnRule) -> TakenTurn {
         let submitter = self.submitter(entry);
-        if note(&mut self.statistics.active_submitters, &submitter.name) {
+        let is_first_turn = note(&mut self.statistics.active_submitters, &submitter.name);
+        if is_first_turn {
             self.statistics.idle_jobs = self.statistics.idle_jobs.saturating_add(submitter.idle_jobs);
         }
         note(&mut self.statistics.active_schedds, &submitter.schedd_address);
@@ -192,7 +193,7 @@ impl<'a> Sharing<'a> {
             account: entry.account,
             capped_group: entitlement.capped_group,
             started_at: self.matchmaker.now(),
-            progress: Progress { limits: Arc::new(entitlement.limits.clone()), met_limit: false },
+            progress: TurnProgress { limits: Arc::new(entitlement.limits.clone()), met_limit: false },
             rule,
         };
         let stop = self.matchmaker.take_turn(&mut turn);
@@ -204,9 +205,9 @@ impl<'a> Sharing<'a> {
         // Requests that ran out while only preemption by rank was left were held back by the share.
         let spent = turn.progress.limits.spent;
         let was_held_back = stop == Stop::OutOfRequests && turn.progress.limits.rank_only && spent >= entitlement.limit;
-        let lasting_stop = if was_held_back { turn.share_stop() } else { stop };
+        let true_stop = if was_held_back { turn.share_stop() } else { stop };
         self.last_turns[entry.queue.submitter] =
-            Some(LastTurn { entitlement: entitlement.clone(), spent, stop: lasting_stop });
+            Some(LastTurn { entitlement: entitlement.clone(), spent, stop: true_stop });
         TakenTurn { stop, progress: turn.progress }
     }
 

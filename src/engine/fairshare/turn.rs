@@ -18,17 +18,17 @@ pub(super) enum Next {
     CeilingReached,
 }
 
-/// How one of the two arithmetics ends a turn.
+/// When a turn ends. Stock's shares and exact shares each have their own rule.
 pub(super) trait TurnRule {
     /// Logs the reason if it allows nothing.
-    fn next(&self, progress: &Progress) -> Next;
+    fn next(&self, progress: &TurnProgress) -> Next;
 
     fn note_match(&mut self, charge: &Charge<'_>, accounts: &Accounts);
 }
 
 /// How far a turn has got.
 #[derive(Debug)]
-pub(super) struct Progress {
+pub(super) struct TurnProgress {
     /// Shared with the decisions that are made while they stay the same.
     pub limits: Arc<TurnLimits>,
     /// A request was rejected for a slot that these limits did not allow.
@@ -42,7 +42,7 @@ pub struct Turn<'a> {
     pub(super) account: AccountId,
     pub(super) capped_group: Option<GroupId>,
     pub(super) started_at: i64,
-    pub(super) progress: Progress,
+    pub(super) progress: TurnProgress,
     pub(super) rule: &'a mut dyn TurnRule,
 }
 
@@ -58,12 +58,12 @@ impl Turn<'_> {
     }
 
     /// The group whose cap applies; none without groups and in the autoregroup stage.
-    pub fn capped_group(&self) -> Option<GroupId> {
+    pub(crate) fn capped_group(&self) -> Option<GroupId> {
         self.capped_group
     }
 
     /// The limits on the next match, or why there may be none. Ask before fetching each request.
-    pub fn next_attempt(&mut self) -> Result<Arc<TurnLimits>, Stop> {
+    pub fn next_limits(&mut self) -> Result<Arc<TurnLimits>, Stop> {
         let rank_only = match self.rule.next(&self.progress) {
             Next::AnyMatch => false,
             Next::RankOnly => true,
@@ -77,11 +77,11 @@ impl Turn<'_> {
     }
 
     /// What is behind the turn's limits: the quota of the submitter's group if that is used up, or else its share.
-    pub fn share_stop(&self) -> Stop {
+    pub(crate) fn share_stop(&self) -> Stop {
         let account = &self.accounts[self.account];
-        match self.accounts.standing(account.group) {
-            Some(standing) if standing.usage >= standing.quota => {
-                Stop::GroupQuota { group: account.group, cap: standing.quota, usage: standing.usage }
+        match self.accounts.group_figures(account.group) {
+            Some(group) if group.usage >= group.quota => {
+                Stop::GroupQuota { group: account.group, cap: group.quota, usage: group.usage }
             }
             _ => Stop::Share { usage: account.usage.weight },
         }

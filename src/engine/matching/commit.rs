@@ -77,7 +77,7 @@ impl Matcher<'_> {
             self.take_off_list(id, Listing::Matched);
             return Committed { cost, was_free, concurrency_limits, ad_after: ad };
         }
-        // Evicted slots' resources go to this match alone.
+        // The slot stays on the list. Evicted slots' resources go to this match alone, so later ones do not see them.
         listed.reuse(if candidate.eviction.is_some() { listed.ad.clone() } else { ad.clone() });
         self.index.outdate(id);
         self.unindexed.push(id);

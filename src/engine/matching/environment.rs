@@ -27,7 +27,7 @@ pub struct ExpressionSettings {
 }
 
 /// Weighted usage, which moves with each match.
-pub trait Usage: Sync {
+pub trait LiveUsage: Sync {
     /// What `user` holds.
     fn of_user(&self, user: &str) -> f64;
     /// What the group of `user` holds, if there are groups.
@@ -43,43 +43,43 @@ pub fn usage_call(function: &str, user: &str) -> Expr {
 pub struct Environment<'a> {
     now: i64,
     settings: &'a ExpressionSettings,
-    usage: Option<&'a dyn Usage>,
+    usage: Option<&'a dyn LiveUsage>,
     read_usage: AtomicBool,
-    read_moment: AtomicBool,
+    read_clock_or_random: AtomicBool,
     steps: StepMeter,
 }
 
 impl<'a> Environment<'a> {
     /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
-    pub fn new(now: i64, settings: &'a ExpressionSettings, usage: Option<&'a dyn Usage>) -> Self {
+    pub fn new(now: i64, settings: &'a ExpressionSettings, usage: Option<&'a dyn LiveUsage>) -> Self {
         let read_usage = AtomicBool::new(false);
-        let read_moment = AtomicBool::new(false);
-        Self { now, settings, usage, read_usage, read_moment, steps: StepMeter::Nothing }
+        let read_clock_or_random = AtomicBool::new(false);
+        Self { now, settings, usage, read_usage, read_clock_or_random, steps: StepMeter::Nothing }
     }
 
     /// The same, for one attempt of a request, which is given up if its evaluations keep running away.
-    pub fn for_attempt(self) -> Self {
+    pub(crate) fn for_attempt(self) -> Self {
         Self { steps: StepMeter::for_attempt(), ..self }
     }
 
     /// Whether the attempt is given up, so that all further evaluations give `error`.
-    pub fn is_out_of_steps(&self) -> bool {
+    pub(crate) fn is_out_of_steps(&self) -> bool {
         !self.steps.allows(0)
     }
 
     /// For the index's work on one request: the same, less what a match can change.
-    pub fn without_usage(&self) -> Self {
+    pub(crate) fn without_usage(&self) -> Self {
         Self { steps: StepMeter::for_index(), ..Self::new(self.now, self.settings, None) }
     }
 
     /// The same, with nothing noted as read yet.
-    pub fn afresh(&self) -> Self {
+    pub(crate) fn afresh(&self) -> Self {
         Self::new(self.now, self.settings, self.usage)
     }
 
-    /// Whether an evaluation has read the clock, chance or usage, and so might come out otherwise in another cycle.
-    pub fn has_read_what_changes(&self) -> bool {
-        self.read_moment.load(Ordering::Relaxed) || self.has_read_usage()
+    /// Whether an evaluation has read the clock, `random()` or usage, and so might differ in another cycle.
+    pub(crate) fn has_read_what_changes(&self) -> bool {
+        self.read_clock_or_random.load(Ordering::Relaxed) || self.has_read_usage()
     }
 
     /// Whether an evaluation has read usage, and so is out of date after the next match.
@@ -90,12 +90,12 @@ impl<'a> Environment<'a> {
 
 impl Context for Environment<'_> {
     fn now(&self) -> i64 {
-        self.read_moment.store(true, Ordering::Relaxed);
+        self.read_clock_or_random.store(true, Ordering::Relaxed);
         self.now
     }
 
     fn random(&self) -> f64 {
-        self.read_moment.store(true, Ordering::Relaxed);
+        self.read_clock_or_random.store(true, Ordering::Relaxed);
         fastrand::f64()
     }
 

@@ -1,11 +1,11 @@
-//! Slots put before the judge outside a search: for `why`, for a replay, and for policies. Nothing here logs.
+//! Slots put before the judge outside a search: for `why` and for policies. Nothing here logs.
 
 use classad::{Ad, Context};
 
 use super::judge::{Candidate, Judge};
-use super::listed_slot::Listing;
-use super::{Choice, Key, ListedSlot, Matcher, PreparedRequest};
-use crate::pool::{Outcome, Refusal, SlotId, TurnLimits, slot_weight};
+
+use super::{Key, ListedSlot, Matcher, PreparedRequest};
+use crate::pool::{Refusal, SlotId, TurnLimits, slot_weight};
 
 impl Matcher<'_> {
     /// What a search makes of this slot, which is on the list or has left it.
@@ -23,10 +23,11 @@ impl Matcher<'_> {
         Ok(judge.key_of(listed, &candidate, position))
     }
 
-    /// The most lasting reason why a slot that [`Self::test`] refuses is no candidate.
+    /// Of the tests that a slot fails, the one that best explains why it is no candidate.
     ///
-    /// The turn's limits are blamed only if it would pass without them, and the network only if it suits the job.
-    pub fn lasting_refusal(
+    /// [`Self::test`] gives only the first. Here the turn's limits are blamed only if the slot would pass without them,
+    /// and the schedd's being unable to claim it only if both `Requirements` hold.
+    pub fn underlying_refusal(
         &self,
         id: SlotId,
         request: &PreparedRequest<'_>,
@@ -70,47 +71,5 @@ impl Matcher<'_> {
     /// What a whole slot with this ad would be charged at.
     pub fn weight(&self, slot: &Ad, cx: &dyn Context) -> f64 {
         slot_weight(slot, self.settings.use_slot_weights, cx)
-    }
-
-    /// Whether even a rejected attempt can change the list, by promising dynamic slots.
-    pub fn can_evict(&self) -> bool {
-        !self.dynamic_slots.is_empty()
-    }
-
-    /// Repeats an attempt that had this `outcome`, without the search. Gives the choice if that was a match.
-    ///
-    /// A matched slot that no longer passes, as when an expression calls `random()`, just leaves the list.
-    pub fn repeat(
-        &mut self,
-        outcome: &Outcome,
-        request: &PreparedRequest<'_>,
-        limits: &TurnLimits,
-        cx: &dyn Context,
-    ) -> Option<Choice> {
-        let may_evict = self.may_evict(request, cx) && self.fixed_limit_reached(request).is_none();
-        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
-        let mut of_winner = None;
-        for (parent, dynamic) in self.dynamic_slots.iter_mut().filter(|_| may_evict) {
-            let listed = &self.slots[parent];
-            if listed.is_listed() {
-                let result = judge.test_with_eviction(listed, dynamic);
-                if outcome.slot() == Some(*parent) {
-                    of_winner = Some(result);
-                }
-            }
-        }
-        let slot = outcome.slot()?;
-        let listed = self.slot(slot).filter(|listed| listed.is_listed())?;
-        if outcome.matched().is_none() {
-            self.withdraw(slot);
-            return None;
-        }
-        match of_winner.unwrap_or_else(|| judge.test(listed)) {
-            Ok(candidate) if listed.can_be_claimed(cx) => Some(Choice { slot, candidate }),
-            _ => {
-                self.take_off_list(slot, Listing::Matched);
-                None
-            }
-        }
     }
 }

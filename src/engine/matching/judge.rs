@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::cost::MatchCost;
 use super::eviction::{DynamicSlots, Eviction};
-use super::request::{PreparedRequest, RequestedLimits};
+use super::request::{ConcurrencyLimits, PreparedRequest};
 use super::{LimitCounts, ListedSlot, Settings};
 use crate::pool::attributes::job_ad;
 use crate::pool::{Refusal, Resources, TurnLimits};
@@ -56,6 +56,7 @@ fn compare_ranks(op: BinaryOp) -> Expr {
 #[derive(Clone, Copy)]
 pub(super) struct Judge<'a> {
     pub settings: &'a Settings,
+    /// How much of each concurrency limit is in use.
     pub counts: &'a LimitCounts,
     pub request: &'a PreparedRequest<'a>,
     pub limits: &'a TurnLimits,
@@ -82,7 +83,8 @@ impl Judge<'_> {
 
     /// For a partitionable slot that does not fit as it is. `None` if no eviction makes it fit.
     ///
-    /// As in stock, the evicted slots stay promised even if this slot does not win.
+    /// The dynamic slots that would go are *promised*: no later request may evict them. As in stock, they stay so even
+    /// if this slot does not win.
     pub fn test_after_eviction(
         &self,
         listed: &ListedSlot,
@@ -93,13 +95,20 @@ impl Judge<'_> {
         }
         let eviction = dynamic.make_room(listed, self)?;
         let claims = eviction.claims.clone();
-        let policy = listed.consumption.as_ref();
-        let left = policy.map(|policy| policy.left_after_eviction(&eviction.enlarged, &self.request.ad, self.cx));
-        let result = left.transpose().ok().map(|left| self.test_limits(listed, eviction.kind, left, Some(eviction)));
+        let result = self.test_enlarged(listed, eviction);
         if !self.limits.is_retried || matches!(result, Some(Ok(_))) {
             dynamic.promise(&claims);
         }
         result
+    }
+
+    /// The tests that are left once `eviction` has made room. `None` if a consumption policy still finds too little.
+    fn test_enlarged(&self, listed: &ListedSlot, eviction: Eviction) -> Option<Result<Candidate, Refusal>> {
+        let left = match &listed.consumption {
+            Some(policy) => Some(policy.left_after_eviction(&eviction.enlarged, &self.request.ad, self.cx).ok()?),
+            None => None,
+        };
+        Some(self.test_limits(listed, eviction.kind, left, Some(eviction)))
     }
 
     /// Whether the request's schedd could claim the slot.
@@ -176,9 +185,9 @@ impl Judge<'_> {
         let ad_left = left.as_ref().map(|left| left.in_ad_of(ad));
         let weight = self.weight_taken(ad, ad_left.as_ref())?;
         let cost = self.cost(listed, ad, kind, weight)?;
-        if self.request.concurrency_limits == RequestedLimits::PerSlot
+        if self.request.concurrency_limits == ConcurrencyLimits::PerSlot
             && let Some(list) = job_ad::CONCURRENCY_LIMITS.in_either(&self.request.ad, ad, self.cx).as_str()
-            && let Some(limit) = self.counts.first_reached(list, &self.settings.limits)
+            && let Some(limit) = self.counts.first_reached(list, &self.settings.limit_maxima)
         {
             return Err(Refusal::ConcurrencyLimit(limit));
         }

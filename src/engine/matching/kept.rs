@@ -24,8 +24,9 @@ impl Matcher<'_> {
     /// Takes over the rows and results that still hold. Call it before the first choice.
     pub fn resume(mut self, mut kept: KeptIndex, cx: &dyn Context) -> Self {
         self.index = std::mem::take(&mut kept.index);
-        let keeps_its_row =
-            |id, listed: &ListedSlot| kept.unchanged(id, &listed.slot).is_some_and(|earlier| listed.continues(earlier));
+        let keeps_its_row = |id, listed: &ListedSlot| {
+            kept.unchanged(id, &listed.slot).is_some_and(|earlier| listed.keeps_results_of(earlier))
+        };
         self.unindexed = self.index.carry_over(&self.slots, keeps_its_row, self.settings, cx);
         self
     }

@@ -14,11 +14,11 @@ use crate::pool::{ClaimId, Claims, CycleSlot, IpFamilies, Refusal, Slot, id_type
 /// What the accounts say of a slot's occupant and its neighbours, such as `RemoteUserPrio`.
 pub type AccountAttributes = Arc<[Attribute]>;
 
-/// An expression whose value the index never claims to know.
+/// Stands in for an attribute that the index must treat as unknown. It never evaluates `random()`.
 pub(super) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("random", []));
 
 id_type! {
-    /// A slot's turn in the slot list, which breaks ties. At first it follows the collector's order.
+    /// A slot's place in the slot list, which breaks ties. At first it follows the collector's order.
     pub(super) Position
 }
 
@@ -40,7 +40,8 @@ pub struct ListedSlot {
     pub(super) ad_before_matches: Option<Box<Ad>>,
     /// The ad that was sent for a partitionable slot which left the list with that match.
     pub(super) sent_ad: Option<Box<Ad>>,
-    /// Folded with the slot's own attributes until its first match, as in stock.
+    /// As in stock, this is *folded* until the slot's first match: the slot's own attributes are replaced by their
+    /// values, so that `RequestMemory <= Memory` becomes `RequestMemory <= 2048`.
     pub(super) requirements: Expr,
     /// Folding would give the same in any cycle.
     fold_lasts: bool,
@@ -87,6 +88,7 @@ impl ListedSlot {
         let consumption = || partitionable.and_then(|ad| ConsumptionPolicy::of(ad, cx));
         Self {
             slot: Arc::clone(slot),
+            // It is off the list until `Matcher::new` gives it a position.
             listing: Listing::Withdrawn,
             requirements,
             fold_lasts: !folding.has_read_what_changes(),
@@ -150,12 +152,12 @@ impl ListedSlot {
 
     /// Whether all that was worked out from the [`Self::lasting_ad`] of `earlier`, which had the same ad in the last
     /// cycle, still holds.
-    pub(super) fn continues(&self, earlier: &Self) -> bool {
+    pub(super) fn keeps_results_of(&self, earlier: &Self) -> bool {
         self.account_attributes.iter().map(Attribute::name).eq(earlier.account_attributes.iter().map(Attribute::name))
             && self.requirements.is_identical(&earlier.requirements)
     }
 
-    /// The ad with what changes from cycle to cycle made unknown.
+    /// The ad as the index sees it. The [`AccountAttributes`] are made unknown, so that results last beyond the cycle.
     pub(super) fn lasting_ad(&self) -> Cow<'_, Ad> {
         let mut ad = Cow::Borrowed(&self.ad);
         for attribute in self.account_attributes.iter() {

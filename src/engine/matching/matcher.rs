@@ -9,8 +9,8 @@ use super::index::Index;
 use super::judge::{Candidate, Judge};
 use super::listed_slot::{Listing, Position};
 use super::rank::{Key, Score};
-use super::request::{PreparedRequest, RequestedLimits, Requester};
-use super::search::Search;
+use super::request::{ConcurrencyLimits, PreparedRequest, Requester};
+use super::search::{Confirmed, Search};
 use super::{Environment, LimitCounts, ListedSlot, Mark, Settings};
 use crate::pool::attributes::job_ad;
 use crate::pool::{LimitUse, Refusal, Rejection, SlotId, SlotMap, TurnLimits};
@@ -26,8 +26,9 @@ pub struct Choice {
 #[derive(Debug)]
 pub struct Matcher<'a> {
     pub(super) settings: &'a Settings,
+    /// How much of each concurrency limit is in use.
     pub(super) counts: LimitCounts,
-    /// Those that have left the list too.
+    /// Every slot that was put on the list, also if it has left it since.
     pub(super) slots: SlotMap<ListedSlot>,
     /// Under `ALLOW_PSLOT_PREEMPTION`, by their partitionable slot.
     pub(super) dynamic_slots: SlotMap<DynamicSlots>,
@@ -52,7 +53,9 @@ impl<'a> Matcher<'a> {
         if settings.pslot_preemption && settings.consider_preemption {
             let by_name: HashMap<_, _> = slots.values().map(|listed| (listed.slot.name(), listed)).collect();
             for (id, parent) in &slots {
-                dynamic_slots.extend(DynamicSlots::of(parent, &by_name, cx).map(|dynamic| (*id, dynamic)));
+                if let Some(dynamic) = DynamicSlots::of(parent, &by_name, cx) {
+                    dynamic_slots.insert(*id, dynamic);
+                }
             }
         }
         Self {
@@ -106,13 +109,15 @@ impl<'a> Matcher<'a> {
         limits: &TurnLimits,
         cx: &Environment<'_>,
     ) -> Result<Choice, Rejection> {
-        if !cx.is_out_of_steps() {
-            let found = self.find_best(search, request, limits, cx);
-            if !cx.is_out_of_steps() {
-                return found;
-            }
+        if cx.is_out_of_steps() {
+            return Err(Refusal::TooSlow.into());
         }
-        Err(Refusal::TooCostly.into())
+        let found = self.find_best(search, request, limits, cx);
+        // Evaluations that were cut off gave `error`, so nothing that was found can be trusted.
+        if cx.is_out_of_steps() {
+            return Err(Refusal::TooSlow.into());
+        }
+        found
     }
 
     fn find_best(
@@ -122,16 +127,21 @@ impl<'a> Matcher<'a> {
         limits: &TurnLimits,
         cx: &Environment<'_>,
     ) -> Result<Choice, Rejection> {
-        if let Some(limit) = self.fixed_limit_reached(request) {
+        if let Some(limit) = self.concurrency_limit_reached(request) {
             return Err(Refusal::ConcurrencyLimit(limit).into());
         }
         let may_evict = self.may_evict(request, cx);
-        search.take_if(|search| may_evict || search.rank_only != limits.rank_only);
+        // An earlier search does not know which dynamic slots have been promised since, or of a change in `rank_only`.
+        if may_evict || search.as_ref().is_some_and(|search| search.rank_only != limits.rank_only) {
+            *search = None;
+        }
         let search = search.get_or_insert_with(|| self.begin_search(request, limits, may_evict, cx));
 
         let judge = self.judge(request, limits, cx);
         let rows = self.index.with_slots(&self.slots);
-        let Some((key, choice)) = search.next(rows, &judge) else { return Err(search.rejection(rows, &judge)) };
+        let Some(Confirmed { key, choice }) = search.next(rows, &judge) else {
+            return Err(search.rejection(rows, &judge));
+        };
         self.report_broken_ranks(&key);
         Ok(choice)
     }
@@ -170,17 +180,22 @@ impl<'a> Matcher<'a> {
     }
 
     /// The concurrency limit that stops `request` before any slot is looked at.
-    pub fn fixed_limit_reached(&self, request: &PreparedRequest<'_>) -> Option<LimitUse> {
+    pub fn concurrency_limit_reached(&self, request: &PreparedRequest<'_>) -> Option<LimitUse> {
         match &request.concurrency_limits {
-            RequestedLimits::Fixed(list) => self.counts.first_reached(list, &self.settings.limits),
-            RequestedLimits::None | RequestedLimits::PerSlot => None,
+            ConcurrencyLimits::Fixed(list) => self.counts.first_reached(list, &self.settings.limit_maxima),
+            ConcurrencyLimits::None | ConcurrencyLimits::PerSlot => None,
         }
     }
 
     /// The concurrency limits that keep `request` from some slot, if it computes them from the slot. Sorted.
-    pub fn limits_met(&self, request: &PreparedRequest<'_>, limits: &TurnLimits, cx: &dyn Context) -> Vec<String> {
+    pub fn concurrency_limits_met(
+        &self,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
+        cx: &dyn Context,
+    ) -> Vec<String> {
         let mut rejection = Rejection::default();
-        if request.concurrency_limits == RequestedLimits::PerSlot {
+        if request.concurrency_limits == ConcurrencyLimits::PerSlot {
             let judge = self.judge(request, limits, cx);
             for listed in self.slots.values().filter(|listed| listed.is_listed()) {
                 if let Err(refusal) = judge.test(listed) {
@@ -191,7 +206,7 @@ impl<'a> Matcher<'a> {
         rejection.concurrency_limits
     }
 
-    /// Whether the attempt that `search` last served, within `limits`, passed over a slot as too costly for them.
+    /// Whether `limits` refused any slot in the attempt that `search` last served.
     /// No other search may have been made since.
     pub fn met_submitter_limit(
         &self,

@@ -6,6 +6,7 @@
 //! list once a match is made.
 
 mod commit;
+mod concurrency_limits;
 mod consumption;
 mod cost;
 mod environment;
@@ -14,11 +15,12 @@ mod examine;
 mod index;
 mod judge;
 mod kept;
-mod limits;
+
 mod listed_slot;
 mod mark;
 mod matcher;
 mod rank;
+mod repeat;
 mod request;
 mod search;
 mod settings;
@@ -28,13 +30,13 @@ mod steps;
 mod tests;
 mod tiers;
 
+pub use concurrency_limits::{LimitCounts, LimitMaxima};
 pub(crate) use consumption::as_consumed;
 pub use consumption::has_consumption_policy;
 pub use environment::{Environment, ExpressionSettings, UserMaps};
-pub(crate) use environment::{GROUP_USAGE, SUBMITTER_USAGE, USER_USAGE, Usage, usage_call};
+pub(crate) use environment::{GROUP_USAGE, LiveUsage, SUBMITTER_USAGE, USER_USAGE, usage_call};
 pub use judge::MatchKind;
 pub(crate) use kept::KeptIndex;
-pub use limits::{LimitCounts, LimitMaxima};
 pub(crate) use listed_slot::{AccountAttributes, ListedSlot};
 pub(crate) use mark::Mark;
 pub use mark::Readiness;

@@ -62,7 +62,7 @@ pub struct Key {
 
 impl Key {
     /// What counts before the ranks.
-    pub fn readiness(&self) -> Readiness {
+    pub(crate) fn readiness(&self) -> Readiness {
         self.readiness
     }
 
@@ -100,7 +100,8 @@ impl Judge<'_> {
         if self.settings.ignore_job_ranks { &NO_JOB } else { &self.request.ad }
     }
 
-    /// The slot that they see: `current`, but stock ranks a slot only once in a cycle if it ignores the job.
+    /// The slot that they see. Under `NEGOTIATOR_IGNORE_JOB_RANKS` that is its ad before any match, since stock then
+    /// ranks a slot only once in a cycle.
     fn ranked_slot<'s>(&self, listed: &'s ListedSlot, current: &'s Ad) -> &'s Ad {
         if self.settings.ignore_job_ranks { listed.ad_before_matches.as_deref().unwrap_or(&listed.ad) } else { current }
     }

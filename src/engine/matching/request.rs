@@ -33,7 +33,7 @@ impl<'a> From<&'a Submitter> for Requester<'a> {
 
 /// When a request's `ConcurrencyLimits` can be tested.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum RequestedLimits {
+pub(super) enum ConcurrencyLimits {
     None,
     /// Before looking at any slot.
     Fixed(String),
@@ -46,7 +46,7 @@ pub(super) enum RequestedLimits {
 pub struct PreparedRequest<'a> {
     pub(super) requester: Requester<'a>,
     pub(super) ad: Ad,
-    pub(super) concurrency_limits: RequestedLimits,
+    pub(super) concurrency_limits: ConcurrencyLimits,
     folds_requirements: bool,
     requirements: OnceLock<Expr>,
     /// For the first consumption policy that the request meets. Most slots of a pool give the same.
@@ -64,10 +64,10 @@ impl<'a> PreparedRequest<'a> {
     /// Stock folds `Requirements` with the job's own attributes, unless a consumption policy might override some.
     pub(super) fn new(requester: Requester<'a>, ad: Ad, folds_requirements: bool, cx: &dyn Context) -> Self {
         let concurrency_limits = match job_ad::CONCURRENCY_LIMITS.expr(&ad) {
-            None => RequestedLimits::None,
+            None => ConcurrencyLimits::None,
             Some(limits) => match text_of(&classad::evaluate(limits, &ad, None, cx)) {
-                Some(list) => RequestedLimits::Fixed(list),
-                None => RequestedLimits::PerSlot,
+                Some(list) => ConcurrencyLimits::Fixed(list),
+                None => ConcurrencyLimits::PerSlot,
             },
         };
         Self {
@@ -101,7 +101,7 @@ impl<'a> PreparedRequest<'a> {
     }
 
     /// Whether its concurrency limits are tested before any slot is.
-    pub(crate) fn has_fixed_limits(&self) -> bool {
-        matches!(self.concurrency_limits, RequestedLimits::Fixed(_))
+    pub(crate) fn has_fixed_concurrency_limits(&self) -> bool {
+        matches!(self.concurrency_limits, ConcurrencyLimits::Fixed(_))
     }
 }

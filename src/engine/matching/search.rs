@@ -12,7 +12,7 @@ use super::eviction::DynamicSlots;
 use super::index::{Conditions, IndexedSlots, Query, Ranks, Row, RowId, RowSet, Scores};
 use super::judge::{Candidate, Judge, MatchKind};
 use super::rank::{Key, Score};
-use super::request::RequestedLimits;
+use super::request::ConcurrencyLimits;
 use super::tiers::{PARALLEL_SHARE, Tiers};
 use super::{Choice, ListedSlot, Readiness};
 use crate::pool::{Refusal, Rejection, SlotId};
@@ -23,7 +23,7 @@ const REFUSALS_BEFORE_PARALLEL: usize = 32;
 /// What the index expects the judge to say of a row, supposing that both `Requirements` hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Estimate {
-    /// A refusal that no rejection tells of.
+    /// A refusal for which the schedd is only told `no match found`.
     SilentRefusal,
     PreemptionRequirements,
     SubmitterLimit,
@@ -40,6 +40,13 @@ struct Ranked {
     row: Option<RowId>,
 }
 
+/// A candidate that the judge has confirmed.
+#[derive(Debug)]
+pub(super) struct Confirmed {
+    pub key: Key,
+    pub choice: Choice,
+}
+
 /// What is known of one request's candidates.
 #[derive(Debug, Default)]
 pub struct Search {
@@ -53,7 +60,7 @@ pub struct Search {
     /// Slots without a row that are no candidates any more, but may add to a rejection.
     refused_after_match: Vec<SlotId>,
     /// The best of the partitionable slots from which the request may evict, and why the others were refused.
-    best_for_eviction: Option<Box<(Key, Choice)>>,
+    best_for_eviction: Option<Box<Confirmed>>,
     refused_for_eviction: Option<Box<Rejection>>,
     silent_refusals: usize,
     /// The slot that the last attempt chose, which may still be on the list.
@@ -86,8 +93,8 @@ impl Search {
             Some(Ok(candidate)) => {
                 let Row { slot, position, .. } = *slots.row(row);
                 let key = judge.key_of(listed, &candidate, position);
-                if self.best_for_eviction.as_ref().is_none_or(|best| key > best.0) {
-                    self.best_for_eviction = Some(Box::new((key, Choice { slot, candidate })));
+                if self.best_for_eviction.as_ref().is_none_or(|best| key > best.key) {
+                    self.best_for_eviction = Some(Box::new(Confirmed { key, choice: Choice { slot, candidate } }));
                 }
             }
             Some(Err(refusal)) => {
@@ -117,21 +124,24 @@ impl Search {
     }
 
     /// The best candidate that is left.
-    pub(super) fn next(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<(Key, Choice)> {
+    pub(super) fn next(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<Confirmed> {
         if let Some(id) = self.last_winner.take() {
-            self.take_back(id, slots.slot(id), judge);
+            self.rank_again(id, slots.slot(id), judge);
         }
         let without_eviction = self.next_without_eviction(slots, judge);
-        let candidates = self.best_for_eviction.take().map(|best| *best).into_iter().chain(without_eviction);
-        let (key, choice) = candidates.max_by_key(|(key, _)| *key)?;
-        self.last_winner = Some(choice.slot);
-        Some((key, choice))
+        let best = match self.best_for_eviction.take() {
+            Some(other) if without_eviction.as_ref().is_none_or(|best| other.key > best.key) => *other,
+            _ => without_eviction?,
+        };
+        self.last_winner = Some(best.choice.slot);
+        Some(best)
     }
 
-    fn next_without_eviction(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<(Key, Choice)> {
+    fn next_without_eviction(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<Confirmed> {
         loop {
-            self.rank_top_tier(slots, judge);
+            self.rank_best_rows(slots, judge);
             let Ranked { key, slot, row } = self.ranked.pop()?;
+            // The turn's limits may have shrunk since the row was ranked.
             if row.is_some_and(|row| !self.is_open(row, slots, judge)) {
                 continue;
             }
@@ -140,7 +150,7 @@ impl Search {
                     if let Some(row) = row {
                         self.passing.remove(row);
                     }
-                    return Some((key, Choice { slot, candidate }));
+                    return Some(Confirmed { key, choice: Choice { slot, candidate } });
                 }
                 // A slot that could add to a rejection is kept for that.
                 Err(refusal) => match (row, Rejection::tells_of(&refusal)) {
@@ -153,7 +163,7 @@ impl Search {
     }
 
     /// Ranks the last winner again, if it has stayed on the list.
-    fn take_back(&mut self, slot: SlotId, listed: &ListedSlot, judge: &Judge<'_>) {
+    fn rank_again(&mut self, slot: SlotId, listed: &ListedSlot, judge: &Judge<'_>) {
         let Ok(position) = listed.position() else { return };
         match judge.test_preemption(listed) {
             Ok(kind) => {
@@ -173,7 +183,7 @@ impl Search {
                 Estimate::SubmitterLimit => !rejection.submitter_limit,
                 Estimate::Open(Some(_)) => {
                     !rejection.submitter_limit
-                        || judge.request.concurrency_limits == RequestedLimits::PerSlot
+                        || judge.request.concurrency_limits == ConcurrencyLimits::PerSlot
                         || slots.slot_of(row).mark.restriction > rejection.restriction
                 }
                 Estimate::Open(None) => true,
@@ -190,7 +200,8 @@ impl Search {
         rejection
     }
 
-    /// Whether the turn's limits refuse a slot that the search has not chosen. The judge sees only those that they may.
+    /// Whether the turn's limits refuse a slot that the search has not chosen. The judge tests only the slots
+    /// for which the index cannot rule that out.
     pub(super) fn meets_submitter_limit(&self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> bool {
         let may_be_refused = |row: &RowId| match self.estimate(*row, slots, judge) {
             Estimate::SilentRefusal | Estimate::PreemptionRequirements => false,
@@ -239,7 +250,7 @@ impl Search {
     }
 
     /// Works out whole keys until no unranked row could beat the best ranked one.
-    fn rank_top_tier(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
+    fn rank_best_rows(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
         // Readiness counts before the pre-job rank, so a slot that is not ready may be beaten by any row.
         let to_beat = |best: &Ranked| (best.key.readiness == Readiness::Ready).then_some(best.key.pre_job);
         while let Some((pre_job, row)) = self.unranked.pop(self.ranked.peek().and_then(to_beat), &self.passing) {
@@ -276,6 +287,7 @@ impl Search {
         })
     }
 
+    /// Drops a row that the judge has refused silently. After many such, it tests both `Requirements` of all the rest.
     fn rule_out(&mut self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
         self.passing.remove(row);
         self.silent_refusals += 1;
@@ -293,7 +305,7 @@ impl Search {
     }
 }
 
-/// The judge's word, with a warning in the log if that is that the slot's consumption policy is broken.
+/// Has the judge test a slot, and warns in the log if its consumption policy is broken.
 fn test(judge: &Judge<'_>, listed: &ListedSlot) -> Result<Candidate, Refusal> {
     judge.test(listed).inspect_err(|refusal| listed.warn_once(refusal))
 }

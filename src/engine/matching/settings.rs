@@ -24,13 +24,13 @@ pub struct Settings {
     /// `NEGOTIATOR_USE_SLOT_WEIGHTS`.
     pub use_slot_weights: bool,
     /// `<name>_LIMIT` and its defaults.
-    pub limits: LimitMaxima,
+    pub limit_maxima: LimitMaxima,
 }
 
 impl Settings {
     /// Whether what the index has worked out under `earlier` settings holds under these.
     pub(crate) fn keeps_index_of(&self, earlier: &Self) -> bool {
-        // Every field is named, so that a new one must be thought about here. The judge alone tests limits.
+        // Every field is named, so that a new one must be thought about here. The judge alone tests concurrency limits.
         let Self {
             pre_job_rank,
             post_job_rank,
@@ -40,7 +40,7 @@ impl Settings {
             preemption_rank,
             pslot_preemption,
             use_slot_weights,
-            limits: _,
+            limit_maxima: _,
         } = self;
         *pre_job_rank == earlier.pre_job_rank
             && *post_job_rank == earlier.post_job_rank

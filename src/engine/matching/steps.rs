@@ -47,12 +47,14 @@ impl StepMeter {
 
     pub fn note_runaway(&self, at_fault: &Ad) {
         if let Self::Attempt { of_request, of_slots } = self {
-            // Every slot has a name. A job that has one too is merely given up later.
+            // `Name` tells a slot's ad from a job's. A job that has one too is merely given up later.
             let count = if at_fault.contains("Name") { of_slots } else { of_request };
             count.fetch_add(1, Relaxed);
         }
     }
 
+    /// Whether evaluation may go on. The index's meter first adds these `steps`; the others ignore them.
+    ///
     /// Counts only grow, so threads that share evaluations come to the same answer in any order.
     pub fn allows(&self, steps: usize) -> bool {
         match self {

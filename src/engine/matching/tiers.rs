@@ -1,4 +1,6 @@
-//! A request's rows in order of pre-job rank. The rest of a key is worked out only when its tier is reached.
+//! A request's rows in order of pre-job rank. Rows that tie in it form a *tier*.
+//!
+//! The rest of a row's key is worked out only when the better tiers have no candidate left.
 
 use std::collections::BinaryHeap;
 

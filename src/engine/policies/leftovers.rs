@@ -6,16 +6,16 @@
 use classad::{Ad, Attribute, Context};
 use foldhash::{HashMap, HashSet};
 
-use super::policy::{Actions, Attempt, CycleEnd, CycleStart, Deferral, Policy};
+use super::policy::{Actions, AttemptView, CycleEnd, CycleStart, Deferral, Policy};
 use crate::fairshare::{Entitlement, Notes};
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 use crate::pool::{Autocluster, CyclePool, Outcome, Resources, SlotId, SubmitterId, TurnLimits};
 
 /// How many seconds a submitter waits for room that others keep getting first, before machines are woken for it.
 const LONGEST_WAIT: i64 = 300;
 
 /// The jobs of one autocluster that have been given room, but stay idle and so are offered again in each spin.
-struct Provided {
+struct JobsWithRoom {
     jobs: i64,
     /// Those that have not come up again in this turn.
     unseen: i64,
@@ -41,7 +41,7 @@ pub(super) struct Leftovers {
     waiting: Notes,
     /// The submitters that got an awake slot.
     served: HashSet<SubmitterId>,
-    provided: HashMap<SubmitterId, HashMap<Autocluster, Provided>>,
+    with_room: HashMap<SubmitterId, HashMap<Autocluster, JobsWithRoom>>,
 }
 
 impl Policy for Leftovers {
@@ -50,27 +50,27 @@ impl Policy for Leftovers {
     }
 
     fn begin_turn(&mut self, entitlement: &Entitlement) {
-        if let Some(own) = self.provided.get_mut(&entitlement.queue.submitter) {
-            for provided in own.values_mut() {
-                provided.unseen = provided.jobs;
+        if let Some(own) = self.with_room.get_mut(&entitlement.queue.submitter) {
+            for with_room in own.values_mut() {
+                with_room.unseen = with_room.jobs;
             }
         }
     }
 
-    fn defer(&mut self, attempt: &Attempt<'_>, jobs: i64) -> Option<Deferral> {
-        let provided = self.provided.get_mut(&attempt.submitter).and_then(|own| own.get_mut(&autocluster(attempt)));
-        if let Some(provided) = provided.filter(|provided| provided.unseen > 0) {
-            let jobs = jobs.min(provided.unseen);
-            provided.unseen -= jobs;
-            return Some(Deferral { slot: provided.slot, jobs });
+    fn defer(&mut self, attempt: &AttemptView<'_>, jobs: i64) -> Option<Deferral> {
+        let with_room = self.with_room.get_mut(&attempt.submitter).and_then(|own| own.get_mut(&autocluster(attempt)));
+        if let Some(with_room) = with_room.filter(|with_room| with_room.unseen > 0) {
+            let jobs = jobs.min(with_room.unseen);
+            with_room.unseen -= jobs;
+            return Some(Deferral { slot: with_room.slot, jobs });
         }
         let deferral = self.find_room(attempt, jobs)?;
         self.leftovers.retain(|leftover| !leftover.resources.is_used_up());
-        self.provide(attempt, deferral);
+        self.note_room_for(attempt, deferral);
         Some(deferral)
     }
 
-    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, _: &mut Actions) {
+    fn hear(&mut self, outcome: &Outcome, attempt: &AttemptView<'_>, _: &mut Actions) {
         let Some(matched) = outcome.matched() else { return };
         let slot = matched.slot;
         let jobs = matched.jobs.into();
@@ -78,7 +78,7 @@ impl Policy for Leftovers {
         if is_awake {
             self.served.insert(attempt.submitter);
         } else {
-            self.provide(attempt, Deferral { slot, jobs });
+            self.note_room_for(attempt, Deferral { slot, jobs });
         }
         if let Some(ad) = attempt.matcher.slot(slot).and_then(|listed| listed.sent_ad()) {
             let resources = Resources::of_slot(ad, attempt.cx);
@@ -100,8 +100,8 @@ impl Policy for Leftovers {
 
 impl Leftovers {
     /// Puts as many as `jobs` in the first leftover that has room for any.
-    fn find_room(&mut self, attempt: &Attempt<'_>, jobs: i64) -> Option<Deferral> {
-        let Attempt { prepared, matcher, cx, .. } = *attempt;
+    fn find_room(&mut self, attempt: &AttemptView<'_>, jobs: i64) -> Option<Deferral> {
+        let AttemptView { prepared, matcher, cx, .. } = *attempt;
         let name = &attempt.pool.submitters[attempt.submitter].name;
         let now = cx.now();
         let since = self.earlier.get(name).and_then(|note| note.stored_integer("Since")).unwrap_or(now).min(now);
@@ -123,11 +123,12 @@ impl Leftovers {
         None
     }
 
-    fn provide(&mut self, attempt: &Attempt<'_>, deferral: Deferral) {
-        let own = self.provided.entry(attempt.submitter).or_default();
-        let provided = own.entry(autocluster(attempt)).or_insert(Provided { jobs: 0, unseen: 0, slot: deferral.slot });
-        provided.jobs = provided.jobs.saturating_add(deferral.jobs);
-        provided.slot = deferral.slot;
+    fn note_room_for(&mut self, attempt: &AttemptView<'_>, deferral: Deferral) {
+        let own = self.with_room.entry(attempt.submitter).or_default();
+        let with_room =
+            own.entry(autocluster(attempt)).or_insert(JobsWithRoom { jobs: 0, unseen: 0, slot: deferral.slot });
+        with_room.jobs = with_room.jobs.saturating_add(deferral.jobs);
+        with_room.slot = deferral.slot;
     }
 }
 
@@ -144,6 +145,6 @@ impl Leftover {
     }
 }
 
-fn autocluster(attempt: &Attempt<'_>) -> Autocluster {
+fn autocluster(attempt: &AttemptView<'_>) -> Autocluster {
     Autocluster::of(attempt.request.autocluster, attempt.request.job())
 }

@@ -2,17 +2,17 @@
 //!
 //! Each is a [`Policy`] in a file or folder of its own, and is named in [`Settings::policies`].
 
+mod active;
 mod leftovers;
 mod policy;
 mod reservations;
-mod running;
 mod wakes;
 
+pub(crate) use active::{Policies, PolicyNotes};
 use leftovers::Leftovers;
-pub(crate) use policy::{Attempt, CycleStart, Deferral, Policy, Reads};
+pub(crate) use policy::{AttemptView, CycleStart, Deferral, Policy, Reads};
 pub use reservations::ReservationSettings;
 use reservations::Reservations;
-pub(crate) use running::{Policies, PolicyNotes};
 pub use wakes::WakeSettings;
 use wakes::Wakes;
 
@@ -25,15 +25,15 @@ pub struct Settings {
     pub reservations: Option<ReservationSettings>,
 }
 
-/// A policy that exists.
-struct Known<'a> {
+/// A policy, on or off.
+struct KnownPolicy<'a> {
     /// What its keys in the accountant's file begin with. Sites have these stored, so one can never change.
     notes: &'static str,
     /// `None` if it is off.
     policy: Option<Box<dyn Policy + 'a>>,
 }
 
-impl<'a> Known<'a> {
+impl<'a> KnownPolicy<'a> {
     fn new(notes: &'static str, policy: Option<impl Policy + 'a>) -> Self {
         Self { notes, policy: policy.map(|policy| Box::new(policy) as Box<dyn Policy>) }
     }
@@ -41,12 +41,12 @@ impl<'a> Known<'a> {
 
 impl Settings {
     /// Every policy, ready for a cycle, in the order in which they hear of it.
-    fn policies(&self) -> Vec<Known<'_>> {
+    fn policies(&self) -> Vec<KnownPolicy<'_>> {
         let prefers_online = self.wakes.as_ref().is_some_and(|wakes| wakes.prefer_online);
         vec![
-            Known::new("Deferred", prefers_online.then(Leftovers::default)),
-            Known::new("Wake", self.wakes.as_ref().map(Wakes::new)),
-            Known::new("Waiter", self.reservations.as_ref().map(Reservations::new)),
+            KnownPolicy::new("Deferred", prefers_online.then(Leftovers::default)),
+            KnownPolicy::new("Wake", self.wakes.as_ref().map(Wakes::new)),
+            KnownPolicy::new("Waiter", self.reservations.as_ref().map(Reservations::new)),
         ]
     }
 

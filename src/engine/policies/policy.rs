@@ -26,14 +26,14 @@ pub trait Policy {
     fn begin_request(&mut self, _request: &Request, _submitter: &Submitter, _actions: &mut Actions) {}
 
     /// An offline slot is the best for a request with this many `jobs` left. Some may need no machine woken.
-    fn defer(&mut self, _attempt: &Attempt<'_>, _jobs: i64) -> Option<Deferral> {
+    fn defer(&mut self, _attempt: &AttemptView<'_>, _jobs: i64) -> Option<Deferral> {
         None
     }
 
     /// Hears what has been decided. The slot list shows it already.
-    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, actions: &mut Actions);
+    fn hear(&mut self, outcome: &Outcome, attempt: &AttemptView<'_>, actions: &mut Actions);
 
-    /// Explains what it does for the request of whose rejection it has just heard.
+    /// Called after `hear` for a rejection: what the policy does for that request while it waits.
     fn explain_wait(&self) -> Option<Wait> {
         None
     }
@@ -61,8 +61,8 @@ pub struct CycleStart<'a> {
     pub cx: &'a dyn Context,
 }
 
-/// One attempt to find a slot for a request.
-pub struct Attempt<'a> {
+/// What a policy may read of one attempt to find a slot for a request.
+pub struct AttemptView<'a> {
     pub pool: &'a CyclePool,
     pub submitter: SubmitterId,
     /// As the schedd sent it.

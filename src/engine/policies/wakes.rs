@@ -7,10 +7,10 @@ use std::sync::Arc;
 use classad::{Ad, Context, Expr, Value};
 use tracing::{info, warn};
 
-use super::policy::{Actions, Attempt, CycleEnd, CycleStart, Policy};
+use super::policy::{Actions, AttemptView, CycleEnd, CycleStart, Policy};
 use crate::fairshare::Notes;
 use crate::matching::{Mark, Readiness};
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 use crate::pool::{CyclePool, Outcome, SlotId, SlotRestriction};
 
 /// The longest that a machine is passed over.
@@ -79,7 +79,7 @@ impl Policy for Wakes<'_> {
         }
     }
 
-    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, actions: &mut Actions) {
+    fn hear(&mut self, outcome: &Outcome, attempt: &AttemptView<'_>, actions: &mut Actions) {
         if let Some(matched) = outcome.matched()
             && attempt.pool.slot(matched.slot).is_offline()
         {

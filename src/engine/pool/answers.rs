@@ -33,7 +33,8 @@ pub struct Rejection {
     /// A slot would have done, but the submitter's share could not pay for it.
     pub submitter_limit: bool,
     /// The job's expressions were cut off before a slot was found.
-    pub too_costly: bool,
+    #[serde(rename = "too_costly")]
+    pub too_slow: bool,
     /// A slot would have done, but a policy restricts it. Of several restrictions this is the greatest.
     pub restriction: Option<Arc<SlotRestriction>>,
     /// What a policy does for the request while it waits.
@@ -61,7 +62,7 @@ impl Rejection {
         match refusal {
             Refusal::PreemptionRequirements => self.preemption_policy = true,
             Refusal::SubmitterLimit { .. } => self.submitter_limit = true,
-            Refusal::TooCostly => self.too_costly = true,
+            Refusal::TooSlow => self.too_slow = true,
             Refusal::Restricted(restriction) => {
                 self.restriction = self.restriction.take().max(Some(Arc::clone(restriction)));
             }
@@ -93,7 +94,7 @@ impl Rejection {
             Some(format!("{} is reserved for this job", own.slot))
         } else if let Some(restriction) = &self.restriction {
             Some(restriction.to_string())
-        } else if self.too_costly {
+        } else if self.too_slow {
             Some("the job's expressions take too long to evaluate".into())
         } else {
             self.hint.as_deref().map(str::to_owned)

@@ -35,6 +35,7 @@ pub(crate) mod slot_ad {
         /// Fetched of every slot. With `Requirements`, this is what stock fetches of a claimed one without preemption.
         FOR_ACCOUNTING:
         NAME = "Name",
+        // The engine reads neither this nor `Owner`, but a site's expressions may.
         MY_TYPE = "MyType",
         STATE = "State",
         ACTIVITY = "Activity",
@@ -268,26 +269,5 @@ pub(crate) struct WhenAdvertised<'a>(pub &'a Ad);
 impl Context for WhenAdvertised<'_> {
     fn now(&self) -> i64 {
         slot_ad::LAST_HEARD_FROM.integer(self.0, &TIMELESS).unwrap_or(0)
-    }
-}
-
-/// Reading the ads that the negotiator stores for itself in the accountant's file, which hold only constants.
-pub(crate) trait StoredAd {
-    fn stored_string(&self, name: &str) -> Option<String>;
-    fn stored_integer(&self, name: &str) -> Option<i64>;
-    fn stored_number(&self, name: &str) -> Option<f64>;
-}
-
-impl StoredAd for Ad {
-    fn stored_string(&self, name: &str) -> Option<String> {
-        text_of(&self.evaluate(name, None, &TIMELESS))
-    }
-
-    fn stored_integer(&self, name: &str) -> Option<i64> {
-        self.evaluate(name, None, &TIMELESS).as_integer()
-    }
-
-    fn stored_number(&self, name: &str) -> Option<f64> {
-        self.evaluate(name, None, &TIMELESS).as_number()
     }
 }

@@ -1,4 +1,4 @@
-//! The words that all of the engine shares: what the pool's daemons say, and what is decided about it.
+//! The types that all of the engine shares: what the pool's daemons say, and what is decided about it.
 
 mod answers;
 pub mod attributes;
@@ -7,6 +7,7 @@ mod constraint;
 mod cycle_pool;
 mod decision;
 mod ids;
+mod ip_families;
 mod packed;
 mod references;
 mod refusal;
@@ -15,6 +16,7 @@ mod resources;
 mod restriction;
 mod slot;
 mod stock_order;
+pub(crate) mod stored_ad;
 mod submitter;
 mod turn_limits;
 mod weight;
@@ -28,6 +30,7 @@ pub use cycle_pool::{CyclePool, CycleSlot};
 pub use decision::{Decision, Matched, Outcome, Preempted};
 pub(crate) use ids::id_type;
 pub use ids::{GroupId, IdVec, RequestId, SlotId, SlotMap, SubmitterId};
+pub(crate) use ip_families::IpFamilies;
 pub use packed::PackedAd;
 pub(crate) use references::external_references;
 pub use refusal::{ConsumptionFlaw, LimitUse, Refusal, Trimmed};
@@ -36,7 +39,6 @@ pub use request::{JobId, Request};
 pub(crate) use resources::listed_resources;
 pub use resources::{Device, Resource, Resources};
 pub use restriction::{Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
-pub(crate) use slot::IpFamilies;
 pub use slot::{Slot, SlotKind, State, parent_name};
 pub(crate) use stock_order::stock_sort;
 pub use submitter::{Submitter, is_valid_name};

@@ -45,7 +45,7 @@ pub enum Refusal {
     /// A policy keeps the slot from requests that it would suit.
     Restricted(Arc<SlotRestriction>),
     /// The job's expressions were cut off, since they took too many steps.
-    TooCostly,
+    TooSlow,
 }
 
 /// Why a slot is left off a cycle's slot list.

@@ -90,7 +90,7 @@ impl Request {
     }
 
     /// Whether all jobs of an autocluster agree in this attribute of a request.
-    pub fn is_common(name: &Name) -> bool {
+    pub(crate) fn is_common(name: &Name) -> bool {
         !PARTICULARS.iter().any(|particular| particular.eq_ignore_ascii_case(name.as_str()))
     }
 }

@@ -41,30 +41,6 @@ impl State {
     }
 }
 
-/// The IP families over which a daemon can be reached.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct IpFamilies {
-    v4: bool,
-    v6: bool,
-}
-
-impl IpFamilies {
-    /// The families of an address's primary host and of its `addrs` list.
-    pub fn of(address: &str) -> Self {
-        let listed = address.split_once("addrs=").and_then(|(_, rest)| rest.split(['>', '&', ';']).next());
-        let hosts = address.get(1..).into_iter().chain(listed.into_iter().flat_map(|list| list.split('+')));
-        hosts.fold(Self::default(), |found, host| Self {
-            v4: found.v4 || host.starts_with(|first: char| first.is_ascii_digit()),
-            v6: found.v6 || host.starts_with('['),
-        })
-    }
-
-    /// Whether two daemons can talk to each other.
-    pub fn overlaps(self, other: Self) -> bool {
-        (self.v4 && other.v4) || (self.v6 && other.v6)
-    }
-}
-
 /// One state of a slot's ad. It differs from that of every other [`Slot`] in this process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct AdRevision(u64);
@@ -212,7 +188,7 @@ impl Slot {
     }
 
     /// Whether `Activity` is `Suspended`.
-    pub fn is_suspended(&self) -> bool {
+    pub(crate) fn is_suspended(&self) -> bool {
         self.suspended
     }
 
@@ -236,17 +212,17 @@ impl Slot {
     }
 
     /// `SlotWeight`, if it is a number that the ad alone decides.
-    pub fn fixed_weight(&self) -> Option<f64> {
+    pub(crate) fn fixed_weight(&self) -> Option<f64> {
         self.fixed_weight
     }
 
     /// `GhostMultiplier`: how many slots this ad stands for in the pool's size.
-    pub fn ghost_multiplier(&self) -> i64 {
+    pub(crate) fn ghost_multiplier(&self) -> i64 {
         self.ghost_multiplier
     }
 
     /// Roughly the bytes that only this ad keeps alive.
-    pub fn footprint(&self) -> usize {
+    pub(crate) fn footprint(&self) -> usize {
         // Lines of up to 200 bytes are mostly shared with other ads.
         let own = |line: &[u8]| 24 + if line.len() > 200 { line.len() } else { 0 };
         *self.footprint.get_or_init(|| 500 + self.ad.iter().map(|attribute| own(attribute.line())).sum::<usize>())

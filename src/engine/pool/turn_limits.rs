@@ -17,9 +17,10 @@ pub struct TurnLimits {
     pub spent: f64,
     /// The share is used up, and only preemption by rank is left.
     pub rank_only: bool,
-    /// A request that is refused now may come up again with wider limits, so a refusal must leave all as it was.
+    /// Under exact shares a rejected request may come up again with wider limits. So a slot that is refused must not
+    /// keep its dynamic slots promised, as it does in stock under `ALLOW_PSLOT_PREEMPTION`.
     pub is_retried: bool,
-    /// A bound on matches of every kind, if a ceiling or a quota is a true maximum.
+    /// Under exact shares, what a ceiling or a strict quota leaves. It binds every match, even preemption by rank.
     pub maximum: Option<Arc<Maximum>>,
 }
 
@@ -46,7 +47,8 @@ pub struct Maximum {
     pub group: Option<Arc<str>>,
     /// The room for a slot that is taken from another member of that group, whose usage does not rise by it.
     pub room_within_group: f64,
-    /// Of a heavier partitionable slot the submitter gets only what its job asks for.
+    /// A partitionable slot up to this weight is given whole, and its schedd may fill it. Of a heavier one the
+    /// submitter gets only what its job asks for.
     pub whole_up_to: f64,
 }
 
@@ -59,7 +61,7 @@ impl TurnLimits {
         Self { free, total, spent_on_free: 0.0, spent: 0.0, rank_only: false, is_retried: false, maximum: None }
     }
 
-    /// Limits that refuse nothing, under which a slot costs the least that it can cost under these.
+    /// Limits that refuse nothing. If these have a [`Maximum`], a partitionable slot still costs only the job's part.
     pub fn lifted(&self) -> Self {
         let no_maximum =
             Maximum { room: f64::INFINITY, group: None, room_within_group: f64::INFINITY, whole_up_to: 0.0 };
@@ -98,7 +100,7 @@ impl Limit {
 
 impl Maximum {
     /// The room for a slot that is charged to `holder`, or to nobody.
-    pub fn room_for(&self, holder: Option<&str>) -> f64 {
+    pub(crate) fn room_for(&self, holder: Option<&str>) -> f64 {
         match (&self.group, holder) {
             (Some(group), Some(holder)) if is_member(holder, group) => self.room_within_group,
             _ => self.room,

@@ -87,7 +87,7 @@ fn stocks_record(sides: &Sides) -> Option<(Record, Vec<Option<Retraced>>)> {
             count: 1,
             turn: record.turns.push_and_get_key(turn),
             matched: 1,
-            passed_over: 0,
+            skipped_jobs: 0,
         });
         // Without the job's ad, the slot can only be taken off the list.
         let outcome = match made.autocluster {
@@ -121,7 +121,7 @@ fn judge(replay: &mut Replay<'_>, retraced: &Retraced) -> Choice {
     let limits = retraced.our_limits.as_ref().unwrap_or(&decision.limits);
     let cx = replay.context();
     let Ok(stocks) = replay.test(slot, &request, limits, &cx) else {
-        return match replay.lasting_refusal(slot, &request, limits) {
+        return match replay.underlying_refusal(slot, &request, limits) {
             Refusal::Trimmed(_) => Choice::Unlisted,
             // An earlier match of stock's could not be repeated, and took the slot off the list.
             Refusal::AlreadyMatched | Refusal::Withdrawn => Choice::Sound,

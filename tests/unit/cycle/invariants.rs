@@ -97,7 +97,7 @@ fn no_match_exceeds_a_concurrency_limit() {
         let lists = recorded.matches.iter().filter_map(|(.., made)| made.ad.string("MatchedConcurrencyLimits"));
         let checked = lists.inspect(|list| counts.add(list)).count();
         for (name, count) in counts {
-            assert!(count <= pool.settings.matching.limits.of(&name), "{count} of {name}");
+            assert!(count <= pool.settings.matching.limit_maxima.of(&name), "{count} of {name}");
         }
         checked
     });

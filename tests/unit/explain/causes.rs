@@ -41,9 +41,11 @@ fn a_request_that_was_given_up_is_said_to_be_too_costly() {
     let names: Vec<String> = (0..200).map(|number| format!("slot{number}")).collect();
     let pool = Pool::new("").slots(&names.join(" "), "").jobs("ann@pool", 2, &job);
     let after = pool.cycle();
-    assert_eq!(after.idle("1.1").cause, Cause::TooCostly);
+    assert_eq!(after.idle("1.1").cause, Cause::TooSlow);
     let idle = overview(after.memory.last().unwrap()).idle;
-    assert_eq!((idle[0].cause, idle[0].jobs), (Category::TooCostly, 2));
+    assert_eq!((idle[0].cause, idle[0].jobs), (Category::TooSlow, 2));
+    assert_eq!(Category::TooSlow.label(), "too_costly");
+    assert_eq!(serde_json::to_value(Cause::TooSlow).unwrap()["kind"], "too_costly");
 }
 
 #[test]

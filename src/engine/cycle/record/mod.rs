@@ -94,8 +94,8 @@ pub struct RecordedRequest {
     pub turn: TurnId,
     /// Its matches.
     pub matched: i64,
-    /// The jobs of its autocluster that were passed over after it was rejected.
-    pub passed_over: i64,
+    /// The jobs of its autocluster that were not tried after it was rejected.
+    pub skipped_jobs: i64,
 }
 
 /// The policies' mark on a slot, which holds from this decision on.

@@ -24,7 +24,7 @@ const MOST_REJECTED_ADS: usize = 2000;
 
 pub struct Recorder {
     record: Record,
-    /// Noted or not.
+    /// How many requests have come up, noted or not.
     requests: usize,
     /// The ad of the request under way, which is packed once it is known to be kept.
     ad_under_way: Option<Ad>,
@@ -109,7 +109,7 @@ impl Recorder {
                 count: request.count,
                 turn,
                 matched: 0,
-                passed_over: 0,
+                skipped_jobs: 0,
             });
         }
         let id = RequestId::from(self.requests);
@@ -121,14 +121,16 @@ impl Recorder {
         if let Some(ad) = self.ad_under_way.take()
             && let Some(request) = self.record.requests.last_mut()
         {
-            self.ad_bytes += request.ad.insert(PackedAd::from(&ad)).bytes();
+            let packed = PackedAd::from(&ad);
+            self.ad_bytes += packed.bytes();
+            request.ad = Some(packed);
         }
     }
 
     /// So many `jobs` are not tried, because they are like those of a `rejected` request.
-    pub fn note_passed_over(&mut self, rejected: RequestId, jobs: i64) {
+    pub fn note_skipped_jobs(&mut self, rejected: RequestId, jobs: i64) {
         if let Some(request) = self.record.requests.get_mut(rejected) {
-            request.passed_over = request.passed_over.saturating_add(jobs);
+            request.skipped_jobs = request.skipped_jobs.saturating_add(jobs);
         }
     }
 
@@ -163,7 +165,9 @@ impl Recorder {
                 // With `ALLOW_PSLOT_PREEMPTION` even a rejection can promise dynamic slots, so a replay needs its ad.
                 if request.matched == 0 && !record.settings.matching.pslot_preemption {
                     self.rejected_ads += 1;
-                    self.ad_under_way.take_if(|_| self.rejected_ads > MOST_REJECTED_ADS);
+                    if self.rejected_ads > MOST_REJECTED_ADS {
+                        self.ad_under_way = None;
+                    }
                 }
             }
             Outcome::Withdrawn { .. } | Outcome::Deferred { .. } => {}
@@ -182,7 +186,7 @@ impl Recorder {
         restrictions: Vec<SlotRestriction>,
     ) -> Record {
         self.keep_ad();
-        // They hold capabilities.
+        // A submitter's ad holds its secret `Capability`.
         for submitter in &mut pool.submitters {
             submitter.ad = Ad::new();
         }

@@ -57,7 +57,8 @@ pub enum Cause {
     /// The group's quota leaves no room.
     GroupQuota(Quota),
     /// The job's expressions take so many steps that it is given up.
-    TooCostly,
+    #[serde(rename = "too_costly")]
+    TooSlow,
     /// One of the `NEGOTIATOR_MAX_TIME_PER_...` limits was reached.
     OutOfTime,
     /// The conversation with the schedd failed.

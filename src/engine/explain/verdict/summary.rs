@@ -35,7 +35,7 @@ pub struct SlotVerdict {
 pub enum Category {
     NeverFits,
     Busy,
-    /// One of the two above, or the one below; it has not been worked out which.
+    /// `NeverFits`, `Busy` or `SlotUnusable`; it has not been worked out which.
     NoFreeSlotFits,
     /// Draining, unreachable, without claim ids or with a broken consumption policy.
     SlotUnusable,
@@ -47,7 +47,8 @@ pub enum Category {
     Share,
     Ceiling,
     GroupQuota,
-    TooCostly,
+    #[serde(rename = "too_costly")]
+    TooSlow,
     OutOfTime,
     ScheddFailed,
     NotOffered,

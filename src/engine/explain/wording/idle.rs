@@ -52,7 +52,7 @@ fn because(job: &IdleJob) -> String {
             format!("{submitter} has reached its ceiling: it holds {}, and may hold {ceiling}", amount(*usage))
         }
         Cause::GroupQuota(quota) => lack_of_quota(quota),
-        Cause::TooCostly => "its expressions take too long to evaluate".into(),
+        Cause::TooSlow => "its expressions take too long to evaluate".into(),
         Cause::OutOfTime => format!("the last cycle ran out of time for {submitter}"),
         Cause::ScheddFailed => "the negotiator could not negotiate with its schedd".into(),
         Cause::JobConstraint { constraint } => {
@@ -172,7 +172,7 @@ fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
                 .into()
         }
         Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
-        Cause::TooCostly => {
+        Cause::TooSlow => {
             "The negotiator gave it up before it had tried every slot. Look for an attribute that refers to others \
              many times over, or for a regular expression that back-tracks."
                 .into()

@@ -22,7 +22,7 @@ impl fmt::Display for Category {
             Self::Share => "the fair share is used up",
             Self::Ceiling => "the ceiling is reached",
             Self::GroupQuota => "the group's quota is reached",
-            Self::TooCostly => "their expressions take too long to evaluate",
+            Self::TooSlow => "their expressions take too long to evaluate",
             Self::OutOfTime => "the cycle ran out of time",
             Self::ScheddFailed => "negotiation with the schedd failed",
             Self::NotOffered => "the schedd did not offer them",

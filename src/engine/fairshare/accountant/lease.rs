@@ -2,7 +2,7 @@
 
 use tracing::info;
 
-use super::{Accountant, Field, Record, is_valid_name};
+use super::{Accountant, CustomerRecord, Field, is_valid_name};
 use crate::fairshare::number::General;
 
 /// What a lease sets.
@@ -43,7 +43,11 @@ pub enum LeaseError {
 impl Lease {
     /// The field that it sets.
     pub fn field(self) -> Field {
-        self.fields().0
+        match self {
+            Self::Ceiling => Field::Ceiling,
+            Self::Floor => Field::Floor,
+            Self::Factor => Field::PriorityFactor,
+        }
     }
 
     /// Its name in messages.
@@ -55,14 +59,21 @@ impl Lease {
         }
     }
 
-    /// The value, the value before the lease, and the expiry.
-    fn fields(self) -> (Field, Field, Field) {
+    /// The field that keeps the value from before the lease.
+    fn field_before(self) -> Field {
         match self {
-            Self::Ceiling => (Field::Ceiling, Field::CeilingPreLeaseValue, Field::CeilingLeaseExpiration),
-            Self::Floor => (Field::Floor, Field::FloorPreLeaseValue, Field::FloorLeaseExpiration),
-            Self::Factor => {
-                (Field::PriorityFactor, Field::PriorityFactorPreLeaseValue, Field::PriorityFactorLeaseExpiration)
-            }
+            Self::Ceiling => Field::CeilingPreLeaseValue,
+            Self::Floor => Field::FloorPreLeaseValue,
+            Self::Factor => Field::PriorityFactorPreLeaseValue,
+        }
+    }
+
+    /// The field that says when the lease ends.
+    fn field_of_expiry(self) -> Field {
+        match self {
+            Self::Ceiling => Field::CeilingLeaseExpiration,
+            Self::Floor => Field::FloorLeaseExpiration,
+            Self::Factor => Field::PriorityFactorLeaseExpiration,
         }
     }
 
@@ -75,17 +86,16 @@ impl Lease {
         }
     }
 
-    fn expiry(self, record: &Record) -> Option<i64> {
-        Some(record.number(self.fields().2) as i64).filter(|&time| time > 0)
+    fn expiry(self, record: &CustomerRecord) -> Option<i64> {
+        Some(record.number(self.field_of_expiry()) as i64).filter(|&time| time > 0)
     }
 
     /// Puts the old value back, and returns it.
-    fn end(self, record: &mut Record, default_factor: f64) -> f64 {
-        let (value, before, expiry) = self.fields();
+    fn end(self, record: &mut CustomerRecord, default_factor: f64) -> f64 {
         let fallback = if self == Self::Factor { default_factor } else { self.least() };
-        let restored = record.get(before).unwrap_or(fallback).max(self.least());
-        record.set(value, restored);
-        record.set(expiry, 0.0);
+        let restored = record.get(self.field_before()).unwrap_or(fallback).max(self.least());
+        record.set(self.field(), restored);
+        record.set(self.field_of_expiry(), 0.0);
         restored
     }
 }
@@ -114,10 +124,10 @@ impl Accountant {
         if let Some(time) = lease.expiry(record) {
             return Err(LeaseError::Running(lease, name.to_owned(), time));
         }
-        let (field, before, expiry) = lease.fields();
-        record.set(before, record.get(field).unwrap_or(lease.least()).max(lease.least()));
-        record.set(expiry, now.saturating_add(seconds) as f64);
-        record.set(field, value);
+        let before = record.get(lease.field()).unwrap_or(lease.least()).max(lease.least());
+        record.set(lease.field_before(), before);
+        record.set(lease.field_of_expiry(), now.saturating_add(seconds) as f64);
+        record.set(lease.field(), value);
         self.urgent = true;
         Ok(())
     }

@@ -19,9 +19,9 @@ use foldhash::HashMap;
 pub use lease::{Lease, LeaseError};
 pub use notes::Notes;
 pub(super) use record::MIN_PRIORITY;
-pub use record::{Field, Record};
+pub use record::{CustomerRecord, Field};
 pub(super) use resources::ResourceRecord;
-use resources::ResourceRecords;
+use resources::{InFile, ResourceRecords};
 
 use super::accounts::{Accounts, Usage};
 use super::exact::history;
@@ -33,10 +33,11 @@ use crate::pool::{GroupId, IdVec, Slot, State, Submitter, is_valid_name};
 #[derive(Debug)]
 pub struct Accountant {
     settings: Arc<Settings>,
-    records: BTreeMap<Arc<str>, Record>,
+    records: BTreeMap<Arc<str>, CustomerRecord>,
     resources: ResourceRecords,
     groups: IdVec<GroupId, GroupStatus>,
-    limits: BTreeMap<String, f64>,
+    concurrency_limits: BTreeMap<String, f64>,
+    /// `LastUpdateTime`. As in stock it is 0, which is 1970, until the first update.
     updated_at: i64,
     /// The `updated_at` that the file has.
     saved_update: i64,
@@ -44,10 +45,10 @@ pub struct Accountant {
     urgent: bool,
     /// Deleted records that the file still has.
     deleted: Vec<Arc<str>>,
-    /// What else the file holds, by key.
+    /// What else the file holds, by key: the policies' notes, and ads that mean nothing to us.
     foreign: BTreeMap<String, Ad>,
-    /// The keys of those that have changed since, each with whether the file has it.
-    unsaved_notes: BTreeMap<String, bool>,
+    /// The keys in `foreign` that have changed since the last save.
+    unsaved_notes: BTreeMap<String, InFile>,
 }
 
 impl Accountant {
@@ -59,7 +60,7 @@ impl Accountant {
             settings: Arc::new(settings),
             records: BTreeMap::new(),
             resources: ResourceRecords::default(),
-            limits: BTreeMap::new(),
+            concurrency_limits: BTreeMap::new(),
             updated_at: 0,
             saved_update: 0,
             urgent: false,
@@ -71,7 +72,7 @@ impl Accountant {
         accountant
     }
 
-    /// The policy in force.
+    /// The settings in force.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -124,7 +125,7 @@ impl Accountant {
                 accounts.bill(account, weight, now);
                 self.resources.see_claimed(slot, &accounts[account].name, weight, now);
             } else if slot.state() == State::Matched {
-                accounts.matched_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
+                accounts.matched_concurrency_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
             }
             if self.settings.exact_shares
                 && let Some(name) = self.awaited_by(slot)
@@ -154,8 +155,8 @@ impl Accountant {
         }
     }
 
-    /// Records a cycle's matches and shares. `limits` is the use of each concurrency limit.
-    pub fn end_cycle(&mut self, accounts: Accounts, limits: impl IntoIterator<Item = (String, f64)>) {
+    /// Records a cycle's matches and shares. `concurrency_limits` has the use of each.
+    pub fn end_cycle(&mut self, accounts: Accounts, concurrency_limits: impl IntoIterator<Item = (String, f64)>) {
         for account in &accounts.all {
             if account.matched {
                 self.store_usage(&account.name, &account.usage);
@@ -185,7 +186,7 @@ impl Accountant {
                 self.groups[id] = status;
             }
         }
-        self.limits = limits.into_iter().collect();
+        self.concurrency_limits = concurrency_limits.into_iter().collect();
     }
 
     /// When priorities were last updated.
@@ -194,12 +195,12 @@ impl Accountant {
     }
 
     /// A submitter's or group's record.
-    pub fn record(&self, name: &str) -> Option<&Record> {
+    pub fn record(&self, name: &str) -> Option<&CustomerRecord> {
         self.records.get(name)
     }
 
     /// All records, by name.
-    pub fn records(&self) -> impl Iterator<Item = (&str, &Record)> {
+    pub fn records(&self) -> impl Iterator<Item = (&str, &CustomerRecord)> {
         self.records.iter().map(|(name, record)| (&**name, record))
     }
 
@@ -209,8 +210,8 @@ impl Accountant {
     }
 
     /// The use of each concurrency limit at the end of the last cycle.
-    pub fn limits(&self) -> &BTreeMap<String, f64> {
-        &self.limits
+    pub fn concurrency_limits(&self) -> &BTreeMap<String, f64> {
+        &self.concurrency_limits
     }
 
     /// The slots that a submitter holds or was just given, by name, and since when.
@@ -254,8 +255,8 @@ impl Accountant {
         }
     }
 
-    /// A name's record, made if need be. Its factor is chosen once, so later changes of policy do not reach it.
-    fn open_record(&mut self, name: &str) -> &mut Record {
+    /// A name's record, made if need be. Its factor is chosen once, so later changes of the knobs do not reach it.
+    fn open_record(&mut self, name: &str) -> &mut CustomerRecord {
         let key = self.records.get_key_value(name).map_or_else(|| name.into(), |(key, _)| Arc::clone(key));
         let record = self.records.entry(key).or_default();
         if record.factor().is_none() {

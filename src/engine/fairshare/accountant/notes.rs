@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use classad::{Ad, Attribute, Value};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use super::Accountant;
+use super::{Accountant, InFile};
 use crate::fairshare::journal::Writer;
 
 /// What would end a key or a line, or read differently in stock's old and new string syntax.
@@ -21,7 +21,7 @@ impl Accountant {
     }
 
     /// Replaces the notes of one kind. Only those that differ are written.
-    pub fn replace_notes(&mut self, kind: &str, notes: Notes) {
+    pub(crate) fn replace_notes(&mut self, kind: &str, notes: Notes) {
         let key = |name: &str| format!("{kind}.{name}");
         let mut new: Notes = notes.iter().map(|(name, ad)| (key(&encode(name)), with_strings(ad, encode))).collect();
         let mut outdated = Vec::new();
@@ -34,10 +34,10 @@ impl Accountant {
         }
         for key in outdated {
             self.foreign.remove(&key);
-            self.unsaved_notes.entry(key).or_insert(true);
+            self.unsaved_notes.entry(key).or_insert(InFile::Outdated);
         }
         for (key, ad) in new {
-            self.unsaved_notes.entry(key.clone()).or_insert(false);
+            self.unsaved_notes.entry(key.clone()).or_insert(InFile::Absent);
             self.foreign.insert(key, ad);
         }
     }
@@ -49,12 +49,14 @@ impl Accountant {
 
     pub(super) fn write_changed_notes(&mut self, writer: &mut Writer) {
         for (key, in_file) in std::mem::take(&mut self.unsaved_notes) {
-            if in_file {
+            if in_file == InFile::Outdated {
                 writer.destroy(&key);
             }
             if let Some(ad) = self.foreign.get(&key) {
                 writer.create(&key);
-                ad.iter().for_each(|attribute| writer.copy(&key, attribute));
+                for attribute in ad.iter() {
+                    writer.copy(&key, attribute);
+                }
             }
         }
     }

@@ -3,7 +3,7 @@
 use classad::{Ad, Attribute};
 
 use crate::fairshare::number::stored;
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 
 /// The best real priority, which is also a newcomer's.
 pub const MIN_PRIORITY: f64 = 0.5;
@@ -40,7 +40,7 @@ enum Kind {
     Integer,
     Real,
     /// A real that is published but not saved.
-    Passing,
+    Transient,
 }
 
 fields! {
@@ -83,9 +83,9 @@ fields! {
     /// When it comes back; 0 without a lease.
     PriorityFactorLeaseExpiration: Integer,
     /// The share in the last cycle's first spin.
-    SubmitterShare: Passing,
+    SubmitterShare: Transient,
     /// The weight that this share stood for.
-    SubmitterLimit: Passing,
+    SubmitterLimit: Transient,
 }
 
 impl Field {
@@ -105,9 +105,16 @@ impl Field {
     }
 }
 
-/// A submitter's or group's record. Any field may be absent.
+/// How much of a record is written to the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Whole,
+    Changes,
+}
+
+/// A submitter's or group's record, which the accountant's file has under `Customer.<name>`. Any field may be absent.
 #[derive(Debug, Clone, Default)]
-pub struct Record {
+pub struct CustomerRecord {
     values: [Option<f64>; Field::ALL.len()],
     /// Attributes of the file that mean nothing to us.
     others: Vec<Attribute>,
@@ -116,7 +123,7 @@ pub struct Record {
     in_file: bool,
 }
 
-impl Record {
+impl CustomerRecord {
     pub(in crate::fairshare) fn from_file(mut ad: Ad) -> Self {
         let mut record = Self { in_file: true, ..Self::default() };
         for &field in Field::ALL {
@@ -173,12 +180,14 @@ impl Record {
         let value = match field.kind() {
             Kind::Integer => value.trunc(),
             Kind::Real => stored(value),
-            Kind::Passing => value,
+            Kind::Transient => value,
         };
         let changed = value.is_finite() && self.get(field) != Some(value);
         if changed {
             self.values[field as usize] = Some(value);
-            self.unsaved |= u32::from(field.kind() != Kind::Passing) << field as u32;
+            if field.kind() != Kind::Transient {
+                self.unsaved |= 1 << field as u32;
+            }
         }
         changed
     }
@@ -192,7 +201,12 @@ impl Record {
         let subtree = self.number(Field::HierWeightedResourcesUsed);
         let recent = if subtree > 0.0 { subtree } else { weight + weighted_uncharged / seconds };
 
-        let change = |record: &mut Self, field, old: f64, new: f64| old != new && record.set(field, new);
+        // A field that is absent stays so while it would only repeat its default.
+        let change = |record: &mut Self, field, old: f64, new: f64| {
+            if old != new {
+                record.set(field, new);
+            }
+        };
         let priority = self.real_priority();
         change(self, Field::Priority, priority, (priority * kept + recent * (1.0 - kept)).max(MIN_PRIORITY));
         let total = self.number(Field::AccumulatedUsage);
@@ -224,11 +238,13 @@ impl Record {
         &self.others
     }
 
-    /// The fields for the file, all or just the changed ones, which from now on count as saved.
-    pub(super) fn take_fields(&mut self, all: bool) -> impl Iterator<Item = (Field, f64)> {
+    /// The fields for the file, which from now on count as saved.
+    pub(super) fn take_fields(&mut self, extent: Extent) -> impl Iterator<Item = (Field, f64)> {
         let unsaved = std::mem::take(&mut self.unsaved);
         self.in_file = true;
-        let wanted = move |field: Field| field.kind() != Kind::Passing && (all || unsaved >> field as u32 & 1 == 1);
+        let has_changed = move |field: Field| unsaved & (1 << field as u32) != 0;
+        let wanted =
+            move |field: Field| field.kind() != Kind::Transient && (extent == Extent::Whole || has_changed(field));
         Field::ALL.iter().filter_map(move |&field| Some((field, self.get(field).filter(|_| wanted(field))?)))
     }
 }

@@ -18,15 +18,28 @@ pub struct ResourceRecord {
     pub weight: f64,
     pub since: i64,
     /// `MatchedConcurrencyLimits`.
-    pub limits: Option<Box<str>>,
+    pub concurrency_limits: Option<Box<str>>,
     /// Whether the current walk over the slots has met it.
     seen: bool,
 }
 
 impl ResourceRecord {
-    pub fn new(user: Arc<str>, weight: f64, since: i64, limits: Option<&str>) -> Self {
-        Self { user, weight: stored(weight), since, limits: limits.map(Into::into), seen: false }
+    pub fn new(user: Arc<str>, weight: f64, since: i64, concurrency_limits: Option<&str>) -> Self {
+        Self {
+            user,
+            weight: stored(weight),
+            since,
+            concurrency_limits: concurrency_limits.map(Into::into),
+            seen: false,
+        }
     }
+}
+
+/// Whether the accountant's file has an older version of something that has changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InFile {
+    Outdated,
+    Absent,
 }
 
 /// The resource records, and which of them the file does not have yet.
@@ -34,8 +47,8 @@ impl ResourceRecord {
 pub struct ResourceRecords {
     /// Each with its key in the file. Should two slots ever share an id, one record is lost, but no usage.
     by_slot: HashMap<SlotId, (Arc<str>, ResourceRecord)>,
-    /// Changed and removed records, with whether the file has an older version.
-    unsaved: BTreeMap<Arc<str>, bool>,
+    /// The keys of changed and removed records.
+    unsaved: BTreeMap<Arc<str>, InFile>,
 }
 
 impl ResourceRecords {
@@ -50,7 +63,7 @@ impl ResourceRecords {
     pub fn insert(&mut self, key: &str, resource: ResourceRecord) {
         let key: Arc<str> = key.into();
         let replaced = self.by_slot.insert(SlotId::of_key(&key), (Arc::clone(&key), resource)).is_some();
-        self.unsaved.entry(key).or_insert(replaced);
+        self.unsaved.entry(key).or_insert(if replaced { InFile::Outdated } else { InFile::Absent });
     }
 
     /// Notes during a walk that `user` holds a slot.
@@ -63,7 +76,9 @@ impl ResourceRecords {
                 known.user.clone_from(user);
                 return;
             }
-            Some(known) => ResourceRecord::new(Arc::clone(user), weight, known.since, known.limits.as_deref()),
+            Some(known) => {
+                ResourceRecord::new(Arc::clone(user), weight, known.since, known.concurrency_limits.as_deref())
+            }
             None => ResourceRecord::new(Arc::clone(user), weight, now, None),
         };
         self.insert(&slot.key(), ResourceRecord { seen: true, ..resource });
@@ -73,15 +88,19 @@ impl ResourceRecords {
     pub fn see_matched(&mut self, slot: &Slot) -> Option<&str> {
         let (_, resource) = self.by_slot.get_mut(&slot.id())?;
         resource.seen = true;
-        resource.limits.as_deref()
+        resource.concurrency_limits.as_deref()
     }
 
     /// Ends a walk: drops the records that it did not meet.
     pub fn drop_unseen(&mut self) {
         self.by_slot.retain(|_, (key, resource)| {
             let seen = std::mem::take(&mut resource.seen);
-            if !seen && !*self.unsaved.entry(Arc::clone(key)).or_insert(true) {
-                self.unsaved.remove(key);
+            if !seen {
+                let in_file = *self.unsaved.entry(Arc::clone(key)).or_insert(InFile::Outdated);
+                // A record that came and went between two saves leaves nothing to write.
+                if in_file == InFile::Absent {
+                    self.unsaved.remove(key);
+                }
             }
             seen
         });
@@ -91,8 +110,8 @@ impl ResourceRecords {
         !self.unsaved.is_empty()
     }
 
-    /// The keys that changed, with whether the file has an older version. From now on they count as saved.
-    pub fn take_unsaved(&mut self) -> BTreeMap<Arc<str>, bool> {
+    /// The keys that changed. From now on they count as saved.
+    pub fn take_unsaved(&mut self) -> BTreeMap<Arc<str>, InFile> {
         std::mem::take(&mut self.unsaved)
     }
 }

@@ -6,11 +6,12 @@ use classad::{Ad, Value};
 use foldhash::HashMap;
 use tracing::warn;
 
-use super::{Accountant, Field, Record, ResourceRecord, is_valid_name};
+use super::record::Extent;
+use super::{Accountant, CustomerRecord, Field, InFile, ResourceRecord, is_valid_name};
 use crate::fairshare::journal::{Header, Journal, Writer};
 use crate::fairshare::number::stored;
 use crate::fairshare::settings::Settings;
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 
 const ACCOUNTANT: &str = "Accountant.";
 const CUSTOMER: &str = "Customer.";
@@ -20,13 +21,27 @@ const LAST_UPDATE: &str = "LastUpdateTime";
 /// How long mere ageing may go unsaved. A restart works it out again from the saved usage, so none is lost.
 const SAVE_AGEING_AFTER: u64 = 300;
 
+/// What the resource records say that one name holds.
+#[derive(Clone, Copy, Default)]
+struct Held {
+    slots: f64,
+    weight: f64,
+}
+
+impl Held {
+    fn add(&mut self, weight: f64) {
+        self.slots += 1.0;
+        self.weight = stored(self.weight + weight);
+    }
+}
+
 impl Accountant {
     /// An accountant with a file's history.
     pub fn restore(settings: Settings, journal: Journal) -> Self {
         let mut accountant = Self::new(settings);
         for (key, mut ad) in journal.into_ads() {
             if let Some(name) = key.strip_prefix(CUSTOMER) {
-                accountant.records.insert(name.into(), Record::from_file(ad));
+                accountant.records.insert(name.into(), CustomerRecord::from_file(ad));
                 accountant.open_record(name);
             } else if let Some(slot) = key.strip_prefix(RESOURCE) {
                 if let Some(resource) = resource_from(&ad) {
@@ -50,17 +65,16 @@ impl Accountant {
     /// Makes usage agree with the resource records, as stock does before it bills the downtime.
     fn recount(&mut self) {
         let groups = &self.settings.groups;
-        let mut held: HashMap<&str, (f64, f64)> = HashMap::default();
+        let mut held: HashMap<&str, Held> = HashMap::default();
         for (_, resource) in self.resources.iter() {
             let group = groups.get(groups.group_of(&resource.user)).name.as_str();
-            for name in Some(&*resource.user).filter(|user| user.contains('@')).into_iter().chain([group]) {
-                let (slots, weight) = held.entry(name).or_default();
-                *slots += 1.0;
-                *weight = stored(*weight + resource.weight);
+            if resource.user.contains('@') {
+                held.entry(&resource.user).or_default().add(resource.weight);
             }
+            held.entry(group).or_default().add(resource.weight);
         }
         for (name, record) in &mut self.records {
-            let (slots, weight) = held.get(&**name).copied().unwrap_or_default();
+            let Held { slots, weight } = held.get(&**name).copied().unwrap_or_default();
             let claimed = record.number(Field::ResourcesUsed);
             if claimed != slots {
                 warn!("FIXING - Customer {name} using {claimed} resources, but only found {slots}");
@@ -88,10 +102,11 @@ impl Accountant {
             writer.destroy(&format!("{CUSTOMER}{name}"));
         }
         for (name, record) in self.records.iter_mut().filter(|(_, record)| record.has_unsaved()) {
-            write_record(&mut writer, name, record, !record.is_in_file());
+            let extent = if record.is_in_file() { Extent::Changes } else { Extent::Whole };
+            write_record(&mut writer, name, record, extent);
         }
         for (slot, in_file) in self.resources.take_unsaved() {
-            if in_file && is_valid_name(&slot) {
+            if in_file == InFile::Outdated && is_valid_name(&slot) {
                 writer.destroy(&format!("{RESOURCE}{slot}"));
             }
             if let Some(resource) = self.resources.get(&slot) {
@@ -110,13 +125,15 @@ impl Accountant {
         writer.create(ACCOUNTANT);
         writer.set(ACCOUNTANT, LAST_UPDATE, self.updated_at);
         for (name, record) in &mut self.records {
-            write_record(&mut writer, name, record, true);
+            write_record(&mut writer, name, record, Extent::Whole);
         }
         for (key, ad) in &self.foreign {
             if key != ACCOUNTANT {
                 writer.create(key);
             }
-            ad.iter().for_each(|attribute| writer.copy(key, attribute));
+            for attribute in ad.iter() {
+                writer.copy(key, attribute);
+            }
         }
         for (slot, resource) in self.resources.iter() {
             write_resource(&mut writer, slot, resource);
@@ -133,20 +150,22 @@ impl Accountant {
 fn resource_from(ad: &Ad) -> Option<ResourceRecord> {
     let user: Arc<str> = ad.stored_string("RemoteUser")?.into();
     let weight = ad.stored_number("SlotWeight").filter(|weight| weight.is_finite()).unwrap_or(1.0);
-    let limits = ad.stored_string("MatchedConcurrencyLimits");
-    Some(ResourceRecord::new(user, weight, ad.stored_integer("StartTime").unwrap_or(0), limits.as_deref()))
+    let concurrency_limits = ad.stored_string("MatchedConcurrencyLimits");
+    Some(ResourceRecord::new(user, weight, ad.stored_integer("StartTime").unwrap_or(0), concurrency_limits.as_deref()))
 }
 
 /// A name that a slot ad made up, and that cannot be a key, is accounted for in memory only.
-fn write_record(writer: &mut Writer, name: &str, record: &mut Record, whole: bool) {
+fn write_record(writer: &mut Writer, name: &str, record: &mut CustomerRecord, extent: Extent) {
     let key = format!("{CUSTOMER}{name}");
-    let fields: Vec<_> = record.take_fields(whole).collect();
+    let fields: Vec<_> = record.take_fields(extent).collect();
     if !is_valid_name(&key) {
         return;
     }
-    if whole {
+    if extent == Extent::Whole {
         writer.create(&key);
-        record.others().iter().for_each(|attribute| writer.copy(&key, attribute));
+        for attribute in record.others() {
+            writer.copy(&key, attribute);
+        }
     }
     for (field, value) in fields {
         writer.set(&key, field.name(), field.text(value));
@@ -164,7 +183,9 @@ fn write_resource(writer: &mut Writer, slot: &str, resource: &ResourceRecord) {
     writer.set(&key, "SlotWeight", format_args!("{:.6}", resource.weight));
     writer.set(&key, "RemoteUser", Value::from(&*resource.user));
     writer.set(&key, "StartTime", resource.since);
-    if let Some(limits) = resource.limits.as_deref().filter(|limits| is_plain(limits)) {
-        writer.set(&key, "MatchedConcurrencyLimits", Value::from(limits));
+    if let Some(concurrency_limits) =
+        resource.concurrency_limits.as_deref().filter(|concurrency_limits| is_plain(concurrency_limits))
+    {
+        writer.set(&key, "MatchedConcurrencyLimits", Value::from(concurrency_limits));
     }
 }

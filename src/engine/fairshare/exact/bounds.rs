@@ -6,7 +6,7 @@ use crate::fairshare::accounts::Accounts;
 use crate::pool::{GroupId, Maximum};
 
 impl ShareTree {
-    /// What a ceiling or a strict quota leaves of its own accord; infinite without one.
+    /// What the node's own ceiling or strict quota leaves, its ancestors' aside; infinite without one.
     pub fn room(&self, id: NodeId) -> f64 {
         let node = &self.nodes[id];
         if !node.is_strict {
@@ -20,7 +20,9 @@ impl ShareTree {
         (most - node.held).max(0.0)
     }
 
-    /// How much a strict group may hold beyond the whole part of its quota: 1 at most, from the pool of fractions.
+    /// How much a strict group may hold beyond the whole part of its quota: 1 at most.
+    ///
+    /// The fractions of siblings' quotas add up to spare slots. With quotas of 2.5 and 2.5, one of the two may hold 3.
     fn rounding_up(&self, id: NodeId) -> f64 {
         let own = &self.nodes[id];
         let parent = self.parent(id);
@@ -30,10 +32,10 @@ impl ShareTree {
         let rounded_up_above = fraction(1.0 - fraction(parent.weight));
         // Where the fractions make no whole, a quota below 1 is kept on average instead.
         let is_its_turn = own.cap < 1.0 && own.average_usage <= own.cap;
-        let pool = whole(fractions + rounded_up_above).max(is_its_turn.into());
+        let spare_slots = whole(fractions + rounded_up_above).max(is_its_turn.into());
         let beyond_whole = |each: &Node| (each.held - whole(each.cap)).clamp(0.0, 1.0);
         let taken: f64 = siblings().filter(|each| each.is_strict && fraction(each.cap) > 0.0).map(beyond_whole).sum();
-        (pool - taken).clamp(0.0, 1.0)
+        (spare_slots - taken).clamp(0.0, 1.0)
     }
 
     /// The bound on a submitter's matches, where `room` says what it and each of its ancestors leave.

@@ -6,7 +6,7 @@ use classad::{Ad, Attribute};
 
 use crate::fairshare::accountant::{Accountant, Notes};
 use crate::fairshare::accounts::Accounts;
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 
 /// The kind of the accountant's notes.
 const KIND: &str = "GroupUsage";
@@ -30,7 +30,7 @@ impl Note {
         weights.into_iter().chain([Attribute::new("Since", self.since)]).collect()
     }
 
-    /// Cycles within one second still take turns.
+    /// At least one second counts as passed, so that groups take turns even if cycles follow within a second.
     fn average_at(self, now: i64, half_life: f64) -> f64 {
         let seconds = now.saturating_sub(self.since).max(1) as f64;
         let forgotten = -(-seconds / half_life * std::f64::consts::LN_2).exp_m1();

@@ -28,8 +28,8 @@ impl Remaining {
         }
     }
 
-    /// The weight to divide. It is never 0, so that a slot that the estimate missed is still handed out; and the more
-    /// were missed, the more it is.
+    /// The weight to divide. Once the estimate is used up this is still at least 1, so that the slots which it missed
+    /// are handed out. It grows with the weight matched beyond the estimate, so that many such slots take few spins.
     pub fn pie(&self) -> f64 {
         if self.free > 0.01 { self.free } else { (-self.free / 4.0).max(1.0) }
     }

@@ -30,7 +30,7 @@ enum Need {
     Nothing,
 }
 
-/// A line of the list, with its node in the tree.
+/// An [`Entry`], with its node in the tree.
 #[derive(Debug, Clone, Copy)]
 struct Participant {
     entry: Entry,
@@ -126,7 +126,9 @@ impl<'a, 'b> Spins<'a, 'b> {
         }
     }
 
-    /// Each turn makes a match or takes a participant out, so this ends; and only when nobody can have a free slot.
+    /// Hands out the free slots that fit in nobody's part, to the neediest first, until nobody can have one.
+    ///
+    /// Each turn makes a match or takes a participant out, so the loop ends.
     fn round_up(&mut self) {
         self.begin_spin("rounding", |spins, participant| participant.takes_free_slots() && spins.has_slots());
         let mut is_outdated = true;

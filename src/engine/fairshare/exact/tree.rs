@@ -1,5 +1,7 @@
 //! Groups and submitters as one tree, and what each of them holds and is due.
 
+use std::cmp::Reverse;
+
 use foldhash::HashMap;
 
 use super::TOLERANCE;
@@ -82,6 +84,17 @@ pub enum Pie {
     Free(f64),
     /// The whole pool, as if nobody held anything.
     Whole(f64),
+}
+
+/// Of siblings, the greatest gets the next slot. Fields compare in this order.
+#[derive(PartialEq, PartialOrd)]
+struct Neediness {
+    lacks_whole_slot: bool,
+    /// Average usage as a fraction of the quota.
+    fullness: Reverse<f64>,
+    average_usage: Reverse<f64>,
+    /// In units of [`TOLERANCE`], so that rounding errors tie.
+    lack: f64,
 }
 
 /// Parents come before their children.
@@ -266,7 +279,12 @@ impl ShareTree {
             let Node { weight, average_usage, .. } = self.nodes[id];
             let lack = (self.nodes[id].lack() / TOLERANCE).round();
             let fullness = if weight > 0.0 { average_usage / weight } else { f64::MAX };
-            (lack + 1.0 >= slot_weight / TOLERANCE, -fullness, -average_usage, lack)
+            Neediness {
+                lacks_whole_slot: lack + 1.0 >= slot_weight / TOLERANCE,
+                fullness: Reverse(fullness),
+                average_usage: Reverse(average_usage),
+                lack,
+            }
         };
         let best_child = |id: &NodeId| {
             let open = self.nodes[*id].children.iter().copied().filter(|child| is_open[*child]);

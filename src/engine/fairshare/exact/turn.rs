@@ -6,7 +6,7 @@ use tracing::info;
 
 use super::TOLERANCE;
 use crate::fairshare::accounts::{Accounts, Charge};
-use crate::fairshare::turn::{Next, Progress, TurnRule};
+use crate::fairshare::turn::{Next, TurnProgress, TurnRule};
 use crate::pool::{GroupId, Limit, Maximum, TurnLimits};
 
 /// What a turn is for.
@@ -68,14 +68,14 @@ impl ExactTurn {
 
     /// Whether the turn's matches have reached its limit. One of 0 is not reached at first, so that the jobs that fit
     /// nothing are found.
-    pub fn is_used_up(&self, progress: &Progress) -> bool {
+    pub fn is_used_up(&self, progress: &TurnProgress) -> bool {
         let spent = progress.limits.spent;
         spent > 0.0 && spent >= self.limit - TOLERANCE
     }
 }
 
 impl TurnRule for ExactTurn {
-    fn next(&self, progress: &Progress) -> Next {
+    fn next(&self, progress: &TurnProgress) -> Next {
         // The jobs behind one for which the part is too small must not use up what rounding may add to.
         let is_too_small = progress.met_limit && matches!(self.purpose, Purpose::Share { .. });
         if !self.is_used_up(progress) && !is_too_small {

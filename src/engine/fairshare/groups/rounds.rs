@@ -18,19 +18,30 @@ use crate::pool::{GroupId, IdVec, stock_sort};
 /// Serves all groups.
 pub fn serve(sharing: &mut Sharing<'_>, entries: Vec<Entry>) {
     let settings = Arc::clone(&sharing.settings);
-    let mut rounds = Rounds::new(sharing, &settings, entries);
-    let mut number = 1;
-    while !rounds.allocation_round(number) {
+    let mut rounds = AllocationRounds::new(sharing, &settings, entries);
+    for number in 1.. {
+        rounds.allocation_round(number);
+        let totals = rounds.review();
+        info!("Round {number} totals: allocated= {}  usage= {}", General(totals.allocated), General(totals.used));
+        if totals.used >= totals.allocated {
+            break;
+        }
         if number >= settings.allocation_rounds {
             info!("group quotas: halting allocation rounds after {number} iterations");
             break;
         }
-        number += 1;
     }
     rounds.finish();
 }
 
-struct Rounds<'a, 'b> {
+/// An allocation round, summed over all groups.
+struct Totals {
+    allocated: f64,
+    /// What the groups hold, each up to its allocation.
+    used: f64,
+}
+
+struct AllocationRounds<'a, 'b> {
     sharing: &'a mut Sharing<'b>,
     settings: &'a Settings,
     tree: &'a GroupTree,
@@ -44,7 +55,7 @@ struct Rounds<'a, 'b> {
     shares: IdVec<GroupId, Option<GroupShare>>,
 }
 
-impl<'a, 'b> Rounds<'a, 'b> {
+impl<'a, 'b> AllocationRounds<'a, 'b> {
     fn new(sharing: &'a mut Sharing<'b>, settings: &'a Settings, entries: Vec<Entry>) -> Self {
         let tree = &settings.groups;
         // The bound is that of a static quota. It keeps an absurd slot weight from making the passes endless.
@@ -131,8 +142,8 @@ impl<'a, 'b> Rounds<'a, 'b> {
         }
     }
 
-    /// Tells whether every group has got what it was allocated.
-    fn allocation_round(&mut self, number: i64) -> bool {
+    /// Allocates, and then passes over the groups. Each pass raises their caps by `GROUP_QUOTA_ROUND_ROBIN_RATE`.
+    fn allocation_round(&mut self, number: i64) {
         info!("group quotas: allocation round {number}");
         let surplus = self.allocate();
         let widest_gap = self.widest_gap();
@@ -147,7 +158,7 @@ impl<'a, 'b> Rounds<'a, 'b> {
                 self.negotiate(group, progress);
             }
             if granted >= widest_gap {
-                return self.review(number);
+                break;
             }
         }
     }
@@ -262,8 +273,12 @@ impl<'a, 'b> Rounds<'a, 'b> {
         if !self.settings.strict_quota {
             return limit;
         }
-        let bounds = self.tree.named_lineage(group).filter(|&bound| !self.tree.get(bound).accept_surplus);
-        bounds.map(|bound| self.room(bound)).fold(limit - usage, f64::min) + usage
+        let bounds = self.tree.lineage_below_root(group).filter(|&bound| !self.tree.get(bound).accept_surplus);
+        let mut to_add = limit - usage;
+        for bound in bounds {
+            to_add = to_add.min(self.room(bound));
+        }
+        to_add + usage
     }
 
     /// What a subtree that accepts no surplus may still take.
@@ -285,7 +300,7 @@ impl<'a, 'b> Rounds<'a, 'b> {
     }
 
     /// Restores each group's demand, but cuts that of one that fell short, so that others get a chance at the rest.
-    fn review(&mut self, number: i64) -> bool {
+    fn review(&mut self) -> Totals {
         let mut allocated = 0.0;
         let mut used = 0.0;
         for (group, portion) in self.allocation.portions.iter_mut_enumerated() {
@@ -295,8 +310,7 @@ impl<'a, 'b> Rounds<'a, 'b> {
             used += usage.min(portion.allocated);
             portion.unmet = if usage < portion.allocated { usage } else { portion.unmet + portion.allocated };
         }
-        info!("Round {number} totals: allocated= {}  usage= {}", General(allocated), General(used));
-        used >= allocated
+        Totals { allocated, used }
     }
 
     fn finish(self) {

@@ -167,7 +167,7 @@ impl GroupTree {
     }
 
     /// The groups above one, nearest first, and last the root.
-    pub fn ancestors(&self, group: GroupId) -> impl Iterator<Item = GroupId> {
+    pub(crate) fn ancestors(&self, group: GroupId) -> impl Iterator<Item = GroupId> {
         std::iter::successors(self.parent(group), |&above| self.parent(above))
     }
 
@@ -189,7 +189,7 @@ impl GroupTree {
     }
 
     /// A group and its ancestors, without the root unless it is the group.
-    pub(in crate::fairshare) fn named_lineage(&self, group: GroupId) -> impl Iterator<Item = GroupId> {
+    pub(in crate::fairshare) fn lineage_below_root(&self, group: GroupId) -> impl Iterator<Item = GroupId> {
         std::iter::successors(Some(group), |&group| self.parent(group).filter(|&parent| parent != GroupId::ROOT))
     }
 

@@ -79,7 +79,9 @@ impl Journal {
                 (Ok(Line::Begin), Some(_)) | (Ok(Line::Commit), None) => {}
                 (Ok(Line::Begin), None) => open = Some((number, Vec::new())),
                 (Ok(Line::Commit), Some((_, changes))) => {
-                    changes.drain(..).for_each(|(key, change)| journal.apply(key, change));
+                    for (key, change) in changes.drain(..) {
+                        journal.apply(key, change);
+                    }
                     open = None;
                 }
                 (Ok(Line::Change(key, change)), Some((_, changes))) => changes.push((key, change)),

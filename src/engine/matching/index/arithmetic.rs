@@ -37,8 +37,9 @@ impl<'a> Operand<'a> {
 
     /// Overflow and division by zero have rules of their own, so any result out of range declines the whole column.
     fn compute(&self, other: &Self, kind: NumberType, operation: impl Fn(f64, f64) -> f64) -> Option<Vector<'static>> {
-        // Adding zero turns an integer's -0.0 into 0.0.
-        let (limit, zero) = if kind == NumberType::Real { (f64::INFINITY, -0.0) } else { (EXACT_LIMIT, 0.0) };
+        let limit = if kind == NumberType::Real { f64::INFINITY } else { EXACT_LIMIT };
+        // Adding 0.0 turns an integer's -0.0 into 0.0. Adding -0.0 changes nothing.
+        let zero = if kind == NumberType::Real { -0.0 } else { 0.0 };
         let results = self.zip(other, |a, b| operation(a, b) + zero)?;
         let in_range =
             results.iter().map(|result| u64::from(result.abs() < limit)).sum::<u64>() == results.len() as u64;

@@ -8,7 +8,7 @@ use classad::{Context, Function, Residual, Value};
 
 use super::formula;
 
-/// The weight of all the results.
+/// The most that all the results may weigh, by `Value::weight`, which has nothing to do with slot weight.
 const WEIGHT: usize = 4 << 20;
 const WEIGHT_PER_ROW: usize = 64;
 /// A value weighs about an eighth of its bytes.
@@ -40,14 +40,14 @@ impl<'a> Calls<'a> {
         let (result, to_run) = function.run_within(arguments, self.cx, share);
         self.steps.update(|sum| sum.saturating_add(to_read + to_run.min(share)));
         self.weight.update(|sum| sum + result.weight());
-        let is_too_costly = to_read.saturating_add(to_run) > share;
-        self.has_stopped.set(is_too_costly || self.weight.get() > WEIGHT + WEIGHT_PER_ROW * self.rows);
-        (!is_too_costly).then_some(result)
+        let is_too_slow = to_read.saturating_add(to_run) > share;
+        self.has_stopped.set(is_too_slow || self.weight.get() > WEIGHT + WEIGHT_PER_ROW * self.rows);
+        (!is_too_slow).then_some(result)
     }
 }
 
 impl Drop for Calls<'_> {
-    /// The context adds up the formulas of one request.
+    /// Charges this formula's steps for each row to the request. `allows` counts them, and its answer is not needed.
     fn drop(&mut self) {
         self.cx.allows(self.steps.get() / self.rows.max(1));
     }

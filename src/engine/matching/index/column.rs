@@ -11,7 +11,9 @@ const ROWS_PER_CELL: usize = 16;
 
 #[derive(Debug, Default)]
 pub(super) struct Column {
+    /// For each row, the place of its value in `cells`.
     codes: Vec<u32>,
+    /// The distinct values.
     cells: Vec<Cell>,
     code_of: HashMap<Cell, u32>,
     numbers: Option<(NumberType, Vec<f64>)>,
@@ -39,7 +41,7 @@ impl Column {
         self.codes.push(code);
     }
 
-    /// Adds a row that nobody will read, without adding variety.
+    /// Adds an outdated row, which nobody reads. It repeats a value, since each distinct one costs time.
     pub fn push_filler(&mut self) {
         self.push(self.cells.first().cloned().flatten());
     }

@@ -62,6 +62,7 @@ impl AssetIndex {
             let (consumption, left) = consumption_and_amount(listed, &self.asset, table.lasting)?;
             is_small_integer(&left).then_some(consumption)
         });
+        // In `Scores`, NaN is unknown.
         let exactly = |amount: &Value| amount.as_number().filter(|_| is_small_integer(amount)).unwrap_or(f64::NAN);
         let view = self.asset.view(job.ad, job.cx);
         cost.of(Job { ad: &view, ..job }, exactly, attributes, table)

@@ -5,7 +5,7 @@ use fixedbitset::FixedBitSet;
 
 use super::attributes::{Attributes, Job};
 use super::formula;
-use super::memo::{Key, Memo};
+use super::memo::{Memo, MemoKey};
 use super::rows::Table;
 use super::shapes::{Members, Shapes};
 use super::vector::{Cell, Vector};
@@ -25,7 +25,9 @@ pub(super) enum Effort {
 /// One clause's result for one input.
 #[derive(Debug, Default)]
 struct Excluded {
+    /// How many rows it has been worked out for, from the first.
     covered: usize,
+    /// Those of them that fail the clause.
     rows: FixedBitSet,
 }
 
@@ -45,6 +47,7 @@ impl Excluded {
         let mut set = |row: usize, failed: u8| words[row / bits] |= usize::from(failed) << (row % bits);
         match rows {
             Members::Listed(rows) => rows.iter().zip(failures).for_each(|(row, failed)| set(*row as usize, failed)),
+            // Rows go in singly up to a multiple of 8, then eight at a time, and the last few singly again.
             Members::Run(rows) => {
                 let (head, body) = failures.split_at((rows.start.next_multiple_of(8) - rows.start).min(rows.len()));
                 let (bytes, tail) = body.as_chunks::<8>();
@@ -134,7 +137,7 @@ impl SlotClauses {
         }
         let mut inputs = Vec::new();
         let order = if effort == Effort::Full { &self.cheapest_first } else { &self.decisive_first };
-        for (turn, number) in order.iter().enumerate() {
+        for (place, number) in order.iter().enumerate() {
             let shape = &self.shapes.all[*number];
             let memo = &mut self.memos[*number];
             inputs.clear();
@@ -145,7 +148,7 @@ impl SlotClauses {
             });
             if rows.is_clear() {
                 if effort == Effort::Remembered {
-                    self.decisive_first[..=turn].rotate_right(1);
+                    self.decisive_first[..=place].rotate_right(1);
                 }
                 return;
             }
@@ -154,7 +157,7 @@ impl SlotClauses {
 }
 
 /// Removes from `rows` what `memo` excludes for `key`, first having `complete` it if the effort allows.
-fn exclude<K: Key>(
+fn exclude<K: MemoKey>(
     rows: &mut FixedBitSet,
     memo: &mut Memo<K, Excluded>,
     key: &K,

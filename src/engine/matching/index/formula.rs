@@ -10,7 +10,7 @@ use super::vector::{Cell, Vector};
 /// A formula with more parts, or a call with more arguments, would take too long or too much memory for each row.
 const MOST_PARTS: usize = 10_000;
 const MOST_ARGUMENTS: usize = 100;
-/// Two strings that both weigh more are left to the judge, who charges for comparing them.
+/// Two strings that both weigh more are left to the judge, whose evaluator counts the steps of comparing them.
 const MOST_WEIGHT_COMPARED: usize = 128;
 
 /// Where a formula's leaves get their values.

@@ -15,8 +15,8 @@ const MOST_BYTES: usize = 128 << 20;
 /// What an entry costs besides its key and result.
 const OVERHEAD: usize = 256;
 
-/// What results are remembered by. Jobs decide how large it is.
-pub(super) trait Key: Hash + Eq + Clone {
+/// The inputs by which a result is remembered. They come from jobs' ads, so they can be large.
+pub(super) trait MemoKey: Hash + Eq + Clone {
     fn bytes(&self) -> usize;
 }
 
@@ -24,7 +24,7 @@ fn bytes_of(value: &Value) -> usize {
     8 * value.weight()
 }
 
-impl Key for Residual {
+impl MemoKey for Residual {
     fn bytes(&self) -> usize {
         formula::sum(self, &|part| {
             size_of::<Self>() + if let Self::Constant(value) = part { bytes_of(value) } else { 0 }
@@ -32,7 +32,7 @@ impl Key for Residual {
     }
 }
 
-impl Key for Vec<Cell> {
+impl MemoKey for Vec<Cell> {
     fn bytes(&self) -> usize {
         self.iter().flatten().map(bytes_of).sum()
     }
@@ -53,7 +53,7 @@ pub(super) struct Memo<K, V> {
     bytes: usize,
 }
 
-impl<K: Key, V: Default> Memo<K, V> {
+impl<K: MemoKey, V: Default> Memo<K, V> {
     /// A large pool's results are large, but its requests repeat no less: `least_entries` are kept if they fit at all.
     pub fn keeping(least_entries: usize) -> Self {
         Self { entries: HashMap::default(), least_entries, bytes: 0 }

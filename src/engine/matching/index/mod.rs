@@ -42,7 +42,7 @@ use scores::{JobScores, SlotScores};
 pub(super) struct Index {
     rows: Rows,
     results: Results,
-    /// Some result depends on the time, so none outlives this cycle.
+    /// Some result depends on the time or on `random()`, so none outlives this cycle.
     pub has_read_clock: bool,
 }
 
@@ -123,7 +123,7 @@ impl Index {
         without_row
     }
 
-    /// The outdated ones too.
+    /// How many rows there are, outdated ones included.
     pub fn row_count(&self) -> usize {
         self.rows.all.len()
     }

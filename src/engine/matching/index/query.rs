@@ -55,7 +55,8 @@ impl<'a> Query<'a> {
     pub fn passing(&mut self, judge: &Judge<'_>) -> RowSet {
         let rows = self.table.rows;
         let mut plain = rows.listed.0.clone();
-        // Judging a free partitionable slot can promise its dynamic slots, so there nothing may be assumed.
+        // Only an occupied slot can be preempted by rank. But under `ALLOW_PSLOT_PREEMPTION` the free partitionable
+        // slots must stay, since the search evicts from those that do not pass.
         if judge.limits.rank_only && !judge.settings.pslot_preemption {
             plain.intersect_with(&rows.occupied.0);
         }
@@ -113,7 +114,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    /// As much as the rows in `passing` need.
+    /// The costs and the conditions for preemption, each only if some row in `passing` needs it.
     pub fn conditions(&mut self, judge: &Judge<'_>, passing: &RowSet) -> Conditions {
         let results = &mut *self.results;
         let table = self.table;

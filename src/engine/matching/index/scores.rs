@@ -7,7 +7,7 @@ use classad::{Name, Residual, Value};
 use fixedbitset::FixedBitSet;
 
 use super::attributes::{Attributes, Job};
-use super::memo::{Key, Memo};
+use super::memo::{Memo, MemoKey};
 use super::rows::{RowId, RowSet, Table};
 use super::shapes::{Members, Shapes};
 use super::vector::Cell;
@@ -149,7 +149,7 @@ impl SlotScores {
 }
 
 /// The scores that `memo` has for `key`, after `complete` has added those of any new rows.
-fn remembered<K: Key>(
+fn remembered<K: MemoKey>(
     memo: &mut Memo<K, Scores>,
     key: &K,
     table: Table<'_>,

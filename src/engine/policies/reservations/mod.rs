@@ -14,15 +14,16 @@ use self::request::ReservationRequest;
 use self::reserve::Reserver;
 use self::slots::ReservableSlots;
 use self::waiter::Waiter;
-use super::policy::{Actions, Attempt, CycleEnd, CycleStart, Policy, Reads};
+use super::policy::{Actions, AttemptView, CycleEnd, CycleStart, Policy, Reads};
 use crate::fairshare::{Entitlement, Notes, Stop};
 use crate::matching::Mark;
 use crate::pool::{CyclePool, Matched, Outcome, Request, SlotRestriction, Submitter, SubmitterId, Wait};
 
 /// Further requests wait without being remembered.
 const MOST_WAITERS: usize = 10_000;
-/// The longest that a wait outlasts its cause, in seconds. Shares flicker and schedds miss a cycle.
-const LONGEST_DOUBT: i64 = 600;
+/// A waiter is kept for up to this many seconds after a cycle last found it lacking only room, since shares vary
+/// from cycle to cycle and a schedd may miss one.
+const LONGEST_UNCONFIRMED: i64 = 600;
 
 /// When a slot is kept for a request. Times are in seconds.
 #[derive(Debug, Clone)]
@@ -45,7 +46,7 @@ struct ScheddJob {
 }
 
 /// The request under way.
-struct Serving {
+struct CurrentRequest {
     /// Its [`waiter::key`].
     key: String,
     job: String,
@@ -59,7 +60,7 @@ pub(super) struct Reservations<'a> {
     keys: HashMap<ScheddJob, String>,
     without_idle_jobs: Vec<Submitter>,
     turn: Option<Entitlement>,
-    serving: Option<Serving>,
+    serving: Option<CurrentRequest>,
     /// What is done for the request that was rejected last.
     wait: Option<Wait>,
     /// How far each submitter was below its share when it first came up. Later spins only pass on what others could not
@@ -119,10 +120,10 @@ impl Policy for Reservations<'_> {
                 actions.marks.push((own.id, Mark::default()));
             }
         }
-        self.serving = Some(Serving { key, job });
+        self.serving = Some(CurrentRequest { key, job });
     }
 
-    fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>, actions: &mut Actions) {
+    fn hear(&mut self, outcome: &Outcome, attempt: &AttemptView<'_>, actions: &mut Actions) {
         self.wait = None;
         match outcome {
             // The machine may never wake, so the job still lacks room.
@@ -131,7 +132,7 @@ impl Policy for Reservations<'_> {
             }
             Outcome::Matched(matched) => self.note_match(matched, attempt, actions),
             Outcome::Rejected(rejection) => {
-                if rejection.concurrency_limits.is_empty() && !rejection.submitter_limit && !rejection.too_costly {
+                if rejection.concurrency_limits.is_empty() && !rejection.submitter_limit && !rejection.too_slow {
                     self.wait = self.note_lack_of_room(attempt, actions);
                 }
             }
@@ -160,7 +161,7 @@ impl Policy for Reservations<'_> {
         let mut end = CycleEnd::default();
         for (key, mut waiter) in std::mem::take(&mut self.waiters) {
             let now = self.reserver.now;
-            waiter.doubted_since = if waiter.is_confirmed { None } else { waiter.doubted_since.or(Some(now)) };
+            waiter.unconfirmed_since = if waiter.is_confirmed { None } else { waiter.unconfirmed_since.or(Some(now)) };
             let submitter = ids.get(&(&*waiter.submitter, Some(&*waiter.schedd))).copied();
             match self.reason_to_forget(&waiter, submitter, pool) {
                 Some(cause) => self.reserver.release(&mut waiter, cause, &mut Actions::default()),
@@ -206,7 +207,7 @@ impl<'a> Reservations<'a> {
         }
     }
 
-    fn note_match(&mut self, matched: &Matched, attempt: &Attempt<'_>, actions: &mut Actions) {
+    fn note_match(&mut self, matched: &Matched, attempt: &AttemptView<'_>, actions: &mut Actions) {
         self.matched.insert(attempt.submitter);
         let slot = attempt.pool.slot(matched.slot).name();
         if let Some(reservable) = self.reserver.slots.named_mut(slot) {
@@ -218,8 +219,8 @@ impl<'a> Reservations<'a> {
     }
 
     /// Remembers the request if room may be all that it lacks, and gives it a reservation once that is due.
-    fn note_lack_of_room(&mut self, attempt: &Attempt<'_>, actions: &mut Actions) -> Option<Wait> {
-        let Serving { key, job } = self.serving.as_ref()?;
+    fn note_lack_of_room(&mut self, attempt: &AttemptView<'_>, actions: &mut Actions) -> Option<Wait> {
+        let CurrentRequest { key, job } = self.serving.as_ref()?;
         let submitter = &attempt.pool.submitters[attempt.submitter];
         let share = self.below_share.get(&attempt.submitter)?.min(self.turn.as_ref()?.most_for_free_slots);
         let request = ReservationRequest {
@@ -243,7 +244,7 @@ impl<'a> Reservations<'a> {
             was_offered: true,
             ..Waiter::default()
         });
-        let wait = self.reserver.provide(waiter, &request, actions);
+        let wait = self.reserver.keep_or_reserve(waiter, &request, actions);
         waiter.is_confirmed |= wait.is_some();
         wait
     }
@@ -261,14 +262,15 @@ impl<'a> Reservations<'a> {
             // A collector that has restarted may not have the ad yet.
             None => self.without_idle_jobs.iter().any(|submitter| waiter.is_of(submitter)),
         };
-        let longest_doubt = self.reserver.settings.after.min(LONGEST_DOUBT);
-        let is_doubted =
-            waiter.doubted_since.is_some_and(|since| self.reserver.now.saturating_sub(since) >= longest_doubt);
+        let longest_unconfirmed = self.reserver.settings.after.min(LONGEST_UNCONFIRMED);
+        let is_stale = waiter
+            .unconfirmed_since
+            .is_some_and(|since| self.reserver.now.saturating_sub(since) >= longest_unconfirmed);
         if is_gone {
             Some("the job is no longer offered")
-        } else if is_doubted && waiter.was_offered {
+        } else if is_stale && waiter.was_offered {
             Some("room is no longer all that the job lacks")
-        } else if is_doubted {
+        } else if is_stale {
             Some("the job has not been offered for too long")
         } else {
             None

@@ -4,11 +4,11 @@ use std::cmp::Ordering;
 
 use super::ReservationSettings;
 use super::slots::{Asked, ReservableSlot, ReservableSlots};
-use crate::policies::policy::Attempt;
+use crate::policies::policy::AttemptView;
 use crate::pool::{Limit, TurnLimits};
 
 pub(super) struct ReservationRequest<'a> {
-    pub attempt: &'a Attempt<'a>,
+    pub attempt: &'a AttemptView<'a>,
     pub settings: &'a ReservationSettings,
     pub submitter: &'a str,
     /// What the submitter could still spend on free slots in this turn; negative if it is above its share.
@@ -21,8 +21,8 @@ pub(super) struct ReservationRequest<'a> {
 pub(super) enum Fit {
     /// It would not do even when empty, or is excluded.
     Never,
-    /// Room is not what the request lacks.
-    BeyondShare,
+    /// Emptying it would not help: the submitter's share is too small for it, or it has room already.
+    LacksMoreThanRoom,
     /// It would be matched if it were empty.
     WhenEmpty,
 }
@@ -42,7 +42,7 @@ impl ReservationRequest<'_> {
 
     /// `reserved` is the weight that the submitter's other reservations will take of its share.
     pub fn fit(&self, reservable: &ReservableSlot, reserved: f64) -> Fit {
-        let Attempt { prepared, limits, matcher, cx, .. } = *self.attempt;
+        let AttemptView { prepared, limits, matcher, cx, .. } = *self.attempt;
         let Some(listed) = matcher.slot(reservable.id) else { return Fit::Never };
         let Some(empty) = reservable.emptied(self.attempt) else { return Fit::Never };
         let passes = |ad, limits| matcher.would_pass(reservable.id, ad, prepared, limits, cx);
@@ -59,7 +59,7 @@ impl ReservationRequest<'_> {
             ..TurnLimits::new(share, share)
         };
         let has_room = || listed.is_listed() && passes(listed.ad().clone(), &unlimited);
-        if passes(empty, &when_empty) && !has_room() { Fit::WhenEmpty } else { Fit::BeyondShare }
+        if passes(empty, &when_empty) && !has_room() { Fit::WhenEmpty } else { Fit::LacksMoreThanRoom }
     }
 
     /// The slots that are large enough, the likeliest to have room first. The one that has `timed_out` for this request

@@ -57,7 +57,7 @@ impl<'a> Reserver<'a> {
     }
 
     /// Keeps or makes the waiter's reservation, if it is due one. `None` if room is not what it lacks.
-    pub fn provide(
+    pub fn keep_or_reserve(
         &mut self,
         waiter: &mut Waiter,
         request: &ReservationRequest<'_>,
@@ -65,7 +65,7 @@ impl<'a> Reserver<'a> {
     ) -> Option<Wait> {
         match self.slot_of(waiter).map_or(Fit::Never, |reservable| request.fit(reservable, 0.0)) {
             Fit::WhenEmpty => return self.reservation(waiter).map(Wait::Reserved),
-            Fit::BeyondShare => return None,
+            Fit::LacksMoreThanRoom => return None,
             Fit::Never => self.release(waiter, "the slot is gone, excluded, or no longer suits the job", actions),
         }
         let due = waiter.since.saturating_add(self.settings.after);
@@ -77,10 +77,14 @@ impl<'a> Reserver<'a> {
         }
         let cores = self.slots.cores_to_spare(self.settings.fraction);
         let reserved = self.slots.reserved_weight(&waiter.submitter, request.attempt);
-        let best = request.shortlist(&self.slots, cores, waiter.timed_out_slot.as_deref()).into_iter().find(|each| {
+        let mut best = None;
+        for each in request.shortlist(&self.slots, cores, waiter.timed_out_slot.as_deref()) {
             self.trials_left = self.trials_left.saturating_sub(1);
-            request.fit(each, reserved) == Fit::WhenEmpty
-        });
+            if request.fit(each, reserved) == Fit::WhenEmpty {
+                best = Some(each);
+                break;
+            }
+        }
         match best.filter(|best| best.can_starve(&request.asked)) {
             Some(best) if best.is_open(cores) => self.reserve(waiter, best.slot.name().to_owned(), actions),
             Some(_) => Some(Wait::Queued),

@@ -6,7 +6,7 @@ use classad::{Ad, Context, Expr, Name, Scope, Value};
 use foldhash::HashMap;
 
 use crate::matching::Mark;
-use crate::policies::policy::{Actions, Attempt};
+use crate::policies::policy::{Actions, AttemptView};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{CyclePool, Reservation, Resource, Resources, Slot, SlotId, SlotMap, SlotRestriction, parent_name};
 
@@ -120,7 +120,7 @@ impl ReservableSlots {
     }
 
     /// The weight of the slots that are reserved for a submitter, less what it holds there already.
-    pub fn reserved_weight(&self, submitter: &str, attempt: &Attempt<'_>) -> f64 {
+    pub fn reserved_weight(&self, submitter: &str, attempt: &AttemptView<'_>) -> f64 {
         let still_to_come = |reservable: &ReservableSlot| {
             let weight = attempt.matcher.weight(&reservable.emptied(attempt)?, attempt.cx);
             Some(weight - reservable.held_by(submitter))
@@ -160,12 +160,12 @@ impl ReservableSlot {
     }
 
     /// Its ad on the slot list, as it would be with nothing running.
-    pub fn emptied(&self, attempt: &Attempt<'_>) -> Option<Ad> {
+    pub fn emptied(&self, attempt: &AttemptView<'_>) -> Option<Ad> {
         Some(self.when_empty.in_ad_of(attempt.matcher.slot(self.id)?.ad()))
     }
 
     /// Whether `exclude` is true of the slot or of a dynamic slot in it.
-    pub fn is_excluded(&self, exclude: &Expr, attempt: &Attempt<'_>) -> bool {
+    pub fn is_excluded(&self, exclude: &Expr, attempt: &AttemptView<'_>) -> bool {
         let is_true = |id: &SlotId| {
             let slot = attempt.pool.slot(*id).ad();
             classad::evaluate(exclude, slot, Some(attempt.prepared.ad()), attempt.cx).as_bool() == Some(true)

@@ -1,9 +1,9 @@
-//! A request that lacks room, as it is known from one cycle to the next.
+//! A *waiter*: a request that lacks room, as it is known from one cycle to the next.
 
 use classad::Ad;
 use sha2::{Digest, Sha256};
 
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 use crate::pool::{Request, Submitter};
 
 #[derive(Debug, Clone, Default)]
@@ -18,7 +18,7 @@ pub(super) struct Waiter {
     /// The slot that did not have room in time.
     pub timed_out_slot: Option<String>,
     /// The first of the cycles in a row that have not found it lacking only room.
-    pub doubted_since: Option<i64>,
+    pub unconfirmed_since: Option<i64>,
     /// Whether this cycle has been offered it.
     pub was_offered: bool,
     /// Whether this cycle has found it lacking only room.
@@ -61,7 +61,7 @@ impl Waiter {
             since: time("WaitingSince")?,
             reserved: note.stored_string("Slot").zip(time("ReservedAt")).map(|(slot, at)| Reserved { slot, at }),
             timed_out_slot: note.stored_string("TimedOutSlot"),
-            doubted_since: time("DoubtedSince"),
+            unconfirmed_since: time("DoubtedSince"),
             ..Self::default()
         })
     }
@@ -79,7 +79,7 @@ impl Waiter {
         if let Some(slot) = &self.timed_out_slot {
             note.set("TimedOutSlot", slot.as_str());
         }
-        if let Some(since) = self.doubted_since {
+        if let Some(since) = self.unconfirmed_since {
             note.set("DoubtedSince", since);
         }
         note

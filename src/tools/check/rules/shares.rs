@@ -7,7 +7,7 @@ use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::site::uses_consumption_policy;
 use crate::tools::check::words::{amount, some_of};
 use crate::tools::check::{Finding, Site};
-use engine::fairshare::{Field, Record};
+use engine::fairshare::{CustomerRecord, Field};
 use engine::pool::Slot;
 
 const EXACT: &str = "NEGOTIATOR_EXACT_SHARES";
@@ -22,7 +22,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
 }
 
 /// The submitters' records, without the groups'.
-fn users<'a>(site: &Site<'a>) -> impl Iterator<Item = (&'a str, &'a Record)> {
+fn users<'a>(site: &Site<'a>) -> impl Iterator<Item = (&'a str, &'a CustomerRecord)> {
     site.accountant.into_iter().flat_map(|accountant| accountant.records()).filter(|(name, _)| name.contains('@'))
 }
 
@@ -74,7 +74,8 @@ fn charged_whole(site: &Site) -> Option<Finding> {
 
 fn ceiling_exceeded(site: &Site) -> Option<Finding> {
     let (slot, weight) = heaviest(site)?;
-    let is_low = |record: &Record| record.ceiling().is_some_and(|ceiling| ceiling > 0 && (ceiling as f64) < weight);
+    let is_low =
+        |record: &CustomerRecord| record.ceiling().is_some_and(|ceiling| ceiling > 0 && (ceiling as f64) < weight);
     let names = some_of(users(site).filter(|(_, record)| is_low(record)).map(|(name, _)| name))?;
     Some(exceeded(site, EXACT, format!("The ceiling of {names}"), slot, weight))
 }

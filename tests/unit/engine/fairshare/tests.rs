@@ -89,7 +89,8 @@ fn global_job_priorities_interleave_one_users_schedds() {
     submitters[2].ad.set("JobPrioArray", "9,7,1");
     let mut accountant = Accountant::new(Settings { global_job_priorities: true, ..Settings::default() });
     let turns = SimpleMatchmaker::new(&TWENTY).run(&mut accountant, &submitters, &[]).turns;
-    let turns: Vec<_> = turns.iter().map(|queue| (usize::from(queue.submitter), queue.job_priorities)).collect();
+    let priorities = |queue: &QueueId| queue.job_priorities.map(|range| (range.least, range.most));
+    let turns: Vec<_> = turns.iter().map(|queue| (usize::from(queue.submitter), priorities(queue))).collect();
     assert_eq!(turns, [(2, Some((7, 9))), (1, Some((5, 5))), (2, Some((1, 1))), (0, None)]);
 }
 

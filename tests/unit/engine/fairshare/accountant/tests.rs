@@ -1,5 +1,5 @@
 use crate::fairshare::*;
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 use crate::test_accounts::*;
 
 const DAY: i64 = 86_400;
@@ -90,7 +90,7 @@ fn only_claimed_slots_are_billed_and_matched_ones_keep_their_limits() {
         crate::pool::Slot::new(suspended).unwrap(),
     ];
     let accounts = accountant.begin_cycle(NOW + 1, slots.iter().map(|slot| (slot, 2.0)), &[]);
-    assert_eq!((accounts.usage("a@x"), accounts.matched_limits()), (2.0, &["matlab".to_owned()][..]));
+    assert_eq!((accounts.usage("a@x"), accounts.matched_concurrency_limits()), (2.0, &["matlab".to_owned()][..]));
     let held: Vec<_> = accountant.resources_of("a@x").into_keys().collect();
     assert_eq!(held, ["free0@<10.0.0.1:9618>", "other@<10.0.0.1:9618>"]);
 }

@@ -102,5 +102,5 @@ fn policy_sees_the_previous_cycles_quota_even_after_a_reconfiguration() {
     accountant.reconfigure(with_groups([group("f", Static(1.0)), group("g", Static(9.0))]), NOW);
     let held = claimed(2, "g.b@x");
     let accounts = accountant.begin_cycle(NOW, held.iter().map(|slot| (slot, 1.5)), &[]);
-    assert_eq!(accounts.group("g.a@x"), Some(GroupStanding { name: "g", quota: 4.0, usage: 3.0 }));
+    assert_eq!(accounts.group("g.a@x"), Some(GroupFigures { name: "g", quota: 4.0, usage: 3.0 }));
 }

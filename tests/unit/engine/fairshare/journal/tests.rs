@@ -1,5 +1,5 @@
 use super::*;
-use crate::pool::attributes::StoredAd;
+use crate::pool::stored_ad::StoredAd;
 
 const FILE: &str = "107 3 CreationTimestamp 1798199077\n101 Customer.é@x * *\n103 Customer.é@x Priority 12.500000\n\
                     105 \n103 Customer.é@x Priority 34.500000\n103 Customer.é@x Floor 8\n106 \n\

@@ -12,7 +12,7 @@ pub fn choose(
     limits: &TurnLimits,
     cx: &dyn Context,
 ) -> Result<Choice, Rejection> {
-    if let Some(limit) = matcher.fixed_limit_reached(request) {
+    if let Some(limit) = matcher.concurrency_limit_reached(request) {
         return Err(Refusal::ConcurrencyLimit(limit).into());
     }
     let may_evict = matcher.may_evict(request, cx);

@@ -15,7 +15,7 @@ use crate::random_pools::{NOW, RandomPool, USERS};
 #[derive(Default)]
 struct Held(HashMap<String, f64>);
 
-impl Usage for Held {
+impl LiveUsage for Held {
     fn of_user(&self, user: &str) -> f64 {
         self.0.get(user).copied().unwrap_or(0.0)
     }
@@ -40,7 +40,7 @@ fn random_settings(random: &mut RandomPool) -> Settings {
         preemption_requirements: random.chance(0.9).then(|| random.preemption_requirements().parse().unwrap()),
         pslot_preemption: random.chance(0.25),
         use_slot_weights: random.chance(0.8),
-        limits: LimitMaxima { default: 4.0, ..LimitMaxima::default() },
+        limit_maxima: LimitMaxima { default: 4.0, ..LimitMaxima::default() },
     }
 }
 

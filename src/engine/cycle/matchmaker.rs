@@ -1,31 +1,31 @@
-//! Where fair share meets matching: it gives out the turns, and this finds each its schedd and its time.
+//! The cycle's [`Matchmaker`]: it takes the turns that fair share gives out, within the time limits.
 
-use super::report::Stopwatch;
+use super::clock::Stopwatch;
 use super::state::CycleState;
 use super::time_limits::TimeBudget;
 use super::{Clock, Queue, Schedds, turn};
 use crate::fairshare::{Entitlement, Matchmaker, QueueId, Stop, TimeUsed, Turn};
 
-pub(super) struct Spins<'s, 'a> {
+pub(super) struct CycleMatchmaker<'s, 'a> {
     state: &'s mut CycleState<'a>,
     schedds: &'s mut dyn Schedds,
     clock: &'s dyn Clock,
     time: TimeBudget<'a>,
 }
 
-impl<'s, 'a> Spins<'s, 'a> {
+impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     pub fn new(state: &'s mut CycleState<'a>, schedds: &'s mut dyn Schedds, clock: &'s dyn Clock) -> Self {
         let time = TimeBudget::new(state.settings.time_limits, &state.pool.submitters);
         Self { state, schedds, clock, time }
     }
 
     fn queue(&self, id: QueueId) -> Queue<'a> {
-        let job_priorities = id.job_priorities.map(|(least, most)| least..=most);
+        let job_priorities = id.job_priorities.map(|range| range.least..=range.most);
         Queue { submitter: &self.state.pool.submitters[id.submitter], job_priorities }
     }
 }
 
-impl Matchmaker for Spins<'_, '_> {
+impl Matchmaker for CycleMatchmaker<'_, '_> {
     fn now(&self) -> i64 {
         self.clock.start().saturating_add_unsigned(self.clock.elapsed().as_secs())
     }

@@ -42,7 +42,7 @@ impl LimitCounts {
     }
 
     /// The first limit in `list` that has no room. As in stock, each item is tested alone, so repeats do not add up.
-    pub fn first_reached(&self, list: &str, maxima: &LimitMaxima) -> Option<LimitUse> {
+    pub(crate) fn first_reached(&self, list: &str, maxima: &LimitMaxima) -> Option<LimitUse> {
         let list = list.to_ascii_lowercase();
         let in_use = |name: &str| self.0.get(name).copied().unwrap_or(0.0);
         let (name, _) = items(&list).find(|(name, amount)| in_use(name) + amount > maxima.of(name))?;

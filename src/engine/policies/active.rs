@@ -3,19 +3,19 @@
 use foldhash::HashMap;
 
 use super::Settings;
-use super::policy::{Actions, Attempt, CycleStart, Deferral, Policy};
+use super::policy::{Actions, AttemptView, CycleStart, Deferral, Policy};
 use crate::fairshare::{Accountant, Entitlement, Notes, Stop};
 use crate::matching::Mark;
 use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, Wait};
 
 /// Passes a cycle's events to each policy, and gathers their marks.
 pub struct Policies<'a> {
-    on: Vec<Running<'a>>,
+    on: Vec<ActivePolicy<'a>>,
     /// The kinds of notes of those that are off.
     off: Vec<&'static str>,
 }
 
-struct Running<'a> {
+struct ActivePolicy<'a> {
     policy: Box<dyn Policy + 'a>,
     kind: &'static str,
     /// From the last cycle, until this one begins.
@@ -34,7 +34,7 @@ impl<'a> Policies<'a> {
         let mut policies = Self { on: Vec::new(), off: Vec::new() };
         for known in settings.policies() {
             match known.policy {
-                Some(policy) => policies.on.push(Running {
+                Some(policy) => policies.on.push(ActivePolicy {
                     policy,
                     kind: known.notes,
                     notes: accountant.notes(known.notes),
@@ -65,11 +65,11 @@ impl<'a> Policies<'a> {
         }
     }
 
-    pub fn defer(&mut self, attempt: &Attempt<'_>, jobs: i64) -> Option<Deferral> {
+    pub fn defer(&mut self, attempt: &AttemptView<'_>, jobs: i64) -> Option<Deferral> {
         self.on.iter_mut().find_map(|each| each.policy.defer(attempt, jobs))
     }
 
-    pub fn hear(&mut self, outcome: &Outcome, attempt: &Attempt<'_>) {
+    pub fn hear(&mut self, outcome: &Outcome, attempt: &AttemptView<'_>) {
         for each in &mut self.on {
             each.policy.hear(outcome, attempt, &mut each.actions);
         }

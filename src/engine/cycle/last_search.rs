@@ -1,0 +1,88 @@
+//! What stock remembers of a turn's last search through the slots, and lets leak into a later rejection.
+//!
+//! Stock resets the reasons for a rejection only when it searches. A request whose own concurrency limit is reached is
+//! rejected before any search, so its rejection inherits two things from the search before:
+//!
+//! - The names of the concurrency limits that refused slots then. After a rejection for `matlab`, one for `idl` reads
+//!   `concurrency limit idl, matlab reached`.
+//! - Whether the turn's limits refused a slot then. If so, the submitter stays in the round for the next spin.
+
+use std::sync::Arc;
+
+use classad::Context;
+
+use crate::matching::{Matcher, PreparedRequest, Search};
+use crate::pool::{Rejection, TurnLimits};
+
+/// A request's search, with the limits of its last match.
+pub(super) struct MatchedSearch<'a> {
+    pub search: &'a Search,
+    pub prepared: &'a PreparedRequest<'a>,
+    pub limits: &'a TurnLimits,
+}
+
+/// The same for a request that has got all its matches.
+struct FinishedSearch<'a> {
+    search: Search,
+    prepared: PreparedRequest<'a>,
+    limits: Arc<TurnLimits>,
+}
+
+#[derive(Default)]
+pub(super) struct LastSearch<'a> {
+    /// Those that refused slots in that search, or requests since.
+    concurrency_limits: Vec<String>,
+    /// Of the request before the one being served.
+    finished: Option<FinishedSearch<'a>>,
+}
+
+impl<'a> LastSearch<'a> {
+    /// A request has got all its matches. `search` is `None` if the last of those outdated it.
+    pub fn keep_search(
+        &mut self,
+        search: Option<Search>,
+        prepared: Option<PreparedRequest<'a>>,
+        limits: Option<Arc<TurnLimits>>,
+    ) {
+        self.finished = match (search, prepared, limits) {
+            (Some(search), Some(prepared), Some(limits)) => Some(FinishedSearch { search, prepared, limits }),
+            _ => None,
+        };
+    }
+
+    /// A request has been rejected.
+    pub fn forget_search(&mut self) {
+        self.finished = None;
+    }
+
+    /// A search has made a match, after these concurrency limits refused other slots.
+    pub fn matched(&mut self, concurrency_limits: Vec<String>) {
+        *self = Self { concurrency_limits, finished: None };
+    }
+
+    /// Adds to a request's rejection what stock would. `own` is the request's search, if that has made a match.
+    pub fn amend(
+        &mut self,
+        rejection: &mut Rejection,
+        request: &PreparedRequest<'_>,
+        own: Option<MatchedSearch<'_>>,
+        matcher: &Matcher<'_>,
+        cx: &dyn Context,
+    ) {
+        let names = &mut rejection.concurrency_limits;
+        if request.has_fixed_concurrency_limits() && !names.is_empty() {
+            names.append(&mut self.concurrency_limits);
+            names.sort_unstable();
+            names.dedup();
+            let earlier = self.finished.as_ref();
+            let last = own.or(earlier.map(|FinishedSearch { search, prepared, limits }| MatchedSearch {
+                search,
+                prepared,
+                limits,
+            }));
+            rejection.submitter_limit =
+                last.is_some_and(|last| matcher.met_submitter_limit(last.search, last.prepared, last.limits, cx));
+        }
+        self.concurrency_limits.clone_from(names);
+    }
+}
