@@ -152,14 +152,14 @@ impl Conversation<'_, '_, '_> {
             let mut decision = Decision { request: serving.id, limits: Arc::clone(&limits), outcome };
             self.state.apply(&mut decision, &serving.request, prepared, self.turn);
             match &decision.outcome {
-                Outcome::Withdrawn { .. } => continue,
+                Outcome::Withdrawn { .. } if self.clock.elapsed() < self.deadline => continue,
                 // The search is outdated if an expression read usage, which the match has changed. It is outdated too
                 // by a negative cost, which gives share back and so reopens slots that the limits had refused.
                 Outcome::Matched(matched) if has_read_usage || matched.cost < 0.0 => {
                     self.prepared = None;
                     serving.search = None;
                 }
-                Outcome::Matched(_) | Outcome::Deferred { .. } | Outcome::Rejected(_) => {}
+                Outcome::Matched(_) | Outcome::Withdrawn { .. } | Outcome::Deferred { .. } | Outcome::Rejected(_) => {}
             }
             return Ok(decision);
         }

@@ -21,11 +21,12 @@ pub(super) fn rejected(record: &Record, id: JobId, job: &Job, decision_id: Decis
     let request =
         replay.recorded_request(decision.request).unwrap_or_else(|| replay.request_like(decision.request, &job.ad));
     let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
-    let standings = attempt.standings();
+    let rejection = decision.outcome.rejection();
+    let was_given_up = rejection.is_some_and(|rejection| rejection.too_slow);
+    let standings = if was_given_up { Standings::too_slow() } else { attempt.standings() };
     let cause = cause_of_rejection(record, decision_id, &standings);
     let turn = &record.turns[record.requests[decision.request].turn];
     let submitter = &record.pool.submitters[turn.submitter()];
-    let rejection = decision.outcome.rejection();
     let wait = rejection.and_then(|rejection| rejection.wait.as_deref()).filter(|_| cause != Cause::NeverFits);
     IdleJob {
         rejection: rejection.map(ToString::to_string),
@@ -48,7 +49,8 @@ pub(super) fn untried(record: &Record, id: JobId, job: &Job, advertised: Option<
     let unlimited = turn.map_or(TurnLimits::UNLIMITED, |turn| turn.entitlement.limits.lifted());
     // Under these limits the judge refuses every slot that would do, and each such refusal tells the slot's cost.
     let used_up = TurnLimits { rank_only: true, ..unlimited.clone() };
-    let mut standings = ReplayedAttempt { replay: &replay, request: &request, limits: &used_up }.standings();
+    let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &used_up };
+    let mut standings = if attempt.is_too_slow() { Standings::too_slow() } else { attempt.standings() };
     let why_untried = cause_of_not_trying(record, job, advertised, standings.least_cost);
     let cause = match cause_among_slots(record, &standings) {
         Some(cause @ (Cause::NeverFits | Cause::BadConsumption { .. } | Cause::TooSlow)) => cause,

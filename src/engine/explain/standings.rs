@@ -43,6 +43,11 @@ pub struct Standings {
 }
 
 impl Standings {
+    /// For a request that is given up.
+    pub(super) fn too_slow() -> Self {
+        Self { rejection: Refusal::TooSlow.into(), ..Self::default() }
+    }
+
     /// The slots that stand so.
     pub fn slots(&self, wanted: Standing) -> impl Iterator<Item = SlotId> {
         self.slots_where(move |standing| standing == wanted)
@@ -70,15 +75,19 @@ impl ReplayedAttempt<'_> {
         self.standings_of(self.replay.record.pool.slot_ids())
     }
 
+    /// Whether the request would be given up before every slot had been tested. Ask only of one that no cycle has
+    /// tried: a cycle's index spares it most slots, so it may have finished with a request for which this is true.
+    pub(super) fn is_too_slow(&self) -> bool {
+        let cx = self.replay.context();
+        let runs_out = |slot| self.replay.test(slot, self.request, self.limits, &cx).is_err() && cx.is_out_of_steps();
+        self.replay.record.pool.slot_ids().any(runs_out)
+    }
+
     pub(super) fn standings_of(&self, slots: impl Iterator<Item = SlotId>) -> Standings {
         let mut found = Standings::default();
-        let cx = self.replay.context();
         for slot in slots {
-            let standing = match self.replay.test(slot, self.request, self.limits, &cx) {
+            let standing = match self.replay.test(slot, self.request, self.limits, &self.replay.context()) {
                 Ok(_) => Standing::Candidate,
-                Err(_) if cx.is_out_of_steps() => {
-                    return Standings { rejection: Refusal::TooSlow.into(), ..Standings::default() };
-                }
                 Err(refusal) => {
                     found.rejection.add(&refusal);
                     self.standing(slot, self.replay.underlying_refusal(slot, self.request, self.limits), &mut found)

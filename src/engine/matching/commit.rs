@@ -78,7 +78,9 @@ impl Matcher<'_> {
             return Committed { cost, was_free, concurrency_limits, ad_after: ad };
         }
         // The slot stays on the list. Evicted slots' resources go to this match alone, so later ones do not see them.
-        listed.reuse(if candidate.eviction.is_some() { listed.ad.clone() } else { ad.clone() });
+        let mut listed_ad = if candidate.eviction.is_some() { listed.ad.clone() } else { ad.clone() };
+        listed_ad.extend(slot_ad::CUR_MATCHES.get(&ad).cloned());
+        listed.reuse(listed_ad);
         self.index.outdate(id);
         self.unindexed.push(id);
         Committed { cost, was_free, concurrency_limits, ad_after: ad }

@@ -34,10 +34,22 @@ fn a_name_is_one_word_of_a_suggested_command() {
     assert!(answer.contains("-setceiling 'a$(b)@pool' 2"), "{answer}");
 }
 
+fn runaway_job() -> String {
+    let doubling: String = (0..40).map(|level| format!("A{level} = A{0} + A{0};", level + 1)).collect();
+    format!("Requirements = A0 > 0; {doubling} A40 = strcmp(TARGET.Name, \"{}\")", "x".repeat(80_000))
+}
+
+#[test]
+fn a_request_that_the_cycle_finished_with_is_not_said_to_be_too_costly() {
+    let names: Vec<String> = (0..40).map(|number| format!("slot{number}")).collect();
+    let pool = Pool::new("").slots(&names.join(" "), "Start = false").jobs("ann@pool", 1, &runaway_job());
+    let idle = pool.cycle().idle("1.0");
+    assert_eq!((idle.rejection.as_deref(), idle.cause), (Some("no match found"), Cause::NeverFits));
+}
+
 #[test]
 fn a_request_that_was_given_up_is_said_to_be_too_costly() {
-    let doubling: String = (0..40).map(|level| format!("A{level} = A{0} + A{0};", level + 1)).collect();
-    let job = format!("Requirements = A0 > 0; {doubling} A40 = strcmp(TARGET.Name, \"{}\")", "x".repeat(80_000));
+    let job = runaway_job();
     let names: Vec<String> = (0..200).map(|number| format!("slot{number}")).collect();
     let pool = Pool::new("").slots(&names.join(" "), "").jobs("ann@pool", 2, &job);
     let after = pool.cycle();

@@ -173,7 +173,7 @@ fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
         }
         Cause::Share { .. } => "Shares are rounded down, so a slot can stay free while every submitter waits.".into(),
         Cause::TooSlow => {
-            "The negotiator gave it up before it had tried every slot. Look for an attribute that refers to others \
+            "Such a job is given up before it has been tried on every slot. Look for an attribute that refers to others \
              many times over, or for a regular expression that back-tracks."
                 .into()
         }
