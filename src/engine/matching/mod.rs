@@ -1,6 +1,6 @@
 //! Which slot for this request?
 //!
-//! The [`Matcher`] holds the slot list: a [`ListedSlot`] for each slot, as it stands in this cycle. `judge` and `rank`
+//! The `Matcher` holds the slot list: a `ListedSlot` for each slot, as it stands in this cycle. `judge` and `rank`
 //! state the rules for one slot and one [`PreparedRequest`], with the plain evaluator. `index` evaluates clauses and
 //! ranks over all slots at once, and `search` uses that to put only a few slots before the judge. `commit` changes the
 //! list once a match is made.

@@ -1,6 +1,6 @@
 //! Opt-in policies, for sleeping machines and wide jobs. See `docs/policies.md`.
 //!
-//! Each is a [`Policy`] in a file or folder of its own, and is named in [`Settings::policies`].
+//! Each is a `Policy` in a file or folder of its own, and is named in `Settings::policies`.
 
 mod active;
 mod leftovers;
