@@ -1,89 +1,101 @@
-"""Measures on a real pool how soon jobs start with config/low-latency.conf.
+"""Measures how soon jobs start on real pools of both releases, with every timer at its default.
 
-    python tests/pools/latency.py PROGRAM|stock [--repeat N]
+    python tests/pools/latency.py stock target/release/negotiator
 
-Stock runs with its own default pauses, which is what the file replaces.
+Each trial has its own pool, and all run side by side, since they mostly wait. Each value is written to
+standard error as it is measured, and a table of medians to standard output at the end.
 """
 
 import argparse
+import re
 import shutil
 import statistics
+import sys
 import tempfile
-import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
-from harness import REPOSITORY, Pool, Pools, wait_until_equal
+from harness import CURRENT, OLDER, Pool, Pools
+from latency_trials import TRIALS, Trial
 
-LIMITED_JOBS = 15
-PATIENCE_SECONDS = 3600
-
-# Undoes what the harness does to make tests quick.
-DEFAULTS = """
-SCHEDD_INTERVAL = 300
-SCHEDD_MIN_INTERVAL = 5
-UPDATE_INTERVAL = 300
-NEGOTIATOR_INTERVAL = 60
-NEGOTIATOR_CYCLE_DELAY = 20
-NEGOTIATOR_MIN_INTERVAL = 5
-NEGOTIATOR_DEBUG = D_MATCH
-"""
-MACHINE = f"NUM_CPUS = 64\nMEMORY = 65536\nLIC_LIMIT = {LIMITED_JOBS}\n"
+RELEASES = {release.series: release for release in (CURRENT, OLDER)}
+TIMER = re.compile(r"^\S*(?:INTERVAL|DELAY|TIMESLICE|TIMEOUT|OFFSET|PROMPT)\S* =.*", re.M | re.I)
 
 
-def seconds_until(done: Callable[[], bool], began: float) -> float:
-    while not done():
-        if time.monotonic() > began + PATIENCE_SECONDS:
-            raise TimeoutError("the jobs did not start")
-        time.sleep(0.01)
-    return time.monotonic() - began
+@dataclass
+class Measurement:
+    """One trial of one negotiator on one release."""
+
+    trial: Trial
+    column: str
+    pool: Pool
+    values: dict[str, list[float]] = field(default_factory=dict)
+
+    def start_pool(self) -> None:
+        # -summary lists the knobs whose values are not the built-in ones.
+        changed = TIMER.findall(self.pool.run("condor_config_val", "-summary"))
+        assert not changed, f"these timers are not at their defaults: {changed}"
+        self.pool.start()
+        self.pool.wait_for_slots(1)
+
+    def take(self, repeat: int) -> None:
+        for figure, value in self.trial.measure(self.pool, repeat):
+            row = f"{self.trial.title}: {figure}"
+            self.values.setdefault(row, []).append(value)
+            sys.stderr.write(f"{self.column} | {row} | {value:.2f}\n")
+        self.pool.kill()
 
 
-def newcomer() -> str:
-    """The collector may still count the last run's jobs as idle, which would give its user a head start."""
-    return f"user{time.monotonic_ns()}"
+def reachable_copy(program: str, stack: ExitStack) -> Path:
+    """The pools' account may be unable to read the build folder."""
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    folder.chmod(0o755)
+    return Path(shutil.copy(program, folder / "negotiator"))
 
 
-def submit_to_match(pool: Pool) -> float:
-    began = time.monotonic()
-    cluster = pool.submit(user=newcomer())
-    return seconds_until(lambda: f"Matched {cluster}.0 " in pool.log("MatchLog"), began)
+def print_table(measurements: list[Measurement]) -> None:
+    columns = list(dict.fromkeys(each.column for each in measurements))
+    rows: dict[str, dict[str, str]] = {}
+    for each in measurements:
+        for row, values in each.values.items():
+            cell = f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+            rows.setdefault(row, {})[each.column] = cell
+    print("| Median (range) |", " | ".join(columns), "|")
+    print("|---" * (len(columns) + 1) + "|")
+    for row, cells in rows.items():
+        print(f"| {row} |", " | ".join(cells.get(column, "") for column in columns), "|")
 
 
-def limited_jobs_to_start(pool: Pool) -> float:
-    pool.write("log/jobs", "")
-    began = time.monotonic()
-    pool.submit("concurrency_limits = lic\nlog = log/jobs", LIMITED_JOBS, newcomer())
-    return seconds_until(lambda: pool.log("jobs").count("Job executing on host") >= LIMITED_JOBS, began)
-
-
-def report(title: str, pool: Pool, measure: Callable[[Pool], float], repeat: int) -> None:
-    times = []
-    for run in range(repeat):
-        time.sleep(2 + run / repeat)  # so that the runs begin at different points between two cycles
-        times.append(measure(pool))
-        pool.run("condor_rm", "-all")
-        wait_until_equal(pool.jobs, [])
-        pool.wait_for_slots(1)
-    print(f"{title}: median {statistics.median(times):.2f} s of", *(f"{each:.2f}" for each in times), flush=True)
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("programs", nargs="+", metavar="PROGRAM", help='a negotiator, or the word "stock"')
+    parser.add_argument("--repeat", type=int, default=5, help="runs of each trial (default: 5)")
+    parser.add_argument("--trials", nargs="+", choices=TRIALS, default=list(TRIALS))
+    parser.add_argument("--releases", nargs="+", choices=RELEASES, default=list(RELEASES))
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("program")
-    parser.add_argument("--repeat", type=int, default=5)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        program, config = None, DEFAULTS + MACHINE
-        if arguments.program != "stock":
-            program = Path(shutil.copy(arguments.program, Path(folder, "negotiator")))
-            config += (REPOSITORY / "config" / "low-latency.conf").read_text()
-        with Pools(program) as pools:
-            pool = pools.start(config)
-            pool.wait_for_slots(1)
-            report("condor_submit to match", pool, submit_to_match, arguments.repeat)
-            report(f"{LIMITED_JOBS} jobs under a limit to start", pool, limited_jobs_to_start, arguments.repeat)
+    arguments = parse_arguments()
+    measurements = []
+    with ExitStack() as stack:
+        # A daemon ends with the thread that started it, so the threads must outlive the pools.
+        count = len(arguments.programs) * len(arguments.trials) * len(arguments.releases)
+        threads = stack.enter_context(ThreadPoolExecutor(count))
+        for program in arguments.programs:
+            pools = stack.enter_context(Pools(None if program == "stock" else reachable_copy(program, stack)))
+            for name, series in product(arguments.trials, arguments.releases):
+                pool = pools.create(TRIALS[name].config, release=RELEASES[series], default_timers=True)
+                measurements.append(Measurement(TRIALS[name], f"{Path(program).name}, {series}", pool))
+        list(threads.map(Measurement.start_pool, measurements))
+        outcomes = [threads.submit(each.take, arguments.repeat) for each in measurements]
+        failures = [(each, error) for each, outcome in zip(measurements, outcomes) if (error := outcome.exception())]
+    print_table([each for each, outcome in zip(measurements, outcomes) if not outcome.exception()])
+    if failures:
+        sys.exit("\n".join(f"{each.column} | {each.trial.title} | failed: {error}" for each, error in failures))
 
 
 if __name__ == "__main__":

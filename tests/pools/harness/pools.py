@@ -23,7 +23,6 @@ NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
 NEGOTIATOR_DEBUG = D_FULLDEBUG D_MATCH
 NEGOTIATOR_MATCHLIST_CACHING = false
-MAX_DEFAULT_LOG = 0
 """
 
 
@@ -46,13 +45,15 @@ class Pools(ExitStack):
         daemons: Sequence[str] = ("SCHEDD", "STARTD"),
         negotiator: bool = True,
         stock: bool = False,
+        default_timers: bool = False,
     ) -> Pool:
         """A pool of a master, a collector and `daemons`, with authentication and encryption required.
 
-        The negotiator runs a cycle every two seconds. With `negotiator=False` it is left off, for
-        `one_cycle`, `start_negotiator` or `spawn_negotiator`. With `stock` it is condor_negotiator.
+        The daemons report and negotiate every two seconds, unless `default_timers` is set. With
+        `negotiator=False` the negotiator is left off, for `one_cycle`, `start_negotiator` or
+        `spawn_negotiator`. With `stock` it is condor_negotiator.
         """
-        pool = self.create(config, release=release, daemons=daemons, stock=stock)
+        pool = self.create(config, release=release, daemons=daemons, stock=stock, default_timers=default_timers)
         pool.start(negotiator=negotiator)
         return pool
 
@@ -63,6 +64,7 @@ class Pools(ExitStack):
         release: Release = CURRENT,
         daemons: Sequence[str] = ("SCHEDD", "STARTD"),
         stock: bool = False,
+        default_timers: bool = False,
     ) -> Pool:
         """Only the files of such a pool, so that a test can add more before `Pool.start`."""
         folder = Path(tempfile.mkdtemp(prefix="pool-"))
@@ -80,8 +82,9 @@ class Pools(ExitStack):
             f"DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR {' '.join(daemons)}",
             f"NEGOTIATOR = {pool.program}",
             f"CONDOR_IDS = {owner.pw_uid}.{owner.pw_gid}",
+            "MAX_DEFAULT_LOG = 0",
         ]
-        pool.configure("\n".join([*settings, _QUICK]), "10-harness")
+        pool.configure("\n".join([*settings, "" if default_timers else _QUICK]), "10-harness")
         pool.configure(config, "20-test")
         return pool
 
