@@ -1,4 +1,4 @@
-//! The knobs of the opt-in policies for sleeping machines and wide jobs.
+//! The knobs of the policies for sleeping machines, wide jobs and failed matches.
 
 use super::{Config, ConfigError};
 use engine::policies::{ReservationSettings, Settings, WakeSettings};
@@ -35,5 +35,5 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
             config.warn(knob, "it has no effect without NEGOTIATOR_RESERVE_AFTER");
         }
     }
-    Ok(Settings { wakes, reservations })
+    Ok(Settings { pending_match_timeout: unless_zero("NEGOTIATOR_PENDING_MATCH_TIMEOUT")?, wakes, reservations })
 }

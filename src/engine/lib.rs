@@ -4,6 +4,7 @@ pub mod cycle;
 pub mod explain;
 pub mod fairshare;
 pub mod matching;
+mod pending;
 pub mod policies;
 pub mod pool;
 pub mod words;

@@ -106,7 +106,9 @@ fn main() -> Outcome<()> {
     sys::return_memory_promptly();
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: scale FOLDER")?);
     let config = Config::load(&LoadOptions { root: Some(folder.join("condor_config")), ..LoadOptions::default() })?;
-    let settings = config::cycle::read(&config)?;
+    let mut settings = config::cycle::read(&config)?;
+    // Nothing claims these slots, and the second cycle is to do the first one's work again.
+    settings.policies.pending_match_timeout = None;
     let accountant = Mutex::new(accountant_file::load(&folder.join("Accountantnew.log"), settings.fairshare.clone())?);
 
     let mut interner = Interner::default();

@@ -41,7 +41,7 @@ pub fn with_groups(groups: impl IntoIterator<Item = GroupSettings>) -> Settings 
 
 /// A cycle without negotiation over slots of weight 1.
 pub fn account_for(accountant: &mut Accountant, now: i64, slots: &[Slot]) {
-    let accounts = accountant.begin_cycle(now, slots.iter().map(|slot| (slot, 1.0)), &[]);
+    let accounts = accountant.begin_cycle(now, slots.iter().map(|slot| (slot, 1.0)), &[], &[]);
     accountant.end_cycle(accounts, []);
 }
 
@@ -72,7 +72,7 @@ impl SimpleMatchmaker {
         let slots = held.iter().map(|slot| (slot, 1.0)).chain(free);
         let weight = slots.clone().map(|(_, weight)| weight).sum();
         let least_weight = slots.clone().map(|(_, weight)| weight).fold(f64::MAX, f64::min);
-        let mut accounts = accountant.begin_cycle(self.now, slots, submitters);
+        let mut accounts = accountant.begin_cycle(self.now, slots, &[], submitters);
         self.free.retain(|(_, weight)| *weight > 0.0);
         self.idle = submitters.iter().map(|submitter| submitter.idle_jobs).collect();
         (self.matches, self.charged) = (vec![0; submitters.len()], vec![0.0; submitters.len()]);

@@ -10,6 +10,7 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_QUIET_INTERVAL", Some(Text("0"))),
     ("NEGOTIATOR_EXPLAIN_REJECTIONS", Some(Text("false"))),
     ("NEGOTIATOR_HTTP_ADDRESS", None),
+    ("NEGOTIATOR_PENDING_MATCH_TIMEOUT", Some(Text("15"))),
     // Opt-in policies.
     ("NEGOTIATOR_EXACT_SHARES", Some(Text("false"))),
     ("NEGOTIATOR_WAKE_TIMEOUT", Some(Computed(wake_timeout))),

@@ -16,7 +16,8 @@ use engine::explain::{GroupUsage, Overview, SubmitterUsage};
 /// A metric's name, its help, and its value for one `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
 
-const OF_LAST_CYCLE: [Column<Sample>; 2] = [
+const OF_LAST_CYCLE: [Column<Sample>; 3] = [
+    ("pending_matches", "Matches whose outcome the pool has not shown yet.", |it| it.pending_matches as f64),
     ("last_cycle_end_timestamp_seconds", "When the last cycle finished.", |it| it.end as f64),
     ("last_cycle_failed_submitters", "Submitters whose negotiation failed in it.", |it| it.failed_submitters as f64),
 ];
@@ -97,7 +98,7 @@ impl Output<'_> {
         let idle = pool.idle.iter().map(|idle| (idle.cause.label(), idle.jobs));
         self.family("idle_jobs", "Jobs that the last cycle left idle.", "cause", idle, ConstGauge::new)?;
         let holds = pool.restrictions.iter().map(|(policy, count)| (policy, *count));
-        self.family("holds", "What opt-in policies keep back.", "policy", holds, ConstGauge::new)?;
+        self.family("holds", "What policies keep back.", "policy", holds, ConstGauge::new)?;
         for (name, help, value) in OF_SUBMITTER {
             let rows = pool.submitters.iter().map(|each| (&each.name, value(each)));
             self.family(name, help, "submitter", rows, ConstGauge::new)?;

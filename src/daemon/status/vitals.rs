@@ -40,6 +40,8 @@ pub struct Sample {
     pub matches: usize,
     pub rejections: usize,
     pub failed_submitters: usize,
+    #[serde(skip)]
+    pub pending_matches: usize,
 }
 
 /// Sums over all cycles.
@@ -102,6 +104,7 @@ impl Vitals {
             matches: report.matches,
             rejections: report.rejections,
             failed_submitters: report.submitters_failed.len(),
+            pending_matches: report.pending_matches,
         };
         self.totals.finished += 1;
         self.totals.matches += sample.matches as u64;

@@ -1,5 +1,6 @@
 //! One attempt of a request: having the matcher choose a slot, and sending it to the schedd.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use classad::{Ad, Context, Value};
@@ -12,7 +13,9 @@ use crate::fairshare::Turn;
 use crate::matching::{Choice, Environment, PreparedRequest, Search};
 use crate::policies::{self, Deferral};
 use crate::pool::attributes::{KnownAttribute, job_ad, slot_ad};
-use crate::pool::{Match, Matched, Outcome, Preempted, Rejection, Request, RequestId, TurnLimits};
+use crate::pool::{
+    Match, Matched, Outcome, Preempted, Refusal, Rejection, Request, RequestId, Resources, SentClaim, TurnLimits,
+};
 
 /// The request being served.
 pub(super) struct Serving {
@@ -24,6 +27,8 @@ pub(super) struct Serving {
     pub search: Option<Search>,
     /// The turn's limits at its last match.
     pub last_limits: Option<Arc<TurnLimits>>,
+    /// The claim of its last match, until that decision is applied. A `Decision` is kept long, and holds none.
+    pub sent_claim: Option<SentClaim>,
     /// How many slots it has been sent.
     matches: u32,
     /// What is added to the ad of each of those.
@@ -32,7 +37,16 @@ pub(super) struct Serving {
 
 impl Serving {
     pub fn new(id: RequestId, request: Request) -> Self {
-        Self { id, request, served: 0, search: None, last_limits: None, matches: 0, match_attributes: None }
+        Self {
+            id,
+            request,
+            served: 0,
+            search: None,
+            last_limits: None,
+            sent_claim: None,
+            matches: 0,
+            match_attributes: None,
+        }
     }
 
     pub fn jobs_left(&self) -> i64 {
@@ -55,6 +69,9 @@ pub(super) struct Attempt<'s, 'a, 't> {
 impl Attempt<'_, '_, '_> {
     /// Chooses a slot, sends the match and changes the slot list. The rest is left to [`CycleState::apply`].
     pub fn decide(mut self) -> Result<Outcome, ScheddFailed> {
+        if let Some(restriction) = self.state.policies.restriction_of_request() {
+            return Ok(Outcome::Rejected(Arc::new(Refusal::Restricted(Arc::new(restriction)).into())));
+        }
         let choice = match self.state.matcher.choose(&mut self.serving.search, self.prepared, self.limits, self.cx) {
             Ok(choice) => choice,
             Err(rejection) => return Ok(Outcome::Rejected(Arc::new(self.complete_rejection(rejection)))),
@@ -144,7 +161,13 @@ impl Attempt<'_, '_, '_> {
 
         let slot = choice.slot;
         let preempted = preempted(&sent, prepared.ad(), cx).map(Box::new);
+        let remembered = sent.claim.as_ref().filter(|_| state.settings.policies.pending_match_timeout.is_some());
+        let is_consumed = || state.matcher.slot(slot).is_some_and(|listed| listed.has_consumption_policy());
+        let before =
+            if remembered.is_some() && is_consumed() { Resources::of_slot(&sent.ad, cx) } else { Resources::default() };
         let committed = state.matcher.commit(choice, sent.ad, cx);
+        serving.sent_claim = remembered
+            .map(|claim| SentClaim { digest: claim.digest(), taken: taken(&before, &committed.ad_after, cx) });
         let jobs = if depth_first { jobs_that_fit(prepared.ad(), &committed.ad_after, cx) } else { 1 };
         let matched = Matched {
             slot,
@@ -164,6 +187,18 @@ impl Attempt<'_, '_, '_> {
         serving.last_limits = Some(Arc::clone(limits));
         matched
     }
+}
+
+/// By how much each resource is less in the ad `after` a match than it was `before`.
+fn taken(before: &Resources, after: &Ad, cx: &dyn Context) -> BTreeMap<String, f64> {
+    let mut taken = BTreeMap::new();
+    for resource in before.iter() {
+        let amount = after.evaluate(&resource.name, None, cx).as_number().map_or(0.0, |left| resource.amount - left);
+        if amount > 0.0 && amount.is_finite() {
+            taken.insert(resource.name.to_string(), amount);
+        }
+    }
+    taken
 }
 
 /// Whom a match displaces.

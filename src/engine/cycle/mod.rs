@@ -43,6 +43,7 @@ pub use settings::{Settings, SignificantAttributes, TimeLimits};
 
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Environment, KeptIndex, Matcher};
+use crate::pending::PendingMatches;
 use crate::policies::{CycleStart, Policies};
 use crate::pool::Snapshot;
 use clock::Stopwatch;
@@ -82,6 +83,7 @@ pub struct CycleOutput {
 pub struct Negotiator {
     reevaluated: Reevaluated,
     read_by_jobs: ReadByJobs,
+    pending: PendingMatches,
     /// With the settings under which it was built.
     index: Option<(KeptIndex, Arc<Settings>)>,
 }
@@ -104,19 +106,24 @@ impl Negotiator {
         let mut pool = prepare::pool(snapshot, &mut self.reevaluated, settings, cx);
         let significant = significant::attributes(&pool, settings);
         schedds.begin_cycle(&significant);
-        let size = size::of(&pool, settings, cx);
+        let mut size = size::of(&pool, settings, cx);
+        self.pending.load(&lock(accountant));
+        let pending = self.pending.begin_cycle(&mut pool, settings.policies.pending_match_timeout, cx);
+        size.shared.free_weight = (size.shared.free_weight - pending.free_weight).max(0.0);
         let weighed_slots = pool.slots.values().map(|each| (&*each.slot, each.weight));
-        let mut accounts = lock(accountant).begin_cycle(now, weighed_slots, &pool.submitters.raw);
+        let mut accounts = lock(accountant).begin_cycle(now, weighed_slots, &pending.charges, &pool.submitters.raw);
         prepare::trim(&mut pool, settings, own_ad, cx);
 
         // Make the slot list, and let the policies mark it.
         let kept = self.take_index(settings);
         let slots = prepare::slot_list(&pool, &accounts, settings, now, &kept);
-        let counts = prepare::limit_counts(&pool, &accounts);
+        let counts = prepare::limit_counts(&pool, &accounts, &pending.concurrency_limits);
         let recorder = Recorder::new(now, &accounts, &counts, self.claimed_slots(settings), significant, settings);
-        let matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
+        let mut matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
+        matcher.withhold_pending(&pool);
         let mut policies = Policies::load(&settings.policies, &lock(accountant));
         policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, cx });
+        policies.hear_of_claims(&pending.outcomes);
         let mut state = CycleState {
             pool: &pool,
             settings,
@@ -128,6 +135,7 @@ impl Negotiator {
             hints: settings.explain_rejections.then(Default::default),
             reevaluated: &mut self.reevaluated,
             read_by_jobs: &mut self.read_by_jobs,
+            pending: &mut self.pending,
         };
         state.apply_policy_actions();
         state.report.accounting = stopwatch.lap();
@@ -143,6 +151,8 @@ impl Negotiator {
         let mut accountant = lock(accountant);
         accountant.end_cycle(accounts, limit_counts);
         policy_notes.store(&mut accountant);
+        let end = now.saturating_add_unsigned(clock.elapsed().as_secs());
+        report.pending_matches = pending.count + self.pending.end_cycle(end, &mut accountant);
         self.index = Some((index, Arc::clone(&record.settings)));
         self.read_by_jobs.end_cycle(now);
         CycleOutput { report, record }

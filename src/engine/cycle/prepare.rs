@@ -46,7 +46,8 @@ fn slots(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> SlotMap
             Some(fixed) if !settings.force_slot_weight => charged_weight(Some(fixed), use_weights),
             _ => slot_weight(&ad(slot, settings, cx), use_weights, cx),
         };
-        let prepared = CycleSlot { slot: Arc::clone(slot), claims: claims.clone(), weight, trimmed: None };
+        let prepared =
+            CycleSlot { slot: Arc::clone(slot), claims: claims.clone(), weight, trimmed: None, is_pending: false };
         slots.insert(slot.id().unused_in(&slots), prepared);
     }
     slots
@@ -178,13 +179,13 @@ pub(super) fn for_matching(
     listed.into_iter().collect()
 }
 
-/// The concurrency limits in use before the first match. Trimmed slots count too.
-pub(super) fn limit_counts(pool: &CyclePool, accounts: &Accounts) -> LimitCounts {
+/// The concurrency limits in use before the first match. Trimmed slots count too, and the `pending` matches' lists.
+pub(super) fn limit_counts(pool: &CyclePool, accounts: &Accounts, pending: &[String]) -> LimitCounts {
     let mut counts = LimitCounts::default();
     for list in pool.slots.values().flat_map(|each| each.slot.concurrency_limits()) {
         counts.add(&list);
     }
-    for list in accounts.matched_concurrency_limits() {
+    for list in accounts.matched_concurrency_limits().iter().chain(pending) {
         counts.add(list);
     }
     counts

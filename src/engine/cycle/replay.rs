@@ -50,6 +50,7 @@ impl<'a> Replay<'a> {
             next: DecisionId::from(0),
             marks_set: 0,
         };
+        replay.matcher.withhold_pending(&record.pool);
         replay.set_marks();
         replay
     }

@@ -32,6 +32,8 @@ pub struct Report {
     pub idle_jobs: i64,
     /// Matches made.
     pub matches: usize,
+    /// The matches, this cycle's included, whose outcome the pool has not shown yet.
+    pub pending_matches: usize,
     /// Requests rejected.
     pub rejections: usize,
     /// Rounds of sharing out: one for each group served.

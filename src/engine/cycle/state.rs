@@ -9,8 +9,9 @@ use super::reevaluation::Reevaluated;
 use super::{Report, Settings, log, offline};
 use crate::fairshare::{Charge, Turn};
 use crate::matching::{Environment, KeptIndex, LimitCounts, Matcher, PreparedRequest};
+use crate::pending::{PendingMatches, QueuedJob};
 use crate::policies::{AttemptView, Policies, PolicyNotes};
-use crate::pool::{CyclePool, Decision, Matched, Outcome, Request};
+use crate::pool::{CyclePool, Decision, Matched, Outcome, Request, SentClaim};
 
 pub(super) struct CycleState<'a> {
     pub pool: &'a CyclePool,
@@ -25,6 +26,7 @@ pub(super) struct CycleState<'a> {
     pub hints: Option<Hints>,
     pub reevaluated: &'a mut Reevaluated,
     pub read_by_jobs: &'a mut ReadByJobs,
+    pub pending: &'a mut PendingMatches,
 }
 
 /// What is left of a [`CycleState`] when the last turn is over.
@@ -37,13 +39,14 @@ pub(super) struct Finished {
 }
 
 impl CycleState<'_> {
-    /// Tells a decision to everything that must know of it: the log, the policies, the accounts, the report and the
-    /// record. Only the matcher knows already, since its slot list is what the decision was made on.
+    /// Tells a decision to everything that must know of it: the log, the policies, the accounts, the pending matches,
+    /// the report and the record. Only the matcher knows already, since its slot list is what the decision was made on.
     ///
     /// A policy may add to a rejection what it does for the request, so the schedd is to be told afterwards.
     pub fn apply(
         &mut self,
         decision: &mut Decision,
+        claim: Option<SentClaim>,
         request: &Request,
         prepared: &PreparedRequest<'_>,
         turn: &mut Turn<'_>,
@@ -60,6 +63,10 @@ impl CycleState<'_> {
             Outcome::Matched(matched) => {
                 self.report.matches += 1;
                 self.charge(matched, turn);
+                if let Some(claim) = claim {
+                    let job = QueuedJob::of(request, &self.pool.submitters[submitter]);
+                    self.pending.note_match(matched, claim, self.pool.slot(matched.slot), job);
+                }
             }
             Outcome::Rejected(rejection) => {
                 self.report.rejections += 1;

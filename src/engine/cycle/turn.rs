@@ -115,6 +115,8 @@ impl Conversation<'_, '_, '_> {
             self.state.read_by_jobs.note(&request.ad);
         }
         let id = self.state.recorder.note_request(&request);
+        let failures = self.state.pending.note_request(&request, self.submitter);
+        self.state.policies.hear_of_claims(&failures);
         self.state.policies.begin_request(&request, self.submitter);
         Serving::new(id, request)
     }
@@ -150,7 +152,7 @@ impl Conversation<'_, '_, '_> {
             let outcome = attempt.decide()?;
             has_read_usage |= cx.has_read_usage();
             let mut decision = Decision { request: serving.id, limits: Arc::clone(&limits), outcome };
-            self.state.apply(&mut decision, &serving.request, prepared, self.turn);
+            self.state.apply(&mut decision, serving.sent_claim.take(), &serving.request, prepared, self.turn);
             match &decision.outcome {
                 Outcome::Withdrawn { .. } if self.clock.elapsed() < self.deadline => continue,
                 // The search is outdated if an expression read usage, which the match has changed. It is outdated too

@@ -11,7 +11,7 @@ use super::{Cause, ClauseTable, Effect, IdleJob, Job, JobId, Population, Standin
 use crate::cycle::{DecisionId, Record, RecordedTurn, Replay};
 use crate::fairshare::ROOT;
 use crate::pool::attributes::job_ad;
-use crate::pool::{Outcome, SlotKind, Submitter, SubmitterId, TurnLimits, passes};
+use crate::pool::{Outcome, Rejection, SlotKind, Submitter, SubmitterId, TurnLimits, passes};
 
 /// For a job whose request was rejected, or left for a later cycle, by this decision.
 pub(super) fn rejected(record: &Record, id: JobId, job: &Job, decision_id: DecisionId) -> IdleJob {
@@ -23,7 +23,10 @@ pub(super) fn rejected(record: &Record, id: JobId, job: &Job, decision_id: Decis
     let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
     let rejection = decision.outcome.rejection();
     let was_given_up = rejection.is_some_and(|rejection| rejection.too_slow);
-    let standings = if was_given_up { Standings::too_slow() } else { attempt.standings() };
+    let mut standings = if was_given_up { Standings::too_slow() } else { attempt.standings() };
+    if let Some(restriction) = rejection.and_then(Rejection::restriction_of_request) {
+        standings.replace(Standing::Candidate, Standing::Restricted(restriction.kind()));
+    }
     let cause = cause_of_rejection(record, decision_id, &standings);
     let turn = &record.turns[record.requests[decision.request].turn];
     let submitter = &record.pool.submitters[turn.submitter()];
@@ -85,6 +88,9 @@ pub(super) fn cause_of_rejection(record: &Record, decision_id: DecisionId, stand
             return Cause::AwaitsRoom { slot: slot.name().to_owned(), is_offline: slot.is_offline() };
         }
         Outcome::Rejected(rejection) if rejection.too_slow => return Cause::TooSlow,
+        Outcome::Rejected(rejection) if let Some(restriction) = rejection.restriction_of_request() => {
+            return Cause::Restricted(restriction.clone());
+        }
         _ => {}
     }
     let limit = cause_of_limit(record, record.submitter_of(decision.request), standings.least_cost);

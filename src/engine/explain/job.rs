@@ -26,7 +26,7 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
         REMOVED | COMPLETED => JobState::Finished,
         HELD => JobState::Held { reason: job_ad::HOLD_REASON.string(ad, cx) },
         _ if needs_no_slot => JobState::NeedsNoSlot,
-        IDLE => return waiting(last, id, job),
+        IDLE => return waiting(memory, last, id, job),
         _ => match started(memory, id, job) {
             Some(matched) => return Verdict::MatchedJob(Box::new(matched)),
             None => JobState::Running { slot: job_ad::REMOTE_HOST.string(ad, cx) },
@@ -35,7 +35,7 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
     Verdict::OtherJob { job: id, state }
 }
 
-fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
+fn waiting(memory: &Memory, record: &Record, id: JobId, job: &Job) -> Verdict {
     let submitter = submitter(record, job);
     let is_for_job = |request: RequestId| {
         Some(record.submitter_of(request)) == submitter && is_alike(&record.requests[request], id, &job.ad, record)
@@ -47,10 +47,28 @@ fn waiting(record: &Record, id: JobId, job: &Job) -> Verdict {
         return Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched }));
     }
     let rejected = newest_first().next().filter(|decision| record.decisions[*decision].outcome.slot().is_none());
+    if rejected.is_none()
+        && let Some(matched) = pending(memory, record, id, job)
+    {
+        return Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched }));
+    }
     Verdict::IdleJob(Box::new(match rejected {
         Some(decision) => idle::rejected(record, id, job, decision),
         None => idle::untried(record, id, job, submitter),
     }))
+}
+
+/// The job's match in a cycle before the `last`, if that is recent enough for its claim to be still on its way.
+fn pending(memory: &Memory, last: &Record, id: JobId, job: &Job) -> Option<MatchedJob> {
+    let earliest = last.start.saturating_sub(last.settings.policies.pending_match_timeout?);
+    memory.cycles().take_while(|record| record.start >= earliest).find_map(|record| {
+        let submitter = submitter(record, job)?;
+        let is_its_match = |decision: &DecisionId| {
+            record.matched_job(*decision) == Some(id)
+                && record.submitter_of(record.decisions[*decision].request) == submitter
+        };
+        ranking::explain(record, record.decisions.keys().rev().find(is_its_match)?)
+    })
 }
 
 /// The newest match that gave the job's submitter the slot on which it runs.

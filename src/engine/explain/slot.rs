@@ -3,7 +3,7 @@
 use super::clauses::ClauseCounter;
 use super::question::resolve;
 use super::standings::{self, ReplayedAttempt};
-use super::{Memory, Population, SlotVerdict, Unanswered, ranking};
+use super::{Memory, Population, SlotVerdict, Standing, Unanswered, ranking};
 use crate::cycle::{DecisionId, Record, Replay};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{RequestId, SlotId, parent_name};
@@ -38,12 +38,13 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
     };
     let latest = memory.cycles().find_map(|cycle| Some((cycle, matches(cycle, slot.name()).next_back()?)));
     let restriction = replay.matcher.slot(id).and_then(|listed| listed.mark().restriction.as_deref());
+    let pending = record.pool.slots[&id].is_pending.then_some(Standing::Pending);
     Ok(Box::new(SlotVerdict {
         slot: slot.name().to_owned(),
         state: slot_ad::STATE.string(slot.ad(), &replay.context()),
         occupant: slot.occupant().filter(|name| !name.is_empty()),
         is_draining: standings::is_draining(&replay, id),
-        trimmed: record.pool.slots[&id].trimmed.map(standings::of_trimmed),
+        trimmed: record.pool.slots[&id].trimmed.map(standings::of_trimmed).or(pending),
         restriction: restriction.cloned(),
         matches: matches(record, slot.name()).count(),
         last_match: latest.and_then(|(cycle, decision_id)| ranking::explain(cycle, decision_id)),

@@ -119,6 +119,7 @@ impl ReplayedAttempt<'_> {
         match refusal {
             Refusal::Trimmed(trimmed) => if_it_fits(of_trimmed(trimmed)),
             Refusal::AlreadyMatched => if_it_fits(Standing::Taken),
+            Refusal::Pending => if_it_fits(Standing::Pending),
             Refusal::Withdrawn => if_it_fits(Standing::NoClaimId),
             Refusal::RolledUp => Standing::Dynamic,
             Refusal::NoCommonIpFamily | Refusal::ClaimedByAnotherSchedd => Standing::Unreachable,

@@ -12,7 +12,7 @@ use super::matchmaker::Stop;
 use super::number::stored;
 use super::settings::Settings;
 use super::shares::GroupShare;
-use crate::pool::{GroupId, IdVec, Slot, id_type};
+use crate::pool::{GroupId, IdVec, Slot, SlotId, id_type};
 
 /// A match, as the accounts see it.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +27,17 @@ pub struct Charge<'a> {
     pub consumption_policy: bool,
     /// `MatchedConcurrencyLimits`.
     pub concurrency_limits: Option<&'a str>,
+}
+
+/// A match of an earlier cycle that no slot ad shows as claimed yet.
+#[derive(Debug, Clone)]
+pub struct PendingCharge {
+    /// The slot that was matched.
+    pub slot: SlotId,
+    /// Who got it.
+    pub submitter: String,
+    /// What that cost.
+    pub weight: f64,
 }
 
 /// A name's group, as policy expressions see it.

@@ -28,7 +28,7 @@ mod tests;
 mod turn;
 
 pub use accountant::{Accountant, CustomerRecord, Field, Lease, LeaseError, Notes};
-pub use accounts::{Accounts, Charge, GroupFigures};
+pub use accounts::{Accounts, Charge, GroupFigures, PendingCharge};
 pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
 pub use journal::{Damage, Header, Journal, Loss};
 pub use matchmaker::{Entitlement, JobPriorities, Matchmaker, QueueId, Stop, TimeUsed};

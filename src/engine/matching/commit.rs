@@ -8,7 +8,7 @@ use super::cost::withhold_leftovers;
 use super::listed_slot::{Listing, Position};
 use super::{Choice, Matcher, PreparedRequest};
 use crate::pool::attributes::{job_ad, slot_ad};
-use crate::pool::{Match, SlotId, slot_weight};
+use crate::pool::{CyclePool, Match, SlotId, slot_weight};
 
 /// What a match has done to its slot.
 #[derive(Debug)]
@@ -44,6 +44,13 @@ impl Matcher<'_> {
             _ => Vec::new(),
         };
         Some(Match { slot: Arc::clone(&listed.slot), ad, claim, preempted })
+    }
+
+    /// Takes the slots that wait for the outcome of an earlier cycle's match off the list.
+    pub fn withhold_pending(&mut self, pool: &CyclePool) {
+        for (id, _) in pool.slots.iter().filter(|(_, each)| each.is_pending) {
+            self.take_off_list(*id, Listing::Pending);
+        }
     }
 
     /// Takes a slot off the list unmatched.

@@ -27,6 +27,7 @@ id_type! {
 pub(super) enum Listing {
     At(Position),
     Matched,
+    Pending,
     Withdrawn,
 }
 
@@ -131,6 +132,7 @@ impl ListedSlot {
         match self.listing {
             Listing::At(position) => Ok(position),
             Listing::Matched => Err(Refusal::AlreadyMatched),
+            Listing::Pending => Err(Refusal::Pending),
             Listing::Withdrawn => Err(Refusal::Withdrawn),
         }
     }

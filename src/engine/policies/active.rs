@@ -6,6 +6,7 @@ use super::Settings;
 use super::policy::{Actions, AttemptView, CycleStart, Deferral, Policy};
 use crate::fairshare::{Accountant, Entitlement, Notes, Stop};
 use crate::matching::Mark;
+use crate::pending::ClaimOutcome;
 use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, Wait};
 
 /// Passes a cycle's events to each policy, and gathers their marks.
@@ -53,6 +54,14 @@ impl<'a> Policies<'a> {
         }
     }
 
+    pub fn hear_of_claims(&mut self, outcomes: &[ClaimOutcome]) {
+        for each in &mut self.on {
+            for outcome in outcomes {
+                each.policy.hear_of_claim(outcome, &mut each.actions);
+            }
+        }
+    }
+
     pub fn begin_turn(&mut self, entitlement: &Entitlement) {
         for each in &mut self.on {
             each.policy.begin_turn(entitlement);
@@ -63,6 +72,10 @@ impl<'a> Policies<'a> {
         for each in &mut self.on {
             each.policy.begin_request(request, submitter, &mut each.actions);
         }
+    }
+
+    pub fn restriction_of_request(&self) -> Option<SlotRestriction> {
+        self.on.iter().find_map(|each| each.policy.restriction_of_request())
     }
 
     pub fn defer(&mut self, attempt: &AttemptView<'_>, jobs: i64) -> Option<Deferral> {

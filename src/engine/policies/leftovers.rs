@@ -45,8 +45,13 @@ pub(super) struct Leftovers {
 }
 
 impl Policy for Leftovers {
-    fn begin_cycle(&mut self, notes: Notes, _: &CycleStart<'_>, _: &mut Actions) {
+    fn begin_cycle(&mut self, notes: Notes, start: &CycleStart<'_>, _: &mut Actions) {
         self.earlier = notes;
+        // These will be back on the list in a second or two, which is sooner than any machine wakes.
+        for (slot, each) in start.pool.listed().filter(|(_, each)| each.is_pending && each.slot.is_partitionable()) {
+            let ad = each.slot.ad().clone();
+            self.leftovers.push(Leftover { slot, resources: Resources::of_slot(&ad, start.cx), ad, taken_by: None });
+        }
     }
 
     fn begin_turn(&mut self, entitlement: &Entitlement) {

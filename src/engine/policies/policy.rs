@@ -7,6 +7,7 @@ use classad::{Context, Name};
 
 use crate::fairshare::{Entitlement, Notes, Stop};
 use crate::matching::{Mark, Matcher, PreparedRequest};
+use crate::pending::ClaimOutcome;
 use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, SubmitterId, TurnLimits, Wait};
 
 /// One policy during one cycle. The methods are called in the order in which they stand here.
@@ -19,11 +20,19 @@ pub trait Policy {
     /// The cycle begins. `notes` are those that [`Self::end_cycle`] gave last time, also across a restart.
     fn begin_cycle(&mut self, notes: Notes, start: &CycleStart<'_>, actions: &mut Actions);
 
+    /// What became of an earlier cycle's match. This may also come just before `begin_request`.
+    fn hear_of_claim(&mut self, _outcome: &ClaimOutcome, _actions: &mut Actions) {}
+
     /// A submitter comes up in a spin.
     fn begin_turn(&mut self, _entitlement: &Entitlement) {}
 
     /// The turn's next request is taken up.
     fn begin_request(&mut self, _request: &Request, _submitter: &Submitter, _actions: &mut Actions) {}
+
+    /// What keeps that request from every slot, so that it is rejected without a search.
+    fn restriction_of_request(&self) -> Option<SlotRestriction> {
+        None
+    }
 
     /// An offline slot is the best for a request with this many `jobs` left. Some may need no machine woken.
     fn defer(&mut self, _attempt: &AttemptView<'_>, _jobs: i64) -> Option<Deferral> {

@@ -76,6 +76,11 @@ impl Rejection {
         true
     }
 
+    /// The restriction that refused the request before any slot was looked at.
+    pub(crate) fn restriction_of_request(&self) -> Option<&SlotRestriction> {
+        self.restriction.as_deref().filter(|restriction| restriction.is_for_all_slots())
+    }
+
     /// The reason without the names of limits, as the diagnostic ad carries it.
     pub fn reason(&self) -> &'static str {
         if !self.concurrency_limits.is_empty() {

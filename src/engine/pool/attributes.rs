@@ -45,6 +45,8 @@ pub(crate) mod slot_ad {
         REMOTE_USER = "RemoteUser",
         SLOT_WEIGHT = "SlotWeight",
         CONCURRENCY_LIMITS = "ConcurrencyLimits",
+        // Stock does without this one. It shows which pending match has been claimed.
+        PUBLIC_CLAIM_ID = "PublicClaimId",
     }
 
     attributes! {

@@ -24,6 +24,8 @@ pub struct CycleSlot {
     pub weight: f64,
     /// Why it is not on the slot list, if it is not.
     pub trimmed: Option<Trimmed>,
+    /// An earlier cycle has matched it, and it takes no further match until the pool shows what came of that.
+    pub is_pending: bool,
 }
 
 impl CyclePool {

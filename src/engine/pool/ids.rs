@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A vector that can be indexed only by the id type `I`.
 pub type IdVec<I, T> = typed_index_collections::TiVec<I, T>;
@@ -53,7 +53,7 @@ impl GroupId {
 }
 
 /// A slot. It is the same in every cycle for as long as the slot keeps its name and its startd its address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SlotId(u64);
 
 impl SlotId {

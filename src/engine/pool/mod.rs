@@ -24,7 +24,7 @@ mod weight;
 use std::sync::Arc;
 
 pub use answers::{Match, Rejection};
-pub use claim::{ClaimId, Claims};
+pub use claim::{ClaimDigest, ClaimId, Claims, SentClaim};
 pub use constraint::passes;
 pub use cycle_pool::{CyclePool, CycleSlot};
 pub use decision::{Decision, Matched, Outcome, Preempted};
@@ -38,7 +38,7 @@ pub(crate) use request::Autocluster;
 pub use request::{JobId, Request};
 pub(crate) use resources::listed_resources;
 pub use resources::{Device, Resource, Resources};
-pub use restriction::{Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
+pub use restriction::{FailedJob, Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
 pub use slot::{Slot, SlotKind, State, parent_name};
 pub(crate) use stock_order::stock_sort;
 pub use submitter::{Submitter, is_valid_name};

@@ -14,6 +14,8 @@ pub enum Refusal {
     Trimmed(Trimmed),
     /// An earlier match of this cycle took it off the list.
     AlreadyMatched,
+    /// An earlier cycle has matched it, and the pool does not show the outcome yet.
+    Pending,
     /// It left the list because it had no claim id to give, or its startd could not be told of a match.
     Withdrawn,
     /// It is a dynamic slot, and under `ALLOW_PSLOT_PREEMPTION` only its partitionable parent is matched.

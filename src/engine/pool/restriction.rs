@@ -10,12 +10,39 @@ use crate::words::count;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "policy", rename_all = "snake_case")]
 pub enum SlotRestriction {
+    /// This many matches with the slot have failed since it was last claimed, for several submitters or sound jobs.
+    SlotFails { slot: String, failures: u32, until: i64 },
+    /// The job's matches with this slot keep failing.
+    JobFailsOnSlot {
+        #[serde(flatten)]
+        job: FailedJob,
+        slot: String,
+    },
+    /// The job's matches have failed on this many machines, so it is kept from every slot.
+    JobFailsEverywhere {
+        #[serde(flatten)]
+        job: FailedJob,
+        machines: usize,
+    },
     /// Its machine has failed to wake this many times in a row.
     PassedOver { machine: String, failures: u32, until: i64 },
     /// As many machines as may are waking in its domain. Without a domain that is the whole pool.
     WakeLimit { domain: Option<String>, waking: usize },
     /// It, or its partitionable parent, is kept for a wide job.
     Reserved(Reservation),
+}
+
+/// A job whose matches led to no claim.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct FailedJob {
+    /// As `cluster.proc`.
+    pub job: String,
+    /// Whose that is.
+    pub submitter: String,
+    /// How many matches failed.
+    pub failures: u32,
+    /// When it is tried again, in Unix seconds.
+    pub until: i64,
 }
 
 /// A partitionable slot that is kept for one request until it has room.
@@ -50,6 +77,7 @@ pub enum RestrictionKind {
     Reserved,
     WakeLimit,
     PassedOver,
+    FailedMatches,
 }
 
 /// The heading under which jobs are counted that restrictions keep idle.
@@ -60,6 +88,8 @@ pub enum RestrictionCategory {
     Reserved,
     /// The machines that fit have failed to wake, or must wait for others to.
     NotWoken,
+    /// Their earlier matches, or those of the slots that fit, led to no claim.
+    FailedMatches,
 }
 
 impl SlotRestriction {
@@ -68,6 +98,9 @@ impl SlotRestriction {
             Self::PassedOver { .. } => RestrictionKind::PassedOver,
             Self::WakeLimit { .. } => RestrictionKind::WakeLimit,
             Self::Reserved(_) => RestrictionKind::Reserved,
+            Self::SlotFails { .. } | Self::JobFailsOnSlot { .. } | Self::JobFailsEverywhere { .. } => {
+                RestrictionKind::FailedMatches
+            }
         }
     }
 
@@ -75,12 +108,31 @@ impl SlotRestriction {
         match self {
             Self::PassedOver { .. } | Self::WakeLimit { .. } => RestrictionCategory::NotWoken,
             Self::Reserved(_) => RestrictionCategory::Reserved,
+            Self::SlotFails { .. } | Self::JobFailsOnSlot { .. } | Self::JobFailsEverywhere { .. } => {
+                RestrictionCategory::FailedMatches
+            }
         }
+    }
+
+    /// Whether it refuses a request before any slot is looked at.
+    pub(crate) fn is_for_all_slots(&self) -> bool {
+        matches!(self, Self::JobFailsEverywhere { .. })
     }
 
     /// Completes "The job is idle because".
     pub(crate) fn why_job_is_idle(&self) -> String {
         match self {
+            Self::SlotFails { slot, failures, .. } => {
+                format!("{slot} would do, but no claim came of its last {failures} matches")
+            }
+            Self::JobFailsOnSlot { job, slot } => format!(
+                "it was matched with {slot} {}, and no claim came of it: most likely the startd refuses each",
+                count(job.failures, "time")
+            ),
+            Self::JobFailsEverywhere { job, machines } => format!(
+                "it was matched {} on {machines} machines, and no claim came of it: most likely the startds refuse each",
+                count(job.failures, "time")
+            ),
             Self::PassedOver { machine, .. } => format!("{machine} would do, but it did not wake and is passed over"),
             Self::WakeLimit { .. } => "a sleeping machine would do, but must wait for others to wake".into(),
             Self::Reserved(Reservation { slot, .. }) => format!("{slot} would do, but it is reserved for a wider job"),
@@ -90,6 +142,10 @@ impl SlotRestriction {
     /// Completes "The slot got no job because".
     pub(crate) fn why_slot_is_unused(&self) -> &'static str {
         match self {
+            Self::SlotFails { .. } => "no claim came of its last matches",
+            Self::JobFailsOnSlot { .. } | Self::JobFailsEverywhere { .. } => {
+                "no claim came of its matches with the job that it suits"
+            }
             Self::PassedOver { .. } => "its machine did not wake, and is passed over",
             Self::WakeLimit { .. } => "its machine must wait for others to wake",
             Self::Reserved(_) => "it is reserved for a wide job",
@@ -99,6 +155,22 @@ impl SlotRestriction {
     /// A whole sentence, with the knob that the restriction comes from and how long it lasts from `now`.
     pub(crate) fn in_full(&self, now: i64) -> String {
         match self {
+            Self::SlotFails { slot, failures, until } => format!(
+                "No claim came of the last {failures} matches with {slot}, so it gets no job for another {}. Its \
+                 StartLog and the schedds' logs tell why.",
+                seconds_until(*until, now)
+            ),
+            Self::JobFailsOnSlot { job: FailedJob { job, submitter, failures, until }, slot } => format!(
+                "No claim came of matching job {job} of {submitter} with {slot} {}, so the two are kept apart for \
+                 another {}. SchedLog and the slot's StartLog tell why.",
+                count(failures, "time"),
+                seconds_until(*until, now)
+            ),
+            Self::JobFailsEverywhere { job: FailedJob { job, submitter, failures, until }, machines } => format!(
+                "No claim came of matching job {job} of {submitter} {failures} times on {machines} machines, so it gets \
+                 no slot for another {}. SchedLog and the slots' StartLogs tell why.",
+                seconds_until(*until, now)
+            ),
             Self::PassedOver { machine, failures, until } => format!(
                 "{machine} has missed NEGOTIATOR_WAKE_TIMEOUT {}. It is passed over for another {}, or until it is \
                  online.",
@@ -122,6 +194,13 @@ impl SlotRestriction {
 impl fmt::Display for SlotRestriction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::SlotFails { slot, .. } => write!(f, "no claim came of the last matches with {slot}"),
+            Self::JobFailsOnSlot { job: FailedJob { job, submitter, .. }, slot } => {
+                write!(f, "no claim came of matching job {job} of {submitter} with {slot}")
+            }
+            Self::JobFailsEverywhere { job: FailedJob { job, submitter, .. }, machines } => {
+                write!(f, "no claim came of matching job {job} of {submitter} on {machines} machines")
+            }
             Self::PassedOver { machine, .. } => write!(f, "{machine} did not wake, and is passed over"),
             Self::WakeLimit { domain, waking } => {
                 f.write_str(if *waking == 1 { "a machine is waking already" } else { "machines are waking already" })?;
@@ -144,6 +223,7 @@ impl RestrictionKind {
             Self::Reserved => "reserved for another job",
             Self::WakeLimit => "asleep until other machines have woken",
             Self::PassedOver => "passed over, as its machine did not wake",
+            Self::FailedMatches => "kept back, as no claim came of earlier matches",
         }
     }
 }
@@ -154,6 +234,7 @@ impl RestrictionCategory {
         match self {
             Self::Reserved => "the free slots that fit are reserved",
             Self::NotWoken => "the machines that fit may not be woken now",
+            Self::FailedMatches => "no claim came of earlier matches with the slots that fit",
         }
     }
 }

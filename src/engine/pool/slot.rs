@@ -7,7 +7,7 @@ use std::sync::{LazyLock, OnceLock};
 use classad::{Ad, Attribute, Context, Name, Scope, Value};
 
 use super::attributes::{KnownAttribute, WhenAdvertised, slot_ad};
-use super::{BadAd, SlotId, external_references, stated_weight};
+use super::{BadAd, ClaimDigest, SlotId, external_references, stated_weight};
 
 static LIMIT_LISTS: [&KnownAttribute; 2] = [&slot_ad::CONCURRENCY_LIMITS, &slot_ad::PREEMPTING_CONCURRENCY_LIMITS];
 
@@ -61,6 +61,7 @@ pub struct Slot {
     name: Box<str>,
     startd_address: Option<Box<str>>,
     charged_to: Option<Box<str>>,
+    claim: Option<ClaimDigest>,
     kind: SlotKind,
     state: State,
     suspended: bool,
@@ -96,7 +97,9 @@ impl Slot {
         };
         let startd_address = slot_ad::STARTD_IP_ADDR.string(&ad, cx);
         let charged_to = slot_ad::ACCOUNTING_GROUP.string(&ad, cx).or_else(|| slot_ad::REMOTE_USER.string(&ad, cx));
+        let public_claim_id = state.is_claimed().then(|| slot_ad::PUBLIC_CLAIM_ID.value(&ad, cx));
         Ok(Self {
+            claim: public_claim_id.as_ref().and_then(Value::as_str).map(|id| ClaimDigest::of(id.as_bytes())),
             id: SlotId::of_key(&key(&name, startd_address.as_deref())),
             revision: AdRevision::next(),
             name: name.into(),
@@ -158,8 +161,17 @@ impl Slot {
 
     /// Whom a new job would displace: a waiting preemptor, else the one who is charged.
     pub fn occupant(&self) -> Option<String> {
-        let waiting = self.text(&slot_ad::PREEMPTING_ACCOUNTING_GROUP).or_else(|| self.text(&slot_ad::PREEMPTING_USER));
-        waiting.or_else(|| self.charged_to().map(str::to_owned))
+        self.waiting_preemptor().or_else(|| self.charged_to().map(str::to_owned))
+    }
+
+    /// Whose claim the startd has accepted, for when the running job has ended.
+    pub(crate) fn waiting_preemptor(&self) -> Option<String> {
+        self.text(&slot_ad::PREEMPTING_ACCOUNTING_GROUP).or_else(|| self.text(&slot_ad::PREEMPTING_USER))
+    }
+
+    /// The claim under which it is held, from `PublicClaimId`.
+    pub(crate) fn claim(&self) -> Option<ClaimDigest> {
+        self.claim
     }
 
     /// Static, partitionable or dynamic.

@@ -1,6 +1,8 @@
 //! Reading the ads that the negotiator stores for itself in the accountant's file.
 
-use classad::Ad;
+use classad::{Ad, Attribute};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::attributes::{TIMELESS, text_of};
 
@@ -23,4 +25,17 @@ impl StoredAd for Ad {
     fn stored_number(&self, name: &str) -> Option<f64> {
         self.evaluate(name, None, &TIMELESS).as_number()
     }
+}
+
+/// The one attribute of a note that holds a whole value, as JSON.
+const JSON: &str = "Json";
+
+/// A note for the accountant's file that holds `value`.
+pub(crate) fn to_note(value: &impl Serialize) -> Ad {
+    Ad::from_iter(serde_json::to_string(value).map(|json| Attribute::new(JSON, json)))
+}
+
+/// `None` if the note holds something else.
+pub(crate) fn from_note<T: DeserializeOwned>(note: &Ad) -> Option<T> {
+    serde_json::from_str(&note.stored_string(JSON)?).ok()
 }

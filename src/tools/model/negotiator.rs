@@ -29,7 +29,9 @@ pub struct Cycle {
 }
 
 impl ModelNegotiator {
-    pub fn new(settings: Settings, accountant: Accountant) -> Self {
+    pub fn new(mut settings: Settings, accountant: Accountant) -> Self {
+        // The model's startds are claimed at once, and its claim ids are stand-ins that never change.
+        settings.policies.pending_match_timeout = None;
         Self { settings, negotiator: Negotiator::default(), accountant: Mutex::new(accountant) }
     }
 

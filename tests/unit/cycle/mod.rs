@@ -4,6 +4,7 @@ mod costly;
 mod exact_shares;
 mod invariants;
 mod knobs;
+mod pending;
 mod reservations;
 mod wakes;
 
@@ -100,7 +101,9 @@ struct Pool {
 
 impl Pool {
     fn new(configuration: &str) -> Self {
-        let settings = config::cycle::read(&Config::from_text(&format!("{configuration}\n")).unwrap()).unwrap();
+        // Nothing claims these slots, unless a test does so itself.
+        let configuration = format!("NEGOTIATOR_PENDING_MATCH_TIMEOUT = 0\n{configuration}\n");
+        let settings = config::cycle::read(&Config::from_text(&configuration).unwrap()).unwrap();
         let accountant = Mutex::new(Accountant::new(settings.fairshare.clone()));
         let report = Report::default();
         Self {
@@ -122,7 +125,7 @@ impl Pool {
              SlotID = 1; Cpus = 1; Memory = 1000; Rank = 0.0; CurrentRank = 0.0; Requirements = true; {changes}"
         );
         let slot = Arc::new(Slot::new(ad(usual.split(';').filter(|line| !line.trim().is_empty()))).unwrap());
-        let ids = (0..20).map(|n| ClaimId::new(format!("{name}#{n}"))).collect();
+        let ids = (0..20).map(|n| ClaimId::new(format!("{name}#{n}#secret"))).collect();
         self.slots.push(PoolSlot { slot, claims: Some(Arc::new(Claims::new(ids, Vec::new()))) });
         self
     }

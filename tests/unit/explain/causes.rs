@@ -67,3 +67,28 @@ fn a_job_that_was_never_tried_has_all_that_the_negotiator_adds_to_a_request() {
     let idle = pool.cycle().idle("1.0");
     assert_eq!((idle.cause, idle.slots[0].standing), (Cause::ScheddFailed, Standing::Candidate));
 }
+
+#[test]
+fn a_slot_that_an_earlier_cycle_has_matched_is_pending() {
+    let pool = Pool::new("NEGOTIATOR_PENDING_MATCH_TIMEOUT = 15").slots("a", "").slots("b", "Memory = 1");
+    let pool = Pool { earlier: vec![1], ..pool.jobs("ann@pool", 2, "") };
+    let after = pool.cycle();
+    let idle = after.idle("1.1");
+    assert_eq!((idle.cause, idle.slots[0].standing), (Cause::Busy { fitting: 1, protected: 0 }, Standing::Pending));
+    assert_eq!(
+        after.ask("slot a").sentence,
+        "a got no job because it is waiting to be claimed after an earlier match."
+    );
+}
+
+#[test]
+fn a_job_whose_matches_lead_to_no_claim_is_told_so() {
+    let pool = Pool::new("NEGOTIATOR_PENDING_MATCH_TIMEOUT = 15").slots("a", "").jobs("ann@pool", 1, "");
+    let pool = Pool { earlier: vec![60, 40, 20], ..pool };
+    let after = pool.cycle();
+    assert_eq!(
+        after.ask("1.0").sentence,
+        "Job 1.0 is idle because it was matched with a 3 times, and no claim came of it: most likely the startd refuses each."
+    );
+    assert_eq!(overview(after.memory.last().unwrap()).restrictions["job_fails_on_slot"], 1);
+}

@@ -89,7 +89,8 @@ impl Pool {
                 WithinResourceLimits = TARGET.RequestCpus <= MY.Cpus && TARGET.RequestMemory <= MY.Memory; {changes}"#,
                 self.slots.len() + 1
             ));
-            let ids = (0..ad.integer("NumClaims").unwrap_or(1)).map(|n| ClaimId::new(format!("secret#{n}"))).collect();
+            let ids =
+                (0..ad.integer("NumClaims").unwrap_or(1)).map(|n| ClaimId::new(format!("{name}#{n}#secret"))).collect();
             let claims = Some(Arc::new(Claims::new(ids, Vec::new())));
             self.slots.push(PoolSlot { slot: Arc::new(Slot::new(ad).unwrap()), claims });
         }
@@ -109,7 +110,8 @@ impl Pool {
     }
 
     fn cycle_at(&self, now: i64) -> (Record, Schedd) {
-        let config = Config::from_text(&format!("{}\n", self.configuration)).unwrap();
+        let config =
+            Config::from_text(&format!("NEGOTIATOR_PENDING_MATCH_TIMEOUT = 0\n{}\n", self.configuration)).unwrap();
         let settings = config::cycle::read(&config).unwrap();
         let mut accountant = Accountant::new(settings.fairshare.clone());
         for (name, ceiling) in &self.ceilings {

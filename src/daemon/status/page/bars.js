@@ -100,6 +100,6 @@ function drawCauses({ sentence, idle, holds, omitted_holds }) {
   };
   const table = idle.length > 0 ? barTable(["They stay idle because", "Jobs"], idle.map(row)) : null;
   const lines = omitted_holds > 0 ? [...holds, `${amount(omitted_holds)} more`] : holds;
-  const kept = [note("Kept back by opt-in policies:"), html("ul", {}, ...lines.map((line) => html("li", {}, line)))];
+  const kept = [note("Kept back:"), html("ul", {}, ...lines.map((line) => html("li", {}, line)))];
   show("causes", html("p", { class: "sentence" }, sentence), table, ...(holds.length > 0 ? kept : []));
 }

@@ -94,6 +94,8 @@ pub enum Standing {
     NoClaimId,
     /// It fits, but an earlier match of the cycle took it.
     Taken,
+    /// It fits, but an earlier cycle has matched it, and the collector does not show the claim yet.
+    Pending,
     /// It is partitionable, and would fit if it had more left.
     Full,
     /// It fits, but `PREEMPTION_REQUIREMENTS` protects its job.
@@ -134,7 +136,7 @@ impl Standing {
     /// Whether the slot would do, were it not for what runs on it.
     pub fn is_busy(self) -> bool {
         use Standing::*;
-        matches!(self, Taken | Full | Protected | PrefersItsJob | OwnJob | Retiring | InUse | Withheld)
+        matches!(self, Taken | Pending | Full | Protected | PrefersItsJob | OwnJob | Retiring | InUse | Withheld)
     }
 
     /// Whether the slot suits the job, so that only limits, policies or other jobs stand between the two.

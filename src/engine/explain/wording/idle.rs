@@ -251,6 +251,7 @@ pub(super) fn standing(standing: Standing) -> &'static str {
         Standing::Restricted(kind) => kind.words(),
         Standing::NoClaimId => "out of claim ids",
         Standing::Taken => "matched earlier in the cycle",
+        Standing::Pending => "waiting to be claimed after an earlier match",
         Standing::Full => "partitionable, with too little left",
         Standing::Protected => "in use, and PREEMPTION_REQUIREMENTS is not true",
         Standing::PrefersItsJob => "in use by a job that the slot's RANK prefers",

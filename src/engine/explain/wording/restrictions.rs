@@ -8,7 +8,7 @@ const MOST_LISTED: usize = 20;
 /// `now` is when the last cycle began.
 pub(super) fn list(restrictions: &[SlotRestriction], now: i64, page: &mut Page) {
     if !restrictions.is_empty() {
-        page.paragraph("Kept back by opt-in policies:");
+        page.paragraph("Kept back:");
     }
     for restriction in restrictions.iter().take(MOST_LISTED) {
         page.line(format!("  - {}", restriction.in_full(now)));

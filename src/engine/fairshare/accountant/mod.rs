@@ -14,7 +14,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use classad::Ad;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub use lease::{Lease, LeaseError};
 pub use notes::Notes;
@@ -23,11 +23,11 @@ pub use record::{CustomerRecord, Field};
 pub(super) use resources::ResourceRecord;
 use resources::{InFile, ResourceRecords};
 
-use super::accounts::{Accounts, Usage};
+use super::accounts::{Accounts, PendingCharge, Usage};
 use super::exact::history;
 use super::groups::GroupStatus;
 use super::settings::Settings;
-use crate::pool::{GroupId, IdVec, Slot, State, Submitter, is_valid_name};
+use crate::pool::{GroupId, IdVec, Slot, SlotId, State, Submitter, is_valid_name};
 
 /// The records of all submitters and groups.
 #[derive(Debug)]
@@ -107,27 +107,38 @@ impl Accountant {
         }
     }
 
-    /// Expires leases, updates priorities, and rebuilds usage from every fetched slot and its weight.
+    /// Expires leases, updates priorities, and rebuilds usage from every fetched slot and its weight, and from the
+    /// `pending` matches.
     pub fn begin_cycle<'a>(
         &mut self,
         now: i64,
         slots: impl IntoIterator<Item = (&'a Slot, f64)>,
+        pending: &[PendingCharge],
         submitters: &[Submitter],
     ) -> Accounts {
         self.expire_leases(now);
         self.update_priorities(now);
         let mut accounts = Accounts::new(Arc::clone(&self.settings), self.groups.clone(), now, &self.records);
+        for charge in pending {
+            let account = accounts.id(&charge.submitter);
+            accounts.bill(account, charge.weight, now);
+        }
+        let pending_slots: HashSet<SlotId> = pending.iter().map(|charge| charge.slot).collect();
         for (slot, weight) in slots {
+            // What the ad shows of a pending match, short of a claim, must not count it a second time.
+            let is_pending = pending_slots.contains(&slot.id());
             let is_billed = slot.is_claimed() && !(self.settings.discount_suspended && slot.is_suspended());
             if let Some(user) = slot.charged_to().filter(|_| is_billed) {
                 let account = accounts.id(user);
                 let weight = if weight.is_finite() { weight } else { 1.0 };
                 accounts.bill(account, weight, now);
                 self.resources.see_claimed(slot, &accounts[account].name, weight, now);
-            } else if slot.state() == State::Matched {
-                accounts.matched_concurrency_limits.extend(self.resources.see_matched(slot).map(str::to_owned));
+            } else if is_pending || slot.state() == State::Matched {
+                let limits = self.resources.see_matched(slot).filter(|_| !is_pending);
+                accounts.matched_concurrency_limits.extend(limits.map(str::to_owned));
             }
             if self.settings.exact_shares
+                && !is_pending
                 && let Some(name) = self.awaited_by(slot)
             {
                 accounts.promise(slot, &name, weight);

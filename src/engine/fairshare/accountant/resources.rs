@@ -84,7 +84,7 @@ impl ResourceRecords {
         self.insert(&slot.key(), ResourceRecord { seen: true, ..resource });
     }
 
-    /// Notes during a walk that a slot is `Matched`, and returns the limits of that match.
+    /// Notes during a walk that a slot is `Matched` or has a pending match, and returns the limits of that match.
     pub fn see_matched(&mut self, slot: &Slot) -> Option<&str> {
         let (_, resource) = self.by_slot.get_mut(&slot.id())?;
         resource.seen = true;

@@ -1,7 +1,8 @@
 //! Trials of the whole against a made-up pool whose daemons misbehave. docs/reliability.md has the commands.
 //!
-//! `days` and `slow_peers` run the daemon's cycles in simulated time; `soak` runs the daemon itself, in real time.
+//! `days`, `claims` and `slow_peers` run the daemon's cycles in simulated time; `soak` runs the daemon itself, in real time.
 
+mod claims;
 mod collector;
 mod days;
 mod fault;

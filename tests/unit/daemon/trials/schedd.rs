@@ -38,6 +38,7 @@ pub struct Heard {
     pub user: String,
     pub slot: String,
     pub claim: String,
+    pub cluster: Option<i64>,
     /// The job was still idle.
     pub was_wanted: bool,
 }
@@ -183,7 +184,13 @@ impl Schedd {
         let cluster =
             state.queues.get_mut(user).into_iter().flatten().find(|each| Some(each.id) == id && each.jobs > 0);
         let was_wanted = cluster.map(|cluster| cluster.jobs -= i64::from(claim != OFFLINE)).is_some();
-        state.heard.push(Heard { user: user.into(), slot: slot.string("Name").unwrap(), claim, was_wanted });
+        state.heard.push(Heard {
+            user: user.into(),
+            slot: slot.string("Name").unwrap(),
+            claim,
+            cluster: id,
+            was_wanted,
+        });
         Ok(())
     }
 }
@@ -199,7 +206,9 @@ pub fn submitter_ad(user: &str, identity: &str, address: &str, idle: i64) -> Ad 
 }
 
 fn request(Cluster { id, jobs, lines }: &Cluster) -> Vec<String> {
-    let numbers = [("ClusterId", *id), ("ProcId", 0), ("AutoClusterId", *id), ("_condor_RESOURCE_COUNT", *jobs)];
+    // The first job that has no match.
+    let proc = (1000 - *jobs).max(0);
+    let numbers = [("ClusterId", *id), ("ProcId", proc), ("AutoClusterId", *id), ("_condor_RESOURCE_COUNT", *jobs)];
     numbers.iter().map(|(name, value)| format!("{name} = {value}")).chain(lines.iter().cloned()).collect()
 }
 

@@ -35,6 +35,8 @@ pub fn configuration(folder: &Path, collectors: &[Collector]) -> String {
     text +=
         "NETWORK_INTERFACE = 127.0.0.1\nBIND_ALL_INTERFACES = false\nENABLE_IPV6 = false\nUSE_SHARED_PORT = false\n";
     text += "NETWORK_HOSTNAME = localhost\nNEGOTIATOR_DEBUG = D_ALL:2\nMAX_ACCOUNTANT_DATABASE_SIZE = 20000\n";
+    // Where claims are made at once, usage can be checked exactly. `claims` turns this on.
+    text += "NEGOTIATOR_PENDING_MATCH_TIMEOUT = 0\n";
     for level in ["DEFAULT", "CLIENT", "READ", "ADMINISTRATOR"] {
         for feature in ["AUTHENTICATION", "ENCRYPTION", "INTEGRITY"] {
             writeln!(text, "SEC_{level}_{feature} = NEVER").unwrap();

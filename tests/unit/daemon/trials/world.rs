@@ -15,6 +15,8 @@ pub const SECRET: &str = "hush-hush";
 /// Has a job that fits a slot of its own, and a schedd that never fails. It must be served whatever the others do.
 pub const CANARY: &str = "canary.bird@pool";
 pub const CANARY_SLOT: &str = "perch@cage";
+/// The concurrency limit of every job of group `b`.
+pub const LICENCE: &str = "licence";
 /// Besides the canary's, which is the last.
 pub const SCHEDDS: usize = 3;
 
@@ -47,9 +49,13 @@ struct Machine {
 struct Claim {
     id: String,
     user: Option<String>,
+    /// The id under which `user` holds it.
+    held_under: Option<String>,
 }
 
 pub struct World {
+    /// Whether [`Self::start_jobs`] claims the slots too.
+    pub claims_at_once: bool,
     pub schedds: Vec<Schedd>,
     /// Those who have left, the earliest first.
     pub departed: VecDeque<String>,
@@ -70,7 +76,7 @@ impl World {
         let closed_port = TcpSocket::new_v4().unwrap();
         closed_port.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let (departed, users, machines) = Default::default();
-        let mut world = Self { schedds, departed, users, machines, closed_port, serial: 0, rng };
+        let mut world = Self { claims_at_once: true, schedds, departed, users, machines, closed_port, serial: 0, rng };
         (0..MACHINES).for_each(|_| world.add_machine());
         (0..USERS).for_each(|_| world.add_user());
         world
@@ -103,13 +109,14 @@ impl World {
     pub fn submit(&mut self, schedd: usize, user: &str) {
         let (id, memory) = (self.next_serial(), self.rng.u32(..1200));
         let fits = format!("TARGET.Memory >= {memory} && TARGET.Cpus >= RequestCpus");
-        let lines = vec![
+        let mut lines = vec![
             format!(r#"Requirements = {fits} && TARGET.Has{id} =!= false && regexp("^s|{id}", TARGET.Name)"#),
             format!("Rank = TARGET.Memory % {id}"),
             format!("RequestCpus = {}", cores_of_a_job(user)),
             format!("QDate = {}", time::unix_time()),
             "WantMatchDiagnostics = 3".into(),
         ];
+        lines.extend(concurrency_limits(user));
         let queues = &mut locked(&self.schedds[schedd].state).queues;
         let queue = queues.entry(user.into()).or_default();
         queue.push(Cluster { id, jobs: self.rng.i64(1..5), lines });
@@ -126,17 +133,36 @@ impl World {
     pub fn start_jobs(&mut self) -> Vec<Vec<Heard>> {
         let take = |schedd: &Schedd| std::mem::take(&mut locked(&schedd.state).heard);
         let heard: Vec<_> = self.schedds.iter().map(take).collect();
-        for made in heard.iter().flatten() {
-            let mut claims = self.machines.iter_mut().flat_map(|machine| &mut machine.claims);
-            if let Some(claim) = claims.find(|claim| claim.id == made.claim) {
-                *claim = Claim::new(&mut self.rng, Some(made.user.clone()));
+        if self.claims_at_once {
+            for made in heard.iter().flatten() {
+                self.claim(made);
             }
         }
         heard
     }
 
+    /// Starts the job, if its claim id is still good.
+    pub fn claim(&mut self, made: &Heard) {
+        let claimed =
+            Claim { held_under: Some(made.claim.clone()), ..Claim::new(&mut self.rng, Some(made.user.clone())) };
+        self.replace_claim(&made.claim, claimed);
+    }
+
+    /// The startd turns the schedd away, and makes a new claim id.
+    pub fn refuse(&mut self, made: &Heard) {
+        let unclaimed = Claim::new(&mut self.rng, None);
+        self.replace_claim(&made.claim, unclaimed);
+    }
+
+    fn replace_claim(&mut self, id: &str, new: Claim) {
+        let mut claims = self.machines.iter_mut().flat_map(|machine| &mut machine.claims);
+        if let Some(claim) = claims.find(|claim| claim.id == id) {
+            *claim = new;
+        }
+    }
+
     pub fn slots(&self) -> Vec<Advert> {
-        let perch = Claim { id: format!("{SECRET}-{CANARY_SLOT}"), user: None };
+        let perch = Claim { id: format!("{SECRET}-{CANARY_SLOT}"), user: None, held_under: None };
         let mut slots =
             vec![advert(CANARY_SLOT.into(), "Cpus = 1; Requirements = IsCanary =?= true", Some(1), &[&perch])];
         self.machines.iter().for_each(|machine| machine.advertise(&mut slots));
@@ -173,9 +199,13 @@ pub fn cores_of_a_job(user: &str) -> usize {
     if user.contains("big") { 3 } else { 1 }
 }
 
+fn concurrency_limits(user: &str) -> Option<String> {
+    user.starts_with("b.").then(|| format!("ConcurrencyLimits = \"{LICENCE}\""))
+}
+
 impl Claim {
     fn new(rng: &mut Rng, user: Option<String>) -> Self {
-        Self { id: format!("{SECRET}-{:x}", rng.u64(..)), user }
+        Self { id: format!("{:x}#{SECRET}", rng.u64(..)), user, held_under: None }
     }
 }
 
@@ -215,10 +245,15 @@ impl Machine {
 
 fn advert(name: String, lines: &str, weight: Option<usize>, claims: &[&Claim]) -> Advert {
     let user = claims.first().and_then(|claim| claim.user.clone());
-    let state = match &user {
+    let mut state = match &user {
         Some(user) => format!(r#"State = "Claimed"; Activity = "Busy"; RemoteUser = "{user}""#),
         None => r#"State = "Unclaimed"; Activity = "Idle""#.into(),
     };
+    let held_under = claims.first().and_then(|claim| claim.held_under.as_ref());
+    let public_id = held_under.map(|id| format!("PublicClaimId = \"{}\"", id.replace(SECRET, "...")));
+    for line in public_id.into_iter().chain(user.as_deref().and_then(concurrency_limits)) {
+        state = format!("{state}; {line}");
+    }
     let public = format!(
         r#"MyType = "Machine"; Name = "{name}"; MyAddress = "<127.0.1.1:0>"; StartdIpAddr = "<127.0.1.1:0>";
         Rank = 0; CurrentRank = 0; SlotWeight = Cpus; {state}; {lines}"#

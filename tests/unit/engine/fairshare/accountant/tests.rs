@@ -53,7 +53,7 @@ fn a_match_is_billed_from_its_own_time() {
     let mut accountant = Accountant::new(Settings::default());
     let (submitters, pool) =
         ([submitter("a@x", 1)], PoolSize { weight: 4.0, least_weight: 4.0, group_total: 4.0, ..PoolSize::default() });
-    let mut accounts = accountant.begin_cycle(NOW, [], &submitters);
+    let mut accounts = accountant.begin_cycle(NOW, [], &[], &submitters);
     let mut matchmaker = SimpleMatchmaker::new(&[4.0]);
     (matchmaker.now, matchmaker.idle, matchmaker.matches, matchmaker.charged) = (NOW + 10, vec![1], vec![0], vec![0.0]);
     share_out(&pool, &submitters.into_iter().collect(), &mut accounts, &classad::At(NOW), &mut matchmaker);
@@ -70,9 +70,9 @@ fn a_factor_is_chosen_once() {
     let groups = [GroupSettings { priority_factor: Some(0.5), ..group("g", Quota::Static(1.0)) }];
     let mut accountant = Accountant::new(Settings { local_domain: Some("here".to_owned()), ..with_groups(groups) });
     let submitters = ["nice-user.a@there", "g.b@there", "c@HERE", "d@here"].map(|name| submitter(name, 1));
-    accountant.begin_cycle(NOW, [], &submitters);
+    accountant.begin_cycle(NOW, [], &[], &submitters);
     accountant.reconfigure(Settings { default_factor: 8.0, ..Settings::default() }, NOW);
-    let accounts = accountant.begin_cycle(NOW, [], &[]);
+    let accounts = accountant.begin_cycle(NOW, [], &[], &[]);
     assert_eq!(submitters.map(|submitter| 2.0 * accounts.priority(&submitter.name)), [1e10, 1.0, 1e7, 1e3]);
     assert_eq!(accounts.priority("new@here"), 4.0);
 }
@@ -89,7 +89,7 @@ fn only_claimed_slots_are_billed_and_matched_ones_keep_their_limits() {
         slot("other", "Preempting", Some("a@x")),
         crate::pool::Slot::new(suspended).unwrap(),
     ];
-    let accounts = accountant.begin_cycle(NOW + 1, slots.iter().map(|slot| (slot, 2.0)), &[]);
+    let accounts = accountant.begin_cycle(NOW + 1, slots.iter().map(|slot| (slot, 2.0)), &[], &[]);
     assert_eq!((accounts.usage("a@x"), accounts.matched_concurrency_limits()), (2.0, &["matlab".to_owned()][..]));
     let held: Vec<_> = accountant.resources_of("a@x").into_keys().collect();
     assert_eq!(held, ["free0@<10.0.0.1:9618>", "other@<10.0.0.1:9618>"]);
@@ -107,9 +107,9 @@ fn a_lease_gives_the_old_value_back() {
     assert_eq!(accountant.start_lease(Lease::Floor, "a@x", 1.0, 0, NOW), Err(LeaseError::Duration));
 
     let mut accountant = restored(&accountant.take_snapshot(HEADER));
-    assert_eq!(accountant.begin_cycle(NOW + 59, [], &[]).ceiling("a@x"), Some(50));
+    assert_eq!(accountant.begin_cycle(NOW + 59, [], &[], &[]).ceiling("a@x"), Some(50));
     accountant.set("a@x", Field::Ceiling, 7.0);
-    assert_eq!(accountant.begin_cycle(NOW + 60, [], &[]).ceiling("a@x"), Some(5));
+    assert_eq!(accountant.begin_cycle(NOW + 60, [], &[], &[]).ceiling("a@x"), Some(5));
     accountant.cancel_lease(Lease::Factor, "a@x").unwrap();
     assert_eq!(value(&accountant, "a@x", Field::PriorityFactor), 1000.0);
     let refusal = accountant.cancel_lease(Lease::Factor, "a@x").unwrap_err();

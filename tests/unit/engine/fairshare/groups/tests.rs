@@ -97,10 +97,10 @@ fn names_find_the_deepest_group_in_any_case() {
 #[test]
 fn policy_sees_the_previous_cycles_quota_even_after_a_reconfiguration() {
     let mut accountant = Accountant::new(with_groups([group("g", Static(4.0))]));
-    assert_eq!(accountant.begin_cycle(NOW, [], &[]).group("g.a@x"), None);
+    assert_eq!(accountant.begin_cycle(NOW, [], &[], &[]).group("g.a@x"), None);
     SimpleMatchmaker::new(&[1.0; 20]).run(&mut accountant, &[], &[]);
     accountant.reconfigure(with_groups([group("f", Static(1.0)), group("g", Static(9.0))]), NOW);
     let held = claimed(2, "g.b@x");
-    let accounts = accountant.begin_cycle(NOW, held.iter().map(|slot| (slot, 1.5)), &[]);
+    let accounts = accountant.begin_cycle(NOW, held.iter().map(|slot| (slot, 1.5)), &[], &[]);
     assert_eq!(accounts.group("g.a@x"), Some(GroupFigures { name: "g", quota: 4.0, usage: 3.0 }));
 }

@@ -75,7 +75,7 @@ fn list(slots: &[PoolSlot], priority: i64, kept: &KeptIndex, cx: &Environment<'_
     for PoolSlot { slot, claims } in slots.iter().cloned() {
         let id = SlotId::of_key(slot.name()).unused_in(&listed);
         let earlier = kept.unchanged(id, &slot);
-        let source = CycleSlot { slot, claims, weight: 1.0, trimmed: None };
+        let source = CycleSlot { slot, claims, weight: 1.0, trimmed: None, is_pending: false };
         listed.insert(id, ListedSlot::new(&source, source.slot.ad().clone(), earlier, cx, inject));
     }
     listed

@@ -232,7 +232,10 @@ impl World {
             self.pick(&["", "", "NEGOTIATOR_CONSIDER_PREEMPTION = false", "PREEMPTION_REQUIREMENTS = Memory > 4"]);
         let rank =
             self.pick(&["", "NEGOTIATOR_PRE_JOB_RANK = Memory", "NEGOTIATOR_PRE_JOB_RANK = Retire > time() + 5"]);
-        config::cycle::read(&Config::from_text(&format!("{policy}\n{rank}")).unwrap()).unwrap()
+        config::cycle::read(
+            &Config::from_text(&format!("NEGOTIATOR_PENDING_MATCH_TIMEOUT = 0\n{policy}\n{rank}")).unwrap(),
+        )
+        .unwrap()
     }
 
     fn requests(&mut self) -> Vec<Request> {

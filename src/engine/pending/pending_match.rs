@@ -1,0 +1,206 @@
+//! One match on its way to a claim, and what the pool shows of it.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::pool::{ClaimDigest, CyclePool, JobId, Matched, Request, SentClaim, Slot, SlotId, Submitter};
+
+/// How many whole seconds a claim may take to be shown once its id has left the slot. The ads of a partitionable slot
+/// and of its new dynamic slot, like a slot's public and private ads, are not fetched at one moment.
+const LONGEST_LAG: i64 = 2;
+
+/// The first job of a request, which stands for the request from cycle to cycle.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct QueuedJob {
+    pub submitter: String,
+    pub schedd: String,
+    pub id: JobId,
+    /// It changes when the job is edited, which then counts as another job.
+    pub autocluster: Option<i64>,
+}
+
+impl QueuedJob {
+    pub fn of(request: &Request, submitter: &Submitter) -> Self {
+        Self {
+            submitter: submitter.name.clone(),
+            schedd: submitter.schedd_name.clone().unwrap_or_default(),
+            id: request.job(),
+            autocluster: request.autocluster,
+        }
+    }
+
+    /// The scheduler of parallel jobs asks anew for slots that it has not claimed yet, so its offers tell nothing.
+    fn is_offered_only_without_a_match(&self) -> bool {
+        self.id.proc >= 0 && !self.submitter.starts_with("DedicatedScheduler@")
+    }
+}
+
+/// What became of a match.
+#[derive(Debug, Clone)]
+pub struct ClaimOutcome {
+    pub job: QueuedJob,
+    /// Whether the match was for that very job, and not for a later one of its request.
+    pub is_for_first_job: bool,
+    pub slot: SlotId,
+    pub slot_name: String,
+    /// If not, no claim was ever shown and the job was offered again.
+    pub was_claimed: bool,
+}
+
+/// A match that has been sent to a schedd. Times are Unix seconds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct PendingMatch {
+    pub slot: SlotId,
+    slot_name: String,
+    pub claim: ClaimDigest,
+    pub job: QueuedJob,
+    is_for_first_job: bool,
+    pub cost: f64,
+    pub was_free: bool,
+    pub concurrency_limits: Option<String>,
+    /// What a consumption policy has taken, by resource.
+    pub taken: BTreeMap<String, f64>,
+    /// When its cycle ended.
+    pub since: i64,
+    stage: Stage,
+    offer: Offer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Stage {
+    /// The pool shows nothing yet.
+    Sent,
+    /// At this time the slot was first seen without the claim id, and no claim was shown.
+    IdGone(i64),
+    Claimed,
+    /// No claim has been shown, and none is expected. It was refused or dropped, or it ended between two cycles.
+    NeverShown,
+}
+
+/// Whether the schedd has offered the job again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Offer {
+    NotSeen,
+    Seen,
+    /// And the match has been counted as failed.
+    Counted,
+}
+
+/// What one cycle's pool shows of a match.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Shown {
+    /// Some slot is claimed with its id.
+    pub is_claimed: bool,
+    /// Its slot still offers that id.
+    pub is_id_listed: bool,
+    /// Its slot is there, and offers other ids.
+    pub is_id_replaced: bool,
+    /// The startd has accepted it, and waits for the job before it to end.
+    pub is_waiting_to_preempt: bool,
+}
+
+impl Shown {
+    pub fn of(made: &PendingMatch, pool: &CyclePool, claimed: &HashSet<ClaimDigest>) -> Self {
+        let slot = pool.slots.get(&made.slot);
+        let lists_id = slot.and_then(|each| each.claims.as_ref()).map(|claims| claims.lists(made.claim));
+        let preemptor = slot.filter(|_| !made.was_free).and_then(|each| each.slot.waiting_preemptor());
+        Self {
+            is_claimed: claimed.contains(&made.claim),
+            is_id_listed: lists_id == Some(true),
+            is_id_replaced: lists_id == Some(false),
+            is_waiting_to_preempt: preemptor.as_ref() == Some(&made.job.submitter),
+        }
+    }
+}
+
+impl PendingMatch {
+    pub fn new(matched: &Matched, claim: SentClaim, slot: &Slot, job: QueuedJob) -> Self {
+        Self {
+            slot: matched.slot,
+            slot_name: slot.name().to_owned(),
+            claim: claim.digest,
+            job,
+            is_for_first_job: matched.number == 0,
+            // JSON has no other numbers, and the accountant charges a claimed slot of such a weight as 1 too.
+            cost: if matched.cost.is_finite() { matched.cost } else { 1.0 },
+            was_free: matched.was_free,
+            concurrency_limits: matched.concurrency_limits.as_deref().map(str::to_owned),
+            taken: claim.taken,
+            since: 0,
+            stage: Stage::Sent,
+            offer: Offer::NotSeen,
+        }
+    }
+
+    pub fn age(&self, now: i64) -> i64 {
+        now.saturating_sub(self.since)
+    }
+
+    /// Takes in what the pool shows, and returns the outcome if that is now known.
+    pub fn follow(&mut self, shown: Shown, now: i64, timeout: i64) -> Option<ClaimOutcome> {
+        // A clock that is set back must not lengthen the wait.
+        self.since = self.since.min(now);
+        let has_timed_out = self.age(now) > timeout;
+        let before = self.stage;
+        self.stage = match before {
+            Stage::Claimed => Stage::Claimed,
+            _ if shown.is_claimed || shown.is_waiting_to_preempt && has_timed_out => Stage::Claimed,
+            _ if has_timed_out => Stage::NeverShown,
+            Stage::NeverShown => Stage::NeverShown,
+            _ if shown.is_waiting_to_preempt || shown.is_id_listed => Stage::Sent,
+            Stage::IdGone(time) if now.saturating_sub(time) > LONGEST_LAG => Stage::NeverShown,
+            Stage::IdGone(time) => Stage::IdGone(time.min(now)),
+            Stage::Sent if shown.is_id_replaced => Stage::IdGone(now),
+            Stage::Sent => Stage::Sent,
+        };
+        if self.stage == Stage::Claimed && before != Stage::Claimed { Some(self.outcome()) } else { self.failure() }
+    }
+
+    /// Returns the failure, if this shows one.
+    pub fn note_offered_again(&mut self) -> Option<ClaimOutcome> {
+        if self.offer == Offer::NotSeen && self.job.is_offered_only_without_a_match() {
+            self.offer = Offer::Seen;
+        }
+        self.failure()
+    }
+
+    /// The offer names only the request's first job, so the matches of its other jobs may still be claimed.
+    fn failure(&mut self) -> Option<ClaimOutcome> {
+        let has_failed = match self.stage {
+            Stage::Claimed => false,
+            Stage::Sent | Stage::IdGone(_) => self.is_for_first_job,
+            Stage::NeverShown => true,
+        };
+        (has_failed && self.offer == Offer::Seen).then(|| {
+            self.offer = Offer::Counted;
+            self.outcome()
+        })
+    }
+
+    fn outcome(&self) -> ClaimOutcome {
+        ClaimOutcome {
+            job: self.job.clone(),
+            is_for_first_job: self.is_for_first_job,
+            slot: self.slot,
+            slot_name: self.slot_name.clone(),
+            was_claimed: self.stage == Stage::Claimed,
+        }
+    }
+
+    /// Whether it counts towards usage and limits in this cycle. A claim that is shown counts by itself. A collector that
+    /// still lists the id of a claim which another has shown is behind, and so would miss it.
+    pub fn is_charged(&self, shown: Shown) -> bool {
+        !shown.is_claimed && (self.is_unsettled() || shown.is_id_listed)
+    }
+
+    pub fn is_unsettled(&self) -> bool {
+        matches!(self.stage, Stage::Sent | Stage::IdGone(_))
+    }
+
+    /// Whether an offer of its job would show it to have failed.
+    pub fn awaits_offer(&self) -> bool {
+        self.stage == Stage::NeverShown && self.offer == Offer::NotSeen
+    }
+}
