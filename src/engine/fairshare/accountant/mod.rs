@@ -1,5 +1,6 @@
 //! The accountant: everybody's past usage, and the priorities that follow from it.
 
+mod ageing;
 mod lease;
 mod notes;
 mod record;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use classad::Ad;
 use foldhash::{HashMap, HashSet};
 
+use ageing::UnroundedTime;
 pub use lease::{Lease, LeaseError};
 pub use notes::Notes;
 pub(super) use record::MIN_PRIORITY;
@@ -39,6 +41,7 @@ pub struct Accountant {
     concurrency_limits: BTreeMap<String, f64>,
     /// `LastUpdateTime`. As in stock it is 0, which is 1970, until the first update.
     updated_at: i64,
+    unrounded_time: UnroundedTime,
     /// The `updated_at` that the file has.
     saved_update: i64,
     /// Whether something is unsaved that the passing of time does not explain.
@@ -62,6 +65,7 @@ impl Accountant {
             resources: ResourceRecords::default(),
             concurrency_limits: BTreeMap::new(),
             updated_at: 0,
+            unrounded_time: UnroundedTime::default(),
             saved_update: 0,
             urgent: false,
             deleted: Vec::new(),
@@ -100,9 +104,9 @@ impl Accountant {
         let seconds = now.saturating_sub(self.updated_at) as f64;
         self.updated_at = now;
         if seconds > 0.0 {
-            let kept = 0.5f64.powf(seconds / self.settings.half_life);
+            let ageing = self.unrounded_time.advance(seconds, self.settings.half_life);
             for record in self.records.values_mut() {
-                record.update(now, seconds, kept);
+                record.update(now, seconds, ageing);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use classad::{Ad, Attribute};
 
+use super::ageing::Ageing;
 use crate::fairshare::number::stored;
 use crate::pool::stored_ad::StoredAd;
 
@@ -116,6 +117,8 @@ pub(super) enum Extent {
 #[derive(Debug, Clone, Default)]
 pub struct CustomerRecord {
     values: [Option<f64>; Field::ALL.len()],
+    /// What the priority has beyond its six decimals, until it is next rounded.
+    priority_remainder: f64,
     /// Attributes of the file that mean nothing to us.
     others: Vec<Attribute>,
     /// One bit for each field that the file does not have yet.
@@ -182,6 +185,9 @@ impl CustomerRecord {
             Kind::Real => stored(value),
             Kind::Transient => value,
         };
+        if field == Field::Priority {
+            self.priority_remainder = 0.0;
+        }
         let changed = value.is_finite() && self.get(field) != Some(value);
         if changed {
             self.values[field as usize] = Some(value);
@@ -192,8 +198,8 @@ impl CustomerRecord {
         changed
     }
 
-    /// Ages the priority over `seconds` that end `now`, of which `kept` is the part that survives, and bills them.
-    pub(super) fn update(&mut self, now: i64, seconds: f64, kept: f64) {
+    /// Ages the priority over `seconds` that end `now`, and bills them.
+    pub(super) fn update(&mut self, now: i64, seconds: f64, ageing: Ageing) {
         let slots = self.number(Field::ResourcesUsed);
         let uncharged = self.number(Field::UnchargedTime);
         let weight = self.number(Field::WeightedResourcesUsed);
@@ -202,13 +208,13 @@ impl CustomerRecord {
         let recent = if subtree > 0.0 { subtree } else { weight + weighted_uncharged / seconds };
 
         // A field that is absent stays so while it would only repeat its default.
+        self.age_priority(recent, ageing);
+
         let change = |record: &mut Self, field, old: f64, new: f64| {
             if old != new {
                 record.set(field, new);
             }
         };
-        let priority = self.real_priority();
-        change(self, Field::Priority, priority, (priority * kept + recent * (1.0 - kept)).max(MIN_PRIORITY));
         let total = self.number(Field::AccumulatedUsage);
         let weighted = self.get(Field::WeightedAccumulatedUsage).unwrap_or(total);
         change(self, Field::AccumulatedUsage, total, total + (slots * seconds + uncharged));
@@ -223,6 +229,21 @@ impl CustomerRecord {
         for field in [Field::UnchargedTime, Field::WeightedUnchargedTime, Field::SubmitterShare, Field::SubmitterLimit]
         {
             self.set(field, 0.0);
+        }
+    }
+
+    /// Moves the priority towards `usage`.
+    fn age_priority(&mut self, usage: f64, ageing: Ageing) {
+        let aged = |priority: f64, kept: f64| (priority * kept + usage * (1.0 - kept)).max(MIN_PRIORITY);
+        let old = self.real_priority() + self.priority_remainder;
+        let mut priority = old;
+        if let Some(kept) = ageing.kept_until_rounding {
+            priority = stored(aged(priority, kept));
+        }
+        priority = aged(priority, ageing.kept_afterwards);
+        if priority.is_finite() && priority != old {
+            self.set(Field::Priority, priority);
+            self.priority_remainder = priority - self.real_priority();
         }
     }
 

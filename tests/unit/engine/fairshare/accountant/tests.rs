@@ -39,6 +39,32 @@ fn priority_rises_and_decays_over_days_by_the_half_life() {
     assert_eq!(value(&accountant, "a@x", Field::LastUsageTime), (NOW + 3 * DAY) as f64);
 }
 
+/// The priority of a user who holds `cores` for five hours, with an update every `step` seconds.
+fn priority_at_a_pace(step: usize, half_life: i64, first_priority: f64, cores: usize) -> f64 {
+    let mut accountant = Accountant::new(Settings { half_life: half_life as f64, ..Settings::default() });
+    account_for(&mut accountant, NOW, &claimed(cores, "a@x"));
+    accountant.set("a@x", Field::Priority, first_priority);
+    for second in (0..=5 * 3600).step_by(step) {
+        accountant.update_priorities(NOW + second);
+    }
+    value(&accountant, "a@x", Field::Priority)
+}
+
+#[test]
+fn priorities_do_not_depend_on_the_pace() {
+    for half_life in [DAY, 30 * DAY] {
+        // From 0.98, with the longer half-life, stock's own rounding keeps the priority where it is.
+        for (first_priority, cores) in [(0.5, 1), (0.98, 1), (0.5, 50), (1.5, 0)] {
+            let at_stocks_pace = priority_at_a_pace(60, half_life, first_priority, cores);
+            for step in [1, 9] {
+                let priority = priority_at_a_pace(step, half_life, first_priority, cores);
+                assert!((priority - at_stocks_pace).abs() < 3e-6, "every {step} s: {priority}, not {at_stocks_pace}");
+            }
+        }
+    }
+    assert!(priority_at_a_pace(1, 30 * DAY, 0.5, 1) > 0.502);
+}
+
 #[test]
 fn a_clock_set_back_changes_no_priority() {
     let mut accountant = Accountant::new(Settings::default());
