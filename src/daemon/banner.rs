@@ -40,7 +40,7 @@ pub fn configured(settings: &Settings) {
     text("PREEMPTION_REQUIREMENTS");
     for (name, time) in [
         ("NEGOTIATOR_INTERVAL", settings.pauses.interval),
-        ("NEGOTIATOR_MIN_INTERVAL", settings.pauses.min_interval),
+        ("NEGOTIATOR_MIN_INTERVAL", settings.pauses.in_force().min_interval),
         ("NEGOTIATOR_TIMEOUT", settings.schedd.timeout),
         ("MAX_TIME_PER_CYCLE", limits.cycle),
         ("MAX_TIME_PER_SUBMITTER", limits.submitter),
@@ -49,6 +49,7 @@ pub fn configured(settings: &Settings) {
     ] {
         info!("{name} = {} sec", time.as_secs());
     }
+    info!("NEGOTIATOR_PROMPT_CYCLES = {}", settings.pauses.prompt.is_some());
     for knob in ["PREEMPTION_RANK", "NEGOTIATOR_PRE_JOB_RANK", "NEGOTIATOR_POST_JOB_RANK"] {
         text(knob);
     }

@@ -34,7 +34,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::config::daemon::{HELP, HttpAddress, Options, Pauses, Settings};
+use crate::config::daemon::{HELP, HttpAddress, LeastPauses, Options, Pauses, Settings};
 
 /// The exit statuses that condor_master knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

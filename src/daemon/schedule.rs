@@ -1,42 +1,128 @@
 //! When the next cycle is due. Pure: every time is an argument.
+//!
+//! A *regular* cycle is one that stock's timers call for. With prompt cycles, *extra* ones run in between, while there
+//! may be something to match and as far as the peers can afford them.
+
+#[cfg(test)]
+#[path = "../../tests/unit/daemon/schedule.rs"]
+mod tests;
 
 use std::time::{Duration, Instant};
 
-use super::Pauses;
+use super::{LeastPauses, Pauses};
 
 /// Keeps a dead collector from being asked in a tight loop when all pauses are zero.
 const LEAST_RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// From start to start, when a schedd has asked or a claim is about to show.
+const SHORT_PERIOD: Duration = Duration::from_millis(250);
+/// From start to start while jobs wait. Startds report no more often than this.
+const WAITING_PERIOD: Duration = Duration::from_secs(1);
+/// A peer is to work for at most one part in ten. The rest is for what a wait does not show, such as a worker's exit.
+const TIME_PER_COST: u32 = 12;
+/// How much unused time can be made up for, so that one costly fetch among cheap ones causes no long pause.
+const MOST_SAVED: Duration = Duration::from_secs(10);
+
+/// Why a cycle runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CycleKind {
+    /// Stock's timers call for it.
+    Regular,
+    /// It comes sooner than that.
+    Extra,
+}
+
+/// What a finished cycle means for the next.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outlook {
+    /// Some submitter's ad shows idle jobs.
+    pub has_idle_jobs: bool,
+    /// The pool has yet to show the outcome of some match.
+    pub has_pending_matches: bool,
+    /// The time that the cycle took of the collector or of the busiest schedd, whichever is more.
+    pub cost: Duration,
+}
 
 /// What decides the start of the next cycle.
 #[derive(Debug)]
 pub struct Schedule {
     state: State,
     requested: bool,
+    /// When the cost of the cycles so far has been made up for. No extra cycle starts before.
+    affordable_at: Instant,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum State {
     Launched(Instant),
-    Running { start: Instant },
-    Finished { start: Instant, end: Instant },
-    Aborted { start: Instant, end: Instant },
+    Running {
+        start: Instant,
+        was_requested: bool,
+        /// Of an extra cycle, the one that the timers run from.
+        timed_from: Option<Span>,
+    },
+    Finished {
+        last: Span,
+        /// The last cycle that was regular or logged.
+        timed_from: Span,
+        /// How soon after the last start there is reason for an extra cycle.
+        period: Option<Duration>,
+    },
+    Aborted(Span),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    start: Instant,
+    end: Instant,
+}
+
+impl Span {
+    fn after(self, pauses: LeastPauses) -> Instant {
+        (self.end + pauses.cycle_delay).max(self.start + pauses.min_interval)
+    }
+
+    fn duration(self) -> Duration {
+        self.end - self.start
+    }
 }
 
 impl Schedule {
     /// The first cycle is due at once.
     pub fn new(now: Instant) -> Self {
-        Self { state: State::Launched(now), requested: false }
+        let affordable_at = now.checked_sub(MOST_SAVED).unwrap_or(now);
+        Self { state: State::Launched(now), requested: false, affordable_at }
     }
 
     /// When the next cycle should start; `None` while one is running.
     pub fn due(&self, pauses: &Pauses) -> Option<Instant> {
-        let (start, earliest) = match self.state {
-            State::Launched(now) => return Some(now),
-            State::Running { .. } => return None,
-            State::Finished { start, end } => (start, (end + pauses.cycle_delay).max(start + pauses.min_interval)),
-            State::Aborted { start, end } => (start, end + LEAST_RETRY_PAUSE),
-        };
-        Some(if self.requested { earliest } else { earliest.max(start + pauses.interval) })
+        match self.state {
+            State::Launched(now) => Some(now),
+            State::Running { .. } => None,
+            State::Finished { last, timed_from, period } => {
+                let regular = self.regular_due(timed_from, pauses);
+                let extra = pauses.prompt.and(self.extra_due(last, period));
+                Some(extra.map_or(regular, |extra| extra.min(regular)).max(last.after(pauses.in_force())))
+            }
+            State::Aborted(last) => {
+                let earliest = last.end + LEAST_RETRY_PAUSE;
+                Some(if self.requested { earliest } else { earliest.max(last.start + pauses.interval) })
+            }
+        }
+    }
+
+    fn regular_due(&self, timed_from: Span, pauses: &Pauses) -> Instant {
+        let rested = timed_from.after(pauses.stock);
+        // A pause that the site has not set must not stretch a short interval. `due` applies those that it has set.
+        let rested_for_the_timer = rested.min(timed_from.end + SHORT_PERIOD.max(pauses.interval / 2));
+        let on_the_timer = rested_for_the_timer.max(timed_from.start + pauses.interval);
+        if self.requested { rested.min(on_the_timer) } else { on_the_timer }
+    }
+
+    fn extra_due(&self, last: Span, period: Option<Duration>) -> Option<Instant> {
+        let period = if self.requested { SHORT_PERIOD } else { period? };
+        // The collector usually shares our host, so cycles take at most half of the time.
+        let rested = last.end + last.duration();
+        Some((last.start + period).max(rested).max(self.affordable_at))
     }
 
     /// RESCHEDULE. During a cycle it asks for another, since that one may have fetched its ads already.
@@ -46,107 +132,45 @@ impl Schedule {
 
     /// The start of the cycle that is running, if one is.
     pub fn running_since(&self) -> Option<Instant> {
-        if let State::Running { start } = self.state { Some(start) } else { None }
+        if let State::Running { start, .. } = self.state { Some(start) } else { None }
     }
 
     /// A cycle starts, and serves all requests so far.
-    pub fn start(&mut self, now: Instant) {
-        *self = Self { state: State::Running { start: now }, requested: false };
+    pub fn start(&mut self, now: Instant, pauses: &Pauses) -> CycleKind {
+        let timed_from = match (self.state, pauses.prompt) {
+            (State::Finished { last, timed_from, .. }, Some(least)) => {
+                // A cycle that would make the regular one late takes its place.
+                let next_start = now + last.duration() + least.period();
+                (next_start < self.regular_due(timed_from, pauses)).then_some(timed_from)
+            }
+            _ => None,
+        };
+        self.state = State::Running { start: now, was_requested: self.requested, timed_from };
+        self.requested = false;
+        if timed_from.is_some() { CycleKind::Extra } else { CycleKind::Regular }
     }
 
     /// The running cycle has negotiated.
-    pub fn finish(&mut self, now: Instant) {
-        if let State::Running { start } = self.state {
-            self.state = State::Finished { start, end: now };
-        }
+    pub fn finish(&mut self, now: Instant, outlook: Outlook, was_logged: bool, pauses: &Pauses) {
+        let State::Running { start, was_requested, timed_from } = self.state else { return };
+        let period = if outlook.has_pending_matches {
+            Some(SHORT_PERIOD)
+        } else {
+            // A schedd's request can overtake the ad that shows its new jobs, so one more cycle follows.
+            (outlook.has_idle_jobs || was_requested).then_some(WAITING_PERIOD)
+        };
+        let last = Span { start, end: now };
+        self.state = State::Finished { last, timed_from: timed_from.filter(|_| !was_logged).unwrap_or(last), period };
+
+        let counted_from = self.affordable_at.max(start.checked_sub(MOST_SAVED).unwrap_or(start));
+        // The next regular cycle comes before this limit. So a peer that stalled once does not slow the pool for long.
+        self.affordable_at = (counted_from + outlook.cost * TIME_PER_COST).min(now + pauses.interval);
     }
 
     /// The running cycle got no ads. It matched nothing, so a request need not wait for the startds.
     pub fn abort(&mut self, now: Instant) {
-        if let State::Running { start } = self.state {
-            self.state = State::Aborted { start, end: now };
+        if let State::Running { start, .. } = self.state {
+            self.state = State::Aborted(Span { start, end: now });
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const STOCK: Pauses = pauses(60, 5, 20);
-
-    const fn pauses(interval: u64, min_interval: u64, cycle_delay: u64) -> Pauses {
-        Pauses { interval: seconds(interval), min_interval: seconds(min_interval), cycle_delay: seconds(cycle_delay) }
-    }
-
-    const fn seconds(count: u64) -> Duration {
-        Duration::from_secs(count)
-    }
-
-    /// Seconds from the start of a cycle to the next, given what happens after that start.
-    fn period(pauses: Pauses, events: impl FnOnce(&mut Schedule, &dyn Fn(u64) -> Instant)) -> Option<u64> {
-        let origin = Instant::now();
-        let mut schedule = Schedule::new(origin);
-        schedule.start(origin);
-        events(&mut schedule, &|count| origin + seconds(count));
-        schedule.due(&pauses).map(|due| (due - origin).as_secs())
-    }
-
-    #[test]
-    fn the_first_cycle_is_due_at_once() {
-        let now = Instant::now();
-        assert_eq!(Schedule::new(now).due(&STOCK), Some(now));
-    }
-
-    #[test]
-    fn nothing_is_due_during_a_cycle() {
-        assert_eq!(period(STOCK, |schedule, _| schedule.request()), None);
-    }
-
-    #[test]
-    fn the_interval_runs_from_start_to_start() {
-        assert_eq!(period(STOCK, |schedule, at| schedule.finish(at(7))), Some(60));
-    }
-
-    #[test]
-    fn a_long_cycle_is_followed_by_the_delay() {
-        assert_eq!(period(STOCK, |schedule, at| schedule.finish(at(90))), Some(110));
-    }
-
-    #[test]
-    fn a_request_waits_only_for_the_delay_and_the_least_interval() {
-        for (pauses, expected) in [(STOCK, 22), (pauses(60, 5, 1), 5), (pauses(60, 0, 0), 2)] {
-            let period = period(pauses, |schedule, at| {
-                schedule.finish(at(2));
-                schedule.request();
-            });
-            assert_eq!(period, Some(expected));
-        }
-    }
-
-    #[test]
-    fn a_request_during_a_cycle_brings_one_more() {
-        let request_then_finish = |schedule: &mut Schedule, at: &dyn Fn(u64) -> Instant| {
-            schedule.request();
-            schedule.finish(at(2));
-        };
-        assert_eq!(period(STOCK, request_then_finish), Some(22));
-        let after_the_next = period(STOCK, |schedule, at| {
-            request_then_finish(schedule, at);
-            schedule.start(at(22));
-            schedule.finish(at(23));
-        });
-        assert_eq!(after_the_next, Some(82));
-    }
-
-    #[test]
-    fn an_aborted_cycle_is_retried_at_the_interval_or_soon_on_request() {
-        assert_eq!(period(STOCK, |schedule, at| schedule.abort(at(0))), Some(60));
-        assert_eq!(period(pauses(0, 0, 0), |schedule, at| schedule.abort(at(0))), Some(1));
-        let on_request = period(STOCK, |schedule, at| {
-            schedule.abort(at(3));
-            schedule.request();
-        });
-        assert_eq!(on_request, Some(4));
     }
 }

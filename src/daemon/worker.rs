@@ -11,6 +11,7 @@ use tracing::info;
 
 use super::monitor::Stopwatch;
 use super::quiet::{Outline, Quiet};
+use super::schedule::{CycleKind, Outlook};
 use super::statistics::CycleStatistics;
 use super::why::WhyService;
 use super::{Failure, Settings, Status, userprio};
@@ -25,14 +26,29 @@ use sys::time::{self, unix_time};
 /// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
 const STACK_SIZE: usize = 64 << 20;
 
+/// About what a collector spends on taking one ad. We do not wait for that, so it cannot be measured.
+const COST_OF_AN_UPDATE: Duration = Duration::from_micros(150);
+
 /// A cycle that has negotiated.
 pub struct Finished {
+    /// Why it ran.
+    pub kind: CycleKind,
     /// What it did, and how long that took.
     pub statistics: CycleStatistics,
     /// False if it changed nothing and is to leave no trace.
     pub is_news: bool,
     /// The Accounting ads to publish, if any.
     pub accounting_ads: Vec<Ad>,
+    /// What it means for the next.
+    pub outlook: Outlook,
+}
+
+/// A cycle before it is known whether it is news.
+struct Negotiated {
+    statistics: CycleStatistics,
+    outline: Outline,
+    has_idle_jobs: bool,
+    busiest_schedd_time: Duration,
 }
 
 /// Why a cycle has not negotiated.
@@ -51,7 +67,7 @@ pub(super) enum Task {
     Adopt(Arc<Settings>),
     ReconfigureAccountant,
     Disturb,
-    Cycle { own_ad: Ad },
+    Cycle { kind: CycleKind, own_ad: Ad },
 }
 
 /// The service's end of the thread. Tasks are done in order, so settings never change within a cycle.
@@ -100,8 +116,8 @@ impl Worker {
     }
 
     /// Starts a cycle; [`Self::cycle_end`] gives its outcome.
-    pub fn start_cycle(&self, own_ad: Ad) {
-        self.give(Task::Cycle { own_ad });
+    pub fn start_cycle(&self, kind: CycleKind, own_ad: Ad) {
+        self.give(Task::Cycle { kind, own_ad });
     }
 
     /// Has a cycle that is only waiting, for the collector say, give up. One that is negotiating goes on.
@@ -178,8 +194,8 @@ impl Cycles {
                 self.file.reconfigure(accountant_file, cycle.fairshare.clone(), unix_time());
             }
             Task::Disturb => self.quiet.disturb(),
-            Task::Cycle { own_ad } => {
-                let finished = self.logged_cycle(&own_ad);
+            Task::Cycle { kind, own_ad } => {
+                let finished = self.logged_cycle(kind, &own_ad);
                 let is_news = finished.as_ref().is_ok_and(|finished| finished.is_news);
                 ended(finished);
                 if is_news { self.file.save() } else { self.file.retry() }
@@ -194,20 +210,21 @@ impl Cycles {
         self.settings = settings;
     }
 
-    fn logged_cycle(&mut self, own_ad: &Ad) -> Result<Finished, Aborted> {
-        if !self.settings.quiet_interval.is_zero() {
+    fn logged_cycle(&mut self, kind: CycleKind, own_ad: &Ad) -> Result<Finished, Aborted> {
+        if kind == CycleKind::Extra || !self.settings.quiet_interval.is_zero() {
             self.log.hold();
         }
         info!("---------- Started Negotiation Cycle ----------");
         self.log.flush();
-        let (statistics, outline) = self.cycle(own_ad).inspect_err(|_| {
-            info!("Aborting negotiation cycle");
-            self.quiet.disturb();
-            self.log.release();
-            self.log.flush();
-        })?;
+        let Negotiated { statistics, outline, has_idle_jobs, busiest_schedd_time } =
+            self.cycle(kind, own_ad).inspect_err(|_| {
+                info!("Aborting negotiation cycle");
+                self.quiet.disturb();
+                self.log.release();
+                self.log.flush();
+            })?;
         info!("---------- Finished Negotiation Cycle ----------");
-        let is_news = self.quiet.is_news(outline, time::now(), self.settings.quiet_interval);
+        let is_news = self.quiet.is_news(kind, outline, time::now(), self.settings.quiet_interval);
         if is_news {
             self.log.release();
         } else {
@@ -215,15 +232,26 @@ impl Cycles {
         }
         self.log.flush();
         let accounting_ads = if is_news { self.accounting_ads(&statistics.report) } else { Vec::new() };
-        Ok(Finished { statistics, is_news, accounting_ads })
+        let publishing_time = COST_OF_AN_UPDATE.saturating_mul(accounting_ads.len().try_into().unwrap_or(u32::MAX));
+        let outlook = Outlook {
+            has_idle_jobs,
+            has_pending_matches: statistics.report.pending_matches > 0,
+            cost: busiest_schedd_time.max(self.fetcher.collector_time() + publishing_time),
+        };
+        Ok(Finished { kind, statistics, is_news, accounting_ads, outlook })
     }
 
     /// Fetch and negotiate.
-    fn cycle(&mut self, own_ad: &Ad) -> Result<(CycleStatistics, Outline), Aborted> {
+    fn cycle(&mut self, kind: CycleKind, own_ad: &Ad) -> Result<Negotiated, Aborted> {
         let clock = Stopwatch::new();
         let settings = &self.settings.cycle;
         let claimed_slots = self.negotiator.claimed_slots(settings);
-        let fetch = self.fetcher.fetch(&claimed_slots);
+        let fetch = async {
+            match kind {
+                CycleKind::Regular => self.fetcher.fetch(&claimed_slots).await,
+                CycleKind::Extra => self.fetcher.fetch_trusting_counts(&claimed_slots).await,
+            }
+        };
         let snapshot =
             time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch)).ok_or(Aborted::Stopping)??;
         let fetching = clock.spent();
@@ -235,14 +263,21 @@ impl Cycles {
             schedds: &mut self.schedds,
             clock: &clock,
         });
-        self.schedds.finish();
+        let busiest_schedd_time = self.schedds.finish();
         self.why.remember(record);
         self.pause_for_tests(self.settings.test_duration);
-        let outline = Outline::of(&snapshot, &report);
-        Ok((
-            CycleStatistics { start: clock.start(), end: unix_time(), fetching, total: clock.spent(), report },
-            outline,
-        ))
+        Ok(Negotiated {
+            outline: Outline::of(&snapshot, &report),
+            has_idle_jobs: snapshot.submitters.iter().any(|submitter| submitter.idle_jobs > 0),
+            busiest_schedd_time,
+            statistics: CycleStatistics {
+                start: clock.start(),
+                end: unix_time(),
+                fetching,
+                total: clock.spent(),
+                report,
+            },
+        })
     }
 
     fn pause_for_tests(&mut self, pause: Duration) {

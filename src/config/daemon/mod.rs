@@ -2,6 +2,7 @@
 
 mod http_address;
 mod options;
+mod pauses;
 mod settings;
 
 use std::num::NonZero;
@@ -11,18 +12,15 @@ use classad::{Ad, Attribute};
 
 pub use self::http_address::HttpAddress;
 pub use self::options::{HELP, OptionError, Options};
-pub use self::settings::{Pauses, Publishing, Settings};
+pub use self::pauses::{LeastPauses, Pauses};
+pub use self::settings::{Publishing, Settings};
 use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
 
 /// Reads everything that the daemon needs. `personal_user` is whoever started it, unless that is root or condor.
 pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> Result<Settings, ConfigError> {
     let name = name(&config, options, personal_user)?;
     Ok(Settings {
-        pauses: Pauses {
-            interval: seconds(&config, "NEGOTIATOR_INTERVAL", 0)?,
-            min_interval: seconds(&config, "NEGOTIATOR_MIN_INTERVAL", 0)?,
-            cycle_delay: seconds(&config, "NEGOTIATOR_CYCLE_DELAY", 0)?,
-        },
+        pauses: Pauses::read(&config)?,
         quiet_interval: seconds(&config, "NEGOTIATOR_QUIET_INTERVAL", 0)?,
         reread_before_cycle: config.boolean("NEGOTIATOR_READ_CONFIG_BEFORE_CYCLE")?,
         test_duration: seconds(&config, "INSERT_NEGOTIATOR_CYCLE_TEST_DURATION", 0)?,
@@ -155,11 +153,10 @@ mod tests {
     }
 
     #[test]
-    fn the_low_latency_file_makes_cycles_frequent_and_quiet() {
-        let settings = settings(include_str!("../../../config/low-latency.conf"), "", None).unwrap();
-        let second = Duration::from_secs(1);
-        assert_eq!(settings.pauses, Pauses { interval: second, min_interval: Duration::ZERO, cycle_delay: second });
-        assert!(settings.quiet_interval > second);
+    fn the_low_latency_file_is_for_schedds_only() {
+        let config = Config::from_text(include_str!("../../../config/low-latency.conf")).unwrap();
+        let set: Vec<_> = config.names().into_iter().filter(|knob| config.is_set(knob)).collect();
+        assert_eq!(set, ["SCHEDD_INTERVAL", "SCHEDD_MIN_INTERVAL"]);
     }
 
     #[test]

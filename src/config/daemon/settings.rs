@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use classad::{Ad, Attribute};
 
-use super::HttpAddress;
+use super::{HttpAddress, Pauses};
 use crate::config::Config;
 use crate::daemon::peers::{collector, schedd};
 use crate::daemon::{accountant_file, log};
@@ -48,17 +48,6 @@ pub struct Settings {
     pub cycle: cycle::Settings,
     /// Keeping the accounts.
     pub accountant_file: accountant_file::Settings,
-}
-
-/// The pauses between cycles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pauses {
-    /// `NEGOTIATOR_INTERVAL`: from one start to the next, when nobody asks for a cycle.
-    pub interval: Duration,
-    /// `NEGOTIATOR_MIN_INTERVAL`: the least time from one start to the next.
-    pub min_interval: Duration,
-    /// `NEGOTIATOR_CYCLE_DELAY`: the least time from one end to the next start, in which startds report the matches.
-    pub cycle_delay: Duration,
 }
 
 /// What the daemon publishes, and when.

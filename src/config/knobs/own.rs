@@ -7,6 +7,7 @@ use crate::config::{Config, policies};
 pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_INCREMENTAL_FETCH", Some(Text("true"))),
     ("NEGOTIATOR_FULL_FETCH_INTERVAL", Some(Text("900"))),
+    ("NEGOTIATOR_PROMPT_CYCLES", Some(Text("true"))),
     ("NEGOTIATOR_QUIET_INTERVAL", Some(Text("0"))),
     ("NEGOTIATOR_EXPLAIN_REJECTIONS", Some(Text("false"))),
     ("NEGOTIATOR_HTTP_ADDRESS", None),

@@ -4,31 +4,48 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
+
 use super::line::{Kind, Line};
 
 /// A cycle that says more or takes longer than this is recorded whatever it does.
 pub const MOST_BYTES: usize = 16 << 20;
 const LONGEST: Duration = Duration::from_secs(10);
+/// How many different warnings are remembered. Further ones are written in every cycle.
+const MOST_WARNINGS: usize = 1000;
 
 thread_local! {
     /// The hold that this thread has joined; numbers are never used again.
     static JOINED: Cell<u64> = const { Cell::new(0) };
+    static IS_HELPING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The lines that `write` logs count as the running cycle's, although this is not its thread.
+pub fn on_behalf_of_the_cycle(write: impl FnOnce()) {
+    IS_HELPING.set(true);
+    write();
+    IS_HELPING.set(false);
 }
 
 pub struct HeldLines {
     number: u64,
     pub deadline: Instant,
+    /// Those of the hold before, which are in the log already.
+    known_warnings: HashSet<String>,
+    pub warnings: HashSet<String>,
     text: String,
     /// Each line's kind, its time, and where it ends in `text`.
     lines: Vec<(Kind, Duration, usize)>,
 }
 
 impl HeldLines {
-    pub fn new() -> Self {
+    pub fn new(known_warnings: HashSet<String>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {
             number: NEXT.fetch_add(1, Ordering::Relaxed),
             deadline: Instant::now() + LONGEST,
+            known_warnings,
+            warnings: HashSet::default(),
             text: String::new(),
             lines: Vec::new(),
         }
@@ -38,9 +55,18 @@ impl HeldLines {
         JOINED.set(self.number);
     }
 
-    /// Whether a line that this thread logs now is to wait.
-    pub fn takes(&self, kind: Kind) -> bool {
-        !kind.is_warning() && JOINED.get() == self.number
+    /// Whether a line that this thread logs now is to wait. A warning waits only if the last hold had it too.
+    pub fn takes(&mut self, line: &Line<'_>) -> bool {
+        if JOINED.get() != self.number && !IS_HELPING.get() {
+            return false;
+        }
+        if !line.kind.is_warning() {
+            return true;
+        }
+        if self.warnings.len() < MOST_WARNINGS {
+            self.warnings.insert(line.text.to_owned());
+        }
+        self.known_warnings.contains(line.text)
     }
 
     pub fn push(&mut self, line: Line<'_>) {

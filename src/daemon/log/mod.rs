@@ -24,7 +24,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 pub use category::{Category, Fields, Selection};
+use foldhash::HashSet;
 use hold::HeldLines;
+pub use hold::on_behalf_of_the_cycle;
 use jiff::tz::TimeZone;
 use line::{Kind, Line, since_1970};
 use outputs::Outputs;
@@ -72,6 +74,8 @@ struct Shared {
 struct State {
     outputs: Outputs,
     hold: Option<HeldLines>,
+    /// Those of the last hold.
+    known_warnings: HashSet<String>,
     /// Set while lines are buffered.
     flush_at: Option<Instant>,
     touch_at: Instant,
@@ -93,8 +97,14 @@ impl Log {
         let outputs = Outputs::open(settings, &zone, true)?;
         let wanted = AtomicU64::new(outputs.selection().0);
         let touch_interval = settings.touch_interval;
-        let state =
-            State { outputs, hold: None, flush_at: None, touch_at: Instant::now() + touch_interval, touch_interval };
+        let state = State {
+            outputs,
+            hold: None,
+            known_warnings: HashSet::default(),
+            flush_at: None,
+            touch_at: Instant::now() + touch_interval,
+            touch_interval,
+        };
         let shared = Arc::new(Shared { state: Mutex::new(state), alarm: Condvar::new(), wanted, last_touched });
         let weak = Arc::downgrade(&shared);
         std::thread::Builder::new()
@@ -126,9 +136,12 @@ impl Log {
     /// Holds back the lines of the calling thread until
     /// [`release`](Self::release) or [`discard`](Self::discard). A second thread joins the hold by calling this too.
     ///
-    /// Warnings are never held. A hold releases itself after 10 seconds or 16 MB.
+    /// A warning is held only if the last hold had the same one. A hold releases itself after 10 seconds or 16 MB.
     pub fn hold(&self) {
-        self.0.lock().hold.get_or_insert_with(HeldLines::new).join();
+        let mut state = self.0.lock();
+        let State { hold, known_warnings, .. } = &mut *state;
+        hold.get_or_insert_with(|| HeldLines::new(std::mem::take(known_warnings))).join();
+        drop(state);
         self.0.alarm.notify_one();
     }
 
@@ -139,7 +152,10 @@ impl Log {
 
     /// Ends the hold and drops its lines.
     pub fn discard(&self) {
-        self.0.lock().hold = None;
+        let mut state = self.0.lock();
+        if let Some(hold) = state.hold.take() {
+            state.known_warnings = hold.warnings;
+        }
     }
 
     /// When the main log had last changed before it was opened, as the start-up banner words it.
@@ -150,7 +166,9 @@ impl Log {
     fn write(&self, kind: Kind, text: &str) {
         let mut state = self.0.lock();
         let line = Line { kind, time: since_1970(SystemTime::now()), text };
-        if let Some(hold) = state.hold.as_mut().filter(|hold| hold.takes(kind)) {
+        if let Some(hold) = state.hold.as_mut()
+            && hold.takes(&line)
+        {
             hold.push(line);
             if hold.is_full() {
                 state.release();
@@ -211,6 +229,7 @@ impl State {
     fn release(&mut self) {
         if let Some(hold) = self.hold.take() {
             hold.lines().for_each(|line| self.outputs.write(line));
+            self.known_warnings = hold.warnings;
             self.flush();
         }
     }

@@ -9,6 +9,7 @@ use tracing::{debug, error, info, warn};
 use super::{Control, Ending, PARENT_CHECK_PERIOD, Service};
 use crate::config::Recheck;
 use crate::daemon::peers::master::keep_alive_period;
+use crate::daemon::schedule::CycleKind;
 use crate::daemon::worker::{Aborted, Finished};
 use crate::daemon::{Status, ad, banner};
 use sys::time::unix_time;
@@ -97,12 +98,14 @@ impl Service {
     }
 
     pub(super) fn start_cycle(&mut self) {
+        let kind = self.schedule.start(Instant::now(), &self.settings.pauses);
         if self.settings.reread_before_cycle {
-            debug!("Re-reading config.");
+            if kind == CycleKind::Regular {
+                debug!("Re-reading config.");
+            }
             self.reload(Recheck::IfReplaced);
         }
-        self.schedule.start(Instant::now());
-        self.worker.start_cycle(self.own_ad.clone());
+        self.worker.start_cycle(kind, self.own_ad.clone());
     }
 
     pub(super) fn end_cycle(&mut self, outcome: Result<Finished, Aborted>) {
@@ -110,12 +113,15 @@ impl Service {
             self.end(Status::Refused, false);
         }
         self.http.note_cycle(&outcome);
-        let Ok(Finished { mut statistics, is_news, accounting_ads }) = outcome else {
+        let Ok(Finished { kind, mut statistics, is_news, accounting_ads, outlook }) = outcome else {
             return self.schedule.abort(Instant::now());
         };
-        self.schedule.finish(Instant::now());
-        self.publisher.offline_merges(std::mem::take(&mut statistics.report.offline_merges));
+        self.schedule.finish(Instant::now(), outlook, is_news, &self.settings.pauses);
         self.monitor.add_cycle(statistics.total.wall);
+        if kind == CycleKind::Extra && !is_news {
+            return;
+        }
+        self.publisher.offline_merges(std::mem::take(&mut statistics.report.offline_merges));
         self.history.push(statistics, self.settings.publishing.history_length);
         if is_news && self.settings.publishing.after_cycle {
             self.publish_ad();

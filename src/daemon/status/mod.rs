@@ -67,7 +67,7 @@ impl HttpServer {
         vitals.expected = expected(settings, schedule, Instant::now());
     }
 
-    /// Notes the end of a cycle, even of one that `NEGOTIATOR_QUIET_INTERVAL` keeps out of the log.
+    /// Notes the end of a cycle, even of one that is kept out of the log.
     pub fn note_cycle(&self, outcome: &Result<Finished, Aborted>) {
         let Some(Serving { site, .. }) = &self.serving else { return };
         match outcome {

@@ -8,7 +8,7 @@ use super::query::{Half, Query, Selection};
 use super::statistics::Statistics;
 use crate::daemon::peers::ask::Asked;
 use cedar::{Address, Client, Options, within};
-use sys::lock;
+use sys::{lock, time};
 
 pub(super) const DC_QUERY_INSTANCE: i32 = 60045;
 
@@ -25,6 +25,8 @@ pub(super) struct Collector {
     pub instance: Option<Instance>,
     /// The size of the answers about slots and submitters so far.
     pub bytes_read: u64,
+    /// For how long it has answered two queries at once.
+    pub overlap: Duration,
     client: Client,
     timeout: Duration,
 }
@@ -41,7 +43,7 @@ impl Collector {
             Err(cedar::Error::Denied(_) | cedar::Error::Security(_)) => None,
             other => other?,
         };
-        Ok(Self { address, instance, bytes_read: 0, client, timeout })
+        Ok(Self { address, instance, bytes_read: 0, overlap: Duration::ZERO, client, timeout })
     }
 
     /// `None` if it will not give them, or has no ad of its own, as in its first second.
@@ -104,11 +106,13 @@ impl Source for Collector {
         let take = Mutex::new(take);
         let claimed = selection.half(Half::Claimed);
         let unclaimed = selection.half(Half::Unclaimed);
+        let began = time::now();
         let (claimed_bytes, unclaimed_bytes) = tokio::try_join!(
             self.query(&claimed, |lines| lock(&take)(Half::Claimed, lines)),
             self.query(&unclaimed, |lines| lock(&take)(Half::Unclaimed, lines)),
         )?;
         self.bytes_read += claimed_bytes + unclaimed_bytes;
+        self.overlap += time::since(began);
         Ok(())
     }
 }

@@ -15,6 +15,8 @@ pub(super) type Key = Arc<[u8]>;
 #[derive(Default)]
 pub(super) struct Holdings {
     pub records: HashMap<Key, Record>,
+    /// The names in the collector's order, once for each ad.
+    pub order: Vec<Key>,
     pub interner: Interner,
     /// Records replaced or dropped since the interner was last swept.
     pub turnover: usize,

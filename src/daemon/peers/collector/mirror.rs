@@ -55,6 +55,25 @@ impl Mirror {
         Ok(snapshot)
     }
 
+    /// Whether the slots that are held will do for `selection`.
+    pub fn serves(&self, selection: &Selection) -> bool {
+        self.selection.as_ref().is_some_and(|held| held.serves(selection))
+    }
+
+    /// The submitters of now, with the slots that are held. The mirror must serve `selection`.
+    pub async fn fetch_submitters(
+        &mut self,
+        source: &mut impl Source,
+        selection: &Selection,
+    ) -> cedar::Result<Snapshot> {
+        let held = self.selection.take();
+        let mut pass = Pass::new(&mut self.holdings, selection);
+        pass.keep_slots();
+        source.ask(&selection.submitters(), |lines| pass.take_submitter(lines)).await?;
+        self.selection = held;
+        Ok(pass.finish())
+    }
+
     async fn fetch_changes(
         &mut self,
         source: &mut impl Source,

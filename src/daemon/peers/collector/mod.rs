@@ -72,6 +72,16 @@ pub struct Fetcher {
     mirror: Mirror,
     origin: Option<Origin>,
     with_claims: bool,
+    collector_time: Duration,
+}
+
+/// What shows that a slot has not changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Evidence {
+    /// Its stamp in the listing.
+    Stamp,
+    /// That, or the collector's counts of commands standing still.
+    Counts,
 }
 
 /// The process that the mirror is a copy of.
@@ -99,6 +109,7 @@ impl Fetcher {
             mirror: Mirror::default(),
             origin: None,
             with_claims: true,
+            collector_time: Duration::ZERO,
         }
     }
 
@@ -117,6 +128,20 @@ impl Fetcher {
 
     /// Phase 1 of a cycle: the pool as it is now, with as much of the claimed slots as `claimed` asks for.
     pub async fn fetch(&mut self, claimed: &ClaimedSlots) -> Result<Snapshot, FetchError> {
+        self.fetch_by(Evidence::Stamp, claimed).await
+    }
+
+    /// The same, but without asking about slots while the collector has counted no command that changes one.
+    pub async fn fetch_trusting_counts(&mut self, claimed: &ClaimedSlots) -> Result<Snapshot, FetchError> {
+        self.fetch_by(Evidence::Counts, claimed).await
+    }
+
+    /// For how long the last fetch kept its collector busy, at most.
+    pub fn collector_time(&self) -> Duration {
+        self.collector_time
+    }
+
+    async fn fetch_by(&mut self, evidence: Evidence, claimed: &ClaimedSlots) -> Result<Snapshot, FetchError> {
         info!("Phase 1:  Obtaining ads from collector ...");
         info!("  Getting startd private ads ...");
         info!("  Getting Scheduler, Submitter and Machine ads ...");
@@ -127,13 +152,15 @@ impl Fetcher {
             brief_dynamic_slots: self.settings.brief_dynamic_slots,
             with_claims: self.with_claims,
         };
-        let snapshot =
-            self.fetch_from_any(&selection).await.inspect_err(|error| warn!("Couldn't fetch ads: {error}"))?;
+        let snapshot = self
+            .fetch_from_any(evidence, &selection)
+            .await
+            .inspect_err(|error| warn!("Couldn't fetch ads: {error}"))?;
         log_counts(&snapshot);
         Ok(snapshot)
     }
 
-    async fn fetch_from_any(&mut self, selection: &Selection) -> Result<Snapshot, FetchError> {
+    async fn fetch_from_any(&mut self, evidence: Evidence, selection: &Selection) -> Result<Snapshot, FetchError> {
         if self.order.is_empty() {
             return Err(FetchError::NoCollector);
         }
@@ -151,7 +178,7 @@ impl Fetcher {
                 untried.push(collector.address);
                 continue;
             }
-            match self.fetch_from(&mut collector, selection).await {
+            match self.fetch_from(&mut collector, evidence, selection).await {
                 Ok(snapshot) => {
                     for failure in failures {
                         warn!("Passed over the collector at {failure}");
@@ -165,23 +192,30 @@ impl Fetcher {
         Err(FetchError::AllFailed(failures))
     }
 
-    async fn fetch_from(&mut self, collector: &mut Collector, selection: &Selection) -> cedar::Result<Snapshot> {
+    async fn fetch_from(
+        &mut self,
+        collector: &mut Collector,
+        evidence: Evidence,
+        selection: &Selection,
+    ) -> cedar::Result<Snapshot> {
         let may_keep = self.settings.incremental && !self.full_fetch_is_due();
         let kept = self.origin.take().filter(|origin| may_keep && origin.is(collector));
         let began = time::now();
         let statistics = if self.settings.incremental { collector.statistics().await? } else { None };
         let reading = Reading { time: began, statistics };
+        let is_unchanged = |origin: &Origin| origin.history.is_unchanged(reading, self.settings.negotiator_interval);
+        if evidence == Evidence::Counts && kept.as_ref().is_some_and(is_unchanged) && self.mirror.serves(selection) {
+            let snapshot = self.mirror.fetch_submitters(collector, selection).await?;
+            self.note_cost(collector, began);
+            self.origin = kept;
+            return Ok(snapshot);
+        }
         let scope = match &kept {
             Some(origin) => self.next_scope(collector, &origin.history, reading).await?,
             None => Scope::Everything,
         };
         let snapshot = self.mirror.fetch(collector, selection, scope).await?;
-        debug!(
-            "Fetched {} bytes of ads from {} in {:.3?}",
-            collector.bytes_read,
-            collector.address,
-            time::since(began)
-        );
+        self.note_cost(collector, began);
         self.origin = Some(match kept {
             Some(mut origin) => {
                 origin.history.record(reading, scope);
@@ -195,6 +229,12 @@ impl Fetcher {
             },
         });
         Ok(snapshot)
+    }
+
+    fn note_cost(&mut self, collector: &Collector, began: Instant) {
+        let elapsed = time::since(began);
+        debug!("Fetched {} bytes of ads from {} in {elapsed:.3?}", collector.bytes_read, collector.address);
+        self.collector_time = elapsed + collector.overlap;
     }
 
     async fn next_scope(&self, collector: &Collector, history: &History, now: Reading) -> cedar::Result<Scope> {

@@ -38,6 +38,7 @@ impl<'a> Pass<'a> {
     pub fn new(holdings: &'a mut Holdings, selection: &'a Selection) -> Self {
         let old = mem::take(&mut holdings.records);
         if old.is_empty() {
+            holdings.order.clear();
             // A pass that broke off has dropped its records, but not their lines.
             holdings.interner.sweep();
         }
@@ -52,6 +53,12 @@ impl<'a> Pass<'a> {
             complaints: HashSet::default(),
             latest_second: None,
         }
+    }
+
+    /// Takes every slot as it is held.
+    pub fn keep_slots(&mut self) {
+        self.new = mem::take(&mut self.old);
+        self.order = mem::take(&mut self.holdings.order);
     }
 
     pub fn wanted_count(&self) -> usize {
@@ -253,7 +260,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn take_submitter(&mut self, lines: &[&[u8]]) {
+    /// Takes an ad of [`Selection::submitters`].
+    pub fn take_submitter(&mut self, lines: &[&[u8]]) {
         match record::read_submitter(lines) {
             Ok(submitter) => self.submitters.push(submitter),
             Err(complaint) => self.complain(complaint),
@@ -298,6 +306,7 @@ impl<'a> Pass<'a> {
             holdings.turnover = 0;
         }
         holdings.records = self.new;
+        holdings.order = self.order;
         holdings.complaints = self.complaints;
         Snapshot { slots, submitters: self.submitters }
     }

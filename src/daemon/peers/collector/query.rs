@@ -142,6 +142,11 @@ impl Selection {
         self.query(tables)
     }
 
+    /// A collector answers this without forking.
+    pub fn submitters(&self) -> Query {
+        self.query([self.submitter_table()])
+    }
+
     /// At least these slots, and then private ads.
     pub fn chosen(&self, choice: &Choice<'_>, private_ads: PrivateAds) -> Query {
         let test = choice.test();

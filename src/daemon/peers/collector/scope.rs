@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::statistics::Statistics;
 
-/// Stock's default `NEGOTIATOR_CYCLE_DELAY`. So with the default timers every cycle sees just what stock would.
+/// Stock's default `NEGOTIATOR_CYCLE_DELAY`. So at stock's default pace every cycle sees just what stock would.
 const LONGEST_AGE: Duration = Duration::from_secs(20);
 
 /// For each slot, how long after a full fetch a merge waits for the next. This is over ten times what the slot costs
@@ -58,6 +58,8 @@ pub(super) struct History {
     /// A collector counts a command before it has the ad that follows. So a full fetch that comes right after a merge
     /// was counted may yet lack it.
     may_lack_a_merge: bool,
+    /// The last two fetches saw the same counts, so the second is sure to have had what those commands brought.
+    is_steady: bool,
 }
 
 impl History {
@@ -68,12 +70,20 @@ impl History {
             last_full_fetch: reading,
             last_refresh: reading.time,
             may_lack_a_merge: reading.merges() > 0,
+            is_steady: false,
         }
     }
 
+    /// Whether the counts show that no slot has changed. They do not show an expiry, which the next refresh finds.
+    pub fn is_unchanged(&self, now: Reading, negotiator_interval: Duration) -> bool {
+        self.is_steady
+            && now.has_the_counts_of(self.last_fetch)
+            && now.merges() == self.last_full_fetch.merges()
+            && now.time - self.last_refresh < longest_age(negotiator_interval)
+    }
+
     pub fn next_scope(&self, now: Reading, held: SlotCounts, negotiator_interval: Duration) -> Scope {
-        // Half, so that a cycle on the timer refreshes although it comes a moment early.
-        let longest_age = LONGEST_AGE.min(negotiator_interval / 2);
+        let longest_age = longest_age(negotiator_interval);
         let merge_delay = MERGE_DELAY_PER_SLOT.saturating_mul(held.slots.try_into().unwrap_or(u32::MAX));
         let has_new_merges = now.statistics.is_some() && now.merges() != self.last_full_fetch.merges();
         if has_new_merges && now.time - self.last_full_fetch.time >= merge_delay.min(longest_age) {
@@ -90,6 +100,7 @@ impl History {
     }
 
     pub fn record(&mut self, reading: Reading, scope: Scope) {
+        self.is_steady = reading.has_the_counts_of(self.last_fetch);
         self.last_fetch = reading;
         if scope != Scope::Changes {
             self.last_refresh = reading.time;
@@ -107,7 +118,19 @@ impl History {
     }
 }
 
+/// How long a fetch may go without a refresh.
+fn longest_age(negotiator_interval: Duration) -> Duration {
+    // Half, so that a cycle on the timer refreshes although it comes a moment early.
+    LONGEST_AGE.min(negotiator_interval / 2)
+}
+
 impl Reading {
+    /// Whether no command that changes slots has come in between.
+    fn has_the_counts_of(self, earlier: Self) -> bool {
+        self.statistics.is_some_and(|statistics| statistics.invalidations.is_some())
+            && self.statistics == earlier.statistics
+    }
+
     /// The merges that are known of.
     fn merges(self) -> i64 {
         self.statistics.map_or(0, |statistics| statistics.merges)

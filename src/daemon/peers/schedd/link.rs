@@ -9,7 +9,9 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
 
 use super::batch::Batch;
+use super::effort::Effort;
 use super::wire::{self, Answer};
+use crate::daemon::log::on_behalf_of_the_cycle;
 use cedar::{self, Address, Client, Connection, Options, WrittenAd, within};
 use sys::time;
 
@@ -53,8 +55,15 @@ pub(super) enum Order {
     Fetch(Arc<Subject>, Reply),
     Answer(Arc<Subject>, Vec<Answer>),
     EndTurn(Arc<Subject>),
-    /// Replies, once all is written, whether there is a connection worth keeping.
-    EndCycle(oneshot::Sender<bool>),
+    /// Replies once all is written.
+    EndCycle(oneshot::Sender<CycleEnd>),
+}
+
+pub(super) struct CycleEnd {
+    /// There is a connection worth keeping.
+    pub is_connected: bool,
+    /// What the cycle has taken of the schedd's time.
+    pub schedd_time: Duration,
 }
 
 pub(super) struct Link {
@@ -72,6 +81,7 @@ pub(super) struct Link {
     wasted: Duration,
     /// What its prefetches have taken in this cycle.
     prefetching: Duration,
+    effort: Effort,
 }
 
 impl Link {
@@ -79,11 +89,22 @@ impl Link {
         let exchange = (time::now(), Duration::ZERO);
         let wasted = Duration::ZERO;
         let prefetching = Duration::ZERO;
-        Self { client, connection: None, open: None, is_down: false, is_slow: false, exchange, wasted, prefetching }
+        Self {
+            client,
+            connection: None,
+            open: None,
+            is_down: false,
+            is_slow: false,
+            exchange,
+            wasted,
+            prefetching,
+            effort: Effort::default(),
+        }
     }
 
     pub async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
         while let Some(order) = orders.recv().await {
+            let began = time::now();
             let subject = self.carry_out(order).await;
             if orders.is_empty()
                 && let Some(subject) = subject
@@ -91,6 +112,7 @@ impl Link {
             {
                 self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
             }
+            self.effort.add_wait(time::since(began));
         }
     }
 
@@ -126,7 +148,8 @@ impl Link {
                 Some(subject)
             }
             Order::EndCycle(reply) => {
-                let _ = reply.send(self.end_cycle().await);
+                let is_connected = self.end_cycle().await;
+                let _ = reply.send(CycleEnd { is_connected, schedd_time: std::mem::take(&mut self.effort).time() });
                 None
             }
         }
@@ -198,6 +221,9 @@ impl Link {
     }
 
     async fn try_fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
+        if self.open.is_none() {
+            self.effort.add_awaited_conversation();
+        }
         let connection = self.converse(subject).await?;
         let mut message = connection.message();
         match subject.batch_size {
@@ -222,6 +248,9 @@ impl Link {
     }
 
     async fn answer(&mut self, subject: &Arc<Subject>, answers: Vec<Answer>) -> cedar::Result<()> {
+        if self.open.is_none() {
+            self.effort.add_unawaited_conversation();
+        }
         let connection = self.converse(subject).await?;
         let mut message = connection.message();
         let mut last_ad = WrittenAd::default();
@@ -282,7 +311,7 @@ impl Link {
     /// A schedd hangs up on a submitter that it no longer advertises, so only silence counts against all the others.
     fn fail(&mut self, subject: &Subject, what: &str, error: &cedar::Error) {
         let what = if self.connection.is_some() { what } else { "    Failed to connect to" };
-        warn!("{what} {} ({}): {error}", subject.submitter, subject.address);
+        on_behalf_of_the_cycle(|| warn!("{what} {} ({}): {error}", subject.submitter, subject.address));
         subject.failed.store(true, Ordering::Relaxed);
         self.is_down |= matches!(error, cedar::Error::Timeout(_));
         self.wasted += time::since(self.exchange.0);

@@ -1,6 +1,7 @@
 //! The conversations with schedds. The cycle's thread drives; each schedd's connection belongs to a task of its own.
 
 mod batch;
+mod effort;
 mod link;
 mod recent;
 mod state;
@@ -111,19 +112,26 @@ impl Connections {
         self.settings = settings;
     }
 
-    /// Ends a cycle: waits until every answer is written, or its schedd has timed out.
-    pub fn finish(&mut self) {
+    /// Ends a cycle: waits until every answer is written, or its schedd has timed out. Gives the time that the cycle has
+    /// taken of the busiest schedd.
+    pub fn finish(&mut self) -> Duration {
         self.end_turn();
         let mut replies = HashMap::default();
         for (address, schedd) in &mut self.schedds {
             schedd.state = ScheddState::default();
-            let (reply, is_connected) = oneshot::channel();
+            let (reply, end) = oneshot::channel();
             time::send(&schedd.orders, Order::EndCycle(reply));
-            replies.insert(address.clone(), is_connected);
+            replies.insert(address.clone(), end);
         }
-        self.schedds.retain(|address, _| replies.remove(address).and_then(time::receive) == Some(true));
+        let mut busiest = Duration::ZERO;
+        self.schedds.retain(|address, _| {
+            let Some(end) = replies.remove(address).and_then(time::receive) else { return false };
+            busiest = busiest.max(end.schedd_time);
+            end.is_connected
+        });
         self.close_oldest();
         self.sum_up_prefetches();
+        busiest
     }
 
     fn close_oldest(&mut self) {

@@ -91,7 +91,7 @@ fn overruled(site: &Site) -> Vec<Finding> {
 fn interval(site: &Site) -> Option<Finding> {
     let pauses = &site.settings.pauses;
     let interval = pauses.interval.as_secs();
-    let delay = pauses.cycle_delay.as_secs();
+    let delay = pauses.in_force().cycle_delay.as_secs();
     (interval < delay && !site.config.is_set("NEGOTIATOR_CYCLE_DELAY")).then(|| Finding {
         severity: Warning,
         rule: "overruled",

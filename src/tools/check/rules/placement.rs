@@ -29,7 +29,6 @@ pub fn findings(site: &Site) -> Vec<Finding> {
         no_wake_timeout,
         missing_resource,
         limited_jobs,
-        limits_exceeded_between_cycles,
         shutdown_missed,
         autoregroup,
         requirements_lapse,
@@ -195,19 +194,6 @@ fn limited_jobs(site: &Site) -> Option<Finding> {
         consequence: "A schedd does not fill a slot's leftovers with them, so each machine starts one in a cycle."
             .into(),
         remedy: "Set CONSUMPTION_POLICY = true on the execution points, or make cycles more frequent.".into(),
-    })
-}
-
-fn limits_exceeded_between_cycles(site: &Site) -> Option<Finding> {
-    let limited = idle_with_limits(site);
-    let jobs = some_of(&limited).filter(|_| site.settings.pauses.cycle_delay.as_secs() < 2)?;
-    Some(Finding {
-        severity: Warning,
-        rule: "limits-outrun",
-        at: site.at("NEGOTIATOR_CYCLE_DELAY"),
-        problem: format!("Cycles may be less than 2 seconds apart, and jobs with concurrency limits wait: {jobs}."),
-        consequence: "A match counts only once the collector shows its claim, so a limit can be exceeded.".into(),
-        remedy: "Set NEGOTIATOR_CYCLE_DELAY = 2, or more if your schedds are slow to claim.".into(),
     })
 }
 

@@ -137,6 +137,11 @@ impl ModelSlot {
         Some(ClaimedSlot { number, cores: resources::cores(&ad, now), ad, resources: taken })
     }
 
+    /// Whether it is partitionable and not yet full.
+    pub fn has_cores_left(&self) -> bool {
+        self.is_partitionable && self.free.cores().is_some_and(|cores| cores > 0.0)
+    }
+
     /// Runs a job under a claim that began at `since`.
     pub fn activate(&mut self, mut slot: ClaimedSlot, activation: Activation, since: i64) {
         ads::set_clocks(&mut slot.ad, &activation, since);

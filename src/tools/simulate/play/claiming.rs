@@ -23,11 +23,13 @@ impl RunningPool {
     /// Matches come first, since a schedd has chosen their jobs before any startd answers with leftovers.
     pub(super) fn claim_all(&mut self, matches: Vec<ReceivedMatch>) {
         let mut leftovers = Vec::new();
+        let mut claimed_slots = Vec::new();
         for ReceivedMatch { job, made } in matches.into_iter().filter(|each| each.made.claim.is_some()) {
             if let Some(slot) = self.startds.find_or_parent(&made.slot)
                 && let Some(claimed) = self.request_claim(slot, &made, job)
             {
                 self.claim(slot, claimed, job, &made.ad);
+                claimed_slots.push(slot);
                 if made.slot.is_partitionable() && self.rules.claims_leftovers {
                     leftovers.push(Leftovers { slot, queue: self.schedds.batch(job.batch).queue, matched: made.ad });
                 }
@@ -39,6 +41,7 @@ impl RunningPool {
         for each in leftovers {
             self.use_leftovers(each);
         }
+        self.may_match_more |= claimed_slots.into_iter().any(|slot| self.startds[slot].has_cores_left());
     }
 
     /// Makes room for a job on the matched slot, which is `slot` or one of its dynamic slots.
@@ -160,7 +163,10 @@ impl RunningPool {
         self.schedds.remove(claim.activation.job);
         match self.take_next_job(&claim) {
             Some(job) => self.start(slot, claim.slot, job, claim.since),
-            None => self.startds[slot].release(&claim.slot, &self.rules.startd, self.now),
+            None => {
+                self.may_match_more = true;
+                self.startds[slot].release(&claim.slot, &self.rules.startd, self.now);
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use classad::{Ad, At};
 use foldhash::HashMap;
 use tracing::warn;
 
+use super::pace::ExtraCycles;
 use super::power::Power;
 use super::rules::Rules;
 use super::tally::Tally;
@@ -42,6 +43,7 @@ impl RunningPool {
 
         let mut pool = Self {
             now,
+            extra_cycles: ExtraCycles::new(&rules.pauses, now),
             tally: Tally::new(&rules, &schedds),
             power: Power::new(&startds, &rules),
             rules,
@@ -50,6 +52,7 @@ impl RunningPool {
             schedds,
             events: BinaryHeap::new(),
             changed_at: now,
+            may_match_more: false,
         };
         let mut batches = pool.schedds.batch_ids();
         for (busy, batch) in busy_slots.into_iter().zip(&mut batches) {

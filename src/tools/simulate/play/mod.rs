@@ -2,6 +2,7 @@
 
 mod claiming;
 mod load;
+mod pace;
 mod power;
 #[cfg(test)]
 #[path = "../../../../tests/unit/tools/simulate/play/properties.rs"]
@@ -20,6 +21,7 @@ use classad::Ad;
 use engine::cycle;
 use engine::pool::PoolSlot;
 
+use self::pace::ExtraCycles;
 use self::power::{MachineId, Power};
 pub use self::report::{JobCounts, Period, Played, Share, Waits, Wakes};
 use self::rules::Rules;
@@ -53,7 +55,8 @@ pub fn play(scenario: Scenario, script: Script, progress: &dyn Fn(u64)) -> Resul
         pool.advance_to(next);
         pool.cycle();
         progress(pool.now.abs_diff(pool.rules.start));
-        next = pool.next_cycle();
+        let regular = pool.next_regular_cycle();
+        next = pool.advance_to_extra_cycle(regular).unwrap_or(regular);
     }
     pool.advance_to(pool.rules.end);
     Ok(pool.report())
@@ -89,6 +92,9 @@ struct RunningPool {
     events: BinaryHeap<Reverse<Scheduled>>,
     /// When something last happened, or was matched.
     changed_at: i64,
+    extra_cycles: Option<ExtraCycles>,
+    /// Since the last cycle began, a job has arrived, or a slot has been freed, woken or partly claimed.
+    may_match_more: bool,
     tally: Tally,
 }
 
@@ -106,7 +112,10 @@ impl RunningPool {
             self.changed_at = next.time;
             match next.event {
                 Event::Submit { batch } => self.submit(batch),
-                Event::Wake { machine } => self.power.finish_waking(machine, &mut self.startds, self.now),
+                Event::Wake { machine } => {
+                    self.may_match_more = true;
+                    self.power.finish_waking(machine, &mut self.startds, self.now);
+                }
                 Event::Finish { slot, claim } => self.finish(slot, claim),
             }
         }
@@ -114,6 +123,7 @@ impl RunningPool {
     }
 
     fn submit(&mut self, batch: BatchId) {
+        self.may_match_more = true;
         if self.now < self.rules.end
             && let Some(next) = self.schedds.submit_due(batch, self.now)
         {
@@ -126,6 +136,7 @@ impl RunningPool {
     }
 
     fn cycle(&mut self) {
+        self.may_match_more = false;
         let slots = self.advertised_slots();
         let submitters = self.schedds.submitters();
         let cycle = self.negotiator.run_cycle(slots, submitters, &mut self.schedds, self.now);
@@ -149,9 +160,25 @@ impl RunningPool {
         }
     }
 
+    /// Plays on until an extra cycle is due, and gives its time, unless that is no sooner than the `regular` one.
+    fn advance_to_extra_cycle(&mut self, regular: i64) -> Option<i64> {
+        let mut time = self.extra_cycles.as_ref()?.earliest(self.now);
+        while time < regular.min(self.rules.end) {
+            self.advance_to(time);
+            if std::mem::take(&mut self.may_match_more)
+                && self.schedds.submitters().iter().any(|submitter| submitter.idle_jobs > 0)
+            {
+                self.extra_cycles.as_mut()?.count(time);
+                return Some(time);
+            }
+            time = self.events.peek()?.0.time;
+        }
+        None
+    }
+
     /// A multiple of the interval from now.
-    fn next_cycle(&self) -> i64 {
-        let interval = self.rules.interval;
+    fn next_regular_cycle(&self) -> i64 {
+        let interval = self.rules.pauses.interval.as_secs().cast_signed().max(1);
         let mut intervals = (self.now - self.changed_at) / QUIET_DIVISOR / interval;
         if let Some(Reverse(next)) = self.events.peek() {
             intervals = intervals.min((next.time - self.now + interval - 1) / interval);

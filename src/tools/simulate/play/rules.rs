@@ -4,6 +4,7 @@ use classad::Expr;
 use engine::cycle;
 
 use super::Script;
+use crate::config::daemon::Pauses;
 use crate::config::{Config, ConfigError};
 use crate::tools::model::collector::Collector;
 use crate::tools::model::startd;
@@ -11,8 +12,7 @@ use crate::tools::model::startd;
 pub(super) struct Rules {
     pub start: i64,
     pub end: i64,
-    /// `NEGOTIATOR_INTERVAL`.
-    pub interval: i64,
+    pub pauses: Pauses,
     pub run_time: i64,
     pub wake_time: i64,
     pub collector: Collector,
@@ -27,7 +27,7 @@ impl Rules {
         Ok(Self {
             start,
             end: start + i64::from(script.duration),
-            interval: config.integer("NEGOTIATOR_INTERVAL", 0..)?.max(1),
+            pauses: Pauses::read(config)?,
             run_time: script.run_time.max(1).into(),
             wake_time: script.wake_time.into(),
             collector: Collector::new(config, settings)?,

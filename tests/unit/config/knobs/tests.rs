@@ -134,7 +134,9 @@ fn settings_of(text: &str) -> Vec<String> {
 
 #[test]
 fn setting_a_knob_to_the_default_that_is_shown_changes_nothing() {
-    let site = "GROUP_NAMES = a\nGROUP_QUOTA_a = 1\nGROUP_ACCEPT_SURPLUS = true\nNEGOTIATOR_TIMEOUT = 7\n\
+    // Prompt cycles keep stock's pauses only if they are set.
+    let site = "NEGOTIATOR_PROMPT_CYCLES = false\n\
+                GROUP_NAMES = a\nGROUP_QUOTA_a = 1\nGROUP_ACCEPT_SURPLUS = true\nNEGOTIATOR_TIMEOUT = 7\n\
                 NEGOTIATOR_RESERVE_AFTER = 5\nNEGOTIATOR_MAX_WAKES = 2\nNEGOTIATOR_CROSS_SLOT_PRIOS = true\n\
                 NEGOTIATOR_JOB_LOG = /job\nMAX_DEFAULT_LOG = 5\nSLOT_WEIGHT = Cpus\n";
     let config = Config::from_text(site).unwrap();

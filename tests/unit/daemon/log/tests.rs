@@ -271,6 +271,25 @@ fn a_hold_takes_only_the_routine_lines_of_those_who_joined_it() {
 }
 
 #[test]
+fn a_warning_that_the_last_hold_had_too_waits_like_a_routine_line() {
+    let logs = Logs::new("");
+    let warn = |text| logs.log.write(Kind::new(Category::ALWAYS, Level::WARN), text);
+    for end in [Log::discard, Log::discard, Log::discard, Log::release] {
+        logs.log.hold();
+        warn("own");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                on_behalf_of_the_cycle(|| warn("helper"));
+                warn("other");
+            });
+        });
+        end(&logs.log);
+    }
+    let expected = format!("T own\nT helper\n{}T own\nT helper\n", "T other\n".repeat(4));
+    assert_eq!(logs.flushed("NegotiatorLog"), expected);
+}
+
+#[test]
 fn a_hold_that_grows_too_large_or_too_old_releases_itself() {
     let logs = Logs::new("MAX_NEGOTIATOR_LOG = 0");
     logs.log.hold();

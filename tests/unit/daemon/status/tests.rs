@@ -116,14 +116,15 @@ async fn without_a_usable_address_nothing_runs_or_is_kept() {
 fn what_is_expected_follows_the_knobs() {
     let start = Instant::now();
     let (mut schedule, at) = (Schedule::new(start), |seconds| start + Duration::from_secs(seconds));
-    schedule.start(start);
+    let pauses = settings("").pauses;
+    schedule.start(start, &pauses);
     for (text, seconds) in
         [("", 1500), ("NEGOTIATOR_MAX_TIME_PER_CYCLE = 60\n", 360), ("NOT_RESPONDING_TIMEOUT = 9\n", 9)]
     {
         let limit = Duration::from_secs(seconds);
         assert_eq!(expected(&settings(text), &schedule, at(1)), Expected::End { start, limit });
     }
-    schedule.finish(at(1));
+    schedule.finish(at(1), Default::default(), true, &pauses);
     assert_eq!(expected(&settings("NEGOTIATOR_INTERVAL = 900\n"), &schedule, at(2)), Expected::Start(at(900)));
     assert_eq!(expected(&settings("NEGOTIATOR_INTERVAL = 30\n"), &schedule, at(500)), Expected::Start(at(500)));
 }

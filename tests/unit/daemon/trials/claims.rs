@@ -9,6 +9,7 @@ use super::schedd::{Heard, OFFLINE};
 use super::stage::Stage;
 use super::world::{LICENCE, World};
 use super::{fault, locked, variable};
+use crate::daemon::schedule::CycleKind;
 use engine::fairshare::Field;
 use sys::time::simulated;
 
@@ -58,7 +59,8 @@ fn live(seed: u64, knobs: &str, seconds: u64) -> Result<usize, String> {
                 stage.restart();
             }
             stage.advertise();
-            for (schedd, all_heard) in stage.cycle().heard.into_iter().enumerate() {
+            let kind = if second % 60 == 0 { CycleKind::Regular } else { CycleKind::Extra };
+            for (schedd, all_heard) in stage.cycle_of(kind).heard.into_iter().enumerate() {
                 for heard in all_heard.into_iter().filter(|heard| heard.claim != OFFLINE) {
                     if used_ids.contains(&heard.claim) {
                         return Err(format!("second {second}: a claim id in use was sent again for {}", heard.slot));

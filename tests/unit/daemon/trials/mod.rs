@@ -5,6 +5,7 @@
 mod claims;
 mod collector;
 mod days;
+mod extra_cycles;
 mod fault;
 mod invariants;
 mod schedd;

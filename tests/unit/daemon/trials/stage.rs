@@ -21,6 +21,7 @@ use super::world::{CANARY, World};
 use crate::config::{self, Config};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
+use crate::daemon::schedule::CycleKind;
 use crate::daemon::why::WhyService;
 use crate::daemon::worker::{Cycles, Finished, Task};
 use crate::daemon::{Options, Settings};
@@ -137,10 +138,14 @@ impl Stage {
 
     /// Runs a cycle, after which all peers recover and the matched jobs start.
     pub fn cycle(&mut self) -> Seen {
+        self.cycle_of(CycleKind::Regular)
+    }
+
+    pub fn cycle_of(&mut self, kind: CycleKind) -> Seen {
         let collector_faults = self.collectors.iter().map(|each| locked(&each.state).plan.fault).collect();
         let schedd_faults = self.world.schedds.iter().map(|each| locked(&each.state).plan.fault).collect();
         let began = time::now();
-        let finished = self.perform(Task::Cycle { own_ad: Ad::new() });
+        let finished = self.perform(Task::Cycle { kind, own_ad: Ad::new() });
         let duration = time::since(began);
         self.collectors.iter().for_each(Collector::recover);
         self.world.schedds.iter().for_each(|schedd| schedd.recover());

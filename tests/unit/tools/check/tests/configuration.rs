@@ -110,7 +110,8 @@ fn knobs_without_effect_are_named() {
         ("GROUP_ACCEPT_SURPLUS = true", "GROUP_NAMES = a\nGROUP_QUOTA_a = 1"),
         ("REMOTE_PRIO_FACTOR = 5", "ACCOUNTANT_LOCAL_DOMAIN = x"),
         ("GROUP_QUOTA_DYNAMIC_a = 0.5\nGROUP_NAMES = a\nGROUP_QUOTA_a = 1", "GROUP_QUOTA_a ="),
-        ("NEGOTIATOR_INTERVAL = 5", "NEGOTIATOR_CYCLE_DELAY = 5"),
+        ("NEGOTIATOR_INTERVAL = 5\nNEGOTIATOR_PROMPT_CYCLES = false", "NEGOTIATOR_CYCLE_DELAY = 5"),
+        ("NEGOTIATOR_INTERVAL = 5\nNEGOTIATOR_PROMPT_CYCLES = false", "NEGOTIATOR_PROMPT_CYCLES = true"),
     ] {
         configured(config).finds_until("overruled", config.split(' ').next().unwrap(), remedy);
     }

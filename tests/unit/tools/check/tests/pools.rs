@@ -111,8 +111,7 @@ fn traps_of_jobs() {
     let limited = &["ConcurrencyLimits = \"a\""; 2];
     Case { jobs: limited, ..pool("", &[WIDE]) }.says("limited-jobs-trickle", "1.0, 2.0");
     Case { jobs: limited, ..pool("", &[CONSUMED]) }.finds(&[]);
-    let hasty = Case { jobs: limited, ..pool("NEGOTIATOR_CYCLE_DELAY = 1", &[CONSUMED]) };
-    hasty.finds_until("limits-outrun", "1.0, 2.0", "NEGOTIATOR_CYCLE_DELAY = 2");
+    Case { jobs: limited, ..pool("NEGOTIATOR_CYCLE_DELAY = 1", &[CONSUMED]) }.finds(&[]);
     let told = Case { jobs: &["LastRejMatchReason = \"PREEMPTION_REQUIREMENTS == False \""], ..pool("", &[CLAIMED]) };
     told.finds_until("misleading-rejection", "1.0", "NEGOTIATOR_EXPLAIN_REJECTIONS = true");
 }

@@ -138,7 +138,8 @@ fn a_pool_plays_the_same_each_time() {
 
 #[test]
 fn skipping_cycles_changes_nothing_while_no_policy_reads_the_time() {
-    let timeless = "PREEMPTION_REQUIREMENTS = false\nNEGOTIATOR_RESERVE_AFTER = 0\nNEGOTIATOR_INTERVAL = 10";
+    let timeless = "PREEMPTION_REQUIREMENTS = false\nNEGOTIATOR_RESERVE_AFTER = 0\nNEGOTIATOR_INTERVAL = 10\n\
+                    NEGOTIATOR_PROMPT_CYCLES = false";
     let mut skipped = 0;
     for seed in 0..POOLS / 4 {
         let quick = play(random_pool(seed, timeless), script(DURATION), &|_| ()).unwrap();

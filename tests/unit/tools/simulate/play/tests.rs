@@ -9,6 +9,8 @@ use engine::fairshare::Accountant;
 
 pub(super) const START: i64 = 1_800_000_000;
 
+pub(super) const STOCK_PACE: &str = "NEGOTIATOR_PROMPT_CYCLES = false";
+
 const FITS: &str = "Rank = 0; Requirements = TARGET.RequestCpus <= Cpus";
 
 /// Each ad's lines are separated by semicolons, and later ones win.
@@ -47,7 +49,12 @@ pub(super) fn advertised(world: &mut RunningPool) -> Vec<Ad> {
     world.advertised_slots().iter().map(|each| each.slot.ad().clone()).collect()
 }
 
+/// At stock's pace, with a cycle at each full minute.
 fn played(config: &str, slots: &[String], jobs: &[String], duration: u32) -> Played {
+    played_promptly(&format!("{STOCK_PACE}\n{config}"), slots, jobs, duration)
+}
+
+fn played_promptly(config: &str, slots: &[String], jobs: &[String], duration: u32) -> Played {
     play(pool(config, slots, jobs), script(duration), &|_| ()).unwrap()
 }
 
@@ -57,6 +64,22 @@ fn shown(ad: &Ad, names: &str, now: i64) -> String {
         .map(|name| ad.evaluate(name, None, &At(now)).to_string().replace(' ', ""))
         .collect::<Vec<_>>()
         .join(" ")
+}
+
+#[test]
+fn by_default_a_cycle_follows_at_once_when_a_job_arrives_or_a_slot_is_freed_or_claimed() {
+    let longest_wait = |config, slot, jobs| played_promptly(config, &[slot], &[jobs], 1000).waits[0].longest;
+    assert_eq!(longest_wait("", fixed("s", ""), jobs("ann", 1, 100, "; QDate = time() + 7")), 0);
+    assert_eq!(longest_wait("CLAIM_WORKLIFE = 0", fixed("s", ""), jobs("ann", 4, 100, "")), 300);
+    let limited = || jobs("ann", 4, 900, r#"; ConcurrencyLimits = "x""#);
+    assert_eq!(longest_wait("", partitionable("s", 4, ""), limited()), 3);
+    assert_eq!(longest_wait("NEGOTIATOR_CYCLE_DELAY = 10", partitionable("s", 4, ""), limited()), 30);
+}
+
+#[test]
+fn a_pool_that_changes_every_second_takes_about_two_cycles_an_interval() {
+    let played = played_promptly("CLAIM_WORKLIFE = 0", &[fixed("s", "")], &[jobs("ann", 9000, 1, "")], 3600);
+    assert!((120..=185).contains(&played.cycles), "{}", played.cycles);
 }
 
 #[test]
@@ -156,7 +179,7 @@ fn a_slot_splits_as_a_startd_advertises_it_and_merges_again() {
 #[test]
 fn a_real_startds_slots_empty_and_then_run_a_job_that_needs_everything() {
     let mut pool = pool(
-        "",
+        STOCK_PACE,
         &[],
         &[jobs(
             "ann",

@@ -35,6 +35,8 @@ pub struct Model {
     pub answers: Vec<usize>,
     /// How many slots the queries so far have named.
     pub named: usize,
+    /// How many queries so far have asked about slots.
+    pub slot_queries: usize,
     /// Happens after the next answer.
     pub meanwhile: Option<fn(&mut Model)>,
     /// The answer with this number breaks off halfway.
@@ -43,7 +45,9 @@ pub struct Model {
     private: BTreeMap<Key, Ad>,
     updates: BTreeMap<Key, i64>,
     update_count: i64,
+    acknowledged_count: i64,
     merge_count: i64,
+    invalidation_count: i64,
 }
 
 fn key(ad: &Ad) -> Key {
@@ -70,6 +74,7 @@ impl Model {
     /// As from `condor_advertise`. An earlier private ad stays.
     pub fn update_public_ad(&mut self, mut slot: Ad) {
         self.update_count += i64::from(!self.acknowledges_updates);
+        self.acknowledged_count += i64::from(self.acknowledges_updates);
         let key = key(&slot);
         if slot.get("LastHeardFrom").is_none() {
             slot.set("LastHeardFrom", self.clock);
@@ -96,6 +101,7 @@ impl Model {
     }
 
     pub fn invalidate(&mut self, slot: &Ad) {
+        self.invalidation_count += 1;
         self.slots.remove(&key(slot));
         self.private.remove(&key(slot));
     }
@@ -105,7 +111,9 @@ impl Model {
         self.private.clear();
         self.updates.clear();
         self.update_count = 0;
+        self.acknowledged_count = 0;
         self.merge_count = 0;
+        self.invalidation_count = 0;
     }
 
     /// The lines of each ad.
@@ -114,6 +122,7 @@ impl Model {
         if ad_types == "Collector" {
             return self.collector_ads();
         }
+        self.slot_queries += usize::from(ad_types.contains("Machine"));
         if let Some(constraint) = query.get("MachineRequirements") {
             self.named += String::from_utf8_lossy(constraint.line()).matches("'=true").count();
         }
@@ -131,6 +140,8 @@ impl Model {
         let mut ads = vec![counts(0, 0)];
         if !self.lacks_statistics {
             let mut own = counts(self.update_count, self.merge_count);
+            own.set("DCCommand_INVALIDATE_STARTD_ADS", self.invalidation_count);
+            own.set("DCCommand_UPDATE_STARTD_AD_WITH_ACK", self.acknowledged_count);
             own.set("MonitorSelfUserCpuTime", 1);
             ads.push(own);
         }

@@ -15,7 +15,8 @@ struct Fetches {
 
 impl Fetches {
     fn new() -> Self {
-        let statistics = Statistics { updates: 0, merges: 0, start_time: 1 };
+        let statistics =
+            Statistics { updates: 0, merges: 0, invalidations: Some(0), acknowledged_updates: None, start_time: 1 };
         let first = Reading { time: Instant::now(), statistics: Some(statistics) };
         Self {
             history: History::new(first),
@@ -117,4 +118,22 @@ fn small_ads_are_all_fetched_after_fewer_changes() {
     assert_eq!(fetches.after(1), Scope::Changes);
     fetches.statistics().updates += 2000;
     assert_eq!(fetches.after(1), Scope::Everything);
+}
+
+#[test]
+fn counts_are_trusted_once_two_fetches_have_seen_them_and_until_a_refresh_is_due() {
+    let is_unchanged = |fetches: &Fetches| fetches.history.is_unchanged(fetches.next, fetches.negotiator_interval);
+    let mut fetches = Fetches::new();
+    fetches.statistics().updates += 1;
+    fetches.after(1);
+    assert!(!is_unchanged(&fetches), "the update may have been counted before its ad came");
+    fetches.after(1);
+    assert!(is_unchanged(&fetches));
+    fetches.next.time += Duration::from_secs(18);
+    assert!(!is_unchanged(&fetches));
+
+    fetches.statistics().invalidations = None;
+    fetches.after(1);
+    fetches.after(1);
+    assert!(!is_unchanged(&fetches));
 }

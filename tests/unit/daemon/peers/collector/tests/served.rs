@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::model::Model;
+use super::model::{Model, ad};
 use super::{claim, slot};
 use crate::config::{self, Config};
 use crate::daemon::peers::collector::Fetcher;
@@ -96,6 +96,45 @@ async fn without_statistics_a_merge_is_seen_by_a_full_fetch_which_each_knob_brin
         assert_eq!(fetch(&mut fetcher).await, [1]);
         collector.state.lock().unwrap().0.merge(&slot("s0", "Memory = 7"));
         assert_eq!(fetch(&mut fetcher).await, [seen], "{knobs}");
+    }
+}
+
+#[tokio::test]
+async fn while_the_counts_stand_still_only_submitters_are_fetched_and_any_counted_change_is_seen() {
+    type Change = fn(&mut Model);
+    let changes: [(Change, i64); 4] = [
+        (|model| model.update(slot("s0", "Memory = 7"), claim("id")), 8),
+        (|model| model.merge(&slot("s0", "Memory = 7")), 8),
+        (|model| model.invalidate(&slot("s0", "")), 1),
+        (
+            |model| {
+                model.acknowledges_updates = true;
+                model.update(slot("s0", "Memory = 7"), claim("id"));
+            },
+            8,
+        ),
+    ];
+    for (change, memory) in changes {
+        let collector = Served::start(2).await;
+        let model = || collector.state.lock().unwrap();
+        let mut fetcher = fetcher(&[&collector.address], "");
+        fetch(&mut fetcher).await;
+        fetch(&mut fetcher).await;
+        let slot_queries = model().0.slot_queries;
+        let submitter = r#"MyType = "Submitter"; Name = "ann@pool"; ScheddIpAddr = "<10.0.0.1:9618>"; IdleJobs = 1"#;
+        model().0.submitters.push(ad(submitter));
+        for _ in 0..2 {
+            let snapshot = fetcher.fetch_trusting_counts(&ClaimedSlots::Whole).await.unwrap();
+            assert_eq!(snapshot.slots.iter().filter(|each| each.claims.is_some()).count(), 2);
+            assert_eq!(snapshot.submitters.len(), 1);
+        }
+        assert_eq!(model().0.slot_queries, slot_queries);
+
+        change(&mut model().0);
+        // The delay of a merge in a pool of two slots.
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        let snapshot = fetcher.fetch_trusting_counts(&ClaimedSlots::Whole).await.unwrap();
+        assert_eq!(snapshot.slots.iter().filter_map(|each| each.slot.ad().integer("Memory")).sum::<i64>(), memory);
     }
 }
 
