@@ -18,7 +18,8 @@ fn pool_of(slots: usize) -> Pool {
 
 #[test]
 fn costly_requests_are_given_up_and_cost_no_other() {
-    let (mut pool, costly) = (pool_of(2000), doubling(40));
+    let mut pool = pool_of(2000);
+    let costly = doubling(40);
     for number in 0..15 {
         let harm =
             ["Requirements = A0 > 0", "Rank = A0", "Requirements = eval(strcat(\"A\", TARGET.Cpus)) > 0"][number % 3];

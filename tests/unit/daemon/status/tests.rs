@@ -20,8 +20,10 @@ fn why_service() -> WhyService {
 }
 
 async fn server() -> (SocketAddr, Arc<Site>) {
-    let (listener, site) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Site::new(why_service())));
-    let (local, served) = (listener.local_addr().unwrap(), site.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let site = Arc::new(Site::new(why_service()));
+    let local = listener.local_addr().unwrap();
+    let served = site.clone();
     tokio::spawn(async move { listener::serve(listener, &local.to_string().parse().unwrap(), &served).await });
     (local, site)
 }
@@ -115,7 +117,8 @@ async fn without_a_usable_address_nothing_runs_or_is_kept() {
 #[test]
 fn what_is_expected_follows_the_knobs() {
     let start = Instant::now();
-    let (mut schedule, at) = (Schedule::new(start), |seconds| start + Duration::from_secs(seconds));
+    let mut schedule = Schedule::new(start);
+    let at = |seconds| start + Duration::from_secs(seconds);
     let pauses = settings("").pauses;
     schedule.start(start, &pauses);
     for (text, seconds) in

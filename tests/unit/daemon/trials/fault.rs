@@ -66,7 +66,8 @@ pub async fn sleep(pause: Duration) {
 /// Sends `message`, or with a breaking fault a part of it.
 pub async fn send(to: &mut Connection, message: Message, fault: Option<Fault>, rng: &mut Rng) -> cedar::Result<()> {
     let Some(fault) = fault.filter(|fault| BREAKING.contains(fault)) else { return to.send(&message).await };
-    let (length, mut message) = (message.size(), Incoming::from(message));
+    let length = message.size();
+    let mut message = Incoming::from(message);
     let (start, rest) = message.bytes(length)?.split_at(rng.usize(1..length - 1));
     to.send_unframed(&packet(false, start)).await?;
     match fault {

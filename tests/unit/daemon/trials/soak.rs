@@ -89,13 +89,16 @@ fn start_daemon(folder: &Path) -> Child {
 /// Gives the footprint at the start of each cycle.
 async fn soak(folder: &Path, cycles: u64) -> Vec<Footprint> {
     let mut rng = Rng::with_seed(1);
-    let (mut world, collector) = (World::start(rng.fork()).await, Collector::start(rng.fork()).await);
+    let mut world = World::start(rng.fork()).await;
+    let collector = Collector::start(rng.fork()).await;
     let (gate, mut arrivals) = mpsc::unbounded_channel();
     locked(&collector.state).gate = Some(gate);
     let ids = format!("CONDOR_IDS = {}.{}", nix::unistd::getuid(), nix::unistd::getgid());
     fs::write(folder.join("config"), configuration(folder, std::slice::from_ref(&collector)) + &ids + KNOBS).unwrap();
-    let (daemon, client) = (start_daemon(folder), Client::new(crate::open_security::unencrypted()));
-    let (mut footprints, mut matches) = (Vec::new(), 0);
+    let daemon = start_daemon(folder);
+    let client = Client::new(crate::open_security::unencrypted());
+    let mut footprints = Vec::new();
+    let mut matches = 0;
     for cycle in 1..=cycles {
         let arrival = tokio::time::timeout(PATIENCE, arrivals.recv()).await;
         let _held = arrival.unwrap_or_else(|_| panic!("{:?}", fs::read_to_string(folder.join("NegotiatorLog"))));
@@ -145,7 +148,8 @@ fn memory_descriptors_and_files_level_off() {
         crate::daemon::main([]);
         std::process::exit(1);
     }
-    let (folder, cycles) = (tempfile::tempdir().unwrap(), variable("SOAK_CYCLES").unwrap_or(160));
+    let folder = tempfile::tempdir().unwrap();
+    let cycles = variable("SOAK_CYCLES").unwrap_or(160);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let footprints = runtime.block_on(soak(folder.path(), cycles));
     let series = |read: fn(&Footprint) -> u64| footprints.iter().map(read).collect::<Vec<_>>();

@@ -53,7 +53,8 @@ fn look(slots: &[&str], jobs: &[(&str, &str)]) -> PoolImage {
 fn stock(matches: &[&str]) -> StockCycle {
     let made = |text: &&str| {
         let words: Vec<&str> = text.split(' ').collect();
-        let (job, submitter) = (JobId { cluster: words[1].parse().unwrap(), proc: 0 }, format!("{}@pool", words[0]));
+        let job = JobId { cluster: words[1].parse().unwrap(), proc: 0 };
+        let submitter = format!("{}@pool", words[0]);
         StockMatch { job, submitter, schedd_address: ADDRESS.into(), preempts: words.len() > 3, slot: words[2].into() }
     };
     StockCycle { matches: matches.iter().map(made).collect(), ..StockCycle::default() }

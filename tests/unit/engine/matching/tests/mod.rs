@@ -30,7 +30,9 @@ type Outcome = Result<(String, MatchKind, f64, Vec<ClaimId>), Rejection>;
 
 fn random_settings(random: &mut RandomPool) -> Settings {
     let mut rank = || random.chance(0.8).then(|| random.negotiator_rank().parse().unwrap());
-    let (pre_job_rank, post_job_rank, preemption_rank) = (rank(), rank(), rank());
+    let pre_job_rank = rank();
+    let post_job_rank = rank();
+    let preemption_rank = rank();
     Settings {
         pre_job_rank,
         post_job_rank,
@@ -147,7 +149,8 @@ fn the_index_changes_no_choice_and_no_reason() {
     let seeds = std::env::var("PROPERTY_CASES").map_or(120, |cases| cases.parse().unwrap());
     let mut seen: BTreeMap<String, usize> = BTreeMap::new();
     for seed in 0..seeds {
-        let (indexed, exhaustive) = (play(seed, true), play(seed, false));
+        let indexed = play(seed, true);
+        let exhaustive = play(seed, false);
         for (attempt, (got, expected)) in indexed.iter().zip(&exhaustive).enumerate() {
             assert_eq!(got, expected, "seed {seed}, attempt {attempt}");
             let label = match got {
@@ -165,7 +168,8 @@ fn the_index_changes_no_choice_and_no_reason() {
 
 #[test]
 fn usage_calls_keep_a_users_name_as_text() {
-    let (name, expressions) = ("a\\\") + 1000 + int(\"\\", ExpressionSettings::default());
+    let name = "a\\\") + 1000 + int(\"\\";
+    let expressions = ExpressionSettings::default();
     let held = Held([(name.to_owned(), 3.0)].into());
     let cx = Environment::new(NOW, &expressions, Some(&held));
     assert_eq!(classad::evaluate(&usage_call(USER_USAGE, name), &classad::Ad::new(), None, &cx), Value::Real(3.0));
