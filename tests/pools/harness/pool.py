@@ -24,7 +24,8 @@ ACCOUNT = "htclab"
 """Runs the pool when the tests run as root, since HTCondor refuses root's jobs."""
 
 _JOB = "executable = /bin/sleep\narguments = 900\ntransfer_executable = false\n"
-_ONE_CYCLE = "NEGOTIATOR_INTERVAL = 86400\nNEGOTIATOR_CYCLE_DELAY = 86400\n"
+# Like stock's, that cycle starts from the collector alone, and not from the matches of the negotiator before it.
+_ONE_CYCLE = "NEGOTIATOR_INTERVAL = 86400\nNEGOTIATOR_CYCLE_DELAY = 86400\nNEGOTIATOR_PENDING_MATCH_TIMEOUT = 0\n"
 _NEGOTIATOR_STARTED = re.compile(r'Started DaemonCore process "(.*)", pid and pgroup = (\d+)')
 _NEGOTIATOR_ENDED = re.compile(r"The NEGOTIATOR \(pid (\d+)\).*")
 _TAIL_LINES = 20
