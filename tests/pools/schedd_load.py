@@ -60,6 +60,7 @@ def main() -> None:
     with ExitStack() as stack:
         pools = stack.enter_context(Pools(reachable_copy(arguments.program, stack)))
         pool = pools.start(release=RELEASES[arguments.release], negotiator=False, default_timers=True)
+        pool.wait_for_slots(1)
         fill_queue(pool, arguments.jobs)
         print("| Queue | NEGOTIATOR_PROMPT_CYCLES | Schedd, % of a core | Negotiations for one user |")
         print("|---|---|---|---|")
