@@ -123,14 +123,14 @@ impl SlotRestriction {
     pub(crate) fn why_job_is_idle(&self) -> String {
         match self {
             Self::SlotFails { slot, failures, .. } => {
-                format!("{slot} would do, but no claim came of its last {failures} matches")
+                format!("{slot} would do, but no claim lasted after its last {failures} matches")
             }
             Self::JobFailsOnSlot { job, slot } => format!(
-                "it was matched with {slot} {}, and no claim came of it: most likely the startd refuses each",
+                "it was matched with {slot} {}, and no claim lasted: each was refused, or ended at once",
                 count(job.failures, "time")
             ),
             Self::JobFailsEverywhere { job, machines } => format!(
-                "it was matched {} on {machines} machines, and no claim came of it: most likely the startds refuse each",
+                "it was matched {} on {machines} machines, and no claim lasted: each was refused, or ended at once",
                 count(job.failures, "time")
             ),
             Self::PassedOver { machine, .. } => format!("{machine} would do, but it did not wake and is passed over"),
@@ -142,9 +142,9 @@ impl SlotRestriction {
     /// Completes "The slot got no job because".
     pub(crate) fn why_slot_is_unused(&self) -> &'static str {
         match self {
-            Self::SlotFails { .. } => "no claim came of its last matches",
+            Self::SlotFails { .. } => "no claim lasted after its last matches",
             Self::JobFailsOnSlot { .. } | Self::JobFailsEverywhere { .. } => {
-                "no claim came of its matches with the job that it suits"
+                "no claim lasted after its matches with the job that it suits"
             }
             Self::PassedOver { .. } => "its machine did not wake, and is passed over",
             Self::WakeLimit { .. } => "its machine must wait for others to wake",
@@ -156,18 +156,18 @@ impl SlotRestriction {
     pub(crate) fn in_full(&self, now: i64) -> String {
         match self {
             Self::SlotFails { slot, failures, until } => format!(
-                "No claim came of the last {failures} matches with {slot}, so it gets no job for another {}. Its \
+                "No claim lasted after the last {failures} matches with {slot}, so it gets no job for another {}. Its \
                  StartLog and the schedds' logs tell why.",
                 seconds_until(*until, now)
             ),
             Self::JobFailsOnSlot { job: FailedJob { job, submitter, failures, until }, slot } => format!(
-                "No claim came of matching job {job} of {submitter} with {slot} {}, so the two are kept apart for \
+                "No claim lasted after matching job {job} of {submitter} with {slot} {}, so the two are kept apart for \
                  another {}. SchedLog and the slot's StartLog tell why.",
                 count(failures, "time"),
                 seconds_until(*until, now)
             ),
             Self::JobFailsEverywhere { job: FailedJob { job, submitter, failures, until }, machines } => format!(
-                "No claim came of matching job {job} of {submitter} {failures} times on {machines} machines, so it gets \
+                "No claim lasted after matching job {job} of {submitter} {failures} times on {machines} machines, so it gets \
                  no slot for another {}. SchedLog and the slots' StartLogs tell why.",
                 seconds_until(*until, now)
             ),
@@ -194,12 +194,12 @@ impl SlotRestriction {
 impl fmt::Display for SlotRestriction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::SlotFails { slot, .. } => write!(f, "no claim came of the last matches with {slot}"),
+            Self::SlotFails { slot, .. } => write!(f, "no claim lasted after the last matches with {slot}"),
             Self::JobFailsOnSlot { job: FailedJob { job, submitter, .. }, slot } => {
-                write!(f, "no claim came of matching job {job} of {submitter} with {slot}")
+                write!(f, "no claim lasted after matching job {job} of {submitter} with {slot}")
             }
             Self::JobFailsEverywhere { job: FailedJob { job, submitter, .. }, machines } => {
-                write!(f, "no claim came of matching job {job} of {submitter} on {machines} machines")
+                write!(f, "no claim lasted after matching job {job} of {submitter} on {machines} machines")
             }
             Self::PassedOver { machine, .. } => write!(f, "{machine} did not wake, and is passed over"),
             Self::WakeLimit { domain, waking } => {
@@ -223,7 +223,7 @@ impl RestrictionKind {
             Self::Reserved => "reserved for another job",
             Self::WakeLimit => "asleep until other machines have woken",
             Self::PassedOver => "passed over, as its machine did not wake",
-            Self::FailedMatches => "kept back, as no claim came of earlier matches",
+            Self::FailedMatches => "kept back, as no claim lasted after earlier matches",
         }
     }
 }
@@ -234,7 +234,7 @@ impl RestrictionCategory {
         match self {
             Self::Reserved => "the free slots that fit are reserved",
             Self::NotWoken => "the machines that fit may not be woken now",
-            Self::FailedMatches => "no claim came of earlier matches with the slots that fit",
+            Self::FailedMatches => "no claim lasted after earlier matches with the slots that fit",
         }
     }
 }

@@ -192,7 +192,7 @@ fn a_job_that_a_slot_refuses_is_kept_from_it_for_growing_intervals() {
     assert_eq!(warnings.len(), 1, "{warnings:?}");
     pool.restart();
     let told = pool.cycle_by(&Stopped(NOW + 500));
-    assert_eq!(told.rejections, ["no match found: no claim came of matching job 1.0 of ann@x with p"]);
+    assert_eq!(told.rejections, ["no match found: no claim lasted after matching job 1.0 of ann@x with p"]);
 
     pool = pool.jobs("ann@x", 1, "ClusterId = 2; AutoClusterId = 2");
     assert_eq!(pool.cycle_by(&Stopped(NOW + 501)).matches[0].1.cluster, 2, "another job gets the slot");

@@ -88,7 +88,7 @@ fn a_job_whose_matches_lead_to_no_claim_is_told_so() {
     let after = pool.cycle();
     assert_eq!(
         after.ask("1.0").sentence,
-        "Job 1.0 is idle because it was matched with a 3 times, and no claim came of it: most likely the startd refuses each."
+        "Job 1.0 is idle because it was matched with a 3 times, and no claim lasted: each was refused, or ended at once."
     );
     assert_eq!(overview(after.memory.last().unwrap()).restrictions["job_fails_on_slot"], 1);
 }
