@@ -2,9 +2,9 @@
 
 use classad::At;
 
+use super::advice::Remedies;
 use super::clauses::ClauseCounter;
 use super::job::submitter_name;
-use super::remedies::Remedies;
 use super::shares::{self, cause_of_limit, cause_of_stop};
 use super::standings::{self, ReplayedAttempt, Standings};
 use super::{Cause, ClauseTable, Effect, IdleJob, Job, JobId, Population, Standing};

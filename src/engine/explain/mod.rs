@@ -4,6 +4,7 @@
 //! attempt in question, and each slot goes before the judge that made the decision. The result is a [`Verdict`], which
 //! is plain data; `wording` alone turns it into sentences.
 
+mod advice;
 mod clauses;
 mod idle;
 mod job;
@@ -12,7 +13,6 @@ mod operands;
 mod overview;
 mod question;
 mod ranking;
-mod remedies;
 mod shares;
 mod slot;
 mod splitters;

@@ -1,5 +1,6 @@
 //! Explanations as data. `--json` prints these.
 
+mod advice;
 mod clauses;
 mod idle;
 mod matched;
@@ -7,6 +8,7 @@ mod summary;
 
 use serde::Serialize;
 
+pub use self::advice::*;
 pub use self::clauses::*;
 pub use self::idle::*;
 pub use self::matched::*;

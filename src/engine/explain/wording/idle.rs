@@ -1,8 +1,8 @@
 //! Why a job is idle.
 
-use super::clauses;
 use super::page::{Page, amount, row, shortened};
-use crate::explain::{Cause, Change, Effect, IdleJob, Quota, Remedy, Share, Standing, Tally};
+use super::{advice, clauses};
+use crate::explain::{Cause, IdleJob, Quota, Share, Standing, Tally};
 use crate::fairshare::ROOT;
 use crate::pool::ConsumptionFlaw;
 use crate::words::count;
@@ -147,12 +147,7 @@ pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
     if let Some(table) = &job.requirements {
         clauses::table(table, page);
     }
-    if !job.remedies.is_empty() {
-        page.paragraph("What would change it:");
-        for each in &job.remedies {
-            page.line(format!("  - {}", remedy(each)));
-        }
-    }
+    advice::remedies(&job.remedies, page);
 }
 
 fn background(job: &IdleJob, last_cycle: i64) -> Option<String> {
@@ -264,36 +259,5 @@ pub(super) fn standing(standing: Standing) -> &'static str {
         Standing::BadConsumption => "ruled out by a broken consumption policy",
         Standing::Mismatch => "ruled out by requirements",
         Standing::Dynamic => "dynamic, and no use alone",
-    }
-}
-
-fn remedy(remedy: &Remedy) -> String {
-    let changes = remedy.changes.iter().map(change).collect::<Vec<_>>().join(", and ");
-    let mut text = match &remedy.effect {
-        Effect::Matches { slot } => format!("{changes}: it would then match {slot}."),
-        Effect::Fits { slot } => format!("{changes}: it would then fit {slot}."),
-        Effect::Untried => format!("{changes}."),
-    };
-    if let Some(first) = text.get_mut(..1) {
-        first.make_ascii_uppercase();
-    }
-    text
-}
-
-fn change(change: &Change) -> String {
-    match change {
-        Change::JobAttribute { attribute, value } => format!("give the job {attribute} = {}", shortened(value, 80)),
-        Change::DropClauses { clauses, .. } => {
-            format!("drop {} from its Requirements", shortened(&clauses.join(" and "), 160))
-        }
-        Change::Knob { knob, value } => format!("configure {knob} = {value}"),
-        Change::Ceiling { submitter, ceiling } => {
-            // Users choose their accounting groups' names, and this is pasted into a shell.
-            let submitter = shlex::try_quote(submitter).unwrap_or("NAME".into());
-            format!("run condor_userprio -setceiling {submitter} {ceiling}, or more")
-        }
-        Change::PriorityFactor { submitter } => {
-            format!("wait for jobs of {submitter} to end, or lower its factor with condor_userprio -setfactor")
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Verdicts in words: one plain sentence, then the evidence, then what would change it.
 
+mod advice;
 mod clauses;
 mod idle;
 mod matched;
