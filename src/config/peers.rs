@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
+use super::daemon::Pauses;
 use super::{Config, ConfigError};
 use crate::daemon::peers::{collector, schedd};
 use cedar::Address;
+
+/// A busy schedd answers within this time.
+const LEAST_PATIENCE: Duration = Duration::from_secs(3);
 
 const MOST: i64 = i32::MAX as i64;
 
@@ -44,6 +48,8 @@ pub fn read_schedd(config: &Config, negotiator_name: &str) -> Result<schedd::Set
     Ok(schedd::Settings {
         negotiator_name: negotiator_name.to_owned(),
         timeout: timeout(config, "NEGOTIATOR_TIMEOUT")?,
+        // Waiting for less than a pause that the site has set would gain the other schedds little.
+        least_patience: Pauses::read(config)?.prompt.map(|pauses| LEAST_PATIENCE.max(pauses.period())),
         socket_cache_size: config.integer("NEGOTIATOR_SOCKET_CACHE_SIZE", 1..=MOST)? as usize,
         prefetch: config.boolean("NEGOTIATOR_PREFETCH_REQUESTS")?,
         prefetch_timeout: timeout(config, "NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT")?,

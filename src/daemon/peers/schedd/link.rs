@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use classad::Ad;
-use tokio::sync::{mpsc, oneshot};
-use tracing::warn;
+use tokio::sync::{mpsc, oneshot, watch};
+use tracing::{info, warn};
 
 use super::batch::Batch;
 use super::effort::Effort;
+use super::patience::Patience;
+use super::stalled::refuse_orders;
 use super::wire::{self, Answer};
 use crate::daemon::log::on_behalf_of_the_cycle;
 use cedar::{self, Address, Client, Connection, Options, WrittenAd, within};
@@ -28,12 +30,19 @@ pub(super) struct Subject {
     /// Requests in a batch; 1 means SEND_JOB_INFO.
     pub batch_size: u32,
     pub timeout: Duration,
+    /// See [`super::Settings::least_patience`].
+    pub least_patience: Option<Duration>,
     pub failed: AtomicBool,
 }
 
 impl Subject {
     pub fn has_failed(&self) -> bool {
         self.failed.load(Ordering::Relaxed)
+    }
+
+    /// Whether a schedd that fails after this wait is to be left out of the next cycles.
+    fn is_stalled_by(&self, wait: Duration) -> bool {
+        self.least_patience.is_some_and(|least| wait >= least.min(self.timeout))
     }
 }
 
@@ -60,8 +69,8 @@ pub(super) enum Order {
 }
 
 pub(super) struct CycleEnd {
-    /// There is a connection worth keeping.
-    pub is_connected: bool,
+    /// The link has a connection, or waits for a schedd that has stalled.
+    pub is_worth_keeping: bool,
     /// What the cycle has taken of the schedd's time.
     pub schedd_time: Duration,
 }
@@ -82,6 +91,9 @@ pub(super) struct Link {
     /// What its prefetches have taken in this cycle.
     prefetching: Duration,
     effort: Effort,
+    patience: Patience,
+    /// The conversation in which the schedd has stalled in this cycle.
+    stalled_in: Option<Arc<Subject>>,
 }
 
 impl Link {
@@ -99,12 +111,15 @@ impl Link {
             wasted,
             prefetching,
             effort: Effort::default(),
+            patience: Patience::default(),
+            stalled_in: None,
         }
     }
 
     pub async fn run(mut self, mut orders: mpsc::Receiver<Order>) {
         while let Some(order) = orders.recv().await {
             let began = time::now();
+            let ends_cycle = matches!(order, Order::EndCycle(_));
             let subject = self.carry_out(order).await;
             if orders.is_empty()
                 && let Some(subject) = subject
@@ -113,7 +128,41 @@ impl Link {
                 self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
             }
             self.effort.add_wait(time::since(began));
+            if ends_cycle && let Some(subject) = self.stalled_in.take() {
+                let to_ask = watch::Sender::new(subject);
+                tokio::select! {
+                    biased;
+                    () = self.wait_for_recovery(&to_ask) => {}
+                    () = refuse_orders(&mut orders, &to_ask) => return,
+                }
+            }
         }
+    }
+
+    /// Asks for requests until the schedd sends some, or fails so quickly that it holds up no cycle.
+    async fn wait_for_recovery(&mut self, to_ask: &watch::Sender<Arc<Subject>>) {
+        let address = to_ask.borrow().address.clone();
+        on_behalf_of_the_cycle(|| warn!("WARNING: the schedd at {address} is left out of cycles until it answers"));
+        loop {
+            let subject = to_ask.borrow().clone();
+            let began = time::now();
+            let ask = async {
+                self.try_fetch(&subject, subject.timeout).await?;
+                self.end_conversation();
+                self.flush().await
+            };
+            if within(subject.timeout, ask).await.is_ok() {
+                self.patience.note_answer(began);
+                break;
+            }
+            self.hang_up();
+            if !subject.is_stalled_by(time::since(began)) {
+                break;
+            }
+        }
+        info!("The schedd at {address} takes part in cycles again");
+        self.is_down = false;
+        self.effort = Effort::default();
     }
 
     /// Gives the subject on whose behalf bytes may have been left queued.
@@ -149,7 +198,11 @@ impl Link {
             }
             Order::EndCycle(reply) => {
                 let is_connected = self.end_cycle().await;
-                let _ = reply.send(CycleEnd { is_connected, schedd_time: std::mem::take(&mut self.effort).time() });
+                let has_stalled = self.stalled_in.is_some();
+                let waited = std::mem::take(&mut self.effort).time();
+                // The next cycles will not ask a schedd that has stalled, so they need not be put off for it.
+                let schedd_time = if has_stalled { Duration::ZERO } else { waited };
+                let _ = reply.send(CycleEnd { is_worth_keeping: is_connected || has_stalled, schedd_time });
                 None
             }
         }
@@ -170,6 +223,7 @@ impl Link {
         }
         (self.is_down, self.is_slow) = (false, false);
         (self.wasted, self.prefetching) = (Duration::ZERO, Duration::ZERO);
+        self.patience.end_cycle();
         self.connection.as_ref().is_some_and(Connection::is_open)
     }
 
@@ -208,8 +262,18 @@ impl Link {
         }
     }
 
-    /// A kept connection may have been closed unnoticed. If nothing else was said on it, a new one is tried.
     async fn fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
+        let began = time::now();
+        let batch = match self.patience.limit(subject.least_patience) {
+            Some(limit) => within(limit, self.fetch_or_reconnect(subject, silence)).await?,
+            None => self.fetch_or_reconnect(subject, silence).await?,
+        };
+        self.patience.note_answer(began);
+        Ok(batch)
+    }
+
+    /// A kept connection may have been closed unnoticed. If nothing else was said on it, a new one is tried.
+    async fn fetch_or_reconnect(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
         let is_kept = self.connection.is_some() && self.open.is_none();
         match self.try_fetch(subject, silence).await {
             Err(cedar::Error::Closed | cedar::Error::Io(_)) if is_kept && !self.is_down => {
@@ -250,6 +314,9 @@ impl Link {
     async fn answer(&mut self, subject: &Arc<Subject>, answers: Vec<Answer>) -> cedar::Result<()> {
         if self.open.is_none() {
             self.effort.add_unawaited_conversation();
+        }
+        if answers.iter().any(Answer::is_match) {
+            self.patience.note_match();
         }
         let connection = self.converse(subject).await?;
         let mut message = connection.message();
@@ -309,12 +376,15 @@ impl Link {
     }
 
     /// A schedd hangs up on a submitter that it no longer advertises, so only silence counts against all the others.
-    fn fail(&mut self, subject: &Subject, what: &str, error: &cedar::Error) {
+    fn fail(&mut self, subject: &Arc<Subject>, what: &str, error: &cedar::Error) {
         let what = if self.connection.is_some() { what } else { "    Failed to connect to" };
         on_behalf_of_the_cycle(|| warn!("{what} {} ({}): {error}", subject.submitter, subject.address));
         subject.failed.store(true, Ordering::Relaxed);
         self.is_down |= matches!(error, cedar::Error::Timeout(_));
         self.wasted += time::since(self.exchange.0);
+        if subject.is_stalled_by(self.wasted) {
+            self.stalled_in = Some(subject.clone());
+        }
         self.hang_up();
     }
 

@@ -3,7 +3,9 @@
 mod batch;
 mod effort;
 mod link;
+mod patience;
 mod recent;
+mod stalled;
 mod state;
 #[cfg(test)]
 #[path = "../../../../tests/unit/daemon/peers/schedd/tests/mod.rs"]
@@ -46,6 +48,8 @@ pub struct Settings {
     pub negotiator_name: String,
     /// `NEGOTIATOR_TIMEOUT`.
     pub timeout: Duration,
+    /// With prompt cycles, how long a cycle waits for a schedd that has so far been quick, before it goes on without.
+    pub least_patience: Option<Duration>,
     /// `NEGOTIATOR_SOCKET_CACHE_SIZE`. The schedds of the last cycle are kept even if they are more.
     pub socket_cache_size: usize,
     /// `NEGOTIATOR_PREFETCH_REQUESTS`.
@@ -66,11 +70,15 @@ pub struct Settings {
     pub wait_for_startd: bool,
 }
 
+/// What is called on the cycle's thread before matches leave for their schedd.
+type BeforeMatches = Arc<dyn Fn() + Send + Sync>;
+
 /// The real schedds. Its methods block, so they belong on the cycle's thread.
 pub struct Connections {
     client: Client,
     runtime: Handle,
     settings: Settings,
+    before_matches: BeforeMatches,
     recent_lines: RecentLines,
     startd_permits: Arc<Semaphore>,
     /// By `ScheddIpAddr`.
@@ -97,6 +105,7 @@ impl Connections {
             client,
             runtime,
             settings,
+            before_matches: Arc::new(|| ()),
             recent_lines: RecentLines::new(),
             startd_permits: Arc::new(Semaphore::new(STARTDS_AT_ONCE)),
             schedds: HashMap::default(),
@@ -105,6 +114,11 @@ impl Connections {
             prefetches: None,
             turn: None,
         }
+    }
+
+    /// Has `action` called before matches leave for their schedd, and after the cycle has noted them.
+    pub fn before_matches(self, action: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { before_matches: Arc::new(action), ..self }
     }
 
     /// Takes new settings, and keeps the connections.
@@ -127,7 +141,7 @@ impl Connections {
         self.schedds.retain(|address, _| {
             let Some(end) = replies.remove(address).and_then(time::receive) else { return false };
             busiest = busiest.max(end.schedd_time);
-            end.is_connected
+            end.is_worth_keeping
         });
         self.close_oldest();
         self.sum_up_prefetches();
@@ -236,7 +250,8 @@ impl Schedds for Connections {
         if subject.has_failed() {
             return Err(ScheddFailed);
         }
-        let mut turn = Turn::new(submitter, subject, schedd.orders.clone());
+        let orders = schedd.orders.clone();
+        let mut turn = Turn::new(submitter, subject, orders, self.before_matches.clone());
         if let Some(batch) = prefetched {
             turn.start_batch(batch);
         }
@@ -292,6 +307,7 @@ fn subject(queue: &Queue<'_>, settings: &Settings, significant_attributes: &str)
         capability: ad.string("Capability"),
         batch_size: if has_lists { settings.request_list_size } else { 1 },
         timeout: settings.timeout,
+        least_patience: settings.least_patience,
         failed: false.into(),
     })
 }

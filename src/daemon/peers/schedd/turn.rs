@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
+use super::BeforeMatches;
 use super::batch::Batch;
 use super::link::{Order, Subject};
 use super::recent::RecentLines;
@@ -26,6 +27,7 @@ pub(super) struct Turn {
     pub matches: i64,
     subject: Arc<Subject>,
     orders: mpsc::Sender<Order>,
+    before_matches: BeforeMatches,
     batch: Arc<Batch>,
     next: usize,
     malformed: usize,
@@ -37,13 +39,19 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    pub fn new(submitter: &engine::pool::Submitter, subject: Arc<Subject>, orders: mpsc::Sender<Order>) -> Self {
+    pub fn new(
+        submitter: &engine::pool::Submitter,
+        subject: Arc<Subject>,
+        orders: mpsc::Sender<Order>,
+        before_matches: BeforeMatches,
+    ) -> Self {
         Self {
             schedd_address: submitter.schedd_address.clone(),
             advertised_name: submitter.advertised_name.clone(),
             matches: 0,
             subject,
             orders,
+            before_matches,
             batch: Arc::default(),
             next: 0,
             malformed: 0,
@@ -105,10 +113,14 @@ impl Turn {
         if self.subject.has_failed() {
             return Err(ScheddFailed);
         }
-        self.matches += i64::from(matches!(answer, Answer::Match { .. }));
+        // The cycle notes a match after this call, so the newest answer has to stay.
+        if self.answers.len() >= ANSWERS_AT_ONCE {
+            self.hand_over()?;
+        }
+        self.matches += i64::from(answer.is_match());
         self.owes_answer = false;
         self.answers.push(answer);
-        if self.answers.len() >= ANSWERS_AT_ONCE { self.hand_over() } else { Ok(()) }
+        Ok(())
     }
 
     /// A turn in which nothing was said has opened no conversation, and the schedd never hears of it.
@@ -123,6 +135,9 @@ impl Turn {
             return Ok(());
         }
         let answers = mem::take(&mut self.answers);
+        if answers.iter().any(Answer::is_match) {
+            (self.before_matches)();
+        }
         self.order(Order::Answer(self.subject.clone(), answers))
     }
 

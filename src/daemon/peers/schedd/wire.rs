@@ -79,6 +79,10 @@ impl From<&Request> for Job {
 }
 
 impl Answer {
+    pub fn is_match(&self) -> bool {
+        matches!(self, Self::Match { .. })
+    }
+
     pub fn write(&self, submitter: &str, message: &mut Message, last_ad: &mut WrittenAd) {
         match self {
             Self::Match { claim, preempted, ad } => {

@@ -189,7 +189,8 @@ fn hanging_up_or_talking_nonsense_costs_only_that_submitter() {
 
 #[test]
 fn a_dead_or_silent_schedd_costs_only_its_submitters_and_only_for_the_cycle() {
-    let mut test = Fixture::new("NEGOTIATOR_TIMEOUT = 3");
+    // At stock's pace. With prompt cycles a silent schedd is left out until it answers.
+    let mut test = Fixture::new("NEGOTIATOR_TIMEOUT = 3\nNEGOTIATOR_PROMPT_CYCLES = false");
     let (other, (_socket, dead)) = (Scripted::start(&test.runtime), dead_address());
     let (stalls, ann) = (test.submitter("stalls"), test.submitter("ann"));
     let submitters = [&submitter("bob", &other.address), &submitter("eve", &dead), &stalls, &ann];
