@@ -1,11 +1,17 @@
 //! The knobs of the policies for sleeping machines, wide jobs and failed matches.
 
+use std::time::Duration;
+
+use super::daemon::Pauses;
 use super::{Config, ConfigError};
 use engine::policies::{ReservationSettings, Settings, WakeSettings};
 
 /// The other wake knobs count on waking machines, so with no time-out a dead one would stall jobs for ever. This is
 /// `condor_rooster`'s default interval and ten minutes to boot.
 const IMPLIED_WAKE_TIMEOUT: i64 = 900;
+
+/// Matches are kept in the accountant's file for this long at most, whatever `NEGOTIATOR_INTERVAL` is.
+const LONGEST_STOCK_PERIOD: Duration = Duration::from_mins(10);
 
 /// The wake time-out that the other wake knobs ask for. Their own reader reports a broken one.
 pub(super) fn implied_wake_timeout(config: &Config) -> Option<i64> {
@@ -35,5 +41,9 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
             config.warn(knob, "it has no effect without NEGOTIATOR_RESERVE_AFTER");
         }
     }
-    Ok(Settings { pending_match_timeout: unless_zero("NEGOTIATOR_PENDING_MATCH_TIMEOUT")?, wakes, reservations })
+    let pending_match_timeout = unless_zero("NEGOTIATOR_PENDING_MATCH_TIMEOUT")?;
+    let pauses = Pauses::read(config)?;
+    let stock_period = pauses.prompt.map(|_| pauses.interval.max(pauses.stock.period()).min(LONGEST_STOCK_PERIOD));
+    let stock_period = stock_period.map(|period| period.as_secs().cast_signed());
+    Ok(Settings { pending_match_timeout, stock_period, wakes, reservations })
 }

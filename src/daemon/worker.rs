@@ -161,10 +161,17 @@ impl Cycles {
         stopping: watch::Receiver<bool>,
     ) -> Self {
         let runtime = Handle::current();
+        let negotiator = Negotiator::default();
+        let new_matches = negotiator.new_matches();
+        let file_for_matches = file.clone();
+        let store_matches = move || {
+            new_matches.store(&mut file_for_matches.lock());
+            file_for_matches.append_notes();
+        };
         Self {
             fetcher: Fetcher::new(client.clone(), settings.collector.clone()),
-            schedds: Connections::new(client, runtime.clone(), settings.schedd.clone()),
-            negotiator: Negotiator::default(),
+            schedds: Connections::new(client, runtime.clone(), settings.schedd.clone()).before_matches(store_matches),
+            negotiator,
             quiet: Quiet::default(),
             stopping,
             settings,

@@ -138,6 +138,12 @@ impl AccountantFile {
         self.write(true);
     }
 
+    /// Writes the notes that have changed, so that they outlive this process. It does not wait for the disk.
+    pub fn append_notes(&self) {
+        let mut disk = lock(&self.disk);
+        disk.append_notes(&self.accountant).unwrap_or_else(|cause| disk.complain(&cause));
+    }
+
     /// Makes good a failed write, if there was one. It may be called every second, so failing again is not logged.
     pub fn retry(&self) {
         let mut disk = lock(&self.disk);
@@ -170,14 +176,9 @@ impl Disk {
             info!("The accountant's file {} is up to date again", self.path.display());
             return Ok(());
         };
-        let ours = file.metadata()?;
-        let is_ours = |named: fs::Metadata| (named.dev(), named.ino()) == (ours.dev(), ours.ino());
-        if !fs::metadata(&self.path).is_ok_and(is_ours) || ours.len() != io::Seek::stream_position(&mut file)? {
-            warn!("Another program changed the accountant's file {}; writing it again", self.path.display());
-            return self.compact(accountant);
-        }
+        let Some(size) = self.size_if_untouched(&mut file)? else { return self.compact(accountant) };
         // The changes go first, so that nothing depends on the room for a second copy.
-        let is_large = ours.len() > self.max_size.max(2 * self.compacted_size);
+        let is_large = size > self.max_size.max(2 * self.compacted_size);
         let mut accountant = lock(accountant);
         let changes = (all || is_large || accountant.is_due_for_saving()).then(|| accountant.take_changes());
         let snapshot = is_large.then(|| accountant.take_snapshot(self.next_header()));
@@ -191,11 +192,34 @@ impl Disk {
             Err(cause) if self.open.is_some() => {
                 let path = self.path.display();
                 warn!("Cannot compact the accountant's file {path}: {cause}. It is tried again at twice the size");
-                self.compacted_size = ours.len();
+                self.compacted_size = size;
                 Ok(())
             }
             other => other,
         }
+    }
+
+    /// After a failure this waits for the next [`Self::save`], since each try writes the whole file.
+    fn append_notes(&mut self, accountant: &Mutex<Accountant>) -> io::Result<()> {
+        let Some(mut file) = self.open.take() else { return Ok(()) };
+        if self.size_if_untouched(&mut file)?.is_none() {
+            return self.compact(accountant);
+        }
+        let changes = lock(accountant).take_changed_notes();
+        file.write_all(changes.unwrap_or_default().as_bytes())?;
+        self.open = Some(file);
+        Ok(())
+    }
+
+    /// `None`, with a warning, if another program has changed or replaced the file.
+    fn size_if_untouched(&self, file: &mut File) -> io::Result<Option<u64>> {
+        let ours = file.metadata()?;
+        let is_ours = |named: fs::Metadata| (named.dev(), named.ino()) == (ours.dev(), ours.ino());
+        if !fs::metadata(&self.path).is_ok_and(is_ours) || ours.len() != io::Seek::stream_position(file)? {
+            warn!("Another program changed the accountant's file {}; writing it again", self.path.display());
+            return Ok(None);
+        }
+        Ok(Some(ours.len()))
     }
 
     fn compact(&mut self, accountant: &Mutex<Accountant>) -> io::Result<()> {

@@ -31,6 +31,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use classad::Ad;
 
+pub use crate::pending::NewMatches;
 pub use clock::{Clock, Spent, Stopped};
 pub use fetching::ClaimedSlots;
 pub use prepare::measure;
@@ -44,7 +45,7 @@ pub use settings::{Settings, SignificantAttributes, TimeLimits};
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Environment, KeptIndex, Matcher};
 use crate::pending::PendingMatches;
-use crate::policies::{CycleStart, Policies};
+use crate::policies::{CycleStart, FailedMatches, Policies};
 use crate::pool::Snapshot;
 use clock::Stopwatch;
 use fetching::ReadByJobs;
@@ -61,7 +62,7 @@ pub struct CycleInput<'a> {
     pub settings: &'a Settings,
     /// The negotiator's own ad, which `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD` may read.
     pub own_ad: &'a Ad,
-    /// It is locked only briefly, at the start and at the end, so that `condor_userprio` is served meanwhile.
+    /// It is locked only briefly, so that `condor_userprio` is served meanwhile.
     pub accountant: &'a Mutex<Accountant>,
     /// Where requests come from, and answers go.
     pub schedds: &'a mut dyn Schedds,
@@ -84,6 +85,7 @@ pub struct Negotiator {
     reevaluated: Reevaluated,
     read_by_jobs: ReadByJobs,
     pending: PendingMatches,
+    failed: FailedMatches,
     /// With the settings under which it was built.
     index: Option<(KeptIndex, Arc<Settings>)>,
 }
@@ -92,6 +94,11 @@ impl Negotiator {
     /// How much of claimed slots' ads the next cycle needs.
     pub fn claimed_slots(&self, settings: &Settings) -> ClaimedSlots {
         self.read_by_jobs.claimed_slots(settings)
+    }
+
+    /// The matches of whichever cycle is under way, for a caller that stores them before that ends.
+    pub fn new_matches(&self) -> NewMatches {
+        self.pending.new_matches()
     }
 
     /// Runs a cycle.
@@ -107,11 +114,14 @@ impl Negotiator {
         let significant = significant::attributes(&pool, settings);
         schedds.begin_cycle(&significant);
         let mut size = size::of(&pool, settings, cx);
-        self.pending.load(&lock(accountant));
+        self.pending.read_file(&settings.policies, now, &mut lock(accountant));
         let pending = self.pending.begin_cycle(&mut pool, settings.policies.pending_match_timeout, cx);
         size.shared.free_weight = (size.shared.free_weight - pending.free_weight).max(0.0);
         let weighed_slots = pool.slots.values().map(|each| (&*each.slot, each.weight));
         let mut accounts = lock(accountant).begin_cycle(now, weighed_slots, &pending.charges, &pool.submitters.raw);
+        for submitter in self.pending.recently_matched(&settings.policies, now) {
+            accounts.note_recent_match(submitter);
+        }
         prepare::trim(&mut pool, settings, own_ad, cx);
 
         // Make the slot list, and let the policies mark it.
@@ -121,7 +131,7 @@ impl Negotiator {
         let recorder = Recorder::new(now, &accounts, &counts, self.claimed_slots(settings), significant, settings);
         let mut matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
         matcher.withhold_pending(&pool);
-        let mut policies = Policies::load(&settings.policies, &lock(accountant));
+        let mut policies = Policies::load(&settings.policies, &mut self.failed, &lock(accountant));
         policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, cx });
         policies.hear_of_claims(&pending.outcomes);
         let mut state = CycleState {
@@ -151,6 +161,7 @@ impl Negotiator {
         let mut accountant = lock(accountant);
         accountant.end_cycle(accounts, limit_counts);
         policy_notes.store(&mut accountant);
+        self.failed.store(&mut accountant);
         let end = now.saturating_add_unsigned(clock.elapsed().as_secs());
         report.pending_matches = pending.count + self.pending.end_cycle(end, &mut accountant);
         self.index = Some((index, Arc::clone(&record.settings)));

@@ -77,6 +77,8 @@ pub struct Account {
     pub share: Option<PublishedShare>,
     /// Whether a match of this cycle changed `usage`.
     pub matched: bool,
+    /// Whether it, or a submitter below it, got a match in an earlier cycle that stock's next would not yet follow.
+    pub has_recent_match: bool,
 }
 
 impl Account {
@@ -278,6 +280,7 @@ impl Accounts {
             promised: 0.0,
             share: None,
             matched: false,
+            has_recent_match: false,
             name,
         });
         id

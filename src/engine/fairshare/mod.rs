@@ -17,6 +17,7 @@ mod exact;
 mod groups;
 mod journal;
 mod matchmaker;
+mod maximum;
 mod number;
 mod round;
 mod settings;

@@ -1,5 +1,7 @@
 //! Sharing one cap among submitters as stock does: the spins of the pie.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use tracing::{debug, info};
 
@@ -239,6 +241,7 @@ impl Sharing<'_> {
     /// What the entry may add now.
     fn entitle(&mut self, entry: &Entry, spin: &Spin) -> Entitlement {
         let Slice { share, mut limit, limit_on_free } = self.slice(entry.account, spin);
+        let maximum = self.accounts.maximum_after_recent_matches(entry.account, spin.cap.group).map(Arc::new);
         let account = &mut self.accounts[entry.account];
         if spin.is_first {
             account.share = Some(PublishedShare { fraction: share, weight: share * spin.whole });
@@ -259,7 +262,10 @@ impl Sharing<'_> {
             below_share: if limit > 0.0 { limit } else { (share * spin.whole - usage).min(0.0) },
             most_for_free_slots: limit_on_free,
             capped_group: spin.cap.group,
-            limits: TurnLimits::new(Limit::AfterFirstMatch(limit_on_free), Limit::AfterFirstMatch(limit)),
+            limits: TurnLimits {
+                maximum,
+                ..TurnLimits::new(Limit::AfterFirstMatch(limit_on_free), Limit::AfterFirstMatch(limit))
+            },
         }
     }
 

@@ -47,7 +47,8 @@ impl Judge<'_> {
         if !self.is_within_share(kind, weight) {
             return Err(Refusal::SubmitterLimit { cost: weight });
         }
-        match &self.limits.maximum {
+        let binds = |maximum: &&Maximum| maximum.binds_preemption_by_rank || kind != MatchKind::RankPreemption;
+        match self.limits.maximum.as_deref().filter(binds) {
             Some(maximum) => self.cost_within(maximum, listed, ad, weight),
             None => Ok(MatchCost { weight, is_for_one_job: false }),
         }

@@ -4,19 +4,21 @@
 //! would give the claim id out again, and would not count the match towards any limit.
 
 mod pending_match;
+mod stored;
 mod withholding;
+
+use std::sync::Arc;
 
 use classad::Context;
 use foldhash::{HashMap, HashSet};
 
-use crate::fairshare::{Accountant, Notes, PendingCharge};
-use crate::pool::stored_ad::{from_note, to_note};
+use crate::fairshare::{Accountant, PendingCharge};
+use crate::policies::Settings;
 use crate::pool::{ClaimDigest, CyclePool, Matched, Request, SentClaim, Slot, SlotId, Submitter};
 pub(crate) use pending_match::{ClaimOutcome, QueuedJob};
-use pending_match::{PendingMatch, Shown};
-
-/// What the keys of pending matches in the accountant's file begin with.
-const NOTES: &str = "Pending";
+use pending_match::{PendingMatch, SentMatch};
+pub use stored::NewMatches;
+use stored::StoredCycles;
 
 /// How many seconds after a match its job may still be offered again to show that the match failed. At stock's pace
 /// that can take several cycles.
@@ -26,9 +28,9 @@ const LONGEST_WAIT_FOR_OFFER: i64 = 600;
 #[derive(Debug, Default)]
 pub(crate) struct PendingMatches {
     /// Those of earlier cycles, by the job that they were made for.
-    earlier: indexmap::IndexMap<QueuedJob, Vec<PendingMatch>, foldhash::fast::RandomState>,
-    /// Those of the cycle under way.
-    new: Vec<PendingMatch>,
+    earlier: indexmap::IndexMap<Arc<QueuedJob>, Vec<PendingMatch>, foldhash::fast::RandomState>,
+    new: NewMatches,
+    stored: StoredCycles,
     /// Whether the matches of the process before this one have been read.
     is_loaded: bool,
 }
@@ -48,13 +50,25 @@ pub(crate) struct PendingUse {
 }
 
 impl PendingMatches {
-    /// In the first cycle, takes over what the last process left in the accountant's file.
-    pub fn load(&mut self, accountant: &Accountant) {
+    pub fn new_matches(&self) -> NewMatches {
+        self.new.clone()
+    }
+
+    /// Removes old matches from the accountant's file. In the first cycle, takes over those of the last process.
+    pub fn read_file(&mut self, settings: &Settings, now: i64, accountant: &mut Accountant) {
+        let timeout = settings.pending_match_timeout;
         if !std::mem::replace(&mut self.is_loaded, true) {
-            for made in accountant.notes(NOTES).values().filter_map(from_note::<PendingMatch>) {
-                self.earlier.entry(made.job.clone()).or_default().push(made);
-            }
+            let mut matches = self.stored.load(&self.new, now, accountant);
+            // The file does not say which of the older ones were claimed, so they would all seem to have failed.
+            matches.retain(|made| timeout.is_some_and(|timeout| made.age(now) <= timeout));
+            self.add(matches);
         }
+        self.stored.forget(timeout.map(|timeout| timeout.max(settings.stock_period.unwrap_or(0))), now, accountant);
+    }
+
+    /// The submitters that have got a match which stock's next cycle would not yet follow.
+    pub fn recently_matched(&self, settings: &Settings, now: i64) -> impl Iterator<Item = &str> {
+        settings.stock_period.into_iter().flat_map(move |period| self.stored.matched_after(now.saturating_sub(period)))
     }
 
     /// Compares the matches with the pool, and withholds from its slots what those that are pending have been given.
@@ -67,20 +81,19 @@ impl PendingMatches {
         };
         let now = cx.now();
         let claimed: HashSet<ClaimDigest> = pool.slots.values().filter_map(|each| each.slot.claim()).collect();
-        let mut by_slot: HashMap<SlotId, Vec<(&PendingMatch, Shown)>> = HashMap::default();
+        let mut by_slot: HashMap<SlotId, Vec<&PendingMatch>> = HashMap::default();
         for matches in self.earlier.values_mut() {
             matches.retain_mut(|made| {
-                let shown = Shown::of(made, pool, &claimed);
-                in_use.outcomes.extend(made.follow(shown, now, timeout));
+                in_use.outcomes.extend(made.follow(pool, &claimed, now, timeout));
                 let age = made.age(now);
                 age <= timeout || made.awaits_offer() && age <= LONGEST_WAIT_FOR_OFFER
             });
         }
         self.earlier.retain(|_, matches| !matches.is_empty());
-        for made in self.earlier.values().flatten().filter(|made| made.age(now) <= timeout) {
-            let shown = Shown::of(made, pool, &claimed);
-            in_use.add(made, shown, pool);
-            by_slot.entry(made.slot).or_default().push((made, shown));
+        let matters = |made: &&PendingMatch| made.age(now) <= timeout && (made.is_charged() || made.shown.is_id_listed);
+        for made in self.earlier.values().flatten().filter(matters) {
+            in_use.add(made, pool);
+            by_slot.entry(made.sent.slot).or_default().push(made);
         }
         for (slot, matches) in by_slot {
             if let Some(slot) = pool.slots.get_mut(&slot) {
@@ -101,40 +114,41 @@ impl PendingMatches {
 
     /// Remembers a match of the cycle under way.
     pub fn note_match(&mut self, matched: &Matched, claim: SentClaim, slot: &Slot, job: QueuedJob) {
-        self.new.push(PendingMatch::new(matched, claim, slot, job));
+        self.new.push(job, SentMatch::new(matched, claim, slot));
     }
 
     /// Starts the timeouts of the cycle's matches at its `end`, as stock starts its pause, and returns their number.
     /// The accountant's file gets all that a new process must not forget.
     pub fn end_cycle(&mut self, end: i64, accountant: &mut Accountant) -> usize {
-        let count = self.new.len();
-        for mut made in std::mem::take(&mut self.new) {
-            made.since = end;
-            self.earlier.entry(made.job.clone()).or_default().push(made);
-        }
-        let unsettled = self.earlier.values().flatten().filter(|made| made.is_unsettled());
-        let notes: Notes = unsettled.map(|made| (made.claim.to_string(), to_note(made))).collect();
-        accountant.replace_notes(NOTES, notes);
+        let matches = self.stored.end_cycle(&self.new, end, accountant);
+        let count = matches.len();
+        self.add(matches);
         count
+    }
+
+    fn add(&mut self, matches: Vec<PendingMatch>) {
+        for made in matches {
+            self.earlier.entry(Arc::clone(&made.job)).or_insert_with(|| Vec::with_capacity(1)).push(made);
+        }
     }
 }
 
 impl PendingUse {
-    fn add(&mut self, made: &PendingMatch, shown: Shown, pool: &CyclePool) {
-        let is_charged = made.is_charged(shown);
-        let is_partitionable = pool.slots.get(&made.slot).is_some_and(|each| each.slot.is_partitionable());
-        // A dynamic slot can be shown before its parent's new claim id is.
-        self.count += usize::from(is_charged || shown.is_id_listed && is_partitionable);
-        if !is_charged {
+    fn add(&mut self, made: &PendingMatch, pool: &CyclePool) {
+        let PendingMatch { job, sent, shown, .. } = made;
+        if !made.is_charged() {
+            // A dynamic slot can be shown before its parent's new claim id is.
+            self.count += usize::from(pool.slots.get(&sent.slot).is_some_and(|each| each.slot.is_partitionable()));
             return;
         }
-        self.charges.push(PendingCharge { slot: made.slot, submitter: made.job.submitter.clone(), weight: made.cost });
+        self.count += 1;
+        self.charges.push(PendingCharge { slot: sent.slot, submitter: job.submitter.clone(), weight: sent.cost });
         // The slot's ad lists the limits of a preemptor that waits.
         if !shown.is_waiting_to_preempt {
-            self.concurrency_limits.extend(made.concurrency_limits.clone());
+            self.concurrency_limits.extend(sent.concurrency_limits.clone());
         }
-        if made.was_free && shown.is_id_listed {
-            self.free_weight += made.cost;
+        if sent.was_free && shown.is_id_listed {
+            self.free_weight += sent.cost;
         }
     }
 }

@@ -1,9 +1,10 @@
 //! One match on its way to a claim, and what the pool shows of it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::pool::{ClaimDigest, CyclePool, JobId, Matched, Request, SentClaim, Slot, SlotId, Submitter};
 
@@ -40,39 +41,73 @@ impl QueuedJob {
 /// What became of a match.
 #[derive(Debug, Clone)]
 pub struct ClaimOutcome {
-    pub job: QueuedJob,
+    pub job: Arc<QueuedJob>,
     /// Whether the match was for that very job, and not for a later one of its request.
     pub is_for_first_job: bool,
     pub slot: SlotId,
-    pub slot_name: String,
+    pub slot_name: Arc<str>,
     /// If not, no claim was ever shown and the job was offered again.
     pub was_claimed: bool,
 }
 
 /// A match that has been sent to a schedd. Times are Unix seconds.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(super) struct PendingMatch {
+    pub job: Arc<QueuedJob>,
+    pub sent: SentMatch,
+    /// In the cycle under way.
+    pub shown: Shown,
+    /// When its cycle ended.
+    since: i64,
+    /// When its slot was last seen with its claim id.
+    listed_at: i64,
+    stage: Stage,
+    offer: Offer,
+}
+
+/// What never changes of a match.
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct SentMatch {
     pub slot: SlotId,
-    slot_name: String,
+    slot_name: Arc<str>,
     pub claim: ClaimDigest,
-    pub job: QueuedJob,
     is_for_first_job: bool,
     pub cost: f64,
     pub was_free: bool,
     pub concurrency_limits: Option<String>,
     /// What a consumption policy has taken, by resource.
     pub taken: BTreeMap<String, f64>,
-    /// When its cycle ended.
-    pub since: i64,
-    stage: Stage,
-    offer: Offer,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl SentMatch {
+    pub fn new(matched: &Matched, claim: SentClaim, slot: &Slot) -> Self {
+        Self {
+            slot: matched.slot,
+            slot_name: slot.name().into(),
+            claim: claim.digest,
+            is_for_first_job: matched.number == 0,
+            // JSON has no other numbers, and the accountant charges a claimed slot of such a weight as 1 too.
+            cost: if matched.cost.is_finite() { matched.cost } else { 1.0 },
+            was_free: matched.was_free,
+            concurrency_limits: matched.concurrency_limits.as_deref().map(str::to_owned),
+            taken: claim.taken,
+        }
+    }
+}
+
+/// The fields in their order, which `Deserialize` reads too. Their names would triple the size of a note.
+impl Serialize for SentMatch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { slot, slot_name, claim, is_for_first_job, cost, was_free, concurrency_limits, taken } = self;
+        (slot, slot_name, claim, is_for_first_job, cost, was_free, concurrency_limits, taken).serialize(serializer)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// The pool shows nothing yet.
     Sent,
-    /// At this time the slot was first seen without the claim id, and no claim was shown.
+    /// Since this time the slot has been without the claim id, and no claim was shown.
     IdGone(i64),
     Claimed,
     /// No claim has been shown, and none is expected. It was refused or dropped, or it ended between two cycles.
@@ -80,7 +115,7 @@ enum Stage {
 }
 
 /// Whether the schedd has offered the job again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Offer {
     NotSeen,
     Seen,
@@ -89,7 +124,7 @@ enum Offer {
 }
 
 /// What one cycle's pool shows of a match.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Shown {
     /// Some slot is claimed with its id.
     pub is_claimed: bool,
@@ -102,12 +137,12 @@ pub(super) struct Shown {
 }
 
 impl Shown {
-    pub fn of(made: &PendingMatch, pool: &CyclePool, claimed: &HashSet<ClaimDigest>) -> Self {
-        let slot = pool.slots.get(&made.slot);
-        let lists_id = slot.and_then(|each| each.claims.as_ref()).map(|claims| claims.lists(made.claim));
-        let preemptor = slot.filter(|_| !made.was_free).and_then(|each| each.slot.waiting_preemptor());
+    fn of(made: &PendingMatch, pool: &CyclePool, claimed: &HashSet<ClaimDigest>) -> Self {
+        let slot = pool.slots.get(&made.sent.slot);
+        let lists_id = slot.and_then(|each| each.claims.as_ref()).map(|claims| claims.lists(made.sent.claim));
+        let preemptor = slot.filter(|_| !made.sent.was_free).and_then(|each| each.slot.waiting_preemptor());
         Self {
-            is_claimed: claimed.contains(&made.claim),
+            is_claimed: claimed.contains(&made.sent.claim),
             is_id_listed: lists_id == Some(true),
             is_id_replaced: lists_id == Some(false),
             is_waiting_to_preempt: preemptor.as_ref() == Some(&made.job.submitter),
@@ -116,33 +151,38 @@ impl Shown {
 }
 
 impl PendingMatch {
-    pub fn new(matched: &Matched, claim: SentClaim, slot: &Slot, job: QueuedJob) -> Self {
-        Self {
-            slot: matched.slot,
-            slot_name: slot.name().to_owned(),
-            claim: claim.digest,
-            job,
-            is_for_first_job: matched.number == 0,
-            // JSON has no other numbers, and the accountant charges a claimed slot of such a weight as 1 too.
-            cost: if matched.cost.is_finite() { matched.cost } else { 1.0 },
-            was_free: matched.was_free,
-            concurrency_limits: matched.concurrency_limits.as_deref().map(str::to_owned),
-            taken: claim.taken,
-            since: 0,
-            stage: Stage::Sent,
-            offer: Offer::NotSeen,
-        }
+    pub fn new(job: Arc<QueuedJob>, sent: SentMatch) -> Self {
+        Self { job, sent, shown: Shown::default(), since: 0, listed_at: 0, stage: Stage::Sent, offer: Offer::NotSeen }
+    }
+
+    /// Its cycle has ended at `end`.
+    pub fn start_timeout(&mut self, end: i64) {
+        self.since = end;
+        self.listed_at = end;
     }
 
     pub fn age(&self, now: i64) -> i64 {
         now.saturating_sub(self.since)
     }
 
-    /// Takes in what the pool shows, and returns the outcome if that is now known.
-    pub fn follow(&mut self, shown: Shown, now: i64, timeout: i64) -> Option<ClaimOutcome> {
+    /// Takes in what the pool shows, and returns the outcome if that is now known. `claimed` has the claims of all slots.
+    pub fn follow(
+        &mut self,
+        pool: &CyclePool,
+        claimed: &HashSet<ClaimDigest>,
+        now: i64,
+        timeout: i64,
+    ) -> Option<ClaimOutcome> {
+        let shown = Shown::of(self, pool, claimed);
+        self.shown = shown;
         // A clock that is set back must not lengthen the wait.
         self.since = self.since.min(now);
+        if shown.is_id_listed {
+            self.listed_at = now;
+        }
         let has_timed_out = self.age(now) > timeout;
+        let gone_since =
+            |time: i64| if now.saturating_sub(time) > LONGEST_LAG { Stage::NeverShown } else { Stage::IdGone(time) };
         let before = self.stage;
         self.stage = match before {
             Stage::Claimed => Stage::Claimed,
@@ -150,12 +190,18 @@ impl PendingMatch {
             _ if has_timed_out => Stage::NeverShown,
             Stage::NeverShown => Stage::NeverShown,
             _ if shown.is_waiting_to_preempt || shown.is_id_listed => Stage::Sent,
-            Stage::IdGone(time) if now.saturating_sub(time) > LONGEST_LAG => Stage::NeverShown,
-            Stage::IdGone(time) => Stage::IdGone(time.min(now)),
-            Stage::Sent if shown.is_id_replaced => Stage::IdGone(now),
+            Stage::IdGone(time) => gone_since(time.min(now)),
+            Stage::Sent if shown.is_id_replaced => gone_since(self.id_gone_by(pool, now)),
             Stage::Sent => Stage::Sent,
         };
         if self.stage == Stage::Claimed && before != Stage::Claimed { Some(self.outcome()) } else { self.failure() }
+    }
+
+    /// The time of the slot's ad that lacks the claim id. It is `now` if that time shows the collector's clock to
+    /// differ from ours.
+    fn id_gone_by(&self, pool: &CyclePool, now: i64) -> i64 {
+        let advertised = pool.slots.get(&self.sent.slot).and_then(|each| each.slot.last_heard_from());
+        advertised.filter(|time| (self.listed_at..=now).contains(time)).unwrap_or(now)
     }
 
     /// Returns the failure, if this shows one.
@@ -170,7 +216,7 @@ impl PendingMatch {
     fn failure(&mut self) -> Option<ClaimOutcome> {
         let has_failed = match self.stage {
             Stage::Claimed => false,
-            Stage::Sent | Stage::IdGone(_) => self.is_for_first_job,
+            Stage::Sent | Stage::IdGone(_) => self.sent.is_for_first_job,
             Stage::NeverShown => true,
         };
         (has_failed && self.offer == Offer::Seen).then(|| {
@@ -181,22 +227,19 @@ impl PendingMatch {
 
     fn outcome(&self) -> ClaimOutcome {
         ClaimOutcome {
-            job: self.job.clone(),
-            is_for_first_job: self.is_for_first_job,
-            slot: self.slot,
-            slot_name: self.slot_name.clone(),
+            job: Arc::clone(&self.job),
+            is_for_first_job: self.sent.is_for_first_job,
+            slot: self.sent.slot,
+            slot_name: Arc::clone(&self.sent.slot_name),
             was_claimed: self.stage == Stage::Claimed,
         }
     }
 
     /// Whether it counts towards usage and limits in this cycle. A claim that is shown counts by itself. A collector that
     /// still lists the id of a claim which another has shown is behind, and so would miss it.
-    pub fn is_charged(&self, shown: Shown) -> bool {
-        !shown.is_claimed && (self.is_unsettled() || shown.is_id_listed)
-    }
-
-    pub fn is_unsettled(&self) -> bool {
-        matches!(self.stage, Stage::Sent | Stage::IdGone(_))
+    pub fn is_charged(&self) -> bool {
+        let is_unsettled = matches!(self.stage, Stage::Sent | Stage::IdGone(_));
+        !self.shown.is_claimed && (is_unsettled || self.shown.is_id_listed)
     }
 
     /// Whether an offer of its job would show it to have failed.

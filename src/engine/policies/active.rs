@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Settings;
 use super::policy::{Actions, AttemptView, CycleStart, Deferral, Policy};
+use super::{FailedMatches, Settings};
 use crate::fairshare::{Accountant, Entitlement, Notes, Stop};
 use crate::matching::Mark;
 use crate::pending::ClaimOutcome;
@@ -18,7 +18,8 @@ pub struct Policies<'a> {
 
 struct ActivePolicy<'a> {
     policy: Box<dyn Policy + 'a>,
-    kind: &'static str,
+    /// Of its notes. `None` if it stores those itself.
+    kind: Option<&'static str>,
     /// From the last cycle, until this one begins.
     notes: Notes,
     actions: Actions,
@@ -29,19 +30,26 @@ struct ActivePolicy<'a> {
 /// What all policies remember for the next cycle, each under its kind.
 pub struct PolicyNotes(Vec<(&'static str, Notes)>);
 
+impl<'a> ActivePolicy<'a> {
+    fn new(policy: Box<dyn Policy + 'a>, kind: Option<&'static str>, accountant: &Accountant) -> Self {
+        let notes = kind.map(|kind| accountant.notes(kind)).unwrap_or_default();
+        Self { policy, kind, notes, actions: Actions::default(), marks: HashMap::default() }
+    }
+}
+
 impl<'a> Policies<'a> {
     /// Those that `settings` turn on, with their notes.
-    pub fn load(settings: &'a Settings, accountant: &Accountant) -> Self {
+    pub fn load(settings: &'a Settings, failed: &'a mut FailedMatches, accountant: &Accountant) -> Self {
         let mut policies = Self { on: Vec::new(), off: Vec::new() };
+        failed.load(accountant);
+        if settings.pending_match_timeout.is_some() {
+            policies.on.push(ActivePolicy::new(Box::new(failed), None, accountant));
+        } else {
+            failed.forget(|_| true);
+        }
         for known in settings.policies() {
             match known.policy {
-                Some(policy) => policies.on.push(ActivePolicy {
-                    policy,
-                    kind: known.notes,
-                    notes: accountant.notes(known.notes),
-                    actions: Actions::default(),
-                    marks: HashMap::default(),
-                }),
+                Some(policy) => policies.on.push(ActivePolicy::new(policy, Some(known.notes), accountant)),
                 None => policies.off.push(known.notes),
             }
         }
@@ -124,7 +132,7 @@ impl<'a> Policies<'a> {
         // The last policy's restrictions are shown first.
         for mut each in self.on.into_iter().rev() {
             let end = each.policy.end_cycle(pool);
-            notes.push((each.kind, end.notes));
+            notes.extend(each.kind.map(|kind| (kind, end.notes)));
             restrictions.extend(end.restrictions);
         }
         (PolicyNotes(notes), restrictions)

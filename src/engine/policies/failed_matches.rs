@@ -6,16 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
 use super::policy::{Actions, AttemptView, CycleEnd, CycleStart, Policy};
-use crate::fairshare::Notes;
+use crate::fairshare::{Accountant, Notes};
 use crate::matching::Mark;
 use crate::pending::{ClaimOutcome, QueuedJob};
 use crate::pool::stored_ad::{from_note, to_note};
 use crate::pool::{CyclePool, FailedJob, Outcome, Request, SlotId, SlotRestriction, Submitter};
+
+/// What its keys in the accountant's file begin with.
+const NOTES: &str = "Failed";
 
 /// A job is kept from a slot after this many failures there.
 const FAILURES_ON_ONE_SLOT: u32 = 3;
@@ -31,7 +34,7 @@ const SLOT_FOR_ALL_JOBS: Intervals = Intervals { first: 60, longest: 900 };
 
 /// Failures are forgotten this many seconds after the last, which is well above the longest interval.
 const MEMORY: i64 = 4 * 3600;
-/// An outage can fail every match, and each cycle reads all notes. Beyond these, further failures are not counted.
+/// An outage can fail every match, and each cycle goes through all records. Beyond these, further failures are not counted.
 const MOST_REMEMBERED: usize = 2000;
 const MOST_SLOTS_OF_A_JOB: usize = 200;
 
@@ -65,7 +68,7 @@ impl Backoff {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct JobFailures {
-    job: QueuedJob,
+    job: Arc<QueuedJob>,
     /// By the slot's name.
     slots: BTreeMap<String, FailuresOnSlot>,
     everywhere: Backoff,
@@ -91,28 +94,28 @@ struct SlotFailures {
     last: i64,
 }
 
-#[derive(Default)]
-pub(super) struct FailedMatches {
+/// Unlike the other policies it lasts from cycle to cycle, since it is always on and may have thousands of notes.
+#[derive(Debug, Default)]
+pub(crate) struct FailedMatches {
+    is_loaded: bool,
     now: i64,
-    jobs: HashMap<QueuedJob, JobFailures>,
+    jobs: HashMap<Arc<QueuedJob>, JobFailures>,
     slots: BTreeMap<SlotId, SlotFailures>,
+    /// Those whose notes are out of date.
+    changed_jobs: HashSet<Arc<QueuedJob>>,
+    changed_slots: HashSet<String>,
     /// The slots that are marked for the request being served.
     marked_for_request: Vec<SlotId>,
     /// What keeps that request from all slots.
     of_request: Option<SlotRestriction>,
 }
 
-impl Policy for FailedMatches {
-    fn begin_cycle(&mut self, notes: Notes, start: &CycleStart<'_>, actions: &mut Actions) {
-        self.now = start.cx.now();
-        let is_recent = |last: i64| start.cx.now().abs_diff(last) < MEMORY as u64;
-        for note in notes.values() {
-            if let Some(job) = from_note::<JobFailures>(note).filter(|job| is_recent(job.last)) {
-                self.jobs.insert(job.job.clone(), job);
-            } else if let Some(slot) = from_note::<SlotFailures>(note).filter(|slot| is_recent(slot.last)) {
-                self.slots.insert(slot.slot, slot);
-            }
-        }
+impl Policy for &mut FailedMatches {
+    fn begin_cycle(&mut self, _: Notes, start: &CycleStart<'_>, actions: &mut Actions) {
+        let now = start.cx.now();
+        self.now = now;
+        self.marked_for_request.clear();
+        self.forget(|last| now.abs_diff(last) >= MEMORY as u64);
         let restricted = self.slots.values().filter(|slot| slot.restriction(self.now).is_some());
         actions.marks.extend(restricted.map(|slot| (slot.slot, self.mark_for_all(slot.slot))));
     }
@@ -146,33 +149,72 @@ impl Policy for FailedMatches {
     fn end_cycle(&mut self, _: &CyclePool) -> CycleEnd {
         let mut end = CycleEnd::default();
         for job in self.jobs.values() {
-            let QueuedJob { submitter, schedd, id, autocluster } = &job.job;
-            end.notes.insert(format!("{id}/{}/{submitter}/{schedd}", autocluster.unwrap_or_default()), to_note(job));
             match job.restriction_everywhere(self.now) {
                 Some(everywhere) => end.restrictions.push(everywhere),
                 None => end.restrictions.extend(job.restrictions_on_slots(self.now).map(|(_, each)| each)),
             }
         }
-        for slot in self.slots.values() {
-            end.notes.insert(slot.name.clone(), to_note(slot));
-            end.restrictions.extend(slot.restriction(self.now));
-        }
+        end.restrictions.extend(self.slots.values().filter_map(|slot| slot.restriction(self.now)));
         end.restrictions.sort();
         end
     }
 }
 
 impl FailedMatches {
+    /// In the first cycle, takes over the notes of the last process.
+    pub(super) fn load(&mut self, accountant: &Accountant) {
+        if std::mem::replace(&mut self.is_loaded, true) {
+            return;
+        }
+        for (name, note) in accountant.notes(NOTES) {
+            if let Some(job) = from_note::<JobFailures>(&note) {
+                self.jobs.insert(job.job.clone(), job);
+            } else if let Some(slot) = from_note::<SlotFailures>(&note) {
+                self.slots.insert(slot.slot, slot);
+            } else {
+                // No slot has this name, so `store` removes the note.
+                self.changed_slots.insert(name);
+            }
+        }
+    }
+
+    /// Brings the notes that have changed up to date.
+    pub fn store(&mut self, accountant: &mut Accountant) {
+        let mut store = |name: &str, note| match note {
+            Some(note) => accountant.set_note(NOTES, name, &note),
+            None => accountant.remove_note(NOTES, name),
+        };
+        for job in self.changed_jobs.drain() {
+            let QueuedJob { submitter, schedd, id, autocluster } = &*job;
+            let name = format!("{id}/{}/{submitter}/{schedd}", autocluster.unwrap_or_default());
+            store(&name, self.jobs.get(&job).map(to_note));
+        }
+        for name in self.changed_slots.drain() {
+            // A restart of its startd gives a slot a second record.
+            let newest = self.slots.values().filter(|slot| slot.name == name).max_by_key(|slot| slot.last);
+            store(&name, newest.map(to_note));
+        }
+    }
+
+    /// Forgets the jobs and slots whose last failure `is_old`.
+    pub(super) fn forget(&mut self, is_old: impl Fn(i64) -> bool) {
+        self.changed_jobs.extend(self.jobs.extract_if(|_, job| is_old(job.last)).map(|(job, _)| job));
+        self.changed_slots.extend(self.slots.extract_if(.., |_, slot| is_old(slot.last)).map(|(_, slot)| slot.name));
+    }
+
     /// Clears the slot and the job, and counts against the slots on which the job had failed.
     fn note_claim(&mut self, outcome: &ClaimOutcome, actions: &mut Actions) {
-        if self.slots.remove(&outcome.slot).is_some() {
+        if let Some(slot) = self.slots.remove(&outcome.slot) {
+            self.changed_slots.insert(slot.name);
             actions.marks.push((outcome.slot, Mark::default()));
         }
         if outcome.is_for_first_job
             && let Some(job) = self.jobs.remove(&outcome.job)
         {
+            self.changed_jobs.insert(job.job);
             for failed in job.slots.values() {
                 if let Some(slot) = self.slots.get_mut(&failed.slot) {
+                    self.changed_slots.insert(slot.name.clone());
                     slot.jobs_started_elsewhere = slot.jobs_started_elsewhere.saturating_add(1);
                     self.blame_slot_if_due(failed.slot, actions);
                 }
@@ -191,15 +233,16 @@ impl FailedMatches {
             everywhere: Backoff::default(),
             last: now,
         });
-        let is_new_pair = !job.slots.contains_key(&outcome.slot_name);
+        let is_new_pair = !job.slots.contains_key(&*outcome.slot_name);
         job.note_failure(outcome, now);
+        self.changed_jobs.insert(outcome.job.clone());
 
         if self.slots.len() >= MOST_REMEMBERED && !self.slots.contains_key(&outcome.slot) {
             return;
         }
         let slot = self.slots.entry(outcome.slot).or_insert_with(|| SlotFailures {
             slot: outcome.slot,
-            name: outcome.slot_name.clone(),
+            name: outcome.slot_name.to_string(),
             failures: 0,
             submitters: BTreeSet::new(),
             jobs_started_elsewhere: 0,
@@ -208,6 +251,7 @@ impl FailedMatches {
         });
         slot.failures = slot.failures.saturating_add(1);
         slot.last = now;
+        self.changed_slots.insert(slot.name.clone());
         if slot.submitters.len() < OTHERS_THAT_BLAME_A_SLOT {
             slot.submitters.insert(outcome.job.submitter.clone());
         }
@@ -243,11 +287,11 @@ impl JobFailures {
         self.last = now;
         if self.slots.len() < MOST_SLOTS_OF_A_JOB {
             let first = FailuresOnSlot { slot: outcome.slot, failures: 0, backoff: Backoff::default() };
-            self.slots.entry(outcome.slot_name.clone()).or_insert(first);
+            self.slots.entry(outcome.slot_name.to_string()).or_insert(first);
         }
         let machines = self.machines();
         let fails_everywhere = machines >= MACHINES_THAT_BLAME_A_JOB;
-        let on_slot = self.slots.get_mut(&outcome.slot_name);
+        let on_slot = self.slots.get_mut(&*outcome.slot_name);
         // Only a further machine counts, so that between two intervals the job gets to try the ones that are left.
         if fails_everywhere && (machines > machines_before || on_slot.is_none()) {
             self.everywhere.start(&JOB_ON_ALL_SLOTS, now);

@@ -1,6 +1,6 @@
 //! Policies: the opt-in ones for sleeping machines and wide jobs in `docs/policies.md`, and the one for failed matches.
 //!
-//! Each is a `Policy` in a file or folder of its own, and is named in `Settings::policies`.
+//! Each is a `Policy` in a file or folder of its own, and the opt-in ones are named in `Settings::policies`.
 
 mod active;
 mod failed_matches;
@@ -10,7 +10,7 @@ mod reservations;
 mod wakes;
 
 pub(crate) use active::{Policies, PolicyNotes};
-use failed_matches::FailedMatches;
+pub(crate) use failed_matches::FailedMatches;
 use leftovers::Leftovers;
 pub(crate) use policy::{AttemptView, CycleStart, Deferral, Policy, Reads};
 pub use reservations::ReservationSettings;
@@ -23,6 +23,8 @@ use wakes::Wakes;
 pub struct Settings {
     /// `NEGOTIATOR_PENDING_MATCH_TIMEOUT`, in seconds. Without it no match is remembered, so none is found to fail.
     pub pending_match_timeout: Option<i64>,
+    /// With prompt cycles, how many seconds apart stock's cycles would be if no schedd asked for one.
+    pub stock_period: Option<i64>,
     /// For offline machines; `None` unless one of their knobs is set.
     pub wakes: Option<WakeSettings>,
     /// For wide jobs; `None` unless `NEGOTIATOR_RESERVE_AFTER` is set.
@@ -44,11 +46,10 @@ impl<'a> KnownPolicy<'a> {
 }
 
 impl Settings {
-    /// Every policy, ready for a cycle, in the order in which they hear of it.
+    /// Every opt-in policy, ready for a cycle, in the order in which they hear of it.
     fn policies(&self) -> Vec<KnownPolicy<'_>> {
         let prefers_online = self.wakes.as_ref().is_some_and(|wakes| wakes.prefer_online);
         vec![
-            KnownPolicy::new("Failed", self.pending_match_timeout.map(|_| FailedMatches::default())),
             KnownPolicy::new("Deferred", prefers_online.then(Leftovers::default)),
             KnownPolicy::new("Wake", self.wakes.as_ref().map(Wakes::new)),
             KnownPolicy::new("Waiter", self.reservations.as_ref().map(Reservations::new)),

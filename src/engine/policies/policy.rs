@@ -1,7 +1,7 @@
 //! What a policy is.
 //!
 //! It hears what a cycle decides, and steers later decisions by marks on slots. The matcher obeys those and the record
-//! keeps them, so that a replay needs no policy. All that outlasts a cycle is in the policy's notes.
+//! keeps them, so that a replay needs no policy. All that outlasts a process is in the policy's notes.
 
 use classad::{Context, Name};
 

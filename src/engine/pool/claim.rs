@@ -32,20 +32,14 @@ impl ClaimId {
 
 /// Tells one claim from another, and gives away neither its key nor its session id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ClaimDigest([u8; 8]);
+pub struct ClaimDigest(u64);
 
 impl ClaimDigest {
     /// Of a claim id or a `PublicClaimId`, which differ only after their last `#`.
     pub(crate) fn of(id: &[u8]) -> Self {
         let public = &id[..id.iter().rposition(|byte| *byte == b'#').unwrap_or(id.len())];
         let hash = Sha256::digest(public);
-        Self(std::array::from_fn(|index| hash[index]))
-    }
-}
-
-impl fmt::Display for ClaimDigest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        Self(u64::from_be_bytes(std::array::from_fn(|index| hash[index])))
     }
 }
 

@@ -169,6 +169,11 @@ impl Slot {
         self.text(&slot_ad::PREEMPTING_ACCOUNTING_GROUP).or_else(|| self.text(&slot_ad::PREEMPTING_USER))
     }
 
+    /// When the collector got its ad, by the collector's clock.
+    pub(crate) fn last_heard_from(&self) -> Option<i64> {
+        slot_ad::LAST_HEARD_FROM.integer(self.ad(), &WhenAdvertised(self.ad()))
+    }
+
     /// The claim under which it is held, from `PublicClaimId`.
     pub(crate) fn claim(&self) -> Option<ClaimDigest> {
         self.claim

@@ -20,7 +20,7 @@ pub struct TurnLimits {
     /// Under exact shares a rejected request may come up again with wider limits. So a slot that is refused must not
     /// keep its dynamic slots promised, as it does in stock under `ALLOW_PSLOT_PREEMPTION`.
     pub is_retried: bool,
-    /// Under exact shares, what a ceiling or a strict quota leaves. It binds every match, even preemption by rank.
+    /// What a ceiling or a strict quota leaves: under exact shares, and otherwise soon after another match under it.
     pub maximum: Option<Arc<Maximum>>,
 }
 
@@ -50,6 +50,8 @@ pub struct Maximum {
     /// A partitionable slot up to this weight is given whole, and its schedd may fill it. Of a heavier one the
     /// submitter gets only what its job asks for.
     pub whole_up_to: f64,
+    /// As under exact shares. In stock's arithmetic no quota does.
+    pub binds_preemption_by_rank: bool,
 }
 
 impl TurnLimits {
@@ -63,8 +65,7 @@ impl TurnLimits {
 
     /// Limits that refuse nothing. If these have a [`Maximum`], a partitionable slot still costs only the job's part.
     pub fn lifted(&self) -> Self {
-        let no_maximum =
-            Maximum { room: f64::INFINITY, group: None, room_within_group: f64::INFINITY, whole_up_to: 0.0 };
+        let no_maximum = Maximum { whole_up_to: 0.0, ..Maximum::of_submitter(f64::INFINITY) };
         Self { maximum: self.maximum.is_some().then(|| Arc::new(no_maximum)), ..Self::UNLIMITED }
     }
 
@@ -99,6 +100,21 @@ impl Limit {
 }
 
 impl Maximum {
+    /// Where only the submitter's own ceiling counts, and leaves `room`.
+    pub fn of_submitter(room: f64) -> Self {
+        Self { room, group: None, room_within_group: room, whole_up_to: room, binds_preemption_by_rank: true }
+    }
+
+    /// Takes in that the quota of the next group up leaves `room`.
+    pub(crate) fn narrow_to_group(&mut self, group: &Arc<str>, room: f64) {
+        if room < self.room {
+            self.group = Some(Arc::clone(group));
+            self.room_within_group = self.room;
+            self.room = room;
+            self.whole_up_to = room;
+        }
+    }
+
     /// The room for a slot that is charged to `holder`, or to nobody.
     pub(crate) fn room_for(&self, holder: Option<&str>) -> f64 {
         match (&self.group, holder) {

@@ -133,6 +133,90 @@ fn a_static_slots_new_claim_id_is_not_used_before_its_ad_can_show_the_claim() {
 }
 
 #[test]
+fn a_claim_that_came_and_went_some_time_ago_withholds_nothing() {
+    let matched_after_an_ad_of = |advertised: i64, restarts: bool| {
+        let mut pool = pool("", "a").jobs("ann@x", 9, "");
+        assert_eq!(pool.matched_at(0), "a");
+        pool.slots.clear();
+        pool = pool.slot("a", &format!("LastHeardFrom = {}", NOW + advertised));
+        pool.renew_claim_id("a", 1);
+        if restarts {
+            pool.restart();
+        }
+        pool.matched_at(10)
+    };
+    for restarts in [false, true] {
+        // The first and the last show that the collector's clock is wrong.
+        assert_eq!([-5, 2, 7, 8, 30].map(|time| matched_after_an_ad_of(time, restarts)), ["", "a", "a", "", ""]);
+    }
+}
+
+#[test]
+fn a_match_is_written_once_and_removed_in_the_end() {
+    let mut pool = pool("", "a b").jobs("ann@x", 2, "");
+    let mut written_at = |time| {
+        pool.matched_at(time);
+        pool.accountant.lock().unwrap().take_changed_notes().is_some()
+    };
+    assert_eq!([0, 1, 16, 60, 61, 62].map(&mut written_at), [true, false, false, false, true, false]);
+    assert!(pool.accountant.lock().unwrap().notes("Pending").is_empty());
+}
+
+/// The weight that is matched in a cycle at `time`, after one at 0 that had only the first of the `slots`.
+fn matched_after_a_first_match(knobs: &str, slots: &[&str], time: i64) -> f64 {
+    let mut pool = pool(knobs, "").slot("first", slots[0]).jobs("lab.ann@x", 99, "");
+    if !knobs.contains("GROUP") {
+        pool.accountant.lock().unwrap().set("lab.ann@x", fairshare::Field::Ceiling, 3.0);
+    }
+    // These take no job. They make the pool larger than the quota, and its least weight 1.
+    pool = pool.slot("large", "Cpus = 9; Requirements = false").slot("small", "Requirements = false");
+    assert_eq!(pool.matched_at(0), "first");
+    pool = pool.shown_as_claimed("first", "first", "lab.ann@x", slots[0]);
+    for (number, changes) in slots.iter().enumerate().skip(1) {
+        pool = pool.slot(&format!("s{number}"), changes);
+    }
+    let before = pool.usage("lab.ann@x");
+    pool.restart();
+    pool.matched_at(time);
+    pool.usage("lab.ann@x") - before
+}
+
+#[test]
+fn a_cycle_that_comes_sooner_than_stocks_passes_no_quota_or_ceiling() {
+    let wide = ["Cpus = 2"; 2];
+    for knobs in ["", "GROUP_NAMES = lab\nGROUP_QUOTA_lab = 3"] {
+        assert_eq!([1, 59, 60].map(|time| matched_after_a_first_match(knobs, &wide, time)), [0.0, 0.0, 2.0], "{knobs}");
+        let at_stocks_pace = format!("{knobs}\nNEGOTIATOR_PROMPT_CYCLES = false");
+        assert_eq!(matched_after_a_first_match(&at_stocks_pace, &wide, 20), 2.0, "{knobs}");
+        // A slot that is larger than the room goes to one job, and so need not wait.
+        assert_eq!(matched_after_a_first_match(knobs, &["", PARTITIONABLE], 1), 1.0, "{knobs}");
+    }
+}
+
+#[test]
+fn nor_do_two_submitters_each_get_what_a_quota_has_left() {
+    let held_by_the_group = |knobs: &str| {
+        let mut pool = pool(&format!("GROUP_NAMES = lab\nGROUP_QUOTA_lab = 3\n{knobs}"), "a").jobs("lab.ann@x", 9, "");
+        pool = pool.slot("unfit", "Cpus = 9; Requirements = false");
+        assert_eq!(pool.matched_at(0), "a");
+        pool = pool.shown_as_claimed("a", "a", "lab.ann@x", "");
+        pool.queues[0].1[0].count = 0;
+        pool = pool.slot("b", "Cpus = 2").slot("c", "Cpus = 2").jobs("lab.bob@x", 9, "").jobs("lab.cy@x", 9, "");
+        pool.matched_at(1);
+        pool.usage("lab")
+    };
+    assert_eq!(["NEGOTIATOR_PROMPT_CYCLES = false", ""].map(held_by_the_group), [5.0, 3.0]);
+}
+
+#[test]
+fn a_slots_rank_still_preempts_for_a_group_that_is_at_its_quota() {
+    let mut pool = pool("GROUP_NAMES = lab\nGROUP_QUOTA_lab = 1", "a").jobs("lab.ann@x", 9, "");
+    assert_eq!(pool.matched_at(0), "a");
+    pool = pool.slot("own", r#"State = "Claimed"; RemoteUser = "bob@x"; Rank = 1"#);
+    assert_eq!(pool.matched_at(1), "own");
+}
+
+#[test]
 fn a_consumption_policy_goes_on_with_the_other_ids_and_what_is_left() {
     let mut pool = pool("", "").slot("p", &format!("{PARTITIONABLE}; ConsumptionCpus = TARGET.RequestCpus"));
     let mut ids = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! What opt-in policies remember, under keys of the accountant's file that stock ignores.
+//! What policies and pending matches remember, under keys of the accountant's file that stock ignores.
 
 use std::collections::BTreeMap;
 
@@ -22,24 +22,44 @@ impl Accountant {
 
     /// Replaces the notes of one kind. Only those that differ are written.
     pub(crate) fn replace_notes(&mut self, kind: &str, notes: Notes) {
-        let key = |name: &str| format!("{kind}.{name}");
-        let mut new: Notes = notes.iter().map(|(name, ad)| (key(&encode(name)), with_strings(ad, encode))).collect();
-        let mut outdated = Vec::new();
-        for (key, old) in self.stored_notes(kind).map(|(name, old)| (key(name), old)) {
-            if new.get(&key).is_some_and(|ad| are_equal(ad, old)) {
-                new.remove(&key);
-            } else {
-                outdated.push(key);
-            }
+        let names = self.stored_notes(kind).map(|(name, _)| decode(name));
+        let outdated: Vec<String> = names.filter(|name| !notes.contains_key(name)).collect();
+        for name in outdated {
+            self.remove_note(kind, &name);
         }
-        for key in outdated {
-            self.foreign.remove(&key);
+        for (name, note) in &notes {
+            self.set_note(kind, name, note);
+        }
+    }
+
+    /// Adds or replaces a note. It is written only if it differs.
+    pub(crate) fn set_note(&mut self, kind: &str, name: &str, note: &Ad) {
+        let key = key(kind, name);
+        let note = with_strings(note, encode);
+        let in_file = match self.foreign.get(&key) {
+            Some(old) if are_equal(old, &note) => return,
+            Some(_) => InFile::Outdated,
+            None => InFile::Absent,
+        };
+        self.unsaved_notes.entry(key.clone()).or_insert(in_file);
+        self.foreign.insert(key, note);
+    }
+
+    pub(crate) fn remove_note(&mut self, kind: &str, name: &str) {
+        let key = key(kind, name);
+        if self.foreign.remove(&key).is_some() {
             self.unsaved_notes.entry(key).or_insert(InFile::Outdated);
         }
-        for (key, ad) in new {
-            self.unsaved_notes.entry(key.clone()).or_insert(InFile::Absent);
-            self.foreign.insert(key, ad);
+    }
+
+    /// One transaction of the notes that have changed since the last save, if any has.
+    pub fn take_changed_notes(&mut self) -> Option<String> {
+        if self.unsaved_notes.is_empty() {
+            return None;
         }
+        let mut writer = Writer::transaction();
+        self.write_changed_notes(&mut writer);
+        Some(writer.commit())
     }
 
     fn stored_notes(&self, kind: &str) -> impl Iterator<Item = (&str, &Ad)> {
@@ -60,6 +80,10 @@ impl Accountant {
             }
         }
     }
+}
+
+fn key(kind: &str, name: &str) -> String {
+    format!("{kind}.{}", encode(name))
 }
 
 fn encode(text: &str) -> String {

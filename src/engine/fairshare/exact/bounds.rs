@@ -40,16 +40,12 @@ impl ShareTree {
 
     /// The bound on a submitter's matches, where `room` says what it and each of its ancestors leave.
     pub fn maximum(&self, id: NodeId, room: impl Fn(NodeId) -> f64, accounts: &Accounts) -> Maximum {
-        let own = room(id);
-        let mut maximum = Maximum { room: own, room_within_group: own, group: None, whole_up_to: own };
+        let mut maximum = Maximum::of_submitter(room(id));
         for ancestor in self.lineage(id) {
             if let Role::Subtree(group) = self.nodes[ancestor].role
                 && group != GroupId::ROOT
-                && let left = room(ancestor)
-                && left < maximum.room
             {
-                let group = Some(accounts[group.into()].name.clone());
-                maximum = Maximum { room: left, room_within_group: maximum.room, group, whole_up_to: left };
+                maximum.narrow_to_group(&accounts[group.into()].name, room(ancestor));
             }
         }
         maximum

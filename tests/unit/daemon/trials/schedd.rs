@@ -59,6 +59,8 @@ pub struct State {
     pub heard: Vec<Heard>,
     /// Is called at the next message, while a cycle is under way.
     pub meanwhile: Option<Box<dyn FnOnce() + Send>>,
+    /// Is called when the next match arrives.
+    pub at_next_match: Option<Box<dyn FnOnce() + Send>>,
     rng: Rng,
     connections: JoinSet<cedar::Result<()>>,
 }
@@ -181,6 +183,9 @@ impl Schedd {
     fn take_match(&self, user: &str, message: &mut Incoming) -> cedar::Result<()> {
         let (claim, slot) = (message.string()?, message.ad()?);
         let (state, id) = (&mut *locked(&self.state), slot.integer("_condor_RESOURCE_CLUSTER"));
+        if let Some(event) = state.at_next_match.take() {
+            event();
+        }
         let cluster =
             state.queues.get_mut(user).into_iter().flatten().find(|each| Some(each.id) == id && each.jobs > 0);
         let was_wanted = cluster.map(|cluster| cluster.jobs -= i64::from(claim != OFFLINE)).is_some();

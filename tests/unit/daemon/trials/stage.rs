@@ -14,7 +14,7 @@ use tracing::Dispatch;
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::collector::Collector;
-use super::fault::Fault;
+use super::fault::{self, Fault};
 use super::locked;
 use super::schedd::Heard;
 use super::world::{CANARY, World};
@@ -142,14 +142,20 @@ impl Stage {
     }
 
     pub fn cycle_of(&mut self, kind: CycleKind) -> Seen {
+        let seen = self.cycle_with_lasting_faults(kind);
+        self.collectors.iter().for_each(Collector::recover);
+        self.world.schedds.iter().for_each(|schedd| schedd.recover());
+        self.wait(Duration::ZERO);
+        seen
+    }
+
+    pub fn cycle_with_lasting_faults(&mut self, kind: CycleKind) -> Seen {
         let collector_faults = self.collectors.iter().map(|each| locked(&each.state).plan.fault).collect();
         let schedd_faults = self.world.schedds.iter().map(|each| locked(&each.state).plan.fault).collect();
         let began = time::now();
         let finished = self.perform(Task::Cycle { kind, own_ad: Ad::new() });
         let duration = time::since(began);
-        self.collectors.iter().for_each(Collector::recover);
-        self.world.schedds.iter().for_each(|schedd| schedd.recover());
-        simulated::block_on(async {});
+        self.wait(Duration::ZERO);
         Seen {
             collector_faults,
             schedd_faults,
@@ -158,6 +164,11 @@ impl Stage {
             log: self.take_log(),
             heard: self.world.start_jobs(),
         }
+    }
+
+    /// Lets time pass, and the peers do all that they can meanwhile.
+    pub fn wait(&self, pause: Duration) {
+        simulated::block_on(fault::sleep(pause));
     }
 
     fn perform(&mut self, task: Task) -> Option<Finished> {

@@ -123,10 +123,16 @@ impl World {
         queue.drain(..queue.len().saturating_sub(CLUSTERS_IN_A_QUEUE));
     }
 
-    /// Gives the canary one idle job. The job never starts, so that its slot stays free.
+    pub fn submit_unmatchable(&mut self, schedd: usize, user: &str) {
+        let cluster = Cluster { id: self.next_serial(), jobs: 1, lines: vec!["Requirements = false".into()] };
+        locked(&self.schedds[schedd].state).queues.insert(user.into(), vec![cluster]);
+    }
+
+    /// Gives the canary one new idle job. The job never starts, so that its slot stays free.
     pub fn feed_canary(&mut self) {
+        let id = self.next_serial();
         let lines = vec!["IsCanary = true".into(), "Requirements = true".into(), "RequestCpus = 1".into()];
-        locked(&self.schedds[SCHEDDS].state).queues.insert(CANARY.into(), vec![Cluster { id: 1, jobs: 1, lines }]);
+        locked(&self.schedds[SCHEDDS].state).queues.insert(CANARY.into(), vec![Cluster { id, jobs: 1, lines }]);
     }
 
     /// Takes each schedd's matches, and starts the jobs whose claim ids are still good.
