@@ -10,7 +10,7 @@ use super::table::escaped;
 use super::{Outcome, runtime};
 use crate::config::{LoadOptions, Survey};
 use crate::tools::check::{self, Finding, Location, Report, Severity};
-use crate::tools::image::Manifest;
+use crate::tools::image::folder::load_options;
 use engine::words::count;
 
 #[derive(clap::Args)]
@@ -33,9 +33,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let Arguments { local_name, snapshot, json } = arguments;
-    let root = snapshot.as_ref().map(|folder| folder.join("condor_config"));
-    let release = snapshot.as_deref().map(Manifest::release_of).transpose()?.unwrap_or_default();
-    let survey = Survey::take(&LoadOptions { root, local_name, release, ..LoadOptions::default() })?;
+    let options = snapshot.as_deref().map(load_options).transpose()?.unwrap_or_default();
+    let survey = Survey::take(&LoadOptions { local_name, ..options })?;
     let now = SystemClock.now();
     let report = match snapshot {
         Some(folder) => check::folder(&survey, &folder),

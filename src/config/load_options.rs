@@ -41,6 +41,9 @@ pub struct LoadOptions {
     pub release: ReleaseChoice,
     /// Who reads it.
     pub role: Role,
+    /// It describes another pool, so the root's own word is the last: no local file, user's file or persistent setting
+    /// is read, and it may include only files in its folder.
+    pub is_self_contained: bool,
 }
 
 impl Default for LoadOptions {
@@ -54,6 +57,7 @@ impl Default for LoadOptions {
             overrides: Vec::new(),
             release: ReleaseChoice::Installed,
             role: Role::Subcommand,
+            is_self_contained: false,
         }
     }
 }

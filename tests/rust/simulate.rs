@@ -117,11 +117,33 @@ fn a_knob_that_is_misspelt_bad_or_ineffective_is_named() {
         ("NEGOTIATOR_MATCHLIST_CACHING=true", 0, "there is no match-list cache"),
         ("NEGOTIATOR_LOG=x", 0, "no decision that is simulated depends on it"),
         ("DEFAULT_PRIO_FACTOR=5", 0, "applies only to new users"),
+        ("CONSUMPTION_POLICY=true", 0, "a startd reads it"),
+        ("MATLAB_LIMIT=5", 0, "no job has matlab in its ConcurrencyLimits"),
     ] {
         let output = simulate(&[folder.path().to_str().unwrap(), "--set", setting], &[]);
         let said = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), said.matches(message).count()), (Some(status), 1), "{setting}: {said}");
     }
+}
+
+#[test]
+fn a_knob_that_needs_another_says_so_unless_that_is_set_too() {
+    let folder = pool("NEGOTIATOR_CONSIDER_PREEMPTION = false");
+    let slot = r#"[ Name = "s"; Cpus = 2; SlotWeight = Cpus; Requirements = true ]"#;
+    fs::write(folder.path().join("slots.ads"), slot).unwrap();
+    let path = folder.path().to_str().unwrap();
+    for (setting, other) in [
+        ("SLOT_WEIGHT=5", "FORCE_NEGOTIATOR_SLOT_WEIGHT=true"),
+        ("PREEMPTION_REQUIREMENTS=true", "NEGOTIATOR_CONSIDER_PREEMPTION=true"),
+        ("GROUP_ACCEPT_SURPLUS=true", "GROUP_NAMES=lab"),
+    ] {
+        let said = |arguments: &[&str]| String::from_utf8(simulate(arguments, &[]).stderr).unwrap();
+        let alone = said(&[path, "--set", setting]);
+        assert!(alone.contains("changes nothing") && alone.contains(other.split('=').next().unwrap()), "{alone}");
+        assert!(!said(&[path, "--set", setting, "--set", other]).contains("changes nothing"), "{setting}");
+    }
+    let played = simulate(&[path, "--for", "1h", "--set", "PRIORITY_HALFLIFE=86400"], &[]).stdout;
+    assert!(played.ends_with(b"Every figure is as before.\n"));
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub struct Arguments {
     /// Print the result as a JSON object
     #[arg(long)]
     json: bool,
-    /// Negotiate as if it were this time, in Unix seconds [default: when the snapshot was taken, else now]
+    /// Negotiate as if it were this time, in Unix seconds [default: when the ads were saved, else now]
     #[arg(long, value_name = "SECONDS")]
     now: Option<u32>,
     /// Run without and with this knob, and show what changes; may be repeated
@@ -97,7 +97,11 @@ fn many_cycles(arguments: &Arguments, duration: u32, out: &mut dyn Write) -> Out
     let sides: Both<&Played> = Both { before: &before, after: after.as_ref().unwrap_or(&before) };
     let for_people = |out: &mut dyn Write| {
         changes::print_settings(&set, out)?;
-        played::print(sides, out)
+        played::print(sides, out)?;
+        if after.as_ref() == Some(&before) {
+            writeln!(out, "Every figure is as before.")?;
+        }
+        Ok(())
     };
     match &after {
         Some(after) => arguments.print(&Compared { after, set: &set, before: &before, changes: None }, out, for_people),
@@ -146,8 +150,14 @@ fn print_holds(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn slot_of(made: &Matched) -> String {
-    let slot = made.slot.clone() + if made.offline { " (offline)" } else { "" };
-    if made.preempts.is_empty() { slot } else { format!("{slot} (preempts {})", made.preempts.join(", ")) }
+    let remarks = [
+        made.offline.then(|| "offline".to_owned()),
+        (!made.preempts.is_empty()).then(|| format!("preempts {}", made.preempts.join(", "))),
+        (!made.devices.is_empty()).then(|| made.devices.join(", ")),
+        made.wrong_devices.then(|| "the job does not accept these devices".to_owned()),
+        made.refused.then(|| "the startd would refuse the claim".to_owned()),
+    ];
+    remarks.into_iter().flatten().fold(made.slot.clone(), |text, remark| format!("{text} ({remark})"))
 }
 
 fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {

@@ -1,12 +1,12 @@
 //! Prints what `--for` gives. Without `--set` both sides are the same, and so each figure stands alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use super::print_table;
 use super::values::{amount, change, duration, percent};
 use crate::tools::simulate::Both;
-use crate::tools::simulate::play::{Played, Share, Waits};
+use crate::tools::simulate::play::{DeviceUse, Played, Share, Waits};
 
 type Sides<'a> = Both<&'a Played>;
 
@@ -22,12 +22,41 @@ const MOST_COLUMNS: usize = 5;
 
 pub fn print(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     print_totals(sides, out)?;
+    print_devices(sides, out)?;
     print_waits(sides, out)?;
     print_shares("GROUP", sides.map(|played| &played.groups[..]), sides, out)?;
     print_shares("USER", sides.map(|played| &played.users[..]), sides, out)?;
     let Played { seconds, cores, .. } = sides.after;
     let cycles = change(sides.map(|played| played.cycles));
-    writeln!(out, "Played {} on {} cores. Cycles run: {cycles}.", duration(*seconds), amount(*cores))
+    let mut pool = format!("{} cores", amount(*cores));
+    for (resource, count) in device_counts(sides.after) {
+        pool += &format!(" and {} {resource}", amount(count));
+    }
+    writeln!(out, "Played {} on {pool}. Cycles run: {cycles}.", duration(*seconds))
+}
+
+/// By resource.
+fn device_counts(played: &Played) -> BTreeMap<&str, f64> {
+    let mut counts = BTreeMap::new();
+    for devices in &played.devices {
+        *counts.entry(devices.resource.as_str()).or_default() += devices.count;
+    }
+    counts
+}
+
+/// Both sides have the same slots, and so the same devices.
+fn print_devices(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let row = |(before, after): (&DeviceUse, &DeviceUse)| {
+        let utilisation = change(Both { before, after }.map(|devices| percent(devices.utilisation)));
+        vec![
+            after.resource.clone(),
+            after.model.clone().unwrap_or_else(|| "-".into()),
+            amount(after.count),
+            utilisation,
+        ]
+    };
+    let rows = sides.before.devices.iter().zip(&sides.after.devices).map(row).collect();
+    print_table(&["DEVICES", "MODEL", "COUNT", "UTILISATION"], rows, out)
 }
 
 fn print_totals(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -45,6 +74,7 @@ fn print_totals(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
         row("Times a machine was passed over", |played| played.passed_over.to_string()),
         row("Core hours lost to evictions", |played| amount(played.evicted_core_hours)),
         row("Matches that started no job", |played| played.refused_claims.to_string()),
+        row("Jobs given devices they reject", |played| played.wrong_devices.to_string()),
     ];
     rows.extend(if_any.into_iter().filter(|row| row.last().is_some_and(|figure| figure != "0")));
     if sides.after.machines.offline_at_start > 0 {
@@ -100,8 +130,36 @@ fn print_shares(heading: &str, shares: Both<&[Share]>, sides: Sides<'_>, out: &m
         rows.push(vec![format!("({} more in --json)", accounts.len() - MOST_ROWS)]);
     }
     print_table(&[heading, "SHARE", "STARTED", "EVICTED"], rows, out)?;
-    accounts.truncate(MOST_COLUMNS);
-    if accounts.is_empty() { Ok(()) } else { print_periods(&accounts, sides, out) }
+    if !accounts.is_empty() {
+        print_periods(&accounts[..accounts.len().min(MOST_COLUMNS)], sides, out)?;
+    }
+    for resource in device_counts(sides.after).into_keys() {
+        print_device_periods(resource, &accounts, sides, out)?;
+    }
+    Ok(())
+}
+
+/// Of the accounts that held most of this resource.
+fn print_device_periods(resource: &str, accounts: &[Account], sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let sum = |share: &Share| share.devices.get(resource).map_or(0.0, |periods| periods.iter().sum::<f64>());
+    let greatest = |account: &Account| sum(&account.share.before).max(sum(&account.share.after));
+    let mut holders: Vec<&Account> = accounts.iter().filter(|account| greatest(account) > 0.0).collect();
+    if holders.is_empty() {
+        return Ok(());
+    }
+    holders.sort_by(|one, other| greatest(other).total_cmp(&greatest(one)));
+    holders.truncate(MOST_COLUMNS);
+    let mut rows = Vec::new();
+    for (position, period) in sides.after.periods.iter().enumerate() {
+        let held = |share: &Share| amount(share.devices.get(resource).map_or(0.0, |periods| periods[position]));
+        let mut row = vec![duration(period.until)];
+        row.extend(holders.iter().map(|account| change(account.share.map(held))));
+        rows.push(row);
+    }
+    let first_heading = format!("{} UNTIL", resource.to_uppercase());
+    let mut headings = vec![first_heading.as_str()];
+    headings.extend(holders.iter().map(|account| account.name));
+    print_table(&headings, rows, out)
 }
 
 fn print_periods(accounts: &[Account], sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {

@@ -147,6 +147,9 @@ impl Loaded {
     fn statement(&mut self, line: &str, lines: &mut Lines<'_>, place: &Place, depth: usize) -> Result<(), Failure> {
         match statement::parse(line, self.table.release.has(Change::Append))? {
             Statement::Assign { name, operator, value } => self.assign(name, operator, value, lines, place)?,
+            Statement::Include { options, source } if self.table.is_self_contained => {
+                self.include_from_folder(&options, source, place, depth + 1)?;
+            }
             Statement::Include { options, source } => self.include(&options, source, depth + 1)?,
             Statement::Use { category, templates } => {
                 let category = self.table.expand(category)?;
@@ -234,6 +237,32 @@ impl Loaded {
             Ok(text) => self.read_local(cache.as_ref().unwrap_or(&source), &text, depth).map_err(Failure::Within),
             Err(_) if options.optional => Ok(()),
             Err(error) => Err(format!("cannot include {source:?}: {error}").into()),
+        }
+    }
+
+    /// Includes a file that lies in the root's folder, or below it. No command is run.
+    fn include_from_folder(
+        &mut self,
+        options: &IncludeOptions<'_>,
+        source: &str,
+        place: &Place,
+        depth: usize,
+    ) -> Result<(), Failure> {
+        let expanded = self.table.expand(source)?;
+        let root = std::path::absolute(self.root.as_deref().unwrap_or_default()).unwrap_or_default();
+        let folder = root.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+        // A path that starts with `$(CONFIG_ROOT)` is relative to the working directory.
+        let found = [folder.join(&expanded), expanded.clone().into()].map(|path| path.canonicalize().ok());
+        let is_file = !options.command && options.cache.is_none() && !input::is_command(&expanded);
+        match found.into_iter().flatten().find(|path| is_file && path.starts_with(&folder)) {
+            Some(path) => self.include(options, &path.to_string_lossy(), depth),
+            None => {
+                self.warn(
+                    place,
+                    format!("{:?} is not included, since it is no file in this folder", excerpt(&expanded)),
+                );
+                Ok(())
+            }
         }
     }
 

@@ -14,6 +14,7 @@ mod notes;
 mod passes;
 mod paths;
 mod platform;
+mod saved;
 mod sources;
 mod statement;
 mod table;

@@ -158,6 +158,7 @@ impl<'a> Passes<'a> {
 fn first_table(options: &LoadOptions, machine: &Machine) -> Table {
     let mut table = Table::new(options.local_name.clone(), options.environment.clone());
     table.role = options.role;
+    table.is_self_contained = options.is_self_contained;
     machine.define_platform(&mut table);
     table
 }

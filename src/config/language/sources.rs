@@ -11,6 +11,7 @@ use nix::unistd::{User, geteuid, getuid};
 
 use super::host::Machine;
 use super::loader::Loaded;
+use super::saved::{Listing, Saved};
 use super::table::Table;
 use super::{input, is_blank, strip_prefix_ignoring_case, trim, value};
 use crate::config::{ConfigError, LoadOptions, Origin, Place, Role};
@@ -26,13 +27,14 @@ type Step = Result<(), ConfigError>;
 pub struct Root {
     name: String,
     text: String,
+    /// Only a self-contained configuration is looked at for this.
+    saved: Option<Saved>,
 }
 
 impl Root {
-    /// The release that wrote it, if it is the output of `condor_config_val -summary`.
+    /// The release that wrote it, if it is the output of `condor_config_val -summary` or `-dump`.
     pub fn stated_version(&self) -> Option<Version> {
-        let heading = self.text.lines().next()?.strip_prefix('#')?;
-        Version::parse(heading.split_once("$CondorVersion:")?.1)
+        self.saved?.version
     }
 
     /// None under `CONDOR_CONFIG=ONLY_ENV`.
@@ -43,7 +45,10 @@ impl Root {
         }
         let text = if Path::new(&name).is_dir() { Err("it is a folder".into()) } else { text_of(&name, table) };
         match text {
-            Ok(text) => Ok(Some(Self { name, text })),
+            Ok(text) => Ok(Some(match Saved::recognize(&text).filter(|_| options.is_self_contained) {
+                Some(saved) => Self { name, text: saved.statements(&text), saved: Some(saved) },
+                None => Self { name, text, saved: None },
+            })),
             Err(cause) => Err(ConfigError::Source(format!("cannot read the configuration {name:?}: {cause}"))),
         }
     }
@@ -73,7 +78,11 @@ impl Loaded {
     pub fn read_all(&mut self, root: Option<&Root>, machine: &Machine, overrides: &[(String, String)]) -> Step {
         if let Some(root) = root {
             self.read_root(root)?;
-            let outcome = self.read_locals(machine).and_then(|()| self.read_user_file());
+            let outcome = if self.table.is_self_contained {
+                self.leave_out_locals(root, machine)
+            } else {
+                self.read_locals(machine).and_then(|()| self.read_user_file())
+            };
             self.go_on(outcome)?;
         }
         self.finish(machine, overrides)
@@ -92,6 +101,24 @@ impl Loaded {
         self.table.insert("CONFIG_ROOT", folder.to_string_lossy().into_owned(), Place::Detected);
         self.root = Some(root.name.clone());
         self.read(&root.name, &root.text, 0)
+    }
+
+    /// What `condor_config_val` has printed holds the local files' knobs already. Any other root may lack them.
+    fn leave_out_locals(&mut self, root: &Root, machine: &Machine) -> Step {
+        match root.saved.map(|saved| saved.listing) {
+            Some(Listing::Summary) => {}
+            Some(Listing::Dump) => self.table.forget_defaults(),
+            None => {
+                for knob in [LOCAL_DIR, LOCAL_FILE] {
+                    if self.table.find(knob).is_some_and(|set| set.place != Place::Default && !set.raw.is_empty()) {
+                        let cause =
+                            "this is not read for a folder; condor_config_val -summary prints all knobs as one file";
+                        self.warnings.push(self.table.invalid(knob, cause));
+                    }
+                }
+            }
+        }
+        machine.define_names(&mut self.table)
     }
 
     fn read_locals(&mut self, machine: &Machine) -> Step {
@@ -233,7 +260,7 @@ impl Loaded {
     /// What `condor_config_val -set` left: a file that lists names, and beside it one file for each.
     fn read_persistent(&mut self) -> Step {
         const KNOB: &str = "ENABLE_PERSISTENT_CONFIG";
-        if !self.boolean(KNOB, false)? {
+        if self.table.is_self_contained || !self.boolean(KNOB, false)? {
             return Ok(());
         }
         let folder = self.table.value("PERSISTENT_CONFIG_DIR")?;

@@ -21,12 +21,21 @@ pub struct Table {
     /// Where the defaults come from.
     pub release: Arc<Release>,
     pub role: Role,
+    /// As in [`crate::config::LoadOptions`].
+    pub is_self_contained: bool,
 }
 
 impl Table {
     pub fn new(local_name: Option<String>, environment: BTreeMap<String, String>) -> Self {
         let local_name = local_name.filter(|name| !name.is_empty());
-        Self { entries: Entries::new(), local_name, environment, release: Release::built_in(), role: Role::default() }
+        Self {
+            entries: Entries::new(),
+            local_name,
+            environment,
+            release: Release::built_in(),
+            role: Role::default(),
+            is_self_contained: false,
+        }
     }
 
     pub fn local_name(&self) -> Option<&str> {
@@ -52,6 +61,16 @@ impl Table {
         let Some(origin) = self.find(knob) else { return Ok(None) };
         let text = self.expand(&origin.raw).map_err(|cause| self.invalid(knob, cause))?;
         Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    /// Forgets the assignments that say what the release's default says, as most lines of a dump do.
+    pub fn forget_defaults(&mut self) {
+        let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+        let release = &self.release;
+        self.entries.retain(|key, origin| {
+            let is_default = release.entry(key).is_some_and(|default| squeezed(&default.raw) == squeezed(&origin.raw));
+            !is_default && (!origin.raw.is_empty() || release.default(key).is_some() || key.contains('.'))
+        });
     }
 
     pub fn expand(&self, text: &str) -> Result<String, String> {

@@ -31,7 +31,7 @@ pub enum ReleaseChoice {
     /// The one in `$(BIN)`, or else on the `PATH`.
     #[default]
     Installed,
-    /// The one that the first line of `condor_config_val -summary` names; else the installed one, if `BIN` or
+    /// The one that the output of `condor_config_val -summary` or `-dump` names; else the installed one, if `BIN` or
     /// `RELEASE_DIR` is set; else the built-in one.
     NamedByConfig,
     /// The built-in defaults and templates, with the language and rules of this version. No program is run.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use classad::{Ad, Attribute, Context, Expr, Name, Value};
 
-use super::attributes::slot_ad;
+use super::attributes::{TIMELESS, slot_ad, text_of};
 
 /// Amounts of some resources, in the order of the slot's `MachineResources`.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -28,6 +28,13 @@ pub struct Resource {
 pub struct Device {
     /// A record, such as `[ Id = "GPU-1a2b"; Capability = 8.0 ]`.
     pub properties: Arc<Ad>,
+}
+
+impl Device {
+    /// What `AssignedGPUs` and the like call it.
+    pub fn id(&self) -> Option<String> {
+        text_of(&self.properties.evaluate("Id", None, &TIMELESS))
+    }
 }
 
 impl Resource {
@@ -58,7 +65,7 @@ impl Resource {
     }
 
     /// Those of its devices that the job's `Require<name>` accepts. `None` if the job takes any.
-    fn devices_for(&self, job: &Ad, cx: &dyn Context) -> Option<Vec<Device>> {
+    pub fn devices_for(&self, job: &Ad, cx: &dyn Context) -> Option<Vec<Device>> {
         let devices = self.devices.as_ref()?;
         let requirement = job.get(format!("Require{}", self.name))?;
         let available = Name::new(&format!("Available{}", self.name));
@@ -108,10 +115,18 @@ impl Resources {
     /// What a partitionable slot has when nothing runs on it, as far as its `TotalSlot...` attributes tell.
     pub fn when_empty(slot: &Ad, cx: &dyn Context) -> Self {
         let resource = |name: Name| {
-            let devices = all_devices(slot, &name, cx);
+            let mut devices = assigned_devices(slot, &name, cx);
             let total = slot.evaluate(format!("TotalSlot{name}"), None, cx).as_number();
-            let present = || devices.as_ref().and_then(|_| slot.evaluate(&name, None, cx).as_number());
-            let amount = total.or_else(present)?;
+            let mut amount = total.or_else(|| Some(devices.as_ref()?.len() as f64))?;
+            // A device that is taken offline stays in the total.
+            if let Some(offline) = words_in(slot, &format!("Offline{name}"), cx) {
+                let assigned = words_in(slot, &format!("Assigned{name}"), cx).unwrap_or_default();
+                amount = (amount - assigned.iter().filter(|id| offline.contains(id)).count() as f64).max(0.0);
+                if let Some(devices) = &mut devices {
+                    devices.retain(|device| device.id().is_none_or(|id| !offline.contains(&id)));
+                    amount = devices.len() as f64;
+                }
+            }
             Some(Resource { devices, ..Resource::new(name, amount) })
         };
         Self::names(slot, cx).into_iter().filter_map(resource).collect()
@@ -200,9 +215,16 @@ impl FromIterator<Resource> for Resources {
 /// The names in a slot's `MachineResources`, each once.
 pub fn listed_resources(slot: &Ad, cx: &dyn Context) -> Option<Vec<Name>> {
     let listed = slot_ad::MACHINE_RESOURCES.string(slot, cx)?;
-    let words = listed.split(|c: char| c == ',' || c.is_ascii_whitespace()).filter(|word| !word.is_empty());
-    let names: indexmap::IndexSet<Name, foldhash::fast::RandomState> = words.map(Name::new).collect();
+    let names: indexmap::IndexSet<Name, foldhash::fast::RandomState> = words(&listed).map(Name::new).collect();
     Some(names.into_iter().collect())
+}
+
+fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c == ',' || c.is_ascii_whitespace()).filter(|word| !word.is_empty())
+}
+
+fn words_in(slot: &Ad, attribute: &str, cx: &dyn Context) -> Option<Vec<String>> {
+    Some(words(slot.evaluate(attribute, None, cx).as_str()?).map(str::to_owned).collect())
 }
 
 /// An integer if the amount is one, as startds write it.
@@ -211,12 +233,24 @@ fn whole_if_possible(amount: f64) -> Value {
     if is_integer { Value::Integer(amount as i64) } else { Value::Real(amount) }
 }
 
-/// A slot has a record for each device, such as `GPUs_GPU_1a2b`, whether or not that is in use.
-fn all_devices(slot: &Ad, resource: &Name, cx: &dyn Context) -> Option<Vec<Device>> {
+/// A slot's devices, in use or not, in the order in which its startd hands them out.
+///
+/// It has a record for each, such as `GPUs_GPU_1a2b`, and lists their ids in that order in `AssignedGPUs`.
+fn assigned_devices(slot: &Ad, resource: &Name, cx: &dyn Context) -> Option<Vec<Device>> {
     slot.get(format!("Available{resource}"))?;
     let prefix = format!("{resource}_");
-    let named = slot.iter().map(Attribute::name).filter(|name| name.as_str().starts_with(&prefix));
-    devices_among(named.map(|name| slot.evaluate(name, None, cx)))
+    let has_prefix =
+        |name: &&Name| name.as_str().get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(&prefix));
+    let named = slot.iter().map(Attribute::name).filter(has_prefix);
+    let mut devices = devices_among(named.map(|name| slot.evaluate(name, None, cx)))?;
+    if let Some(assigned) = words_in(slot, &format!("Assigned{resource}"), cx)
+        && let Some(ids) = devices.iter().map(Device::id).collect::<Option<Vec<String>>>()
+    {
+        // A device that is shared between jobs is listed once for each.
+        let device = |id: &String| Some(devices[ids.iter().position(|own| own == id)?].clone());
+        devices = assigned.iter().filter_map(device).collect();
+    }
+    Some(devices)
 }
 
 /// A list for a slot's ad, such as `AvailableGPUs`.

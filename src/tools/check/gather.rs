@@ -107,6 +107,7 @@ impl Gathered {
         let Folder { scenario, gaps, slots_file, submitters_file, jobs_file } = Folder::load(folder, None, &[])?;
         for file in [&slots_file, &submitters_file, &jobs_file] {
             self.report_unreadable_ads(file);
+            self.skipped.extend(file.remarks.iter().map(|remark| format!("{}: {remark}.", file.path.display())));
         }
         self.skipped.extend(gaps.iter().map(|gap| format!("The snapshot lacks {gap}.")));
         jobs_file.require_usable()?;

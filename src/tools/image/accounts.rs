@@ -93,7 +93,7 @@ pub fn load(ads: Result<Vec<Ad>, String>, config: &Config, time: i64) -> Result<
     Ok(Accounts { text: accountant.take_snapshot(Header { sequence: 1, created_at: updated_at }), updated_at, source })
 }
 
-fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> Accountant {
+pub(super) fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> Accountant {
     let mut accountant = Accountant::new(settings);
     let updated_at = ads.iter().find_map(|ad| ad.integer("LastUpdate")).unwrap_or(time);
     accountant.update_priorities(updated_at);

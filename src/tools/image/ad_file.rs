@@ -1,25 +1,48 @@
-//! Reads a file of ads in any form. A bad ad costs only itself.
+//! Reads a file of ads in any form, one ad at a time. A bad ad costs only itself.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use classad::Ad;
-use classad::forms::{self, FormError};
-use encoding_rs::Encoding;
+use classad::forms::{FormError, ReadError, Reader};
+use classad::{Ad, Name, Scope};
 use engine::pool::{Slot, Submitter};
+use engine::words::count;
 use foldhash::HashSet;
 
 use super::ScheddAddresses;
+use super::dry_run::DryRun;
 use super::folder::Error;
+use super::saved_text::{OddLines, SavedText};
 
-/// How the lines start that `condor_q` may print between ads.
-const BANNERS: [&[u8]; 4] = [b"-- Schedd: ", b"-- Submitter: ", b"-- Failed to fetch ads", b"All queues are empty"];
+/// What a file is meant to hold.
+struct Kind {
+    my_type: &'static str,
+    /// Prints such ads.
+    command: &'static str,
+    /// A real ad whose `Requirements` refer to one of these has it, unless only some attributes were saved.
+    needed: &'static [&'static str],
+}
+
+const SLOTS: Kind =
+    Kind { my_type: "Machine", command: "condor_status -long", needed: &["Start", "WithinResourceLimits"] };
+const JOBS: Kind = Kind {
+    my_type: "Job",
+    command: "condor_q -global -allusers -long",
+    needed: &["RequestCpus", "RequestMemory", "RequestDisk"],
+};
+const SUBMITTERS: Kind = Kind { my_type: "Submitter", command: "condor_status -submitters -long", needed: &[] };
+const PRIORITIES: Kind = Kind { my_type: "Accounting", command: "condor_userprio -allusers -long", needed: &[] };
 
 /// A file of ads, and what has been wrong with them.
 pub struct AdFile {
     pub path: PathBuf,
     pub rejected: Vec<Rejected>,
-    usable: usize,
+    /// What is odd about it, but has cost no ad.
+    pub remarks: Vec<String>,
+    /// Why nothing in it can be used, if it is not empty.
+    why_useless: Option<String>,
 }
 
 /// Why an ad is left out.
@@ -35,74 +58,118 @@ pub enum Rejected {
 
 impl AdFile {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), rejected: Vec::new(), usable: 0 }
+        Self { path: path.into(), rejected: Vec::new(), remarks: Vec::new(), why_useless: None }
     }
 
-    pub fn read(&self) -> Result<Vec<u8>, Error> {
-        std::fs::read(&self.path).map_err(|cause| Error::Read { path: self.path.clone(), cause })
+    pub fn open(&self) -> Result<File, Error> {
+        File::open(&self.path).map_err(|cause| self.unreadable(cause))
     }
 
-    /// Fails if the file has ads, but none that can be used.
+    fn unreadable(&self, cause: io::Error) -> Error {
+        Error::Read { path: self.path.clone(), cause }
+    }
+
+    /// Fails if the file has text, but no ad that can be used.
     pub fn require_usable(&self) -> Result<(), Error> {
-        if self.usable == 0 && !self.rejected.is_empty() { Err(Error::NoUsableAd(self.path.clone())) } else { Ok(()) }
+        match &self.why_useless {
+            Some(cause) => Err(Error::NoUsableAd { path: self.path.clone(), cause: cause.clone() }),
+            None => Ok(()),
+        }
     }
 
-    /// As in a collector, a slot's name and address identify it.
-    pub fn parse_slots(&mut self, text: Vec<u8>) -> Vec<Arc<Slot>> {
+    /// Logs what is wrong as warnings, and then does as [`Self::require_usable`].
+    pub fn report(&self) -> Result<(), Error> {
+        for rejected in &self.rejected {
+            tracing::warn!("{}: {rejected}; the ad is ignored", self.path.display());
+        }
+        self.require_usable()?;
+        for remark in &self.remarks {
+            tracing::warn!("{}: {remark}", self.path.display());
+        }
+        Ok(())
+    }
+
+    /// As in a collector, a slot's name and address identify it. `keep` gives what is to be held of each slot.
+    pub fn read_slots(&mut self, text: impl Read, mut keep: impl FnMut(Slot) -> Slot) -> Result<Vec<Arc<Slot>>, Error> {
         let mut seen = HashSet::default();
-        self.parse(text, "Machine", |ad, _| {
+        let mut unmatchable = 0;
+        let slots = self.read(text, &SLOTS, |ad, _| {
             let address = ad.string("StartdIpAddr").or_else(|| ad.string("MyAddress"));
             let slot = Slot::new(ad).map_err(|cause| cause.to_string())?;
-            let is_new = seen.insert((slot.name().to_owned(), address));
-            if is_new { Ok(Arc::new(slot)) } else { Err("an earlier ad has its Name".into()) }
-        })
-    }
-
-    pub fn parse_submitters(&mut self, text: Vec<u8>) -> Vec<Submitter> {
-        let mut addresses = ScheddAddresses::default();
-        self.parse(text, "Submitter", |ad, _| addresses.complete(ad).map_err(|cause| cause.to_string()))
-    }
-
-    /// A job without a `ClusterId` gets its position in the file.
-    pub fn parse_jobs(&mut self, text: Vec<u8>) -> Vec<Ad> {
-        self.parse(text, "Job", |mut ad, position| {
-            let cluster = integer(&ad, "ClusterId")?.unwrap_or(position as i64);
-            let proc = integer(&ad, "ProcId")?.unwrap_or(0);
-            ad.set("ClusterId", cluster);
-            ad.set("ProcId", proc);
-            integer(&ad, "JobStatus")?;
-            let has_group = ad.string("AccountingGroup").is_some_and(|group| !group.is_empty());
-            if !has_group && ["Submitter", "User", "Owner"].iter().all(|name| ad.string(*name).is_none()) {
-                return Err("it has no Owner, User or AccountingGroup".into());
+            if !seen.insert((slot.name().to_owned(), address)) {
+                return Err("an earlier ad has its Name".into());
             }
-            integer(&ad, "_condor_RESOURCE_COUNT")?;
-            Ok(ad)
+            unmatchable += usize::from(!slot.is_in_use() && !slot.ad().contains("Requirements"));
+            Ok(Arc::new(keep(slot)))
+        })?;
+        if unmatchable > 0 {
+            let slots = count(unmatchable, "free slot");
+            self.remarks.push(format!("no job can match {slots} without Requirements; {}", SLOTS.advice()));
+        }
+        Ok(slots)
+    }
+
+    pub fn read_submitters(&mut self, text: impl Read) -> Result<Vec<Submitter>, Error> {
+        let mut addresses = ScheddAddresses::default();
+        self.read(text, &SUBMITTERS, |ad, _| addresses.complete(ad).map_err(|cause| cause.to_string()))
+    }
+
+    /// Accounting ads, as `condor_userprio -long` prints them.
+    pub fn read_priorities(&mut self, text: impl Read) -> Result<Vec<Ad>, Error> {
+        self.read(text, &PRIORITIES, |ad, _| {
+            match ["Name", "Priority", "PriorityFactor"].into_iter().find(|name| !ad.contains(*name)) {
+                Some(name) => Err(format!("it has no {name}")),
+                None => Ok(ad),
+            }
         })
+    }
+
+    /// Takes the output of `condor_submit -dry-run` too. A job without a `ClusterId` gets its position in the file.
+    pub fn read_jobs(&mut self, text: impl Read) -> Result<Vec<Ad>, Error> {
+        let mut dry_run = DryRun::default();
+        let mut seen = HashSet::default();
+        let jobs = self.read(text, &JOBS, |ad, position| {
+            let job = usable_job(dry_run.complete(ad), position)?;
+            match job.string("GlobalJobId").map(|id| seen.insert((id, job.integer("ClusterId"), job.integer("ProcId"))))
+            {
+                Some(false) => Err("an earlier ad has its GlobalJobId".into()),
+                _ => Ok(job),
+            }
+        })?;
+        if dry_run.has_factory {
+            self.remarks.push("a dry run with max_materialize or max_idle lists no jobs, so it counts as one".into());
+        }
+        Ok(jobs)
     }
 
     /// What `convert` makes of each ad. It is given the ad's position, from 1.
-    fn parse<T>(
+    fn read<T>(
         &mut self,
-        text: Vec<u8>,
-        my_type: &str,
+        text: impl Read,
+        kind: &Kind,
         mut convert: impl FnMut(Ad, usize) -> Result<T, String>,
-    ) -> Vec<T> {
-        let ads = forms::read(&without_banners(text));
-        if ads.is_empty() {
-            tracing::warn!("{} holds no ad: it is empty, or all of it is a comment", self.path.display());
-        }
+    ) -> Result<Vec<T>, Error> {
+        let mut text = SavedText::new(text).map_err(|cause| self.unreadable(cause))?;
         let mut usable = Vec::new();
-        for (ad, position) in ads.into_iter().zip(1..) {
+        let mut first_partial = None;
+        for (ad, position) in Reader::new(&mut text).zip(1..) {
             let ad = match ad {
                 Ok(ad) => ad,
-                Err(error) => {
+                Err(ReadError::Form(error)) => {
                     self.rejected.push(Rejected::Unreadable(error));
                     continue;
                 }
+                Err(ReadError::Io(cause)) => return Err(self.unreadable(cause)),
             };
             let label = ad.string("Name").map(|name| format!(" ({})", name.escape_debug())).unwrap_or_default();
+            // A job of a dry run may inherit what it lacks.
+            if first_partial.is_none() && (ad.contains("ClusterId") || ad.contains("Name")) {
+                first_partial = kind.lacking(&ad).map(|name| format!("ad {position}{label} has no {name}"));
+            }
             let converted = match ad.string("MyType") {
-                Some(other) if !other.eq_ignore_ascii_case(my_type) => Err(format!("its MyType is not {my_type}")),
+                Some(other) if !other.eq_ignore_ascii_case(kind.my_type) => {
+                    Err(format!("its MyType is not {} but {}", kind.my_type, other.escape_debug()))
+                }
                 _ => convert(ad, position),
             };
             match converted {
@@ -110,9 +177,68 @@ impl AdFile {
                 Err(cause) => self.rejected.push(Rejected::Unusable(format!("ad {position}{label}: {cause}"))),
             }
         }
-        self.usable += usable.len();
-        usable
+        if let Some(partial) = first_partial {
+            self.remarks.push(format!("{partial}, which its Requirements read; {}", kind.advice()));
+        }
+        self.remark_on(&text.odd_lines);
+        if usable.is_empty() {
+            self.note_no_ad(kind, &text.odd_lines);
+        }
+        Ok(usable)
     }
+
+    fn remark_on(&mut self, odd_lines: &OddLines) {
+        for (lines, remark) in [
+            (&odd_lines.stray, "this is no part of an ad, and is skipped"),
+            (&odd_lines.failed_schedds, "condor_q could not reach a schedd, so its jobs are missing"),
+            (&odd_lines.second_ids, "a second Name or ProcId replaces the ad's first; put an empty line between ads"),
+        ] {
+            match lines[..] {
+                [] => {}
+                [line] => self.remarks.push(format!("line {line}: {remark}")),
+                [line, ..] => self.remarks.push(format!("line {line} and {} more: {remark}", lines.len() - 1)),
+            }
+        }
+    }
+
+    fn note_no_ad(&mut self, kind: &Kind, odd_lines: &OddLines) {
+        let stray = || Some(format!("line {} is no attribute", odd_lines.stray.first()?));
+        match self.rejected.first().map(Rejected::to_string).or_else(stray) {
+            Some(cause) => self.why_useless = Some(format!("{cause}; {}", kind.advice())),
+            None => tracing::warn!("{} holds no ad: it is empty, or all of it is a comment", self.path.display()),
+        }
+    }
+}
+
+impl Kind {
+    fn advice(&self) -> String {
+        format!("save whole ads, as from {}", self.command)
+    }
+
+    /// One of the needed attributes that the ad's `Requirements` read in vain.
+    fn lacking<'a>(&self, ad: &'a Ad) -> Option<&'a Name> {
+        let own = ad.get("Requirements")?.references().iter().filter(|reference| reference.scope != Scope::Target);
+        let is_needed = |name: &Name| self.needed.iter().any(|needed| needed.eq_ignore_ascii_case(name.as_str()));
+        own.map(|reference| &reference.name).find(|name| is_needed(name) && !ad.contains(*name))
+    }
+}
+
+fn usable_job(mut ad: Ad, position: usize) -> Result<Ad, String> {
+    for (name, default) in [("ClusterId", position as i64), ("ProcId", 0)] {
+        if integer(&ad, name)?.is_none() {
+            ad.set(name, default);
+        }
+    }
+    let is_idle = integer(&ad, "JobStatus")?.is_none_or(|status| status == 1);
+    let has_group = ad.string("AccountingGroup").is_some_and(|group| !group.is_empty());
+    if !has_group && ["Submitter", "User", "Owner"].iter().all(|name| ad.string(*name).is_none()) {
+        return Err("it has no Owner, User or AccountingGroup".into());
+    }
+    if is_idle && !ad.contains("Requirements") {
+        return Err("it has no Requirements".into());
+    }
+    integer(&ad, "_condor_RESOURCE_COUNT")?;
+    Ok(ad)
 }
 
 /// Within 32 bits, as in a schedd, so that sums cannot overflow.
@@ -124,17 +250,4 @@ fn integer(ad: &Ad, name: &str) -> Result<Option<i64>, String> {
         Some(number) if i32::try_from(number).is_ok() => Ok(Some(number)),
         _ => Err(format!("its {name} is not an integer")),
     }
-}
-
-/// Blanks the banners out, so that lines keep their numbers.
-fn without_banners(file: Vec<u8>) -> Vec<u8> {
-    // Without a byte-order mark the bytes stay as they are, since a ClassAd string need not be UTF-8.
-    let decoded = Encoding::for_bom(&file).map(|(encoding, _)| encoding.decode(&file).0.into_owned());
-    let mut file = decoded.map_or(file, String::into_bytes);
-    for line in file.split_mut(|byte| matches!(byte, b'\n' | b'\r')) {
-        if BANNERS.iter().any(|banner| line.starts_with(banner)) {
-            line.fill(b' ');
-        }
-    }
-    file
 }

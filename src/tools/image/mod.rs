@@ -2,11 +2,14 @@
 
 pub mod accounts;
 mod ad_file;
+mod dry_run;
 pub mod folder;
 pub mod live;
 mod manifest;
 mod queues;
+mod saved_text;
 mod schedd_addresses;
+mod stated_time;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use classad::Ad;
 use engine::fairshare::Accountant;
 use engine::pool::{Slot, Submitter};
 
-pub(super) use self::ad_file::{AdFile, Rejected};
+pub(crate) use self::ad_file::{AdFile, Rejected};
 pub use self::manifest::Manifest;
 pub(super) use self::schedd_addresses::{DEFAULT_SCHEDD, ScheddAddresses};
 use crate::config::Config;

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{Matched, Simulation, groups_of};
-use crate::config::ConfigError;
+use crate::config::{self, ConfigError};
 use crate::tools::image::Scenario;
 use crate::tools::model::negotiator::SingleCycle;
+use crate::tools::model::startd;
 use engine::fairshare::Field;
 
 /// A cycle's decisions, and what they add up to.
@@ -31,7 +32,7 @@ pub struct Both<T> {
 /// What a user or a group has after a cycle.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Allocation {
-    /// Its matches, less those to offline slots.
+    /// Its matches, less those to offline slots and those that a startd would refuse.
     pub started: usize,
     /// The slot weight that it is charged for: what it held, and what it was matched to.
     pub weight: f64,
@@ -64,7 +65,7 @@ pub struct Placement {
 /// What differs between two trials.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Changes {
-    /// Matches to slots that are online.
+    /// Matches to slots that are online, and that no startd would refuse.
     pub started: Both<usize>,
     /// Matches to offline slots.
     pub offline: Both<usize>,
@@ -88,8 +89,11 @@ impl<T> Both<T> {
 impl Trial {
     /// Runs one cycle.
     pub fn run(scenario: Scenario) -> Result<Self, ConfigError> {
+        let startds = startd::Settings::read(&scenario.config, &config::cycle::read(&scenario.config)?)?;
+        let now = scenario.image.time;
         let single = SingleCycle::run(scenario)?;
-        let simulation = Simulation::of(&single);
+        let mut simulation = Simulation::of(&single);
+        simulation.assign_devices(&single, &startds, now);
         let accountant = &single.accountant;
         let tree = &accountant.settings().groups;
         let mut users: BTreeMap<String, Allocation> = BTreeMap::new();
@@ -101,7 +105,7 @@ impl Trial {
             }
         }
         for made in &simulation.matches {
-            users.entry(made.submitter.clone()).or_default().started += usize::from(!made.offline);
+            users.entry(made.submitter.clone()).or_default().started += usize::from(made.starts());
         }
         for idle in simulation.rejections.iter().chain(&simulation.waiting) {
             users.entry(idle.submitter.clone()).or_default();
@@ -148,7 +152,7 @@ impl Changes {
         let accounts =
             |allocations| paired(allocations).map(|(name, allocation)| Account { name, allocation }).collect();
         Self {
-            started: count(|made| usize::from(!made.offline)),
+            started: count(|made| usize::from(made.starts())),
             offline: count(|made| usize::from(made.offline)),
             evictions: count(|made| made.preempts.len()),
             users: accounts(trials.map(|trial| trial.users.clone())),

@@ -3,10 +3,14 @@
 mod compare;
 mod outcome;
 pub mod play;
+#[cfg(test)]
+#[path = "../../../tests/unit/tools/simulate/saved_files.rs"]
+mod saved_files;
 mod set;
 #[cfg(test)]
 #[path = "../../../tests/unit/tools/simulate/tests.rs"]
 mod tests;
+mod unused;
 mod why;
 
 use engine::fairshare::GroupTree;

@@ -1,11 +1,14 @@
 //! What one cycle decided, in the terms of jobs and slots.
 
-use engine::pool::SlotRestriction;
+use classad::At;
+use engine::pool::{Resources, SlotRestriction};
+use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::tools::model::collector::preempted_slot;
 use crate::tools::model::negotiator::SingleCycle;
 use crate::tools::model::schedd::{ReceivedMatch, Schedds};
+use crate::tools::model::startd::{self, ModelSlot};
 
 /// What a cycle decided.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -40,6 +43,15 @@ pub struct Matched {
     /// Who would be displaced from a claimed slot, or the dynamic slots that would make way.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preempts: Vec<String>,
+    /// The ids of the GPUs and the like that a partitionable slot would give the job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<String>,
+    /// The job's `RequireGPUs`, or the like, rejects one of those.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wrong_devices: bool,
+    /// The slot has devices, and its startd would refuse the claim.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
 }
 
 /// A run of alike jobs that stay idle.
@@ -80,9 +92,33 @@ impl Simulation {
         }
         simulation
     }
+
+    /// Has the startds of partitionable slots with devices answer the matches, which were made at `now`.
+    pub(super) fn assign_devices(&mut self, single: &SingleCycle, settings: &startd::Settings, now: i64) {
+        let mut slots: HashMap<String, ModelSlot> = HashMap::default();
+        for (matched, ReceivedMatch { job, made }) in self.matches.iter_mut().zip(&single.cycle.answers.matches) {
+            let is_split = made.slot.is_partitionable() && made.claim.is_some() && made.preempted.is_empty();
+            if !is_split || Resources::of_slot(made.slot.ad(), &At(now)).iter().all(|each| each.devices.is_none()) {
+                continue;
+            }
+            let slot = slots.entry(made.slot.key()).or_insert_with(|| ModelSlot::new(&made.slot, settings, now));
+            let job = single.schedds.ad(*job);
+            match slot.request_claim(&job, settings, now) {
+                Some(claimed) => {
+                    matched.devices = claimed.device_ids();
+                    matched.wrong_devices = claimed.has_wrong_device(&job, now);
+                }
+                None => matched.refused = true,
+            }
+        }
+    }
 }
 
 impl Matched {
+    pub(super) fn starts(&self) -> bool {
+        !self.offline && !self.refused
+    }
+
     fn of(received: &ReceivedMatch, schedds: &Schedds) -> Self {
         let slot = &received.made.slot;
         let mut preempts: Vec<String> = received.made.preempted.iter().map(preempted_slot).collect();
@@ -95,6 +131,9 @@ impl Matched {
             slot: slot.name().to_owned(),
             offline: slot.is_offline(),
             preempts,
+            devices: Vec::new(),
+            wrong_devices: false,
+            refused: false,
         }
     }
 }

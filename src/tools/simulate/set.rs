@@ -7,11 +7,11 @@ use classad::{At, Expr, Name};
 use serde::Serialize;
 use tracing::warn;
 
-use super::play;
+use super::{play, unused};
 use crate::config::knobs::{self, Support};
 use crate::config::{self, Config, ConfigError, Place, nearest};
 use crate::tools::image::Manifest;
-use crate::tools::image::folder::{self, ACCOUNTS_FILE, load_config};
+use crate::tools::image::folder::{self, load_config, priorities_file};
 use crate::tools::model::collector::Collector;
 use crate::tools::model::schedd::{Schedds, job};
 
@@ -71,10 +71,15 @@ pub fn check_overrides(folder: &Path, overrides: &[(String, String)], span: Span
     for (position, (knob, _)) in overrides.iter().enumerate() {
         let others = [&overrides[..position], &overrides[position + 1..]].concat();
         let without = load_with(folder, &others)?;
-        if !differ_in(&watched.asked, &without, &after) {
+        let changed = differing(&watched.asked, &without, &after);
+        if changed.is_empty() {
             warn!("--set {knob} changes nothing: {}", why_ineffective(knob, &after, &without, &watched.asked)?);
-        } else if FIRST_FACTORS.iter().any(|name| knobs::matches(name, knob)) && folder.join(ACCOUNTS_FILE).exists() {
-            warn!("--set {knob} applies only to new users: those in {ACCOUNTS_FILE} keep their factors");
+        } else if let Some(reason) = unused::why_unused(&changed, folder, overrides, &after)? {
+            warn!("--set {knob} changes nothing: {reason}");
+        } else if FIRST_FACTORS.iter().any(|name| knobs::matches(name, knob))
+            && let Some(file) = priorities_file(folder)
+        {
+            warn!("--set {knob} applies only to new users: those in {} keep their factors", file.display());
         }
         settings.push(Setting { knob: knob.clone(), before: before.string(knob)?, after: after.string(knob)? });
     }
@@ -117,8 +122,9 @@ fn read_all(config: &Config, span: Span) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn differ_in(knobs: &BTreeSet<String>, one: &Config, other: &Config) -> bool {
-    knobs.iter().any(|knob| one.string(knob) != other.string(knob) || one.is_set(knob) && !other.is_set(knob))
+fn differing<'a>(knobs: &'a BTreeSet<String>, one: &Config, other: &Config) -> Vec<&'a str> {
+    let differs = |knob: &&str| one.string(knob) != other.string(knob) || one.is_set(knob) && !other.is_set(knob);
+    knobs.iter().map(String::as_str).filter(differs).collect()
 }
 
 fn load_with(folder: &Path, overrides: &[(String, String)]) -> Result<Config, Error> {
@@ -151,6 +157,9 @@ fn why_ineffective(knob: &str, after: &Config, without: &Config, asked: &BTreeSe
     let in_play = after.watch(|config| read_all(config, Span::ManyCycles));
     if in_play.map_or(true, |watched| watched.asked.contains(plain)) {
         return Ok("it matters only between cycles, which simulate --for plays".into());
+    }
+    if unused::is_of_startd(plain) {
+        return Ok("a startd reads it, and its effect is in the slots' ads; edit those in slots.ads".into());
     }
     let listed = knobs::knobs().find(|(pattern, _)| knobs::matches(pattern, plain));
     match listed {

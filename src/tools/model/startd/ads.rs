@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use classad::{Ad, At, Expr, Name, Value};
 use engine::pool::Resources;
 
-use super::{Activation, ModelSlot, Settings, resources};
+use super::{Activation, ModelSlot, Settings, devices};
 
 /// What a claim and its job add to a slot, besides `STARTD_JOB_ATTRS`.
 const OF_A_CLAIM: &str = "AccountingGroup ClientMachine ConcurrencyLimits GlobalJobId JobId JobStart PreemptingAccountingGroup \
@@ -120,6 +120,7 @@ pub(super) fn dynamic(parent: &ModelSlot, number: u32, resources: &Resources) ->
     resources.write_to(&mut ad);
     for resource in resources.iter() {
         ad.set(format!("TotalSlot{}", resource.name).as_str(), resource.amount as i64);
+        devices::describe(resource, &mut ad);
     }
     ad
 }
@@ -146,14 +147,11 @@ pub(super) fn partitionable(slot: &ModelSlot, settings: &Settings, now: i64) -> 
         let values = slot.claims.values().map(|claim| claim.slot.ad.evaluate(name, None, &At(now)));
         ad.set(format!("{CHILD}{name}").as_str(), Value::List(values.collect()));
     }
-    let mut totals = slot.free.clone();
-    for claim in slot.claims.values() {
-        totals = resources::plus(&totals, &claim.slot.resources);
-    }
-    for total in totals.iter() {
-        let name = format!("TotalSlot{}", total.name);
+    for free in slot.free.iter() {
+        let name = format!("TotalSlot{}", free.name);
         if !ad.contains(&name) {
-            ad.set(name.as_str(), total.amount as i64);
+            let held: f64 = slot.claims.values().filter_map(|claim| claim.slot.resources.amount(&free.name)).sum();
+            ad.set(name.as_str(), (free.amount + held) as i64);
         }
     }
     let activations = || slot.claims.values().map(|claim| &claim.activation);

@@ -1,6 +1,8 @@
 //! The pool's startds: their slots are claimed, split, run jobs, and are released.
 
 pub mod ads;
+pub mod clock;
+mod devices;
 mod resources;
 mod settings;
 mod slot;
@@ -12,7 +14,9 @@ use engine::pool::{PoolSlot, Slot};
 use foldhash::HashMap;
 use tracing::warn;
 
+pub use self::devices::{DeviceCounts, DeviceKind};
 pub use self::settings::Settings;
+use self::slot::with_running_clocks;
 pub use self::slot::{Activation, Claim, ClaimedSlot, ModelSlot};
 use super::collector::Collector;
 
@@ -82,7 +86,7 @@ impl Startds {
             let id = ModelSlotId(startds.slots.len());
             let model = ModelSlot::new(slot, settings, now);
             if let Some(charged_to) = charged_for_job(slot) {
-                busy.push(BusySlot { id, claimed: model.whole(slot.ad().clone()), charged_to });
+                busy.push(BusySlot { id, claimed: model.whole(with_running_clocks(slot, now)), charged_to });
             }
             startds.ids.insert(SlotKey::of(slot), id);
             startds.slots.push(model);

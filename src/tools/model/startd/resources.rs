@@ -1,10 +1,10 @@
 //! What a startd gives a job of a partitionable slot's resources.
 //!
-//! The model counts whole amounts, and does not tell which job has which device. The resources of a partitionable slot
-//! and of its dynamic slots have the same names. A static slot divides none.
+//! The model counts whole amounts. The resources of a partitionable slot and of its dynamic slots have the same names,
+//! in the same order. A static slot divides none.
 
 use classad::{Ad, At, Name, Value};
-use engine::pool::{Resource, Resources};
+use engine::pool::{Device, Resource, Resources};
 
 use super::Settings;
 
@@ -14,18 +14,39 @@ const MOST: f64 = 1e14;
 /// What a partitionable slot has free.
 pub fn free_in(slot: &Ad, now: i64) -> Resources {
     let divided = Resources::names(slot, &At(now)).into_iter().filter(|name| *name != Name::new("Swap"));
-    divided.filter_map(|name| Some(Resource::new(name.clone(), amount_in(slot, &name, now)?))).collect()
+    let amounts = divided.filter_map(|name| Some(Resource::new(name.clone(), amount_in(slot, &name, now)?))).collect();
+    with_devices_of(slot, &amounts, now)
 }
 
 /// What a dynamic slot has of its parent's resources.
 pub fn held_by(dynamic_slot: &Ad, parents: &Resources, now: i64) -> Resources {
-    with_amounts(parents, |resource| amount_in(dynamic_slot, &resource.name, now).unwrap_or(0.0))
+    let amounts = with_amounts(parents, |resource| amount_in(dynamic_slot, &resource.name, now).unwrap_or(0.0));
+    with_devices_of(dynamic_slot, &amounts, now)
 }
 
-/// What a job would take of the `available` resources of `slot`. `None` if that is more than there is.
+fn with_devices_of(slot: &Ad, amounts: &Resources, now: i64) -> Resources {
+    let listed = Resources::of_slot(slot, &At(now));
+    let with_devices = |amount: &Resource| {
+        let mut resource = amount.clone();
+        resource.devices = devices_in(&listed, &resource.name).map(<[Device]>::to_vec);
+        resource
+    };
+    amounts.iter().map(with_devices).collect()
+}
+
+fn devices_in<'a>(resources: &'a Resources, name: &Name) -> Option<&'a [Device]> {
+    resources.iter().find(|resource| resource.name == *name)?.devices.as_deref()
+}
+
+/// Whether the slot says what a job takes of each of these resources.
+pub fn has_consumption_policy(slot: &Ad, resources: &Resources) -> bool {
+    resources.iter().all(|resource| slot.contains(format!("Consumption{}", resource.name)))
+}
+
+/// The amounts that a job would take of the `available` resources of `slot`. `None` if that is more than there is.
 pub fn taken_by(job: &Ad, slot: &Ad, available: &Resources, settings: &Settings, now: i64) -> Option<Resources> {
     let context = At(now);
-    if available.iter().all(|resource| slot.contains(format!("Consumption{}", resource.name))) {
+    if has_consumption_policy(slot, available) {
         return part_of(available, |name| whole(&slot.evaluate(format!("Consumption{name}"), Some(job), &context)));
     }
     let with_a_core = |name: &Name, amount: &Value| {
@@ -48,26 +69,40 @@ fn part_of(available: &Resources, wanted: impl Fn(&Name) -> f64) -> Option<Resou
     fits.then_some(part)
 }
 
-pub fn plus(resources: &Resources, more: &Resources) -> Resources {
-    with_amounts(resources, |resource| resource.amount + more.amount(&resource.name).unwrap_or(0.0))
+/// What a partitionable slot has free once it has `more` back. Its devices keep their order in `when_empty`.
+pub fn plus(free: &Resources, more: &Resources, when_empty: &Resources) -> Resources {
+    let sum = |resource: &Resource| {
+        let mut sum = resource.clone();
+        sum.amount += more.amount(&resource.name).unwrap_or(0.0);
+        if let Some(returned) = devices_in(more, &resource.name) {
+            let order = devices_in(when_empty, &resource.name).unwrap_or_default();
+            let devices = sum.devices.get_or_insert_default();
+            devices.extend_from_slice(returned);
+            devices.sort_by_cached_key(|device| order.iter().position(|each| each == device));
+        }
+        sum
+    };
+    free.iter().map(sum).collect()
 }
 
-pub fn minus(resources: &Resources, less: &Resources) -> Resources {
-    with_amounts(resources, |resource| resource.amount - less.amount(&resource.name).unwrap_or(0.0))
+pub fn minus(free: &Resources, less: &Resources) -> Resources {
+    let rest = |resource: &Resource| {
+        let mut rest = resource.clone();
+        rest.amount -= less.amount(&resource.name).unwrap_or(0.0);
+        if let Some(devices) = &mut rest.devices {
+            for taken in devices_in(less, &resource.name).unwrap_or_default() {
+                if let Some(position) = devices.iter().position(|device| device == taken) {
+                    devices.remove(position);
+                }
+            }
+        }
+        rest
+    };
+    free.iter().map(rest).collect()
 }
 
 fn with_amounts(resources: &Resources, amount: impl Fn(&Resource) -> f64) -> Resources {
     resources.iter().map(|resource| Resource::new(resource.name.clone(), amount(resource))).collect()
-}
-
-/// Gives a partitionable slot back the devices that a dynamic slot lists, such as in `AvailableGPUs`.
-pub fn return_devices(resources: &Resources, dynamic_slot: &Ad, parent: &mut Ad) {
-    for name in resources.iter().map(|resource| format!("Available{}", resource.name)) {
-        if let Some(held) = list_items(dynamic_slot, &name) {
-            let all: Vec<String> = list_items(parent, &name).into_iter().chain([held]).collect();
-            super::ads::set_formula(parent, &name, &format!("{{{}}}", all.join(",")));
-        }
-    }
 }
 
 /// A slot's `Cpus`.
@@ -83,11 +118,4 @@ fn amount_in(slot: &Ad, resource: &Name, now: i64) -> Option<f64> {
 
 fn whole(amount: &Value) -> f64 {
     amount.as_number().filter(|amount| *amount > 0.0).map_or(0.0, f64::ceil)
-}
-
-/// The text between a list's braces, unless there is none.
-fn list_items(ad: &Ad, name: &str) -> Option<String> {
-    let list = ad.get(name).filter(|list| list.is_list())?.expr().to_string();
-    let items = list.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
-    (!items.is_empty()).then(|| items.to_owned())
 }

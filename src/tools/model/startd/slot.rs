@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use classad::{Ad, At};
-use engine::pool::{PoolSlot, Resources, Slot, State};
+use engine::pool::{Device, PoolSlot, Resources, Slot, State};
 
-use super::{Settings, ads, resources};
+use super::devices::{self, Binding, DeviceCounts};
+use super::{Settings, ads, clock, resources};
 use crate::tools::model::collector::Collector;
 use crate::tools::model::schedd::JobId;
 
@@ -19,8 +20,12 @@ pub struct ModelSlot {
     pub name: String,
     pub is_partitionable: bool,
     pub(super) free: Resources,
+    /// It gives the order in which devices are handed out.
+    when_empty: Resources,
     /// Free or not.
     pub cores: f64,
+    /// Free or not.
+    pub devices: DeviceCounts,
     /// By the number of their [`ClaimedSlot`].
     pub claims: BTreeMap<u32, Claim>,
     pub has_run_a_job: bool,
@@ -35,6 +40,7 @@ pub struct ClaimedSlot {
     pub ad: Ad,
     pub(super) resources: Resources,
     pub cores: f64,
+    pub devices: DeviceCounts,
 }
 
 /// A schedd's claim, and the job that runs under it.
@@ -62,24 +68,38 @@ impl ClaimedSlot {
     pub fn suits(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
         suits(job, &self.ad, now) && resources::taken_by(job, &self.ad, &self.resources, settings, now).is_some()
     }
+
+    /// The ids of a dynamic slot's devices.
+    pub fn device_ids(&self) -> Vec<String> {
+        self.resources.iter().flat_map(|resource| resource.devices.iter().flatten()).filter_map(Device::id).collect()
+    }
+
+    /// Whether it is a dynamic slot with a device that the job does not accept.
+    pub fn has_wrong_device(&self, job: &Ad, now: i64) -> bool {
+        devices::are_unsuited(&self.resources, job, now)
+    }
 }
 
 impl ModelSlot {
     /// Without any claim, whatever the ad says.
-    pub(super) fn new(slot: &Slot, settings: &Settings, now: i64) -> Self {
-        let mut ad = slot.ad().clone();
+    pub fn new(slot: &Slot, settings: &Settings, now: i64) -> Self {
+        let mut ad = with_running_clocks(slot, now);
         let mut free = Resources::default();
+        let mut when_empty = Resources::default();
         if slot.is_partitionable() {
             free = resources::free_in(&ad, now);
+            when_empty = Resources::when_empty(&ad, &At(now));
         } else if slot.is_claimed() || slot.state() == State::Matched {
             ads::vacate(&mut ad, settings, now);
         }
         Self {
             name: slot.name().to_owned(),
             cores: resources::cores(&ad, now),
+            devices: devices::counts(&ad, now),
             ad,
             is_partitionable: slot.is_partitionable(),
             free,
+            when_empty,
             claims: BTreeMap::new(),
             has_run_a_job: false,
             served: None,
@@ -97,22 +117,26 @@ impl ModelSlot {
 
     /// All of a static slot, with this ad.
     pub(super) fn whole(&self, ad: Ad) -> ClaimedSlot {
-        ClaimedSlot { number: 0, ad, resources: Resources::default(), cores: self.cores }
+        ClaimedSlot { number: 0, ad, resources: Resources::default(), cores: self.cores, devices: self.devices.clone() }
     }
 
     /// Takes a dynamic slot of the image for one of its own.
     pub(super) fn adopt(&mut self, dynamic_slot: &Slot, now: i64) -> ClaimedSlot {
-        let ad = dynamic_slot.ad().clone();
-        resources::return_devices(&self.free, &ad, &mut self.ad);
+        let ad = with_running_clocks(dynamic_slot, now);
         let local_name = dynamic_slot.name().split('@').next().unwrap_or_default();
         let number = local_name.rsplit_once('_').and_then(|(_, number)| number.parse().ok());
         let cores = resources::cores(&ad, now);
         self.cores += cores;
+        let devices = devices::counts(&ad, now);
+        for (kind, count) in &devices {
+            *self.devices.entry(kind.clone()).or_default() += count;
+        }
         ClaimedSlot {
             number: number.unwrap_or_default(),
             resources: resources::held_by(&ad, &self.free, now),
             ad,
             cores,
+            devices,
         }
     }
 
@@ -130,11 +154,20 @@ impl ModelSlot {
         if taken.iter().all(|resource| resource.amount == 0.0) || self.claims.len() >= MOST_DYNAMIC_SLOTS {
             return None;
         }
+        let has_policy = resources::has_consumption_policy(&self.ad, &self.free);
+        let binding = if has_policy { Binding::Any } else { Binding::Accepted };
+        let taken = devices::bind(&taken, &self.free, job, binding, now)?;
         let number = (1..).find(|number| !self.claims.contains_key(number))?;
         let ad = ads::dynamic(self, number, &taken);
         self.free = resources::minus(&self.free, &taken);
         self.publish_free();
-        Some(ClaimedSlot { number, cores: resources::cores(&ad, now), ad, resources: taken })
+        Some(ClaimedSlot {
+            number,
+            cores: resources::cores(&ad, now),
+            devices: devices::counts(&ad, now),
+            ad,
+            resources: taken,
+        })
     }
 
     /// Whether it is partitionable and not yet full.
@@ -153,7 +186,7 @@ impl ModelSlot {
     /// Takes back what a claim held.
     pub fn release(&mut self, slot: &ClaimedSlot, settings: &Settings, now: i64) {
         if self.is_partitionable {
-            self.free = resources::plus(&self.free, &slot.resources);
+            self.free = resources::plus(&self.free, &slot.resources, &self.when_empty);
             self.publish_free();
         } else {
             ads::vacate(self.ad_mut(), settings, now);
@@ -174,7 +207,6 @@ impl ModelSlot {
     /// Adds the slot and its dynamic slots, as the collector would serve them.
     pub(super) fn advertise(&mut self, settings: &Settings, collector: &Collector, now: i64, list: &mut Vec<PoolSlot>) {
         let serve = |mut ad: Ad| {
-            ad.set("MyCurrentTime", now);
             ad.set("LastHeardFrom", now);
             Slot::new(ad).ok().map(|slot| collector.serve(Arc::new(slot), now))
         };
@@ -192,6 +224,12 @@ impl ModelSlot {
             list.extend(claim.served.clone());
         }
     }
+}
+
+pub(super) fn with_running_clocks(slot: &Slot, now: i64) -> Ad {
+    let mut ad = slot.ad().clone();
+    clock::start(&mut ad, now);
+    ad
 }
 
 /// What is tested, besides resources, before a job gets a slot that the negotiator has not matched it with.

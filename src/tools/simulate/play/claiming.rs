@@ -118,10 +118,14 @@ impl RunningPool {
 
     fn start(&mut self, slot: ModelSlotId, mut claimed: ClaimedSlot, job: JobId, claimed_since: i64) {
         let charged_to = &self.schedds.queue_of(job).charged_as;
-        ads::show_job(&mut claimed.ad, &self.schedds.ad(job), charged_to, &self.rules.startd, self.now);
+        let ad = self.schedds.ad(job);
+        ads::show_job(&mut claimed.ad, &ad, charged_to, &self.rules.startd, self.now);
         self.tally.note_start(job, &self.schedds, self.now);
+        self.tally.wrong_devices += i64::from(claimed.has_wrong_device(&ad, self.now));
         let run_time = self.stated_run_time(job, &claimed.ad).unwrap_or(self.rules.run_time);
-        self.activate(slot, claimed, job, self.now..self.now + run_time, claimed_since);
+        // A deferred job holds its slot while it waits.
+        let deferred_until = seconds(&ad, "DeferralTime", None, &At(self.now)).unwrap_or(self.now);
+        self.activate(slot, claimed, job, self.now..self.now.max(deferred_until) + run_time, claimed_since);
     }
 
     /// What the job's ad says.

@@ -6,6 +6,7 @@ use classad::{Ad, At};
 use foldhash::HashMap;
 use tracing::warn;
 
+use super::clocks::requirements_read_clock;
 use super::pace::ExtraCycles;
 use super::power::Power;
 use super::rules::Rules;
@@ -44,6 +45,7 @@ impl RunningPool {
         let mut pool = Self {
             now,
             extra_cycles: ExtraCycles::new(&rules.pauses, now),
+            requirements_read_clock: requirements_read_clock(&startds, &schedds),
             tally: Tally::new(&rules, &schedds),
             power: Power::new(&startds, &rules),
             rules,

@@ -1,6 +1,10 @@
 //! Many cycles of the real negotiator, against the model of the startds and schedds.
 
 mod claiming;
+mod clocks;
+#[cfg(test)]
+#[path = "../../../../tests/unit/tools/simulate/play/devices_and_clocks.rs"]
+mod devices_and_clocks;
 mod load;
 mod pace;
 mod power;
@@ -23,7 +27,7 @@ use engine::pool::PoolSlot;
 
 use self::pace::ExtraCycles;
 use self::power::{MachineId, Power};
-pub use self::report::{JobCounts, Period, Played, Share, Waits, Wakes};
+pub use self::report::{DeviceUse, JobCounts, Period, Played, Share, Waits, Wakes};
 use self::rules::Rules;
 use self::tally::Tally;
 use crate::config::{Config, ConfigError};
@@ -92,6 +96,8 @@ struct RunningPool {
     events: BinaryHeap<Reverse<Scheduled>>,
     /// When something last happened, or was matched.
     changed_at: i64,
+    /// A job may come to match a slot by the passing of time alone, and for a short while only.
+    requirements_read_clock: bool,
     extra_cycles: Option<ExtraCycles>,
     /// Since the last cycle began, a job has arrived, or a slot has been freed, woken or partly claimed.
     may_match_more: bool,
@@ -179,6 +185,9 @@ impl RunningPool {
     /// A multiple of the interval from now.
     fn next_regular_cycle(&self) -> i64 {
         let interval = self.rules.pauses.interval.as_secs().cast_signed().max(1);
+        if self.requirements_read_clock && self.schedds.idle_jobs() > 0 {
+            return self.now + interval;
+        }
         let mut intervals = (self.now - self.changed_at) / QUIET_DIVISOR / interval;
         if let Some(Reverse(next)) = self.events.peek() {
             intervals = intervals.min((next.time - self.now + interval - 1) / interval);

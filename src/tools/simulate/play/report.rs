@@ -1,5 +1,7 @@
 //! What playing a pool gives. Times are in seconds, and fractions run from 0 to 1.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 /// What happened over the time played.
@@ -15,6 +17,8 @@ pub struct Played {
     pub cores: f64,
     /// The fraction of their time that jobs held.
     pub utilisation: f64,
+    /// The pool's GPUs and the like, by resource and model.
+    pub devices: Vec<DeviceUse>,
     /// What became of the jobs.
     pub jobs: JobCounts,
     /// By job size, smallest first.
@@ -29,14 +33,30 @@ pub struct Played {
     pub evictions: i64,
     /// The work that those jobs had done.
     pub evicted_core_hours: f64,
-    /// Matches that came to nothing: the job did not fit, or the one to be evicted could still retire.
+    /// Matches that came to nothing: the job did not fit, too few devices suited it, or the one to be evicted could
+    /// still retire.
     pub refused_claims: i64,
+    /// How often a job started on a device that its `RequireGPUs`, or the like, rejects.
+    pub wrong_devices: i64,
     /// How often `NEGOTIATOR_RESERVE_AFTER` set a slot aside.
     pub reservations: usize,
     /// How often `NEGOTIATOR_WAKE_TIMEOUT` gave up on a machine for a while.
     pub passed_over: usize,
     /// The offline machines.
     pub machines: Wakes,
+}
+
+/// The devices of one model.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct DeviceUse {
+    /// Such as `GPUs`.
+    pub resource: String,
+    /// Their `DeviceName`, if the slots tell it.
+    pub model: Option<String>,
+    /// How many the pool has.
+    pub count: f64,
+    /// The fraction of their time that jobs held.
+    pub utilisation: f64,
 }
 
 /// The first two add up to the last four.
@@ -91,6 +111,8 @@ pub struct Share {
     pub share: f64,
     /// The cores that it held on average, in each period.
     pub cores: Vec<f64>,
+    /// By resource, such as `GPUs`, the devices that it held on average, in each period.
+    pub devices: BTreeMap<String, Vec<f64>>,
     /// Its queued jobs that started.
     pub started: i64,
     /// How often one of its jobs was evicted.

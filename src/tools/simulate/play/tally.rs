@@ -7,9 +7,9 @@ use engine::fairshare::Accountant;
 use engine::pool::SlotRestriction;
 
 use super::rules::Rules;
-use super::{JobCounts, Period, Played, Share, Waits, Wakes};
+use super::{DeviceUse, JobCounts, Period, Played, Share, Waits, Wakes};
 use crate::tools::model::schedd::{Batch, JobId, Schedds};
-use crate::tools::model::startd::{Claim, Startds};
+use crate::tools::model::startd::{Claim, DeviceCounts, DeviceKind, Startds};
 use crate::tools::simulate::groups_of;
 
 const MOST_PERIODS: i64 = 8;
@@ -32,6 +32,7 @@ pub(super) struct Tally {
     pub jobs: JobCounts,
     pub cycles: u64,
     pub refused_claims: i64,
+    pub wrong_devices: i64,
 }
 
 /// What some jobs have had.
@@ -39,6 +40,8 @@ pub(super) struct Tally {
 struct Usage {
     /// In each period.
     core_seconds: Vec<f64>,
+    /// In each period.
+    device_seconds: BTreeMap<DeviceKind, Vec<f64>>,
     started: i64,
     evictions: i64,
 }
@@ -71,6 +74,7 @@ impl Tally {
             jobs: JobCounts::default(),
             cycles: 0,
             refused_claims: 0,
+            wrong_devices: 0,
         }
     }
 
@@ -113,9 +117,11 @@ impl Tally {
     /// Counts the run of the claim's job, up to `now`.
     pub fn add_usage(&mut self, claim: &Claim, schedds: &Schedds, now: i64) {
         let usage = &mut self.usage[schedds.batch(claim.activation.job.batch).queue.position()];
-        for (core_seconds, period) in usage.core_seconds.iter_mut().zip(&self.periods) {
-            let seconds = now.min(period.end) - claim.activation.start.max(period.start);
-            *core_seconds += claim.slot.cores * seconds.max(0) as f64;
+        let in_period = |period: &Range<i64>| (now.min(period.end) - claim.activation.start.max(period.start)).max(0);
+        let held = |amount: f64| self.periods.iter().map(move |period| amount * in_period(period) as f64);
+        add_to(&mut usage.core_seconds, held(claim.slot.cores));
+        for (kind, count) in &claim.slot.devices {
+            add_to(usage.device_seconds.entry(kind.clone()).or_default(), held(*count));
         }
     }
 
@@ -158,6 +164,7 @@ impl Tally {
             cycles: self.cycles,
             cores,
             utilisation: ratio(whole.total(), cores * length(&self.time)),
+            devices: self.device_use(startds, &whole),
             jobs: JobCounts {
                 queued: batches.iter().filter(|batch| !batch.job.is_running).map(|batch| batch.submitted).sum(),
                 running: startds.slots().iter().map(|slot| slot.claims.len() as i64).sum(),
@@ -171,17 +178,40 @@ impl Tally {
             evictions: whole.evictions,
             evicted_core_hours: self.evicted_core_seconds / 3600.0,
             refused_claims: self.refused_claims,
+            wrong_devices: self.wrong_devices,
             reservations: self.reservations,
             passed_over: self.passed_over,
             machines,
         }
     }
 
+    fn device_use(&self, startds: &Startds, whole: &Usage) -> Vec<DeviceUse> {
+        let mut counts = DeviceCounts::new();
+        for (kind, count) in startds.slots().iter().flat_map(|slot| &slot.devices) {
+            *counts.entry(kind.clone()).or_default() += count;
+        }
+        let device_use = |(kind, count): (DeviceKind, f64)| {
+            let held = whole.device_seconds.get(&kind).map_or(0.0, |periods| periods.iter().sum());
+            let utilisation = ratio(held, count * length(&self.time));
+            DeviceUse { resource: kind.resource.to_string(), model: kind.model, count, utilisation }
+        };
+        counts.into_iter().map(device_use).collect()
+    }
+
+    fn means<'a>(&'a self, seconds: &'a [f64]) -> impl Iterator<Item = f64> {
+        seconds.iter().zip(&self.periods).map(|(used, period)| used / length(period))
+    }
+
     fn share(&self, name: &str, usage: &Usage, whole: &Usage) -> Share {
+        let mut devices: BTreeMap<String, Vec<f64>> = BTreeMap::new();
+        for (kind, seconds) in &usage.device_seconds {
+            add_to(devices.entry(kind.resource.to_string()).or_default(), self.means(seconds));
+        }
         Share {
             name: name.to_owned(),
             share: ratio(usage.total(), whole.total()),
-            cores: usage.core_seconds.iter().zip(&self.periods).map(|(used, period)| used / length(period)).collect(),
+            cores: self.means(&usage.core_seconds).collect(),
+            devices,
             started: usage.started,
             evictions: usage.evictions,
             priority: None,
@@ -191,12 +221,13 @@ impl Tally {
 
 impl Usage {
     fn none(periods: usize) -> Self {
-        Self { core_seconds: vec![0.0; periods], started: 0, evictions: 0 }
+        Self { core_seconds: vec![0.0; periods], device_seconds: BTreeMap::new(), started: 0, evictions: 0 }
     }
 
     fn add(&mut self, more: &Self) {
-        for (sum, more) in self.core_seconds.iter_mut().zip(&more.core_seconds) {
-            *sum += more;
+        add_to(&mut self.core_seconds, more.core_seconds.iter().copied());
+        for (kind, seconds) in &more.device_seconds {
+            add_to(self.device_seconds.entry(kind.clone()).or_default(), seconds.iter().copied());
         }
         self.started += more.started;
         self.evictions += more.evictions;
@@ -212,6 +243,16 @@ impl WaitSums {
     fn report(&self, cores: i64) -> Waits {
         let Self { started, never_started, seconds, longest } = *self;
         Waits { cores, started, never_started, mean: ratio(seconds, (started + never_started) as f64), longest }
+    }
+}
+
+/// Adds a figure for each period to the sums, which may be none so far.
+fn add_to(sums: &mut Vec<f64>, more: impl Iterator<Item = f64>) {
+    for (period, figure) in more.enumerate() {
+        match sums.get_mut(period) {
+            Some(sum) => *sum += figure,
+            None => sums.push(figure),
+        }
     }
 }
 

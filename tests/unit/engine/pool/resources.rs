@@ -72,3 +72,14 @@ fn a_jobs_requirements_see_the_devices_that_an_emptied_slot_gets_back() {
     let emptied = Resources::when_empty(&gpu_slot(), CX).in_ad_of(&gpu_slot());
     assert_eq!([&gpu_slot(), &emptied].map(|slot| job.evaluate("Accepted", Some(slot), CX)), [1.into(), 2.into()]);
 }
+
+#[test]
+fn an_emptied_slot_has_its_assigned_devices_in_order_but_not_the_offline_ones() {
+    for (assigned, offline, amount, ids) in [("c,a,b", "", 3, "cab"), ("c,a,b", "a", 2, "cb"), ("b, a", "z", 2, "ba")] {
+        let mut slot = gpu_slot();
+        slot.set("AssignedGPUs", assigned);
+        slot.set("OfflineGPUs", offline);
+        let emptied = Resources::when_empty(&slot, CX).in_ad_of(&slot);
+        assert_eq!((value(&emptied, "GPUs"), gpu_ids(&emptied)), (amount.into(), ids.into()));
+    }
+}

@@ -11,7 +11,7 @@ use crate::warnings::warnings;
 
 const NOW: i64 = 1_800_000_000;
 
-fn simulate(folder: &Path, now: impl Into<Option<i64>>) -> Result<Simulation, Error> {
+pub(super) fn simulate(folder: &Path, now: impl Into<Option<i64>>) -> Result<Simulation, Error> {
     let scenario = Folder::load(folder, now.into(), &[])?.into_scenario()?;
     Ok(Trial::run(scenario)?.simulation)
 }
@@ -125,7 +125,7 @@ fn a_bad_ad_is_named_and_costs_only_itself() {
 #[test]
 fn a_missing_or_mistaken_file_is_an_error() {
     let folder = pool("", &ads(&[r#"MyType = "Job""#]), &[]);
-    assert!(matches!(simulate(folder.path(), NOW), Err(Error::NoUsableAd(_))));
+    assert!(matches!(simulate(folder.path(), NOW), Err(Error::NoUsableAd { .. })));
     fs::remove_file(folder.path().join("slots.ads")).unwrap();
     assert!(simulate(folder.path(), NOW).unwrap_err().to_string().contains("slots.ads"));
 }

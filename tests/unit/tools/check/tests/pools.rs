@@ -182,9 +182,9 @@ fn a_folder_is_checked_as_simulate_reads_it() {
     };
     let config = "NETWORK_INTERFACE = 127.0.0.1\nNEGOTIATOR_POST_JOB_RANK = Memroy\n";
     assert_eq!(checked("condor_config", config), (vec![("bad-snapshot", None)], 0));
-    checked("jobs.ads", "Owner = \"ann\"\n");
+    checked("jobs.ads", "Owner = \"ann\"\nRequirements = true\n");
     assert_eq!(checked("slots.ads", ""), (vec![], 1));
-    let (mut found, skipped) = checked("slots.ads", "Name = \"a\"\nMemory = 1\n\nName = (\n");
+    let (mut found, skipped) = checked("slots.ads", "Name = \"a\"\nMemory = 1\nRequirements = true\n\nName = (\n");
     found.sort();
-    assert_eq!((found, skipped), (vec![("bad-ad", Some(4)), ("unknown-attribute", Some(2))], 0));
+    assert_eq!((found, skipped), (vec![("bad-ad", Some(5)), ("unknown-attribute", Some(2))], 0));
 }

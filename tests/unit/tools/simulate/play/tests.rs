@@ -1,3 +1,5 @@
+use std::convert::identity;
+
 use classad::{Ad, At};
 
 use super::*;
@@ -20,8 +22,9 @@ fn text(ads: &[String]) -> Vec<u8> {
 
 pub(super) fn pool(config: &str, slots: &[String], jobs: &[String]) -> Scenario {
     let mut file = AdFile::new("test");
-    let slots = file.parse_slots(text(slots));
-    let image = PoolImage { time: START, slots, jobs: file.parse_jobs(text(jobs)), ..PoolImage::default() };
+    let slots = file.read_slots(&text(slots)[..], identity).unwrap();
+    let image =
+        PoolImage { time: START, slots, jobs: file.read_jobs(&text(jobs)[..]).unwrap(), ..PoolImage::default() };
     assert!(file.rejected.is_empty(), "{:?}", file.rejected);
     let config = Config::from_text(&format!("UID_DOMAIN = pool\n{config}\n")).unwrap();
     let accountant = Accountant::new(config::fairshare::read(&config).unwrap());
@@ -50,7 +53,7 @@ pub(super) fn advertised(world: &mut RunningPool) -> Vec<Ad> {
 }
 
 /// At stock's pace, with a cycle at each full minute.
-fn played(config: &str, slots: &[String], jobs: &[String], duration: u32) -> Played {
+pub(super) fn played(config: &str, slots: &[String], jobs: &[String], duration: u32) -> Played {
     played_promptly(&format!("{STOCK_PACE}\n{config}"), slots, jobs, duration)
 }
 
@@ -189,7 +192,8 @@ fn a_real_startds_slots_empty_and_then_run_a_job_that_needs_everything() {
         )],
     );
     let read = |kind| std::fs::read(format!("classad/tests/cases/ads/slot-{kind}.ad")).unwrap();
-    pool.image.slots = AdFile::new("real").parse_slots(["dynamic", "partitionable"].map(read).join(&b'\n'));
+    pool.image.slots =
+        AdFile::new("real").read_slots(&["dynamic", "partitionable"].map(read).join(&b'\n')[..], identity).unwrap();
     // The job on the dynamic slot has run for 100 s of its hour, and the next cycle is 40 s after its end.
     pool.image.time = 1_798_199_697;
     let played = play(pool, script(7200), &|_| ()).unwrap();
@@ -346,7 +350,7 @@ fn a_schedds_limit_on_running_jobs_binds_leftovers_too() {
     let queue = vec![r#"Owner = "ann"; RequestCpus = 1; Requirements = true"#.to_owned(); 9];
     let mut pool = pool("", &[partitionable("s", 7, "")], &queue);
     let listed = r#"Name = "ann@pool"; SnapshotMaxJobsRunning = 3"#.to_owned();
-    pool.image.submitters = AdFile::new("listed").parse_submitters(text(&[listed]));
+    pool.image.submitters = AdFile::new("listed").read_submitters(&text(&[listed])[..]).unwrap();
     let played = play(pool, script(4000), &|_| ()).unwrap();
     assert_eq!((played.jobs.running, played.jobs.finished), (3, 3));
 }
