@@ -19,6 +19,7 @@ mod journal;
 mod matchmaker;
 mod maximum;
 mod number;
+mod priority_scale;
 mod round;
 mod settings;
 mod shares;
@@ -28,12 +29,16 @@ mod sharing;
 mod tests;
 mod turn;
 
-pub use accountant::{Accountant, CustomerRecord, Field, Lease, LeaseError, Notes};
+pub use accountant::{Accountant, CustomerRecord, Field, Lease, LeaseError, MIN_PRIORITY, Notes};
 pub use accounts::{Accounts, Charge, GroupFigures, PendingCharge};
-pub use groups::{DEFAULT_SORT_EXPRESSION, GroupSettings, GroupStatus, GroupTree, IgnoredGroup, Quota, ROOT};
+pub use groups::{
+    DEFAULT_SORT_EXPRESSION, GroupLimits, GroupSettings, GroupSkip, GroupStart, GroupStatus, GroupTree, IgnoredGroup,
+    Quota, ROOT,
+};
 pub use journal::{Damage, Header, Journal, Loss};
 pub use matchmaker::{Entitlement, JobPriorities, Matchmaker, QueueId, Stop, TimeUsed};
 pub use number::General;
+pub use priority_scale::PriorityScale;
 pub use settings::Settings;
 pub use shares::{GroupShare, Shares, Statistics, SubmitterShare};
 pub use sharing::PoolSize;

@@ -8,6 +8,7 @@ use tracing::{debug, info};
 use super::accounts::{AccountId, Accounts, Charge, PublishedShare};
 use super::matchmaker::{Entitlement, Stop};
 use super::number::General;
+use super::priority_scale::PriorityScale;
 use super::sharing::{Entry, Sharing, TakenTurn};
 use super::turn::{Next, TurnProgress, TurnRule};
 use crate::pool::{GroupId, Limit, TurnLimits};
@@ -53,9 +54,7 @@ struct Spin {
     free_room: Option<f64>,
     /// The weight of which shares are fractions: the pool's, or the cap.
     whole: f64,
-    worst_priority: f64,
-    /// The sum of `worst_priority / priority` over the submitters.
-    normalizer: f64,
+    scale: PriorityScale,
     /// What is left of the sum of all limits.
     pie: f64,
 }
@@ -159,10 +158,9 @@ impl Sharing<'_> {
         if !may_preempt {
             entries.retain(|entry| self.submitter(entry).idle_jobs > 0);
         }
-        let priority = |entry: &Entry| self.accounts[entry.account].priority;
-        let worst_priority = entries.iter().map(priority).fold(0.0, f64::max);
         let mut counted = HashSet::default();
         let distinct = entries.iter().filter(|entry| counted.insert(entry.account));
+        let priorities: Vec<f64> = distinct.map(|entry| self.accounts[entry.account].priority).collect();
         // Stock subtracts in 32 bits.
         let free_room = |group| f64::from((cap.weight as f32 - self.accounts.weight(group) as f32).max(0.0));
         let mut spin = Spin {
@@ -172,8 +170,7 @@ impl Sharing<'_> {
             cap,
             free_room: cap.group.map(free_room),
             whole: self.pool.weight.min(cap.weight),
-            worst_priority,
-            normalizer: distinct.map(|entry| worst_priority / priority(entry)).sum(),
+            scale: PriorityScale::new(&priorities),
             pie: 0.0,
         };
         for entry in entries.iter_mut() {
@@ -195,7 +192,7 @@ impl Sharing<'_> {
 
     fn slice(&self, account: AccountId, spin: &Spin) -> Slice {
         let account = &self.accounts[account];
-        let share = spin.worst_priority / (account.priority * spin.normalizer);
+        let share = spin.scale.share(account.priority);
         let limit = if self.settings.ignore_user_priorities {
             f64::MAX
         } else {

@@ -20,8 +20,7 @@ use foldhash::{HashMap, HashSet};
 use ageing::UnroundedTime;
 pub use lease::{Lease, LeaseError};
 pub use notes::Notes;
-pub(super) use record::MIN_PRIORITY;
-pub use record::{CustomerRecord, Field};
+pub use record::{CustomerRecord, Field, MIN_PRIORITY};
 pub(super) use resources::ResourceRecord;
 use resources::{InFile, ResourceRecords};
 

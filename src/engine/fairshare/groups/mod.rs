@@ -1,6 +1,7 @@
 //! Hierarchical group quotas.
 
 mod allocation;
+mod limits;
 mod order;
 mod quotas;
 mod rounds;
@@ -10,6 +11,7 @@ mod tests;
 mod tree;
 mod whole_slots;
 
+pub use limits::{GroupLimits, GroupSkip, GroupStart};
 pub(super) use order::{SortFigures, sort_key};
 pub(super) use quotas::{GroupQuota, can_join, idle_weight, quotas};
 pub(super) use rounds::serve;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tracing::info;
 
-use super::allocation::{Allocation, Portion};
-use super::order::{SortFigures, sort_key};
-use super::quotas::{can_join, idle_weight, quotas, running_weight};
+use super::allocation::Portion;
+use super::limits::{GroupLimits, GroupSkip, GroupStart};
+use super::quotas::{can_join, idle_weight, running_weight};
 use super::tree::{GroupTree, Quota};
 use crate::fairshare::number::General;
 use crate::fairshare::round::Cap;
@@ -21,9 +21,9 @@ pub fn serve(sharing: &mut Sharing<'_>, entries: Vec<Entry>) {
     let mut rounds = AllocationRounds::new(sharing, &settings, entries);
     for number in 1.. {
         rounds.allocation_round(number);
-        let totals = rounds.review();
+        let totals = rounds.limits.review(&|group| rounds.sharing.accounts.weight(group));
         info!("Round {number} totals: allocated= {}  usage= {}", General(totals.allocated), General(totals.used));
-        if totals.used >= totals.allocated {
+        if totals.is_used_up() {
             break;
         }
         if number >= settings.allocation_rounds {
@@ -34,23 +34,41 @@ pub fn serve(sharing: &mut Sharing<'_>, entries: Vec<Entry>) {
     rounds.finish();
 }
 
-/// An allocation round, summed over all groups.
-struct Totals {
-    allocated: f64,
-    /// What the groups hold, each up to its allocation.
-    used: f64,
+/// Each group's submitters. Their demand is noted in the accounts.
+fn enlist(sharing: &mut Sharing<'_>, settings: &Settings, entries: Vec<Entry>) -> IdVec<GroupId, Vec<Entry>> {
+    let tree = &settings.groups;
+    info!("group quotas: assigning {} submitters to accounting groups", entries.len());
+    let mut lists: IdVec<GroupId, Vec<Entry>> = tree.ids().map(|_| Vec::new()).collect();
+    for status in &mut sharing.accounts.groups {
+        status.demand = 0.0;
+    }
+    for entry in entries {
+        let submitter = sharing.submitter(&entry);
+        if !can_join(submitter) {
+            continue;
+        }
+        let group = sharing.accounts[entry.account].group;
+        sharing.accounts.groups[group].demand +=
+            running_weight(submitter, settings, sharing.cx) + idle_weight(submitter, settings, sharing.cx);
+        lists[group].push(entry);
+    }
+    if tree.autoregroup() {
+        let named = lists.iter().zip(tree.iter()).skip(1);
+        let regrouped: Vec<Entry> =
+            named.filter(|(_, group)| group.autoregroup).flat_map(|(list, _)| list).copied().collect();
+        let count = regrouped.len();
+        info!("group quotas: autoregroup mode: appended {count} submitters to group <none> negotiation");
+        lists[GroupId::ROOT].extend(regrouped);
+    }
+    lists
 }
 
 struct AllocationRounds<'a, 'b> {
     sharing: &'a mut Sharing<'b>,
-    settings: &'a Settings,
     tree: &'a GroupTree,
-    total: f64,
-    allocation: Allocation<'a>,
+    limits: GroupLimits<'a>,
     /// Each group's submitters that are not finished yet.
     lists: IdVec<GroupId, Vec<Entry>>,
-    /// Each group's usage at the start of the allocation round.
-    usage: IdVec<GroupId, f64>,
     /// Each group's most generous pass so far.
     shares: IdVec<GroupId, Option<GroupShare>>,
 }
@@ -62,58 +80,16 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
         let total = sharing.pool.group_total.min(i32::MAX.into());
         let weighted = if settings.use_slot_weights { " weighted" } else { "" };
         info!("group quotas: assigning group quotas from {} available{weighted} slots", General(total));
-        let statuses = &sharing.accounts.groups;
-        let portions = statuses.iter().map(|status| Portion { served_at: status.served_at, ..Portion::default() });
-        let mut rounds = Self {
-            allocation: Allocation { tree, portions: portions.collect() },
-            lists: tree.ids().map(|_| Vec::new()).collect(),
-            shares: tree.ids().map(|_| None).collect(),
-            usage: tree.ids().map(|group| sharing.accounts.weight(group)).collect(),
-            sharing,
-            settings,
-            tree,
-            total,
-        };
-        rounds.enlist(entries);
-        rounds.assign_quotas();
+        let lists = enlist(sharing, settings, entries);
+        let starts = sharing.accounts.groups.iter_enumerated().map(|(group, status)| GroupStart {
+            usage: sharing.accounts.weight(group),
+            demand: status.demand,
+            served_at: status.served_at,
+        });
+        let limits = GroupLimits::new(settings, total, &starts.collect());
+        let rounds = Self { sharing, tree, limits, lists, shares: tree.ids().map(|_| None).collect() };
         rounds.log_quotas();
         rounds
-    }
-
-    fn enlist(&mut self, entries: Vec<Entry>) {
-        info!("group quotas: assigning {} submitters to accounting groups", entries.len());
-        for entry in entries {
-            let submitter = self.sharing.submitter(&entry);
-            if !can_join(submitter) {
-                continue;
-            }
-            let group = self.sharing.accounts[entry.account].group;
-            let cx = self.sharing.cx;
-            self.allocation.portions[group].unmet +=
-                running_weight(submitter, self.settings, cx) + idle_weight(submitter, self.settings, cx);
-            self.lists[group].push(entry);
-        }
-        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.allocation.portions) {
-            status.demand = portion.unmet;
-        }
-        if self.tree.autoregroup() {
-            let lists = self.lists.iter().zip(self.tree.iter()).skip(1);
-            let regrouped: Vec<Entry> =
-                lists.filter(|(_, group)| group.autoregroup).flat_map(|(list, _)| list).copied().collect();
-            let count = regrouped.len();
-            info!("group quotas: autoregroup mode: appended {count} submitters to group <none> negotiation");
-            self.lists[GroupId::ROOT].extend(regrouped);
-        }
-    }
-
-    fn assign_quotas(&mut self) {
-        let quotas = quotas(self.tree, self.total, self.settings.oversubscribe);
-        for ((group, portion), quota) in self.allocation.portions.iter_mut_enumerated().zip(quotas) {
-            // Stock then counts a parent's quota again, on top of its children's.
-            let keeps_all = self.settings.oversubscribe && group != GroupId::ROOT;
-            portion.subtree_quota = quota.subtree;
-            portion.quota = if keeps_all { quota.subtree } else { quota.own };
-        }
     }
 
     /// Stock's table, column for column. It comes before this cycle's first allocation, so the last column is 0.
@@ -125,7 +101,7 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
         let flag = |set: bool| if set { 'Y' } else { 'N' };
         for id in self.tree.depth_first() {
             let group = self.tree.get(id);
-            let portion = &self.allocation.portions[id];
+            let portion = &self.limits.allocation.portions[id];
             info!(
                 "{:<20} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}{:>8}",
                 group.name,
@@ -134,7 +110,7 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
                 flag(matches!(group.quota, Quota::Static(_))),
                 flag(group.accept_surplus),
                 flag(group.autoregroup),
-                General(self.usage[id]),
+                General(self.limits.usage[id]),
                 General(portion.unmet),
                 self.lists[id].len(),
                 General(portion.allocated)
@@ -145,53 +121,28 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
     /// Allocates, and then passes over the groups. Each pass raises their caps by `GROUP_QUOTA_ROUND_ROBIN_RATE`.
     fn allocation_round(&mut self, number: i64) {
         info!("group quotas: allocation round {number}");
-        let surplus = self.allocate();
-        let widest_gap = self.widest_gap();
-        self.log_allocation(surplus, widest_gap);
-        let order = self.order();
-        let mut granted = 0.0;
-        loop {
-            granted = f64::min(granted + self.settings.round_robin_rate.max(1.0), widest_gap);
-            info!("group quotas: entering RR iteration n= {}", General(granted));
-            let progress = (widest_gap > 0.0).then(|| granted / widest_gap);
-            for &group in &order {
-                self.negotiate(group, progress);
-            }
-            if granted >= widest_gap {
-                break;
-            }
-        }
-    }
-
-    /// Returns the quota that nobody wants.
-    fn allocate(&mut self) -> f64 {
-        let mut surplus = self.allocation.allocate(GroupId::ROOT);
-        if !self.settings.use_slot_weights {
-            surplus += self.allocation.make_whole(GroupId::ROOT);
-        }
+        let surplus = self.limits.allocate();
         if self.tree.autoregroup() {
-            info!("group quotas: autoregroup mode: allocating {} to group <none>", General(self.total));
-            let root = &mut self.allocation.portions[GroupId::ROOT];
-            root.quota = self.total;
-            root.allocated = self.total;
+            let total = General(self.limits.allocated(GroupId::ROOT));
+            info!("group quotas: autoregroup mode: allocating {total} to group <none>");
         }
-        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.allocation.portions) {
+        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.limits.allocation.portions) {
             status.quota = portion.quota;
             status.subtree_quota = portion.subtree_quota;
             status.announced_quota = Some(portion.quota);
         }
-        surplus
+        self.log_allocation(surplus);
+        let order = self.order();
+        while let Some(granted) = self.limits.next_pass() {
+            info!("group quotas: entering RR iteration n= {}", General(granted));
+            for &group in &order {
+                self.negotiate(group);
+            }
+        }
     }
 
-    /// The most that any group lacks.
-    fn widest_gap(&self) -> f64 {
-        let goal = |portion: &Portion| if self.tree.surplus_in_use() { portion.allocated } else { portion.quota };
-        let gaps = self.allocation.portions.iter().zip(&self.usage).map(|(portion, usage)| goal(portion) - usage);
-        gaps.fold(0.0, f64::max)
-    }
-
-    fn log_allocation(&self, surplus: f64, widest_gap: f64) {
-        let portions = &self.allocation.portions;
+    fn log_allocation(&self, surplus: f64) {
+        let portions = &self.limits.allocation.portions;
         let served = portions.iter().filter(|portion| portion.allocated > 0.0).count();
         let unserved = portions.iter().filter(|portion| portion.allocated <= 0.0 && portion.unmet > 0.0).count();
         info!(
@@ -202,126 +153,68 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
             General(portions.iter().map(|portion| portion.unmet + portion.allocated).sum()),
             General(portions.iter().map(|portion| portion.allocated).sum()),
             General(surplus),
-            General(widest_gap)
+            General(self.limits.widest_gap)
         );
     }
 
     fn order(&mut self) -> Vec<GroupId> {
         let mut order: Vec<GroupId> = self.tree.ids().collect();
         for &group in &order {
-            let Portion { quota, allocated, .. } = self.allocation.portions[group];
-            let figures = SortFigures { quota, allocated, usage: self.usage[group] };
-            let key = sort_key(self.settings, group, figures, self.sharing.cx);
-            self.sharing.accounts.groups[group].sort_key = key;
+            self.sharing.accounts.groups[group].sort_key = self.limits.sort_key(group, self.sharing.cx);
         }
         let statuses = &self.sharing.accounts.groups;
-        let key = |group: GroupId| (group == GroupId::ROOT && self.tree.autoregroup(), statuses[group].sort_key);
+        let key = |group: GroupId| (self.limits.is_regrouping(group), statuses[group].sort_key);
         stock_sort(&mut order, |&a, &b| key(a) < key(b));
         order
     }
 
-    fn negotiate(&mut self, group: GroupId, progress: Option<f64>) {
+    fn negotiate(&mut self, group: GroupId) {
         let name = &self.tree.get(group).name;
-        let Portion { quota, allocated, .. } = self.allocation.portions[group];
-        let usage = self.usage[group];
-        let limit = self.limit(group, progress);
+        let usage = General(self.limits.usage[group]);
+        let limit = self.limits.limit(group, &|each| self.sharing.accounts.weight(each));
         self.note_pass(group, limit.trunc());
-        if allocated <= 0.0 {
-            info!("Group {name} - skipping, zero slots allocated");
-        } else if usage >= allocated && !self.settings.consider_preemption {
-            let [quota, usage, allocated] = [quota, usage, allocated].map(General);
-            info!("Group {name} - skipping, at or over quota (quota={quota}) (usage={usage}) (allocation={allocated})");
-        } else if self.lists[group].is_empty() {
-            info!("Group {name} - skipping, no submitters (usage={})", General(usage));
-        } else {
-            info!("Group {name} - BEGIN NEGOTIATION with a quota limit of {}", General(limit));
-            let regrouping = group == GroupId::ROOT && self.tree.autoregroup();
-            let cap = Cap { group: (!regrouping).then_some(group), weight: limit.trunc() };
-            self.sharing.serve(&mut self.lists[group], cap);
+        match self.limits.skip(group) {
+            Some(GroupSkip::NoAllocation) => info!("Group {name} - skipping, zero slots allocated"),
+            Some(GroupSkip::AtAllocation) => {
+                let quota = General(self.limits.quota(group));
+                let allocated = General(self.limits.allocated(group));
+                info!(
+                    "Group {name} - skipping, at or over quota (quota={quota}) (usage={usage}) (allocation={allocated})"
+                );
+            }
+            None if self.lists[group].is_empty() => info!("Group {name} - skipping, no submitters (usage={usage})"),
+            None => {
+                info!("Group {name} - BEGIN NEGOTIATION with a quota limit of {}", General(limit));
+                let cap = Cap { group: (!self.limits.is_regrouping(group)).then_some(group), weight: limit.trunc() };
+                self.sharing.serve(&mut self.lists[group], cap);
+            }
         }
     }
 
     fn note_pass(&mut self, group: GroupId, cap: f64) {
         if self.shares[group].is_none_or(|best| best.cap < cap) {
-            let Portion { quota, subtree_quota, .. } = self.allocation.portions[group];
+            let Portion { quota, subtree_quota, .. } = self.limits.allocation.portions[group];
             self.shares[group] = Some(GroupShare {
                 quota,
                 subtree_quota,
-                strict_quota: self.strict_quota(group),
+                strict_quota: self.limits.strict_quota(group),
                 demand: self.sharing.accounts.groups[group].demand,
                 cap,
-                held: self.usage[group],
+                held: self.limits.usage[group],
                 full_ancestor: None,
             });
         }
     }
 
-    /// What a group may hold at the end of this pass. `progress` is `None` if no group lacks anything.
-    fn limit(&self, group: GroupId, progress: Option<f64>) -> f64 {
-        let portion = &self.allocation.portions[group];
-        let usage = self.usage[group];
-        let target = portion.allocated.max(portion.quota);
-        let mut limit = match progress {
-            _ if target <= usage => target,
-            Some(progress) => target.min(usage + (target - usage) * progress),
-            // Stock divides 0 by 0 here, which leaves the group only preemption by rank. So does a limit of 0.
-            None => return 0.0,
-        };
-        if !self.settings.use_slot_weights {
-            limit = limit.floor();
-        }
-        if !self.settings.strict_quota {
-            return limit;
-        }
-        let bounds = self.tree.lineage_below_root(group).filter(|&bound| !self.tree.get(bound).accept_surplus);
-        let mut to_add = limit - usage;
-        for bound in bounds {
-            to_add = to_add.min(self.room(bound));
-        }
-        to_add + usage
-    }
-
-    /// What a subtree that accepts no surplus may still take.
-    fn room(&self, group: GroupId) -> f64 {
-        (self.strict_quota(group) - self.subtree_usage(group)).max(0.0)
-    }
-
-    /// Stock takes a static quota as it is configured, even if it has been scaled down.
-    fn strict_quota(&self, group: GroupId) -> f64 {
-        match self.tree.get(group).quota {
-            Quota::Static(weight) => weight,
-            Quota::Dynamic(_) => self.allocation.portions[group].subtree_quota,
-        }
-    }
-
-    fn subtree_usage(&self, group: GroupId) -> f64 {
-        let below: f64 = self.tree.children(group).iter().map(|&child| self.subtree_usage(child)).sum();
-        below + self.sharing.accounts.weight(group)
-    }
-
-    /// Restores each group's demand, but cuts that of one that fell short, so that others get a chance at the rest.
-    fn review(&mut self) -> Totals {
-        let mut allocated = 0.0;
-        let mut used = 0.0;
-        for (group, portion) in self.allocation.portions.iter_mut_enumerated() {
-            let usage = self.sharing.accounts.weight(group);
-            self.usage[group] = usage;
-            allocated += portion.allocated;
-            used += usage.min(portion.allocated);
-            portion.unmet = if usage < portion.allocated { usage } else { portion.unmet + portion.allocated };
-        }
-        Totals { allocated, used }
-    }
-
     fn finish(self) {
         let now = self.sharing.matchmaker.now();
-        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.allocation.portions) {
+        for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.limits.allocation.portions) {
             if portion.got_leftover || portion.unmet <= 0.0 {
                 status.served_at = now;
             }
         }
         // Every pass goes over all groups, so none is left out here.
-        let shares = self.shares.iter().zip(&self.usage);
+        let shares = self.shares.iter().zip(&self.limits.usage);
         self.sharing.group_shares =
             shares.filter_map(|(share, held)| Some(GroupShare { held: *held, ..(*share)? })).collect();
     }
