@@ -13,18 +13,23 @@ use super::table::{escaped, print_table};
 use super::warnings::printing_warnings;
 use super::{Outcome, complain, runtime};
 use crate::config::{Config, LoadOptions};
-use crate::tools::shadow::{Class, Comparison, Difference, Report, Shadow, Summary};
-use engine::words::count;
+use crate::tools::shadow::{
+    Class, Comparison, Difference, Figure, FigureClass, FigureCounts, FigureKind, Report, Shadow, Summary,
+};
+use engine::words::{count, rounded};
 
 /// The status if there was a disagreement. 1 is an error's, and 2 that of bad arguments.
 const DISAGREED: u8 = 3;
+/// The status if there was none, but nothing could be verified.
+const UNVERIFIED: u8 = 4;
 /// For each cycle; `--json` has them all.
 const MOST_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Run it on the host of condor_negotiator, whose logs it reads. It changes nothing in the pool.\n\
-                        It ends with a summary on Ctrl-C or SIGTERM. The status is 3 if there was a disagreement."
+                        It ends with a summary on Ctrl-C or SIGTERM. The status is 3 if there was a disagreement,\n\
+                        and 4 if nothing could be verified."
 )]
 pub struct Arguments {
     /// Print one JSON object a line
@@ -77,7 +82,13 @@ async fn follow(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     } else {
         print_summary(&summary, out)?;
     }
-    Ok(if summary.disagreements > 0 { ExitCode::from(DISAGREED) } else { ExitCode::SUCCESS })
+    Ok(if summary.disagreements > 0 {
+        ExitCode::from(DISAGREED)
+    } else if summary.has_verified_nothing() {
+        ExitCode::from(UNVERIFIED)
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 fn print_cycle(cycle: &Comparison, out: &mut dyn Write) -> io::Result<()> {
@@ -96,28 +107,69 @@ fn print_cycle(cycle: &Comparison, out: &mut dyn Write) -> io::Result<()> {
         let class = name(each.class).to_owned();
         vec![class, each.job.clone(), each.submitter.clone(), slot(&each.stock), slot(&each.ours), each.reason.clone()]
     };
-    let mut rows: Vec<Vec<String>> = differences.iter().take(MOST_SHOWN).map(row).collect();
-    if differences.len() > MOST_SHOWN {
-        rows.push(vec![format!("and {} more", differences.len() - MOST_SHOWN)]);
+    let headings = ["DIFFERENCE", "JOB", "SUBMITTER", "STOCK", "OURS", "REASON"];
+    print_table(&headings, first_rows(differences.iter().map(row)), out)?;
+    print_figures(&cycle.figures, out)
+}
+
+/// Only those that differ: the summary counts the others.
+fn print_figures(figures: &[Figure], out: &mut dyn Write) -> io::Result<()> {
+    let number = |number: Option<f64>| number.map_or_else(|| "-".into(), |number| rounded(number, 6));
+    let row = |each: &Figure| {
+        let class = name(Class::Disagreement).to_owned();
+        let kind = figure_name(each.kind).to_owned();
+        vec![class, kind, each.name.clone(), number(each.stock), number(each.ours), each.reason.clone()]
+    };
+    let rows = figures.iter().filter(|each| each.class == FigureClass::Disagreement).map(row);
+    print_table(&["DIFFERENCE", "FIGURE", "OF", "STOCK", "OURS", "REASON"], first_rows(rows), out)
+}
+
+fn first_rows(mut all: impl Iterator<Item = Vec<String>>) -> Vec<Vec<String>> {
+    let mut rows: Vec<_> = all.by_ref().take(MOST_SHOWN).collect();
+    let more = all.count();
+    if more > 0 {
+        rows.push(vec![format!("and {more} more")]);
     }
-    print_table(&["DIFFERENCE", "JOB", "SUBMITTER", "STOCK", "OURS", "REASON"], rows, out)
+    rows
 }
 
 fn print_summary(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let Summary { cycles, skipped, stock_matches, our_matches, agreed, ties, cache, moved, cut_short, .. } = *summary;
-    let skipped = if skipped > 0 { format!(" and skipped {skipped}") } else { String::new() };
+    let row = |(kind, counts): (&FigureKind, &FigureCounts)| {
+        let [verified, differing, unverified] =
+            [counts.verified, counts.disagreements, counts.unverified].map(|number| number.to_string());
+        vec![figure_name(*kind).to_owned(), verified, differing, unverified, counts.last_reason.clone()]
+    };
+    let headings = ["STOCK'S FIGURE", "THE SAME", "DIFFERENT", "NOT VERIFIED", "LATEST REASON"];
+    print_table(&headings, summary.figures.iter().map(row).collect(), out)?;
+    let and_skipped = if skipped > 0 { format!(" and skipped {skipped}") } else { String::new() };
     let cycles = count(cycles, "cycle");
     let stock_matches = count(stock_matches, "match");
     writeln!(
         out,
-        "Compared {cycles}{skipped}. Stock made {stock_matches} and we made {our_matches}; {agreed} the same."
+        "Compared {cycles}{and_skipped}. Stock made {stock_matches} and we made {our_matches}; {agreed} the same."
     )?;
     let disagreements = count(summary.disagreements, "disagreement");
     let ties = count(ties, "tie");
     writeln!(
         out,
         "{disagreements}, {ties}, {cache} from stock's cache, {moved} from a pool that moved, {cut_short} cut short."
-    )
+    )?;
+    let figures = count(summary.unverified, "figure");
+    let matches = count(moved + cut_short, "match");
+    writeln!(out, "Not verified: {figures}, {matches} and {}.", count(skipped, "whole cycle"))
+}
+
+fn figure_name(kind: FigureKind) -> &'static str {
+    match kind {
+        FigureKind::PoolWeight => "pool weight",
+        FigureKind::GroupQuota => "group quota",
+        FigureKind::GroupDemand => "group demand",
+        FigureKind::GroupLimit => "group limit",
+        FigureKind::GroupOrder => "group order",
+        FigureKind::UserShare => "user share",
+        FigureKind::UserPriority => "user priority",
+    }
 }
 
 fn name(class: Class) -> &'static str {

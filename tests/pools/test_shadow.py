@@ -44,7 +44,8 @@ def accountants_files(pool: Pool) -> dict[str, bytes]:
 
 
 def reports(shadow: Process) -> list[Any]:
-    return [json.loads(line) for line in shadow.output().splitlines() if line.startswith("{")]
+    whole_lines = shadow.output().split("\n")[:-1]
+    return [json.loads(line) for line in whole_lines if line.startswith("{")]
 
 
 @pytest.mark.parametrize(
@@ -116,3 +117,51 @@ class TestOneCycleOfStock:
         # That check would have seen a NEGOTIATE or an ad.
         pool.try_run("condor_advertise", "-tcp", "UPDATE_NEGOTIATOR_AD", pool.write("ad", 'Name = "x"\n'), env=READER)
         pool.wait_for_log("DENIED to reader", "CollectorLog")
+
+
+QUOTAS = {"a": 0.5, "b": 0.25, "c": 0.25}
+WRONG_QUOTAS = {"a": 0.05, "b": 0.9, "c": 0.05}
+
+
+def quota_knobs(quotas: dict[str, float], prefix: str = "") -> dict[str, str]:
+    return {f"{prefix}GROUP_QUOTA_DYNAMIC_{group}": str(quota) for group, quota in quotas.items()}
+
+
+def test_shares_are_verified_while_short_jobs_come_and_go(pools: Pools, program: Path, release: Release) -> None:
+    knobs = {"GROUP_NAMES": " ".join(QUOTAS), **quota_knobs(QUOTAS)}
+    config = static_slots(8) + "".join(f"{knob} = {value}\n" for knob, value in knobs.items())
+    pool = pools.start(config, release=release, stock=True, negotiator=False)
+    seconds = "seconds = 5 + $(Process) * 4 % 21\narguments = $INT(seconds)\nrequest_memory = 1\n"
+    for group, user in (("a", "ann"), ("a", "amy"), ("b", "bob"), ("c", "cy")):
+        pool.submit(f"{seconds}accounting_group = {group}", 60, user)
+    pool.wait_for_slots(8)
+    pool.wait_for_idle(240)
+    pool.start_negotiator()
+    wait_for("the negotiator's ad", lambda: pool.ads("-negotiator"))
+    right, wrong, forgetful = (
+        pool.spawn(program, "shadow", "--json", env=changes)
+        for changes in ({}, quota_knobs(WRONG_QUOTAS, "_CONDOR_"), {"_CONDOR_PRIORITY_HALFLIFE": "600"})
+    )
+
+    def figures(shadow: Process, verdict: str, kind: str) -> list[Any]:
+        found = (figure for report in reports(shadow) for figure in report.get("figures", []))
+        return [figure for figure in found if (figure["class"], figure["kind"]) == (verdict, kind)]
+
+    def has_seen_enough() -> bool:
+        busy = [report for report in reports(right) if report.get("stock_matches")]
+        kinds = ("pool_weight", "group_quota", "group_limit", "group_order", "user_share", "user_priority")
+        return len(busy) >= 5 and all(figures(right, "verified", kind) for kind in kinds)
+
+    wait_for("five cycles that refill slots", has_seen_enough)
+    quotas = wait_for("the wrong quotas", lambda: figures(wrong, "disagreement", "group_quota"))
+    wait_for("the wrong half-life", lambda: figures(forgetful, "disagreement", "user_priority"))
+    assert [shadow.stop() for shadow in (right, wrong, forgetful)] == [0, 3, 3], right.output()
+    assert [(each["name"], each["stock"], each["ours"]) for each in quotas[:3]] == [
+        ("a", 4, 0.4),
+        ("b", 2, 7.2),
+        ("c", 2, 0.4),
+    ]
+    *cycles, summary = reports(right)
+    assert summary["figures"]["group_quota"] == {"verified": 4 * summary["cycles"], "unverified": 0, "disagreements": 0}
+    unverified = [each for cycle in cycles for each in cycle.get("figures", []) if each["class"] == "unverified"]
+    assert summary["unverified"] == len(unverified) > 0 and all(each["reason"] for each in unverified)

@@ -7,6 +7,7 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 
 use super::classify::{Sides, Verdict, classify};
+use super::figures::{self, StockAccounts};
 use super::logs::StockCycle;
 use super::movement::Movement;
 use super::pairing::{ComparedMatch, IdleJobs, Unpaired, unpaired};
@@ -24,6 +25,12 @@ pub(super) struct Evidence<'a> {
     pub after: &'a PoolImage,
     pub stock: &'a StockCycle,
     pub accounts: &'a Accounts,
+    /// `accounts` were read after the next cycle had begun.
+    pub has_later_priorities: bool,
+    /// `None` if they could not be read before the next cycle began.
+    pub stock_accounts: Option<&'a StockAccounts>,
+    /// Those of the cycle before.
+    pub earlier_accounts: Option<&'a StockAccounts>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +63,7 @@ pub(super) fn compare(config: &Config, evidence: &Evidence<'_>) -> Result<Compar
         agreed: stock.matches.len() - differences.iter().filter(|difference| difference.stock.is_some()).count(),
         matches: sides.ours.iter().map(made).collect(),
         differences,
+        figures: figures::check(evidence, &sides.record),
         ..Comparison::default()
     })
 }

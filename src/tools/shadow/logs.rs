@@ -6,6 +6,7 @@ use std::path::Path;
 use engine::pool::JobId;
 
 use super::Error;
+use super::logged_shares::{LoggedShares, SharesLine};
 use super::tail::Tail;
 
 /// What NegotiatorLog says when stock ends a turn for a reason that is not the policy's.
@@ -33,6 +34,7 @@ pub(super) struct StockCycle {
     /// How many slots it fetched.
     pub slots: Option<usize>,
     pub was_cut_short: bool,
+    pub shares: LoggedShares,
     /// Its start or one of its matches is missing from what was read.
     pub has_gaps: bool,
 }
@@ -92,6 +94,7 @@ enum Line {
     Slots(usize),
     Matched(String),
     CutShort,
+    Shares(SharesLine),
     Finished,
     Aborted,
 }
@@ -109,7 +112,7 @@ impl Line {
             _ if line.ends_with("---------- Finished Negotiation Cycle ----------") => Self::Finished,
             _ if line.ends_with("Aborting negotiation cycle") || line.ends_with(") STARTING UP") => Self::Aborted,
             _ if CUT_SHORT.iter().any(|text| line.contains(text)) => Self::CutShort,
-            _ => return None,
+            _ => Self::Shares(SharesLine::parse(line)?),
         })
     }
 }
@@ -151,6 +154,7 @@ impl Cycles {
                 None => cycle.has_gaps = true,
             },
             Line::CutShort => cycle.was_cut_short = true,
+            Line::Shares(line) => cycle.shares.take(line, cycle.matches.len()),
             Line::Finished => self.finished.extend(self.current.take()),
             Line::Aborted => self.current = None,
         }

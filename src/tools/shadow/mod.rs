@@ -1,14 +1,18 @@
 //! Runs beside a stock negotiator, and holds each of its cycles against what ours would have been.
 //!
 //! `watch` keeps a recent look at the pool and follows stock's logs. After each cycle `compare` negotiates the last look
-//! from before it, and `classify` says what lies behind each difference.
+//! from before it, and `classify` says what lies behind each difference. `figures` holds stock's quotas, shares and
+//! priorities against ours.
 
 mod classify;
 mod compare;
+mod figures;
+mod logged_shares;
 mod logs;
 mod movement;
 mod pairing;
 mod retrace;
+mod summary;
 mod tail;
 #[cfg(test)]
 #[path = "../../../tests/unit/tools/shadow/tests.rs"]
@@ -19,6 +23,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use self::figures::{Figure, FigureClass, FigureKind};
+pub use self::summary::{FigureCounts, Summary};
 pub use self::watch::Shadow;
 use crate::config::ConfigError;
 use crate::tools::image::live;
@@ -112,6 +118,8 @@ pub struct Comparison {
     pub matches: Vec<Made>,
     /// The least harmless first.
     pub differences: Vec<Difference>,
+    /// Stock's figures of how it shared out the pool, the worst first.
+    pub figures: Vec<Figure>,
 }
 
 /// What became of one of stock's cycles.
@@ -125,56 +133,4 @@ pub enum Report {
         /// Why not.
         reason: String,
     },
-}
-
-/// The sums of some reports.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[serde(tag = "type", rename = "summary")]
-pub struct Summary {
-    /// Cycles compared.
-    pub cycles: usize,
-    /// Cycles not compared.
-    pub skipped: usize,
-    /// Stock's matches in the compared ones.
-    pub stock_matches: usize,
-    /// Ours.
-    pub our_matches: usize,
-    /// Those that both made.
-    pub agreed: usize,
-    /// Differences of [`Class::Tie`].
-    pub ties: usize,
-    /// Differences of [`Class::Cache`].
-    pub cache: usize,
-    /// Differences of [`Class::Moved`].
-    pub moved: usize,
-    /// Differences of [`Class::CutShort`].
-    pub cut_short: usize,
-    /// Differences of [`Class::Disagreement`].
-    pub disagreements: usize,
-    /// The time that our negotiating took.
-    pub our_seconds: f64,
-}
-
-impl Summary {
-    /// Counts a report in.
-    pub fn add(&mut self, report: &Report) {
-        let Report::Cycle(cycle) = report else {
-            self.skipped += 1;
-            return;
-        };
-        self.cycles += 1;
-        self.stock_matches += cycle.stock_matches;
-        self.our_matches += cycle.matches.len();
-        self.agreed += cycle.agreed;
-        self.our_seconds += cycle.our_seconds;
-        for difference in &cycle.differences {
-            *match difference.class {
-                Class::Tie => &mut self.ties,
-                Class::Cache => &mut self.cache,
-                Class::Moved => &mut self.moved,
-                Class::CutShort => &mut self.cut_short,
-                Class::Disagreement => &mut self.disagreements,
-            } += 1;
-        }
-    }
 }

@@ -41,7 +41,10 @@ impl<'a> Movement<'a> {
             before,
             after,
         };
-        movement.of_pool = movement.of_slots(evidence).or_else(|| of_queues(evidence, sides, jobs));
+        movement.of_pool = movement
+            .of_slots(evidence)
+            .or_else(|| of_queues(evidence, sides, jobs))
+            .or_else(|| of_accountant(evidence, record));
         movement
     }
 
@@ -147,6 +150,17 @@ fn of_queues(evidence: &Evidence<'_>, sides: &Sides, jobs: &IdleJobs<'_>) -> Opt
         .then(|| "a submitter's ad changed after we looked".into())
 }
 
+fn of_accountant(evidence: &Evidence<'_>, record: &Record) -> Option<String> {
+    let settings = record.accounts.settings();
+    if evidence.has_later_priorities {
+        Some("stock began another cycle before we had its priorities".into())
+    } else if settings.groups.in_force() && !settings.use_slot_weights {
+        Some("only stock knows which group's turn it is for a left-over slot".into())
+    } else {
+        None
+    }
+}
+
 /// The partitionable slots that lost a dynamic slot, or gained one before `start`.
 fn resplit(before: &HashMap<&str, &Slot>, after: &HashMap<&str, &Slot>, start: i64) -> HashSet<String> {
     // The name of a dynamic slot that has ended goes to the next one.
@@ -183,6 +197,8 @@ struct Fitness {
 #[derive(PartialEq)]
 struct Status {
     state: Option<String>,
+    /// Tells one claim from the same user's next.
+    claimed_at: Option<i64>,
     occupant: Option<String>,
     cores: Option<f64>,
     memory: Option<f64>,
@@ -194,6 +210,7 @@ impl Status {
         let ad = slot.ad();
         Self {
             state: ad.string("State"),
+            claimed_at: ad.integer("EnteredCurrentState").filter(|_| slot.is_claimed()),
             occupant: slot.occupant(),
             cores: ad.number("Cpus"),
             memory: ad.number("Memory"),

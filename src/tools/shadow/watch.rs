@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::compare::{Evidence, compare};
+use super::figures::{Doubts, StockAccounts};
 use super::logs::{Logs, StockCycle};
 use super::{Comparison, Error, Report};
 use crate::config::{self, Config};
@@ -35,6 +36,9 @@ pub struct Shadow {
     next_look: Instant,
     /// The schedds that the last look could not read, so that a lasting fault is named once.
     unreachable_schedds: Vec<String>,
+    /// As stock's last cycle left them.
+    stock_accounts: Option<StockAccounts>,
+    doubts: Doubts,
 }
 
 /// One reading of the pool.
@@ -59,6 +63,8 @@ impl Shadow {
             before: None,
             next_look: Instant::now(),
             unreachable_schedds: Vec::new(),
+            stock_accounts: None,
+            doubts: Doubts::default(),
         };
         if shadow.reader.negotiator(shadow.negotiator.as_deref()).await?.is_none() {
             warn!("the collector lists no negotiator yet");
@@ -95,7 +101,10 @@ impl Shadow {
         let ads = accounts::ask(daemon.as_ref()).await;
         let own_ad = ask_own_ad(daemon.as_ref()).await;
         self.logs.poll()?;
-        let own_ad = own_ad.filter(|_| self.logs.is_quiet()).unwrap_or_default();
+        let is_latest = self.logs.is_quiet();
+        let own_ad = own_ad.filter(|_| is_latest).unwrap_or_default();
+        let stock_accounts = ads.as_deref().ok().filter(|_| is_latest).map(StockAccounts::new);
+        let earlier_accounts = std::mem::replace(&mut self.stock_accounts, stock_accounts);
         let after = self.try_look().await?;
 
         let skipped = |reason: &str| Ok(Report::Skipped { reason: reason.to_owned() });
@@ -110,16 +119,26 @@ impl Shadow {
             Ok(accounts) => accounts,
             Err(cause) => return skipped(&format!("stock's priorities are not known: {cause}")),
         };
-        let evidence = Evidence { before: &before.image, after: &after.image, stock, accounts: &accounts };
-        match compare(&self.config, &evidence) {
-            Ok(comparison) => Ok(Report::Cycle(Comparison {
-                look_seconds: before.took.as_secs_f64(),
-                stock_seconds: own_ad.integer("LastNegotiationCycleDuration0"),
-                stock_cpu_seconds: own_ad.number("LastNegotiationCycleCpuTime0"),
-                ..comparison
-            })),
-            Err(cause) => skipped(&cause.to_string()),
-        }
+        let evidence = Evidence {
+            before: &before.image,
+            after: &after.image,
+            stock,
+            accounts: &accounts,
+            has_later_priorities: !is_latest,
+            stock_accounts: self.stock_accounts.as_ref(),
+            earlier_accounts: earlier_accounts.as_ref(),
+        };
+        let mut comparison = match compare(&self.config, &evidence) {
+            Ok(comparison) => comparison,
+            Err(cause) => return skipped(&cause.to_string()),
+        };
+        self.doubts.settle(&mut comparison.figures);
+        Ok(Report::Cycle(Comparison {
+            look_seconds: before.took.as_secs_f64(),
+            stock_seconds: own_ad.integer("LastNegotiationCycleDuration0"),
+            stock_cpu_seconds: own_ad.number("LastNegotiationCycleCpuTime0"),
+            ..comparison
+        }))
     }
 
     async fn find_stock(&self) -> Option<Asked> {

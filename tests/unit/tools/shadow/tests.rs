@@ -1,5 +1,8 @@
 //! Each class of difference, on small pools.
 
+#[path = "figures.rs"]
+mod figures;
+
 use std::sync::Arc;
 
 use classad::{Ad, Attribute};
@@ -64,7 +67,16 @@ fn compared(config: &str, before: &PoolImage, after: &PoolImage, stock: &StockCy
     let text = format!("NEGOTIATOR_MATCHLIST_CACHING = false\nNEGOTIATOR_POST_JOB_RANK = 0\n{config}\n");
     let config = Config::from_text(&text).unwrap();
     let accounts = accounts::load(Ok(Vec::new()), &config, NOW).unwrap();
-    compare(&config, &Evidence { before, after, stock, accounts: &accounts }).unwrap()
+    let evidence = Evidence {
+        before,
+        after,
+        stock,
+        accounts: &accounts,
+        has_later_priorities: false,
+        stock_accounts: None,
+        earlier_accounts: None,
+    };
+    compare(&config, &evidence).unwrap()
 }
 
 fn classes(config: &str, before: &PoolImage, after: &PoolImage, stock: &StockCycle) -> Vec<Class> {
@@ -195,6 +207,14 @@ fn another_count_of_slots_explains_other_shares() {
     let pool = look(&["", ""], &[ANN, ANN, BOB]);
     let cycle = StockCycle { slots: Some(4), ..stock(&["ann 1 a", "ann 1 b"]) };
     assert_eq!(classes("", &pool, &pool, &cycle), [Moved, Moved]);
+}
+
+#[test]
+fn a_claim_that_was_replaced_or_a_turn_for_left_over_slots_explains_other_shares() {
+    let pool = |since: i64| look(&["", &format!("{BOBS}; EnteredCurrentState = {since}")], &[ANN]);
+    assert_eq!(classes("", &pool(NOW - 9), &pool(NOW), &stock(&[])), [Moved]);
+    assert_eq!(steady("GROUP_NAMES = g\nNEGOTIATOR_USE_SLOT_WEIGHTS = false", &pool(NOW), &[]), [Moved]);
+    assert_eq!(steady("GROUP_NAMES = g", &pool(NOW), &[]), [Disagreement]);
 }
 
 #[test]
