@@ -23,6 +23,16 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
         let job_priorities = id.job_priorities.map(|range| range.least..=range.most);
         Queue { submitter: &self.state.pool.submitters[id.submitter], job_priorities }
     }
+
+    fn announce(&mut self, queues: &[QueueId], tell: impl FnOnce(&mut dyn Schedds, &[Queue<'_>])) {
+        let mut stopwatch = Stopwatch::start(self.clock);
+        let queues = queues.iter().map(|id| self.queue(*id));
+        let with_idle_jobs: Vec<_> = queues.filter(|queue| queue.submitter.idle_jobs != 0).collect();
+        tell(self.schedds, &with_idle_jobs);
+        let spent = stopwatch.lap();
+        self.state.report.prefetching += spent;
+        self.state.report.negotiating += spent;
+    }
 }
 
 impl Matchmaker for CycleMatchmaker<'_, '_> {
@@ -34,14 +44,12 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
         self.state.matcher.slots_left()
     }
 
+    fn begin_pass(&mut self, queues: &[QueueId]) {
+        self.announce(queues, |schedds, queues| schedds.look_ahead(queues));
+    }
+
     fn begin_spin(&mut self, queues: &[QueueId]) {
-        let mut stopwatch = Stopwatch::start(self.clock);
-        let queues = queues.iter().map(|id| self.queue(*id));
-        let with_idle_jobs: Vec<_> = queues.filter(|queue| queue.submitter.idle_jobs != 0).collect();
-        self.schedds.prefetch(&with_idle_jobs);
-        let spent = stopwatch.lap();
-        self.state.report.prefetching += spent;
-        self.state.report.negotiating += spent;
+        self.announce(queues, |schedds, queues| schedds.prefetch(queues));
     }
 
     fn begin_turn(&mut self, entitlement: &Entitlement) {

@@ -36,6 +36,9 @@ pub trait Schedds {
     /// Gives the significant attributes, joined by commas.
     fn begin_cycle(&mut self, significant_attributes: &str);
 
+    /// Announces the queues that several spins are going to serve, in order, as when each group has its own.
+    fn look_ahead(&mut self, _queues: &[Queue<'_>]) {}
+
     /// Announces the turns that a spin may take, in order. Some may be skipped.
     fn prefetch(&mut self, queues: &[Queue<'_>]);
 

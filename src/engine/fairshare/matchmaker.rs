@@ -90,6 +90,9 @@ pub trait Matchmaker {
     /// How many slots are still on the list.
     fn slots_left(&self) -> usize;
 
+    /// A pass over the groups begins, whose spins may give these queues a turn.
+    fn begin_pass(&mut self, _queues: &[QueueId]) {}
+
     /// A spin begins, in which these queues may get a turn, in this order.
     fn begin_spin(&mut self, queues: &[QueueId]);
 

@@ -119,6 +119,14 @@ impl<'a> Sharing<'a> {
         self.merge_job_priorities(entries);
     }
 
+    /// The queues that a round on this list would serve, in about its order.
+    pub fn queues_of(&self, entries: &[Entry]) -> impl Iterator<Item = QueueId> + use<> {
+        let mut entries = entries.to_vec();
+        self.sort(&mut entries);
+        self.merge_job_priorities(&mut entries);
+        entries.into_iter().map(|entry| entry.queue)
+    }
+
     fn sort(&self, entries: &mut [Entry]) {
         let key = |entry: &Entry| {
             let job_priority = Reverse(entry.job_priority.unwrap_or(i32::MIN));

@@ -4,6 +4,7 @@
 //! came: parsed, they would take twice the memory.
 
 use classad::Attribute;
+use foldhash::HashSet;
 
 use super::recent::RecentLines;
 use super::wire::{JOB_INFO, NO_MORE_JOBS};
@@ -11,6 +12,7 @@ use cedar::{self, Incoming};
 use engine::pool::Request;
 
 const COUNT_LINE: &[u8] = b"_condor_RESOURCE_COUNT = ";
+const AUTOCLUSTER_LINE: &[u8] = b"AutoClusterId = ";
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -25,6 +27,16 @@ pub(super) struct Batch {
 impl Batch {
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty()
+    }
+
+    pub fn starts_with(&self, other: &Self) -> bool {
+        self.requests.starts_with(&other.requests)
+    }
+
+    pub fn repeats_an_autocluster(&self) -> bool {
+        let mut seen = HashSet::default();
+        let lines = self.requests.iter().flat_map(|text| text.split(|byte| *byte == 0));
+        lines.filter(|line| line.starts_with(AUTOCLUSTER_LINE)).any(|line| !seen.insert(line))
     }
 
     /// Takes in one of the schedd's messages.

@@ -17,12 +17,12 @@ impl Effort {
         self.waited += wait;
     }
 
-    pub fn add_awaited_conversation(&mut self) {
-        self.awaited += 1;
+    pub fn add_awaited_conversations(&mut self, count: u32) {
+        self.awaited += count;
     }
 
-    pub fn add_unawaited_conversation(&mut self) {
-        self.unawaited += 1;
+    pub fn add_unawaited_conversations(&mut self, count: u32) {
+        self.unawaited += count;
     }
 
     pub fn time(&self) -> Duration {

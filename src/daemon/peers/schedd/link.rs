@@ -1,50 +1,22 @@
-//! The task that owns the connection to one schedd, and carries out the cycle's orders in turn.
+//! The task that owns the connections to one schedd, and carries out the cycle's orders in turn.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use classad::Ad;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tracing::{info, warn};
 
-use super::batch::Batch;
+use super::calls::{Bounds, Call, Cause, Extras, FailedCall, Pace, Reply};
+use super::channel::{Channel, Subject};
 use super::effort::Effort;
 use super::patience::Patience;
 use super::stalled::refuse_orders;
-use super::wire::{self, Answer};
+use super::wire::Answer;
 use crate::daemon::log::on_behalf_of_the_cycle;
-use cedar::{self, Address, Client, Connection, Options, WrittenAd, within};
+use cedar::{self, Client, Connection, within};
 use sys::time;
-
-/// Queued bytes at which they are written even though more orders wait.
-const WRITE_SIZE: usize = 128 * 1024;
-
-/// All that a conversation about one submitter's jobs needs. It lasts for a cycle.
-pub(super) struct Subject {
-    pub submitter: String,
-    pub address: Address,
-    pub header: Ad,
-    /// Secret.
-    pub capability: Option<String>,
-    /// Requests in a batch; 1 means SEND_JOB_INFO.
-    pub batch_size: u32,
-    pub timeout: Duration,
-    /// See [`super::Settings::least_patience`].
-    pub least_patience: Option<Duration>,
-    pub failed: AtomicBool,
-}
-
-impl Subject {
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::Relaxed)
-    }
-
-    /// Whether a schedd that fails after this wait is to be left out of the next cycles.
-    fn is_stalled_by(&self, wait: Duration) -> bool {
-        self.least_patience.is_some_and(|least| wait >= least.min(self.timeout))
-    }
-}
 
 /// The bounds on a prefetch. Passing one only means that the turn fetches for itself.
 #[derive(Clone, Copy)]
@@ -54,12 +26,9 @@ pub(super) struct PrefetchLimits {
     pub total: Option<Duration>,
 }
 
-/// A reply that is dropped means that there is no batch; [`Subject::failed`] tells whether to give up.
-pub(super) type Reply = oneshot::Sender<Batch>;
-
 pub(super) enum Order {
-    /// A conversation for each subject, only to get its first batch.
-    Prefetch(Vec<(Arc<Subject>, Reply)>, PrefetchLimits),
+    /// Every batch will show all matches that were ordered before.
+    Prefetch(Vec<Call>, PrefetchLimits),
     /// The next batch. Like `Answer`, this opens a conversation unless one is open.
     Fetch(Arc<Subject>, Reply),
     Answer(Arc<Subject>, Vec<Answer>),
@@ -76,16 +45,17 @@ pub(super) struct CycleEnd {
 }
 
 pub(super) struct Link {
-    client: Client,
-    connection: Option<Connection>,
-    /// Whose conversation is open.
-    open: Option<Arc<Subject>>,
+    /// All turns go over this one, so that the schedd hears of them in order.
+    main: Channel,
+    extras: Extras,
     /// The schedd cannot be reached or keeps silent, so its other submitters do not wait for it in this cycle.
     is_down: bool,
     /// A prefetch ran out of limits, and the rest are not tried in this cycle.
     is_slow: bool,
-    /// When the latest exchange began, and the time-out that it had.
-    exchange: (Instant, Duration),
+    /// When the latest exchange began.
+    began: Instant,
+    /// The time-out that it had.
+    timeout: Duration,
     /// What failed exchanges have cost in this cycle. They share one time-out, however many submitters there are.
     wasted: Duration,
     /// What its prefetches have taken in this cycle.
@@ -97,19 +67,17 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(client: Client) -> Self {
-        let exchange = (time::now(), Duration::ZERO);
-        let wasted = Duration::ZERO;
-        let prefetching = Duration::ZERO;
+    /// Each extra connection takes one of the `permits`.
+    pub fn new(client: Client, permits: Arc<Semaphore>) -> Self {
         Self {
-            client,
-            connection: None,
-            open: None,
+            main: Channel::new(client),
+            extras: Extras::new(permits),
             is_down: false,
             is_slow: false,
-            exchange,
-            wasted,
-            prefetching,
+            began: time::now(),
+            timeout: Duration::ZERO,
+            wasted: Duration::ZERO,
+            prefetching: Duration::ZERO,
             effort: Effort::default(),
             patience: Patience::default(),
             stalled_in: None,
@@ -123,7 +91,7 @@ impl Link {
             let subject = self.carry_out(order).await;
             if orders.is_empty()
                 && let Some(subject) = subject
-                && let Err(error) = within(self.begin(subject.timeout), self.flush()).await
+                && let Err(error) = within(self.begin(subject.timeout), self.main.flush()).await
             {
                 self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
             }
@@ -147,53 +115,52 @@ impl Link {
             let subject = to_ask.borrow().clone();
             let began = time::now();
             let ask = async {
-                self.try_fetch(&subject, subject.timeout).await?;
-                self.end_conversation();
-                self.flush().await
+                self.main.fetch(&subject, subject.batch_size, subject.timeout).await?;
+                self.main.end_conversation();
+                self.main.flush().await
             };
             if within(subject.timeout, ask).await.is_ok() {
-                self.patience.note_answer(began);
+                self.patience.note_answer(time::since(began));
                 break;
             }
-            self.hang_up();
+            self.main.hang_up();
             if !subject.is_stalled_by(time::since(began)) {
                 break;
             }
         }
         info!("The schedd at {address} takes part in cycles again");
-        self.is_down = false;
-        self.effort = Effort::default();
     }
 
     /// Gives the subject on whose behalf bytes may have been left queued.
     async fn carry_out(&mut self, order: Order) -> Option<Arc<Subject>> {
         match order {
-            Order::Prefetch(subjects, limits) => {
-                let last = subjects.last().map(|(subject, _)| subject.clone());
-                for (subject, reply) in subjects {
-                    self.prefetch(&subject, reply, limits).await;
-                }
+            Order::Prefetch(calls, limits) => {
+                let last = calls.last().map(|call| Arc::clone(&call.subject));
+                let began = time::now();
+                self.prefetch(calls.into(), limits).await;
+                self.prefetching += time::since(began);
                 last
             }
             Order::Fetch(subject, reply) => {
                 if self.may_talk(&subject) {
-                    match within(self.begin(subject.timeout), self.fetch(&subject, subject.timeout)).await {
-                        Ok(batch) => drop(reply.send(batch)),
-                        Err(error) => self.fail(&subject, "    Failed to get reply from schedd of", &error),
-                    }
+                    self.fetch(&subject, reply).await;
                 }
                 Some(subject)
             }
             Order::Answer(subject, answers) => {
-                if self.may_talk(&subject)
-                    && let Err(error) = within(self.begin(subject.timeout), self.answer(&subject, answers)).await
-                {
-                    self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
+                if self.may_talk(&subject) {
+                    self.effort.add_unawaited_conversations(u32::from(!self.main.is_conversing));
+                    if answers.iter().any(Answer::is_match) {
+                        self.patience.note_match();
+                    }
+                    if let Err(error) = within(self.begin(subject.timeout), self.main.answer(&subject, answers)).await {
+                        self.fail(&subject, "      Could not send PERMISSION or rejection to", &error);
+                    }
                 }
                 Some(subject)
             }
             Order::EndTurn(subject) => {
-                self.end_conversation();
+                self.main.end_conversation();
                 Some(subject)
             }
             Order::EndCycle(reply) => {
@@ -210,21 +177,42 @@ impl Link {
 
     /// Gives the time for a whole exchange. A bound on each silence would not stop a schedd that drips bytes.
     fn begin(&mut self, timeout: Duration) -> Duration {
-        self.exchange = (time::now(), timeout);
+        self.began = time::now();
+        self.timeout = timeout;
         timeout.saturating_sub(self.wasted)
     }
 
     async fn end_cycle(&mut self) -> bool {
-        self.end_conversation();
-        let address = self.connection.as_ref().map(Connection::peer_address);
-        if let (Err(error), Some(address)) = (within(self.exchange.1, self.flush()).await, address) {
+        self.main.end_conversation();
+        let address = self.main.connection().map(Connection::peer_address);
+        if let (Err(error), Some(address)) = (within(self.timeout, self.main.flush()).await, address) {
             warn!("      Could not send PERMISSION or rejection to the schedd at {address}: {error}");
-            self.hang_up();
+            self.main.hang_up();
         }
-        (self.is_down, self.is_slow) = (false, false);
-        (self.wasted, self.prefetching) = (Duration::ZERO, Duration::ZERO);
+        self.extras.end_cycle();
+        self.is_down = false;
+        self.is_slow = false;
+        self.wasted = Duration::ZERO;
+        self.prefetching = Duration::ZERO;
         self.patience.end_cycle();
-        self.connection.as_ref().is_some_and(Connection::is_open)
+        self.main.is_connected()
+    }
+
+    /// Begins an exchange in which the schedd has to answer, and gives the time for it.
+    fn begin_asking(&mut self, subject: &Subject, timeout: Duration) -> Duration {
+        self.begin(timeout).min(self.patience.limit(subject.least_patience).unwrap_or(Duration::MAX))
+    }
+
+    async fn fetch(&mut self, subject: &Arc<Subject>, reply: Reply) {
+        self.effort.add_awaited_conversations(u32::from(!self.main.is_conversing));
+        let time_left = self.begin_asking(subject, subject.timeout);
+        match within(time_left, self.main.fetch(subject, subject.batch_size, subject.timeout)).await {
+            Ok(batch) => {
+                self.patience.note_answer(time::since(self.began));
+                let _ = reply.send(batch);
+            }
+            Err(error) => self.fail(subject, "    Failed to get reply from schedd of", &error),
+        }
     }
 
     fn may_talk(&self, subject: &Subject) -> bool {
@@ -232,23 +220,61 @@ impl Link {
         !subject.has_failed()
     }
 
-    async fn prefetch(&mut self, subject: &Arc<Subject>, reply: Reply, limits: PrefetchLimits) {
-        if !self.may_talk(subject) || self.is_slow {
-            return;
-        }
-        let left = limits.total.map(|total| total.saturating_sub(self.prefetching));
-        let fetch = within(self.begin(subject.timeout.max(limits.silence)), self.fetch(subject, limits.silence));
-        let result = match left {
-            Some(left) => time::timeout(left, fetch).await,
-            None => Some(fetch.await),
-        };
-        self.prefetching += time::since(self.exchange.0);
-        match result {
-            Some(Ok(batch)) => {
-                self.end_conversation();
-                let _ = reply.send(batch);
+    async fn prefetch(&mut self, mut calls: VecDeque<Call>, limits: PrefetchLimits) {
+        let time_left = limits.total.map(|total| total.saturating_sub(self.prefetching));
+        let deadline = time_left.and_then(|left| time::now().checked_add(left));
+        calls.retain(|call| self.may_talk(&call.subject));
+        let mut has_shared = false;
+        while let Some(call) = calls.pop_front() {
+            if !self.may_talk(&call.subject) || self.is_slow {
+                continue;
             }
-            Some(Err(error)) if limits.silence >= subject.timeout || !matches!(error, cedar::Error::Timeout(_)) => {
+            let timeout = call.subject.timeout.max(limits.silence);
+            // Earlier answers say little of the time that a whole list takes.
+            let is_batch = call.size == call.subject.batch_size;
+            let exchange = if is_batch { self.begin_asking(&call.subject, timeout) } else { self.begin(timeout) };
+            let bounds = Bounds { exchange, silence: limits.silence, deadline };
+            let pace = Arc::new(Pace::default());
+            // A call on another connection could overtake our matches, so the first goes behind them alone.
+            if has_shared || self.main.has_unread_matches || !self.main.is_connected() {
+                self.effort.add_awaited_conversations(1);
+                if let Err(failure) = call.make(&mut self.main, bounds, &pace).await {
+                    self.give_up(failure, limits);
+                }
+            } else {
+                has_shared = true;
+                calls.push_front(call);
+                self.share(&mut calls, bounds, &pace, limits).await;
+            }
+            if let Some(slowest) = pace.slowest() {
+                self.patience.note_answer(slowest);
+            }
+        }
+    }
+
+    /// Leaves in `calls` those that the main connection is to make alone. It tries a failed one again, unless time ran out.
+    async fn share(&mut self, calls: &mut VecDeque<Call>, bounds: Bounds, pace: &Arc<Pace>, limits: PrefetchLimits) {
+        let before = calls.len();
+        for failure in self.extras.share(&mut self.main, calls, bounds, pace).await {
+            let is_late = matches!(failure.cause, Cause::Deadline | Cause::Error(cedar::Error::Timeout(_)));
+            if is_late && !self.is_down && !self.is_slow {
+                self.give_up(failure, limits);
+            } else {
+                calls.push_front(failure.call);
+            }
+        }
+        if self.main.is_conversing {
+            // Its call broke off.
+            self.main.hang_up();
+        }
+        self.effort.add_awaited_conversations((before - calls.len()) as u32);
+    }
+
+    fn give_up(&mut self, failure: FailedCall, limits: PrefetchLimits) {
+        let subject = &failure.call.subject;
+        self.began = failure.began;
+        match failure.cause {
+            Cause::Error(error) if limits.silence >= subject.timeout || !matches!(error, cedar::Error::Timeout(_)) => {
                 self.fail(subject, "    Failed to get reply from schedd of", &error);
             }
             _ => {
@@ -256,139 +282,22 @@ impl Link {
                 warn!(
                     "Timeout when prefetching from {address}; will skip this schedd for the remainder of prefetch cycle."
                 );
-                self.hang_up();
-                (self.is_down, self.is_slow) = (false, true);
+                self.main.hang_up();
+                self.is_slow = true;
             }
-        }
-    }
-
-    async fn fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
-        let began = time::now();
-        let batch = match self.patience.limit(subject.least_patience) {
-            Some(limit) => within(limit, self.fetch_or_reconnect(subject, silence)).await?,
-            None => self.fetch_or_reconnect(subject, silence).await?,
-        };
-        self.patience.note_answer(began);
-        Ok(batch)
-    }
-
-    /// A kept connection may have been closed unnoticed. If nothing else was said on it, a new one is tried.
-    async fn fetch_or_reconnect(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
-        let is_kept = self.connection.is_some() && self.open.is_none();
-        match self.try_fetch(subject, silence).await {
-            Err(cedar::Error::Closed | cedar::Error::Io(_)) if is_kept && !self.is_down => {
-                self.hang_up();
-                self.try_fetch(subject, silence).await
-            }
-            result => result,
-        }
-    }
-
-    async fn try_fetch(&mut self, subject: &Arc<Subject>, silence: Duration) -> cedar::Result<Batch> {
-        if self.open.is_none() {
-            self.effort.add_awaited_conversation();
-        }
-        let connection = self.converse(subject).await?;
-        let mut message = connection.message();
-        match subject.batch_size {
-            1 => message.int(wire::SEND_JOB_INFO),
-            size => message.int(wire::SEND_RESOURCE_REQUEST_LIST).int(size),
-        };
-        connection.send(&message).await?;
-        connection.set_timeout(silence);
-        let mut batch = Batch::default();
-        for _ in 0..subject.batch_size {
-            batch.read(&mut connection.receive().await?)?;
-            if batch.is_last {
-                break;
-            }
-        }
-        connection.set_timeout(subject.timeout);
-        if batch.is_empty() {
-            // An answer of nothing but NO_MORE_JOBS closes the conversation, and END_NEGOTIATE must not follow.
-            self.open = None;
-        }
-        Ok(batch)
-    }
-
-    async fn answer(&mut self, subject: &Arc<Subject>, answers: Vec<Answer>) -> cedar::Result<()> {
-        if self.open.is_none() {
-            self.effort.add_unawaited_conversation();
-        }
-        if answers.iter().any(Answer::is_match) {
-            self.patience.note_match();
-        }
-        let connection = self.converse(subject).await?;
-        let mut message = connection.message();
-        let mut last_ad = WrittenAd::default();
-        for answer in answers {
-            message.clear();
-            answer.write(&subject.submitter, &mut message, &mut last_ad);
-            connection.queue(&message)?;
-            if connection.queued() >= WRITE_SIZE {
-                connection.flush().await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The connection, with the subject's conversation open on it.
-    async fn converse(&mut self, subject: &Arc<Subject>) -> cedar::Result<&mut Connection> {
-        if self.open.is_none() {
-            let connection = match self.connection.take().filter(Connection::is_open) {
-                Some(mut kept) => {
-                    kept.set_timeout(subject.timeout);
-                    kept.queue(kept.message().int(wire::NEGOTIATE).ad(&subject.header))?;
-                    kept
-                }
-                None => self.connect(subject).await?,
-            };
-            self.connection = Some(connection);
-            self.open = Some(subject.clone());
-        }
-        self.connection.as_mut().ok_or(cedar::Error::Closed)
-    }
-
-    async fn connect(&mut self, subject: &Subject) -> cedar::Result<Connection> {
-        let options = Options { capability: subject.capability.as_deref(), timeout: subject.timeout };
-        let started = self.client.start_command(&subject.address, wire::NEGOTIATE, options).await;
-        // A refusal may concern only this submitter's capability.
-        self.is_down = matches!(started, Err(cedar::Error::Io(_) | cedar::Error::Unreachable(_)));
-        let mut connection = started?;
-        connection.queue(connection.message().ad(&subject.header))?;
-        Ok(connection)
-    }
-
-    fn end_conversation(&mut self) {
-        if self.open.take().is_some()
-            && let Some(connection) = &mut self.connection
-            && connection.queue(connection.message().int(wire::END_NEGOTIATE)).is_err()
-        {
-            self.hang_up();
-        }
-    }
-
-    async fn flush(&mut self) -> cedar::Result<()> {
-        match &mut self.connection {
-            Some(connection) if connection.queued() > 0 => connection.flush().await,
-            _ => Ok(()),
         }
     }
 
     /// A schedd hangs up on a submitter that it no longer advertises, so only silence counts against all the others.
     fn fail(&mut self, subject: &Arc<Subject>, what: &str, error: &cedar::Error) {
-        let what = if self.connection.is_some() { what } else { "    Failed to connect to" };
+        let what = if self.main.connection().is_some() { what } else { "    Failed to connect to" };
         on_behalf_of_the_cycle(|| warn!("{what} {} ({}): {error}", subject.submitter, subject.address));
         subject.failed.store(true, Ordering::Relaxed);
-        self.is_down |= matches!(error, cedar::Error::Timeout(_));
-        self.wasted += time::since(self.exchange.0);
+        self.is_down |= self.main.is_unreachable || matches!(error, cedar::Error::Timeout(_));
+        self.wasted += time::since(self.began);
         if subject.is_stalled_by(self.wasted) {
             self.stalled_in = Some(subject.clone());
         }
-        self.hang_up();
-    }
-
-    fn hang_up(&mut self) {
-        (self.connection, self.open) = (None, None);
+        self.main.hang_up();
     }
 }

@@ -1,9 +1,12 @@
-//! The conversations with schedds. The cycle's thread drives; each schedd's connection belongs to a task of its own.
+//! The conversations with schedds. The cycle's thread drives; each schedd's connections belong to a task of its own.
 
 mod batch;
+mod calls;
+mod channel;
 mod effort;
 mod link;
 mod patience;
+mod prefetch;
 mod recent;
 mod stalled;
 mod state;
@@ -22,7 +25,9 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tracing::{info, warn};
 
-use self::link::{Link, Order, PrefetchLimits, Subject};
+use self::channel::Subject;
+use self::link::{Link, Order};
+use self::prefetch::ListWindow;
 use self::recent::RecentLines;
 use self::state::{QueueKey, ScheddState};
 use self::turn::Turn;
@@ -38,6 +43,9 @@ const BACKLOG: usize = 64;
 
 /// Connections to startds at one time, so that a big cycle does not run out of descriptors.
 const STARTDS_AT_ONCE: usize = 128;
+
+/// Connections to schedds beyond each one's first, for the same reason.
+const EXTRA_CONNECTIONS: usize = 256;
 
 const FIRST_WITH_REQUEST_LISTS: Version = Version(8, 3, 0);
 
@@ -81,11 +89,14 @@ pub struct Connections {
     before_matches: BeforeMatches,
     recent_lines: RecentLines,
     startd_permits: Arc<Semaphore>,
+    extra_permits: Arc<Semaphore>,
     /// By `ScheddIpAddr`.
     schedds: HashMap<String, Schedd>,
     cycle: u64,
     significant_attributes: String,
-    prefetches: Option<SpinPrefetches>,
+    /// Who has been asked in the latest round of prefetches. They overlap the turns, so the summary has to wait.
+    prefetch_round: Option<Vec<Arc<Subject>>>,
+    list_window: ListWindow,
     turn: Option<Turn>,
 }
 
@@ -94,9 +105,6 @@ struct Schedd {
     last_cycle: u64,
     state: ScheddState,
 }
-
-/// A spin's prefetches. They overlap its turns, so the summary has to wait for its end.
-struct SpinPrefetches(Vec<Arc<Subject>>);
 
 impl Connections {
     /// Starts with no connection. The connections' tasks will run on `runtime`.
@@ -108,10 +116,12 @@ impl Connections {
             before_matches: Arc::new(|| ()),
             recent_lines: RecentLines::new(),
             startd_permits: Arc::new(Semaphore::new(STARTDS_AT_ONCE)),
+            extra_permits: Arc::new(Semaphore::new(EXTRA_CONNECTIONS)),
             schedds: HashMap::default(),
             cycle: 0,
             significant_attributes: String::new(),
-            prefetches: None,
+            prefetch_round: None,
+            list_window: ListWindow::default(),
             turn: None,
         }
     }
@@ -156,18 +166,11 @@ impl Connections {
         }
     }
 
-    fn sum_up_prefetches(&mut self) {
-        if let Some(SpinPrefetches(subjects)) = self.prefetches.take() {
-            let successful = subjects.iter().filter(|subject| !subject.has_failed()).count();
-            info!("Prefetch summary: {} attempted, {successful} successful.", subjects.len());
-        }
-    }
-
     /// The queue's schedd, and the subject of the conversations about it.
     fn look_up(&mut self, queue: &Queue<'_>) -> Result<(&mut Schedd, Arc<Subject>), String> {
         let schedd = self.schedds.entry(queue.submitter.schedd_address.clone()).or_insert_with(|| {
             let (orders, inbox) = mpsc::channel(BACKLOG);
-            self.runtime.spawn(Link::new(self.client.clone()).run(inbox));
+            self.runtime.spawn(Link::new(self.client.clone(), self.extra_permits.clone()).run(inbox));
             Schedd { orders, last_cycle: 0, state: ScheddState::default() }
         });
         schedd.last_cycle = self.cycle;
@@ -206,32 +209,21 @@ impl Connections {
 impl Schedds for Connections {
     fn begin_cycle(&mut self, significant_attributes: &str) {
         self.cycle += 1;
+        self.list_window = ListWindow::default();
         significant_attributes.clone_into(&mut self.significant_attributes);
         self.schedds.values_mut().for_each(|schedd| schedd.state = ScheddState::default());
     }
 
+    fn look_ahead(&mut self, queues: &[Queue<'_>]) {
+        if self.settings.prefetch {
+            self.prefetch_for_later(queues);
+        }
+    }
+
     fn prefetch(&mut self, queues: &[Queue<'_>]) {
-        if !self.settings.prefetch {
-            return;
+        if self.settings.prefetch {
+            self.prefetch_for_spin(queues);
         }
-        self.sum_up_prefetches();
-        self.schedds.values_mut().for_each(|schedd| schedd.state.drop_outdated());
-        info!("Starting prefetch round; {} potential prefetches to do.", queues.len());
-        let mut work: HashMap<&str, (mpsc::Sender<Order>, Vec<_>)> = HashMap::default();
-        let mut attempted = Vec::new();
-        for queue in queues {
-            let Ok((schedd, subject)) = self.look_up(queue) else { continue };
-            let Some(reply) = schedd.state.expect(key(queue)) else { continue };
-            info!("Starting prefetch negotiation for {}.", queue.submitter.name);
-            attempted.push(subject.clone());
-            let address = queue.submitter.schedd_address.as_str();
-            work.entry(address).or_insert_with(|| (schedd.orders.clone(), Vec::new())).1.push((subject, reply));
-        }
-        let limits = PrefetchLimits { silence: self.settings.prefetch_timeout, total: self.settings.prefetch_max_time };
-        for (orders, subjects) in work.into_values() {
-            time::send(&orders, Order::Prefetch(subjects, limits));
-        }
-        self.prefetches = Some(SpinPrefetches(attempted));
     }
 
     fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed> {
@@ -251,7 +243,7 @@ impl Schedds for Connections {
             return Err(ScheddFailed);
         }
         let orders = schedd.orders.clone();
-        let mut turn = Turn::new(submitter, subject, orders, self.before_matches.clone());
+        let mut turn = Turn::new(queue, subject, orders, self.before_matches.clone());
         if let Some(batch) = prefetched {
             turn.start_batch(batch);
         }
@@ -260,7 +252,9 @@ impl Schedds for Connections {
     }
 
     fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
-        let request = self.turn.as_mut().ok_or(ScheddFailed)?.next_request(&mut self.recent_lines);
+        let request = self.turn.as_mut().ok_or(ScheddFailed)?.next_request(&mut self.recent_lines, |turn| {
+            self.schedds.get_mut(&turn.schedd_address)?.state.take_whole_list(&turn.key, &turn.batch)
+        });
         let request = request.inspect_err(|_| self.end_turn())?;
         let use_counts = self.settings.use_request_counts;
         Ok(request.map(|request| if use_counts { request } else { Request { count: 1, ..request } }))
@@ -282,9 +276,13 @@ impl Schedds for Connections {
     fn end_turn(&mut self) {
         let Some(turn) = self.turn.take() else { return };
         if let Some(schedd) = self.schedds.get_mut(&turn.schedd_address) {
-            schedd.state.count_matches(&turn.advertised_name, turn.matches);
+            schedd.state.count_matches(&turn.key.0, turn.matches);
         }
+        let was_long = turn.is_long;
         turn.end();
+        if was_long {
+            self.prefetch_whole_lists();
+        }
     }
 }
 
@@ -306,6 +304,7 @@ fn subject(queue: &Queue<'_>, settings: &Settings, significant_attributes: &str)
         header: wire::header(settings, significant_attributes, &submitter.advertised_name, &tag, priorities),
         capability: ad.string("Capability"),
         batch_size: if has_lists { settings.request_list_size } else { 1 },
+        idle_jobs: submitter.idle_jobs,
         timeout: settings.timeout,
         least_patience: settings.least_patience,
         failed: false.into(),

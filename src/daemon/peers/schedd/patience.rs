@@ -34,8 +34,7 @@ impl Patience {
         Some(least?.max(slowest.after * MARGIN))
     }
 
-    pub fn note_answer(&mut self, asked_at: Instant) {
-        let after = time::since(asked_at);
+    pub fn note_answer(&mut self, after: Duration) {
         if self.slowest.is_none_or(|slowest| after >= slowest.after || time::since(slowest.at) > MEMORY) {
             self.slowest = Some(Answered { after, at: time::now() });
         }

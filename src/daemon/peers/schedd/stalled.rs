@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
-use super::link::{CycleEnd, Order, Subject};
+use super::channel::Subject;
+use super::link::{CycleEnd, Order};
 use sys::time;
 
 /// A schedd that no cycle has asked for during this time has left the pool.
@@ -21,7 +22,7 @@ pub(super) async fn refuse_orders(orders: &mut mpsc::Receiver<Order>, to_ask: &w
     let mut last_wanted = time::now();
     while let Some(order) = orders.recv().await {
         let subjects = match &order {
-            Order::Prefetch(subjects, _) => subjects.iter().map(|(subject, _)| subject).collect(),
+            Order::Prefetch(calls, _) => calls.iter().map(|call| &call.subject).collect(),
             Order::Fetch(subject, _) | Order::Answer(subject, _) | Order::EndTurn(subject) => vec![subject],
             Order::EndCycle(_) => Vec::new(),
         };

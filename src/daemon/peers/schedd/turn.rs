@@ -8,10 +8,12 @@ use tracing::{info, warn};
 
 use super::BeforeMatches;
 use super::batch::Batch;
-use super::link::{Order, Subject};
+use super::channel::Subject;
+use super::link::Order;
 use super::recent::RecentLines;
+use super::state::QueueKey;
 use super::wire::Answer;
-use engine::cycle::ScheddFailed;
+use engine::cycle::{Queue, ScheddFailed};
 use engine::pool::Request;
 use sys::time;
 
@@ -23,12 +25,14 @@ const MOST_MALFORMED: usize = 10_000;
 
 pub(super) struct Turn {
     pub schedd_address: String,
-    pub advertised_name: String,
+    pub key: QueueKey,
     pub matches: i64,
+    /// It has gone through a full batch without a match.
+    pub is_long: bool,
+    pub batch: Arc<Batch>,
     subject: Arc<Subject>,
     orders: mpsc::Sender<Order>,
     before_matches: BeforeMatches,
-    batch: Arc<Batch>,
     next: usize,
     malformed: usize,
     answers: Vec<Answer>,
@@ -40,15 +44,16 @@ pub(super) struct Turn {
 
 impl Turn {
     pub fn new(
-        submitter: &engine::pool::Submitter,
+        queue: &Queue<'_>,
         subject: Arc<Subject>,
         orders: mpsc::Sender<Order>,
         before_matches: BeforeMatches,
     ) -> Self {
         Self {
-            schedd_address: submitter.schedd_address.clone(),
-            advertised_name: submitter.advertised_name.clone(),
+            schedd_address: queue.submitter.schedd_address.clone(),
+            key: super::key(queue),
             matches: 0,
+            is_long: false,
             subject,
             orders,
             before_matches,
@@ -62,16 +67,33 @@ impl Turn {
     }
 
     pub fn start_batch(&mut self, batch: Arc<Batch>) {
+        self.next = 0;
+        self.go_on_in(batch);
+    }
+
+    fn go_on_in(&mut self, batch: Arc<Batch>) {
         if batch.is_last {
             info!("    Got NO_MORE_JOBS;  schedd has no more requests");
         }
-        (self.batch, self.next) = (batch, 0);
+        self.batch = batch;
     }
 
-    pub fn next_request(&mut self, recent: &mut RecentLines) -> Result<Option<Request>, ScheddFailed> {
+    /// Whether stock would now ask for another batch, which matches may have made other than the rest of a whole list.
+    fn is_list_outdated(&self) -> bool {
+        self.matches > 0 && self.next > 0 && self.next.is_multiple_of(self.subject.batch_size as usize)
+    }
+
+    /// `whole_list` gives a list that goes on where the turn's first batch ends, if there is one.
+    pub fn next_request(
+        &mut self,
+        recent: &mut RecentLines,
+        mut whole_list: impl FnMut(&Self) -> Option<Arc<Batch>>,
+    ) -> Result<Option<Request>, ScheddFailed> {
         let mut first_fetch = None;
         loop {
-            while let Some(request) = self.batch.request(self.next, recent) {
+            while !self.is_list_outdated()
+                && let Some(request) = self.batch.request(self.next, recent)
+            {
                 self.next += 1;
                 match request {
                     Ok(request) => return Ok(Some(request)),
@@ -81,8 +103,15 @@ impl Turn {
                 }
                 self.malformed += 1;
             }
-            if self.batch.is_last {
+            if self.batch.is_last && !self.is_list_outdated() {
                 return Ok(None);
+            }
+            if self.matches == 0 && self.next > 1 && !self.is_long {
+                self.is_long = true;
+                if let Some(list) = whole_list(self) {
+                    self.go_on_in(list);
+                    continue;
+                }
             }
             let searched = time::since(*first_fetch.get_or_insert_with(time::now));
             if self.malformed > MOST_MALFORMED || searched >= self.subject.timeout {

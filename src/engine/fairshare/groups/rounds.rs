@@ -135,6 +135,7 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
         let order = self.order();
         while let Some(granted) = self.limits.next_pass() {
             info!("group quotas: entering RR iteration n= {}", General(granted));
+            self.announce_pass(&order);
             for &group in &order {
                 self.negotiate(group);
             }
@@ -166,6 +167,12 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
         let key = |group: GroupId| (self.limits.is_regrouping(group), statuses[group].sort_key);
         stock_sort(&mut order, |&a, &b| key(a) < key(b));
         order
+    }
+
+    fn announce_pass(&mut self, order: &[GroupId]) {
+        let served = order.iter().filter(|&&group| self.limits.skip(group).is_none());
+        let queues: Vec<_> = served.flat_map(|&group| self.sharing.queues_of(&self.lists[group])).collect();
+        self.sharing.matchmaker.begin_pass(&queues);
     }
 
     fn negotiate(&mut self, group: GroupId) {

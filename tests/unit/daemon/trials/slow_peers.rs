@@ -5,7 +5,7 @@ use super::stage::{Seen, Stage};
 use super::world::SCHEDDS;
 use super::{invariants, locked};
 
-const SUBMITTERS: usize = 20;
+const SUBMITTERS: usize = 40;
 const KNOBS: &str = "HAD_USE_PRIMARY = true\nNEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE = 5\n";
 
 /// A cycle in which the canary, who comes last, must be served. The invariants bound its duration.

@@ -1,5 +1,6 @@
 //! Conversations with scripted schedds.
 
+mod overlap;
 mod scripted;
 mod slow_reader;
 
