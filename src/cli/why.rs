@@ -75,7 +75,7 @@ fn ask_offline(
     let _progress = Progress::spinner("Negotiating");
     let answer = printing_warnings(|| {
         simulate::check_overrides(folder, set, simulate::Span::OneCycle)?;
-        let scenario = Folder::load(folder, now, set)?.into_scenario()?;
+        let scenario = Folder::load_for_one_cycle(folder, now, set)?.into_scenario()?;
         Ok::<_, Box<dyn Error>>(simulate::why(scenario, question)?)
     })?;
     Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })

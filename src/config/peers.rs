@@ -35,11 +35,16 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
         timeout: timeout(config, "QUERY_TIMEOUT")?,
         slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?,
         submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT")?,
-        brief_dynamic_slots: !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob)),
+        brief_dynamic_slots: has_brief_dynamic_slots(config),
         incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH")?,
         full_fetch_interval: Duration::from_secs(interval.unsigned_abs()),
         negotiator_interval: Duration::from_secs(negotiator_interval.unsigned_abs()),
     })
+}
+
+/// Whether, with preemption off, only what accounting reads is fetched of claimed dynamic slots.
+pub fn has_brief_dynamic_slots(config: &Config) -> bool {
+    !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob))
 }
 
 /// How schedds and startds are spoken to.

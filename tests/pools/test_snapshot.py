@@ -114,6 +114,16 @@ class TestAPoolThatWaitsForItsNextCycle:
         pool.write(f"{folder}/jobs.ads", pool.run("condor_q", "-global", "-allusers", form))
         assert scene.simulate(folder) == scene.simulate("saved")
 
+    @pytest.mark.parametrize("listing", ["-dump", "-dump -expand", "-dump -verbose"])
+    def test_other_listings_of_knobs_and_priorities_give_the_same(self, scene: Scene, listing: str) -> None:
+        pool, folder = scene.pool, f"listing{listing.replace(' ', '')}"
+        pool.run("mkdir", folder)
+        pool.write(f"{folder}/condor_config", pool.run("condor_config_val", *listing.split()))
+        pool.write(f"{folder}/slots.ads", "$ condor_status -long\n" + pool.run("condor_status", "-long"))
+        pool.write(f"{folder}/jobs.ads", pool.run("condor_q", "-global", "-allusers", "-long"))
+        pool.write(f"{folder}/priorities.ads", pool.run("condor_userprio", "-negotiator", "-allusers", "-long"))
+        assert scene.matches(folder) == scene.matches("saved")
+
     def test_a_dead_schedd_costs_only_a_warning(self, scene: Scene, class_pools: Pools) -> None:
         dead = f'MyType = "Scheduler"\nName = "dead"\nMyAddress = "<127.0.0.1:{class_pools.port()}>"'
         scene.pool.advertise(dead, command="UPDATE_SCHEDD_AD")

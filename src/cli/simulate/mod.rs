@@ -117,7 +117,8 @@ impl Arguments {
     ) -> Result<(T, Option<T>), Box<dyn Error>> {
         let read = |now, overrides| {
             let _progress = Progress::spinner("Reading the pool");
-            Folder::load(&self.dir, now, overrides)?.into_scenario()
+            let load = if self.duration.is_some() { Folder::load } else { Folder::load_for_one_cycle };
+            load(&self.dir, now, overrides)?.into_scenario()
         };
         let scenario = read(self.now.map(i64::from), &[])?;
         if self.set.is_empty() {

@@ -31,7 +31,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use classad::Ad;
 
-pub use crate::pending::NewMatches;
+pub use crate::pending::{ClaimOutcome, NewMatches};
 pub use clock::{Clock, Spent, Stopped};
 pub use fetching::ClaimedSlots;
 pub use prepare::measure;
@@ -86,6 +86,8 @@ pub struct Negotiator {
     read_by_jobs: ReadByJobs,
     pending: PendingMatches,
     failed: FailedMatches,
+    /// For the next cycle.
+    reported_claims: Vec<ClaimOutcome>,
     /// With the settings under which it was built.
     index: Option<(KeptIndex, Arc<Settings>)>,
 }
@@ -99,6 +101,11 @@ impl Negotiator {
     /// The matches of whichever cycle is under way, for a caller that stores them before that ends.
     pub fn new_matches(&self) -> NewMatches {
         self.pending.new_matches()
+    }
+
+    /// Tells what became of a match, for a caller that knows at once and so has no match pending.
+    pub fn report_claim(&mut self, outcome: ClaimOutcome) {
+        self.reported_claims.push(outcome);
     }
 
     /// Runs a cycle.
@@ -134,6 +141,7 @@ impl Negotiator {
         let mut policies = Policies::load(&settings.policies, &mut self.failed, &lock(accountant));
         policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, cx });
         policies.hear_of_claims(&pending.outcomes);
+        policies.hear_of_claims(&std::mem::take(&mut self.reported_claims));
         let mut state = CycleState {
             pool: &pool,
             settings,

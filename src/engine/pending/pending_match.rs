@@ -50,6 +50,14 @@ pub struct ClaimOutcome {
     pub was_claimed: bool,
 }
 
+impl ClaimOutcome {
+    /// For a match of `request` that was claimed, until a caller who knows better says otherwise.
+    pub fn claimed(request: &Request, submitter: &Submitter, slot: &Slot, is_for_first_job: bool) -> Self {
+        let job = Arc::new(QueuedJob::of(request, submitter));
+        Self { job, is_for_first_job, slot: slot.id(), slot_name: slot.name().into(), was_claimed: true }
+    }
+}
+
 /// A match that has been sent to a schedd. Times are Unix seconds.
 #[derive(Debug, Clone)]
 pub(super) struct PendingMatch {

@@ -1,16 +1,19 @@
 //! The loader for a folder: a snapshot, or files that HTCondor's tools or an editor wrote.
 
+use std::convert::identity;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use classad::{Context, SystemClock};
 use engine::fairshare::Accountant;
+use engine::pool::Slot;
 use tracing::warn;
 
 use super::stated_time::{StatedTime, set_clocks};
 use super::{AdFile, Manifest, PoolImage, Scenario, accounts};
 use crate::config::{self, Config, ConfigError, LoadOptions};
 use crate::daemon::accountant_file;
+use crate::tools::model::collector::Collector;
 
 pub const CONFIG_FILE: &str = "condor_config";
 pub const SLOTS_FILE: &str = "slots.ads";
@@ -49,8 +52,18 @@ impl Folder {
     ///
     /// Without `now`, the time is that of the snapshot, else the one that the ads state, else the present.
     pub fn load(folder: &Path, now: Option<i64>, overrides: &[(String, String)]) -> Result<Self, Error> {
-        let manifest = Manifest::read(folder)?;
+        Self::read(folder, now, load_config(folder, overrides)?, identity)
+    }
+
+    /// As [`Self::load`], but it holds no more of claimed slots than the daemon fetches for a cycle.
+    pub fn load_for_one_cycle(folder: &Path, now: Option<i64>, overrides: &[(String, String)]) -> Result<Self, Error> {
         let config = load_config(folder, overrides)?;
+        let shorten = Collector::new(&config, &config::cycle::read(&config)?)?.shortener();
+        Self::read(folder, now, config, shorten)
+    }
+
+    fn read(folder: &Path, now: Option<i64>, config: Config, shorten: impl Fn(Slot) -> Slot) -> Result<Self, Error> {
+        let manifest = Manifest::read(folder)?;
         let gaps = match &manifest {
             Some(manifest) => manifest.gaps(&config)?,
             None => Vec::new(),
@@ -66,7 +79,7 @@ impl Folder {
         let mut slots_file = ad_file(folder, SLOTS_FILE);
         image.slots = slots_file.read_slots(slots_file.open()?, |slot| {
             stated.note_slot(slot.ad());
-            slot
+            shorten(slot)
         })?;
         let mut submitters_file = ad_file(folder, SUBMITTERS_FILE);
         if submitters_file.path.exists() {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use classad::{Ad, At, Expr, Name, Value};
 use engine::cycle::{self, ClaimedSlots, Negotiator};
-use engine::pool::{ClaimId, Claims, PoolSlot, Slot, State, passes};
+use engine::pool::{ClaimId, Claims, PoolSlot, Slot, State, attributes, passes};
 
 use super::schedd::autocluster::project;
+use crate::config::peers::has_brief_dynamic_slots;
 use crate::config::{Config, ConfigError};
 
 /// For ads that name no address.
@@ -38,14 +39,55 @@ fn with_address(slot: Arc<Slot>) -> Arc<Slot> {
 pub struct Collector {
     constraint: Option<Expr>,
     /// What is fetched of claimed slots, if not all.
-    projection: Option<Vec<Name>>,
+    projection: Option<Projection>,
+}
+
+#[derive(Clone)]
+struct Projection {
+    of_dynamic_slots: Vec<Name>,
+    of_other_slots: Vec<Name>,
+}
+
+impl Projection {
+    /// `None` if the slot is fetched whole.
+    fn apply(&self, slot: &Slot) -> Option<Slot> {
+        if slot.state() != State::Claimed || slot.is_partitionable() {
+            return None;
+        }
+        let is_dynamic = slot.ad().boolean("DynamicSlot") == Some(true);
+        Slot::new(project(slot.ad(), if is_dynamic { &self.of_dynamic_slots } else { &self.of_other_slots })).ok()
+    }
 }
 
 impl Collector {
     pub fn new(config: &Config, settings: &cycle::Settings) -> Result<Self, ConfigError> {
         let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
-        let projection = accounting_only.then(|| engine::pool::attributes::of_claimed_slot().map(Name::new).collect());
+        let projection = accounting_only.then(|| {
+            let of_other_slots: Vec<Name> = attributes::of_claimed_slot().map(Name::new).collect();
+            let of_dynamic_slots = if has_brief_dynamic_slots(config) {
+                attributes::of_claimed_dynamic_slot().map(Name::new).collect()
+            } else {
+                of_other_slots.clone()
+            };
+            Projection { of_dynamic_slots, of_other_slots }
+        });
         Ok(Self { constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?, projection })
+    }
+
+    /// A function that cuts a slot down to what [`present`] and [`Self::fetch`] read of it.
+    pub fn shortener(&self) -> impl Fn(Slot) -> Slot + use<> {
+        let mut projection = self.projection.clone();
+        if let Some(Projection { of_dynamic_slots, of_other_slots }) = &mut projection {
+            let constrained = self.constraint.iter().flat_map(Expr::references).map(|reference| reference.name);
+            let more: Vec<Name> = ["Absent", "DynamicSlot", "MyAddress", "MyCurrentTime"]
+                .map(Name::new)
+                .into_iter()
+                .chain(constrained)
+                .collect();
+            of_dynamic_slots.extend_from_slice(&more);
+            of_other_slots.extend(more);
+        }
+        move |slot| projection.as_ref().and_then(|projection| projection.apply(&slot)).unwrap_or(slot)
     }
 
     /// `None` if the slot fails the constraint.
@@ -60,11 +102,7 @@ impl Collector {
     /// The slot as the negotiator gets it.
     pub fn serve(&self, mut slot: Arc<Slot>, now: i64) -> PoolSlot {
         let claims = Some(Arc::new(claims(&slot, now)));
-        if let Some(names) = &self.projection
-            && slot.state() == State::Claimed
-            && !slot.is_partitionable()
-            && let Ok(projected) = Slot::new(project(slot.ad(), names))
-        {
+        if let Some(projected) = self.projection.as_ref().and_then(|projection| projection.apply(&slot)) {
             slot = Arc::new(projected);
         }
         PoolSlot { slot, claims }

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use classad::{Ad, At};
-use engine::cycle::{CycleInput, CycleOutput, Negotiator, Record, Report, Settings, Stopped};
+use engine::cycle::{ClaimOutcome, CycleInput, CycleOutput, Negotiator, Record, Report, Settings, Stopped};
 use engine::fairshare::Accountant;
 use engine::pool::{PoolSlot, Snapshot, Submitter};
 
@@ -54,6 +54,10 @@ impl ModelNegotiator {
             clock: &Stopped(now),
         });
         Cycle { slots: snapshot.slots.len(), report, record, answers: negotiation.finish() }
+    }
+
+    pub fn report_claim(&mut self, outcome: ClaimOutcome) {
+        self.negotiator.report_claim(outcome);
     }
 
     pub fn into_accountant(self) -> Accountant {

@@ -96,7 +96,7 @@ impl Simulation {
     /// Has the startds of partitionable slots with devices answer the matches, which were made at `now`.
     pub(super) fn assign_devices(&mut self, single: &SingleCycle, settings: &startd::Settings, now: i64) {
         let mut slots: HashMap<String, ModelSlot> = HashMap::default();
-        for (matched, ReceivedMatch { job, made }) in self.matches.iter_mut().zip(&single.cycle.answers.matches) {
+        for (matched, ReceivedMatch { job, made, .. }) in self.matches.iter_mut().zip(&single.cycle.answers.matches) {
             let is_split = made.slot.is_partitionable() && made.claim.is_some() && made.preempted.is_empty();
             if !is_split || Resources::of_slot(made.slot.ad(), &At(now)).iter().all(|each| each.devices.is_none()) {
                 continue;

@@ -28,7 +28,7 @@ pub(super) fn why_unused(
     overrides: &[(String, String)],
     config: &Config,
 ) -> Result<Option<String>, Error> {
-    let load_image = || Folder::load(folder, None, overrides).map(|loaded| loaded.scenario.image);
+    let load_image = || Folder::load_for_one_cycle(folder, None, overrides).map(|loaded| loaded.scenario.image);
     let mut first_reason = None;
     for knob in changed {
         let Some(reason) = reason(knob, config, load_image)? else { return Ok(None) };

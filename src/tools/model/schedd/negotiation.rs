@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use engine::cycle::{self, Delivery, ScheddFailed};
-use engine::pool::{Match, Rejection, Request};
+use engine::cycle::{self, ClaimOutcome, Delivery, ScheddFailed};
+use engine::pool::{Match, Rejection, Request, Submitter};
 use foldhash::HashMap;
 
 use super::autocluster::AutoclusterId;
@@ -22,6 +22,8 @@ pub struct Answers {
 pub struct ReceivedMatch {
     pub job: JobId,
     pub made: Match,
+    /// What to tell the negotiator once the startd has answered.
+    pub outcome: ClaimOutcome,
 }
 
 impl Answers {
@@ -42,6 +44,7 @@ pub struct Negotiation<'a> {
 
 struct Turn {
     queue: QueueId,
+    submitter: Submitter,
     /// Each will be one request.
     offered: VecDeque<AlikeJobs>,
 }
@@ -112,7 +115,7 @@ impl cycle::Schedds for Negotiation<'_> {
     fn begin_turn(&mut self, turn: &cycle::Queue<'_>) -> Result<(), ScheddFailed> {
         let queue = *self.schedds.queue_ids.get(&QueueName::of(turn.submitter)).ok_or(ScheddFailed)?;
         self.schedds.queues[queue.0].charged_as.clone_from(&turn.submitter.name);
-        self.turn = Some(Turn { queue, offered: self.offer(queue, turn) });
+        self.turn = Some(Turn { queue, submitter: turn.submitter.clone(), offered: self.offer(queue, turn) });
         Ok(())
     }
 
@@ -131,7 +134,11 @@ impl cycle::Schedds for Negotiation<'_> {
                 Some(_) => self.schedds.take(batch),
                 None => self.schedds.batch(batch).first_idle(batch),
             };
-            self.answers.matches.push(ReceivedMatch { job, made: made.clone() });
+            let queued = &self.schedds.batch(batch).job;
+            let is_first = queued.cluster == request.cluster && queued.proc + job.index == request.proc;
+            let submitter = &self.turn.as_ref().ok_or(ScheddFailed)?.submitter;
+            let outcome = ClaimOutcome::claimed(request, submitter, &made.slot, is_first);
+            self.answers.matches.push(ReceivedMatch { job, made: made.clone(), outcome });
         }
         Ok(Delivery::Sent)
     }

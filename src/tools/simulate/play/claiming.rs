@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use classad::{Ad, At};
+use engine::cycle::ClaimOutcome;
 use engine::pool::Match;
 
 use super::{Event, RunningPool};
@@ -24,11 +25,12 @@ impl RunningPool {
     pub(super) fn claim_all(&mut self, matches: Vec<ReceivedMatch>) {
         let mut leftovers = Vec::new();
         let mut claimed_slots = Vec::new();
-        for ReceivedMatch { job, made } in matches.into_iter().filter(|each| each.made.claim.is_some()) {
+        for ReceivedMatch { job, made, outcome } in matches.into_iter().filter(|each| each.made.claim.is_some()) {
             if let Some(slot) = self.startds.find_or_parent(&made.slot)
                 && let Some(claimed) = self.request_claim(slot, &made, job)
             {
                 self.claim(slot, claimed, job, &made.ad);
+                self.negotiator.report_claim(outcome);
                 claimed_slots.push(slot);
                 if made.slot.is_partitionable() && self.rules.claims_leftovers {
                     leftovers.push(Leftovers { slot, queue: self.schedds.batch(job.batch).queue, matched: made.ad });
@@ -36,6 +38,11 @@ impl RunningPool {
             } else {
                 self.tally.refused_claims += 1;
                 self.schedds.give_back(job);
+                // A startd accepts a claim that must wait for a job to retire.
+                if made.slot.is_partitionable() && made.preempted.is_empty() {
+                    self.negotiator.report_claim(ClaimOutcome { was_claimed: false, ..outcome });
+                    self.may_match_more = true;
+                }
             }
         }
         for each in leftovers {

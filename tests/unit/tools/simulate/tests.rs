@@ -12,7 +12,7 @@ use crate::warnings::warnings;
 const NOW: i64 = 1_800_000_000;
 
 pub(super) fn simulate(folder: &Path, now: impl Into<Option<i64>>) -> Result<Simulation, Error> {
-    let scenario = Folder::load(folder, now.into(), &[])?.into_scenario()?;
+    let scenario = Folder::load_for_one_cycle(folder, now.into(), &[])?.into_scenario()?;
     Ok(Trial::run(scenario)?.simulation)
 }
 
@@ -100,6 +100,20 @@ fn the_three_constraints_apply() {
     let ann = r#"Owner = "ann"; Requirements = true"#;
     let bob = r#"Owner = "bob"; Requirements = true"#;
     assert_eq!(matches(&pool(config, &slots(5, ""), &[ann, ann, bob])), ["ann@pool 2.0 s2"]);
+}
+
+#[test]
+fn a_claimed_slot_is_held_only_in_part_but_is_charged_if_it_passes_the_constraint() {
+    let claimed = r#"Name = "slot1_1@a"; DynamicSlot = true; State = "Claimed"; RemoteUser = "ann@pool"; Cpus = 1; Site = Floor; Floor = 2; Note = 1"#;
+    for (constraint, slots) in [("true", 1), ("Site == 2", 1), ("Site == 3", 0)] {
+        let config = format!("NEGOTIATOR_CONSIDER_PREEMPTION = false\nNEGOTIATOR_SLOT_CONSTRAINT = {constraint}");
+        let folder = pool(&config, &ads(&[claimed]), &[]);
+        let scenario = Folder::load_for_one_cycle(folder.path(), None, &[]).unwrap().scenario;
+        assert!(!scenario.image.slots[0].ad().contains("Note"));
+        let single = crate::tools::model::negotiator::SingleCycle::run(scenario).unwrap();
+        let used = single.accountant.record("ann@pool").map(|ann| ann.number(engine::fairshare::Field::ResourcesUsed));
+        assert_eq!((single.cycle.slots, used.unwrap_or(0.0)), (slots, slots as f64), "{constraint}");
+    }
 }
 
 #[test]

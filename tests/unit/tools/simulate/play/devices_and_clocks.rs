@@ -74,6 +74,13 @@ fn a_startd_refuses_a_job_that_accepts_none_of_its_devices() {
 }
 
 #[test]
+fn a_job_that_is_refused_again_and_again_makes_way_for_others() {
+    let refused = jobs("ann", 1, 600, &format!("{ANY_GPU}; RequireGPUs = Capability >= 9"));
+    let played = played("", &[gpu_slot("")], &[refused, jobs("bob", 1, 60, ANY_GPU)], 600);
+    assert_eq!([played.users[0].started, played.users[1].started], [0, 1]);
+}
+
+#[test]
 fn a_static_slots_devices_are_counted_too() {
     let played = played("", &[fixed("s", "; GPUs = 2")], &[jobs("ann", 1, 300, "")], 600);
     assert_eq!(played.devices, [DeviceUse { resource: "GPUs".into(), model: None, count: 2.0, utilisation: 0.5 }]);
