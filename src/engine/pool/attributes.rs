@@ -71,14 +71,16 @@ pub(crate) mod slot_ad {
         WANT_AD_REVALUATE = "WantAdRevaluate",
     }
 
-    // A claimed slot has one of these two at least. The collector adds all that `Requirements` refers to.
     attributes! {
+        /// A claimed slot has one of these two at least. The collector adds all that `Requirements` refers to.
+        EITHER:
         REQUIREMENTS = "Requirements",
         CPUS = "Cpus",
     }
 
-    // Only a slot that could be matched is sure to have these, since it is fetched whole.
     attributes! {
+        /// Only a slot that could be matched is sure to have these, since it is fetched whole.
+        FOR_MATCHING:
         CHILD_CURRENT_RANK = "ChildCurrentRank",
         CHILD_NAME = "ChildName",
         CHILD_RETIREMENT_TIME_REMAINING = "ChildRetirementTimeRemaining",
@@ -126,6 +128,8 @@ pub(crate) mod job_ad {
     use super::*;
 
     attributes! {
+        /// All that are read.
+        ALL:
         ACCOUNTING_GROUP = "AccountingGroup",
         AUTO_CLUSTER_ID = "AutoClusterId",
         CLUSTER_ID = "ClusterId",
@@ -168,6 +172,17 @@ pub(crate) mod submitter_ad {
         WEIGHTED_IDLE_JOBS = "WeightedIdleJobs",
         WEIGHTED_RUNNING_JOBS = "WeightedRunningJobs",
     }
+}
+
+/// All that is read by name of a slot's public ad, less what only tells of matches made by this process.
+pub fn of_slot() -> impl Iterator<Item = &'static str> {
+    let all = [slot_ad::FOR_ACCOUNTING, slot_ad::FOR_PREEMPTION, slot_ad::EITHER, slot_ad::FOR_MATCHING];
+    all.into_iter().flatten().map(|attribute| attribute.text).filter(|name| *name != slot_ad::PUBLIC_CLAIM_ID.text)
+}
+
+/// All that is read by name of a job that is idle or runs.
+pub fn of_queued_job() -> impl Iterator<Item = &'static str> {
+    job_ad::ALL.iter().map(|attribute| attribute.text).filter(|name| *name != job_ad::HOLD_REASON.text)
 }
 
 /// What must be fetched of a claimed slot that is not partitionable, even if it cannot be matched.

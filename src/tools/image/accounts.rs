@@ -1,5 +1,7 @@
 //! The priorities: from the running negotiator, else from its file.
 
+use std::collections::BTreeMap;
+
 use classad::Ad;
 use serde::Serialize;
 
@@ -91,6 +93,21 @@ pub fn load(ads: Result<Vec<Ad>, String>, config: &Config, time: i64) -> Result<
     };
     let updated_at = accountant.updated_at();
     Ok(Accounts { text: accountant.take_snapshot(Header { sequence: 1, created_at: updated_at }), updated_at, source })
+}
+
+/// An ad for each account, from the one ad with `Name1`, `Name2` and so on that older releases' `condor_userprio` prints.
+pub(super) fn split_numbered(all: &Ad) -> Vec<Ad> {
+    let mut accounts: BTreeMap<u32, Ad> = BTreeMap::new();
+    for attribute in all {
+        let numbered = attribute.name().as_str();
+        let name = numbered.trim_end_matches(|each: char| each.is_ascii_digit());
+        if let Ok(number) = numbered[name.len()..].parse() {
+            let account =
+                accounts.entry(number).or_insert_with(|| all.get("LastUpdate").into_iter().cloned().collect());
+            account.set(name, attribute.expr().clone());
+        }
+    }
+    accounts.into_values().collect()
 }
 
 pub(super) fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> Accountant {

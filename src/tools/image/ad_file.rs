@@ -12,6 +12,7 @@ use engine::words::count;
 use foldhash::HashSet;
 
 use super::ScheddAddresses;
+use super::accounts::split_numbered;
 use super::dry_run::DryRun;
 use super::folder::Error;
 use super::saved_text::{OddLines, SavedText};
@@ -116,12 +117,15 @@ impl AdFile {
 
     /// Accounting ads, as `condor_userprio -long` prints them.
     pub fn read_priorities(&mut self, text: impl Read) -> Result<Vec<Ad>, Error> {
-        self.read(text, &PRIORITIES, |ad, _| {
-            match ["Name", "Priority", "PriorityFactor"].into_iter().find(|name| !ad.contains(*name)) {
+        let lists = self.read(text, &PRIORITIES, |ad, _| {
+            let ads = if ad.contains("NumSubmittors") { split_numbered(&ad) } else { vec![ad] };
+            let is_missing = |name: &&str| ads.iter().any(|ad| !ad.contains(*name));
+            match ["Name", "Priority", "PriorityFactor"].into_iter().find(is_missing) {
                 Some(name) => Err(format!("it has no {name}")),
-                None => Ok(ad),
+                None => Ok(ads),
             }
-        })
+        })?;
+        Ok(lists.into_iter().flatten().collect())
     }
 
     /// Takes the output of `condor_submit -dry-run` too. A job without a `ClusterId` gets its position in the file.

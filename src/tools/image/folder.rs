@@ -153,7 +153,7 @@ fn load_accountant(folder: &Path, config: &Config, time: i64) -> Result<Accounta
 fn is_from_userprio(file: &AdFile) -> Result<bool, Error> {
     let mut start = Vec::new();
     file.open()?.take(4096).read_to_end(&mut start).map_err(|cause| Error::Read { path: file.path.clone(), cause })?;
-    Ok(["PriorityFactor = ", "Last Priority Update:"]
+    Ok(["PriorityFactor = ", "AccountingGroup1 = ", "Last Priority Update:"]
         .iter()
         .any(|text| memchr::memmem::find(&start, text.as_bytes()).is_some()))
 }

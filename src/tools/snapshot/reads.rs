@@ -1,6 +1,6 @@
 //! Which attributes matching can read, of each job and each slot.
 //!
-//! The search starts from what a cycle reads by name and from the negotiator's expressions. It follows references
+//! The search starts from what the engine and the model read by name, and from the negotiator's expressions. It follows references
 //! within an ad, and from jobs to slots and back, until it finds no new name.
 
 use std::collections::BTreeSet;
@@ -10,22 +10,8 @@ use foldhash::HashSet;
 
 use super::copies::{CopiedNames, without_child};
 use crate::config::{Config, ConfigError};
-use engine::pool::Resources;
-
-/// What a cycle, `why`, or the simulated schedd and startd read of a job by name, besides its requests for resources.
-const OF_JOBS: &str = "AccountingGroup ClusterId ConcurrencyLimits EnteredCurrentStatus FlockTo GlobalJobId IsNoopJob \
-    JobCoolDownExpiration JobCurrentStartDate JobPrio JobStatus JobUniverse MaxJobRetirementTime MyType Owner \
-    PostJobPrio1 PostJobPrio2 PreJobPrio1 PreJobPrio2 ProcId QDate Rank RemoteHost Requirements ScheddName \
-    SimulatedArrivalInterval SimulatedRunTime Submitter User";
-
-/// The same of a slot, besides its resources.
-const OF_SLOTS: &str = "Absent AccountingGroup Activity AuthenticatedIdentity ChildAccountingGroup ChildCurrentRank \
-    ChildName ChildRemoteOwner ChildRemoteUser ChildRetirementTimeRemaining ConcurrencyLimits CurMatches CurrentRank \
-    DaemonShutdown DaemonShutdownFast DynamicSlot GhostMultiplier Machine MachineResources MaxJobRetirementTime \
-    MyAddress MyType Name NegotiatorRequirements NumClaims Offline OfflineMatches OfflinePrimarySlotName \
-    PartitionableSlot PreemptingAccountingGroup PreemptingConcurrencyLimits PreemptingRank PreemptingUser Rank \
-    RemoteScheddName RemoteUser Requirements RestrictToAuthenticatedIdentity RetirementTimeRemaining \
-    SimulatedRunTime SimulatedWakeTime SlotWeight StartdIpAddr State WantAdRevaluate WorkingCM";
+use crate::tools::model;
+use engine::pool::{Resources, attributes};
 
 /// The knobs that are evaluated in a slot, with a job as `TARGET`.
 const KNOBS_OF_A_MATCH: &str = "NEGOTIATOR_PRE_JOB_RANK NEGOTIATOR_POST_JOB_RANK PREEMPTION_REQUIREMENTS \
@@ -136,12 +122,18 @@ impl Reads {
     pub fn new(policy: PolicyExpressions, slots: &[&Ad], jobs: &[Ad], copied_names: &CopiedNames) -> Self {
         let mut reads = Self {
             jobs: Side {
-                by_name: OF_JOBS.split_whitespace().map(Read::plain).collect(),
+                by_name: attributes::of_queued_job()
+                    .chain(model::READ_OF_JOBS.split_whitespace())
+                    .map(Read::plain)
+                    .collect(),
                 with_target: policy.in_job_with_slot,
                 alone: policy.in_job_alone,
             },
             slots: Side {
-                by_name: OF_SLOTS.split_whitespace().map(Read::plain).collect(),
+                by_name: attributes::of_slot()
+                    .chain(model::READ_OF_SLOTS.split_whitespace())
+                    .map(Read::plain)
+                    .collect(),
                 with_target: policy.in_slot_with_job,
                 alone: policy.in_slot_alone,
             },
