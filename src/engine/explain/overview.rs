@@ -1,13 +1,13 @@
 //! Usage against share, for all submitters and groups at once. Nothing is evaluated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::summary::bounded;
 use super::{Idle, idle_by_cause};
 use crate::cycle::{Record, RecordedUsage};
+use crate::fairshare::PriorityScale;
 use crate::matching::LiveUsage;
 use crate::pool::{GroupId, IdVec, SlotRestriction};
 
@@ -25,6 +25,8 @@ pub struct Overview {
     pub weight: f64,
     /// What all submitters hold.
     pub usage: f64,
+    /// What their shares come to. The rest of `weight` is the share of groups in which nobody has jobs.
+    pub share: f64,
     /// The jobs that stayed idle, largest cause first.
     pub idle: Vec<Idle>,
     /// How many restrictions are in force, by their `policy` in JSON.
@@ -47,7 +49,7 @@ pub struct SubmitterUsage {
     /// Effective priority.
     pub priority: f64,
     pub usage: f64,
-    /// Its part of the pool, or of its group's allowance, among all who have jobs there.
+    /// Its part of the pool, or of its group's share, among all who have jobs there.
     pub share: f64,
     /// Those that got no match.
     pub idle_jobs: i64,
@@ -72,24 +74,29 @@ pub struct Amounts {
     pub usage: f64,
     /// As worked out from the configuration, without surplus.
     pub quota: f64,
+    /// Their part of the pool, with the surplus that they borrow and without what they lend.
+    pub share: f64,
     /// Running or asked for.
     pub demand: f64,
 }
 
 /// Sums up a cycle.
 pub fn overview(record: &Record) -> Overview {
-    let mut submitters = submitters(record);
+    let group_shares = group_shares(record);
+    let mut submitters = submitters(record, &group_shares);
+    let share = submitters.iter().fold(0.0, |sum, each| sum + each.share);
     let usage = submitters.iter().fold(0.0, |sum, each| sum + each.usage);
     let all_submitters = submitters.len();
     submitters.retain(|each| each.name.len() <= LONGEST_NAME);
     submitters.sort_by(|a, b| b.usage.max(b.share).total_cmp(&a.usage.max(a.share)));
     submitters.truncate(MOST_LISTED);
-    let mut groups = groups(record);
+    let mut groups = groups(record, &group_shares);
     groups.retain(|each| each.name.len() <= LONGEST_NAME);
     Overview {
         slots: record.pool.slots.len(),
         weight: record.weight,
         usage,
+        share,
         idle: idle_by_cause(record),
         restrictions: by_policy(&record.restrictions),
         omitted_submitters: all_submitters - submitters.len(),
@@ -107,7 +114,7 @@ fn by_policy(restrictions: &[SlotRestriction]) -> BTreeMap<String, usize> {
     counts
 }
 
-fn submitters(record: &Record) -> Vec<SubmitterUsage> {
+fn submitters(record: &Record, group_shares: &IdVec<GroupId, f64>) -> Vec<SubmitterUsage> {
     let accounts = &record.accounts;
     let usage = RecordedUsage::after(record);
     let new = |name: &str| SubmitterUsage {
@@ -122,47 +129,62 @@ fn submitters(record: &Record) -> Vec<SubmitterUsage> {
         sum.idle_jobs += (bounded(ad.idle_jobs) - matches).max(0);
         sum.running_jobs += bounded(ad.running_jobs);
     }
-    set_shares(record, &mut by_name);
+    set_shares(record, group_shares, &mut by_name);
     for name in accounts.names().filter(|name| name.contains('@') && accounts.usage(name) > 0.0) {
         by_name.entry(name).or_insert_with(|| new(name));
     }
     by_name.into_values().collect()
 }
 
-/// Works out each submitter's share as a first spin does. The cycle has no such figures if a pool or group is full,
-/// since that gets no spin.
-fn set_shares(record: &Record, submitters: &mut BTreeMap<&str, SubmitterUsage>) {
+/// The share of each group's own submitters. Without groups the root has all.
+fn group_shares(record: &Record) -> IdVec<GroupId, f64> {
+    let settings = record.accounts.settings();
+    let Some(root) = record.shares.groups.first() else { return vec![record.weight].into() };
+    let demand = record.shares.groups.iter().map(|group| group.demand).collect();
+    let parts = settings.groups.pool_parts(root.subtree_quota, settings.oversubscribe, &demand);
+    // With slot weights off, quotas divide the cores and shares the slots.
+    let scale = if root.subtree_quota > 0.0 { record.weight / root.subtree_quota } else { 0.0 };
+    parts.iter().map(|part| part * scale).collect()
+}
+
+/// Divides each group's share as a first spin does. The cycle has no such figures if a pool or group is full, since that
+/// gets no spin.
+fn set_shares(record: &Record, group_shares: &IdVec<GroupId, f64>, submitters: &mut BTreeMap<&str, SubmitterUsage>) {
     let tree = &record.accounts.settings().groups;
-    let mut inverse_priorities: HashMap<GroupId, f64> = HashMap::default();
-    for (name, submitter) in submitters.iter() {
-        *inverse_priorities.entry(tree.group_of(name)).or_default() += submitter.priority.recip();
-    }
+    let mut members: BTreeMap<GroupId, Vec<&mut SubmitterUsage>> = BTreeMap::new();
     for (name, submitter) in submitters {
-        let group = tree.group_of(name);
-        let allowed = record.shares.groups.get(group).map(|share| share.cap.max(share.quota.trunc()));
-        let whole = allowed.map_or(record.weight, |allowed| allowed.min(record.weight));
-        submitter.share = whole * submitter.priority.recip() / inverse_priorities[&group];
+        members.entry(tree.group_of(name)).or_default().push(submitter);
+    }
+    for (group, members) in members {
+        let scale = PriorityScale::new(&members.iter().map(|each| each.priority).collect::<Vec<_>>());
+        for member in members {
+            member.share = group_shares.get(group).map_or(0.0, |whole| whole * scale.share(member.priority));
+        }
     }
 }
 
-/// Of too many, those nearest the root are kept.
-fn groups(record: &Record) -> Vec<GroupUsage> {
+/// Of too many, those over their quota are kept with the groups above them, and then those nearest the root.
+fn groups(record: &Record, shares: &IdVec<GroupId, f64>) -> Vec<GroupUsage> {
     let tree = &record.accounts.settings().groups;
     let named_ancestors = |id| tree.ancestors(id).filter(|above| *above != GroupId::ROOT);
     let mut groups: IdVec<GroupId, GroupUsage> = IdVec::new();
-    for (id, share) in record.shares.groups.iter_enumerated() {
-        let own = Amounts { usage: share.held, quota: share.quota, demand: share.demand };
-        let subtree = if id == GroupId::ROOT { own } else { Amounts { quota: share.subtree_quota, ..own } };
+    for (id, group) in record.shares.groups.iter_enumerated() {
+        let own = Amounts { usage: group.held, quota: group.quota, share: shares[id], demand: group.demand };
+        let subtree = if id == GroupId::ROOT { own } else { Amounts { quota: group.subtree_quota, ..own } };
         groups.push(GroupUsage { name: tree.get(id).name.clone(), depth: named_ancestors(id).count(), own, subtree });
         // A group's id is greater than those of the groups above it.
         for ancestor in named_ancestors(id) {
             groups[ancestor].subtree.usage += own.usage;
+            groups[ancestor].subtree.share += own.share;
             groups[ancestor].subtree.demand += own.demand;
         }
     }
-    groups.truncate(MOST_LISTED);
+    let over_quota = groups.iter_enumerated().filter(|(_, group)| group.subtree.usage > group.subtree.quota);
+    let first: BTreeSet<GroupId> = over_quota.flat_map(|(id, _)| named_ancestors(id).chain([id])).collect();
+    let others = groups.keys().filter(|id| !first.contains(id));
+    let kept: BTreeSet<GroupId> = first.iter().copied().chain(others).take(MOST_LISTED).collect();
     let mut order = tree.depth_first();
     // The root goes last.
     order.rotate_left(1);
-    order.into_iter().filter_map(|id| groups.get(id).cloned()).collect()
+    order.into_iter().filter(|id| kept.contains(id)).map(|id| groups[id].clone()).collect()
 }

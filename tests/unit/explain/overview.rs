@@ -42,7 +42,7 @@ fn a_group_includes_its_subgroups_and_its_submitters_divide_its_own_part() {
     let expected = [("a", 0, 5.0, 5.0), ("a.b", 1, 4.0, 4.0), ("z", 0, 0.0, 2.0), ("<none>", 0, 0.0, 1.0)];
     let expected = expected.map(|(name, depth, usage, quota)| (name.to_owned(), depth, usage, quota));
     assert_eq!(overview.groups.iter().map(row).collect::<Vec<_>>(), expected);
-    assert_eq!(overview.groups[0].own, Amounts { usage: 1.0, quota: 1.0, demand: 3.0 });
+    assert_eq!(overview.groups[0].own, Amounts { usage: 1.0, quota: 1.0, share: 1.0, demand: 3.0 });
     assert_eq!(
         submitters(&overview),
         [("a.b.bob@x", 2.0, 2.0, 1), ("a.b.cy@x", 2.0, 2.0, 1), ("a.ann@x", 1.0, 1.0, 2)]
@@ -50,15 +50,64 @@ fn a_group_includes_its_subgroups_and_its_submitters_divide_its_own_part() {
 }
 
 #[test]
+fn surplus_is_the_borrowers_share_and_no_longer_the_lenders() {
+    let pool = |more: &str| {
+        let pool = Pool::new(&format!("GROUP_NAMES = a b; GROUP_QUOTA_a = 2; GROUP_QUOTA_b = 6; {more}"));
+        of(&pool.slots("a b c d e f g h", "").jobs("a.ann@x", 5, "").jobs("b.bob@x", 1, ""))
+    };
+    assert_eq!(submitters(&pool("GROUP_ACCEPT_SURPLUS = true")), [("a.ann@x", 5.0, 5.0, 0), ("b.bob@x", 1.0, 3.0, 0)]);
+    assert_eq!(submitters(&pool("GROUP_ACCEPT_SURPLUS = false")), [("b.bob@x", 1.0, 6.0, 0), ("a.ann@x", 2.0, 2.0, 3)]);
+}
+
+#[test]
+fn shares_add_up_to_each_group_and_to_the_pool() {
+    for seed in 0..60 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let names = ["a", "a.x", "a.y", "a.y.z", "b", "c"];
+        let mut config = format!("GROUP_NAMES = {}", names.join(" "));
+        for knob in ["ALLOW_QUOTA_OVERSUBSCRIPTION", "USE_SLOT_WEIGHTS", "EXACT_SHARES"] {
+            config += &format!("; NEGOTIATOR_{knob} = {}", random.bool());
+        }
+        for name in names {
+            config += &match random.bool() {
+                true => format!("; GROUP_QUOTA_{name} = {}", random.u8(..9)),
+                false => format!("; GROUP_QUOTA_DYNAMIC_{name} = 0.{}", random.u8(..10)),
+            };
+            let knob = ["ACCEPT_SURPLUS", "AUTOREGROUP"][usize::from(random.u8(..4) == 0)];
+            config += &format!("; GROUP_{knob}_{name} = {}", random.bool());
+        }
+        let mut pool = Pool::new(&config).slots("a b c d e f g", "");
+        for user in 0..random.u8(..8) {
+            let group = names.get(random.usize(..=names.len())).unwrap_or(&"other");
+            pool = pool.jobs(&format!("{group}.u{user}@x"), random.u8(1..9).into(), "");
+        }
+        let overview = of(&pool);
+        let is_near = |a: f64, b: f64| (a - b).abs() < 1e-9;
+        let top = overview.groups.iter().filter(|group| group.depth == 0);
+        assert!(is_near(top.map(|group| group.subtree.share).sum(), overview.weight), "seed {seed}");
+        assert!(is_near(overview.submitters.iter().map(|each| each.share).sum(), overview.share), "seed {seed}");
+        for group in &overview.groups {
+            let prefix = format!("{}.u", group.name.replace("<none>", "other"));
+            let members: Vec<_> = overview.submitters.iter().filter(|each| each.name.starts_with(&prefix)).collect();
+            let sum = members.iter().map(|each| each.share).sum();
+            assert!(members.is_empty() || is_near(sum, group.own.share), "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn the_lists_are_bounded() {
     let names: Vec<String> = (0..510).map(|number| format!("g{number}")).collect();
     let quotas: String = names.iter().map(|name| format!("GROUP_QUOTA_{name} = 1;")).collect();
     let pool = Pool::new(&format!("GROUP_NAMES = {};{quotas}", names.join(" ")));
+    let over_quota = r#"State = "Claimed"; Activity = "Busy"; RemoteUser = "g99.u@x""#;
+    let pool = pool.slots("b c", over_quota);
     let pool = pool.slots("a", "").jobs(&format!("{}@x", "long".repeat(100)), 1, "");
     let overview = of(&names.iter().fold(pool, |pool, name| pool.jobs(&format!("{name}.u@x"), 1, "")));
     assert_eq!((overview.submitters.len(), overview.omitted_submitters), (500, 11));
     assert_eq!((overview.groups.len(), overview.omitted_groups), (500, 11));
     assert!(overview.submitters.iter().all(|each| each.name.len() < 20));
+    assert!(overview.groups.iter().any(|each| each.name == "g99"), "the last by name, but over its quota");
 }
 
 #[test]

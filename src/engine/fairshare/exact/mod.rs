@@ -7,7 +7,7 @@
 mod bounds;
 mod groups;
 pub(super) mod history;
-mod level;
+pub(super) mod level;
 mod remaining;
 mod spins;
 mod tree;

@@ -3,6 +3,7 @@
 mod allocation;
 mod limits;
 mod order;
+mod pool_parts;
 mod quotas;
 mod rounds;
 #[cfg(test)]
