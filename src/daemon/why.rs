@@ -59,8 +59,13 @@ impl WhyService {
 
     /// Usage, shares and idle jobs after the last cycle. This evaluates nothing.
     pub fn overview(&self) -> Option<Overview> {
+        self.last_cycle(explain::overview)
+    }
+
+    /// What `read` makes of the last cycle.
+    pub fn last_cycle<T>(&self, read: impl FnOnce(&Record) -> T) -> Option<T> {
         let memory = self.memory().clone();
-        memory.last().map(explain::overview)
+        memory.last().map(read)
     }
 
     /// Answers a question, off the cycle's thread.

@@ -1,21 +1,20 @@
 """The status page in a browser, /metrics and /healthz, on real pools."""
 
-import http.client
 import json
-import shutil
+import re
 import socket
+import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
-from prometheus_client.parser import text_string_to_metric_families
+from playwright.sync_api import Browser, Page, expect
 
 from harness import Pool, Pools, wait_for, wait_until_equal
-from harness.waiting import DEADLINE_SECONDS
 from layouts import static_slots
+from status_page import Server, ask, cells, chromium, monitoring_tool, opened
 from test_offline import machine
 
 GROUP = "<b>art"
@@ -26,44 +25,29 @@ JOB = "request_memory = 1\nrequest_disk = 1\n"
 ANY_MARKUP = "main img, main script, th b, #answer b"
 
 
-@dataclass
-class Server:
-    pool: Pool
-    port: int
-
-    def get(self, path: str, **headers: str) -> tuple[int, str]:
-        """The status is 0 if nothing listens."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE_SECONDS)
-        try:
-            connection.request("GET", path, headers=headers)
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()
-        except ConnectionError:
-            return 0, ""
-        finally:
-            connection.close()
-
-    def metric(self, name: str) -> dict[str, float]:
-        """By the value of the label, if there is one."""
-        samples = (
-            each for family in text_string_to_metric_families(self.get("/metrics")[1]) for each in family.samples
-        )
-        return {"".join(each.labels.values()): each.value for each in samples if each.name == f"negotiator_{name}"}
-
-
 @pytest.fixture(scope="class")
 def browser() -> Iterator[Browser]:
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on the PATH"
-    expect.set_options(timeout=DEADLINE_SECONDS * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+    with chromium() as browser:
+        yield browser
 
 
-def cells(page: Page, section: str, name: str) -> Locator:
-    """The numbers in the row that has a button of that name."""
-    button = page.get_by_role("button", name=name, exact=True)
-    return page.locator(f"#{section} tr").filter(has=button).locator("td.number")
+def column(page: Page, section: str, number: int) -> list[float]:
+    """One column of numbers, down to the total in the last row."""
+    texts = page.locator(f"#{section} td.number:nth-child({number + 3})").all_text_contents()
+    return [float(text) for text in texts]
+
+
+def serve_changed(page: Page, status: Any) -> None:
+    """Has the page draw this in place of the daemon's own status, as it is at each refresh."""
+    page.route("**/status.json", lambda route: route.fulfill(json=status))
+    page.reload()
+
+
+def refresh_now(page: Page) -> None:
+    with page.expect_response("**/status.json"):
+        page.get_by_label("Refresh").uncheck()
+        page.get_by_label("Refresh").check()
+    expect(page.locator("#health")).to_have_text("Healthy")
 
 
 class TestABusyPool:
@@ -100,17 +84,18 @@ class TestABusyPool:
 
     @pytest.fixture
     def page(self, browser: Browser, server: Server) -> Iterator[Page]:
-        """Fails the test at any script error, dialog, breach of the policy or request to elsewhere."""
-        page, origin, faults = browser.new_page(), f"http://127.0.0.1:{server.port}/", []
-        page.set_default_timeout(DEADLINE_SECONDS * 1000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
-        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
-        page.goto(origin)
-        yield page
-        page.close()
-        assert faults == []
+        with opened(browser, f"http://127.0.0.1:{server.port}/") as page:
+            yield page
+
+    def test_promtool_finds_no_fault_in_the_metrics(self, server: Server) -> None:
+        def check(text: str) -> tuple[int, str]:
+            command = [str(monitoring_tool("promtool")), "check", "metrics"]
+            done = subprocess.run(command, input=text, capture_output=True, text=True)
+            return done.returncode, done.stdout + done.stderr
+
+        metrics = server.get("/metrics")[1]
+        assert SHORT_USER in metrics and check(metrics) == (0, "")
+        assert check(metrics.replace("matches_total", "matches"))[0] != 0
 
     def test_the_metrics_agree_with_the_pool(self, server: Server) -> None:
         held = {"physics.ann@localdomain": 1, "physics.cms.bob@localdomain": 2, USER: 1}
@@ -119,6 +104,7 @@ class TestABusyPool:
         assert server.metric("submitter_share") == held | {USER: 2}
         assert server.metric("group_subtree_usage") == {"physics": 3, "physics.cms": 2, GROUP: 0, "<none>": 1}
         assert server.metric("group_quota") == {"physics": 1, "physics.cms": 2, GROUP: 0, "<none>": 2}
+        assert server.metric("group_share") == {"physics": 1, "physics.cms": 2, GROUP: 0, "<none>": 2}
         assert server.metric("idle_jobs") == {"group_quota": 3, "no_free_slot_fits": 2}
         assert [server.metric(name)[""] for name in ("pool_usage", "pool_slots", "healthy")] == [4, 5, 1]
         assert server.metric("matches_total")[""] >= 4
@@ -145,8 +131,8 @@ class TestABusyPool:
     def test_the_plots_show_the_pool_and_names_stay_text(self, page: Page) -> None:
         expect(page.locator("#health")).to_have_text("Healthy")
         expect(cells(page, "users", SHORT_USER)).to_contain_text(["1", "2", "2"])
-        expect(cells(page, "groups", "physics")).to_have_text(["3", "3", "6"])
-        expect(cells(page, "groups", GROUP)).to_have_text(["0", "0", "0"])
+        expect(cells(page, "groups", "physics")).to_have_text(["3", "3", "3", "6"])
+        expect(cells(page, "groups", GROUP)).to_have_text(["0", "0", "0", "0"])
         expect(page.locator("#causes tbody tr")).to_contain_text(
             ["the group's quota is reached", f"no slot can ever run themfor example 4.0 of {USER}2"]
         )
@@ -167,9 +153,7 @@ class TestABusyPool:
             ("job", "", f"4.0 of {USER}"),
             ("user", "<b>eve</b>", 'knows no submitter called "<b>eve</b>"'),
         ):
-            page.get_by_label("Ask about").select_option(kind)
-            page.get_by_label("Job id or name").fill(name)
-            page.get_by_label("Job id or name").press("Enter")
+            ask(page, kind, name)
             expect(page.locator("#answer")).to_contain_text(text)
             assert page.locator(ANY_MARKUP).count() == 0
 
@@ -187,11 +171,11 @@ class TestABusyPool:
         status, causes = (json.loads(server.get(path)[1]) for path in ("/status.json", "/idle.json"))
         status["pool"]["submitters"] += [status["pool"]["submitters"][0] | {"name": f"u{n}@x"} for n in range(27)]
         causes |= {"holds": [f"{SLOT} is reserved"], "omitted_holds": 3}
-        page.route("**/status.json", lambda route: route.fulfill(json=status))
         page.route("**/idle.json", lambda route: route.fulfill(json=causes))
-        page.reload()
+        serve_changed(page, status)
         expect(page.locator("#causes li")).to_have_text([f"{SLOT} is reserved", "3 more"])
         expect(page.locator("#users tbody tr")).to_have_count(12)
+        expect(page.locator("#users tfoot th")).to_have_text(["18 more users", "The pool"])
         page.get_by_role("button", name="Show all 30").press("Enter")
         expect(page.locator("#users tbody tr")).to_have_count(30)
         expect(page.get_by_role("button", name="Show fewer")).to_be_focused()
@@ -201,10 +185,72 @@ class TestABusyPool:
         expect(page.locator("#health")).to_have_text("Starting")
         expect(page.get_by_text("No cycle has")).to_have_count(4)
 
-    def test_it_fits_a_phone_and_turns_dark(self, page: Page) -> None:
+    def test_a_group_over_its_quota_is_not_folded_away(self, page: Page, server: Server) -> None:
+        status = json.loads(server.get("/status.json")[1])
+
+        def group(name: str, usage: int) -> dict[str, object]:
+            amounts = {"usage": usage, "quota": 1, "share": 0, "demand": usage}
+            return {"name": name, "depth": name.count("."), "own": amounts, "subtree": amounts}
+
+        calm = [group(f"g{number}", 0) for number in range(20)]
+        status["pool"]["groups"] = [*calm, group("z", 1), group("z.calm", 0), group("z.greedy", 2)]
+        serve_changed(page, status)
+        shown = [*(f"g{number}" for number in range(12)), "z", "greedy"]
+        expect(page.locator("#groups tbody th")).to_have_text(shown)
+        expect(page.get_by_role("button", name="Show all 23")).to_be_visible()
+
+    def test_a_chosen_cycle_stays_chosen(self, page: Page, server: Server) -> None:
+        status = json.loads(server.get("/status.json")[1])
+
+        def keep_cycles(numbers: range) -> None:
+            status["cycles"] = [status["last_cycle"] | {"number": each, "matches": each} for each in numbers]
+
+        keep_cycles(range(10, 20))
+        serve_changed(page, status)
+        chart, described = page.get_by_role("slider"), page.locator("#cycle p")
+        expect(described).to_contain_text("with 19 matches")
+        chart.click(position={"x": 110, "y": 50})
+        page.mouse.move(0, 0)
+        expect(described).to_contain_text("with 12 matches")
+        chart.press("ArrowRight")
+        for numbers, highlights in ((range(11, 25), 1), (range(30, 33), 0)):
+            keep_cycles(numbers)
+            refresh_now(page)
+            expect(chart).to_have_attribute("aria-valuemax", str(len(numbers)))
+            expect(described).to_contain_text("with 13 matches")
+            expect(chart.locator(".chosen")).to_have_count(highlights)
+        page.get_by_role("button", name="Follow the latest").click()
+        expect(described).to_contain_text("with 32 matches")
+
+    def test_an_answer_has_an_address_and_a_time(self, page: Page, browser: Browser) -> None:
+        home = page.url
+        page.locator("#users").get_by_role("button", name=SHORT_USER).click()
+        expect(page.locator("#answered")).to_have_text(re.compile(r"Answered on .*\d:\d\d.*, from the cycle of \d\d:"))
+        address = page.get_by_role("link", name="Link to this answer").evaluate("link => link.href")
+        assert address == page.url == f"{home}?{urlencode({'q': f'user {USER}'})}"
+        with opened(browser, address) as other:
+            expect(other.locator("#answer .sentence")).to_contain_text(f"{USER} has 2 idle jobs")
+            expect(other.locator("#answer .sentence")).to_be_in_viewport()
+            expect(other.get_by_label("Ask about")).to_have_value("user")
+            assert other.locator(ANY_MARKUP).count() == 0
+
+        ask(page, "job", "4.0")
+        expect(page.locator("#answer .sentence")).to_contain_text("Job 4.0")
+        page.go_back()
+        expect(page.locator("#answer .sentence")).to_contain_text(USER)
+        page.go_back()
+        expect(page.locator("#answer")).to_contain_text("Why is a job idle")
+
+    def test_it_shows_every_figure_on_a_phone_and_turns_dark(self, page: Page) -> None:
         page.set_viewport_size({"width": 320, "height": 640})
         page.get_by_role("button", name="4.0").click()
         expect(page.locator("#answer pre")).to_be_visible()
+        expect(page.locator("#users thead .number")).to_have_text(["Usage", "Share", "Idle", "Priority"])
+        cut_off = """all => all.filter(each => {
+            const { width, right } = each.getBoundingClientRect();
+            return width == 0 || right > 320 || each.scrollWidth > each.clientWidth;
+        }).map(each => each.textContent)"""
+        assert page.locator(".number, dd, pre").evaluate_all(cut_off) == []
         assert page.evaluate("document.documentElement.scrollWidth") == 320
         expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 247)")
         page.emulate_media(color_scheme="dark")
@@ -216,6 +262,60 @@ class TestABusyPool:
         expect(page.get_by_role("alert")).to_contain_text("does not answer. What is shown is from")
         page.context.set_offline(False)
         expect(page.get_by_role("alert")).to_be_hidden()
+        page.get_by_label("Refresh").uncheck()
+        expect(page.locator("#health")).to_have_text("Paused")
+
+
+class TestAPoolWithSurplus:
+    """Of eight slots, the quota of `small` is 2 and that of `large` 4. `small` borrows 3 more."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def server(cls, class_pools: Pools) -> Server:
+        config = """
+        GROUP_NAMES = small large
+        GROUP_QUOTA_small = 2
+        GROUP_QUOTA_large = 4
+        GROUP_ACCEPT_SURPLUS = true
+        """
+        pool = class_pools.start(static_slots(8) + config, negotiator=False)
+        for group, user, jobs in (("small", "ann", 3), ("small", "amy", 2), ("large", "bob", 1)):
+            pool.submit(f"{JOB}accounting_group = {group}", jobs, user)
+        pool.wait_for_slots(8)
+        pool.wait_for_idle(6)
+        # No further cycle follows this one.
+        assert len(pool.one_cycle().matches) == 6
+        server = Server(pool, class_pools.port())
+        pool.configure(f"NEGOTIATOR_HTTP_ADDRESS = {server.port}")
+        pool.run("condor_reconfig", "-daemon", "master")
+        wait_until_equal(lambda: server.get("/")[0], 200)
+        return server
+
+    @pytest.fixture
+    def page(self, browser: Browser, server: Server) -> Iterator[Page]:
+        with opened(browser, f"http://127.0.0.1:{server.port}/") as page:
+            yield page
+
+    def test_a_page_that_is_turned_on_shows_the_last_cycle(self, page: Page, server: Server) -> None:
+        expect(page.locator("#health")).to_have_text("Healthy")
+        expect(page.locator("#cycle")).to_contain_text("with 6 matches")
+        expect(page.locator("#figures")).to_contain_text("Matches in it6")
+        assert len(server.pool.cycles()) == 1
+
+    def test_shares_add_up_to_their_group_and_to_the_pool(self, page: Page) -> None:
+        expect(page.locator("#users th[scope=row]")).to_have_text(
+            ["small.ann", "small.amy", "large.bob", "Groups without jobs", "The pool"]
+        )
+        assert column(page, "users", 1) == [2.5, 2.5, 2.2, 0.8, 8]
+        expect(page.locator("#groups th[scope=row]")).to_have_text(["large", "small", "<none>", "The pool"])
+        assert column(page, "groups", 2) == [2.2, 5, 0.8, 8]
+
+    def test_an_answer_is_refreshed(self, page: Page, server: Server) -> None:
+        job = f"{server.pool.submit('hold = true')}.0"
+        ask(page, "job", job)
+        expect(page.locator("#answer .sentence")).to_contain_text("hold")
+        server.pool.run("condor_rm", job)
+        expect(page.locator("#answer")).to_have_text(f"Job {job} is not in the queue.")
 
 
 class TestAnEmptyPool:
@@ -255,13 +355,17 @@ class TestAnEmptyPool:
         assert f"cycles were aborted: cannot fetch the pool: <127.0.0.1:{no_collector}" in server.get("/healthz")[1]
         page = browser.new_page()
         page.goto(f"http://localhost:{server.port}/")
+        expect(page.get_by_role("alert")).to_contain_text(
+            re.compile(f"The collector at .*:{no_collector}.* cannot be reached")
+        )
         expect(page.get_by_role("alert")).to_contain_text(f"cannot fetch the pool: <127.0.0.1:{no_collector}")
         expect(page.locator("#cycle")).to_contain_text("was aborted")
 
         logged, counted = len(pool.cycles()), server.metric("cycles_total")["finished"]
         self.reconfigure(pool, server.port)
         wait_for("quiet cycles", lambda: server.metric("cycles_total")["finished"] >= counted + 4)
-        assert len(pool.cycles()) < logged + 4 and server.get("/healthz") == (200, "ok\n")
+        assert len(pool.cycles()) < logged + 4
+        wait_until_equal(lambda: server.get("/healthz"), (200, "ok\n"))
         expect(page.locator("#health")).to_have_text("Healthy")
         expect(page.locator("#users")).to_have_text("Nobody has jobs or holds a slot.")
         expect(page.locator("#groups")).to_contain_text("no groups")

@@ -112,7 +112,7 @@ impl Service {
         let command_server =
             commands::CommandServer::new(served_settings.subscribe(), file.clone(), sender, log.clone(), why.clone());
         Ok(Self {
-            http: HttpServer::new(why.clone()),
+            http: HttpServer::new(why.clone(), node.client()),
             worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone(), why)?,
             publisher: Publisher::new(node.client(), unix_time()),
             commands: tokio::spawn(command_server.serve(server)),

@@ -36,9 +36,10 @@ const OF_SUBMITTER: [Column<SubmitterUsage>; 5] = [
     ("submitter_running_jobs", "Its running jobs.", |it| it.running_jobs as f64),
 ];
 
-const OF_GROUP: [Column<GroupUsage>; 5] = [
+const OF_GROUP: [Column<GroupUsage>; 6] = [
     ("group_usage", "The slot weight that its own submitters hold.", |it| it.own.usage),
     ("group_quota", "The quota of its own submitters, in slot weight.", |it| it.own.quota),
+    ("group_share", "What the shares of its own submitters come to.", |it| it.own.share),
     ("group_demand", "What its own submitters run and ask for.", |it| it.own.demand),
     ("group_subtree_usage", "The slot weight that it and its subgroups hold.", |it| it.subtree.usage),
     ("group_subtree_quota", "The quota that it shares with its subgroups.", |it| it.subtree.quota),

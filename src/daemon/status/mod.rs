@@ -6,6 +6,7 @@ mod listener;
 mod metrics;
 mod pace;
 mod page;
+mod probes;
 mod routes;
 #[cfg(test)]
 #[path = "../../../tests/unit/daemon/status/tests.rs"]
@@ -25,6 +26,7 @@ use super::Settings;
 use super::schedule::Schedule;
 use super::why::WhyService;
 use super::worker::{Aborted, Finished};
+use cedar::{Address, Client};
 use routes::Site;
 use sys::time::unix_time;
 use vitals::Expected;
@@ -32,47 +34,67 @@ use vitals::Expected;
 /// What a cycle may need beyond `NEGOTIATOR_MAX_TIME_PER_CYCLE`, for fetching and for a peer's timeout.
 const CYCLE_MARGIN: Duration = Duration::from_mins(5);
 
-/// The service's end of the HTTP server. Without `NEGOTIATOR_HTTP_ADDRESS` it runs and keeps nothing.
+/// The service's end of the HTTP server. Without `NEGOTIATOR_HTTP_ADDRESS` it runs nothing, but still notes the cycles, so
+/// that a page that is turned on has them at once.
 pub struct HttpServer {
-    why: WhyService,
+    site: Arc<Site>,
+    client: Client,
     serving: Option<Serving>,
+    probing: Option<Probing>,
 }
 
 struct Serving {
-    site: Arc<Site>,
     address: watch::Sender<HttpAddress>,
-    task: JoinHandle<()>,
+    _task: Task,
 }
+
+struct Probing {
+    collectors: Vec<Address>,
+    _task: Task,
+}
+
+/// It ends when it is dropped.
+struct Task(JoinHandle<()>);
 
 impl HttpServer {
     /// It is off until it is given settings to [`follow`](Self::follow).
-    pub fn new(why: WhyService) -> Self {
-        Self { why, serving: None }
+    pub fn new(why: WhyService, client: Client) -> Self {
+        Self { site: Arc::new(Site::new(why)), client, serving: None, probing: None }
     }
 
     /// Starts, moves or stops as `settings` say, and notes what should happen next. To be called before each wait.
     pub fn follow(&mut self, settings: &Settings, schedule: &Schedule) {
         let Some(wanted) = &settings.http_address else {
+            self.probing = None;
             if self.serving.take().is_some() {
                 info!("The status page is off");
             }
             return;
         };
-        let serving = self.serving.get_or_insert_with(|| Serving::start(wanted.clone(), self.why.clone()));
+        let mut vitals = self.site.vitals();
+        vitals.name.clone_from(&settings.name);
+        vitals.expected = expected(settings, schedule, Instant::now());
+
+        let collectors = &settings.collector.collectors;
+        if self.probing.as_ref().is_none_or(|probing| probing.collectors != *collectors) {
+            vitals.troubles.clear();
+            let task = tokio::spawn(probes::run(self.site.clone(), self.client.clone(), collectors.clone()));
+            self.probing = Some(Probing { collectors: collectors.clone(), _task: Task(task) });
+        }
+        let serving = self.serving.get_or_insert_with(|| {
+            let address = watch::Sender::new(wanted.clone());
+            Serving { _task: Task(tokio::spawn(listener::run(address.subscribe(), self.site.clone()))), address }
+        });
         if *serving.address.borrow() != *wanted {
             serving.address.send_replace(wanted.clone());
         }
-        let mut vitals = serving.site.vitals();
-        vitals.name.clone_from(&settings.name);
-        vitals.expected = expected(settings, schedule, Instant::now());
     }
 
     /// Notes the end of a cycle, even of one that is kept out of the log.
     pub fn note_cycle(&self, outcome: &Result<Finished, Aborted>) {
-        let Some(Serving { site, .. }) = &self.serving else { return };
         match outcome {
-            Ok(finished) => site.vitals().finish(&finished.statistics),
-            Err(aborted) => site.vitals().abort(&aborted.to_string(), unix_time()),
+            Ok(finished) => self.site.vitals().finish(&finished.statistics),
+            Err(aborted) => self.site.vitals().abort(&aborted.to_string(), unix_time()),
         }
     }
 }
@@ -88,16 +110,8 @@ fn expected(settings: &Settings, schedule: &Schedule, now: Instant) -> Expected 
     }
 }
 
-impl Serving {
-    fn start(address: HttpAddress, why: WhyService) -> Self {
-        let site = Arc::new(Site::new(why));
-        let address = watch::Sender::new(address);
-        Self { task: tokio::spawn(listener::run(address.subscribe(), site.clone())), site, address }
-    }
-}
-
-impl Drop for Serving {
+impl Drop for Task {
     fn drop(&mut self) {
-        self.task.abort();
+        self.0.abort();
     }
 }

@@ -16,6 +16,7 @@ const MOST_HOLDS: usize = 10;
 const STYLE: &str = include_str!("page/style.css");
 const SCRIPT: &str = concat!(
     include_str!("page/elements.js"),
+    include_str!("page/requests.js"),
     include_str!("page/why.js"),
     include_str!("page/cycles.js"),
     include_str!("page/bars.js"),

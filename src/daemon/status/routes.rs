@@ -10,11 +10,13 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use prometheus_client::encoding::prometheus_text;
+use tokio::sync::watch;
 
 use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
 use super::{HttpAddress, metrics, page};
 use crate::daemon::why::{Asker, WhyService};
+use engine::cycle::Record;
 use engine::explain::{Overview, Question, Unanswered};
 use engine::words::printable;
 use sys::lock;
@@ -23,6 +25,11 @@ use sys::time::unix_time;
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
 const HTML: &str = "text/html; charset=utf-8";
+
+/// On an answer of `/why`: when the cycle that it rests on began, in Unix seconds.
+const CYCLE_HEADER: &str = "negotiator-cycle";
+/// On a refusal, so that the page can tell our sentence from a proxy's error page.
+const REFUSAL_HEADER: &str = "negotiator-refusal";
 
 /// How long a request may wait for its answer.
 const PATIENCE: Duration = Duration::from_secs(50);
@@ -39,6 +46,8 @@ pub struct Site {
     figures: Pace,
     questions: Pace,
     causes: Mutex<Option<Causes>>,
+    /// When somebody last asked about our health.
+    health_question: watch::Sender<Option<Instant>>,
 }
 
 /// The body of `/idle.json`.
@@ -56,7 +65,14 @@ impl Site {
     /// Before the first cycle.
     pub fn new(why: WhyService) -> Self {
         let vitals = Mutex::new(Vitals::new(Instant::now()));
-        Self { why, vitals, figures: Pace::default(), questions: Pace::default(), causes: Mutex::default() }
+        Self {
+            why,
+            vitals,
+            figures: Pace::default(),
+            questions: Pace::default(),
+            causes: Mutex::default(),
+            health_question: watch::Sender::new(None),
+        }
     }
 
     /// The service's loop takes this lock too, so hold it only to copy.
@@ -64,11 +80,25 @@ impl Site {
         lock(&self.vitals)
     }
 
+    /// What `read` makes of the last cycle.
+    pub fn last_cycle<T>(&self, read: impl FnOnce(&Record) -> T) -> Option<T> {
+        self.why.last_cycle(read)
+    }
+
+    /// The time of each question about our health.
+    pub fn health_questions(&self) -> watch::Receiver<Option<Instant>> {
+        self.health_question.subscribe()
+    }
+
     /// Answers a request. With `only_as`, its `Host` must be a name of that address.
     pub async fn respond(self: &Arc<Self>, request: &Parts, only_as: Option<&HttpAddress>) -> Response {
         let late = |_| Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the answer took too long"));
         let outcome = tokio::time::timeout(PATIENCE, self.route(request, only_as)).await.unwrap_or_else(late);
-        outcome.unwrap_or_else(|Refusal(status, sentence)| response(status, TEXT, printable(&sentence) + "\n"))
+        outcome.unwrap_or_else(|Refusal(status, sentence)| {
+            let mut refusal = response(status, TEXT, printable(&sentence) + "\n");
+            refusal.headers_mut().insert(REFUSAL_HEADER, 1.into());
+            refusal
+        })
     }
 
     async fn route(self: &Arc<Self>, request: &Parts, only_as: Option<&HttpAddress>) -> Result<Response, Refusal> {
@@ -80,11 +110,14 @@ impl Site {
         if ![Method::GET, Method::HEAD].contains(&request.method) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this server is read-only"));
         }
+        if ["/healthz", "/status.json"].contains(&request.uri.path()) {
+            self.health_question.send_replace(Some(Instant::now()));
+        }
         let (kind, body) = match request.uri.path() {
             "/" => (HTML, Bytes::from_static(page::HTML.as_bytes())),
             "/healthz" => (TEXT, self.health()?),
             "/metrics" => (prometheus_text::CONTENT_TYPE, self.figures(metrics::render).await?),
-            "/why" => (TEXT, self.why(request.uri.query().unwrap_or_default()).await?),
+            "/why" => return self.why(request.uri.query().unwrap_or_default()).await,
             "/status.json" => (JSON, self.figures(|vitals, pool| page::status(&vitals, pool, unix_time())).await?),
             "/idle.json" => (JSON, self.causes().await?),
             _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /why?q=12.0")),
@@ -111,17 +144,23 @@ impl Site {
         Ok(text.map_err(|_| Undone::Failed)?.into())
     }
 
-    async fn why(&self, query: &str) -> Result<Bytes, Refusal> {
+    async fn why(&self, query: &str) -> Result<Response, Refusal> {
         let mut text = Default::default();
+        let mut is_verbose = false;
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            if name != "q" {
-                return Err(Refusal::new(StatusCode::BAD_REQUEST, "ask as in /why?q=12.0 or /why?q=user+ann"));
+            match &*name {
+                "q" => text = value,
+                "verbose" => is_verbose = true,
+                _ => return Err(Refusal::new(StatusCode::BAD_REQUEST, "ask as in /why?q=12.0 or /why?q=user+ann")),
             }
-            text = value;
         }
         let question = text.parse()?;
         let why = self.why.clone();
-        Ok(self.questions.run(async move { why.ask(Asker::Stranger, question).await }).await??.to_string().into())
+        let answer = self.questions.run(async move { why.ask(Asker::Stranger, question).await }).await??;
+        let text = if is_verbose { format!("{answer:#}") } else { answer.to_string() };
+        let mut response = response(StatusCode::OK, TEXT, text);
+        response.headers_mut().insert(CYCLE_HEADER, answer.cycle.into());
+        Ok(response)
     }
 
     async fn causes(self: &Arc<Self>) -> Result<Bytes, Refusal> {

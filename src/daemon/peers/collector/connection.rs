@@ -10,7 +10,8 @@ use crate::daemon::peers::ask::Asked;
 use cedar::{Address, Client, Options, within};
 use sys::{lock, time};
 
-pub(super) const DC_QUERY_INSTANCE: i32 = 60045;
+/// Any daemon answers this at once, and to anybody.
+pub const DC_QUERY_INSTANCE: i32 = 60045;
 
 /// A large pool may take longer than the time-out as a whole, but a collector that only drips must not hold us for ever.
 const ADS_IN_A_TIMEOUT: usize = 100;

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 use classad::Expr;
 use tracing::{debug, info, warn};
 
+pub(crate) use self::connection::DC_QUERY_INSTANCE;
 use self::connection::{Collector, Instance};
 use self::mirror::Mirror;
 use self::query::Selection;

@@ -1,12 +1,17 @@
 
-// Cycle time by phase: one stacked bar for each cycle. The pointer or the arrow keys choose one to read.
+// Cycle time by phase: one stacked bar for each cycle. Pointing at one shows it; a click or a key chooses it.
 
 const MARGIN = { left: 52, top: 8, bottom: 22 };
 const NARROWEST_BAR = 4;
 const WIDEST_BAR = 24;
 
-/** `chosen` counts back from the latest cycle. `step` and `shown` are as last drawn. */
-const plot = { phases: [], cycles: [], chosen: 0, step: 1, shown: 0 };
+/** `chosen` and `pointedAt` are null, or cycles that may have left the plot. `step` and `shown` are as last drawn. */
+const plot = { phases: [], cycles: [], chosen: null, pointedAt: null, step: 1, shown: [] };
+
+/** -1 if the cycle is not in the plot. A negotiator that restarts counts from 1 again. */
+const placeOf = (cycle) => plot.shown.findIndex((each) => each.number === cycle.number && each.end === cycle.end);
+
+const describedCycle = () => plot.pointedAt ?? plot.chosen ?? plot.shown.at(-1);
 
 /** The least of 1, 2, 5, 10, 20 and so on that is at least `number`. */
 function roundUp(number) {
@@ -23,9 +28,8 @@ function drawCycles() {
   const { width, height } = chart.getBoundingClientRect();
   const room = Math.max(width - MARGIN.left, NARROWEST_BAR);
   const cycles = plot.cycles.slice(-Math.floor(room / NARROWEST_BAR));
-  plot.shown = cycles.length;
+  plot.shown = cycles;
   plot.step = Math.min(WIDEST_BAR, room / cycles.length);
-  plot.chosen = Math.max(0, Math.min(plot.chosen, cycles.length - 1));
 
   const longest = Math.max(0.001, ...cycles.map((cycle) => sum(cycle.seconds)));
   const tick = roundUp(longest / 4);
@@ -34,10 +38,11 @@ function drawCycles() {
   const x = (place) => MARGIN.left + place * plot.step;
   const y = (seconds) => floor - (seconds / ticks.at(-1)) * (floor - MARGIN.top);
 
-  const place = cycles.length - 1 - plot.chosen;
+  const place = placeOf(describedCycle());
   const time = (cycle, x, anchor) => svg("text", { x, y: height - 5, "text-anchor": anchor }, clock(cycle.end));
+  const highlight = svg("rect", { class: "chosen", x: x(place), y: 0, width: plot.step, height: floor + 4 });
   chart.replaceChildren(
-    svg("rect", { class: "chosen", x: x(place), y: 0, width: plot.step, height: floor + 4 }),
+    ...(place >= 0 && (plot.pointedAt ?? plot.chosen) !== null ? [highlight] : []),
     ...ticks.flatMap((seconds) => [
       svg("line", { x1: MARGIN.left, x2: width, y1: y(seconds), y2: y(seconds) }),
       svg("text", { x: MARGIN.left - 6, y: y(seconds) + 4, "text-anchor": "end" }, seconds ? duration(seconds) : "0"),
@@ -46,7 +51,7 @@ function drawCycles() {
     time(cycles[0], x(0), "start"),
     ...(cycles.length * plot.step > 130 ? [time(cycles.at(-1), x(cycles.length), "end")] : []),
   );
-  describeCycle(cycles[place], place);
+  describeCycle(describedCycle(), place);
 }
 
 function stack(cycle, left, y) {
@@ -64,26 +69,44 @@ function describeCycle(cycle, place) {
   const text = `The cycle of ${clock(cycle.end)} ${outcome}.`;
   const times = cycle.seconds.map((seconds) => html("b", {}, duration(seconds)));
   const phases = plot.phases.map((phase, number) => [phase, `${phase} `, times[number]]);
-  show("cycle", html("p", {}, text), legend(cycle.is_aborted ? [["aborted", "aborted"]] : phases));
-  filled(byId("cycles"), { "aria-valuemax": plot.shown, "aria-valuenow": place + 1, "aria-valuetext": text }, []);
+  const latest = html("button", { class: "link", "data-key": "latest" }, "Follow the latest");
+  latest.addEventListener("click", () => chooseCycle(null));
+  show(
+    "cycle",
+    html("p", {}, text),
+    legend(cycle.is_aborted ? [["aborted", "aborted"]] : phases),
+    plot.chosen === null ? null : latest,
+  );
+  const position = { "aria-valuemax": plot.shown.length, "aria-valuenow": Math.max(place, 0) + 1 };
+  filled(byId("cycles"), { ...position, "aria-valuetext": text }, []);
 }
 
+const cycleAt = (place) => plot.shown[Math.max(0, Math.min(place, plot.shown.length - 1))];
+
+function cycleUnder(event) {
+  const across = event.clientX - byId("cycles").getBoundingClientRect().left - MARGIN.left;
+  return cycleAt(Math.floor(across / plot.step));
+}
+
+/** With null, the latest is shown. */
 function chooseCycle(chosen) {
-  if (chosen === plot.chosen) return;
-  plot.chosen = chosen;
+  Object.assign(plot, { chosen, pointedAt: null });
   drawCycles();
 }
 
-function pointAtCycle(event) {
-  const across = event.clientX - byId("cycles").getBoundingClientRect().left - MARGIN.left;
-  chooseCycle(plot.shown - 1 - Math.floor(across / plot.step));
+function pointAtCycle(cycle) {
+  if (cycle === plot.pointedAt) return;
+  plot.pointedAt = cycle;
+  drawCycles();
 }
 
-byId("cycles").addEventListener("pointermove", pointAtCycle);
-byId("cycles").addEventListener("pointerdown", pointAtCycle);
-byId("cycles").addEventListener("mouseleave", () => chooseCycle(0));
+byId("cycles").addEventListener("pointermove", (event) => pointAtCycle(cycleUnder(event)));
+byId("cycles").addEventListener("pointerleave", () => pointAtCycle(null));
+byId("cycles").addEventListener("click", (event) => chooseCycle(plot.pointedAt ?? cycleUnder(event)));
 byId("cycles").addEventListener("keydown", (event) => {
-  const chosen = { ArrowLeft: plot.chosen + 1, ArrowRight: plot.chosen - 1, Home: plot.shown - 1, End: 0 }[event.key];
+  const place = placeOf(describedCycle());
+  const choices = { ArrowLeft: cycleAt(place - 1), ArrowRight: cycleAt(place + 1), Home: cycleAt(0), End: null };
+  const chosen = choices[event.key];
   if (chosen === undefined || event.altKey) return;
   event.preventDefault();
   chooseCycle(chosen);

@@ -28,13 +28,15 @@ function legend(entries) {
   return html("ul", { class: "legend" }, ...entries.map(item));
 }
 
-/** Replaces what an element holds. If that is the same, a selection stays; if not, at least the focus does. */
+/** Replaces what an element holds. If that is the same, a selection stays; if not, the focus and the scrolling do. */
 function show(id, ...children) {
   const old = byId(id);
   const fresh = filled(old.cloneNode(), {}, children);
   if (fresh.isEqualNode(old)) return;
   const focused = old.contains(document.activeElement) ? document.activeElement.dataset.key : undefined;
+  const scrolled = old.querySelector("pre")?.scrollLeft ?? 0;
   old.replaceChildren(...fresh.childNodes);
+  old.querySelector("pre")?.scrollTo({ left: scrolled });
   [...old.querySelectorAll("[data-key]")].find((each) => each.dataset.key === focused)?.focus({ preventScroll: true });
 }
 
@@ -60,16 +62,10 @@ function age(seconds) {
 
 const clock = (unixSeconds) => new Date(unixSeconds * 1000).toLocaleTimeString([], { hourCycle: "h23" });
 
-const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
-
-/** The body of a reply. Throws the server's sentence, or one of its own. */
-async function get(path) {
-  const reply = await fetch(path, { signal: AbortSignal.timeout(60_000) }).catch(() => {
-    throw new Error("The negotiator does not answer.");
-  });
-  const text = await reply.text();
-  if (!reply.ok) throw new Error(sentence(text.trim()));
-  return text;
+function dateAndTime(unixSeconds) {
+  return new Date(unixSeconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "long", hourCycle: "h23" });
 }
+
+const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
 const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;

@@ -2,10 +2,12 @@
 // Fetching the status again and again, and the figures at the top.
 
 const REFRESH_MILLISECONDS = 5000;
+/** After so long without a reply the page says so, and goes on waiting. */
+const SILENCE_MILLISECONDS = 5000;
 
 let lastStatus = null;
 
-/** `tone` is good, warning or bad. */
+/** `tone` is good, warning, bad, or note for none of them. */
 function drawHealth(tone, word, problem) {
   byId("health").className = tone;
   show("health", word);
@@ -34,28 +36,37 @@ function drawFigures({ now, last_cycle: last, pool }) {
 function drawStatus(status) {
   const { is_healthy, cause } = status.health;
   lastStatus = status;
-  document.title = `${is_healthy ? "" : "Unhealthy: "}negotiator ${status.name}`;
+  const word = is_healthy ? "Warning" : "Unhealthy";
+  document.title = `${cause === null ? "" : `${word}: `}negotiator ${status.name}`;
   show("name", status.name);
   show("version", `negotiator ${status.version}`);
   if (cause === null) drawHealth("good", status.last_cycle === null ? "Starting" : "Healthy", null);
-  else drawHealth(is_healthy ? "warning" : "bad", is_healthy ? "Retrying" : "Unhealthy", sentence(cause));
+  else drawHealth(is_healthy ? "warning" : "bad", word, sentence(cause));
   drawFigures(status);
   drawPool(status.pool);
   Object.assign(plot, { phases: status.phases, cycles: status.cycles });
   drawCycles();
 }
 
+const shownSince = () => (lastStatus === null ? "" : ` What is shown is from ${clock(lastStatus.now)}.`);
+
+function drawSilence(problem) {
+  document.title = "No answer: negotiator";
+  drawHealth("bad", "No answer", problem + shownSince());
+}
+
+/** Gives whether the negotiator has answered. */
 async function refreshStatus() {
+  const silence = setTimeout(drawSilence, SILENCE_MILLISECONDS, "The negotiator does not answer.");
   try {
-    drawStatus(JSON.parse(await get("status.json")));
+    drawStatus(await getJson("status.json", "health"));
+    return true;
   } catch (error) {
-    const since = lastStatus === null ? "" : ` What is shown is from ${clock(lastStatus.now)}.`;
-    document.title = "No answer: negotiator";
-    drawHealth("bad", "No answer", error.message + since);
-    return;
+    drawSilence(error.message);
+    return false;
+  } finally {
+    clearTimeout(silence);
   }
-  // Causes take evaluating and may wait behind questions, so the next status does not wait for them.
-  if (lastStatus.pool !== null) refreshCauses();
 }
 
 /** Makes a function that does nothing while an earlier call of it is under way. */
@@ -67,19 +78,33 @@ function oneAtATime(work) {
 const refreshCauses = oneAtATime(async () => {
   if (!byId("causes").hasChildNodes()) show("causes", note("Working out the causes."));
   try {
-    drawCauses(JSON.parse(await get("idle.json")));
+    drawCauses(await getJson("idle.json", "idle"));
   } catch (error) {
     show("causes", note(error.message));
   }
 });
 
-const refresh = oneAtATime(refreshStatus);
+const refresh = oneAtATime(async () => {
+  const hasAnswered = await refreshStatus();
+  if (!byId("live").checked) drawPaused();
+  if (!hasAnswered) return;
+  // These take evaluating and may wait behind other questions, so the next status does not wait for them.
+  refreshAnswer();
+  if (lastStatus.pool !== null) await Promise.race([refreshCauses(), pause(SILENCE_MILLISECONDS / 2)]);
+});
+
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Without refreshing, the page cannot vouch for the daemon's health. */
+const drawPaused = () => drawHealth("note", "Paused", `Refreshing is off.${shownSince()}`);
 
 function refreshIfWanted() {
-  if (byId("live").checked && !document.hidden) refresh();
+  if (!byId("live").checked) drawPaused();
+  else if (!document.hidden) refresh();
 }
 
 setInterval(refreshIfWanted, REFRESH_MILLISECONDS);
 byId("live").addEventListener("change", refreshIfWanted);
 document.addEventListener("visibilitychange", refreshIfWanted);
-refresh();
+// The plots above an answer push it down, so it is brought into view when they are drawn.
+Promise.all([askFromAddress(), refresh()]).then(() => asked !== null && revealAnswer());

@@ -8,15 +8,17 @@ use tokio::net::{TcpListener, TcpStream};
 use super::*;
 use crate::config::{self, Config};
 use crate::daemon::Options;
-use cedar::Client;
 
 fn settings(text: &str) -> Arc<Settings> {
     Arc::new(config::daemon::read(Config::from_text(text).unwrap(), &Options::default(), None).unwrap())
 }
 
+fn client() -> Client {
+    Client::new(settings("").cedar.clone())
+}
+
 fn why_service() -> WhyService {
-    let settings = settings("");
-    WhyService::new(Client::new(settings.cedar.clone()), watch::channel(settings).1)
+    WhyService::new(client(), watch::channel(settings("")).1)
 }
 
 async fn server() -> (SocketAddr, Arc<Site>) {
@@ -105,12 +107,13 @@ async fn silent_callers_fill_the_places_only_until_they_are_dropped() {
 }
 
 #[tokio::test]
-async fn without_a_usable_address_nothing_runs_or_is_kept() {
+async fn without_a_usable_address_nothing_runs_but_cycles_are_noted() {
     for text in ["", "NEGOTIATOR_HTTP_ADDRESS = true\n"] {
-        let mut server = HttpServer::new(why_service());
+        let mut server = HttpServer::new(why_service(), client());
         server.follow(&settings(text), &Schedule::new(Instant::now()));
         server.note_cycle(&Err(Aborted::Stopping));
-        assert!(server.serving.is_none());
+        assert!(server.serving.is_none() && server.probing.is_none());
+        assert_eq!(server.site.vitals().history.len(), 1);
     }
 }
 
