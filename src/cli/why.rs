@@ -39,6 +39,9 @@ pub struct Arguments {
     /// Print the answer as a JSON object
     #[arg(long)]
     json: bool,
+    /// Show the clauses that pass too
+    #[arg(long, short, conflicts_with = "json")]
+    verbose: bool,
     /// The negotiator to ask, by name or address, if the pool has several
     #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
     negotiator: Option<String>,
@@ -54,7 +57,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
-    let Arguments { job, name, slot, user, group, json, negotiator, snapshot, now, set } = arguments;
+    let Arguments { job, name, slot, user, group, json, verbose, negotiator, snapshot, now, set } = arguments;
     let job = job.as_deref().map(str::parse::<JobId>).transpose()?.map(|id| Question::Job { id, schedd: name });
     let subjects = [job, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
     let question = subjects.into_iter().flatten().next().unwrap_or(Question::Pool);
@@ -62,7 +65,8 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
         Some(folder) => ask_offline(&folder, now.map(i64::from), &set, &question)?,
         None => runtime()?.block_on(ask_daemon(negotiator.as_deref(), &question))?,
     };
-    writeln!(out, "{}", if json { &reply.json } else { reply.text.trim_end() })?;
+    let text = reply.verbose.filter(|_| verbose).unwrap_or(reply.text);
+    writeln!(out, "{}", if json { &reply.json } else { text.trim_end() })?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -78,7 +82,8 @@ fn ask_offline(
         let scenario = Folder::load_for_one_cycle(folder, now, set)?.into_scenario()?;
         Ok::<_, Box<dyn Error>>(simulate::why(scenario, question)?)
     })?;
-    Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)? })
+    let json = serde_json::to_string_pretty(&answer)?;
+    Ok(Reply { text: answer.to_string(), json, verbose: Some(format!("{answer:#}")) })
 }
 
 async fn ask_daemon(name: Option<&str>, question: &Question) -> Result<Reply, Box<dyn Error>> {

@@ -38,6 +38,9 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         slot_weight: Attribute::new("SlotWeight", slot_weight),
         force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT")?,
         pool_size_constraint: lenient(config, pool_size_knob, "counting every slot"),
+        // The reader of the collector's settings reports a constraint that does not parse.
+        slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT").ok().flatten(),
+        submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT").ok().flatten(),
         early_preemption: config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")?,
         shutdown_threshold: config.expression("NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD")?,
         match_working_cm_slots: config.boolean("MATCH_WORKING_CM_SLOTS")?,

@@ -15,8 +15,8 @@ use engine::cycle::Record;
 use engine::explain::{self, Answer, Job, JobId, Memory, Overview, Question, Unanswered};
 use sys::lock;
 
-/// Our own command, far from HTCondor's numbers. It takes a question as JSON, and gives 1, the answer as text and the
-/// answer as JSON; or 0 and a sentence.
+/// Our own command, far from HTCondor's numbers. It takes a question as JSON, and gives 1 and the answer as text, as
+/// JSON and as verbose text; or 0 and a sentence.
 pub const COMMAND: i32 = 97_001;
 
 /// For each silence of the collector or a schedd.
@@ -103,7 +103,7 @@ impl WhyService {
         match answer {
             Ok(answer) => {
                 let json = serde_json::to_string_pretty(&answer).map_err(std::io::Error::from)?;
-                message.int(1).string(answer.to_string()).string(json)
+                message.int(1).string(answer.to_string()).string(json).string(format!("{answer:#}"))
             }
             Err(unanswered) => message.int(0).string(unanswered.to_string()),
         };
@@ -176,6 +176,8 @@ pub struct Reply {
     pub text: String,
     /// For programs.
     pub json: String,
+    /// The text with the clauses that pass. An older daemon sends none, and has them in `text`.
+    pub verbose: Option<String>,
 }
 
 /// The caller's side of [`COMMAND`].
@@ -187,7 +189,7 @@ pub async fn call(client: &Client, daemon: &Address, question: &Question) -> ced
     let mut reply = connection.receive().await?;
     Ok(match reply.int()? {
         0 => Err(Unanswered::Failed(reply.string()?)),
-        _ => Ok(Reply { text: reply.string()?, json: reply.string()? }),
+        _ => Ok(Reply { text: reply.string()?, json: reply.string()?, verbose: reply.string().ok() }),
     })
 }
 

@@ -168,7 +168,7 @@ def test_a_concurrency_limit_and_what_the_schedd_is_told(pools: Pools, release: 
     cluster = queue(pool, "concurrency_limits = lic", 8)
     negotiate(pool)
     answer = why(pool, f"{cluster}.7")
-    assert (answer["cause"]["kind"], answer["slots"][0]["standing"]) == ("busy", "taken")
+    assert (answer["cause"]["kind"], answer["slots"][0]["standing"]) == ("one_at_a_time", "taken")
     pool.wait_for_slots(1, 'Activity == "Busy"')
     pool.wait_for_slots(1, "NumDynamicSlots == 1")
     pool.wait_for_idle(7)

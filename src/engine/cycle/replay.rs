@@ -102,6 +102,12 @@ impl<'a> Replay<'a> {
         self.matcher.choose(&mut None, request, limits, &cx).ok().map(|choice| choice.slot)
     }
 
+    /// The slots on the list for which both `Requirements` may hold at this point. Only the index is asked.
+    pub(crate) fn may_suit(&mut self, request: &PreparedRequest<'_>) -> Vec<SlotId> {
+        let cx = Environment::new(self.record.start, &self.settings.expressions, Some(&self.usage)).for_attempt();
+        self.matcher.may_suit(request, &cx)
+    }
+
     /// What the judge makes of one slot at this point: its key as a candidate, or the test that it fails.
     pub fn test(
         &self,

@@ -26,6 +26,10 @@ pub struct Settings {
     pub force_slot_weight: bool,
     /// `NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT`.
     pub pool_size_constraint: Option<Expr>,
+    /// `NEGOTIATOR_SLOT_CONSTRAINT`. The collector applies it, and `why` names it.
+    pub slot_constraint: Option<Expr>,
+    /// `NEGOTIATOR_SUBMITTER_CONSTRAINT`, likewise.
+    pub submitter_constraint: Option<Expr>,
     /// `NEGOTIATOR_CONSIDER_EARLY_PREEMPTION`.
     pub early_preemption: bool,
     /// `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD`.
@@ -62,6 +66,8 @@ impl Settings {
             fairshare: _,
             policies: _,
             pool_size_constraint: _,
+            slot_constraint: _,
+            submitter_constraint: _,
             early_preemption: _,
             shutdown_threshold: _,
             match_working_cm_slots: _,

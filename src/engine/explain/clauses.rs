@@ -1,22 +1,20 @@
 //! Pairs of a job and a slot, put through both `Requirements` clause by clause.
 
 use std::cmp::Reverse;
-use std::hash::{Hash, Hasher};
-use std::rc::Rc;
 
-use classad::{Ad, Attribute, Context, Expr, Name, Reference, Scope, Value};
+use classad::{Ad, Attribute, Context, Expr, Name, Reference, Value};
 use foldhash::HashMap;
 
-use super::operands::{Comparison, Pair, sole_reference};
-use super::{Clause, ClauseTable, NearMiss, Population, Seen, Side};
+use super::operands::{Comparison, Conjunct, Pair, conjuncts, sole_reference};
+use super::varying::Reads;
+use super::{Blame, Clause, ClauseTable, NearMiss, Population, Seen, Side, TypeError};
 use crate::matching::as_consumed;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{IdVec, Refusal, id_type};
 
 /// How many clauses are listed.
 const MOST_LISTED: usize = 24;
-/// How many attributes of one ad are opened, as `Start` is in `Requirements = Start && ...`.
-const MOST_OPENED: usize = 16;
+const MOST_BLAMED: usize = 3;
 const MOST_VALUES_COUNTED: usize = 200;
 const MOST_VALUES_LISTED: usize = 4;
 
@@ -30,36 +28,16 @@ id_type! {
 pub(super) struct ClauseCounter {
     entries: IdVec<EntryId, Entry>,
     by_text: HashMap<(Side, Name, String), EntryId>,
-    /// The operands of each attribute met so far.
-    operands: HashMap<(Side, SameLine), Operands>,
-    /// For each pair that failed, the entries that it failed.
+    /// For each pair, the entries that it failed.
     failures: Vec<Vec<EntryId>>,
-    total: usize,
 }
 
-/// An attribute that is equal to those with the same text.
-struct SameLine(Attribute);
-
-impl PartialEq for SameLine {
-    fn eq(&self, other: &Self) -> bool {
-        Attribute::same(&self.0, &other.0) || self.0.line() == other.0.line()
-    }
-}
-
-impl Eq for SameLine {}
-
-impl Hash for SameLine {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.line().hash(state);
-    }
-}
-
-type Operands = Rc<[Operand]>;
-
-struct Operand {
-    entry: EntryId,
-    /// The name, if the operand is nothing but a name that may be the ad's own.
-    opens: Option<Name>,
+/// The pairs whose slots the job picks out.
+pub(super) struct Selected {
+    /// Their places in the order in which they were added.
+    pub pairs: Vec<usize>,
+    /// The clauses that rule out the others.
+    pub by: Vec<String>,
 }
 
 struct Entry {
@@ -67,16 +45,9 @@ struct Entry {
     clause: Clause,
     references: Vec<Reference>,
     comparison: Option<Comparison>,
-    /// That of the nearest miss so far.
-    distance: Distance,
+    /// How far the nearest miss so far was from holding.
+    gap: f64,
     values: Vec<CountedValue>,
-}
-
-/// How far a comparison was from holding. Less is nearer, and fields compare in this order.
-#[derive(PartialEq, PartialOrd)]
-struct Distance {
-    failed_earlier_clause: bool,
-    relative_gap: f64,
 }
 
 /// An attribute that a clause read, and in how many of the pairs that failed it.
@@ -93,13 +64,19 @@ impl ClauseCounter {
         let pair = Pair { job: consumed.as_deref().unwrap_or(job), slot, cx };
         let mut failed = Vec::new();
         for side in [Side::Job, Side::Slot] {
-            for id in self.clauses(side, pair.ad(side)) {
+            let mut met = Vec::new();
+            for clause in conjuncts(pair.ad(side)) {
+                let id = self.entry(side, clause, clause.expr.to_string(), &pair);
+                if met.contains(&id) {
+                    continue;
+                }
+                met.push(id);
                 let entry = &mut self.entries[id];
                 match pair.evaluate(&entry.expr, side) {
                     value if value.as_bool() == Some(true) => entry.clause.passed += 1,
                     _ if side == Side::Job && is_unknown(&entry.expr) => entry.clause.passed += 1,
                     value => {
-                        entry.fail(&value, &pair, !failed.is_empty());
+                        entry.fail(&value, &pair);
                         failed.push(id);
                     }
                 }
@@ -112,55 +89,16 @@ impl ClauseCounter {
                 Refusal::TooLittleLeft(_) => "takes no more than is left",
                 _ => "gives usable amounts",
             };
-            let id = self.entry(Side::Slot, &Name::new("Consumption..."), &false.into(), problem.into(), slot);
+            let clause = Conjunct { attribute: &Name::new("Consumption..."), expr: &false.into() };
+            let id = self.entry(Side::Slot, clause, problem.into(), &pair);
             self.entries[id].clause.failed += 1;
             failed.push(id);
         }
-        self.total += 1;
-        if !failed.is_empty() {
-            self.failures.push(failed);
-        }
+        self.failures.push(failed);
     }
 
-    /// The entries of an ad's clauses, in the order written.
-    fn clauses(&mut self, side: Side, ad: &Ad) -> Vec<EntryId> {
-        let absent = || Attribute::new(slot_ad::REQUIREMENTS.name(), Value::Undefined);
-        let requirements = slot_ad::REQUIREMENTS.get(ad).cloned().unwrap_or_else(absent);
-        let mut found = Vec::new();
-        let mut opened = Vec::new();
-        self.open(side, ad, &requirements, &mut opened, &mut found);
-        found
-    }
-
-    fn open(&mut self, side: Side, ad: &Ad, attribute: &Attribute, opened: &mut Vec<Name>, found: &mut Vec<EntryId>) {
-        opened.push(attribute.name().clone());
-        for operand in self.operands(side, ad, attribute).iter() {
-            let may_open = |name: &&Name| opened.len() < MOST_OPENED && !opened.contains(name);
-            match operand.opens.as_ref().filter(may_open).and_then(|name| ad.get(name)) {
-                Some(inner) if !inner.is_private() => self.open(side, ad, inner, opened, found),
-                _ if found.contains(&operand.entry) => {}
-                _ => found.push(operand.entry),
-            }
-        }
-    }
-
-    fn operands(&mut self, side: Side, ad: &Ad, attribute: &Attribute) -> Operands {
-        let key = (side, SameLine(attribute.clone()));
-        if let Some(known) = self.operands.get(&key) {
-            return Rc::clone(known);
-        }
-        let telling = attribute.expr().conjuncts().into_iter().filter(|expr| expr.as_literal() != Some(&true.into()));
-        let operands: Operands = telling
-            .map(|expr| Operand {
-                entry: self.entry(side, attribute.name(), expr, expr.to_string(), ad),
-                opens: sole_reference(expr).filter(|each| each.scope != Scope::Target).map(|each| each.name),
-            })
-            .collect();
-        self.operands.insert(key, Rc::clone(&operands));
-        operands
-    }
-
-    fn entry(&mut self, side: Side, attribute: &Name, expr: &Expr, text: String, ad: &Ad) -> EntryId {
+    fn entry(&mut self, side: Side, clause: Conjunct<'_>, text: String, pair: &Pair<'_>) -> EntryId {
+        let Conjunct { attribute, expr } = clause;
         *self.by_text.entry((side, attribute.clone(), text.clone())).or_insert_with(|| {
             self.entries.push_and_get_key(Entry {
                 clause: Clause {
@@ -174,67 +112,141 @@ impl ClauseCounter {
                     left: 0,
                     missing: Vec::new(),
                     nearest: None,
+                    type_error: None,
+                    varies: Reads::of(pair, side, expr).varies(),
                     values: Vec::new(),
                 },
                 references: expr.references(),
-                comparison: Comparison::of(expr, side, ad),
-                distance: Distance { failed_earlier_clause: true, relative_gap: f64::INFINITY },
+                comparison: Comparison::of(expr, side, pair.ad(side)),
+                gap: f64::INFINITY,
                 values: Vec::new(),
                 expr: expr.clone(),
             })
         })
     }
 
+    /// The places of the pairs that failed no clause.
+    pub fn passing(&self) -> Vec<usize> {
+        (0..self.failures.len()).filter(|pair| self.failures[*pair].is_empty()).collect()
+    }
+
+    /// Narrows the pairs by the job's selecting clauses in turn, for as long as some are left. A clause that no slot at
+    /// all passes is explanation enough, and then none is left out.
+    pub fn selected(&self) -> Selected {
+        let mut selected = Selected { pairs: (0..self.failures.len()).collect(), by: Vec::new() };
+        let selecting = || self.entries.iter_enumerated().filter(|(_, entry)| entry.selects());
+        if selecting().any(|(_, entry)| entry.clause.passed == 0) {
+            return selected;
+        }
+        for (id, entry) in selecting() {
+            let passes = |pair: &usize| !self.failures[*pair].contains(&id);
+            let left: Vec<usize> = selected.pairs.iter().copied().filter(passes).collect();
+            if (1..selected.pairs.len()).contains(&left.len()) {
+                selected.pairs = left;
+                selected.by.push(entry.clause.text.clone());
+            }
+        }
+        selected
+    }
+
     /// `None` if no pair failed.
     pub fn finish(self, over: Population) -> Option<ClauseTable> {
-        let Self { entries, failures, total, .. } = self;
-        if failures.is_empty() {
+        if self.failures.iter().all(Vec::is_empty) {
             return None;
         }
+        let entries = &self.entries;
         // The side that all pairs share goes first.
         let shared = if over == Population::Requests { Side::Slot } else { Side::Job };
         let order = |id: &EntryId| (entries[*id].clause.side != shared, *id);
         let mut stopped: IdVec<EntryId, usize> = entries.iter().map(|_| 0).collect();
-        for first in failures.iter().filter_map(|failed| failed.iter().copied().min_by_key(order)) {
+        for first in self.failures.iter().filter_map(|failed| failed.iter().copied().min_by_key(order)) {
             stopped[first] += 1;
         }
 
-        let mut ids: Vec<EntryId> = entries.keys().filter(|id| entries[*id].tested() > 0).collect();
+        let mut ids: Vec<EntryId> = entries.keys().collect();
         ids.sort_by_key(order);
-        let refuses_all = |id: EntryId| entries[id].clause.passed == 0 && entries[id].tested() == total;
-        // Of those that refuse all, one that compares two amounts tells the most.
-        let blame = |id: &EntryId| {
-            let has_amounts = refuses_all(*id) && entries[*id].clause.nearest.is_some();
-            (!refuses_all(*id), !has_amounts, Reverse(stopped[*id]))
-        };
-        let culprit = ids.iter().copied().min_by_key(blame);
+        let blamed = self.blamed(&ids);
         let mut listed = ids.clone();
-        listed.sort_by_key(|id| (Some(*id) != culprit, Reverse(stopped[*id])));
+        let is_blamed = |id: &EntryId| blamed.iter().any(|(each, _)| each == id);
+        listed.sort_by_key(|id| (!is_blamed(id), Reverse(stopped[*id]), Reverse(entries[*id].clause.refused())));
         listed.truncate(MOST_LISTED);
+        listed.sort_by_key(order);
 
-        let mut table =
-            ClauseTable { over, total, clauses: Vec::new(), omitted: ids.len() - listed.len(), culprit: None };
+        let total = self.failures.len();
+        let mut clauses = Vec::new();
         let mut left = total;
-        for id in ids {
-            left -= stopped[id];
-            if listed.contains(&id) {
-                if Some(id) == culprit {
-                    table.culprit = Some(table.clauses.len());
-                }
-                table.clauses.push(Clause { left, values: entries[id].commonest(), ..entries[id].clause.clone() });
+        for id in &ids {
+            left -= stopped[*id];
+            if listed.contains(id) {
+                clauses.push(Clause { left, values: entries[*id].commonest(), ..entries[*id].clause.clone() });
             }
         }
-        Some(table)
+        let place = |id: EntryId| listed.iter().position(|each| *each == id);
+        let blamed: Vec<Blame> =
+            blamed.into_iter().filter_map(|(id, pairs)| Some(Blame { clause: place(id)?, pairs })).collect();
+        let culprit = blamed.first().map(|blame| blame.clause);
+        Some(ClauseTable { over, total, clauses, omitted: ids.len() - listed.len(), culprit, blamed })
+    }
+
+    /// The clauses that each fail for all pairs; without any, the few that account for the most. With each, its pairs.
+    fn blamed(&self, in_order: &[EntryId]) -> Vec<(EntryId, usize)> {
+        // A clause that may come true by itself is blamed only where no other fails.
+        let lasting = |failed: &Vec<EntryId>| {
+            let lasting: Vec<EntryId> = failed.iter().copied().filter(|id| !self.entries[*id].clause.varies).collect();
+            if lasting.is_empty() { failed.clone() } else { lasting }
+        };
+        let mut failures: Vec<Vec<EntryId>> = self.failures.iter().map(lasting).collect();
+        let total = failures.len();
+        let mut blamed: Vec<(EntryId, usize)> = Vec::new();
+        while blamed.len() < MOST_BLAMED {
+            let mut counts: IdVec<EntryId, usize> = self.entries.iter().map(|_| 0).collect();
+            for id in failures.iter().flatten() {
+                counts[*id] += 1;
+            }
+            let is_new = |id: &&EntryId| {
+                !blamed
+                    .iter()
+                    .any(|(known, _)| known == *id || self.entries[*known].is_same_request(&self.entries[**id]))
+            };
+            // Of equals, one that compares two amounts tells the most.
+            let weight = |id: &&EntryId| (Reverse(counts[**id]), self.entries[**id].clause.nearest.is_none());
+            let Some(&id) = in_order.iter().filter(is_new).min_by_key(weight).filter(|id| counts[**id] > 0) else {
+                break;
+            };
+            if counts[id] < total {
+                if blamed.first().is_some_and(|(_, pairs)| *pairs == total) {
+                    break;
+                }
+                failures.retain(|failed| !failed.contains(&id));
+            }
+            blamed.push((id, counts[id]));
+        }
+        blamed
     }
 }
 
 impl Entry {
-    fn tested(&self) -> usize {
-        let Clause { passed, failed, undefined, errors, .. } = self.clause;
-        passed + failed + undefined + errors
+    /// Whether it is a job's clause that says what kind of slot it wants, as opposed to how large a one, or when.
+    fn selects(&self) -> bool {
+        let is_size = |each: &Reference| {
+            ["RequestCpus", "RequestMemory", "RequestDisk"].iter().any(|it| it.eq_ignore_ascii_case(each.name.as_str()))
+        };
+        self.clause.side == Side::Job && !self.clause.varies && !self.references.iter().any(is_size)
     }
 
-    fn fail(&mut self, value: &Value, pair: &Pair<'_>, failed_before: bool) {
+    /// The job and the slot each test a request such as `RequestMemory`, and that is one reason, not two.
+    fn is_same_request(&self, other: &Self) -> bool {
+        let is_request = |each: &&Reference| each.name.as_str().to_ascii_lowercase().starts_with("request");
+        let tests_size = |entry: &Self| entry.clause.attribute.eq_ignore_ascii_case("WithinResourceLimits");
+        (tests_size(self) || tests_size(other))
+            && self
+                .references
+                .iter()
+                .filter(is_request)
+                .any(|own| other.references.iter().any(|it| it.name == own.name))
+    }
+
+    fn fail(&mut self, value: &Value, pair: &Pair<'_>) {
         if value.is_undefined() {
             if self.clause.undefined == 0 {
                 self.clause.missing = pair.missing(&self.expr, self.clause.side);
@@ -243,30 +255,45 @@ impl Entry {
             return;
         }
         if value.as_bool().is_none() {
+            if self.clause.errors == 0 {
+                self.clause.type_error = self.type_error(pair);
+            }
             self.clause.errors += 1;
         } else {
             self.clause.failed += 1;
         }
-        let compares_numbers = self.note_near_miss(pair, failed_before);
+        let compares_numbers = self.note_near_miss(pair);
         if !compares_numbers {
             self.note_values(pair);
         }
     }
 
     /// Keeps the miss if it is the nearest yet. Returns whether the clause compares two numbers at all.
-    fn note_near_miss(&mut self, pair: &Pair<'_>, failed_before: bool) -> bool {
+    fn note_near_miss(&mut self, pair: &Pair<'_>) -> bool {
         let Some(Comparison { asked, offered, attribute }) = &self.comparison else { return false };
         let number = |expr| pair.evaluate(expr, self.clause.side).as_number().filter(|number| number.is_finite());
         let Some(asked) = number(asked) else { return false };
         let Some(offered) = number(offered) else { return false };
-        let relative_gap = (asked - offered).abs() / asked.abs().max(1.0);
-        let distance = Distance { failed_earlier_clause: failed_before, relative_gap };
-        if distance < self.distance {
+        let gap = (asked - offered).abs() / asked.abs().max(1.0);
+        if gap < self.gap {
             let slot = slot_ad::NAME.string(pair.slot, pair.cx).unwrap_or_default();
             self.clause.nearest = Some(NearMiss { attribute: attribute.clone(), asked, offered, slot });
-            self.distance = distance;
+            self.gap = gap;
         }
         true
+    }
+
+    fn type_error(&self, pair: &Pair<'_>) -> Option<TypeError> {
+        let side = self.clause.side;
+        let (_, left, right) = self.expr.as_binary()?;
+        let (number, string) = match (pair.evaluate(left, side), pair.evaluate(right, side)) {
+            (Value::Integer(_) | Value::Real(_), Value::String(_)) => (left, right),
+            (Value::String(_), Value::Integer(_) | Value::Real(_)) => (right, left),
+            _ => return None,
+        };
+        let named = sole_reference(string).and_then(|each| pair.ad(pair.owner(&each, side)).get(&each.name));
+        let value = named.filter(|each| each.is_constant() && !each.is_private()).map(|each| each.expr().to_string());
+        Some(TypeError { number: number.to_string(), string: string.to_string(), value })
     }
 
     /// Only constants are shown: an expression could lead to something private.

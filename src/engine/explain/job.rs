@@ -7,7 +7,7 @@ use classad::{Ad, At, Name};
 use super::{Job, JobId, JobState, MatchedJob, Memory, Verdict, idle, ranking};
 use crate::cycle::{DecisionId, Record, RecordedRequest};
 use crate::pool::attributes::{TIMELESS, job_ad};
-use crate::pool::{IdVec, Request, RequestId, Submitter, SubmitterId, parent_name};
+use crate::pool::{IdVec, RequestId, Submitter, SubmitterId, parent_name};
 
 // Values of `JobStatus`.
 const IDLE: i64 = 1;
@@ -15,6 +15,8 @@ const REMOVED: i64 = 3;
 const COMPLETED: i64 = 4;
 const HELD: i64 = 5;
 
+/// A value of `JobUniverse`.
+const PARALLEL: i64 = 11;
 /// The scheduler, grid and local universes.
 const UNIVERSES_WITHOUT_SLOTS: [i64; 3] = [7, 9, 12];
 
@@ -26,6 +28,9 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
         REMOVED | COMPLETED => JobState::Finished,
         HELD => JobState::Held { reason: job_ad::HOLD_REASON.string(ad, cx) },
         _ if needs_no_slot => JobState::NeedsNoSlot,
+        IDLE if job_ad::JOB_UNIVERSE.integer(ad, cx) == Some(PARALLEL) => {
+            return Verdict::IdleJob(Box::new(idle::parallel(last, id, job)));
+        }
         IDLE => return waiting(memory, last, id, job),
         _ => match started(memory, id, job) {
             Some(matched) => return Verdict::MatchedJob(Box::new(matched)),
@@ -43,14 +48,13 @@ fn waiting(memory: &Memory, record: &Record, id: JobId, job: &Job) -> Verdict {
     let stands_for_job: IdVec<RequestId, bool> = record.requests.keys().map(is_for_job).collect();
     let newest_first = || record.decisions.keys().rev().filter(|each| stands_for_job[record.decisions[*each].request]);
     let own_match = newest_first().find(|decision| record.matched_job(*decision) == Some(id));
-    if let Some(matched) = own_match.and_then(|decision| ranking::explain(record, decision)) {
-        return Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched }));
-    }
     let rejected = newest_first().next().filter(|decision| record.decisions[*decision].outcome.slot().is_none());
-    if rejected.is_none()
-        && let Some(matched) = pending(memory, record, id, job)
-    {
-        return Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched }));
+    let matched = own_match.and_then(|decision| ranking::explain(record, decision));
+    if let Some(matched) = matched.or_else(|| rejected.is_none().then(|| pending(memory, record, id, job))?) {
+        return match idle::refused(record, id, job, submitter, &matched.slot) {
+            Some(refused) => Verdict::IdleJob(Box::new(refused)),
+            None => Verdict::MatchedJob(Box::new(MatchedJob { is_idle: true, ..matched })),
+        };
     }
     Verdict::IdleJob(Box::new(match rejected {
         Some(decision) => idle::rejected(record, id, job, decision),
@@ -135,8 +139,7 @@ fn is_alike(request: &RecordedRequest, id: JobId, job: &Ad, record: &Record) -> 
     }
     let ad = ad.unpack();
     let agree = |name: &str| ad.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
-    let sent = ad.iter().map(|each| each.name()).filter(|name| Request::is_common(name));
-    let significant =
-        record.significant.split(',').filter(|name| Request::is_common(&Name::new(name)) || *name == "Owner");
+    let sent = ad.iter().map(|each| each.name()).filter(|name| record.is_common(name, &ad));
+    let significant = record.significant.split(',');
     sent.map(Name::as_str).chain(significant).chain([job_ad::RANK.text(), job_ad::CONCURRENCY_LIMITS.text()]).all(agree)
 }

@@ -5,22 +5,31 @@
 //! is plain data; `wording` alone turns it into sentences.
 
 mod advice;
+mod causes;
 mod clauses;
+mod devices;
+mod evidence;
+mod fit;
+mod holdings;
 mod idle;
 mod job;
 mod memory;
 mod operands;
 mod overview;
+mod parallel;
 mod question;
 mod ranking;
 mod shares;
+mod shortlist;
 mod slot;
 mod splitters;
 mod standings;
 mod summary;
+mod varying;
 mod verdict;
 mod wording;
 
+pub use devices::startd_refuses;
 pub use memory::Memory;
 pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_schedd};
@@ -40,5 +49,5 @@ pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result
         Question::User(name) => Verdict::User(summary::user(last, name)?),
         Question::Group(name) => Verdict::Group(summary::group(last, name)?),
     };
-    Ok(Answer { sentence: wording::sentence(&verdict), cycle: last.start, verdict })
+    Ok(Answer { sentence: wording::sentence(&verdict, last.start), cycle: last.start, verdict })
 }

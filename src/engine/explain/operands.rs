@@ -1,11 +1,45 @@
 //! What a clause reads: of which ad, what is missing, and which two numbers it compares.
 
-use classad::{Ad, BinaryOp, Context, Expr, Name, Reference, Scope, Value};
+use std::sync::LazyLock;
+
+use classad::{Ad, Attribute, BinaryOp, Context, Expr, Name, Node, Reference, Scope, Value};
 
 use super::{Missing, Side};
+use crate::pool::attributes::slot_ad;
 
 /// Bounds the walk through attributes that refer to attributes.
 const MOST_NAMES: usize = 64;
+
+/// How many attributes of one ad are opened, as `Start` is in `Requirements = Start && ...`.
+const MOST_OPENED: usize = 16;
+
+static NO_REQUIREMENTS: LazyLock<Attribute> =
+    LazyLock::new(|| Attribute::new(slot_ad::REQUIREMENTS.name(), Value::Undefined));
+
+/// One operand of the `&&`s in a `Requirements`, with the attribute in which it is written.
+#[derive(Clone, Copy)]
+pub(super) struct Conjunct<'a> {
+    pub attribute: &'a Name,
+    pub expr: &'a Expr,
+}
+
+/// The clauses of an ad's `Requirements`, in the order written. A name that stands alone is replaced by its own clauses.
+pub(super) fn conjuncts(ad: &Ad) -> Vec<Conjunct<'_>> {
+    let mut found = Vec::new();
+    open(ad, slot_ad::REQUIREMENTS.get(ad).unwrap_or(&NO_REQUIREMENTS), &mut Vec::new(), &mut found);
+    found
+}
+
+fn open<'a>(ad: &'a Ad, attribute: &'a Attribute, opened: &mut Vec<&'a Name>, found: &mut Vec<Conjunct<'a>>) {
+    opened.push(attribute.name());
+    for expr in attribute.expr().conjuncts().into_iter().filter(|expr| expr.as_literal() != Some(&true.into())) {
+        let own = sole_reference(expr).filter(|each| each.scope != Scope::Target).and_then(|each| ad.get(&each.name));
+        match own.filter(|inner| !inner.is_private() && opened.len() < MOST_OPENED && !opened.contains(&inner.name())) {
+            Some(inner) => open(ad, inner, opened, found),
+            None => found.push(Conjunct { attribute: attribute.name(), expr }),
+        }
+    }
+}
 
 /// The two ads of a match.
 #[derive(Clone, Copy)]
@@ -29,6 +63,11 @@ impl<'a> Pair<'a> {
     /// Evaluates an expression of the ad on `side`.
     pub fn evaluate(&self, expr: &Expr, side: Side) -> Value {
         classad::evaluate(expr, self.ad(side), Some(self.ad(side.other())), self.cx)
+    }
+
+    /// Whether a clause of the ad on `side` is true.
+    pub fn holds(&self, clause: &Expr, side: Side) -> bool {
+        self.evaluate(clause, side).as_bool() == Some(true)
     }
 
     /// The ad in which a name is looked for last, when the ad on `side` mentions it.
@@ -95,8 +134,9 @@ pub(super) fn read_from_other(expr: &Expr, own: &Ad) -> Vec<Name> {
 
 /// The reference, if that is all that `expr` is.
 pub(super) fn sole_reference(expr: &Expr) -> Option<Reference> {
-    let [reference] = <[Reference; 1]>::try_from(expr.references()).ok()?;
-    let text = expr.to_string().to_ascii_lowercase();
-    let name = text.strip_prefix("my.").or_else(|| text.strip_prefix("target.")).unwrap_or(&text);
-    name.eq_ignore_ascii_case(reference.name.as_str()).then_some(reference)
+    match expr.node() {
+        Node::Reference(scope, name) => Some(Reference { scope, name: name.clone() }),
+        Node::Parentheses(inner) => sole_reference(inner),
+        _ => None,
+    }
 }

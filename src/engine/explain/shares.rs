@@ -1,85 +1,234 @@
-//! What fair share came to, as verdicts show it: a submitter's share, a group's quota, and the cause for a [`Stop`].
+//! What fair share came to, as verdicts show it: a submitter's share, a group's quota, and which of them stops a job.
 
+use classad::Ad;
 use foldhash::HashSet;
 
-use super::{Cause, Quota, Share};
+use super::holdings::{Holdings, TOLERANCE};
+use super::{Cause, OverQuota, Quota, Share, UnlistedGroup};
 use crate::cycle::{Record, RecordedTurn};
-use crate::fairshare::{Entitlement, GroupShare, Stop};
+use crate::fairshare::{Entitlement, GroupShare, GroupTree, Stop};
+use crate::pool::attributes::{TIMELESS, job_ad};
 use crate::pool::{GroupId, SubmitterId};
 
-/// Why the submitter's jobs that were not tried got no match; `None` if its schedd had no more requests.
-///
-/// `cost` is that of the cheapest slot that would do, if that is known.
-pub(super) fn cause_of_stop(record: &Record, submitter: SubmitterId, cost: Option<f64>) -> Option<Cause> {
-    cause(record, record.shares.submitters[submitter].stop(cost), cost)
+const MOST_HOLDERS: usize = 5;
+/// How alike two names must be, from 0 to 1, for one to be suggested for the other.
+const LEAST_SIMILARITY: f64 = 0.85;
+
+/// One cycle's shares and quotas, set against what is held.
+pub(super) struct Sharing<'a> {
+    pub record: &'a Record,
+    pub holdings: Holdings<'a>,
+    tree: &'a GroupTree,
+    /// The groups whose own submitters advertised idle jobs.
+    waiting: HashSet<GroupId>,
 }
 
-/// Why a turn's limits refused the submitter a slot of this cost.
-pub(super) fn cause_of_limit(record: &Record, submitter: SubmitterId, cost: Option<f64>) -> Cause {
-    cause(record, record.shares.submitters[submitter].limit(cost), cost).unwrap_or(Cause::Share { cost })
-}
-
-fn cause(record: &Record, stop: Stop, cost: Option<f64>) -> Option<Cause> {
-    if record.pool.slots.is_empty() {
-        return Some(Cause::NoSlots);
+impl<'a> Sharing<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let tree = &record.accounts.settings().groups;
+        let with_jobs = record.pool.submitters.iter().filter(|each| each.idle_jobs > 0);
+        let waiting = with_jobs.map(|each| tree.group_of(&each.name)).collect();
+        Self { record, holdings: Holdings::of(record), tree, waiting }
     }
-    match stop {
-        Stop::OutOfRequests => None,
-        Stop::Share { .. } => Some(Cause::Share { cost }),
-        Stop::Ceiling { ceiling, usage } => Some(Cause::Ceiling { ceiling, usage }),
-        Stop::GroupQuota { group, .. } => quota(record, group).map(Cause::GroupQuota),
-        Stop::OutOfTime => Some(Cause::OutOfTime),
-        Stop::ScheddFailed => Some(Cause::ScheddFailed),
-        Stop::NotReached => Some(Cause::NotReached),
-    }
-}
 
-pub(super) fn share(record: &Record, turn: &RecordedTurn) -> Share {
-    let Entitlement { share, whole, usage, limit, least_weight, .. } = turn.entitlement;
-    Share {
-        priority: record.accounts.priority(record.name_of(turn.submitter())),
-        fraction: share,
-        whole,
-        usage,
-        limit,
-        used: turn.spent,
-        least_weight,
-        had_turn: turn.injected.is_some() || turn.stop == Stop::OutOfTime,
-        exact: record.accounts.settings().exact_shares,
+    /// Why the submitter's jobs that were not tried got no match; `None` if its schedd had no more requests.
+    ///
+    /// `cost` is that of the cheapest slot that would do, if that is known.
+    pub fn cause_of_stop(&self, submitter: SubmitterId, cost: Option<f64>) -> Option<Cause> {
+        self.cause(submitter, self.record.shares.submitters[submitter].stop(cost), cost)
     }
-}
 
-/// Gives each group's quota, for a question about the group or a member.
-///
-/// A group without idle jobs is due nothing more with exact shares, and stock's limit for it is 0 if no group lacks
-/// anything. That is no bound on it, so it is shown as allowed its quota.
-pub(super) fn quotas(record: &Record) -> impl Fn(GroupId) -> Option<Quota> {
-    let with_jobs = record.pool.submitters.iter().filter(|each| each.idle_jobs > 0);
-    let groups = &record.accounts.settings().groups;
-    let waiting: HashSet<GroupId> = with_jobs.map(|each| groups.group_of(&each.name)).collect();
-    move |group| {
-        let mut quota = quota(record, group)?;
-        if (quota.exact || quota.cap == 0.0) && quota.full_ancestor.is_none() && !waiting.contains(&group) {
-            quota.cap = quota.cap.max(if quota.exact { quota.quota } else { quota.quota.trunc() });
+    /// Why a turn's limits refused the submitter a slot of this cost.
+    pub fn cause_of_limit(&self, submitter: SubmitterId, cost: Option<f64>) -> Cause {
+        let stop = self.record.shares.submitters[submitter].limit(cost);
+        self.cause(submitter, stop, cost).unwrap_or(Cause::Share { cost })
+    }
+
+    fn cause(&self, submitter: SubmitterId, stop: Stop, cost: Option<f64>) -> Option<Cause> {
+        let name = self.record.name_of(submitter);
+        let own_charge = || self.holdings.whole_slot_charge(|other| other == name).map(Cause::WholeSlotCharge);
+        let share = || {
+            let is_used_up = |turn: &RecordedTurn| {
+                self.holdings.of_user(name) + TOLERANCE >= turn.entitlement.share * turn.entitlement.whole
+            };
+            let charge = own_charge().filter(|_| !self.record.last_turn(submitter).is_some_and(is_used_up));
+            charge.unwrap_or(Cause::Share { cost })
+        };
+        Some(match stop {
+            Stop::OutOfRequests => return None,
+            Stop::Share { .. } => share(),
+            Stop::Ceiling { ceiling, usage } => {
+                self.reached_ceiling(name).or_else(own_charge).unwrap_or(Cause::Ceiling { ceiling, usage })
+            }
+            Stop::GroupQuota { group, .. } => {
+                let quota = self.quota(group)?;
+                let bound = self.record.shares.groups[group].full_ancestor.unwrap_or(group);
+                let is_member = |other: &str| self.is_within(self.tree.group_of(other), bound);
+                if self.is_used_up(group, &quota) {
+                    Cause::GroupQuota(quota)
+                } else if let Some(charge) = self.holdings.whole_slot_charge(is_member) {
+                    Cause::WholeSlotCharge(charge)
+                } else if quota.exact {
+                    Cause::GroupQuota(quota)
+                } else {
+                    // Stock lets a turn's first match pass a quota, so room that is merely small stops nobody for long.
+                    share()
+                }
+            }
+            Stop::OutOfTime => Cause::OutOfTime,
+            Stop::ScheddFailed => Cause::ScheddFailed,
+            Stop::NotReached => Cause::NotReached,
+        })
+    }
+
+    /// The submitter's ceiling, if it would stop a job even with slots to spare.
+    pub fn reached_ceiling(&self, name: &str) -> Option<Cause> {
+        let ceiling = self.record.accounts.ceiling(name)?;
+        let usage = self.holdings.of_user(name);
+        (usage + TOLERANCE >= ceiling as f64).then_some(Cause::Ceiling { ceiling, usage })
+    }
+
+    /// The quota of the submitter's group, if it would stop a job even if other groups' jobs ended.
+    pub fn reached_quota(&self, name: &str) -> Option<Cause> {
+        let group = self.tree.group_of(name);
+        let quota = self.quota(group).filter(|_| !self.tree.get(group).autoregroup)?;
+        let lacks = |other: GroupId| {
+            let GroupShare { cap, demand, .. } = self.record.shares.groups[other];
+            other != group && self.holdings.of_group(other) + TOLERANCE < cap.min(demand)
+        };
+        let others_want_more = || {
+            let wants = |other: &GroupId| *other != group && self.waiting.contains(other);
+            self.record.shares.groups.keys().any(lacks)
+                || quota.cap == 0.0 && self.record.shares.groups.keys().any(|other| wants(&other))
+        };
+        let is_binding = if quota.is_held_by_ancestor() {
+            true
+        } else if quota.accepts_surplus {
+            // What other groups give up is surplus, unless they have further jobs for it.
+            self.waiting.contains(&group) && others_want_more()
+        } else {
+            quota.cap + TOLERANCE < self.record.weight
+        };
+        (is_binding && self.is_used_up(group, &quota)).then_some(Cause::GroupQuota(quota))
+    }
+
+    fn is_used_up(&self, group: GroupId, quota: &Quota) -> bool {
+        // The cap is also cut by an ancestor that is full only of whole-slot charges.
+        let was_cut = self.record.shares.groups[group].full_ancestor.is_some() && quota.full_ancestor.is_none();
+        let cap = match (was_cut, quota.accepts_surplus) {
+            (false, _) => quota.cap,
+            (true, false) => quota.quota.trunc(),
+            (true, true) => f64::INFINITY,
+        };
+        quota.full_ancestor.is_some() || quota.usage + TOLERANCE >= cap
+    }
+
+    pub fn share(&self, turn: &RecordedTurn) -> Share {
+        let Entitlement { share, whole, usage, limit, least_weight, .. } = turn.entitlement;
+        let name = self.record.name_of(turn.submitter());
+        Share {
+            priority: self.record.accounts.priority(name),
+            fraction: share,
+            whole,
+            usage,
+            held: self.holdings.of_user(name),
+            limit,
+            used: turn.spent,
+            least_weight,
+            had_turn: turn.injected.is_some() || turn.stop == Stop::OutOfTime,
+            exact: self.record.accounts.settings().exact_shares,
         }
-        Some(quota)
     }
-}
 
-/// `None` without groups.
-fn quota(record: &Record, group: GroupId) -> Option<Quota> {
-    let settings = record.accounts.settings();
-    let GroupShare { quota, cap, held, demand, full_ancestor, .. } = *record.shares.groups.get(group)?;
-    Some(Quota {
-        group: settings.groups.get(group).name.clone(),
-        quota,
-        cap,
-        usage: held,
-        demand,
-        exact: settings.exact_shares,
-        accepts_surplus: settings.groups.get(group).accept_surplus,
-        full_ancestor: full_ancestor.map(|ancestor| settings.groups.get(ancestor).name.clone()),
-    })
+    /// Of the group's own submitters. `None` without groups.
+    ///
+    /// A group without idle jobs is due nothing more with exact shares, and stock's limit for it is 0 if no group lacks
+    /// anything. That is no bound on it, so it is shown as allowed its quota.
+    pub fn quota(&self, group: GroupId) -> Option<Quota> {
+        let GroupShare { quota, mut cap, demand, full_ancestor, .. } = *self.record.shares.groups.get(group)?;
+        let exact = self.record.accounts.settings().exact_shares;
+        let is_full = |above: &GroupId| {
+            self.sum(*above, |each| self.holdings.of_group(each)) + 1.0 > self.record.shares.groups[*above].strict_quota
+        };
+        let full_ancestor = full_ancestor.filter(is_full);
+        if full_ancestor.is_none() && !self.waiting.contains(&group) {
+            cap = cap.max(if exact { quota } else { quota.trunc() });
+        }
+        let usage = self.holdings.of_group(group);
+        Some(Quota {
+            group: self.tree.get(group).name.clone(),
+            quota,
+            cap,
+            usage,
+            demand,
+            exact,
+            accepts_surplus: self.tree.get(group).accept_surplus,
+            full_ancestor: full_ancestor.map(|ancestor| self.tree.get(ancestor).name.clone()),
+            held_by: if usage + 1.0 <= quota { self.over_quota(|other| other != group) } else { Vec::new() },
+        })
+    }
+
+    /// Of the group together with its descendants. The root stands for those in no group, so it has none here.
+    pub fn quota_with_subgroups(&self, group: GroupId) -> Option<Quota> {
+        let own = self.quota(group)?;
+        if group == GroupId::ROOT || self.tree.children(group).is_empty() {
+            return Some(own);
+        }
+        let GroupShare { subtree_quota: quota, strict_quota, .. } = self.record.shares.groups[group];
+        let usage = self.sum(group, |each| self.holdings.of_group(each));
+        let most = if own.accepts_surplus { self.record.weight } else { strict_quota.max(quota) };
+        let is_outside = |other| !self.is_within(other, group);
+        Some(Quota {
+            quota,
+            cap: self.sum(group, |each| self.quota(each).map_or(0.0, |quota| quota.cap)).min(most),
+            usage,
+            demand: self.sum(group, |each| self.record.shares.groups[each].demand),
+            held_by: if usage + 1.0 <= quota { self.over_quota(is_outside) } else { Vec::new() },
+            ..own
+        })
+    }
+
+    /// Whether `group` is `top` or below it. Nothing is below the root.
+    pub fn is_within(&self, group: GroupId, top: GroupId) -> bool {
+        group == top || top != GroupId::ROOT && self.tree.ancestors(group).any(|above| above == top)
+    }
+
+    fn sum(&self, top: GroupId, amount: impl Fn(GroupId) -> f64) -> f64 {
+        self.record.shares.groups.keys().filter(|group| self.is_within(*group, top)).map(amount).sum()
+    }
+
+    fn over_quota(&self, is_wanted: impl Fn(GroupId) -> bool) -> Vec<OverQuota> {
+        let mut over = Vec::new();
+        for (group, share) in self.record.shares.groups.iter_enumerated().filter(|(group, _)| is_wanted(*group)) {
+            let usage = self.holdings.of_group(group);
+            if usage > share.quota + TOLERANCE {
+                over.push(OverQuota { group: self.tree.get(group).name.clone(), usage, quota: share.quota });
+            }
+        }
+        over.sort_by(|a, b| (b.usage - b.quota).total_cmp(&(a.usage - a.quota)));
+        over.truncate(MOST_HOLDERS);
+        over
+    }
+
+    /// The group that the job names, if groups are in force and that is none of them.
+    pub fn unlisted_group(&self, job: &Ad, submitter: &str) -> Option<UnlistedGroup> {
+        let from_full_name = || Some(job_ad::ACCOUNTING_GROUP.string(job, &TIMELESS)?.rsplit_once('.')?.0.to_owned());
+        let name = job_ad::ACCT_GROUP.string(job, &TIMELESS).or_else(from_full_name)?;
+        if !self.tree.in_force() || self.tree.named(&name).is_some() {
+            return None;
+        }
+        let counted_in = &self.tree.get(self.tree.group_of(submitter)).name;
+        let wanted = name.to_ascii_lowercase();
+        let similarity = |listed: &str| {
+            let listed = listed.to_ascii_lowercase();
+            let last = listed.rsplit('.').next().unwrap_or_default();
+            strsim::jaro_winkler(&wanted, &listed).max(strsim::jaro_winkler(&wanted, last))
+        };
+        let others = self.tree.iter().skip(1).map(|group| &group.name).filter(|listed| *listed != counted_in);
+        let similar = others.max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
+        let similar = similar.filter(|listed| similarity(listed) >= LEAST_SIMILARITY).cloned();
+        Some(UnlistedGroup { name, counted_in: counted_in.clone(), similar })
+    }
 }
 
 impl Quota {

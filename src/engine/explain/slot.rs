@@ -3,6 +3,7 @@
 use super::clauses::ClauseCounter;
 use super::question::resolve;
 use super::standings::{self, ReplayedAttempt};
+use super::varying::Forecasts;
 use super::{Memory, Population, SlotVerdict, Standing, Unanswered, ranking};
 use crate::cycle::{DecisionId, Record, Replay};
 use crate::pool::attributes::slot_ad;
@@ -16,6 +17,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
 
     let mut replay = Replay::new(record);
     let mut counter = ClauseCounter::default();
+    let mut forecasts = Forecasts::default();
     let mut toward_requests = Vec::new();
     for decision_id in
         record.last_decisions().into_iter().filter(|decision_id| record.has_ad_for(*decision_id)).take(MOST_REQUESTS)
@@ -24,7 +26,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
         replay.advance_to(decision_id);
         let Some(request) = replay.recorded_request(decision.request) else { continue };
         let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
-        for (_, standing) in attempt.standings_of([id].into_iter()).of_slots {
+        for (_, standing) in attempt.standings_of([id].into_iter(), &mut forecasts).of_slots {
             toward_requests.push((decision.request, standing));
         }
         if let Some(ad) = standings::free(&replay, id) {

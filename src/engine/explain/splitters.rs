@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Splitter;
 use crate::cycle::Record;
-use crate::pool::{PackedAd, Request};
+use crate::pool::PackedAd;
 
 const MOST_SPLITTERS: usize = 3;
 
@@ -31,12 +31,13 @@ pub(super) fn splitters(record: &Record) -> (usize, Vec<Splitter>) {
         let Some(packed) = &request.ad else { continue };
         let schedd = hasher.hash_one(&record.pool.submitters[record.submitter_of(id)].schedd_address);
         let ad = packed.unpack();
-        let common = ad.iter().filter(|attribute| Request::is_common(attribute.name()));
+        let common = ad.iter().filter(|attribute| record.is_common(attribute.name(), &ad));
         kinds.insert(common.map(hash).fold(schedd, u64::wrapping_add), packed);
     }
     let mut by_name: BTreeMap<Name, Vec<Occurrence>> = BTreeMap::new();
-    for (signature, ad) in &kinds {
-        for attribute in ad.unpack().iter().filter(|attribute| Request::is_common(attribute.name())) {
+    for (signature, packed) in &kinds {
+        let ad = packed.unpack();
+        for attribute in ad.iter().filter(|attribute| record.is_common(attribute.name(), &ad)) {
             by_name
                 .entry(attribute.name().clone())
                 .or_default()

@@ -4,15 +4,19 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use classad::{Ad, Context, Expr};
+use classad::{Ad, Context};
+use foldhash::HashSet;
 
-use super::{Standing, Tally, operands};
+use super::fit::Fit;
+pub(super) use super::fit::emptied;
+use super::varying::Forecasts;
+use super::{NotYet, Standing, Tally};
 use crate::cycle::Replay;
 use crate::matching::{PreparedRequest, as_consumed};
-use crate::pool::attributes::{job_ad, slot_ad};
+use crate::pool::attributes::slot_ad;
 use crate::pool::{
-    ConsumptionFlaw, LimitUse, Refusal, Rejection, Resources, Slot, SlotId, SlotKind, SlotRestriction, Trimmed,
-    TurnLimits,
+    ConsumptionFlaw, LimitUse, Refusal, Rejection, Slot, SlotId, SlotKind, SlotRestriction, State, Trimmed, TurnLimits,
+    parent_name,
 };
 
 /// One attempt, made again slot by slot.
@@ -38,6 +42,8 @@ pub struct Standings {
     pub(super) restriction: Option<SlotRestriction>,
     /// The least cost of a slot that only the turn's limits refuse.
     pub(super) least_cost: Option<f64>,
+    /// The soonest of the slots that will fit later.
+    pub(super) not_yet: Option<NotYet>,
     /// The first slot with a broken consumption policy.
     pub(super) flaw: Option<(SlotId, ConsumptionFlaw)>,
 }
@@ -72,7 +78,7 @@ impl Standings {
 impl ReplayedAttempt<'_> {
     /// Puts every slot before the judge.
     pub fn standings(&self) -> Standings {
-        self.standings_of(self.replay.record.pool.slot_ids())
+        self.standings_of(self.replay.record.pool.slot_ids(), &mut Forecasts::default())
     }
 
     /// Whether the request would be given up before every slot had been tested. Ask only of one that no cycle has
@@ -83,18 +89,20 @@ impl ReplayedAttempt<'_> {
         self.replay.record.pool.slot_ids().any(runs_out)
     }
 
-    pub(super) fn standings_of(&self, slots: impl Iterator<Item = SlotId>) -> Standings {
+    pub(super) fn standings_of(&self, slots: impl Iterator<Item = SlotId>, forecasts: &mut Forecasts) -> Standings {
         let mut found = Standings::default();
         for slot in slots {
             let standing = match self.replay.test(slot, self.request, self.limits, &self.replay.context()) {
                 Ok(_) => Standing::Candidate,
                 Err(refusal) => {
                     found.rejection.add(&refusal);
-                    self.standing(slot, self.replay.underlying_refusal(slot, self.request, self.limits), &mut found)
+                    let underlying = self.replay.underlying_refusal(slot, self.request, self.limits);
+                    self.standing(slot, underlying, &mut found, forecasts)
                 }
             };
             found.of_slots.push((slot, standing));
         }
+        self.follow_parents(&mut found);
         if let Some(limit) = self.replay.matcher.concurrency_limit_reached(self.request) {
             found.replace(Standing::Candidate, Standing::ConcurrencyLimit);
             found.replace(Standing::SubmitterLimit, Standing::ConcurrencyLimit);
@@ -102,6 +110,18 @@ impl ReplayedAttempt<'_> {
             found.concurrency_limit = Some(limit);
         }
         found
+    }
+
+    /// A dynamic slot goes back to its parent when its job ends, so it is not worth waiting for unless that suits the job.
+    fn follow_parents(&self, found: &mut Standings) {
+        let pool = &self.replay.record.pool;
+        let unsuited = found.slots_where(|standing| !standing.suits()).map(|id| pool.slot(id));
+        let parents: HashSet<&str> = unsuited.filter(|slot| slot.is_partitionable()).map(Slot::name).collect();
+        for (id, standing) in found.of_slots.iter_mut().filter(|(_, standing)| standing.is_busy()) {
+            if parent_name(pool.slot(*id).name()).is_some_and(|parent| parents.contains(parent.as_str())) {
+                *standing = Standing::Dynamic;
+            }
+        }
     }
 
     /// Whether the slot would pass every test, and has a claim id to give.
@@ -113,9 +133,22 @@ impl ReplayedAttempt<'_> {
     }
 
     /// The standing that a refusal shows as. Its particulars go into `found`.
-    fn standing(&self, id: SlotId, refusal: Refusal, found: &mut Standings) -> Standing {
+    fn standing(&self, id: SlotId, refusal: Refusal, found: &mut Standings, forecasts: &mut Forecasts) -> Standing {
         let slot = self.replay.record.pool.slot(id);
-        let if_it_fits = |standing| if self.fits_when_empty(id) { standing } else { self.unfit(id) };
+        let mut if_it_fits = |standing| {
+            if slot.kind() == SlotKind::Dynamic {
+                return if self.fits_when_empty(id) { standing } else { Standing::Dynamic };
+            }
+            match self.fit(id, forecasts) {
+                Fit::WhenEmpty | Fit::Later(_) if is_draining(self.replay, id) => Standing::Draining,
+                Fit::WhenEmpty => standing,
+                Fit::Later(later) => {
+                    found.not_yet = found.not_yet.take().into_iter().chain([later]).min_by_key(NotYet::remoteness);
+                    Standing::NotYet
+                }
+                Fit::Never => Standing::Mismatch,
+            }
+        };
         match refusal {
             Refusal::Trimmed(trimmed) => if_it_fits(of_trimmed(trimmed)),
             Refusal::AlreadyMatched => if_it_fits(Standing::Taken),
@@ -126,15 +159,16 @@ impl ReplayedAttempt<'_> {
             Refusal::TooLittleLeft(_) | Refusal::JobRequirements | Refusal::SlotRequirements => {
                 if slot.is_partitionable() {
                     if_it_fits(Standing::Full)
-                } else if slot.is_claimed() {
-                    if_it_fits(Standing::InUse)
+                } else if slot.state() == State::Other {
+                    // It is as empty as it gets.
+                    if_it_fits(Standing::Mismatch)
                 } else {
-                    self.unfit(id)
+                    if_it_fits(Standing::InUse)
                 }
             }
             // A policy that takes all that is left takes nothing from a slot that is full.
             Refusal::BadConsumption(ConsumptionFlaw::TakesNothing) if self.fits_when_empty(id) => Standing::Full,
-            Refusal::BadConsumption(flaw) if self.job_accepts(slot, &emptied(self.replay, id), self.request.ad()) => {
+            Refusal::BadConsumption(flaw) if self.job_accepts(id) => {
                 found.flaw.get_or_insert((id, flaw));
                 Standing::BadConsumption
             }
@@ -157,45 +191,6 @@ impl ReplayedAttempt<'_> {
             }
         }
     }
-
-    /// The standing of a slot that would not fit even if nothing ran on it.
-    fn unfit(&self, id: SlotId) -> Standing {
-        let slot = self.replay.record.pool.slot(id);
-        if slot.kind() == SlotKind::Dynamic {
-            Standing::Dynamic
-        } else if is_draining(self.replay, id) && self.job_accepts(slot, &emptied(self.replay, id), self.request.ad()) {
-            Standing::Draining
-        } else {
-            Standing::Mismatch
-        }
-    }
-
-    /// Whether both `Requirements` would hold if nothing ran on the slot.
-    pub(super) fn fits_when_empty(&self, id: SlotId) -> bool {
-        let ad = emptied(self.replay, id);
-        let cx = self.replay.context();
-        let Ok(job) = as_consumed(&ad, self.request.ad(), &cx) else { return false };
-        slot_ad::REQUIREMENTS.against(&ad, &job, &cx).as_bool() == Some(true)
-            && self.job_accepts(self.replay.record.pool.slot(id), &ad, &job)
-    }
-
-    /// Whether the job's `Requirements` hold of a slot that stands as `ad`, as far as what was fetched of it tells.
-    fn job_accepts(&self, slot: &Slot, ad: &Ad, job: &Ad) -> bool {
-        let Some(requirements) = job_ad::REQUIREMENTS.expr(job) else { return false };
-        let cx = self.replay.context();
-        let passes = |clause: &Expr| {
-            classad::evaluate(clause, job, Some(ad), &cx).as_bool() == Some(true)
-                // A dynamic slot's parent is fetched whole, and speaks for it.
-                || slot.kind() != SlotKind::Dynamic && is_unknown(self.replay, slot, clause, job)
-        };
-        requirements.conjuncts().into_iter().all(passes)
-    }
-}
-
-/// Whether a job's clause reads something that may not have been fetched of this slot.
-pub(super) fn is_unknown(replay: &Replay<'_>, slot: &Slot, clause: &Expr, job: &Ad) -> bool {
-    let is_hidden = |name: &classad::Name| !slot.ad().contains(name) && replay.record.may_hide(slot, name);
-    slot.is_claimed() && operands::read_from_other(clause, job).iter().any(is_hidden)
 }
 
 /// The standing of a trimmed slot, whatever the job.
@@ -210,15 +205,6 @@ pub(super) fn of_trimmed(trimmed: Trimmed) -> Standing {
 /// The slot's ad at this point, if it is on the list and nobody holds it.
 pub(super) fn free<'a>(replay: &'a Replay<'_>, slot: SlotId) -> Option<&'a Ad> {
     replay.listed(slot).filter(|listed| listed.is_free()).map(|listed| listed.ad())
-}
-
-/// The slot's ad as it would be with nothing running.
-pub(super) fn emptied(replay: &Replay<'_>, slot: SlotId) -> Ad {
-    let mut ad = replay.fetched_ad(slot);
-    if replay.record.pool.slot(slot).is_partitionable() {
-        Resources::when_empty(&ad, &replay.context()).write_to(&mut ad);
-    }
-    ad
 }
 
 /// The job as the clauses see it; if a consumption policy gives it nothing, as it is.

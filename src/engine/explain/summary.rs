@@ -3,30 +3,42 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::idle::cause_of_rejection;
+use super::causes::{Diagnosis, behind_others};
 use super::question::resolve;
-use super::shares::{self, cause_of_limit, cause_of_stop};
+use super::shares::Sharing;
+use super::shortlist::{EmptyPool, few_of};
 use super::splitters::splitters;
 use super::standings::ReplayedAttempt;
+use super::varying::Forecasts;
 use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, Unanswered, UserVerdict};
-use crate::cycle::{DecisionId, Record, RecordedUsage, Replay};
+use crate::cycle::{DecisionId, Record, Replay};
 use crate::fairshare::Stop;
-use crate::matching::LiveUsage;
-use crate::pool::{Decision, GroupId, IdVec, Outcome, SubmitterId};
+use crate::pool::{Decision, GroupId, IdVec, Outcome, SlotId, SubmitterId};
 
-/// How many pairs of a request and a slot one summary puts before the judge.
-const MOST_PAIRS: usize = 400_000;
+/// Up to this many pairs of a request and a slot, a summary puts them all before the judge.
+const MOST_PAIRS: usize = 10_000;
+/// How many jobs a schedd offers in a turn by default, from HTCondor 25.
+const USUAL_JOBS_PER_TURN: i64 = 20;
 
-/// The jobs that the last cycle left idle, from what it noted alone. Nothing is evaluated.
+/// How the causes of rejections are told.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effort {
+    /// From what the cycle noted.
+    AsRecorded,
+    /// By making each attempt again.
+    Replayed,
+}
+
+/// The jobs that the last cycle left idle, from what it noted alone. No `Requirements` are evaluated.
 pub(super) fn idle_by_cause(record: &Record) -> Vec<Idle> {
-    progress(record, |_| true, 0).idle
+    progress(&Sharing::of(record), |_| true, Effort::AsRecorded).idle
 }
 
 pub(super) fn pool(record: &Record) -> PoolVerdict {
     let (autoclusters, splitters) = splitters(record);
     PoolVerdict {
         slots: record.pool.slots.len(),
-        progress: progress(record, |_| true, MOST_PAIRS),
+        progress: progress(&Sharing::of(record), |_| true, Effort::Replayed),
         autoclusters,
         splitters,
         restrictions: record.restrictions.clone(),
@@ -41,7 +53,7 @@ pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswe
             .any(|form| *form == wanted || form.strip_suffix(wanted).is_some_and(|group| group.ends_with('.')))
     };
     let accounts = &record.accounts;
-    let usage = RecordedUsage::after(record);
+    let sharing = Sharing::of(record);
     let with_jobs = record.pool.submitters.iter().map(|each| each.name.as_str());
     let known = with_jobs.chain(accounts.names().filter(|name| name.contains('@')));
     let name = resolve("submitter", wanted, known, is_short_for)?;
@@ -50,12 +62,12 @@ pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswe
     Ok(UserVerdict {
         submitter: name.to_owned(),
         priority: accounts.priority(name),
-        usage: usage.of_user(name),
+        usage: sharing.holdings.of_user(name),
         floor: accounts.floor(name),
         ceiling: accounts.ceiling(name),
-        share: last_turn.map(|turn| shares::share(record, turn)),
-        quota: usage.group_of(name).and_then(shares::quotas(record)),
-        progress: progress(record, is_own, MOST_PAIRS),
+        share: last_turn.map(|turn| sharing.share(turn)),
+        quota: sharing.quota(accounts.settings().groups.group_of(name)),
+        progress: progress(&sharing, is_own, Effort::Replayed),
     })
 }
 
@@ -66,19 +78,15 @@ pub(super) fn group(record: &Record, wanted: &str) -> Result<GroupVerdict, Unans
     let names = record.shares.groups.keys().map(name_of);
     let name = resolve("group", wanted, names, |name| name.rsplit('.').next() == Some(wanted))?;
     let group = tree.named(name).ok_or_else(unknown)?;
-    // The root stands for those in no group, so it has no subgroups here.
-    let is_below = |other: GroupId| group != GroupId::ROOT && tree.ancestors(other).any(|above| above == group);
-    let is_member = |submitter: SubmitterId| {
-        let own = tree.group_of(record.name_of(submitter));
-        own == group || is_below(own)
-    };
-    let mut below: Vec<GroupId> = tree.ids().filter(|other| is_below(*other)).collect();
-    below.sort_by_key(|other| name_of(*other));
-    let quota = shares::quotas(record);
+    let sharing = Sharing::of(record);
+    let is_member = |submitter: SubmitterId| sharing.is_within(tree.group_of(record.name_of(submitter)), group);
+    let mut below = tree.depth_first();
+    below.retain(|other| *other != group && sharing.is_within(*other, group));
     Ok(GroupVerdict {
-        quota: quota(group).ok_or_else(unknown)?,
-        subgroups: below.into_iter().filter_map(quota).collect(),
-        progress: progress(record, is_member, MOST_PAIRS),
+        quota: sharing.quota_with_subgroups(group).ok_or_else(unknown)?,
+        own: sharing.quota(group).filter(|_| !below.is_empty()),
+        subgroups: below.into_iter().filter_map(|each| sharing.quota_with_subgroups(each)).collect(),
+        progress: progress(&sharing, is_member, Effort::Replayed),
     })
 }
 
@@ -98,10 +106,12 @@ struct Total {
     most_of_one: i64,
 }
 
-/// `pairs` of a request and a slot may be put before the judge, to tell the categories better.
-fn progress(record: &Record, is_wanted: impl Fn(SubmitterId) -> bool, pairs: usize) -> Progress {
-    let mut unmatched = unmatched(record, &is_wanted);
-    refine(record, &mut unmatched, pairs / record.pool.slots.len().max(1));
+fn progress(sharing: &Sharing<'_>, is_wanted: impl Fn(SubmitterId) -> bool, effort: Effort) -> Progress {
+    let record = sharing.record;
+    let mut unmatched = unmatched(sharing, &is_wanted);
+    if effort == Effort::Replayed {
+        refine(sharing, &mut unmatched);
+    }
     let mut by_submitter: IdVec<SubmitterId, Vec<&Unmatched>> =
         record.pool.submitters.iter().map(|_| Vec::new()).collect();
     for each in &unmatched {
@@ -112,17 +122,18 @@ fn progress(record: &Record, is_wanted: impl Fn(SubmitterId) -> bool, pairs: usi
         ran_out[turn.submitter()] = turn.stop == Stop::OutOfRequests;
     }
     let matches = record.matches_by_submitter();
+    let served = record.served_by_submitter();
 
     let mut progress = Progress { idle_jobs: 0, running_jobs: 0, matches: 0, idle: Vec::new() };
     let mut totals: BTreeMap<Category, Total> = BTreeMap::new();
     for (id, submitter) in record.pool.submitters.iter_enumerated().filter(|(id, _)| is_wanted(*id)) {
-        let offered = matches[id] + by_submitter[id].iter().map(|each| each.jobs).sum::<i64>();
+        let offered = served[id] + by_submitter[id].iter().map(|each| each.jobs).sum::<i64>();
         // The ad may be older than the requests.
         let idle_jobs = bounded(submitter.idle_jobs).max(offered);
         progress.idle_jobs += idle_jobs;
         progress.running_jobs += bounded(submitter.running_jobs);
         progress.matches += matches[id];
-        for own in by_category(record, id, &by_submitter[id], idle_jobs - offered, ran_out[id]) {
+        for own in by_category(sharing, id, &by_submitter[id], idle_jobs - offered, ran_out[id]) {
             let total =
                 totals.entry(own.cause).or_insert(Total { idle: Idle { jobs: 0, ..own.clone() }, most_of_one: 0 });
             let jobs = total.idle.jobs + own.jobs;
@@ -145,12 +156,13 @@ pub(super) fn bounded(count: i64) -> i64 {
 /// One submitter's idle jobs. `unseen` of them were in no request. `ran_out` says that its schedd had no more
 /// requests when its last turn ended.
 fn by_category(
-    record: &Record,
+    sharing: &Sharing<'_>,
     submitter: SubmitterId,
     unmatched: &[&Unmatched],
     unseen: i64,
     ran_out: bool,
 ) -> Vec<Idle> {
+    let record = sharing.record;
     let idle = |cause, jobs, example| Idle { cause, jobs, submitter: record.name_of(submitter).to_owned(), example };
     let mut parts: Vec<Idle> = Vec::new();
     for each in unmatched {
@@ -159,33 +171,57 @@ fn by_category(
             None => parts.push(idle(each.category, each.jobs, Some(each.example))),
         }
     }
+    let met_limit =
+        || matches!(behind_others(record, submitter), Some(Cause::BehindOthers { offered: USUAL_JOBS_PER_TURN.., .. }));
     match parts.iter_mut().max_by_key(|part| part.jobs) {
+        _ if unseen == 0 => {}
+        Some(_) if ran_out && met_limit() => parts.push(idle(Category::BehindOthers, unseen, None)),
         // A schedd holds back the jobs that are like a rejected one, and does not say how many they are.
         Some(largest) if ran_out => largest.jobs += unseen,
-        _ if unseen == 0 => {}
         _ => {
-            let category =
-                cause_of_stop(record, submitter, None).map_or(Category::NotOffered, |cause| cause.category());
-            parts.push(idle(category, unseen, None));
+            let category = category_of_stop(sharing, submitter, sharing.cause_of_stop(submitter, None));
+            match parts.iter_mut().find(|part| part.cause == category) {
+                Some(part) => part.jobs += unseen,
+                None => parts.push(idle(category, unseen, None)),
+            }
         }
     }
     parts
 }
 
-fn unmatched(record: &Record, is_wanted: impl Fn(SubmitterId) -> bool) -> Vec<Unmatched> {
+/// For jobs of which nothing is known but the `cause` for which their submitter got no more.
+fn category_of_stop(sharing: &Sharing<'_>, submitter: SubmitterId, cause: Option<Cause>) -> Category {
+    if sharing.record.pool.slots.is_empty() {
+        return Category::NoSlots;
+    }
+    let name = sharing.record.name_of(submitter);
+    match sharing.reached_ceiling(name).or_else(|| sharing.reached_quota(name)) {
+        Some(lasting) => lasting.category(),
+        None => match cause {
+            Some(Cause::Share { .. } | Cause::GroupQuota(_) | Cause::NotReached) if sharing.holdings.is_pool_full() => {
+                Category::Busy
+            }
+            Some(cause) => cause.category(),
+            None => Category::NotOffered,
+        },
+    }
+}
+
+fn unmatched(sharing: &Sharing<'_>, is_wanted: impl Fn(SubmitterId) -> bool) -> Vec<Unmatched> {
+    let record = sharing.record;
     let mut unmatched = Vec::new();
     for id in record.last_decisions() {
         let decision = &record.decisions[id];
         let submitter = record.submitter_of(decision.request);
         if is_wanted(submitter)
-            && let Some(category) = category_as_recorded(record, decision)
+            && let Some(category) = category_as_recorded(sharing, decision)
         {
             let request = &record.requests[decision.request];
             unmatched.push(Unmatched {
                 decision: id,
                 submitter,
-                jobs: bounded((request.count - request.matched).max(1).saturating_add(request.skipped_jobs)),
-                example: JobId { proc: request.job.proc.saturating_add(request.matched), ..request.job },
+                jobs: bounded((request.count - i64::from(request.served)).max(1).saturating_add(request.skipped_jobs)),
+                example: JobId { proc: request.job.proc.saturating_add(request.served.into()), ..request.job },
                 category,
             });
         }
@@ -194,7 +230,7 @@ fn unmatched(record: &Record, is_wanted: impl Fn(SubmitterId) -> bool) -> Vec<Un
 }
 
 /// As far as the decision itself tells; `None` unless it left jobs idle.
-fn category_as_recorded(record: &Record, decision: &Decision) -> Option<Category> {
+fn category_as_recorded(sharing: &Sharing<'_>, decision: &Decision) -> Option<Category> {
     let rejection = match &decision.outcome {
         Outcome::Matched(_) | Outcome::Withdrawn { .. } => return None,
         Outcome::Deferred { .. } => return Some(Category::AwaitsRoom),
@@ -205,7 +241,8 @@ fn category_as_recorded(record: &Record, decision: &Decision) -> Option<Category
     } else if !rejection.concurrency_limits.is_empty() {
         Category::ConcurrencyLimit
     } else if rejection.submitter_limit || decision.limits.rank_only {
-        cause_of_limit(record, record.submitter_of(decision.request), None).category()
+        let submitter = sharing.record.submitter_of(decision.request);
+        category_of_stop(sharing, submitter, Some(sharing.cause_of_limit(submitter, None)))
     } else if let Some(restriction) = &rejection.restriction {
         Category::Restricted(restriction.category())
     } else if rejection.preemption_policy {
@@ -215,50 +252,37 @@ fn category_as_recorded(record: &Record, decision: &Decision) -> Option<Category
     })
 }
 
-/// Works out the true cause for the `most` autoclusters that hold the most jobs.
-fn refine(record: &Record, unmatched: &mut [Unmatched], most: usize) {
-    let can_tell_more = |each: &&mut Unmatched| each.category != Category::TooSlow && record.has_ad_for(each.decision);
-    let mut largest: Vec<&mut Unmatched> = unmatched.iter_mut().filter(can_tell_more).collect();
-    largest.sort_by_key(|each| Reverse(each.jobs));
-    largest.truncate(most);
-    if largest.is_empty() {
+/// Works out the most lasting cause of each, as a question about one of its jobs would.
+fn refine(sharing: &Sharing<'_>, unmatched: &mut [Unmatched]) {
+    let record = sharing.record;
+    if unmatched.is_empty() {
         return;
     }
-    largest.sort_by_key(|each| each.decision);
     let mut replay = Replay::new(record);
-    for each in largest {
+    let is_large = unmatched.len().saturating_mul(record.pool.slots.len()) > MOST_PAIRS;
+    let mut empty_pool = is_large.then(|| EmptyPool::of(&replay));
+    let mut forecasts = Forecasts::default();
+    for each in unmatched.iter_mut().filter(|each| each.category != Category::TooSlow) {
         let decision = &record.decisions[each.decision];
         replay.advance_to(each.decision);
         let Some(request) = replay.recorded_request(decision.request) else { continue };
-        let standings = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits }.standings();
-        each.category = cause_of_rejection(record, each.decision, &standings).category();
-    }
-}
-
-impl Cause {
-    /// The heading under which it is counted.
-    pub fn category(&self) -> Category {
-        match self {
-            Self::NoSlots | Self::NeverFits => Category::NeverFits,
-            Self::Busy { .. } => Category::Busy,
-            Self::Restricted(restriction) => Category::Restricted(restriction.category()),
-            Self::AwaitsRoom { .. } => Category::AwaitsRoom,
-            Self::Chance => Category::NoFreeSlotFits,
-            Self::Draining { .. } | Self::Unreachable { .. } | Self::BadConsumption { .. } | Self::NoClaimId { .. } => {
-                Category::SlotUnusable
+        let slots: Vec<SlotId> = match &mut empty_pool {
+            None => record.pool.slot_ids().collect(),
+            Some(empty_pool) => {
+                // Unless the rejection names nothing, a slot as it stands may show why.
+                let suiting = (each.category != Category::NoFreeSlotFits).then(|| replay.may_suit(&request));
+                let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
+                let requester = (&record.pool.submitters[each.submitter]).into();
+                let Some(fitting) = empty_pool.shortlist(&attempt, requester, &sharing.holdings, &mut forecasts) else {
+                    continue;
+                };
+                [few_of(&replay, suiting.unwrap_or_default()), fitting].concat()
             }
-            Self::ConcurrencyLimit(_) => Category::ConcurrencyLimit,
-            Self::Share { .. } => Category::Share,
-            Self::Ceiling { .. } => Category::Ceiling,
-            Self::GroupQuota(_) => Category::GroupQuota,
-            Self::TooSlow => Category::TooSlow,
-            Self::OutOfTime => Category::OutOfTime,
-            Self::ScheddFailed => Category::ScheddFailed,
-            Self::JobConstraint { .. } | Self::TooNew | Self::NotAdvertised | Self::NotOffered { .. } => {
-                Category::NotOffered
-            }
-            Self::NotReached => Category::NotReached,
-        }
+        };
+        let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
+        let standings = &attempt.standings_of(slots.into_iter(), &mut forecasts);
+        let diagnosis = Diagnosis { id: each.example, attempt, standings, sharing };
+        each.category = diagnosis.of_rejection(each.decision).first.category();
     }
 }
 

@@ -62,6 +62,11 @@ impl<'a> Environment<'a> {
         Self { steps: StepMeter::for_attempt(), ..self }
     }
 
+    /// Sets the clock, to ask what expressions will give at another time.
+    pub(crate) fn move_to(&mut self, now: i64) {
+        self.now = now;
+    }
+
     /// Whether the attempt is given up, so that all further evaluations give `error`.
     pub(crate) fn is_out_of_steps(&self) -> bool {
         !self.steps.allows(0)

@@ -15,7 +15,7 @@ use crate::pool::{ClaimId, Claims, CycleSlot, IpFamilies, Refusal, Slot, id_type
 pub type AccountAttributes = Arc<[Attribute]>;
 
 /// Stands in for an attribute that the index must treat as unknown. It never evaluates `random()`.
-pub(super) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("random", []));
+pub(crate) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("random", []));
 
 id_type! {
     /// A slot's place in the slot list, which breaks ties. At first it follows the collector's order.

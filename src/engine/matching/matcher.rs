@@ -170,6 +170,16 @@ impl<'a> Matcher<'a> {
         search
     }
 
+    /// The listed slots that the index cannot rule out for `request` by either `Requirements`.
+    pub fn may_suit(&mut self, request: &PreparedRequest<'_>, cx: &Environment<'_>) -> Vec<SlotId> {
+        self.refresh_index(cx);
+        let limits = &TurnLimits::UNLIMITED;
+        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        let passing = self.index.query(&self.slots, &cx.without_usage()).passing(&judge);
+        let rows = self.index.with_slots(&self.slots);
+        passing.iter().map(|row| rows.row(row).slot).collect()
+    }
+
     pub(super) fn judge<'j>(
         &'j self,
         request: &'j PreparedRequest<'j>,

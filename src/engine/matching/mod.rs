@@ -37,7 +37,7 @@ pub use environment::{Environment, ExpressionSettings, UserMaps};
 pub(crate) use environment::{GROUP_USAGE, LiveUsage, SUBMITTER_USAGE, USER_USAGE, usage_call};
 pub use judge::MatchKind;
 pub(crate) use kept::KeptIndex;
-pub(crate) use listed_slot::{AccountAttributes, ListedSlot};
+pub(crate) use listed_slot::{AccountAttributes, ListedSlot, UNKNOWABLE};
 pub(crate) use mark::Mark;
 pub use mark::Readiness;
 pub(crate) use matcher::{Choice, Matcher};

@@ -87,6 +87,7 @@ fn stocks_record(sides: &Sides) -> Option<(Record, Vec<Option<Retraced>>)> {
             count: 1,
             turn: record.turns.push_and_get_key(turn),
             matched: 1,
+            served: 1,
             skipped_jobs: 0,
         });
         // Without the job's ad, the slot can only be taken off the list.

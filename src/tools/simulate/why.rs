@@ -1,5 +1,6 @@
 //! `why` on a folder: the cycle is run, and then asked about.
 
+use classad::{Ad, At};
 use engine::cycle::Record;
 use engine::explain::{self, Answer, JobId, Memory, Question, Unanswered};
 
@@ -21,12 +22,20 @@ pub enum Error {
 
 /// Negotiates the pool, and answers a question about that cycle.
 pub fn why(scenario: Scenario, question: &Question) -> Result<Answer, Error> {
+    let in_queues = match question {
+        Question::Job { id, .. } => scenario.image.jobs.iter().filter_map(|ad| as_saved(ad, *id)).collect(),
+        _ => Vec::new(),
+    };
     let single = SingleCycle::run(scenario)?;
     let job = match question {
         Question::Job { id, schedd } => {
             let jobs = single.schedds.batches().iter().map(|batch| &batch.job);
             let named: Vec<&Job> = jobs.filter(|job| stands_for(job, *id)).collect();
-            Some(choose(&named, *id, schedd.as_deref(), &Simulation::of(&single), &single.cycle.record)?)
+            let simulation = Simulation::of(&single);
+            let record = &single.cycle.record;
+            let offered: Vec<_> = named.iter().map(|job| afterwards(job, *id, &simulation, record)).collect();
+            // The model's schedds keep no job that is held, parallel or finished.
+            Some(choose(if offered.is_empty() { in_queues } else { offered }, *id, schedd.as_deref(), record)?)
         }
         _ => None,
     };
@@ -39,17 +48,26 @@ fn stands_for(job: &Job, id: JobId) -> bool {
     job.cluster == id.cluster && (job.proc..job.proc + job.count).contains(&id.proc)
 }
 
+/// The job with this id, if that is what the ad is.
+fn as_saved(ad: &Ad, id: JobId) -> Option<explain::Job> {
+    let is_it = ad.integer("ClusterId") == Some(id.cluster) && ad.integer("ProcId").unwrap_or(0) == id.proc;
+    is_it.then(|| explain::Job {
+        ad: ad.clone(),
+        schedd: job::schedd(ad).unwrap_or_default(),
+        schedd_address: NO_ADDRESS.to_owned(),
+    })
+}
+
 fn choose(
-    named: &[&Job],
+    mut jobs: Vec<explain::Job>,
     id: JobId,
     schedd: Option<&str>,
-    simulation: &Simulation,
     record: &Record,
 ) -> Result<explain::Job, Unanswered> {
-    let mut jobs: Vec<explain::Job> = named.iter().map(|job| afterwards(job, id, simulation, record)).collect();
     if let Some(schedd) = schedd {
         let known = record.pool.submitters.iter().filter_map(|submitter| submitter.schedd_name.as_deref());
-        let chosen = explain::resolve_schedd(schedd, known)?;
+        let chosen =
+            explain::resolve_schedd(schedd, known.chain(jobs.iter().map(|job| job.schedd.as_str())))?.to_owned();
         jobs.retain(|job| job.schedd == chosen);
     }
     if jobs.iter().any(|job| job.schedd != jobs[0].schedd) {
@@ -70,9 +88,11 @@ fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) ->
         .matches
         .iter()
         .find(|made| made.job == id.to_string() && submitter.is_some_and(|submitter| submitter.name == made.submitter));
-    let is_online =
-        |name: &str| record.pool.slots.values().any(|each| each.slot.name() == name && !each.slot.is_offline());
-    if let Some(made) = made.filter(|made| is_online(&made.slot)) {
+    let starts_on = |name: &str| {
+        let mut named = record.pool.slots.values().map(|each| &each.slot).filter(|slot| slot.name() == name);
+        named.any(|slot| !slot.is_offline() && !explain::startd_refuses(slot.ad(), &job.ad, &At(record.start)))
+    };
+    if let Some(made) = made.filter(|made| starts_on(&made.slot)) {
         ad.set("JobStatus", job::RUNNING);
         ad.set("RemoteHost", made.slot.as_str());
         ad.remove("JobCurrentStartDate");

@@ -113,6 +113,9 @@ fn an_idle_job_is_given_a_cause_that_its_evidence_bears_out() {
                     assert!(nearest == Standing::SubmitterLimit || quota.usage >= quota.cap, "{idle:?}")
                 }
                 Cause::ConcurrencyLimit(limit) => assert!(limit.in_use + limit.asked > limit.maximum, "{idle:?}"),
+                Cause::OneAtATime { .. } => assert!(nearest.is_busy(), "{idle:?}"),
+                Cause::WholeSlotCharge(_) => assert_eq!(nearest, Standing::SubmitterLimit, "{idle:?}"),
+                Cause::NotYet(_) => assert_eq!(nearest, Standing::NotYet, "{idle:?}"),
                 Cause::Restricted(_) => assert!(matches!(nearest, Standing::Restricted(_)), "{idle:?}"),
                 Cause::AwaitsRoom { .. } => assert_eq!(nearest, Standing::Candidate, "{idle:?}"),
                 Cause::NoClaimId { .. }

@@ -43,16 +43,16 @@ fn of_a_large_pool_only_the_free_slots_are_kept() {
 
 #[test]
 fn a_job_is_explained_by_its_own_ad_once_rejected_ads_are_no_longer_kept() {
-    let pool = (0..2010).fold(Pool::new("").slots("a", ""), |pool, n| {
+    let pool = (0..5010).fold(Pool::new("").slots("a", ""), |pool, n| {
         pool.jobs("ann@pool", 2, &format!("RequestMemory = {}", 5000 + n))
     });
     let after = pool.cycle();
-    assert_eq!(after.memory.last().unwrap().requests.iter().filter(|asked| asked.ad.is_some()).count(), 2000);
-    assert_eq!(after.idle("2010.1").rejection.as_deref(), Some("no match found"));
-    assert!(after.ask("2010.1").sentence.contains("it asks for 7009 MB"));
+    assert_eq!(after.memory.last().unwrap().requests.iter().filter(|asked| asked.ad.is_some()).count(), 5000);
+    assert_eq!(after.idle("5010.1").rejection.as_deref(), Some("no match found"));
+    assert!(after.ask("5010.1").sentence.contains("it asks for 10009 MB"));
     let Verdict::Pool(summary) = after.ask("").verdict else { panic!("not about the pool") };
     let counts: Vec<_> = summary.progress.idle.iter().map(|idle| (idle.cause, idle.jobs)).collect();
-    assert_eq!(counts, [(Category::NeverFits, 4000), (Category::NoFreeSlotFits, 20)]);
+    assert_eq!(counts, [(Category::NeverFits, 10_000), (Category::NoFreeSlotFits, 20)]);
 }
 
 #[test]

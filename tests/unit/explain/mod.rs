@@ -2,8 +2,12 @@
 
 mod agreement;
 mod causes;
+mod limits;
 mod memory;
 mod overview;
+mod puzzles;
+mod simulated;
+mod waiting;
 mod wording;
 
 use std::collections::VecDeque;
@@ -67,6 +71,10 @@ impl Schedds for Schedd {
     }
 
     fn end_turn(&mut self) {}
+}
+
+fn kind(cause: &Cause) -> String {
+    serde_json::to_value(cause).unwrap()["kind"].as_str().unwrap().to_owned()
 }
 
 fn lines(text: &str) -> classad::Ad {
@@ -183,6 +191,11 @@ impl After<'_> {
 
     fn ask(&self, question: &str) -> Answer {
         self.try_ask(question).unwrap()
+    }
+
+    /// The `kind` of each cause, as in JSON.
+    fn kinds(&self, job: &str) -> Vec<String> {
+        self.idle(job).causes().map(kind).collect()
     }
 
     fn idle(&self, job: &str) -> IdleJob {

@@ -7,15 +7,15 @@ mod recorder;
 
 use std::sync::Arc;
 
-use classad::{Attribute, Name};
+use classad::{Ad, Attribute, Name};
 
 use super::{ClaimedSlots, Settings, inject};
 use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
-    Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, RequestId, Slot, SlotId, SlotRestriction, SubmitterId,
-    id_type,
+    Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, Slot, SlotId, SlotRestriction,
+    SubmitterId, id_type,
 };
 pub(super) use recorder::Recorder;
 
@@ -93,7 +93,9 @@ pub struct RecordedRequest {
     /// The turn in which it came up.
     pub turn: TurnId,
     /// Its matches.
-    pub matched: i64,
+    pub matched: u32,
+    /// The jobs that those are for. Under `NEGOTIATOR_DEPTH_FIRST` one match serves several.
+    pub served: u32,
     /// The jobs of its autocluster that were not tried after it was rejected.
     pub skipped_jobs: i64,
 }
@@ -124,11 +126,27 @@ impl Record {
 
     /// How many matches each submitter got.
     pub(crate) fn matches_by_submitter(&self) -> IdVec<SubmitterId, i64> {
-        let mut matches: IdVec<SubmitterId, i64> = self.pool.submitters.iter().map(|_| 0).collect();
+        self.sum_by_submitter(|request| request.matched)
+    }
+
+    /// How many of each submitter's jobs those matches are for.
+    pub(crate) fn served_by_submitter(&self) -> IdVec<SubmitterId, i64> {
+        self.sum_by_submitter(|request| request.served)
+    }
+
+    fn sum_by_submitter(&self, amount: impl Fn(&RecordedRequest) -> u32) -> IdVec<SubmitterId, i64> {
+        let mut sums: IdVec<SubmitterId, i64> = self.pool.submitters.iter().map(|_| 0).collect();
         for request in &self.requests {
-            matches[self.turns[request.turn].submitter()] += request.matched;
+            sums[self.turns[request.turn].submitter()] += i64::from(amount(request));
         }
-        matches
+        sums
+    }
+
+    /// Whether all jobs of an autocluster agree in this attribute of `request`. A job's id counts once something reads it.
+    pub(crate) fn is_common(&self, name: &Name, request: &Ad) -> bool {
+        Request::is_common(name)
+            || self.significant.split(',').any(|each| each.eq_ignore_ascii_case(name.as_str()))
+            || request.iter().flat_map(Attribute::references).any(|each| each.name == *name)
     }
 
     /// The last decision for each submitter's autocluster, in order.

@@ -20,7 +20,7 @@ const MOST_MARKS: usize = 500_000;
 const MOST_AD_BYTES: usize = 128 << 20;
 
 /// Further requests that get nothing are noted without their ads, which would be most of a flood's memory.
-const MOST_REJECTED_ADS: usize = 2000;
+const MOST_REJECTED_ADS: usize = 5000;
 
 pub struct Recorder {
     record: Record,
@@ -109,6 +109,7 @@ impl Recorder {
                 count: request.count,
                 turn,
                 matched: 0,
+                served: 0,
                 skipped_jobs: 0,
             });
         }
@@ -150,6 +151,7 @@ impl Recorder {
         match &mut kept.outcome {
             Outcome::Matched(matched) => {
                 request.matched += 1;
+                request.served = request.served.saturating_add(matched.jobs.max(1));
                 turn.spent += matched.cost;
             }
             Outcome::Rejected(rejection) => {

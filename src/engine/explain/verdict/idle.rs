@@ -2,7 +2,10 @@
 
 use serde::{Serialize, Serializer};
 
-use super::{ClauseTable, ConsumptionFlaw, LimitUse, Remedy, RestrictionKind, SlotRestriction, Wait};
+use super::{
+    ClauseTable, ConsumptionFlaw, DeviceShortage, LimitUse, Remedy, RestrictionKind, Selection, Side, SlotRestriction,
+    Wait,
+};
 use crate::explain::JobId;
 
 /// Why a job got no slot in the last cycle.
@@ -10,13 +13,37 @@ use crate::explain::JobId;
 pub struct IdleJob {
     pub job: JobId,
     pub submitter: String,
+    /// The most lasting of the things that stop it.
     pub cause: Cause,
+    /// The others, in the same order.
+    pub further_causes: Vec<Cause>,
     /// Stock's wording of the rejection; `None` if no request for such a job was rejected.
     pub rejection: Option<String>,
     /// How every slot stood toward the job.
     pub slots: Vec<Tally>,
     /// The clauses, if requirements ruled out slots that matter.
     pub requirements: Option<ClauseTable>,
+    /// The slots that the job selects, if it can never run and those are fewer than all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Selection>,
+    /// Its `RequireGPUs`, or the like, if no slot has enough devices that meet it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<DeviceShortage>,
+    /// What it lacks on all the partitionable slots that fit it and are too full.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shortages: Vec<Shortage>,
+    /// The attributes that decide whether the busy slots fit it, and that are not fetched of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_fetched: Vec<String>,
+    /// `NEGOTIATOR_SLOT_CONSTRAINT`, if that may hide the slots that it needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot_constraint: Option<String>,
+    /// Its group, if the slots are busy while that holds less than its quota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under_served_group: Option<Quota>,
+    /// The group that it names, if that is not configured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlisted_group: Option<UnlistedGroup>,
     /// The submitter's share, if that is part of the cause.
     pub share: Option<Share>,
     /// What `NEGOTIATOR_RESERVE_AFTER` does for the job.
@@ -25,14 +52,32 @@ pub struct IdleJob {
     pub remedies: Vec<Remedy>,
 }
 
-/// The one thing that most directly keeps a job idle.
+impl IdleJob {
+    /// All that stops it, the most lasting first.
+    pub fn causes(&self) -> impl Iterator<Item = &Cause> {
+        [&self.cause].into_iter().chain(&self.further_causes)
+    }
+}
+
+/// Something that keeps a job idle.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Cause {
-    /// The pool is empty.
+    /// The collector lists no slots, or none that passes `NEGOTIATOR_SLOT_CONSTRAINT`.
     NoSlots,
-    /// No slot would do even if nothing ran on it.
+    /// No slot would do even if nothing ran on it, and waiting would not change that.
     NeverFits,
+    /// A slot would do, but a clause waits for the clock or for the machine's state.
+    NotYet(NotYet),
+    /// This slot can be matched, but its startd finds too few devices for the job.
+    ClaimRefused { slot: String },
+    /// It is a parallel job, for which the dedicated scheduler collects slots.
+    Parallel(Parallel),
+    /// This partitionable slot has room for it, but has had its one match. If the job has concurrency limits, its schedd
+    /// cannot start it in that room either.
+    OneAtATime { slot: String, has_limits: bool },
+    /// A share, ceiling or quota is used up only because a match with a partitionable slot is charged for all of it.
+    WholeSlotCharge(WholeSlotCharge),
     /// The slots that fit are in use. `PREEMPTION_REQUIREMENTS` alone protects `protected` of them.
     Busy { fitting: usize, protected: usize },
     /// A slot would do, but an opt-in policy keeps it back.
@@ -65,6 +110,12 @@ pub enum Cause {
     ScheddFailed,
     /// `NEGOTIATOR_JOB_CONSTRAINT` hides the job.
     JobConstraint { constraint: String },
+    /// `NEGOTIATOR_SUBMITTER_CONSTRAINT` hides its submitter.
+    SubmitterConstraint { constraint: String },
+    /// Its schedd keeps it back until this time, after an attempt to run it has failed.
+    CoolDown { until: i64 },
+    /// Its schedd offered only so many of the submitter's `idle` jobs, and `rejected` of those got no slot.
+    BehindOthers { offered: i64, idle: i64, rejected: i64, example: JobId },
     /// The job is newer than the last cycle.
     TooNew,
     /// No submitter ad announced idle jobs of its owner.
@@ -75,6 +126,69 @@ pub enum Cause {
     NotReached,
     /// A slot passes now that failed in the cycle, as happens with `random()`.
     Chance,
+}
+
+/// A clause that is not true now, and may become so by itself.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct NotYet {
+    /// The slot that will do soonest.
+    pub slot: String,
+    pub side: Side,
+    /// The attribute in which the clause is written.
+    pub attribute: String,
+    pub clause: String,
+    /// What must change besides the clock, such as `KeyboardIdle`.
+    pub waits_for: Vec<String>,
+    /// The earliest time for a match, in Unix seconds, if the clock decides and that can be worked out.
+    pub until: Option<i64>,
+    /// The job's `DeferralTime`, if that is what the clause reads.
+    pub deferral_time: Option<i64>,
+}
+
+/// What a parallel job needs, and what there is. A partitionable slot counts once for each node that it has room for.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Parallel {
+    /// What a slot's `DedicatedScheduler` must be.
+    pub scheduler: String,
+    /// `machine_count`.
+    pub nodes: i64,
+    /// The slots that name this scheduler.
+    pub dedicated_slots: usize,
+    /// Another scheduler that a slot names.
+    pub other_scheduler: Option<String>,
+    /// For how many nodes those have room if nothing runs on them.
+    pub room_when_empty: i64,
+    /// For how many they have room now.
+    pub room_now: i64,
+}
+
+/// A match that was charged for more than its job takes. Amounts are in slot weight.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct WholeSlotCharge {
+    pub submitter: String,
+    pub slot: String,
+    pub charged: f64,
+}
+
+/// A resource of which too little is free.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Shortage {
+    pub resource: String,
+    pub asked: f64,
+    /// The most that one slot has left. Of devices, only those count that suit the job.
+    pub most_free: f64,
+    /// The job has a `Require<resource>`.
+    pub is_choosy: bool,
+}
+
+/// An accounting group that is not in `GROUP_NAMES`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct UnlistedGroup {
+    pub name: String,
+    /// The group in which its jobs count instead.
+    pub counted_in: String,
+    /// A listed group with a similar name.
+    pub similar: Option<String>,
 }
 
 /// How a slot stands toward a job. Nearer to a match comes first.
@@ -110,6 +224,8 @@ pub enum Standing {
     InUse,
     /// It fits, but is about to shut down or is kept by a schedd.
     Withheld,
+    /// It would fit at another time, or in another state of its machine.
+    NotYet,
     /// The job would take it, but it is draining.
     Draining,
     /// It fits, but cannot be used from this schedd.
@@ -166,9 +282,11 @@ pub struct Share {
     pub whole: f64,
     /// What it held when its turn came.
     pub usage: f64,
+    /// What it held at the end. Of a partitionable slot, only the matched job's part counts.
+    pub held: f64,
     /// What it could add.
     pub limit: f64,
-    /// What it did add.
+    /// What its matches were charged.
     pub used: f64,
     /// The weight of the pool's lightest slot.
     pub least_weight: f64,
@@ -188,14 +306,25 @@ pub struct Quota {
     pub quota: f64,
     /// The most that it could hold in this cycle, surplus included.
     pub cap: f64,
-    /// What it held at the end.
+    /// What it held at the end. Of a partitionable slot, only the matched job's part counts.
     pub usage: f64,
     /// What it held and wanted at the start.
     pub demand: f64,
     pub accepts_surplus: bool,
     /// An ancestor whose own quota is used up, and that accepts no surplus.
     pub full_ancestor: Option<String>,
+    /// The groups that hold more than their quotas while this one wants more of its own, the furthest over first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_by: Vec<OverQuota>,
     /// With `NEGOTIATOR_EXACT_SHARES`. `cap` is then not rounded down.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
+}
+
+/// A group whose own submitters hold more than their quota.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct OverQuota {
+    pub group: String,
+    pub usage: f64,
+    pub quota: f64,
 }

@@ -16,7 +16,7 @@ pub use self::summary::*;
 use super::JobId;
 use crate::pool::{ConsumptionFlaw, LimitUse, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
 
-/// What a question is answered with. Its `Display` is the text for people.
+/// What a question is answered with. Its `Display` is the text for people; `{:#}` adds the clauses that pass.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Answer {
     /// The answer in one sentence.

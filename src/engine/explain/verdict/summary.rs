@@ -33,8 +33,12 @@ pub struct SlotVerdict {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Category {
+    NoSlots,
     NeverFits,
+    NotYet,
     Busy,
+    /// A partitionable slot has had its one match, or was charged whole.
+    NextCycle,
     /// `NeverFits`, `Busy` or `SlotUnusable`; it has not been worked out which.
     NoFreeSlotFits,
     /// Draining, unreachable, without claim ids or with a broken consumption policy.
@@ -52,6 +56,8 @@ pub enum Category {
     OutOfTime,
     ScheddFailed,
     NotOffered,
+    /// Their schedd offered only the jobs ahead of them, which got no slot.
+    BehindOthers,
     NotReached,
 }
 
@@ -105,8 +111,12 @@ pub struct UserVerdict {
 /// Why a group gets what it gets.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct GroupVerdict {
+    /// With its descendants.
     pub quota: Quota,
-    /// Its descendants, depth first.
+    /// Without them, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own: Option<Quota>,
+    /// Its descendants, depth first, each with its own descendants.
     pub subgroups: Vec<Quota>,
     /// Of its own and its descendants' submitters.
     #[serde(flatten)]

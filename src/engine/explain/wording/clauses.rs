@@ -1,95 +1,49 @@
-//! The table of clauses, and the one that is to blame.
+//! The table of clauses.
 
+use super::blame::{near_miss, type_error};
 use super::page::{Page, amount, row, shortened};
-use crate::explain::{Clause, ClauseTable, NearMiss, Population, Seen, Side};
+use crate::explain::{Clause, ClauseTable, Population, Seen, Side};
 use crate::words::count;
 
-/// Why the pairs failed, as part of a sentence about a job.
-pub(super) fn blame(table: &ClauseTable) -> Option<String> {
-    let place = table.culprit?;
-    let clause = &table.clauses[place];
-    let refused = clause.failed + clause.undefined + clause.errors;
-    let before = place.checked_sub(1).map_or(table.total, |above| table.clauses[above].left);
-    let text = shortened(&clause.text, 80);
-    let attribute = &clause.attribute;
-    let reason = match (&clause.nearest, clause.missing.first(), clause.side) {
-        (Some(miss), ..) if clause.passed == 0 && clause.failed >= clause.undefined && miss.attribute.is_some() => {
-            near_miss(miss)
-        }
-        (_, Some(missing), Side::Job) if missing.side == Side::Slot && clause.undefined == table.total => {
-            format!("it requires {text}, and no slot defines {}", missing.attribute)
-        }
-        (_, Some(missing), _) if missing.side == Side::Job => {
-            let reader = if clause.side == Side::Job {
-                "its own Requirements read".into()
-            } else {
-                format!("the slots' {attribute} reads")
-            };
-            format!("{reader} {}, which the job does not define", missing.attribute)
-        }
-        (.., Side::Job) if clause.errors == refused => format!("its requirement {text} is an error"),
-        (.., Side::Slot) if clause.errors == refused => format!("the slots' {attribute} is an error for it"),
-        (.., Side::Job) => format!("it requires {text}"),
-        (.., Side::Slot) if clause.text == "false" => format!("the slots' {attribute} is false"),
-        (.., Side::Slot) if text != clause.text => format!("the slots' {attribute} refuses it"),
-        (.., Side::Slot) => format!("the slots' {attribute} requires {text}"),
-    };
-    let stopped = before - clause.left;
-    let rest = table.total - before + clause.left;
-    if refused == table.total || rest == 0 {
-        return Some(reason);
-    }
-    Some(format!("{reason}, which rules out {stopped} of the {} slots", table.total))
-}
-
-fn near_miss(miss: &NearMiss) -> String {
-    let asked = amount(miss.asked);
-    let offered = amount(miss.offered);
-    let extreme = if miss.offered <= miss.asked { "most" } else { "least" };
-    let Some(attribute) = &miss.attribute else {
-        return format!("the job has {asked}, and the nearest bound is {offered}");
-    };
-    let wish = match attribute.to_ascii_lowercase().as_str() {
-        _ if miss.offered > miss.asked => format!("{attribute} of at most {asked}"),
-        _ if miss.offered == miss.asked => format!("{attribute} other than {asked}"),
-        "memory" => format!("{asked} MB of memory"),
-        "disk" => format!("{asked} KB of disk"),
-        "cpus" => count(asked, "CPU"),
-        "gpus" => count(asked, "GPU"),
-        _ => format!("{attribute} of {asked}"),
-    };
-    format!("it asks for {wish}, and the {extreme} on offer is {offered}")
-}
-
+/// The clauses that every pair passes are only counted, unless the page is verbose.
 pub(super) fn table(table: &ClauseTable, page: &mut Page) {
     page.paragraph(match table.over {
         Population::EmptySlots => {
             format!("Requirements against {}, as if nothing were running:", count(table.total, "slot"))
         }
+        Population::SelectedSlots => format!("The same against the {} that it selects:", count(table.total, "slot")),
+        Population::Devices => format!("What it requires of a device, against {}:", count(table.total, "device")),
         Population::FreeSlots => format!("Requirements against the {}:", count(table.total, "free slot")),
         Population::Requests => format!("Requirements against {}:", count(table.total, "request")),
     });
     let mut rows = vec![row([&"PASS", &"LEFT", &"FROM", &"CLAUSE"])];
-    for clause in &table.clauses {
+    let shown: Vec<&Clause> = table.clauses.iter().filter(|clause| page.is_verbose || clause.refused() > 0).collect();
+    for clause in &shown {
         let source = match (clause.side, clause.attribute.as_str()) {
             (Side::Job, "Requirements") => "job".into(),
             (Side::Slot, "Requirements" | "WithinResourceLimits") => "slot".into(),
             (side, attribute) => format!("{} {attribute}", noun(side)),
         };
-        let tested = clause.passed + clause.failed + clause.undefined + clause.errors;
+        let tested = clause.passed + clause.refused();
         let passed =
             if tested == table.total { clause.passed.to_string() } else { format!("{}/{tested}", clause.passed) };
         let text = shortened(&clause.text, if clause.passed == tested { 70 } else { 300 });
         rows.push(row([&passed, &clause.left, &source, &text]));
-        rows.extend(notes(clause).iter().map(|note| row([&"", &"", &"", &format!("  {note}")])));
+        rows.extend(notes(clause, table.over).iter().map(|note| row([&"", &"", &"", &format!("  {note}")])));
     }
     page.table(">><<", &rows);
+    match table.clauses.len() - shown.len() {
+        0 => {}
+        1 => page.line("  and 1 clause that passes, which --verbose shows"),
+        folded => page.line(format!("  and {folded} clauses that pass, which --verbose shows")),
+    }
     if table.omitted > 0 {
         page.line(format!("  and {} that matter less", count(table.omitted, "more clause")));
     }
 }
 
-fn notes(clause: &Clause) -> Vec<String> {
+fn notes(clause: &Clause, over: Population) -> Vec<String> {
+    let noun = |side| if side == Side::Slot && over == Population::Devices { "device" } else { noun(side) };
     let mut notes = Vec::new();
     if clause.undefined > 0 {
         let lacks =
@@ -98,7 +52,8 @@ fn notes(clause: &Clause) -> Vec<String> {
         notes.push(format!("undefined for {}{}{lacks}", clause.undefined, if lacks.is_empty() { "" } else { ": " }));
     }
     if clause.errors > 0 {
-        notes.push(format!("an error for {}", clause.errors));
+        let problem = type_error(clause).map_or_else(String::new, |problem| format!(": it {problem}"));
+        notes.push(format!("an error for {}{problem}", clause.errors));
     }
     notes.extend(clause.nearest.iter().map(|miss| match clause.passed {
         0 => format!("{} ({})", near_miss(miss), miss.slot),

@@ -1,12 +1,16 @@
 //! Verdicts in words: one plain sentence, then the evidence, then what would change it.
 
 mod advice;
+mod blame;
+mod causes;
 mod clauses;
+mod groups;
 mod idle;
 mod matched;
 mod page;
 mod restrictions;
 mod summary;
+mod times;
 
 use std::fmt;
 
@@ -14,10 +18,10 @@ use self::page::Page;
 use super::{Answer, JobId, JobState, Verdict};
 use crate::words::printable;
 
-/// The first sentence.
-pub(super) fn sentence(verdict: &Verdict) -> String {
+/// The first sentence. `now` is when the last cycle began.
+pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
     printable(&match verdict {
-        Verdict::IdleJob(job) => idle::sentence(job),
+        Verdict::IdleJob(job) => idle::sentence(job, now),
         Verdict::MatchedJob(job) => matched::sentence(job),
         Verdict::OtherJob { job, state } => other_job(*job, state),
         Verdict::Slot(slot) => summary::slot_sentence(slot),
@@ -29,7 +33,7 @@ pub(super) fn sentence(verdict: &Verdict) -> String {
 
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut page = Page::new(&self.sentence);
+        let mut page = Page::new(&self.sentence, f.alternate());
         match &self.verdict {
             Verdict::IdleJob(job) => idle::evidence(job, self.cycle, &mut page),
             Verdict::MatchedJob(job) => matched::evidence(job, self.cycle, &mut page),

@@ -5,21 +5,25 @@ use std::fmt;
 use crate::words::{printable, rounded};
 
 /// Blocks of lines, with a blank line between them.
-pub(super) struct Page(Vec<String>);
+pub(super) struct Page {
+    lines: Vec<String>,
+    /// The reader has asked for the clauses that pass too.
+    pub is_verbose: bool,
+}
 
 impl Page {
-    pub fn new(sentence: &str) -> Self {
-        Self(vec![sentence.to_owned()])
+    pub fn new(sentence: &str, is_verbose: bool) -> Self {
+        Self { lines: vec![sentence.to_owned()], is_verbose }
     }
 
     /// Begins a block.
     pub fn paragraph(&mut self, text: impl AsRef<str>) {
-        self.0.push(String::new());
+        self.lines.push(String::new());
         self.line(text);
     }
 
     pub fn line(&mut self, text: impl AsRef<str>) {
-        self.0.push(printable(text.as_ref()));
+        self.lines.push(printable(text.as_ref()));
     }
 
     /// `alignment` has `<` or `>` for each column.
@@ -40,7 +44,7 @@ impl Page {
 
 impl fmt::Display for Page {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|line| writeln!(f, "{line}"))
+        self.lines.iter().try_for_each(|line| writeln!(f, "{line}"))
     }
 }
 

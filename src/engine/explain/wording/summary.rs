@@ -3,15 +3,17 @@
 use std::fmt;
 
 use super::page::{Page, amount, row, shortened};
-use super::{clauses, idle, matched, restrictions};
-use crate::explain::{
-    Category, GroupVerdict, Idle, PoolVerdict, Progress, Quota, Side, SlotVerdict, Standing, UserVerdict,
-};
+use super::{clauses, groups, idle, matched, restrictions};
+use crate::explain::{Category, GroupVerdict, Idle, PoolVerdict, Progress, Side, SlotVerdict, Standing, UserVerdict};
 use crate::words::count;
 
 impl fmt::Display for Category {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::NoSlots => "the collector lists no slots for this negotiator",
+            Self::NotYet => "they wait for the clock or a machine's state",
+            Self::NextCycle => "a partitionable slot takes one match at a time",
+            Self::BehindOthers => "they are queued behind jobs that got no slot",
             Self::NeverFits => "no slot can ever run them",
             Self::Busy => "the slots that fit are in use",
             Self::NoFreeSlotFits => "no free slot fits",
@@ -33,11 +35,15 @@ impl fmt::Display for Category {
 
 pub(super) fn sentence(subject: &str, progress: &Progress) -> String {
     let idle = count(progress.idle.iter().map(|each| each.jobs).sum::<i64>(), "idle job");
-    match &progress.idle[..] {
-        [] if progress.matches == 0 => format!("{subject} had no idle jobs in the last cycle."),
-        [] => format!("{subject} had {} in the last cycle, and each got a match.", count(progress.matches, "idle job")),
-        [only] => format!("{subject} has {idle} because {}.", only.cause),
-        [largest, ..] => format!("{subject} has {idle}, {} of them because {}.", largest.jobs, largest.cause),
+    // Nothing is known of the jobs that are queued behind others, so a cause that is known tells more.
+    let known = progress.idle.iter().find(|each| each.cause != Category::BehindOthers).or(progress.idle.first());
+    match known {
+        None if progress.matches == 0 => format!("{subject} had no idle jobs in the last cycle."),
+        None => {
+            format!("{subject} had {} in the last cycle, and each got a match.", count(progress.idle_jobs, "idle job"))
+        }
+        Some(only) if progress.idle.len() == 1 => format!("{subject} has {idle} because {}.", only.cause),
+        Some(largest) => format!("{subject} has {idle}, {} of them because {}.", largest.jobs, largest.cause),
     }
 }
 
@@ -78,24 +84,15 @@ pub(super) fn user(user: &UserVerdict, page: &mut Page) {
         idle::share(share, page);
     }
     if let Some(quota) = &user.quota {
-        idle::quota(quota, page);
+        groups::quota(quota, page);
+        if let Some(holders) = groups::holders(quota).filter(|_| !user.progress.idle.is_empty()) {
+            page.line(holders);
+        }
     }
 }
 
 pub(super) fn group(group: &GroupVerdict, page: &mut Page) {
-    if let Some(name) = &group.quota.full_ancestor {
-        page.line(format!("Group {name}, above it, has used up its quota."));
-    }
-    idle::quota(&group.quota, page);
-    if !group.subgroups.is_empty() {
-        let line = |each: &Quota| {
-            let [quota, demand, cap, usage] = [each.quota, each.demand, each.cap, each.usage].map(amount);
-            row([&each.group, &quota, &demand, &cap, &usage])
-        };
-        page.paragraph("Its subgroups:");
-        let heading = row([&"GROUP", &"QUOTA", &"DEMAND", &"ALLOWED", &"HELD"]);
-        page.table("<>>>>", &[heading].into_iter().chain(group.subgroups.iter().map(line)).collect::<Vec<_>>());
-    }
+    groups::group(group, page);
     causes(&group.progress, page);
 }
 
@@ -129,9 +126,10 @@ fn unused(slot: &SlotVerdict) -> String {
         (_, Some(Standing::ConcurrencyLimit)) => "the jobs that it suits are at a concurrency limit".into(),
         (_, Some(Standing::NoClaimId)) => "the negotiator has no claim id for it".into(),
         (_, Some(Standing::Full)) => "it has too little left for any job that was tried".into(),
+        (_, Some(Standing::NotYet)) => "the jobs that it suits wait for the clock or its machine's state".into(),
         (_, Some(Standing::BadConsumption)) => "its consumption policy is broken".into(),
         (_, Some(Standing::Unreachable)) => "the schedds whose jobs it suits cannot use it".into(),
-        _ => match culprit.filter(|(table, clause)| clause.failed + clause.undefined + clause.errors == table.total) {
+        _ => match culprit.filter(|(table, clause)| clause.refused() == table.total) {
             Some((_, clause)) if clause.side == Side::Slot => {
                 format!("its {} refuses every job that was tried", clause.attribute)
             }
@@ -149,7 +147,7 @@ pub(super) fn slot(slot: &SlotVerdict, last_cycle: i64, page: &mut Page) {
         page.paragraph("For the last cycle's requests, the slot was:");
         let words = |standing| match standing {
             Standing::Candidate => "a candidate",
-            Standing::SubmitterLimit => "beyond the submitter's allowance",
+            Standing::SubmitterLimit => "beyond the submitter's share, ceiling or quota",
             Standing::ConcurrencyLimit => "barred by a concurrency limit",
             other => idle::standing(other),
         };

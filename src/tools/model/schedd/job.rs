@@ -66,7 +66,7 @@ pub fn in_queue_order(ads: Vec<Ad>, config: &Config, context: &dyn Context) -> R
         let Some(submitter) = submitter(&ad, accounting_domain.as_deref(), &uid_domain) else { continue };
         jobs.push(Job {
             submitter,
-            schedd: ad.string("ScheddName").or_else(|| Some(ad.string("GlobalJobId")?.split_once('#')?.0.to_owned())),
+            schedd: schedd(&ad),
             cluster: ad.integer("ClusterId").unwrap_or(0),
             proc: ad.integer("ProcId").unwrap_or(0),
             count: ad.integer("_condor_RESOURCE_COUNT").unwrap_or(1).max(1),
@@ -83,6 +83,11 @@ pub fn in_queue_order(ads: Vec<Ad>, config: &Config, context: &dyn Context) -> R
         (Reverse(PRIORITIES.map(|name| job.ad.integer(name).unwrap_or(0))), id)
     });
     Ok(jobs)
+}
+
+/// The name of the job's schedd, if its ad tells.
+pub fn schedd(ad: &Ad) -> Option<String> {
+    ad.string("ScheddName").or_else(|| Some(ad.string("GlobalJobId")?.split_once('#')?.0.to_owned()))
 }
 
 /// Whether the schedd would not run the job now, idle though it is.
