@@ -1,12 +1,13 @@
 //! The syntax tree.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::functions::Callee;
 use crate::parse::{self, Syntax};
 use crate::unparse::{Style, Writer};
-use crate::{Ad, BinaryOp, Name, ParseError, UnaryOp, Value, stack};
+use crate::{Ad, Attribute, BinaryOp, Name, ParseError, UnaryOp, Value, stack};
 
 /// A parsed expression. Cloning one is O(1).
 ///
@@ -134,6 +135,29 @@ impl Expr {
             }
         }
         true
+    }
+
+    /// Feeds the tree to `state`. Two expressions that feed it the same have the same parts in the same order.
+    pub fn hash_tree(&self, state: &mut impl Hasher) {
+        let mut pending = Vec::with_capacity(self.height() as usize + 1);
+        pending.push(self);
+        while let Some(part) = pending.pop() {
+            let kind = part.kind();
+            std::mem::discriminant(kind).hash(state);
+            match kind {
+                Kind::Literal(value) => value.hash(state),
+                Kind::Duration(seconds) => seconds.to_bits().hash(state),
+                Kind::Reference(name) | Kind::Absolute(name) | Kind::Select(_, name) => name.hash(state),
+                Kind::Target(name) => name.hash(state),
+                Kind::Unary(op, _) => op.hash(state),
+                Kind::Binary(op, ..) => op.hash(state),
+                Kind::Call(call) => (&call.name, call.arguments.len()).hash(state),
+                Kind::List(elements) => elements.len().hash(state),
+                Kind::Record(ad) => Vec::from_iter(ad.iter().map(Attribute::name)).hash(state),
+                Kind::Parentheses(_) | Kind::Conditional(..) => {}
+            }
+            kind.for_each_child(|child| pending.push(child));
+        }
     }
 
     /// The bare reference `name`.

@@ -54,7 +54,7 @@ const SPECIAL_NAMES: [(&str, Special); 18] = [
 ];
 
 impl Name {
-    /// Makes a name. ExprStore it if you look it up often: that saves hashing it each time.
+    /// Makes a name. Keep it if you look it up often: that saves hashing it each time.
     pub fn new(text: &str) -> Self {
         let special = SPECIAL_NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
         Self { text: text.into(), hash: hash(text.as_bytes()), special: special.map_or(Special::No, |entry| entry.1) }

@@ -55,6 +55,27 @@ pub enum Residual {
 /// # Ok::<(), classad::ParseError>(())
 /// ```
 pub fn specialize(expr: &Expr, my: &Ad, context: &dyn Context) -> Residual {
+    specialize_with(expr, my, context, &mut |_| None)
+}
+
+/// As [`specialize`], but `stand_in` may give a residual for a call that would be [`Residual::Opaque`].
+///
+/// It is asked only about calls that mean the same when they are evaluated by themselves in `my`.
+///
+/// ```
+/// use classad::{Ad, At, Expr, Residual, specialize_with};
+///
+/// let half = Residual::Constant(0.5.into());
+/// let residual = specialize_with(&Expr::parse("random()")?, &Ad::new(), &At(0), &mut |_| Some(half.clone()));
+/// assert_eq!(residual, half);
+/// # Ok::<(), classad::ParseError>(())
+/// ```
+pub fn specialize_with(
+    expr: &Expr,
+    my: &Ad,
+    context: &dyn Context,
+    stand_in: &mut dyn FnMut(&Expr) -> Option<Residual>,
+) -> Residual {
     if let Some(value) = expr.as_literal() {
         return Residual::Constant(value.clone());
     }
@@ -62,7 +83,7 @@ pub fn specialize(expr: &Expr, my: &Ad, context: &dyn Context) -> Residual {
     let mut evaluator = Evaluator::new(my, Other::Unknown, context, &store);
     evaluator.max_depth = DEPTH_LIMIT;
     evaluator.limit_steps(STEP_LIMIT);
-    Specializer { evaluator, my, has_left_scope: false }.part(expr).into_residual()
+    Specializer { evaluator, my, has_left_scope: false, stand_in }.part(expr).into_residual()
 }
 
 enum Part<'a> {
@@ -100,15 +121,16 @@ impl Part<'_> {
     }
 }
 
-struct Specializer<'a> {
+struct Specializer<'a, 's> {
     evaluator: Evaluator<'a>,
     my: &'a Ad,
     /// A function may have left another scope current, as `countMatches` can. It stays so to the end of the
     /// attribute, and until then names mean nothing certain.
     has_left_scope: bool,
+    stand_in: &'s mut dyn FnMut(&Expr) -> Option<Residual>,
 }
 
-impl<'a> Specializer<'a> {
+impl<'a> Specializer<'a, '_> {
     #[inline]
     fn part(&mut self, expr: &'a Expr) -> Part<'a> {
         match expr.kind() {
@@ -248,9 +270,17 @@ impl<'a> Specializer<'a> {
             ) => {
                 let leaves_scope = first.is_reference() && !self.stays_in_scope(first);
                 self.has_left_scope = leaves_scope;
-                if leaves_scope { OPAQUE } else { self.attempt(|evaluator| evaluator.eval(expr)) }
+                if leaves_scope { OPAQUE } else { self.whole_call(expr) }
             }
-            _ => self.attempt(|evaluator| evaluator.eval(expr)),
+            _ => self.whole_call(expr),
+        }
+    }
+
+    /// A call whose arguments cannot be specialized one by one.
+    fn whole_call(&mut self, call: &'a Expr) -> Part<'a> {
+        match self.attempt(|evaluator| evaluator.eval(call)) {
+            Part::Open(_) if !self.has_left_scope => (self.stand_in)(call).map_or(OPAQUE, Part::Open),
+            part => part,
         }
     }
 
