@@ -7,6 +7,15 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
+/// The start of a clause that is too long to quote whole.
+pub(crate) fn shortened(clause: &str) -> String {
+    const LONGEST: usize = 120;
+    match clause.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}...", &clause[..end]),
+        None => clause.into(),
+    }
+}
+
 /// `1 slot`, `2 slots`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();

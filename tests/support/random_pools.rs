@@ -33,6 +33,8 @@ const LITERALS: [&str; 17] = [
     "\"east,west\"",
     "{ 1,2,\"east\" }",
 ];
+const LIMITS_FROM_SLOT: [&str; 3] =
+    ["strcat(\"net.\", Site, \":2\")", "strcat(\"a cpus\", TARGET.Cpus, \":3\")", "eval(\"TARGET.Site\")"];
 const OPERATORS: [&str; 17] =
     ["+", "-", "*", "/", "%", "<", "<=", ">", ">=", "==", "!=", "=?=", "=!=", "&&", "||", "?:", "&"];
 
@@ -107,7 +109,7 @@ impl RandomPool {
     /// An expression that is true often enough for matches to be made.
     fn condition(&mut self, side: Side) -> String {
         let (a, b) = (self.expression(side, 2), self.expression(side, 2));
-        match self.rng.u32(..8) {
+        match self.rng.u32(..12) {
             0 => a,
             1 => format!("{a} =!= {b}"),
             2 => format!("({a} {} {b}) =!= false", self.pick(&["<", ">=", "=="])),
@@ -115,19 +117,57 @@ impl RandomPool {
             4 => format!("Speed * Hours {} Memory / 700", self.pick(&["<", ">="])),
             5 => "time() + Hours * 3600 < Closes".into(),
             6 => format!("SubmitterUserResourcesInUse < {} || {a}", self.rng.u32(2..20)),
+            7 | 8 => self.device_clause(side),
+            9 => self.host_list_clause(),
             _ => "Sites =?= undefined || stringListMember(Site, Sites)".into(),
         }
     }
 
+    fn device_clause(&mut self, side: Side) -> String {
+        let of_job = [
+            "countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= RequestCpus",
+            "countMatches(RequireGPUs, AvailableGPUs) >= 1 && Speed > 1",
+            "countMatches(TARGET.Capability > Hours, TARGET.AvailableGPUs) == 0",
+            "sum(evalInEachContext(Capability + 0, TARGET.AvailableGPUs)) > 7 || Memory > 7000",
+        ];
+        let of_slot = ["countMatches(TARGET.RequireGPUs, MY.AvailableGPUs) >= 1 || TARGET.Hours > 2"];
+        self.pick(if side == Side::Job { &of_job[..] } else { &of_slot[..] }).to_string()
+    }
+
+    /// Long enough to be remembered as a set.
+    fn host_list_clause(&mut self) -> String {
+        let hosts: Vec<String> = (0..120).map(|_| format!("slot{}@host", self.rng.u32(..200))).collect();
+        let test = match self.rng.u32(..3) {
+            0 => format!("stringListMember(Name, \"{}\")", hosts.join(",")),
+            1 => format!("member(Name, {{ \"{}\" }})", hosts.join("\",\"")),
+            _ => format!("regexp(\"^({})$\", Name)", hosts[..40].join("|")),
+        };
+        format!("{}{test}", self.pick(&["", "!"]))
+    }
+
     /// Text for one of the negotiator's ranks.
     pub fn negotiator_rank(&mut self) -> String {
-        let usual = ["-Memory", "Cpus", "1e7 * MY.Rank - 1e5 * Cpus - Memory", "Speed * TARGET.Hours", "0"];
+        let usual = [
+            "-Memory",
+            "Cpus",
+            "1e7 * MY.Rank - 1e5 * Cpus - Memory",
+            "Speed * TARGET.Hours",
+            "0",
+            "RemoteGroupResourcesInUse * Speed",
+        ];
         if self.chance(0.6) { self.pick(&usual).to_string() } else { self.expression(Side::Slot, 2) }
     }
 
     /// Text for `PREEMPTION_REQUIREMENTS`.
     pub fn preemption_requirements(&mut self) -> String {
-        let usual = ["true", "false", "1", "RemoteUserResourcesInUse + 3 > SubmitterUserResourcesInUse"];
+        let usual = [
+            "true",
+            "false",
+            "1",
+            "RemoteUserResourcesInUse + 3 > SubmitterUserResourcesInUse",
+            "SubmitterUserResourcesInUse < 6 && RemoteGroupResourcesInUse > 2 && Closes > time()",
+            "RemoteUserResourcesInUse * Speed < TARGET.RequestCpus * 4",
+        ];
         if self.chance(0.6) { self.pick(&usual).to_string() } else { self.condition(Side::Slot) }
     }
 
@@ -186,6 +226,36 @@ impl RandomPool {
             format!("Derived = {}", self.pick(&["Cpus * 2", "Derived", "TARGET.Hours + Cpus", "TARGET.Indirect"])),
         ];
         lines.extend(optional.into_iter().filter(|_| self.chance(0.8)));
+        if self.chance(0.7) {
+            lines.extend(self.devices());
+        }
+        lines
+    }
+
+    /// `AvailableGPUs` with its records, mostly as a startd writes them.
+    fn devices(&mut self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut elements = Vec::new();
+        for _ in 0..self.rng.u32(..4) {
+            let id = self.rng.u32(..40);
+            let property = self.pick(&[
+                "Capability = 7.0",
+                "Capability = 8.0",
+                "Capability = 8.0",
+                "Capability = \"8\"",
+                "Capability = Speed * 3",
+                "Hours = 9",
+            ]);
+            let record = format!("[ Id = {id}; {property} ]");
+            if self.chance(0.9) {
+                lines.push(format!("GPUs_{id} = {record}"));
+                elements.push(format!("GPUs_{id}"));
+            } else {
+                elements.push(self.pick(&[record, "undefined".into(), "GPUs_gone".into()]).clone());
+            }
+        }
+        let list = format!("{{ {} }}", elements.join(","));
+        lines.push(format!("AvailableGPUs = {}", if self.chance(0.95) { &list } else { "3" }));
         lines
     }
 
@@ -245,14 +315,26 @@ impl RandomPool {
             "WantPslotPreemption = true".into(),
             format!("_condor_RESOURCE_COUNT = {}", self.pick(&[1, 1, 3, 12])),
             format!("Requirements = TARGET.Memory >= RequestMemory && ({})", self.clauses[clause]),
-            format!("RequestCpus = {}", self.pick(&[1, 1, 1, 2, 3])),
+            format!("RequestCpus = {}", self.pick(&["1", "1", "1", "2", "3", "ifThenElse(Cpus > 2, 3, 1)"])),
             format!("RequestMemory = {}", self.pick(&memory)),
             format!("Hours = {}", self.pick(&["1", "2", "2.5", "8"])),
         ];
-        let rank =
-            if self.chance(0.5) { self.pick(&["0.0", "Speed"]).to_string() } else { self.expression(Side::Job, 2) };
+        let rank = if self.chance(0.5) {
+            self.pick(&["0.0", "0.0", "Speed", "countMatches(MY.RequireGPUs, TARGET.AvailableGPUs)"]).to_string()
+        } else {
+            self.expression(Side::Job, 2)
+        };
+        let require_gpus = [
+            "Capability >= 7.5",
+            "Capability >= Hours * 3",
+            "MY.Capability > TARGET.Hours + 5",
+            "Capability + Cpus > 9",
+            "Id > 20",
+            "Odd",
+        ];
         let optional = [
             format!("Rank = {rank}"),
+            format!("RequireGPUs = {}", self.pick(&require_gpus)),
             format!("Project = {}", self.pick(&["\"east\"", "\"EAST\"", "\"other\""])),
             format!("Quirk = {}", self.pick(&LITERALS)),
             format!("Sites = {}", self.pick(&["\"east,West\"", "\"north\""])),
@@ -261,7 +343,9 @@ impl RandomPool {
         lines.extend(optional.into_iter().filter(|_| self.chance(0.75)));
         let rare = [
             format!("ConcurrencyLimits = {}", self.pick(&["\"a\"", "\"A:2,b\"", "strcat(\"net.\", TARGET.Site)"])),
+            format!("ConcurrencyLimits = {}", self.pick(&LIMITS_FROM_SLOT)),
             "_condor_RequestCpus = 2".into(),
+            format!("GPUs_{} = [ Capability = 9.0 ]", self.rng.u32(..40)),
         ];
         lines.extend(rare.into_iter().filter(|_| self.chance(0.15)));
         Request::new(ad(lines)).unwrap()

@@ -25,6 +25,8 @@ pub(super) struct Serving {
     pub served: i64,
     /// Dropped when a match or a mark has outdated it.
     pub search: Option<Search>,
+    /// An expression has read usage since the last match, so the next match outdates the search.
+    pub has_read_usage: bool,
     /// The turn's limits at its last match.
     pub last_limits: Option<Arc<TurnLimits>>,
     /// The claim of its last match, until that decision is applied. A `Decision` is kept long, and holds none.
@@ -42,6 +44,7 @@ impl Serving {
             request,
             served: 0,
             search: None,
+            has_read_usage: false,
             last_limits: None,
             sent_claim: None,
             matches: 0,
@@ -96,8 +99,8 @@ impl Attempt<'_, '_, '_> {
         if rejection.too_slow {
             return rejection;
         }
-        let matcher = &self.state.matcher;
-        let own_search = match (&self.serving.search, &self.serving.last_limits) {
+        let matcher = &mut self.state.matcher;
+        let own_search = match (&mut self.serving.search, &self.serving.last_limits) {
             (Some(search), Some(limits)) => Some(MatchedSearch { search, prepared: self.prepared, limits }),
             _ => None,
         };
@@ -153,11 +156,7 @@ impl Attempt<'_, '_, '_> {
     fn commit(self, choice: Choice, sent: Match) -> Matched {
         let Self { state, serving, last_search, prepared, limits, cx, .. } = self;
         let depth_first = state.settings.depth_first;
-        // Finding these takes a pass over all slots, and only a request's last match leaves them to a later rejection.
-        let may_be_last = serving.jobs_left() <= 1 || depth_first;
-        let limits_met =
-            if may_be_last { state.matcher.concurrency_limits_met(prepared, limits, cx) } else { Vec::new() };
-        last_search.matched(limits_met);
+        last_search.matched(prepared, limits);
 
         let slot = choice.slot;
         let preempted = preempted(&sent, prepared.ad(), cx).map(Box::new);

@@ -5,12 +5,12 @@ use classad::{Context, Expr};
 use crate::fairshare::{Accounts, Stop};
 use crate::matching::{ListedSlot, Matcher, PreparedRequest, as_consumed};
 use crate::pool::attributes::job_ad;
+use crate::words::shortened;
 
 /// The evaluations that one cycle may spend on naming clauses. Later rejections get a vaguer reason.
 const MOST_EVALUATIONS: usize = 100_000;
 /// Looking at this many slots to see whether they are free costs about as much as an evaluation.
 const SLOTS_PER_EVALUATION: usize = 64;
-const LONGEST_CLAUSE: usize = 120;
 
 pub(super) fn for_concurrency_limit(request: &PreparedRequest<'_>, matcher: &Matcher<'_>) -> Option<String> {
     let limit = matcher.concurrency_limit_reached(request)?;
@@ -82,9 +82,5 @@ impl Hints {
 
 /// A clause as text. A schedd cuts a reason at the first `|`, so `||` is spelt out.
 fn quoted(clause: &Expr) -> String {
-    let text = clause.to_string().replace("||", "or");
-    match text.char_indices().nth(LONGEST_CLAUSE) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text,
-    }
+    shortened(&clause.to_string().replace("||", "or"))
 }

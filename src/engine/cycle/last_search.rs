@@ -9,14 +9,12 @@
 
 use std::sync::Arc;
 
-use classad::Context;
-
-use crate::matching::{Matcher, PreparedRequest, Search};
+use crate::matching::{Environment, Matcher, PreparedRequest, Search};
 use crate::pool::{Rejection, TurnLimits};
 
 /// A request's search, with the limits of its last match.
 pub(super) struct MatchedSearch<'a> {
-    pub search: &'a Search,
+    pub search: &'a mut Search,
     pub prepared: &'a PreparedRequest<'a>,
     pub limits: &'a TurnLimits,
 }
@@ -32,6 +30,9 @@ struct FinishedSearch<'a> {
 pub(super) struct LastSearch<'a> {
     /// Those that refused slots in that search, or requests since.
     concurrency_limits: Vec<String>,
+    /// The request and the limits of that search, if it made a match and may have met concurrency limits on other
+    /// slots. Finding those takes a pass over all slots, so it waits until they are needed.
+    unexamined: Option<(PreparedRequest<'a>, Arc<TurnLimits>)>,
     /// Of the request before the one being served.
     finished: Option<FinishedSearch<'a>>,
 }
@@ -55,9 +56,10 @@ impl<'a> LastSearch<'a> {
         self.finished = None;
     }
 
-    /// A search has made a match, after these concurrency limits refused other slots.
-    pub fn matched(&mut self, concurrency_limits: Vec<String>) {
-        *self = Self { concurrency_limits, finished: None };
+    /// A search has made a match.
+    pub fn matched(&mut self, request: &PreparedRequest<'a>, limits: &Arc<TurnLimits>) {
+        let unexamined = request.has_limits_per_slot().then(|| (request.clone(), Arc::clone(limits)));
+        *self = Self { unexamined, ..Self::default() };
     }
 
     /// Adds to a request's rejection what stock would. `own` is the request's search, if that has made a match.
@@ -66,22 +68,23 @@ impl<'a> LastSearch<'a> {
         rejection: &mut Rejection,
         request: &PreparedRequest<'_>,
         own: Option<MatchedSearch<'_>>,
-        matcher: &Matcher<'_>,
-        cx: &dyn Context,
+        matcher: &mut Matcher<'_>,
+        cx: &Environment<'_>,
     ) {
+        let unexamined = self.unexamined.take();
         let names = &mut rejection.concurrency_limits;
         if request.has_fixed_concurrency_limits() && !names.is_empty() {
+            if let Some((matched, limits)) = unexamined {
+                self.concurrency_limits = matcher.concurrency_limits_met(&matched, &limits, cx);
+            }
             names.append(&mut self.concurrency_limits);
             names.sort_unstable();
             names.dedup();
-            let earlier = self.finished.as_ref();
-            let last = own.or(earlier.map(|FinishedSearch { search, prepared, limits }| MatchedSearch {
-                search,
-                prepared,
-                limits,
-            }));
-            rejection.submitter_limit =
-                last.is_some_and(|last| matcher.met_submitter_limit(last.search, last.prepared, last.limits, cx));
+            rejection.submitter_limit = match (own, &mut self.finished) {
+                (Some(own), _) => matcher.met_submitter_limit(own.search, own.prepared, own.limits, cx),
+                (None, Some(last)) => matcher.met_submitter_limit(&mut last.search, &last.prepared, &last.limits, cx),
+                (None, None) => false,
+            };
         }
         self.concurrency_limits.clone_from(names);
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tracing::{debug, info, warn};
 
 use crate::fairshare::Accounts;
+use crate::matching::SlowClause;
 use crate::pool::{CyclePool, Matched, Outcome, Preempted, Rejection, Request, Slot, Submitter};
 
 /// `served` of the request's jobs have been dealt with.
@@ -75,5 +76,14 @@ fn victim(preempted: &Preempted) -> String {
         _ if preempted.dynamic_slots > 0 => format!("{} dslots", preempted.dynamic_slots),
         Some(group) => format!("{user} (AccountingGroup={group})"),
         None => user.to_owned(),
+    }
+}
+
+pub(super) fn slow_clauses(clauses: &[(SlowClause, usize)]) {
+    for (SlowClause { submitter, source, clause }, evaluations) in clauses {
+        tracing::info!(
+            "Slow clause: for the jobs of {submitter}, this clause of {source} had to be evaluated slot by slot, \
+             {evaluations} times: {clause}"
+        );
     }
 }

@@ -164,6 +164,7 @@ impl Negotiator {
 
         // Keep what later cycles and `why` need.
         let Finished { mut report, recorder, policy_notes, limit_counts, index } = state.finish();
+        log::slow_clauses(&report.slow_clauses);
         report.complete(&shares.statistics, stopwatch.lap());
         let record = recorder.finish(pool, size.shared.weight, shares, report.restrictions.clone());
         let mut accountant = lock(accountant);

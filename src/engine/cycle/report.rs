@@ -7,6 +7,7 @@ use classad::Ad;
 use super::Spent;
 use super::size::Size;
 use crate::fairshare::{Accounts, Statistics};
+use crate::matching::SlowClause;
 use crate::pool::{CyclePool, SlotRestriction};
 
 /// The outcome of one cycle, beyond the answers that the schedds got.
@@ -18,6 +19,8 @@ pub struct Report {
     pub submitters: BTreeSet<String>,
     /// What opt-in policies keep back at the end.
     pub restrictions: Vec<SlotRestriction>,
+    /// The clauses that the index could not evaluate, with their plain evaluations, if those dominated the cycle.
+    pub slow_clauses: Vec<(SlowClause, usize)>,
     /// Slots fetched.
     pub total_slots: usize,
     /// Slots left after trimming, which is what stock's statistic of this name counts.

@@ -112,9 +112,10 @@ impl CycleState<'_> {
     pub fn finish(mut self) -> Finished {
         self.apply_policy_actions();
         let (policy_notes, restrictions) = self.policies.end_cycle(self.pool);
+        let slow_clauses = self.matcher.slow_clauses();
         let (limit_counts, index) = self.matcher.finish();
         Finished {
-            report: Report { restrictions, ..self.report },
+            report: Report { restrictions, slow_clauses, ..self.report },
             recorder: self.recorder,
             policy_notes,
             limit_counts,

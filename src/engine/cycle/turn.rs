@@ -128,7 +128,6 @@ impl Conversation<'_, '_, '_> {
         if marks_have_changed {
             serving.search = None;
         }
-        let mut has_read_usage = false;
         loop {
             let cx = &Environment::new(self.state.now, &self.state.settings.expressions, Some(self.turn.accounts()))
                 .for_attempt();
@@ -150,14 +149,15 @@ impl Conversation<'_, '_, '_> {
                 cx,
             };
             let outcome = attempt.decide()?;
-            has_read_usage |= cx.has_read_usage();
+            serving.has_read_usage |= cx.has_read_usage();
             let mut decision = Decision { request: serving.id, limits: Arc::clone(&limits), outcome };
             self.state.apply(&mut decision, serving.sent_claim.take(), &serving.request, prepared, self.turn);
             match &decision.outcome {
                 Outcome::Withdrawn { .. } if self.clock.elapsed() < self.deadline => continue,
                 // The search is outdated if an expression read usage, which the match has changed. It is outdated too
                 // by a negative cost, which gives share back and so reopens slots that the limits had refused.
-                Outcome::Matched(matched) if has_read_usage || matched.cost < 0.0 => {
+                Outcome::Matched(matched) if serving.has_read_usage || matched.cost < 0.0 => {
+                    serving.has_read_usage = false;
                     self.prepared = None;
                     serving.search = None;
                 }

@@ -67,6 +67,8 @@ impl Matcher<'_> {
         let listed = &mut self.slots[&id];
         let was_free = listed.occupant.is_none() && candidate.eviction.is_none();
         let concurrency_limits = slot_ad::MATCHED_CONCURRENCY_LIMITS.string(&ad, cx);
+        let counts_before = concurrency_limits.as_ref().map(|limits| self.counts.of_list(limits)).unwrap_or_default();
+        self.last_match = Some((id, counts_before));
         if let Some(limits) = &concurrency_limits {
             self.counts.add(limits);
         }
@@ -90,6 +92,10 @@ impl Matcher<'_> {
         listed.reuse(listed_ad);
         self.index.outdate(id);
         self.unindexed.push(id);
+        if let Some(dynamic) = self.dynamic_slots.get_mut(&id) {
+            dynamic.follow_parent(&listed.ad);
+            self.changed_parents.push(id);
+        }
         Committed { cost, was_free, concurrency_limits, ad_after: ad }
     }
 

@@ -33,7 +33,24 @@ impl LimitMaxima {
 #[derive(Debug, Clone, Default)]
 pub struct LimitCounts(BTreeMap<String, f64>);
 
+/// What was in use of some limits before a match.
+#[derive(Debug, Clone, Default)]
+pub(super) struct EarlierCounts(Vec<(String, f64)>);
+
 impl LimitCounts {
+    /// What is in use of the limits in `list`.
+    pub(super) fn of_list(&self, list: &str) -> EarlierCounts {
+        let in_use = |(name, _): (&str, f64)| (name.to_owned(), self.0.get(name).copied().unwrap_or(0.0));
+        EarlierCounts(items(&list.to_ascii_lowercase()).map(in_use).collect())
+    }
+
+    /// The counts with some put back to what they were.
+    pub(super) fn rewound(&self, earlier: &EarlierCounts) -> Self {
+        let mut counts = self.clone();
+        counts.0.extend(earlier.0.iter().cloned());
+        counts
+    }
+
     /// Counts a job that holds the limits in `list`.
     pub fn add(&mut self, list: &str) {
         for (name, amount) in items(&list.to_ascii_lowercase()) {

@@ -62,6 +62,12 @@ impl Judge<'_> {
         }
     }
 
+    /// Whether a slot of this `weight` is within the turn's maximum, whoever holds it.
+    pub(super) fn is_within_any_maximum(&self, weight: f64) -> bool {
+        let room = |maximum: &Maximum| maximum.room.min(maximum.room_within_group) - self.limits.spent;
+        self.limits.maximum.as_deref().is_none_or(|maximum| weight <= room(maximum))
+    }
+
     /// A schedd that fills a partitionable slot's leftovers could pass the maximum, so it gets them only if it pays.
     fn cost_within(&self, maximum: &Maximum, listed: &ListedSlot, ad: &Ad, whole: f64) -> Result<MatchCost, Refusal> {
         let slot = &listed.slot;

@@ -45,7 +45,8 @@ pub struct Environment<'a> {
     settings: &'a ExpressionSettings,
     usage: Option<&'a dyn LiveUsage>,
     read_usage: AtomicBool,
-    read_clock_or_random: AtomicBool,
+    read_clock: AtomicBool,
+    read_random: AtomicBool,
     steps: StepMeter,
 }
 
@@ -53,8 +54,9 @@ impl<'a> Environment<'a> {
     /// Without `usage`, calls for it have no answer, so results stay good for the whole cycle.
     pub fn new(now: i64, settings: &'a ExpressionSettings, usage: Option<&'a dyn LiveUsage>) -> Self {
         let read_usage = AtomicBool::new(false);
-        let read_clock_or_random = AtomicBool::new(false);
-        Self { now, settings, usage, read_usage, read_clock_or_random, steps: StepMeter::Nothing }
+        let read_clock = AtomicBool::new(false);
+        let read_random = AtomicBool::new(false);
+        Self { now, settings, usage, read_usage, read_clock, read_random, steps: StepMeter::Nothing }
     }
 
     /// The same, for one attempt of a request, which is given up if its evaluations keep running away.
@@ -84,7 +86,12 @@ impl<'a> Environment<'a> {
 
     /// Whether an evaluation has read the clock, `random()` or usage, and so might differ in another cycle.
     pub(crate) fn has_read_what_changes(&self) -> bool {
-        self.read_clock_or_random.load(Ordering::Relaxed) || self.has_read_usage()
+        self.read_clock.load(Ordering::Relaxed) || self.has_read_what_is_not_repeated()
+    }
+
+    /// Whether an evaluation has read `random()` or usage, and so might differ even later in this cycle.
+    pub(super) fn has_read_what_is_not_repeated(&self) -> bool {
+        self.read_random.load(Ordering::Relaxed) || self.has_read_usage()
     }
 
     /// Whether an evaluation has read usage, and so is out of date after the next match.
@@ -95,12 +102,12 @@ impl<'a> Environment<'a> {
 
 impl Context for Environment<'_> {
     fn now(&self) -> i64 {
-        self.read_clock_or_random.store(true, Ordering::Relaxed);
+        self.read_clock.store(true, Ordering::Relaxed);
         self.now
     }
 
     fn random(&self) -> f64 {
-        self.read_clock_or_random.store(true, Ordering::Relaxed);
+        self.read_random.store(true, Ordering::Relaxed);
         fastrand::f64()
     }
 

@@ -30,7 +30,11 @@ struct DynamicSlot {
 
 /// The dynamic slots of one partitionable slot that can still be evicted in this cycle.
 #[derive(Debug, Clone)]
-pub(super) struct DynamicSlots(Vec<DynamicSlot>);
+pub(super) struct DynamicSlots {
+    evictable: Vec<DynamicSlot>,
+    /// The parent's own amounts, of the resources that they would give back.
+    of_parent: Vec<(Name, Option<f64>)>,
+}
 
 impl DynamicSlots {
     /// `None` unless `parent` has dynamic slots, and a claim id for each.
@@ -62,14 +66,46 @@ impl DynamicSlots {
                 occupant: listed.and_then(|listed| listed.occupant.clone()),
             });
         }
-        Some(Self(evictable))
+        let mut dynamic = Self { evictable, of_parent: amounts.into_iter().map(|(name, _)| (name, None)).collect() };
+        dynamic.follow_parent(ad);
+        Some(dynamic)
+    }
+
+    /// Notes what the parent has left.
+    pub fn follow_parent(&mut self, parent: &Ad) {
+        for (name, amount) in &mut self.of_parent {
+            *amount = parent.get(&*name).and_then(|attribute| attribute.expr().as_literal()?.as_number());
+        }
+    }
+
+    /// The resources that an eviction may add to.
+    pub fn resource_names(&self) -> impl Iterator<Item = &Name> {
+        self.of_parent.iter().map(|(name, _)| name)
+    }
+
+    /// False if `name` is a resource of which the parent would have less than `least` even after evicting them all.
+    pub fn could_make_up(&self, name: &Name, least: f64) -> bool {
+        let Some((_, Some(own))) = self.of_parent.iter().find(|(resource, _)| resource == name) else { return true };
+        let amounts = self.evictable.iter().filter_map(|child| child.resources.amount(name));
+        let most = amounts.fold(*own, |sum, amount| sum + amount.max(0.0).ceil());
+        most >= least || most.is_nan()
+    }
+
+    /// The lowest rank among their jobs.
+    pub fn lowest_rank(&self) -> f64 {
+        self.evictable.iter().map(|child| child.current_rank).fold(f64::INFINITY, f64::min)
+    }
+
+    /// The ads in which `PREEMPTION_REQUIREMENTS` is evaluated.
+    pub fn ads(&self) -> impl Iterator<Item = &Ad> {
+        self.evictable.iter().filter_map(|child| child.ad.as_ref())
     }
 
     /// Adds dynamic slots' resources to `parent`'s, lowest rank first, until the job fits.
     pub fn make_room(&self, parent: &ListedSlot, judge: &Judge<'_>) -> Option<Eviction> {
         let job = &judge.request.ad;
         let rank = slot_ad::RANK.in_either(&parent.ad, job, judge.cx).as_number().unwrap_or(0.0);
-        let mut order: Vec<&DynamicSlot> = self.0.iter().collect();
+        let mut order: Vec<&DynamicSlot> = self.evictable.iter().collect();
         stock_sort(&mut order, |a, b| a.current_rank < b.current_rank);
 
         let requirements = requirements_of(&parent.ad);
@@ -94,7 +130,7 @@ impl DynamicSlots {
 
     /// Keeps the dynamic slots with these claims from any later job.
     pub fn promise(&mut self, claims: &[ClaimId]) {
-        self.0.retain(|child| !claims.contains(&child.claim));
+        self.evictable.retain(|child| !claims.contains(&child.claim));
     }
 }
 

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::cost::MatchCost;
 use super::eviction::{DynamicSlots, Eviction};
-use super::request::{ConcurrencyLimits, PreparedRequest};
+use super::request::PreparedRequest;
 use super::{LimitCounts, ListedSlot, Settings};
 use crate::pool::attributes::job_ad;
-use crate::pool::{Refusal, Resources, TurnLimits};
+use crate::pool::{LimitUse, Refusal, Resources, TurnLimits};
 
 /// How a slot would be taken. Greater is preferred.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -126,12 +126,12 @@ impl Judge<'_> {
     /// Whether the job and the slot suit each other; if so, what a consumption policy would leave of the slot.
     pub fn test_fit(&self, listed: &ListedSlot) -> Result<Option<Resources>, Refusal> {
         let Some(policy) = &listed.consumption else {
-            self.test_requirements(&listed.requirements, &listed.ad, &self.request.ad)?;
+            self.test_requirements(listed.requirements.get(self.cx), &listed.ad, &self.request.ad)?;
             return Ok(None);
         };
         let consumption = policy.consume(&listed.ad, &self.request.ad, self.cx)?;
         let job = self.request.as_consumed(policy, &consumption.taken);
-        self.test_requirements(&listed.requirements, &listed.ad, &job)?;
+        self.test_requirements(listed.requirements.get(self.cx), &listed.ad, &job)?;
         Ok(Some(consumption.left))
     }
 
@@ -185,15 +185,21 @@ impl Judge<'_> {
         let ad_left = left.as_ref().map(|left| left.in_ad_of(ad));
         let weight = self.weight_taken(ad, ad_left.as_ref())?;
         let cost = self.cost(listed, ad, kind, weight)?;
-        if self.request.concurrency_limits == ConcurrencyLimits::PerSlot
-            && let Some(list) = job_ad::CONCURRENCY_LIMITS.in_either(&self.request.ad, ad, self.cx).as_str()
-            && let Some(limit) = self.counts.first_reached(list, &self.settings.limit_maxima)
-        {
+        if let Some(limit) = self.limit_reached_on(ad) {
             return Err(Refusal::ConcurrencyLimit(limit));
         }
         if let Some(restriction) = &listed.mark.restriction {
             return Err(Refusal::Restricted(Arc::clone(restriction)));
         }
         Ok(Candidate { kind, cost, left, eviction })
+    }
+
+    /// For a request that computes its concurrency limits from the slot, the first that has no room on this one.
+    pub fn limit_reached_on(&self, slot: &Ad) -> Option<LimitUse> {
+        if !self.request.has_limits_per_slot() {
+            return None;
+        }
+        let list = job_ad::CONCURRENCY_LIMITS.in_either(&self.request.ad, slot, self.cx);
+        self.counts.first_reached(list.as_str()?, &self.settings.limit_maxima)
     }
 }

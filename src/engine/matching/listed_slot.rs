@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use classad::{Ad, Attribute, Context, Expr, Name, Value};
 
 use super::consumption::{self, ConsumptionPolicy};
+use super::folded::SlotRequirements;
 use super::{Environment, Mark};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{ClaimId, Claims, CycleSlot, IpFamilies, Refusal, Slot, id_type};
@@ -14,8 +15,8 @@ use crate::pool::{ClaimId, Claims, CycleSlot, IpFamilies, Refusal, Slot, id_type
 /// What the accounts say of a slot's occupant and its neighbours, such as `RemoteUserPrio`.
 pub type AccountAttributes = Arc<[Attribute]>;
 
-/// Stands in for an attribute that the index must treat as unknown. It never evaluates `random()`.
-pub(crate) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("random", []));
+/// Stands in for an attribute that the index must treat as unknown. No context has this function.
+pub(crate) static UNKNOWABLE: LazyLock<Expr> = LazyLock::new(|| Expr::call("unknowable", []));
 
 id_type! {
     /// A slot's place in the slot list, which breaks ties. At first it follows the collector's order.
@@ -41,11 +42,7 @@ pub struct ListedSlot {
     pub(super) ad_before_matches: Option<Box<Ad>>,
     /// The ad that was sent for a partitionable slot which left the list with that match.
     pub(super) sent_ad: Option<Box<Ad>>,
-    /// As in stock, this is *folded* until the slot's first match: the slot's own attributes are replaced by their
-    /// values, so that `RequestMemory <= Memory` becomes `RequestMemory <= 2048`.
-    pub(super) requirements: Expr,
-    /// Folding would give the same in any cycle.
-    fold_lasts: bool,
+    pub(super) requirements: SlotRequirements,
     account_attributes: AccountAttributes,
     pub(super) occupant: Option<String>,
     pub(super) families: IpFamilies,
@@ -71,16 +68,7 @@ impl ListedSlot {
         inject: impl FnOnce(&mut Ad, Option<&str>) -> AccountAttributes,
     ) -> Self {
         let slot = &source.slot;
-        let folding = cx.afresh();
-        let requirements = match earlier {
-            Some(earlier) if earlier.fold_lasts => earlier.requirements.clone(),
-            _ => {
-                let folded = classad::flatten(&requirements_of(&ad), &ad, &folding);
-                // Keeping the earlier tree where it is the same makes the next comparison free.
-                let same = earlier.map(|earlier| &earlier.requirements).filter(|same| same.is_identical(&folded));
-                same.cloned().unwrap_or(folded)
-            }
-        };
+        let requirements = SlotRequirements::folded(&ad, earlier.map(|earlier| &earlier.requirements), cx);
         let occupant = slot.occupant().filter(|name| !name.is_empty());
         let account_attributes = inject(&mut ad, occupant.as_deref());
         ad.extend(account_attributes.iter().cloned());
@@ -92,7 +80,6 @@ impl ListedSlot {
             // It is off the list until `Matcher::new` gives it a position.
             listing: Listing::Withdrawn,
             requirements,
-            fold_lasts: !folding.has_read_what_changes(),
             account_attributes,
             occupant,
             families: earlier.map_or_else(families, |earlier| earlier.families),
@@ -112,7 +99,7 @@ impl ListedSlot {
     pub(super) fn supposing(&self, ad: Ad) -> Self {
         Self {
             slot: Arc::clone(&self.slot),
-            requirements: requirements_of(&ad),
+            requirements: SlotRequirements::AsWritten(requirements_of(&ad)),
             account_attributes: Arc::clone(&self.account_attributes),
             occupant: self.occupant.clone(),
             claimed_by: self.claimed_by.clone(),
@@ -125,6 +112,16 @@ impl ListedSlot {
             ad,
             ..*self
         }
+    }
+
+    /// The same slot as the index is to see it during an eviction, which changes these `resources`.
+    pub(super) fn with_unknown<'n>(&self, resources: impl Iterator<Item = &'n Name>) -> Self {
+        let mut ad = self.ad.clone();
+        for name in resources {
+            ad.set(name, UNKNOWABLE.clone());
+        }
+        // Whether an eviction has made enough room is decided on the job as it is, whatever the policy would give it.
+        Self { consumption: None, ..self.supposing(ad) }
     }
 
     /// Its position, or why it is no longer on the list.
@@ -156,7 +153,7 @@ impl ListedSlot {
     /// cycle, still holds.
     pub(super) fn keeps_results_of(&self, earlier: &Self) -> bool {
         self.account_attributes.iter().map(Attribute::name).eq(earlier.account_attributes.iter().map(Attribute::name))
-            && self.requirements.is_identical(&earlier.requirements)
+            && self.requirements.is_same_as(&earlier.requirements)
     }
 
     /// The ad as the index sees it. The [`AccountAttributes`] are made unknown, so that results last beyond the cycle.
@@ -222,7 +219,7 @@ impl ListedSlot {
     /// Stays on the list as `ad`, after a match.
     pub(super) fn reuse(&mut self, ad: Ad) {
         self.claims_used += 1;
-        self.requirements = requirements_of(&ad);
+        self.requirements = SlotRequirements::AsWritten(requirements_of(&ad));
         let before = std::mem::replace(&mut self.ad, ad);
         self.ad_before_matches.get_or_insert_with(|| Box::new(before));
     }

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use classad::{Ad, Context};
 
+use super::concurrency_limits::EarlierCounts;
+use super::evictable::Evictable;
 use super::eviction::DynamicSlots;
 use super::index::Index;
 use super::judge::{Candidate, Judge};
@@ -11,6 +13,7 @@ use super::listed_slot::{Listing, Position};
 use super::rank::{Key, Score};
 use super::request::{ConcurrencyLimits, PreparedRequest, Requester};
 use super::search::{Confirmed, Search};
+use super::slow_clauses::{SlowClause, SlowClauses};
 use super::{Environment, LimitCounts, ListedSlot, Mark, Settings};
 use crate::pool::attributes::job_ad;
 use crate::pool::{LimitUse, Refusal, Rejection, SlotId, SlotMap, TurnLimits};
@@ -32,6 +35,11 @@ pub struct Matcher<'a> {
     pub(super) slots: SlotMap<ListedSlot>,
     /// Under `ALLOW_PSLOT_PREEMPTION`, by their partitionable slot.
     pub(super) dynamic_slots: SlotMap<DynamicSlots>,
+    /// An index of those partitionable slots, and those that it has yet to see as they now stand.
+    evictable: Evictable,
+    pub(super) changed_parents: Vec<SlotId>,
+    /// The slot of the last match, and what was in use before it of the limits that it counts towards.
+    pub(super) last_match: Option<(SlotId, EarlierCounts)>,
     /// How many positions have been given out.
     pub(super) positions: usize,
     pub(super) slots_left: usize,
@@ -41,6 +49,7 @@ pub struct Matcher<'a> {
     pub(super) unindexed: Vec<SlotId>,
     /// The knobs of the ranks that have been reported as broken.
     reported_ranks: Vec<&'static str>,
+    slow_clauses: SlowClauses,
 }
 
 impl<'a> Matcher<'a> {
@@ -61,6 +70,7 @@ impl<'a> Matcher<'a> {
         Self {
             settings,
             counts,
+            changed_parents: dynamic_slots.keys().copied().collect(),
             dynamic_slots,
             positions: slots.len(),
             slots_left: slots.len(),
@@ -68,6 +78,9 @@ impl<'a> Matcher<'a> {
             index: Index::default(),
             unindexed: slots.keys().copied().collect(),
             reported_ranks: Vec::new(),
+            evictable: Evictable::default(),
+            last_match: None,
+            slow_clauses: SlowClauses::default(),
             slots,
         }
     }
@@ -91,7 +104,7 @@ impl<'a> Matcher<'a> {
     pub fn set_mark(&mut self, id: SlotId, mark: Mark) -> bool {
         let Some(listed) = self.slots.get_mut(&id) else { return false };
         let has_changed = listed.mark != mark;
-        self.index.set_readiness(id, mark.readiness);
+        self.index.set_mark(id, &mark);
         listed.mark = mark;
         has_changed && listed.is_listed()
     }
@@ -135,13 +148,18 @@ impl<'a> Matcher<'a> {
         if may_evict || search.as_ref().is_some_and(|search| search.rank_only != limits.rank_only) {
             *search = None;
         }
-        let search = search.get_or_insert_with(|| self.begin_search(request, limits, may_evict, cx));
+        if search.is_none() {
+            self.refresh_index(cx);
+        }
+        let lasting = cx.without_usage();
+        let search = search.get_or_insert_with(|| self.begin_search(request, limits, may_evict, cx, &lasting));
 
-        let judge = self.judge(request, limits, cx);
-        let rows = self.index.with_slots(&self.slots);
-        let Some(Confirmed { key, choice }) = search.next(rows, &judge) else {
-            return Err(search.rejection(rows, &judge));
-        };
+        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        let mut query = self.index.query(&self.slots, &lasting);
+        let found = search.next(&mut query, &judge).ok_or_else(|| search.rejection(&mut query, &judge));
+        self.index.has_read_clock |= lasting.has_read_what_changes();
+        self.slow_clauses.note_attempt(std::mem::take(&mut search.plain_evaluations), &self.slots, &judge);
+        let Confirmed { key, choice } = found?;
         self.report_broken_ranks(&key);
         Ok(choice)
     }
@@ -153,20 +171,19 @@ impl<'a> Matcher<'a> {
         limits: &TurnLimits,
         may_evict: bool,
         cx: &Environment<'_>,
+        lasting: &Environment<'_>,
     ) -> Search {
-        self.refresh_index(cx);
+        let parents = if may_evict { self.slots_to_evict_from(request, limits, cx) } else { Vec::new() };
         let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
-        let lasting = cx.without_usage();
-        let mut search = Search::filter(&mut self.index.query(&self.slots, &lasting), &judge);
-        if may_evict {
-            for (parent, dynamic) in &mut self.dynamic_slots {
-                if let Some(row) = self.index.listed_row_of(*parent) {
-                    search.try_eviction(row, dynamic, self.index.with_slots(&self.slots), &judge);
-                }
+        let rows: Vec<_> = parents.iter().map(|parent| self.index.listed_row_of(*parent)).collect();
+        let mut query = self.index.query(&self.slots, lasting);
+        let mut search = Search::filter(&mut query, &judge);
+        for (parent, row) in parents.iter().zip(rows) {
+            if let Some(row) = row {
+                search.try_eviction(row, &mut self.dynamic_slots[parent], query.slots(), &judge);
             }
         }
-        search.rank(&mut self.index.query(&self.slots, &lasting), &judge);
-        self.index.has_read_clock |= lasting.has_read_what_changes();
+        search.rank(&mut query, &judge);
         search
     }
 
@@ -175,9 +192,30 @@ impl<'a> Matcher<'a> {
         self.refresh_index(cx);
         let limits = &TurnLimits::UNLIMITED;
         let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
-        let passing = self.index.query(&self.slots, &cx.without_usage()).passing(&judge);
-        let rows = self.index.with_slots(&self.slots);
-        passing.iter().map(|row| rows.row(row).slot).collect()
+        let lasting = cx.without_usage();
+        let mut query = self.index.query(&self.slots, &lasting);
+        let passing = query.all_passing(query.listed(), &judge);
+        passing.iter().map(|row| query.slots().row(row).slot).collect()
+    }
+
+    /// The partitionable slots in which `request` might evict. Any other judges it as if it could not.
+    pub(super) fn slots_to_evict_from(
+        &mut self,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
+        cx: &Environment<'_>,
+    ) -> Vec<SlotId> {
+        let changed = std::mem::take(&mut self.changed_parents);
+        for id in changed {
+            self.evictable.update(id, &self.slots[&id], &self.dynamic_slots[&id], self.settings, cx);
+        }
+        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        self.evictable.candidates(&self.dynamic_slots, &judge, &cx.without_usage())
+    }
+
+    /// The clauses that the index could not evaluate, with their plain evaluations, if those have dominated the cycle.
+    pub fn slow_clauses(&self) -> Vec<(SlowClause, usize)> {
+        self.slow_clauses.dominating(self.slots.len())
     }
 
     pub(super) fn judge<'j>(
@@ -197,20 +235,25 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// The concurrency limits that keep `request` from some slot, if it computes them from the slot. Sorted.
+    /// The concurrency limits that refused other slots when `request`, which computes them from the slot, made the
+    /// last match. Sorted.
     pub fn concurrency_limits_met(
         &self,
         request: &PreparedRequest<'_>,
         limits: &TurnLimits,
         cx: &dyn Context,
     ) -> Vec<String> {
+        let Some((winner, counts_before)) = &self.last_match else { return Vec::new() };
+        let counts = self.counts.rewound(counts_before);
+        let judge = Judge { counts: &counts, ..self.judge(request, limits, cx) };
         let mut rejection = Rejection::default();
-        if request.concurrency_limits == ConcurrencyLimits::PerSlot {
-            let judge = self.judge(request, limits, cx);
-            for listed in self.slots.values().filter(|listed| listed.is_listed()) {
-                if let Err(refusal) = judge.test(listed) {
-                    rejection.add(&refusal);
-                }
+        for (_, listed) in self.slots.iter().filter(|(id, listed)| *id != winner && listed.is_listed()) {
+            if judge
+                .limit_reached_on(&listed.ad)
+                .is_some_and(|limit| !rejection.concurrency_limits.contains(&limit.name))
+                && let Err(refusal) = judge.test(listed)
+            {
+                rejection.add(&refusal);
             }
         }
         rejection.concurrency_limits
@@ -219,13 +262,17 @@ impl<'a> Matcher<'a> {
     /// Whether `limits` refused any slot in the attempt that `search` last served.
     /// No other search may have been made since.
     pub fn met_submitter_limit(
-        &self,
-        search: &Search,
+        &mut self,
+        search: &mut Search,
         request: &PreparedRequest<'_>,
         limits: &TurnLimits,
-        cx: &dyn Context,
+        cx: &Environment<'_>,
     ) -> bool {
-        search.meets_submitter_limit(self.index.with_slots(&self.slots), &self.judge(request, limits, cx))
+        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        let lasting = cx.without_usage();
+        let has_met = search.meets_submitter_limit(&mut self.index.query(&self.slots, &lasting), &judge);
+        self.index.has_read_clock |= lasting.has_read_what_changes();
+        has_met
     }
 
     pub(super) fn may_evict(&self, request: &PreparedRequest<'_>, cx: &dyn Context) -> bool {

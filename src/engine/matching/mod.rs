@@ -10,12 +10,14 @@ mod concurrency_limits;
 mod consumption;
 mod cost;
 mod environment;
+mod estimates;
+mod evictable;
 mod eviction;
 mod examine;
+mod folded;
 mod index;
 mod judge;
 mod kept;
-
 mod listed_slot;
 mod mark;
 mod matcher;
@@ -24,6 +26,7 @@ mod repeat;
 mod request;
 mod search;
 mod settings;
+mod slow_clauses;
 mod steps;
 #[cfg(test)]
 #[path = "../../../tests/unit/engine/matching/tests/mod.rs"]
@@ -46,3 +49,4 @@ pub use request::PreparedRequest;
 pub(crate) use request::Requester;
 pub(crate) use search::Search;
 pub use settings::Settings;
+pub use slow_clauses::SlowClause;

@@ -1,6 +1,6 @@
 //! The key by which candidates are ordered, and its components on one pair.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use classad::{Ad, Expr, Value};
@@ -10,40 +10,38 @@ use super::listed_slot::Position;
 use super::{ListedSlot, Readiness};
 use crate::pool::attributes::job_ad;
 
-/// One component of a key. It is never NaN, so it has a total order.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Score(pub f64);
+/// One component of a key. It holds a number's bits in a form that orders as the number does, since keys are compared
+/// very often.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Score(i64);
 
 impl Score {
     /// What one of the negotiator's ranks gives in stock if it is empty or not a number.
-    pub const WORST: Self = Self(f64::MIN);
+    pub const WORST: Self = Self::new(f64::MIN);
+
+    /// `number` must not be NaN.
+    pub const fn new(number: f64) -> Self {
+        let size = number.abs().to_bits() as i64;
+        Self(if number < 0.0 { -size } else { size })
+    }
+
+    pub fn get(self) -> f64 {
+        let size = f64::from_bits(self.0.unsigned_abs());
+        if self.0 < 0 { -size } else { size }
+    }
 
     /// Stock rounds its own ranks to 32 bits, so close values tie.
     pub fn of_negotiator(number: Option<f64>) -> Self {
-        number.filter(|number| !number.is_nan()).map_or(Self::WORST, |number| Self(f64::from(number as f32)))
+        number.filter(|number| !number.is_nan()).map_or(Self::WORST, |number| Self::new(f64::from(number as f32)))
     }
 
     /// A job's `Rank` keeps its precision, and is 0 if it is not a number.
     pub fn of_job(number: Option<f64>) -> Self {
-        Self(number.filter(|number| !number.is_nan()).unwrap_or(0.0))
+        Self::new(number.filter(|number| !number.is_nan()).unwrap_or(0.0))
     }
 
     fn number(self) -> Option<f64> {
-        (self != Self::WORST).then_some(self.0)
-    }
-}
-
-impl Eq for Score {}
-
-impl Ord for Score {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.0.partial_cmp(&other.0).unwrap_or(Ordering::Equal)
-    }
-}
-
-impl PartialOrd for Score {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
+        (self != Self::WORST).then(|| self.get())
     }
 }
 

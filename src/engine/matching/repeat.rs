@@ -1,10 +1,8 @@
 //! Repeating a recorded attempt for a replay, so that the slot list changes as it did in the cycle.
 
-use classad::Context;
-
 use super::judge::Judge;
 use super::listed_slot::Listing;
-use super::{Choice, Matcher, PreparedRequest};
+use super::{Choice, Environment, Matcher, PreparedRequest};
 use crate::pool::{Outcome, TurnLimits};
 
 impl Matcher<'_> {
@@ -21,21 +19,17 @@ impl Matcher<'_> {
         outcome: &Outcome,
         request: &PreparedRequest<'_>,
         limits: &TurnLimits,
-        cx: &dyn Context,
+        cx: &Environment<'_>,
     ) -> Option<Choice> {
         let may_evict = self.may_evict(request, cx) && self.concurrency_limit_reached(request).is_none();
+        let parents = if may_evict { self.slots_to_evict_from(request, limits, cx) } else { Vec::new() };
         let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
         let mut of_winner = None;
-        if may_evict {
-            // The search tried every partitionable slot, which promised dynamic slots of the losers too.
-            for (parent, dynamic) in &mut self.dynamic_slots {
-                let listed = &self.slots[parent];
-                if listed.is_listed() {
-                    let result = judge.test_with_eviction(listed, dynamic);
-                    if outcome.slot() == Some(*parent) {
-                        of_winner = Some(result);
-                    }
-                }
+        // The search tried all of these, which promised dynamic slots of the losers too.
+        for parent in parents.into_iter().filter(|parent| self.slots[parent].is_listed()) {
+            let result = judge.test_with_eviction(&self.slots[&parent], &mut self.dynamic_slots[&parent]);
+            if outcome.slot() == Some(parent) {
+                of_winner = Some(result);
             }
         }
         let slot = outcome.slot()?;

@@ -100,6 +100,11 @@ impl<'a> PreparedRequest<'a> {
         &self.ad
     }
 
+    /// Whether it computes its concurrency limits from the slot.
+    pub(crate) fn has_limits_per_slot(&self) -> bool {
+        self.concurrency_limits == ConcurrencyLimits::PerSlot
+    }
+
     /// Whether its concurrency limits are tested before any slot is.
     pub(crate) fn has_fixed_concurrency_limits(&self) -> bool {
         matches!(self.concurrency_limits, ConcurrencyLimits::Fixed(_))

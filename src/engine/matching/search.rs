@@ -3,42 +3,21 @@
 //! The index says which rows may pass and estimates the rest; the judge has the last word on each winner. A search
 //! lasts for as many of the request's matches as leave its results standing.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use rayon::prelude::*;
 
+use super::estimates::Estimates;
 use super::eviction::DynamicSlots;
-use super::index::{Conditions, IndexedSlots, Query, Ranks, Row, RowId, RowSet, Scores};
-use super::judge::{Candidate, Judge, MatchKind};
-use super::rank::{Key, Score};
-use super::request::ConcurrencyLimits;
-use super::tiers::{PARALLEL_SHARE, Tiers};
-use super::{Choice, ListedSlot, Readiness};
+use super::index::{IndexedSlots, Query, Row, RowId, RowSet};
+use super::judge::{Candidate, Judge};
+use super::rank::Key;
+use super::slow_clauses::{Expression, PlainEvaluations};
+use super::tiers::{PARALLEL_SHARE, Ranked, Tiers};
+use super::{Choice, ListedSlot};
 use crate::pool::{Refusal, Rejection, SlotId};
 
-/// After this many slots that the index let through and the judge refused, the rest are tested on all cores.
+/// After this many slots that the judge has refused for a clause that the index cannot evaluate, the rest are tested
+/// on all cores.
 const REFUSALS_BEFORE_PARALLEL: usize = 32;
-
-/// What the index expects the judge to say of a row, supposing that both `Requirements` hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Estimate {
-    /// A refusal for which the schedd is only told `no match found`.
-    SilentRefusal,
-    PreemptionRequirements,
-    SubmitterLimit,
-    /// It may be a candidate, of this kind if that is known.
-    Open(Option<MatchKind>),
-}
-
-/// A slot whose whole key is known, and which the judge has yet to confirm.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Ranked {
-    key: Key,
-    slot: SlotId,
-    /// `None` if this request's own match has changed the slot, which the index has not seen since.
-    row: Option<RowId>,
-}
 
 /// A candidate that the judge has confirmed.
 #[derive(Debug)]
@@ -52,29 +31,34 @@ pub(super) struct Confirmed {
 pub struct Search {
     /// The rows for which both `Requirements` may hold.
     passing: RowSet,
-    conditions: Conditions,
-    ranks: Ranks,
-    /// The passing rows of which only the pre-job rank is known yet.
-    unranked: Tiers,
-    ranked: BinaryHeap<Ranked>,
+    estimates: Estimates,
+    tiers: Tiers,
     /// Slots without a row that are no candidates any more, but may add to a rejection.
     refused_after_match: Vec<SlotId>,
     /// The best of the partitionable slots from which the request may evict, and why the others were refused.
     best_for_eviction: Option<Box<Confirmed>>,
     refused_for_eviction: Option<Box<Rejection>>,
-    silent_refusals: usize,
+    unexplained_refusals: usize,
     /// The slot that the last attempt chose, which may still be on the list.
     last_winner: Option<SlotId>,
     pub(super) rank_only: bool,
+    pub(super) plain_evaluations: PlainEvaluations,
 }
 
 impl Search {
     /// Finds the rows for which both `Requirements` may hold.
     pub(super) fn filter(query: &mut Query<'_>, judge: &Judge<'_>) -> Self {
-        Self { passing: query.passing(judge), rank_only: judge.limits.rank_only, ..Self::default() }
+        let rank_only = judge.limits.rank_only;
+        let mut rows = query.listed();
+        // Only an occupied slot can be preempted by rank. But under `ALLOW_PSLOT_PREEMPTION` the free partitionable
+        // slots must stay, since the search evicts from those that do not pass.
+        if rank_only && !judge.settings.pslot_preemption {
+            rows.keep_only(query.slots().occupied());
+        }
+        Self { passing: query.passing(rows, judge), rank_only, ..Self::default() }
     }
 
-    /// Judges a partitionable slot with its `dynamic` slots now, in place of leaving it to the index.
+    /// Judges a partitionable slot with its `dynamic` slots now, unless it fits as it is.
     pub(super) fn try_eviction(
         &mut self,
         row: RowId,
@@ -83,13 +67,11 @@ impl Search {
         judge: &Judge<'_>,
     ) {
         let listed = slots.slot_of(row);
-        let result = if self.passing.contains(row) {
-            Some(judge.test_with_eviction(listed, dynamic))
-        } else {
-            judge.test_after_eviction(listed, dynamic)
-        };
+        if self.passing.contains(row) && fits(judge, listed) {
+            return;
+        }
         self.passing.remove(row);
-        match result {
+        match judge.test_after_eviction(listed, dynamic) {
             Some(Ok(candidate)) => {
                 let Row { slot, position, .. } = *slots.row(row);
                 let key = judge.key_of(listed, &candidate, position);
@@ -110,25 +92,29 @@ impl Search {
         if self.passing.is_empty() {
             return;
         }
-        self.conditions = query.conditions(judge, &self.passing);
-        let slots = query.slots();
-        let is_open = |row: RowId| matches!(self.estimate(row, slots, judge), Estimate::Open(_));
-        if !self.passing.iter().any(is_open) {
+        self.estimates = Estimates::new(&self.passing, query, judge);
+        if self.estimates.open.is_empty() {
             return;
         }
-        let may_preempt = self.passing.intersection(query.occupied()).any(is_open);
-        let ranks = query.ranks(judge, may_preempt);
-        let evaluate = |row: RowId| judge.slot_score(judge.settings.pre_job_rank.as_ref(), slots.slot_of(row));
-        self.unranked = Tiers::new(ranks.pre_job.clone(), &self.passing, is_open, evaluate);
-        self.ranks = ranks;
+        let ranks = query.ranks(self.estimates.ranks_higher.take(), judge);
+        let walk = query.walk(&ranks, &self.estimates.open);
+        let mut apart = self.estimates.open.clone();
+        if let Some(walk) = &walk {
+            apart.remove_all(&walk.order.rows);
+        }
+        query.narrow_before_ranking(&mut self.passing, apart.len(), judge);
+        self.estimates.open.keep_only(&self.passing);
+        apart.keep_only(&self.passing);
+        self.tiers = Tiers::new(ranks, walk, &apart, query.slots(), judge, &mut self.plain_evaluations);
     }
 
     /// The best candidate that is left.
-    pub(super) fn next(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<Confirmed> {
+    pub(super) fn next(&mut self, query: &mut Query<'_>, judge: &Judge<'_>) -> Option<Confirmed> {
         if let Some(id) = self.last_winner.take() {
-            self.rank_again(id, slots.slot(id), judge);
+            self.estimates.apply_limits(judge);
+            self.rank_again(id, query.slots().slot(id), judge);
         }
-        let without_eviction = self.next_without_eviction(slots, judge);
+        let without_eviction = self.next_without_eviction(query, judge);
         let best = match self.best_for_eviction.take() {
             Some(other) if without_eviction.as_ref().is_none_or(|best| other.key > best.key) => *other,
             _ => without_eviction?,
@@ -137,27 +123,25 @@ impl Search {
         Some(best)
     }
 
-    fn next_without_eviction(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<Confirmed> {
+    fn next_without_eviction(&mut self, query: &mut Query<'_>, judge: &Judge<'_>) -> Option<Confirmed> {
+        let slots = query.slots();
         loop {
-            self.rank_best_rows(slots, judge);
-            let Ranked { key, slot, row } = self.ranked.pop()?;
-            // The turn's limits may have shrunk since the row was ranked.
-            if row.is_some_and(|row| !self.is_open(row, slots, judge)) {
+            let Ranked { key, slot, row } =
+                self.tiers.pop(&self.estimates.open, slots, judge, &mut self.plain_evaluations)?;
+            if row.is_some_and(|row| !self.estimates.open.contains(row)) {
                 continue;
             }
-            match test(judge, slots.slot(slot)) {
-                Ok(candidate) => {
+            match (test(judge, slots.slot(slot)), row) {
+                (Ok(candidate), _) => {
                     if let Some(row) = row {
-                        self.passing.remove(row);
+                        self.drop_row(row);
                     }
                     return Some(Confirmed { key, choice: Choice { slot, candidate } });
                 }
+                (Err(refusal), Some(row)) => self.note_refusal(row, &refusal, query, judge),
                 // A slot that could add to a rejection is kept for that.
-                Err(refusal) => match (row, Rejection::tells_of(&refusal)) {
-                    (Some(row), false) => self.rule_out(row, slots, judge),
-                    (None, true) => self.refused_after_match.push(slot),
-                    (Some(_), true) | (None, false) => {}
-                },
+                (Err(refusal), None) if Rejection::tells_of(&refusal) => self.refused_after_match.push(slot),
+                (Err(_), None) => {}
             }
         }
     }
@@ -167,145 +151,138 @@ impl Search {
         let Ok(position) = listed.position() else { return };
         match judge.test_preemption(listed) {
             Ok(kind) => {
-                self.ranked.push(Ranked { key: judge.key(listed, &listed.ad, kind, position), slot, row: None })
+                self.tiers.ranked.push(Ranked { key: judge.key(listed, &listed.ad, kind, position), slot, row: None })
             }
             Err(_) => self.refused_after_match.push(slot),
         }
     }
 
     /// Why no slot passed, once [`Self::next`] has found none. One slot is enough to show each reason.
-    pub(super) fn rejection(&self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Rejection {
+    pub(super) fn rejection(&mut self, query: &mut Query<'_>, judge: &Judge<'_>) -> Rejection {
+        let slots = query.slots();
         let mut rejection = self.refused_for_eviction.as_deref().cloned().unwrap_or_default();
-        for row in self.passing.iter() {
-            let could_add = match self.estimate(row, slots, judge) {
-                Estimate::SilentRefusal => false,
-                Estimate::PreemptionRequirements => !rejection.preemption_policy,
-                Estimate::SubmitterLimit => !rejection.submitter_limit,
-                Estimate::Open(Some(_)) => {
-                    !rejection.submitter_limit
-                        || judge.request.concurrency_limits == ConcurrencyLimits::PerSlot
-                        || slots.slot_of(row).mark.restriction > rejection.restriction
-                }
-                Estimate::Open(None) => true,
-            };
-            if could_add && let Err(refusal) = test(judge, slots.slot_of(row)) {
-                rejection.add(&refusal);
-            }
-        }
         for id in &self.refused_after_match {
             if let Err(refusal) = test(judge, slots.slot(*id)) {
                 rejection.add(&refusal);
             }
         }
+        if self.passing.is_empty() {
+            return rejection;
+        }
+        let estimates = std::mem::take(&mut self.estimates);
+        let mut unsorted = estimates.doubtful(judge);
+        unsorted.add_all(&estimates.open);
+        for row in unsorted.iter() {
+            self.add_refusal(row, &mut rejection, query, judge);
+        }
+        for row in estimates.refused_by_policy.iter() {
+            if rejection.preemption_policy || self.add_refusal(row, &mut rejection, query, judge) {
+                break;
+            }
+        }
+        for row in estimates.too_dear.iter() {
+            if rejection.submitter_limit || self.add_refusal(row, &mut rejection, query, judge) {
+                break;
+            }
+        }
+        let at_limit = estimates.at_limit.and(&self.passing).without(&unsorted);
+        if let Some(lists) = estimates.limit_lists.as_ref().filter(|_| !at_limit.is_empty()) {
+            for rows in lists.reached_lists() {
+                let mut rows = rows.iter().filter(|row| at_limit.contains(**row));
+                rows.any(|row| self.add_refusal(*row, &mut rejection, query, judge));
+            }
+        }
+        for row in estimates.restricted.iter() {
+            if slots.slot_of(row).mark.restriction > rejection.restriction {
+                self.add_refusal(row, &mut rejection, query, judge);
+            }
+        }
+        self.estimates = estimates;
         rejection
+    }
+
+    /// Has the judge test a row that may still pass. Returns whether `rejection` tells of its refusal.
+    fn add_refusal(&mut self, row: RowId, rejection: &mut Rejection, query: &mut Query<'_>, judge: &Judge<'_>) -> bool {
+        if !self.passing.contains(row) {
+            return false;
+        }
+        let Err(refusal) = test(judge, query.slots().slot_of(row)) else { return false };
+        let is_told = rejection.add(&refusal);
+        if !is_told {
+            self.note_refusal(row, &refusal, query, judge);
+        }
+        is_told
     }
 
     /// Whether the turn's limits refuse a slot that the search has not chosen. The judge tests only the slots
     /// for which the index cannot rule that out.
-    pub(super) fn meets_submitter_limit(&self, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> bool {
-        let may_be_refused = |row: &RowId| match self.estimate(*row, slots, judge) {
-            Estimate::SilentRefusal | Estimate::PreemptionRequirements => false,
-            Estimate::Open(Some(_)) => self.cost(*row, slots).is_none(),
-            Estimate::SubmitterLimit | Estimate::Open(None) => true,
-        };
-        let with_row = self.passing.iter().filter(may_be_refused).map(|row| slots.row(row).slot);
-        let ranked_without_row = self.ranked.iter().filter(|ranked| ranked.row.is_none()).map(|ranked| ranked.slot);
-        let mut doubtful = with_row.chain(self.refused_after_match.iter().copied()).chain(ranked_without_row);
-        doubtful.any(|id| matches!(judge.test(slots.slot(id)), Err(Refusal::SubmitterLimit { .. })))
+    pub(super) fn meets_submitter_limit(&mut self, query: &mut Query<'_>, judge: &Judge<'_>) -> bool {
+        let slots = query.slots();
+        let mut rows = self.estimates.doubtful(judge);
+        rows.add_all(&self.estimates.too_dear);
+        let mut rejection = Rejection::default();
+        let mut is_too_dear = |row| self.add_refusal(row, &mut rejection, query, judge) && rejection.submitter_limit;
+        if rows.iter().any(&mut is_too_dear) {
+            return true;
+        }
+        let ranked_without_row = self.tiers.ranked.iter().filter(|ranked| ranked.row.is_none());
+        let mut without_row = ranked_without_row.map(|ranked| &ranked.slot).chain(&self.refused_after_match);
+        without_row.any(|id| matches!(judge.test(slots.slot(*id)), Err(Refusal::SubmitterLimit { .. })))
     }
 
-    fn cost(&self, row: RowId, slots: IndexedSlots<'_>) -> Option<f64> {
-        slots.row(row).weight.or_else(|| self.conditions.costs.iter().find_map(|costs| costs.get(row)))
-    }
-
-    /// Follows [`Judge::test_preemption`] and [`Judge::is_within_share`], with the index's results.
-    fn estimate(&self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Estimate {
-        let conditions = &self.conditions;
-        let rank_only = judge.limits.rank_only;
-        let kind = match slots.row(row).occupant {
-            None if rank_only => return Estimate::SilentRefusal,
-            None => MatchKind::Free,
-            Some(occupant) => match conditions.ranks_higher.holds(row) {
-                None => return Estimate::Open(None),
-                Some(true) => MatchKind::RankPreemption,
-                Some(false) if rank_only || Some(occupant) == conditions.requester => return Estimate::SilentRefusal,
-                Some(false) => {
-                    match (conditions.preemption_requirements.holds(row), conditions.ranks_no_lower.holds(row)) {
-                        (Some(false), _) => return Estimate::PreemptionRequirements,
-                        (Some(true), Some(false)) => return Estimate::SilentRefusal,
-                        (Some(true), Some(true)) => MatchKind::PriorityPreemption,
-                        (None, _) | (_, None) => return Estimate::Open(None),
-                    }
+    /// Learns what it can of other rows from the judge's refusal of one. A row that adds to a rejection is kept for that.
+    fn note_refusal(&mut self, row: RowId, refusal: &Refusal, query: &mut Query<'_>, judge: &Judge<'_>) {
+        let slot = query.slots().row(row).slot;
+        match refusal {
+            Refusal::JobRequirements | Refusal::SlotRequirements | Refusal::TooLittleLeft(_) => {
+                if !self.has_tested_all() && !query.learn_from_refusal(row, &mut self.passing, judge) {
+                    self.note_unexplained(slot, query.slots(), judge);
                 }
-            },
-        };
-        match self.cost(row, slots) {
-            Some(cost) if !judge.is_within_share(kind, cost) => Estimate::SubmitterLimit,
-            _ => Estimate::Open(Some(kind)),
+                self.estimates.open.keep_only(&self.passing);
+            }
+            Refusal::ConcurrencyLimit(_) if !self.estimates.note_limit_reached(row) => {
+                self.plain_evaluations.note(Expression::ConcurrencyLimits, slot, 1);
+            }
+            Refusal::PreemptionRequirements if self.estimates.is_undecided(row) => {
+                self.plain_evaluations.note(Expression::PreemptionRequirements, slot, 1);
+            }
+            _ => {}
+        }
+        if !Rejection::tells_of(refusal) {
+            self.drop_row(row);
         }
     }
 
-    fn is_open(&self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> bool {
-        self.passing.contains(row) && matches!(self.estimate(row, slots, judge), Estimate::Open(_))
+    fn has_tested_all(&self) -> bool {
+        self.unexplained_refusals >= REFUSALS_BEFORE_PARALLEL
     }
 
-    /// Works out whole keys until no unranked row could beat the best ranked one.
-    fn rank_best_rows(&mut self, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
-        // Readiness counts before the pre-job rank, so a slot that is not ready may be beaten by any row.
-        let to_beat = |best: &Ranked| (best.key.readiness == Readiness::Ready).then_some(best.key.pre_job);
-        while let Some((pre_job, row)) = self.unranked.pop(self.ranked.peek().and_then(to_beat), &self.passing) {
-            if let Some(key) = self.key(row, pre_job, slots, judge) {
-                self.ranked.push(Ranked { key, slot: slots.row(row).slot, row: Some(row) });
-            }
-        }
-    }
-
-    /// A row's key, from the index where it knows; `None` if the row has turned out to be no candidate.
-    fn key(&self, row: RowId, pre_job: Score, slots: IndexedSlots<'_>, judge: &Judge<'_>) -> Option<Key> {
-        let listed = || slots.slot_of(row);
-        let kind = match self.estimate(row, slots, judge) {
-            Estimate::Open(kind) if self.passing.contains(row) => {
-                kind.or_else(|| judge.test_preemption(listed()).ok())?
-            }
-            _ => return None,
-        };
-        let known = |scores: &Option<Scores>| scores.as_ref()?.get(row).map(Score);
-        let evaluate = |rank| match rank {
-            Some(_) => judge.slot_score(rank, listed()),
-            None => Score::WORST,
-        };
-        let preemption_rank = judge.preemption_rank(kind);
-        let known_preemption = preemption_rank.and_then(|_| known(&self.ranks.preemption));
-        Some(Key {
-            readiness: slots.row(row).readiness,
-            pre_job,
-            job: known(&self.ranks.job).unwrap_or_else(|| judge.job_score(&listed().ad)),
-            post_job: known(&self.ranks.post_job).unwrap_or_else(|| evaluate(judge.settings.post_job_rank.as_ref())),
-            kind,
-            preemption: known_preemption.unwrap_or_else(|| evaluate(preemption_rank)),
-            position: Reverse(slots.row(row).position),
-        })
-    }
-
-    /// Drops a row that the judge has refused silently. After many such, it tests both `Requirements` of all the rest.
-    fn rule_out(&mut self, row: RowId, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
-        self.passing.remove(row);
-        self.silent_refusals += 1;
-        if self.silent_refusals == REFUSALS_BEFORE_PARALLEL {
-            let does_not_fit = |row: &RowId| {
-                let listed = slots.slot_of(*row);
-                judge.test_fit(listed).inspect_err(|refusal| listed.warn_once(refusal)).is_err()
-            };
+    /// `slot` has failed a clause that the index cannot evaluate. After many such, all the rest are tested at once.
+    fn note_unexplained(&mut self, slot: SlotId, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
+        self.unexplained_refusals += 1;
+        self.plain_evaluations.note(Expression::Requirements, slot, 1);
+        if self.has_tested_all() {
             let rest: Vec<RowId> = self.passing.iter().collect();
-            let unfit: Vec<RowId> = rest.into_par_iter().with_min_len(PARALLEL_SHARE).filter(does_not_fit).collect();
-            for row in unfit {
+            self.plain_evaluations.note(Expression::Requirements, slot, rest.len());
+            let rest = rest.into_par_iter().with_min_len(PARALLEL_SHARE);
+            for row in rest.filter(|row| !fits(judge, slots.slot_of(*row))).collect::<Vec<_>>() {
                 self.passing.remove(row);
             }
         }
+    }
+
+    fn drop_row(&mut self, row: RowId) {
+        self.passing.remove(row);
+        self.estimates.open.remove(row);
     }
 }
 
 /// Has the judge test a slot, and warns in the log if its consumption policy is broken.
 fn test(judge: &Judge<'_>, listed: &ListedSlot) -> Result<Candidate, Refusal> {
     judge.test(listed).inspect_err(|refusal| listed.warn_once(refusal))
+}
+
+/// The same for both `Requirements` and the consumption policy alone.
+fn fits(judge: &Judge<'_>, listed: &ListedSlot) -> bool {
+    judge.test_fit(listed).inspect_err(|refusal| listed.warn_once(refusal)).is_ok()
 }

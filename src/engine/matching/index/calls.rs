@@ -4,7 +4,7 @@
 
 use std::cell::Cell;
 
-use classad::{Context, Function, Residual, Value};
+use classad::{Context, Function, Name, Residual, Value};
 
 use super::formula;
 
@@ -26,8 +26,13 @@ pub(super) struct Calls<'a> {
 
 impl<'a> Calls<'a> {
     pub fn new(formula: &Residual, rows: usize, cx: &'a dyn Context) -> Self {
-        let count = formula::sum(formula, &|part| usize::from(matches!(part, Residual::Call(..))));
+        let count = formula::count_calls(formula);
         Self { cx, rows, count, steps: Cell::new(0), weight: Cell::new(0), has_stopped: Cell::new(!cx.allows(0)) }
+    }
+
+    /// What `function` gives for `user`, or `None` if the context gives no usage.
+    pub fn usage(&self, function: &Name, user: &Value) -> Option<Value> {
+        self.cx.call(function, std::slice::from_ref(user))
     }
 
     /// The result, or `None` if it is left to the judge.

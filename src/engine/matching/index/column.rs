@@ -1,9 +1,10 @@
 //! One value for each row, stored by distinct value and, while they are all of one numeric type, as numbers too.
 
-use std::ops::Range;
+use std::borrow::Cow;
 
 use foldhash::HashMap;
 
+use super::rows::Members;
 use super::vector::{Cell, NumberType, Vector};
 
 /// An operation on a distinct cell costs about as much as on this many rows of numbers.
@@ -47,17 +48,27 @@ impl Column {
     }
 
     /// The given rows, in the form that is cheapest to compute with.
-    pub fn vector(&self, rows: Range<usize>) -> Vector<'_> {
-        let codes = &self.codes[rows.clone()];
-        match (&self.cells[..], &self.numbers) {
-            ([only], _) => Vector::Same(only.clone()),
-            (cells, Some((kind, numbers))) if cells.len() * ROWS_PER_CELL > codes.len() => {
-                Vector::Numbers(*kind, numbers[rows].into())
-            }
-            (cells, _) if cells.len() > codes.len() => {
-                Vector::from_cells(codes.iter().map(|code| cells[*code as usize].clone()).collect())
-            }
-            (cells, _) => Vector::Coded { codes: codes.into(), cells: cells.into() },
+    pub fn vector(&self, rows: &Members<'_>) -> Vector<'_> {
+        if let [only] = &self.cells[..] {
+            return Vector::Same(only.clone());
         }
+        let cell = |code: &u32| self.cells[*code as usize].clone();
+        match &self.numbers {
+            Some((kind, numbers)) if rows.len() > 1 && self.cells.len() * ROWS_PER_CELL > rows.len() => {
+                Vector::Numbers(*kind, select(numbers, rows))
+            }
+            _ => match select(&self.codes, rows) {
+                codes if codes.len() == 1 => Vector::Same(cell(&codes[0])),
+                codes if codes.len() < self.cells.len() => Vector::from_cells(codes.iter().map(cell).collect()),
+                codes => Vector::Coded { codes, cells: Cow::Borrowed(&self.cells) },
+            },
+        }
+    }
+}
+
+fn select<'a, T: Copy>(all: &'a [T], rows: &Members<'_>) -> Cow<'a, [T]> {
+    match rows {
+        Members::Run(rows) => Cow::Borrowed(&all[rows.clone()]),
+        Members::Listed(rows) => rows.iter().map(|row| all[*row as usize]).collect(),
     }
 }

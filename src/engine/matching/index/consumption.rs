@@ -1,12 +1,12 @@
 //! Consumption policies in the index: which slots have too little left, and what a match would cost.
 
 use classad::{Ad, BinaryOp, Context, Residual, Value};
-use fixedbitset::FixedBitSet;
 
 use super::attributes::{Attributes, Job, residual_of};
-use super::filter::{Effort, SlotClauses};
+use super::filter::{Narrowing, SlotClauses};
+use super::ranks::SlotScores;
 use super::rows::Table;
-use super::scores::{Scores, SlotScores};
+use super::scores::Scores;
 use crate::matching::ListedSlot;
 use crate::matching::consumption::Asset;
 use crate::matching::listed_slot::UNKNOWABLE;
@@ -25,6 +25,11 @@ impl AssetIndex {
         Self { asset, enough: SlotClauses::default(), cost: SlotScores::default() }
     }
 
+    /// Drops what does not hold in the next cycle.
+    pub fn end_cycle(&mut self) {
+        self.cost.end_cycle();
+    }
+
     /// Hides the job's request for this asset, which each slot replaces with its own consumption.
     pub fn mask(&self, job: &mut Ad) {
         if job.get(&self.asset.request).is_some() {
@@ -34,14 +39,8 @@ impl AssetIndex {
     }
 
     /// Removes the rows that have too little left. A broken policy stays, for the judge to warn of.
-    pub fn narrow(
-        &mut self,
-        rows: &mut FixedBitSet,
-        job: Job<'_>,
-        effort: Effort,
-        attributes: &mut Attributes,
-        table: Table<'_>,
-    ) {
+    pub fn narrow(&mut self, pass: &mut Narrowing<'_>, job: Job<'_>) {
+        let table = pass.table;
         let binary = |op, left, right| Residual::Binary(op, Box::new(left), Box::new(right));
         self.enough.extend(table, |listed| {
             let (consumption, left) = consumption_and_amount(listed, &self.asset, table.lasting)?;
@@ -49,17 +48,17 @@ impl AssetIndex {
             Some(binary(BinaryOp::Isnt, too_much, Residual::Constant(Value::Boolean(true))))
         });
         let view = self.asset.view(job.ad, job.cx);
-        self.enough.narrow(rows, Job { ad: &view, ..job }, effort, attributes, table);
+        self.enough.narrow(pass, Job { ad: &view, ..job });
     }
 
     /// The cost of a match on each slot whose weight is simply its whole-numbered amount of this asset.
     pub fn costs(&mut self, job: Job<'_>, attributes: &mut Attributes, table: Table<'_>) -> Scores {
-        let cost = self.cost.extend(table, |listed| {
+        let cost = self.cost.extend(table, |listed, _, cx| {
             let weight = slot_ad::SLOT_WEIGHT.get(&listed.ad)?.text();
             if !weight.eq_ignore_ascii_case(self.asset.name.as_str().as_bytes()) {
                 return None;
             }
-            let (consumption, left) = consumption_and_amount(listed, &self.asset, table.lasting)?;
+            let (consumption, left) = consumption_and_amount(listed, &self.asset, cx)?;
             is_small_integer(&left).then_some(consumption)
         });
         // In `Scores`, NaN is unknown.

@@ -1,68 +1,34 @@
-//! Clauses as bit sets: the rows for which a clause is surely not true.
+//! The clauses of both `Requirements`, which rule rows out.
 
-use classad::{Residual, Value};
-use fixedbitset::FixedBitSet;
+use classad::Residual;
 
 use super::attributes::{Attributes, Job};
+use super::excluded::{self, Clause, Effort, Excluded, fails};
 use super::formula;
-use super::memo::{Memo, MemoKey};
-use super::rows::Table;
-use super::shapes::{Members, Shapes};
-use super::vector::{Cell, Vector};
+use super::memo::Memo;
+use super::row_set::RowSet;
+use super::rows::{Members, RowId, Table};
+use super::shapes::{Shape, Shapes};
 use crate::matching::ListedSlot;
 
 const REMEMBERED_CLAUSES: usize = 1024;
 
-/// How much work to spend on narrowing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effort {
-    /// Only what earlier requests have worked out. That is enough to reject most.
-    Remembered,
-    /// Every clause, until no row is left.
-    Full,
+/// One pass over a request's clauses.
+pub(super) struct Narrowing<'a> {
+    pub rows: &'a mut RowSet,
+    pub effort: Effort,
+    pub attributes: &'a mut Attributes,
+    pub table: Table<'a>,
+    /// Some row has failed a probe.
+    pub has_failed: bool,
 }
 
-/// One clause's result for one input.
-#[derive(Debug, Default)]
-struct Excluded {
-    /// How many rows it has been worked out for, from the first.
-    covered: usize,
-    /// Those of them that fail the clause.
-    rows: FixedBitSet,
-}
-
-impl Excluded {
-    /// Adds the results for `rows`, which brings it up to all `total` rows.
-    fn extend(&mut self, rows: Members<'_>, values: &Vector<'_>, total: usize) {
-        let fails = |cell: &Cell| cell.as_ref().is_some_and(|value| Value::as_bool(value) != Some(true));
-        self.covered = total;
-        if matches!(values, Vector::Same(cell) if !fails(cell)) {
-            return;
-        }
-        self.rows.grow(total);
-        let words = self.rows.as_mut_slice();
-        let bits = usize::BITS as usize;
-        let failures = values.to_vec(rows.len(), |cell| u8::from(fails(cell)));
-        // Neither loop has a branch that depends on the results, which could not be predicted.
-        let mut set = |row: usize, failed: u8| words[row / bits] |= usize::from(failed) << (row % bits);
-        match rows {
-            Members::Listed(rows) => rows.iter().zip(failures).for_each(|(row, failed)| set(*row as usize, failed)),
-            // Rows go in singly up to a multiple of 8, then eight at a time, and the last few singly again.
-            Members::Run(rows) => {
-                let (head, body) = failures.split_at((rows.start.next_multiple_of(8) - rows.start).min(rows.len()));
-                let (bytes, tail) = body.as_chunks::<8>();
-                let packed =
-                    bytes.iter().map(|eight| (u64::from_le_bytes(*eight).wrapping_mul(GATHER_BITS) >> 56) as u8);
-                rows.clone().zip(head).for_each(|(row, failed)| set(row, *failed));
-                (rows.start + head.len()..).step_by(8).zip(packed).for_each(|(row, eight)| set(row, eight));
-                (rows.end - tail.len()..).zip(tail).for_each(|(row, failed)| set(row, *failed));
-            }
-        }
+impl Narrowing<'_> {
+    /// Whether no further clause need be looked at.
+    pub fn is_done(&self) -> bool {
+        self.rows.is_empty() || self.has_failed && matches!(self.effort, Effort::Refused(_))
     }
 }
-
-/// Multiplying eight bytes of 0 or 1 by this gathers them, in order, as the bits of the top byte.
-const GATHER_BITS: u64 = 0x0102_0408_1020_4080;
 
 /// The clauses of jobs' `Requirements`.
 #[derive(Debug)]
@@ -75,28 +41,47 @@ impl Default for JobClauses {
 }
 
 impl JobClauses {
-    /// Removes from `rows` those that fail one of `clauses`.
-    pub fn narrow(
-        &mut self,
-        rows: &mut FixedBitSet,
-        clauses: &[Residual],
-        effort: Effort,
-        attributes: &mut Attributes,
-        table: Table<'_>,
-    ) {
-        for clause in clauses {
-            if rows.is_clear() {
+    /// Removes rows that fail one of `clauses`.
+    pub fn narrow(&mut self, pass: &mut Narrowing<'_>, clauses: &[Residual]) {
+        for formula in clauses {
+            if pass.is_done() {
                 return;
             }
-            exclude(rows, &mut self.0, clause, effort, table, |excluded| {
-                let new_rows = table.after(excluded.covered);
-                excluded.extend(
-                    Members::Run(new_rows.clone()),
-                    &attributes.evaluate(clause, table, new_rows),
-                    table.len(),
-                );
-            });
+            let clause = JobClause { formula, attributes: pass.attributes, table: pass.table };
+            pass.has_failed |= excluded::narrow(pass.rows, &mut self.0, clause, pass.effort, pass.table);
         }
+    }
+}
+
+struct JobClause<'a> {
+    formula: &'a Residual,
+    attributes: &'a mut Attributes,
+    table: Table<'a>,
+}
+
+impl Clause for JobClause<'_> {
+    type Key = Residual;
+
+    fn key(&self) -> &Residual {
+        self.formula
+    }
+
+    fn formula(&self) -> &Residual {
+        self.formula
+    }
+
+    fn variety(&mut self) -> usize {
+        self.attributes.prepare(self.formula, self.table)
+    }
+
+    fn fails_on(&mut self, row: RowId) -> bool {
+        self.attributes.evaluate(self.formula, &Members::only(row), self.table).to_vec(1, fails)[0]
+    }
+
+    fn complete(&mut self, excluded: &mut Excluded) {
+        let rows = Members::Run(self.table.after(excluded.covered));
+        let values = self.attributes.evaluate(self.formula, &rows, self.table);
+        excluded.extend(rows, &values, self.table.len());
     }
 }
 
@@ -105,7 +90,7 @@ impl JobClauses {
 pub(super) struct SlotClauses {
     shapes: Shapes,
     /// Parallel to the shapes.
-    memos: Vec<Memo<Vec<Cell>, Excluded>>,
+    memos: Vec<Memo<Vec<Residual>, Excluded>>,
     cheapest_first: Vec<usize>,
     /// For remembered results, which all cost the same: those that last left no row come first.
     decisive_first: Vec<usize>,
@@ -114,7 +99,7 @@ pub(super) struct SlotClauses {
 impl SlotClauses {
     /// Takes in new rows. `formula_of` gives nothing for a slot that the expression does not concern.
     pub fn extend(&mut self, table: Table<'_>, formula_of: impl Fn(&ListedSlot) -> Option<Residual> + Sync) {
-        if self.shapes.extend(table, |listed| formula_of(listed).map(formula::clauses).unwrap_or_default()) {
+        if self.shapes.extend(table, |listed, _| formula_of(listed).map(formula::clauses).unwrap_or_default()) {
             let shapes = &self.shapes.all;
             self.memos.resize_with(shapes.len(), || Memo::keeping(REMEMBERED_CLAUSES));
             self.cheapest_first = (0..shapes.len()).collect();
@@ -123,31 +108,24 @@ impl SlotClauses {
         }
     }
 
-    /// Removes from `rows` those with a clause that `job` fails.
-    pub fn narrow(
-        &mut self,
-        rows: &mut FixedBitSet,
-        job: Job<'_>,
-        effort: Effort,
-        attributes: &mut Attributes,
-        table: Table<'_>,
-    ) {
-        if effort == Effort::Full {
+    /// Removes rows with a clause that `job` fails.
+    pub fn narrow(&mut self, pass: &mut Narrowing<'_>, job: Job<'_>) {
+        if pass.is_done() {
+            return;
+        }
+        let is_remembered = pass.effort == Effort::Remembered;
+        if !is_remembered {
             Memo::trim(&mut self.memos);
         }
         let mut inputs = Vec::new();
-        let order = if effort == Effort::Full { &self.cheapest_first } else { &self.decisive_first };
+        let order = if is_remembered { &self.decisive_first } else { &self.cheapest_first };
         for (place, number) in order.iter().enumerate() {
             let shape = &self.shapes.all[*number];
-            let memo = &mut self.memos[*number];
-            inputs.clear();
-            inputs.extend(shape.inputs.iter().map(|name| attributes.job_input(job, name, table)));
-            exclude(rows, memo, &inputs, effort, table, |excluded| {
-                let (members, values) = shape.evaluate(excluded.covered, &inputs, table.lasting);
-                excluded.extend(members, &values, table.len());
-            });
-            if rows.is_clear() {
-                if effort == Effort::Remembered {
+            job.read(&shape.inputs, &mut inputs);
+            let clause = SlotClause { shape, inputs: &inputs, attributes: pass.attributes, table: pass.table };
+            pass.has_failed |= excluded::narrow(pass.rows, &mut self.memos[*number], clause, pass.effort, pass.table);
+            if pass.is_done() {
+                if is_remembered {
                     self.decisive_first[..=place].rotate_right(1);
                 }
                 return;
@@ -156,24 +134,43 @@ impl SlotClauses {
     }
 }
 
-/// Removes from `rows` what `memo` excludes for `key`, first having `complete` it if the effort allows.
-fn exclude<K: MemoKey>(
-    rows: &mut FixedBitSet,
-    memo: &mut Memo<K, Excluded>,
-    key: &K,
-    effort: Effort,
-    table: Table<'_>,
-    complete: impl FnOnce(&mut Excluded),
-) {
-    match memo.get(key) {
-        Some(known) if effort == Effort::Remembered || known.covered == table.len() => {
-            rows.difference_with(&known.rows)
-        }
-        _ if effort == Effort::Remembered => {}
-        _ => {
-            let excluded = memo.entry(key.clone(), table.len() / 8);
-            complete(excluded);
-            rows.difference_with(&excluded.rows);
+struct SlotClause<'a> {
+    shape: &'a Shape,
+    inputs: &'a Vec<Residual>,
+    attributes: &'a mut Attributes,
+    table: Table<'a>,
+}
+
+impl Clause for SlotClause<'_> {
+    type Key = Vec<Residual>;
+
+    fn key(&self) -> &Vec<Residual> {
+        self.inputs
+    }
+
+    fn formula(&self) -> &Residual {
+        &self.shape.formula
+    }
+
+    fn variety(&mut self) -> usize {
+        self.shape.variety()
+    }
+
+    fn fails_on(&mut self, row: RowId) -> bool {
+        let members = self.shape.members_among(usize::from(row)..usize::from(row) + 1);
+        let inputs = self.attributes.evaluate_each(self.inputs, &self.shape.rows_of(members.clone()), self.table);
+        self.shape.evaluate(members.clone(), inputs, self.table.lasting).to_vec(members.len(), fails).contains(&true)
+    }
+
+    fn complete(&mut self, excluded: &mut Excluded) {
+        let members = self.shape.members_among(self.table.after(excluded.covered));
+        let rows = self.shape.rows_of(members.clone());
+        let inputs = self.attributes.evaluate_each(self.inputs, &rows, self.table);
+        match self.shape.evaluate(members, inputs, self.table.lasting) {
+            values if excluded.covered == 0 && values.as_same().is_some_and(fails) => {
+                excluded.rows = self.shape.row_set.clone();
+            }
+            values => excluded.extend(rows, &values, self.table.len()),
         }
     }
 }

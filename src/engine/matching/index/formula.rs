@@ -3,9 +3,9 @@
 use classad::{BinaryOp, Context, Name, Residual, Value};
 use foldhash::HashSet;
 
-use super::arithmetic;
 use super::calls::Calls;
 use super::vector::{Cell, Vector};
+use super::{arithmetic, stand_ins};
 
 /// A formula with more parts, or a call with more arguments, would take too long or too much memory for each row.
 const MOST_PARTS: usize = 10_000;
@@ -35,6 +35,13 @@ fn evaluate_within<'a>(formula: &Residual, leaves: &impl Leaves<'a>, len: usize,
         Residual::Opaque => Vector::Same(None),
         Residual::Unary(op, operand) => {
             Vector::combine(vec![walk(operand)], len, |cells| cells[0].as_ref().map(|value| op.apply(value)))
+        }
+        Residual::Binary(BinaryOp::Subscript, called, user)
+            if let Residual::Other(name) = &**called
+                && let Some(function) = stand_ins::usage_function(name) =>
+        {
+            let function = Name::new(function);
+            Vector::combine(vec![walk(user)], len, |cells| calls.usage(&function, cells[0].as_ref()?))
         }
         Residual::Binary(op, left, right) => {
             let left = walk(left);
@@ -93,8 +100,12 @@ pub(super) fn sum(formula: &Residual, measure: &impl Fn(&Residual) -> usize) -> 
         }
 }
 
+pub(super) fn count_calls(formula: &Residual) -> usize {
+    sum(formula, &|part| usize::from(matches!(part, Residual::Call(..))))
+}
+
 /// Splits at `&&`: the whole can be true only if each clause is.
-pub(super) fn clauses(formula: Residual) -> Vec<Residual> {
+pub fn clauses(formula: Residual) -> Vec<Residual> {
     let mut pending = vec![formula];
     let mut found = Vec::new();
     while let Some(next) = pending.pop() {
@@ -122,6 +133,9 @@ pub(super) fn for_each_constant(formula: &mut Residual, visit: &mut impl FnMut(&
 
 /// The names that `formula` reads in the other ad, each once.
 pub(super) fn names_read(formula: &Residual) -> Vec<Name> {
+    if let Residual::Constant(_) = formula {
+        return Vec::new();
+    }
     let mut pending = vec![formula];
     let mut names = Vec::new();
     let mut seen = HashSet::default();

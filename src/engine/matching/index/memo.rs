@@ -6,7 +6,6 @@ use classad::{Residual, Value};
 use foldhash::HashMap;
 
 use super::formula;
-use super::vector::Cell;
 
 /// What one memo usually may hold. A pool has a few dozen, and most hold a handful of entries.
 const BYTES: usize = 1 << 20;
@@ -32,9 +31,9 @@ impl MemoKey for Residual {
     }
 }
 
-impl MemoKey for Vec<Cell> {
+impl MemoKey for Vec<Residual> {
     fn bytes(&self) -> usize {
-        self.iter().flatten().map(bytes_of).sum()
+        self.iter().map(MemoKey::bytes).sum()
     }
 }
 
@@ -59,10 +58,18 @@ impl<K: MemoKey, V: Default> Memo<K, V> {
         Self { entries: HashMap::default(), least_entries, bytes: 0 }
     }
 
-    pub fn get(&mut self, key: &K) -> Option<&V> {
+    pub fn get(&mut self, key: &K) -> Option<&mut V> {
         let entry = self.entries.get_mut(key)?;
         entry.is_reused = true;
-        Some(&entry.result)
+        Some(&mut entry.result)
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = &V> {
+        self.entries.values().map(|entry| &entry.result)
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::keeping(self.least_entries);
     }
 
     /// The entry for `key`, empty if it is new. Each result takes about `size` bytes.
@@ -97,8 +104,8 @@ impl<K: MemoKey, V: Default> Memo<K, V> {
 mod tests {
     use super::*;
 
-    fn key(value: impl Into<Value>) -> Vec<Cell> {
-        vec![Some(value.into())]
+    fn key(value: impl Into<Value>) -> Vec<Residual> {
+        vec![Residual::Constant(value.into())]
     }
 
     #[test]
@@ -118,7 +125,7 @@ mod tests {
     fn large_keys_count() {
         let (mut memo, text) = (Memo::<_, ()>::keeping(1024), Value::from("x".repeat(1 << 20).as_str()));
         for request in 0..10 {
-            memo.entry([key(request), vec![Some(text.clone()); 32]].concat(), 8);
+            memo.entry([key(request), vec![Residual::Constant(text.clone()); 32]].concat(), 8);
             assert!(memo.entries.len() <= 4);
         }
     }

@@ -10,32 +10,52 @@ mod attributes;
 mod calls;
 mod column;
 mod consumption;
+mod devices;
+mod excluded;
 mod filter;
 mod formula;
+mod limit_lists;
 mod memo;
+mod order;
+mod preemption;
 mod query;
+mod ranks;
+mod row_set;
 mod rows;
 mod scores;
 mod shapes;
+mod stand_ins;
 #[cfg(test)]
 #[path = "../../../../tests/unit/engine/matching/index/tests.rs"]
 mod tests;
 mod vector;
 
-use classad::Context;
+use std::sync::Arc;
 
-pub(super) use query::{Conditions, Query, Ranks};
-pub(super) use rows::{IndexedSlots, Row, RowId, RowSet};
+use classad::{Context, Residual};
+
+pub(super) use formula::clauses;
+pub(super) use limit_lists::LimitLists;
+pub(super) use order::{Ranks, Walk};
+pub(super) use query::Query;
+pub(super) use row_set::RowSet;
+pub(super) use rows::{IndexedSlots, Row, RowId};
 pub(super) use scores::Scores;
 
 use super::listed_slot::Position;
-use super::{ListedSlot, Readiness, Settings};
+use super::{Environment, ListedSlot, Mark, Settings};
 use crate::pool::{SlotId, SlotMap};
 use attributes::Attributes;
 use consumption::AssetIndex;
 use filter::{JobClauses, SlotClauses};
+use memo::Memo;
+use order::Orders;
+use preemption::PreemptionPolicy;
+use query::{Held, RankComparisons};
+use ranks::{JobScores, SlotScores};
 use rows::{Rows, Table};
-use scores::{JobScores, SlotScores};
+
+const REMEMBERED_LIMIT_LISTS: usize = 16;
 
 /// Everything is worked out when a request first needs it.
 #[derive(Debug, Default)]
@@ -58,11 +78,48 @@ struct Results {
     slot_rank: SlotScores,
     pre_job_rank: SlotScores,
     post_job_rank: SlotScores,
-    ranks_higher: SlotScores,
-    ranks_no_lower: SlotScores,
-    /// These two usually read the occupant's priority, so they alone are worked out from each cycle's own ads.
-    preemption_requirements: SlotScores,
+    rank_comparisons: RankComparisons,
+    of_cycle: CycleResults,
+}
+
+/// What depends on priorities, on usage or on the slots' positions, and so lasts for one cycle.
+#[derive(Debug)]
+struct CycleResults {
+    preemption_requirements: PreemptionPolicy,
     preemption_rank: SlotScores,
+    weights: Scores,
+    held: Held,
+    limit_lists: Memo<Residual, Arc<LimitLists>>,
+    orders: Orders,
+}
+
+impl Default for CycleResults {
+    fn default() -> Self {
+        Self {
+            preemption_requirements: PreemptionPolicy::default(),
+            preemption_rank: SlotScores::default(),
+            weights: Scores::default(),
+            held: Held::default(),
+            limit_lists: Memo::keeping(REMEMBERED_LIMIT_LISTS),
+            orders: Orders::default(),
+        }
+    }
+}
+
+impl Results {
+    /// Has the rows draw new numbers for `random()` in ranks.
+    fn draw_again(&mut self) {
+        if self.attributes.forget_draws() {
+            self.job_rank.forget();
+            let of_cycle = &mut self.of_cycle;
+            for rank in
+                [&mut self.slot_rank, &mut self.pre_job_rank, &mut self.post_job_rank, &mut of_cycle.preemption_rank]
+            {
+                rank.forget();
+            }
+            of_cycle.orders = Orders::default();
+        }
+    }
 }
 
 impl Index {
@@ -85,12 +142,17 @@ impl Index {
     /// A match has changed the slot's ad, so it needs a new row.
     pub fn outdate(&mut self, id: SlotId) {
         self.rows.outdate(id);
+        // Were the others to keep their losing numbers, the slot would go on winning.
+        self.results.draw_again();
     }
 
-    /// No result depends on a slot's readiness, so it keeps its row.
-    pub fn set_readiness(&mut self, id: SlotId, readiness: Readiness) {
-        if let Some(row) = self.rows.listed_row_of(id) {
-            self.rows.all[row].readiness = readiness;
+    /// No clause or rank depends on a slot's mark, so it keeps its row.
+    pub fn set_mark(&mut self, id: SlotId, mark: &Mark) {
+        let Some(row) = self.rows.listed_row_of(id) else { return };
+        let before = self.rows.all[row];
+        self.rows.refresh(row, Row { readiness: mark.readiness, is_restricted: mark.restriction.is_some(), ..before });
+        if before.readiness != mark.readiness {
+            self.results.of_cycle.orders = Orders::default();
         }
     }
 
@@ -105,8 +167,15 @@ impl Index {
         if self.has_read_clock || self.results.attributes.is_crowded() {
             *self = Self::default();
         }
-        self.results.preemption_rank = SlotScores::default();
-        self.results.preemption_requirements = SlotScores::default();
+        self.results.of_cycle = CycleResults::default();
+        self.results.pre_job_rank.end_cycle();
+        self.results.post_job_rank.end_cycle();
+        self.results.slot_rank.end_cycle();
+        self.results.rank_comparisons.end_cycle();
+        for asset in &mut self.results.assets {
+            asset.end_cycle();
+        }
+        self.results.draw_again();
         let earlier_rows = self.rows.outdate_all();
         let mut without_row = Vec::new();
         for (&id, listed) in slots {
@@ -133,13 +202,13 @@ impl Index {
         self.rows.listed_row_of(id)
     }
 
-    /// For reading rows and their slots.
-    pub fn with_slots<'a>(&'a self, slots: &'a SlotMap<ListedSlot>) -> IndexedSlots<'a> {
-        IndexedSlots { rows: &self.rows, slots }
-    }
-
     /// For working out results. `lasting` must give no usage.
-    pub fn query<'a>(&'a mut self, slots: &'a SlotMap<ListedSlot>, lasting: &'a dyn Context) -> Query<'a> {
-        Query { results: &mut self.results, table: Table { rows: &self.rows, slots, lasting } }
+    pub fn query<'a>(&'a mut self, slots: &'a SlotMap<ListedSlot>, lasting: &'a Environment<'a>) -> Query<'a> {
+        Query {
+            results: &mut self.results,
+            table: Table { rows: &self.rows, slots, lasting },
+            plain_clauses: None,
+            consumed_clauses: None,
+        }
     }
 }

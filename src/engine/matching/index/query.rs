@@ -1,45 +1,33 @@
 //! The questions that a search asks of the index.
 
-use std::cell::LazyCell;
+use std::sync::Arc;
 
-use classad::{Ad, Expr, Residual, Value};
-use fixedbitset::FixedBitSet;
+use classad::{Ad, BinaryOp, Context, Expr, Residual, Value};
 
 use super::attributes::{Job, residual_of};
-use super::filter::Effort;
-use super::rows::{IndexedSlots, OccupantId, RowSet, Table};
-use super::scores::{Scores, SlotScores};
+use super::excluded::{COST_OF_JUDGING, COST_OF_RANKING, Effort};
+use super::filter::Narrowing;
+use super::limit_lists::LimitLists;
+use super::order::{Ranks, Walk};
+use super::preemption::Verdicts;
+use super::ranks::SlotScores;
+use super::row_set::RowSet;
+use super::rows::{IndexedSlots, Members, OccupantId, Row, RowId, Table};
+use super::scores::Scores;
+use super::stand_ins::{self, Draws};
 use super::{Results, formula};
 use crate::matching::ListedSlot;
 use crate::matching::judge::{Judge, MatchKind, RANKS_HIGHER, RANKS_NO_LOWER};
 use crate::matching::rank::Score;
 use crate::pool::attributes::{job_ad, slot_ad};
 
-/// What decides whether, and at what cost, a request may take each row.
-#[derive(Debug, Default)]
-pub struct Conditions {
-    /// The requester, if it occupies any slot.
-    pub requester: Option<OccupantId>,
-    pub ranks_higher: Scores,
-    pub ranks_no_lower: Scores,
-    pub preemption_requirements: Scores,
-    /// For slots with a consumption policy; each row is in one of these at most.
-    pub costs: Vec<Scores>,
-}
-
-/// The components of each row's key. `None` is a rank that is the same everywhere.
-#[derive(Debug, Default)]
-pub struct Ranks {
-    pub pre_job: Scores,
-    pub job: Option<Scores>,
-    pub post_job: Option<Scores>,
-    pub preemption: Option<Scores>,
-}
-
-/// The index, opened on the slots.
+/// The index, opened on the slots for one request.
 pub(in crate::matching) struct Query<'a> {
     pub(super) results: &'a mut Results,
     pub(super) table: Table<'a>,
+    /// The clauses of the one request that it serves, as slots without and with a consumption policy see them.
+    pub(super) plain_clauses: Option<Vec<Residual>>,
+    pub(super) consumed_clauses: Option<Vec<Residual>>,
 }
 
 impl<'a> Query<'a> {
@@ -47,53 +35,77 @@ impl<'a> Query<'a> {
         IndexedSlots { rows: self.table.rows, slots: self.table.slots }
     }
 
-    pub fn occupied(&self) -> &'a RowSet {
-        &self.table.rows.occupied
+    /// The rows that are on the list.
+    pub fn listed(&self) -> RowSet {
+        self.table.rows.listed.clone()
     }
 
-    /// The rows for which both `Requirements` may hold.
-    pub fn passing(&mut self, judge: &Judge<'_>) -> RowSet {
-        let rows = self.table.rows;
-        let mut plain = rows.listed.0.clone();
-        // Only an occupied slot can be preempted by rank. But under `ALLOW_PSLOT_PREEMPTION` the free partitionable
-        // slots must stay, since the search evicts from those that do not pass.
-        if judge.limits.rank_only && !judge.settings.pslot_preemption {
-            plain.intersect_with(&rows.occupied.0);
-        }
-        let mut consuming = plain.clone();
-        consuming.intersect_with(&rows.consuming.0);
-        plain.difference_with(&rows.consuming.0);
-        if !plain.is_clear() {
-            self.narrow_plain(&mut plain, judge);
-        }
-        if !consuming.is_clear() {
-            self.narrow_consuming(&mut consuming, judge);
-            plain.union_with(&consuming);
-        }
-        RowSet(plain)
+    /// Those of `rows` for which both `Requirements` may hold.
+    pub fn passing(&mut self, mut rows: RowSet, judge: &Judge<'_>) -> RowSet {
+        self.narrow(&mut rows, &[Effort::Remembered, Effort::FirstRows], judge);
+        rows
     }
 
-    /// Removes the rows that fail a clause, among slots without a consumption policy.
-    fn narrow_plain(&mut self, rows: &mut FixedBitSet, judge: &Judge<'_>) {
+    /// The same for a caller that will judge all the rows that are left, not only the best.
+    pub fn all_passing(&mut self, mut rows: RowSet, judge: &Judge<'_>) -> RowSet {
+        self.narrow(&mut rows, &[Effort::Remembered, Effort::Saving(COST_OF_JUDGING)], judge);
+        rows
+    }
+
+    /// Narrows the `passing` rows further, if that costs less than ranking `count` of them.
+    pub fn narrow_before_ranking(&mut self, passing: &mut RowSet, count: usize, judge: &Judge<'_>) {
+        if count * COST_OF_RANKING >= self.table.len() {
+            self.narrow(passing, &[Effort::Saving(COST_OF_RANKING)], judge);
+        }
+    }
+
+    /// Looks for the clause for which the judge has refused `row`, and may remove others of `rows` that fail it too.
+    /// Returns whether it has found one.
+    pub fn learn_from_refusal(&mut self, row: RowId, rows: &mut RowSet, judge: &Judge<'_>) -> bool {
+        self.narrow(rows, &[Effort::Refused(row)], judge)
+    }
+
+    /// Returns whether a probe has failed.
+    fn narrow(&mut self, rows: &mut RowSet, efforts: &[Effort], judge: &Judge<'_>) -> bool {
+        let mut consuming = rows.and(&self.table.rows.consuming);
+        rows.remove_all(&consuming);
+        // A row's clauses are either those of slots with a consumption policy, or the others.
+        let may_be_consuming = |wanted: bool| match efforts {
+            [Effort::Refused(row)] => consuming.contains(*row) == wanted,
+            _ => true,
+        };
+        let looks_at_consuming = may_be_consuming(true) && !consuming.is_empty();
+        let mut has_failed = may_be_consuming(false) && !rows.is_empty() && self.narrow_plain(rows, efforts, judge);
+        if looks_at_consuming {
+            has_failed |= self.narrow_consuming(&mut consuming, efforts, judge);
+        }
+        rows.add_all(&consuming);
+        has_failed
+    }
+
+    /// Among slots without a consumption policy.
+    fn narrow_plain(&mut self, rows: &mut RowSet, efforts: &[Effort], judge: &Judge<'_>) -> bool {
         let Results { attributes, job_requirements, slot_requirements, .. } = &mut *self.results;
         let table = self.table;
         let job = job_of(judge);
-        slot_requirements.extend(table, |listed| {
-            (!listed.has_consumption_policy()).then(|| in_lasting_ad(&listed.requirements, listed, table))
-        });
-        // Most requests that fit nowhere are stopped by the slots' clauses, before their own need be looked into.
-        let clauses = LazyCell::new(|| job_clauses(job.ad, judge));
-        for effort in [Effort::Remembered, Effort::Full] {
-            slot_requirements.narrow(rows, job, effort, attributes, table);
-            if rows.is_clear() {
-                return;
+        slot_requirements
+            .extend(table, |listed| (!listed.has_consumption_policy()).then(|| requirements_of(listed, table.lasting)));
+        let mut pass = Narrowing { rows, effort: Effort::Remembered, attributes, table, has_failed: false };
+        for effort in efforts {
+            pass.effort = *effort;
+            slot_requirements.narrow(&mut pass, job);
+            // Most requests that fit nowhere are stopped by the slots' clauses, before their own need be looked into.
+            if pass.is_done() {
+                break;
             }
-            job_requirements.narrow(rows, &clauses, effort, attributes, table);
+            let clauses = self.plain_clauses.get_or_insert_with(|| job_clauses(&mut pass, job.ad, judge));
+            job_requirements.narrow(&mut pass, clauses);
         }
+        pass.has_failed
     }
 
-    /// The same among slots with one, where a row also fails if too little is left.
-    fn narrow_consuming(&mut self, rows: &mut FixedBitSet, judge: &Judge<'_>) {
+    /// Among slots with one, where a row also fails if too little is left.
+    fn narrow_consuming(&mut self, rows: &mut RowSet, efforts: &[Effort], judge: &Judge<'_>) -> bool {
         let Results { attributes, job_requirements, consuming_requirements, assets, .. } = &mut *self.results;
         let table = self.table;
         let job = job_of(judge);
@@ -101,66 +113,139 @@ impl<'a> Query<'a> {
         for asset in assets.iter() {
             asset.mask(&mut masked);
         }
-        consuming_requirements.extend(table, |listed| {
-            listed.has_consumption_policy().then(|| in_lasting_ad(&listed.requirements, listed, table))
-        });
-        let clauses = job_clauses(&masked, judge);
-        for effort in [Effort::Remembered, Effort::Full] {
+        consuming_requirements
+            .extend(table, |listed| listed.has_consumption_policy().then(|| requirements_of(listed, table.lasting)));
+        let mut pass = Narrowing { rows, effort: Effort::Remembered, attributes, table, has_failed: false };
+        let clauses = self.consumed_clauses.get_or_insert_with(|| job_clauses(&mut pass, &masked, judge));
+        for effort in efforts {
+            pass.effort = *effort;
             for asset in assets.iter_mut() {
-                asset.narrow(rows, job, effort, attributes, table);
+                asset.narrow(&mut pass, job);
             }
-            job_requirements.narrow(rows, &clauses, effort, attributes, table);
-            consuming_requirements.narrow(rows, Job { ad: &masked, ..job }, effort, attributes, table);
+            job_requirements.narrow(&mut pass, clauses);
+            consuming_requirements.narrow(&mut pass, Job { ad: &masked, ..job });
         }
+        pass.has_failed
     }
 
-    /// The costs and the conditions for preemption, each only if some row in `passing` needs it.
-    pub fn conditions(&mut self, judge: &Judge<'_>, passing: &RowSet) -> Conditions {
-        let results = &mut *self.results;
+    /// What a match with each of `rows` costs. A row is in one of the results at most.
+    pub fn costs(&mut self, rows: &RowSet, judge: &Judge<'_>) -> Vec<Scores> {
+        let Results { attributes, assets, of_cycle, .. } = &mut *self.results;
         let table = self.table;
-        let job = job_of(judge);
-        let mut conditions = Conditions::default();
-        if !passing.0.is_disjoint(&table.rows.consuming.0) {
-            conditions.costs =
-                results.assets.iter_mut().map(|asset| asset.costs(job, &mut results.attributes, table)).collect();
+        if of_cycle.weights.len() < table.len() {
+            of_cycle.weights = std::mem::take(&mut of_cycle.weights).extended(|weights| {
+                weights.extend(table.rows.all.raw[weights.len()..].iter().map(|row| row.weight.unwrap_or(f64::NAN)));
+            });
         }
-        if !passing.0.is_disjoint(&table.rows.occupied.0) {
-            let mut truths = |scores: &mut SlotScores| {
-                let is_true = |value: &Value| f64::from(u8::from(*value == Value::Boolean(true)));
-                scores.of(job, is_true, &mut results.attributes, table)
-            };
-            let lasting = |condition| {
-                move |listed: &ListedSlot| listed.occupant.is_some().then(|| in_lasting_ad(condition, listed, table))
-            };
-            let requirements = judge.settings.preemption_requirements.clone().unwrap_or_else(|| true.into());
-            conditions.requester = table.rows.occupants.get(judge.request.requester.submitter).copied();
-            conditions.ranks_higher = truths(results.ranks_higher.extend(table, lasting(&*RANKS_HIGHER)));
-            conditions.ranks_no_lower = truths(results.ranks_no_lower.extend(table, lasting(&*RANKS_NO_LOWER)));
-            conditions.preemption_requirements =
-                truths(results.preemption_requirements.extend(table, if_occupied(&requirements, table)));
+        let mut costs = vec![of_cycle.weights.clone()];
+        if rows.overlaps(&table.rows.consuming) {
+            costs.extend(assets.iter_mut().map(|asset| asset.costs(job_of(judge), attributes, table)));
         }
-        conditions
+        costs
     }
 
-    /// `may_preempt` says whether any candidate may be occupied.
-    pub fn ranks(&mut self, judge: &Judge<'_>, may_preempt: bool) -> Ranks {
-        let results = &mut *self.results;
+    /// For each occupied row, whether its slot prefers the job to the one that it runs.
+    pub fn ranks_higher(&mut self, judge: &Judge<'_>) -> Scores {
+        self.compare_ranks(&RANKS_HIGHER, |results| &mut results.ranks_higher, judge)
+    }
+
+    /// For each occupied row, whether its slot likes the job at least as much as that.
+    pub fn ranks_no_lower(&mut self, judge: &Judge<'_>) -> Scores {
+        self.compare_ranks(&RANKS_NO_LOWER, |results| &mut results.ranks_no_lower, judge)
+    }
+
+    fn compare_ranks(
+        &mut self,
+        comparison: &Expr,
+        choose: fn(&mut RankComparisons) -> &mut SlotScores,
+        judge: &Judge<'_>,
+    ) -> Scores {
+        let table = self.table;
+        let formula_of = |listed: &ListedSlot, row: &Row, cx: &dyn Context| {
+            row.occupant.map(|_| classad::specialize(comparison, &listed.lasting_ad(), cx))
+        };
+        let is_true = |value: &Value| f64::from(u8::from(*value == Value::Boolean(true)));
+        let scores = choose(&mut self.results.rank_comparisons).extend(table, formula_of);
+        scores.of(job_of(judge), is_true, &mut self.results.attributes, table)
+    }
+
+    /// The rows that the requester occupies.
+    pub fn held_by_requester(&mut self, judge: &Judge<'_>) -> &RowSet {
+        let rows = self.table.rows;
+        let requester = rows.occupants.get(judge.request.requester.submitter).copied();
+        let held = &mut self.results.of_cycle.held;
+        if held.occupant != requester {
+            *held = Held { occupant: requester, ..Held::default() };
+        }
+        if requester.is_some() {
+            for row in self.table.after(held.covered).map(RowId::from) {
+                held.rows.set(row, rows.all[row].occupant == requester);
+            }
+            held.covered = self.table.len();
+        }
+        &held.rows
+    }
+
+    /// What `requirements`, which is `PREEMPTION_REQUIREMENTS`, says of the claims that `claims_of` gives for each slot.
+    pub fn preemption_verdicts<'c>(
+        &mut self,
+        requirements: &Expr,
+        claims_of: impl Fn(&'a ListedSlot, &Row) -> Vec<&'c Ad> + Sync,
+        judge: &Judge<'_>,
+    ) -> &Verdicts {
+        let table = self.table;
+        let policy = &mut self.results.of_cycle.preemption_requirements;
+        let of_row = |row: RowId| table.slot_at(row.into()).map(|listed| claims_of(listed, &table.rows.all[row]));
+        policy.extend(requirements, table, &table.lasting.afresh(), |row| of_row(row).unwrap_or_default());
+        policy.verdicts(job_of(judge), &mut self.results.attributes, table)
+    }
+
+    /// For a job that computes its concurrency limits from the slot.
+    pub fn limit_lists(&mut self, judge: &Judge<'_>) -> Arc<LimitLists> {
+        let Results { attributes, of_cycle, .. } = &mut *self.results;
+        let table = self.table;
+        let limits = Expr::reference(job_ad::CONCURRENCY_LIMITS.name());
+        let formula = attributes.specialize(&limits, job_of(judge), None, table);
+        if let Some(known) = of_cycle.limit_lists.get(&formula).filter(|known| known.len() == table.len()) {
+            return Arc::clone(known);
+        }
+        let values = attributes.evaluate(&formula, &Members::Run(table.after(0)), table);
+        let lists = Arc::new(LimitLists::new(&values, table.len()));
+        *of_cycle.limit_lists.entry(formula, table.len() * LimitLists::BYTES_PER_ROW) = Arc::clone(&lists);
+        lists
+    }
+
+    /// `ranks_higher` is needed only if some candidate may be occupied.
+    pub fn ranks(&mut self, ranks_higher: Option<Scores>, judge: &Judge<'_>) -> Ranks {
+        let Results { attributes, pre_job_rank, post_job_rank, of_cycle, .. } = &mut *self.results;
         let table = self.table;
         let settings = judge.settings;
         let mut scores = |scores: &mut SlotScores| {
-            let score = |value: &Value| Score::of_negotiator(value.as_number()).0;
-            scores.of(Job { ad: judge.ranked_job(), cx: judge.cx }, score, &mut results.attributes, table)
+            let score = |value: &Value| Score::of_negotiator(value.as_number()).get();
+            scores.of(Job { ad: judge.ranked_job(), cx: judge.cx }, score, attributes, table)
         };
         // A slot that keeps the ranks it had before a match is left to the judge.
         let is_current = move |listed: &ListedSlot| !settings.ignore_job_ranks || listed.ad_before_matches.is_none();
-        let in_every = |rank| move |listed: &ListedSlot| is_current(listed).then(|| in_lasting_ad(rank, listed, table));
-        let pre_job = settings.pre_job_rank.clone().unwrap_or_else(|| Value::Undefined.into());
+        let in_every = |rank, name| {
+            move |listed: &ListedSlot, _: &Row, cx: &dyn Context| {
+                is_current(listed).then(|| rank_in(rank, &listed.lasting_ad(), name, cx))
+            }
+        };
+        let if_occupied = |rank| {
+            move |listed: &ListedSlot, row: &Row, cx: &dyn Context| {
+                row.occupant.map(|_| preemption_rank_in(rank, &listed.ad, cx))
+            }
+        };
+        let pre_job = settings.pre_job_rank.as_ref();
         let post_job = settings.post_job_rank.as_ref();
-        let preemption = judge.preemption_rank(MatchKind::PriorityPreemption).filter(|_| may_preempt);
         Ranks {
-            pre_job: scores(results.pre_job_rank.extend(table, in_every(&pre_job))),
-            post_job: post_job.map(|rank| scores(results.post_job_rank.extend(table, in_every(rank)))),
-            preemption: preemption.map(|rank| scores(results.preemption_rank.extend(table, if_occupied(rank, table)))),
+            pre_job: pre_job.map(|rank| scores(pre_job_rank.extend(table, in_every(rank, "pre-job")))),
+            post_job: post_job.map(|rank| scores(post_job_rank.extend(table, in_every(rank, "post-job")))),
+            preemption: judge.preemption_rank(MatchKind::PriorityPreemption).map(|rank| match ranks_higher {
+                Some(_) => scores(of_cycle.preemption_rank.extend(table, if_occupied(rank))),
+                None => Scores::default(),
+            }),
+            ranks_higher: ranks_higher.unwrap_or_default(),
             job: (!settings.ignore_job_ranks).then(|| self.job_ranks(job_of(judge))),
         }
     }
@@ -169,29 +254,90 @@ impl<'a> Query<'a> {
     fn job_ranks(&mut self, job: Job<'_>) -> Scores {
         let results = &mut *self.results;
         let table = self.table;
-        let score = |value: &Value| Score::of_job(value.as_number()).0;
+        let score = |value: &Value| Score::of_job(value.as_number()).get();
+        let rank = Expr::reference(job_ad::RANK.name());
         if job_ad::RANK.get(job.ad).is_some() {
-            let formula = residual_of(job.ad, job_ad::RANK.name(), job.cx);
+            let formula = results.attributes.specialize(&rank, job, Some(Draws::for_rank("job")), table);
             return results.job_rank.of(&formula, score, &mut results.attributes, table);
         }
-        let own_rank =
-            |listed: &ListedSlot| Some(residual_of(&listed.lasting_ad(), slot_ad::RANK.name(), table.lasting));
+        let own_rank = |listed: &ListedSlot, _: &Row, cx: &dyn Context| match slot_ad::RANK.get(&listed.ad) {
+            Some(_) => Some(rank_in(&rank, &listed.lasting_ad(), "job", cx)),
+            None => Some(Residual::Constant(Value::Undefined)),
+        };
         results.slot_rank.extend(table, own_rank).of(job, score, &mut results.attributes, table)
     }
+
+    /// A way through most of the `open` rows, best first, if other requests have had the same `ranks`.
+    pub fn walk(&mut self, ranks: &Ranks, open: &RowSet) -> Option<Walk> {
+        self.results.of_cycle.orders.walk(ranks, open, self.table.rows)
+    }
+
+    /// Those of `rows` whose slot may rank the job above what `lowest_of` gives for it.
+    pub fn ranking_above(
+        &mut self,
+        rows: &RowSet,
+        lowest_of: impl Fn(&Row) -> f64 + Sync,
+        judge: &Judge<'_>,
+    ) -> RowSet {
+        let table = self.table;
+        let binary = |op, left, right: Value| Residual::Binary(op, Box::new(left), Box::new(Residual::Constant(right)));
+        let scores = self.results.rank_comparisons.ranks_above_lowest.extend(table, |listed, row, cx| {
+            slot_ad::RANK.get(&listed.ad)?;
+            let rank = residual_of(&listed.lasting_ad(), slot_ad::RANK.name(), cx);
+            Some(binary(BinaryOp::Greater, binary(BinaryOp::Elvis, rank, 0.0.into()), lowest_of(row).into()))
+        });
+        let is_false = |value: &Value| f64::from(u8::from(*value == Value::Boolean(false)));
+        rows.clone().without(&scores.of(job_of(judge), is_false, &mut self.results.attributes, table).holding())
+    }
+}
+
+/// A slot's `Rank` for a job, against those of the jobs that it runs.
+#[derive(Debug, Default)]
+pub(super) struct RankComparisons {
+    ranks_higher: SlotScores,
+    ranks_no_lower: SlotScores,
+    ranks_above_lowest: SlotScores,
+}
+
+impl RankComparisons {
+    /// Drops what does not hold in the next cycle.
+    pub fn end_cycle(&mut self) {
+        let Self { ranks_higher, ranks_no_lower, ranks_above_lowest } = self;
+        for scores in [ranks_higher, ranks_no_lower, ranks_above_lowest] {
+            scores.end_cycle();
+        }
+    }
+}
+
+/// The rows of one occupant, among the first `covered`.
+#[derive(Debug, Default)]
+pub(super) struct Held {
+    occupant: Option<OccupantId>,
+    covered: usize,
+    rows: RowSet,
 }
 
 fn job_of<'j>(judge: &Judge<'j>) -> Job<'j> {
     Job { ad: &judge.request.ad, cx: judge.cx }
 }
 
-fn job_clauses(job: &Ad, judge: &Judge<'_>) -> Vec<Residual> {
-    formula::clauses(classad::specialize(judge.request.requirements(judge.cx), job, judge.cx))
+fn job_clauses(pass: &mut Narrowing<'_>, ad: &Ad, judge: &Judge<'_>) -> Vec<Residual> {
+    let requirements = judge.request.requirements(judge.cx);
+    formula::clauses(pass.attributes.specialize(requirements, Job { ad, cx: judge.cx }, None, pass.table))
 }
 
-fn in_lasting_ad(expr: &Expr, listed: &ListedSlot, table: Table<'_>) -> Residual {
-    classad::specialize(expr, &listed.lasting_ad(), table.lasting)
+fn requirements_of(listed: &ListedSlot, cx: &dyn Context) -> Residual {
+    classad::specialize(&listed.requirements.without_keeping(cx), &listed.lasting_ad(), cx)
 }
 
-fn if_occupied<'a>(expr: &'a Expr, table: Table<'a>) -> impl Fn(&ListedSlot) -> Option<Residual> + Sync + 'a {
-    move |listed| listed.occupant.is_some().then(|| classad::specialize(expr, &listed.ad, table.lasting))
+fn rank_in(rank: &Expr, slot: &Ad, name: &'static str, cx: &dyn Context) -> Residual {
+    let mut draws = Draws::for_rank(name);
+    classad::specialize_with(rank, slot, cx, &mut |call| draws.stand_in(call, slot, cx))
+}
+
+fn preemption_rank_in(rank: &Expr, slot: &Ad, cx: &dyn Context) -> Residual {
+    let mut draws = Draws::for_rank("preemption");
+    classad::specialize_with(rank, slot, cx, &mut |call| {
+        draws.stand_in(call, slot, cx).or_else(|| stand_ins::usage(call, slot, cx))
+    })
 }

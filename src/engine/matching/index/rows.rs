@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use classad::Context;
-use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::row_set::RowSet;
 use crate::matching::listed_slot::Position;
-use crate::matching::{ListedSlot, Readiness, Settings};
+use crate::matching::{Environment, ListedSlot, Readiness, Settings};
 use crate::pool::{IdVec, SlotId, SlotMap, id_type, slot_weight};
 
 id_type! {
@@ -30,49 +30,31 @@ pub(in crate::matching) struct Row {
     pub slot: SlotId,
     pub position: Position,
     pub readiness: Readiness,
+    pub is_restricted: bool,
     /// Who would be preempted, if preemption is considered.
     pub occupant: Option<OccupantId>,
     /// What a match costs; `None` with a consumption policy, where that depends on the job.
     pub weight: Option<f64>,
 }
 
-/// Some of the rows.
-#[derive(Debug, Default)]
-pub struct RowSet(pub(super) FixedBitSet);
+/// Some rows, or some of a shape's members, in order.
+#[derive(Debug, Clone)]
+pub(super) enum Members<'a> {
+    /// All of a range, which is the usual case and the quicker.
+    Run(Range<usize>),
+    Listed(&'a [u32]),
+}
 
-impl RowSet {
-    pub fn contains(&self, row: RowId) -> bool {
-        self.0.contains(row.into())
-    }
-
-    pub fn remove(&mut self, row: RowId) {
-        self.0.remove(row.into());
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = RowId> {
-        self.0.ones().map(RowId::from)
-    }
-
-    pub fn intersection<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RowId> {
-        self.0.intersection(&other.0).map(RowId::from)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_clear()
+impl Members<'_> {
+    pub fn only(row: RowId) -> Self {
+        Self::Run(usize::from(row)..usize::from(row) + 1)
     }
 
     pub fn len(&self) -> usize {
-        self.0.count_ones(..)
-    }
-
-    /// How many rows there are, in the set or not.
-    pub fn all_rows(&self) -> usize {
-        self.0.len()
-    }
-
-    fn set(&mut self, row: RowId, is_member: bool) {
-        self.0.grow(usize::from(row) + 1);
-        self.0.set(row.into(), is_member);
+        match self {
+            Self::Run(rows) => rows.len(),
+            Self::Listed(rows) => rows.len(),
+        }
     }
 }
 
@@ -86,6 +68,10 @@ pub(super) struct Rows {
     pub occupied: RowSet,
     /// The rows of slots with a consumption policy.
     pub consuming: RowSet,
+    /// Those of slots that a policy keeps from all requests.
+    pub restricted: RowSet,
+    /// Counts the cycles that the rows have been through.
+    pub cycle: usize,
     pub occupants: HashMap<String, OccupantId>,
     /// Each slot's current row.
     row_of: HashMap<SlotId, RowId>,
@@ -105,6 +91,7 @@ impl Rows {
             slot,
             position,
             readiness: listed.mark.readiness,
+            is_restricted: listed.mark.restriction.is_some(),
             occupant: occupant.map(|name| self.occupant_id(name)),
             weight: (!listed.has_consumption_policy()).then(|| slot_weight(&listed.ad, settings.use_slot_weights, cx)),
         }
@@ -131,6 +118,7 @@ impl Rows {
         self.listed.set(id, true);
         self.occupied.set(id, row.occupant.is_some());
         self.consuming.set(id, row.weight.is_none());
+        self.restricted.set(id, row.is_restricted);
         self.row_of.insert(row.slot, id);
     }
 
@@ -153,8 +141,9 @@ impl Rows {
         }
     }
 
-    /// Outdates all rows, and returns each slot's.
+    /// Outdates all rows for a new cycle, and returns each slot's.
     pub fn outdate_all(&mut self) -> HashMap<SlotId, RowId> {
+        self.cycle += 1;
         self.current.0.clear();
         self.listed.0.clear();
         let empty = HashMap::with_capacity_and_hasher(self.row_of.len(), Default::default());
@@ -178,6 +167,14 @@ impl<'a> IndexedSlots<'a> {
         &self.slots[&id]
     }
 
+    pub fn occupied(&self) -> &'a RowSet {
+        &self.rows.occupied
+    }
+
+    pub fn restricted(&self) -> &'a RowSet {
+        &self.rows.restricted
+    }
+
     /// The slot of a row that is not outdated.
     pub fn slot_of(&self, row: RowId) -> &'a ListedSlot {
         self.slot(self.row(row).slot)
@@ -190,10 +187,10 @@ pub(super) struct Table<'a> {
     pub rows: &'a Rows,
     pub slots: &'a SlotMap<ListedSlot>,
     /// A context that gives no usage, so that what is worked out from a row holds for the whole cycle.
-    pub lasting: &'a dyn Context,
+    pub lasting: &'a Environment<'a>,
 }
 
-impl Table<'_> {
+impl<'a> Table<'a> {
     pub fn len(&self) -> usize {
         self.rows.all.len()
     }
@@ -204,7 +201,7 @@ impl Table<'_> {
     }
 
     /// The slot that the row at this offset describes, unless the row is outdated.
-    pub fn slot_at(&self, offset: usize) -> Option<&ListedSlot> {
+    pub fn slot_at(&self, offset: usize) -> Option<&'a ListedSlot> {
         let row = RowId::from(offset);
         self.rows.current.contains(row).then(|| &self.slots[&self.rows.all[row].slot])
     }

@@ -1,166 +1,125 @@
-//! Ranks and conditions as a number for each row.
+//! A number for each row: a rank, a cost, or 1 and 0 for a condition.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use classad::{Name, Residual, Value};
-use fixedbitset::FixedBitSet;
+use super::row_set::RowSet;
+use super::rows::RowId;
 
-use super::attributes::{Attributes, Job};
-use super::memo::{Memo, MemoKey};
-use super::rows::{RowId, RowSet, Table};
-use super::shapes::{Members, Shapes};
-use super::vector::Cell;
-use crate::matching::ListedSlot;
+/// For how many thresholds the rows that reach them are remembered.
+const MOST_THRESHOLDS: usize = 64;
 
-const REMEMBERED_SCORES: usize = 8;
-const USES_BEFORE_SORTING: usize = 3;
+/// Tells apart [`Scores`] that may differ in a row that both have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ScoresId(u64);
 
 /// A number for each row, where the index can tell.
 #[derive(Debug, Clone, Default)]
-pub struct Scores(Arc<Shared>);
-
-#[derive(Debug, Default)]
-struct Shared {
-    /// NaN where it is unknown.
-    numbers: Vec<f64>,
-    uses: AtomicUsize,
-    order: OnceLock<Order>,
-}
+pub struct Scores(Option<Arc<Shared>>);
 
 #[derive(Debug)]
-struct Order {
-    best_first: Vec<RowId>,
-    unknown: FixedBitSet,
+struct Shared {
+    id: ScoresId,
+    /// NaN where it is unknown.
+    numbers: Vec<f64>,
+    /// They stand for several inputs, which may differ in further rows.
+    has_several_inputs: AtomicBool,
+    highest: OnceLock<Option<f64>>,
+    /// Lowest first.
+    distinct: OnceLock<Vec<f64>>,
+    by_threshold: Mutex<Vec<(f64, Arc<RowSet>)>>,
 }
 
 impl Scores {
-    pub fn get(&self, row: RowId) -> Option<f64> {
-        self.0.numbers.get(usize::from(row)).copied().filter(|number| !number.is_nan())
-    }
-
-    /// Whether [`Self::order`] has all of `rows`. Scores are sorted only once they have proved to be shared.
-    pub fn orders(&self, rows: &RowSet) -> bool {
-        let sort = || {
-            let numbers = &self.0.numbers;
-            let (unknown, mut known): (Vec<usize>, Vec<usize>) =
-                (0..numbers.len()).partition(|row| numbers[*row].is_nan());
-            known.sort_by(|a, b| numbers[*b].total_cmp(&numbers[*a]));
-            Order { best_first: known.into_iter().map(RowId::from).collect(), unknown: unknown.into_iter().collect() }
+    /// The same with the numbers that `add` appends.
+    pub(super) fn extended(self, add: impl FnOnce(&mut Vec<f64>)) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let own = self.0.as_ref().filter(|shared| !shared.has_several_inputs.load(Ordering::Relaxed));
+        let id = own.map(|shared| shared.id).unwrap_or_else(|| ScoresId(NEXT_ID.fetch_add(1, Ordering::Relaxed)));
+        let mut numbers = match self.0.map(Arc::try_unwrap) {
+            Some(Ok(own)) => own.numbers,
+            Some(Err(shared)) => shared.numbers.clone(),
+            None => Vec::new(),
         };
-        self.0.uses.fetch_add(1, Ordering::Relaxed) >= USES_BEFORE_SORTING
-            && self.0.order.get_or_init(sort).unknown.is_disjoint(&rows.0)
+        add(&mut numbers);
+        let by_threshold = Mutex::default();
+        Self(Some(Arc::new(Shared {
+            id,
+            numbers,
+            has_several_inputs: AtomicBool::new(false),
+            highest: OnceLock::new(),
+            distinct: OnceLock::new(),
+            by_threshold,
+        })))
     }
 
-    /// The rows that have a number, greatest first.
-    pub fn order(&self) -> &[RowId] {
-        self.0.order.get().map_or(&[], |order| &order.best_first)
+    /// These in place of `other`, if they have the same numbers. Requests then share all that follows from them.
+    pub(super) fn in_place_of(&self, other: &Self) -> Option<Self> {
+        let own = self.0.as_ref()?;
+        let others = &other.0.as_ref()?.numbers;
+        let is_same = own.numbers.len() == others.len()
+            && own.numbers.iter().zip(others).all(|(own, other)| own.to_bits() == other.to_bits());
+        own.has_several_inputs.fetch_or(is_same, Ordering::Relaxed);
+        is_same.then(|| self.clone())
+    }
+
+    /// `None` if they have never had a row.
+    pub(super) fn id(&self) -> Option<ScoresId> {
+        self.0.as_ref().map(|shared| shared.id)
+    }
+
+    /// How many rows they cover.
+    pub(super) fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |shared| shared.numbers.len())
+    }
+
+    pub fn get(&self, row: RowId) -> Option<f64> {
+        self.0.as_ref()?.numbers.get(usize::from(row)).copied().filter(|number| !number.is_nan())
     }
 
     /// For a condition: whether it is true.
     pub fn holds(&self, row: RowId) -> Option<bool> {
         self.get(row).map(|number| number != 0.0)
     }
-}
 
-/// The `Rank`s of jobs.
-#[derive(Debug)]
-pub(super) struct JobScores(Memo<Residual, Scores>);
-
-impl Default for JobScores {
-    fn default() -> Self {
-        Self(Memo::keeping(REMEMBERED_SCORES))
+    /// The rows that have a number.
+    pub fn known(&self) -> Arc<RowSet> {
+        self.at_least(f64::NEG_INFINITY)
     }
-}
 
-impl JobScores {
-    pub fn of(
-        &mut self,
-        formula: &Residual,
-        score: impl Fn(&Value) -> f64,
-        attributes: &mut Attributes,
-        table: Table<'_>,
-    ) -> Scores {
-        remembered(&mut self.0, formula, table, |scores| {
-            let new_rows = table.after(scores.len());
-            let values = attributes.evaluate(formula, table, new_rows.clone());
-            scores.extend(values.to_vec(new_rows.len(), |cell| cell.as_ref().map_or(f64::NAN, &score)));
-        })
+    /// For a condition: the rows for which it is true.
+    pub fn holding(&self) -> Arc<RowSet> {
+        self.at_least(1.0)
     }
-}
 
-/// One expression that is evaluated in the slots.
-#[derive(Debug)]
-pub(super) struct SlotScores {
-    shapes: Shapes,
-    /// The job attributes that any shape reads. With none, the scores are worked out once for all jobs.
-    inputs: Vec<Name>,
-    memo: Memo<Vec<Cell>, Scores>,
-}
-
-impl Default for SlotScores {
-    fn default() -> Self {
-        Self { shapes: Shapes::default(), inputs: Vec::new(), memo: Memo::keeping(REMEMBERED_SCORES) }
-    }
-}
-
-impl SlotScores {
-    /// Takes in new rows. `formula_of` gives nothing for a slot that the expression does not concern.
-    pub fn extend(
-        &mut self,
-        table: Table<'_>,
-        formula_of: impl Fn(&ListedSlot) -> Option<Residual> + Sync,
-    ) -> &mut Self {
-        let known = self.shapes.all.len();
-        self.shapes.extend(table, |listed| formula_of(listed).into_iter().collect());
-        for name in self.shapes.all[known..].iter().flat_map(|shape| &shape.inputs) {
-            if !self.inputs.contains(name) {
-                self.inputs.push(name.clone());
-            }
+    /// The rows whose number is not allowed, if there are any. What is allowed must lie below what is not.
+    pub fn too_high(&self, is_allowed: impl Fn(f64) -> bool) -> Option<Arc<RowSet>> {
+        let shared = self.0.as_ref()?;
+        let known = || shared.numbers.iter().copied().filter(|number| !number.is_nan());
+        if is_allowed((*shared.highest.get_or_init(|| known().reduce(f64::max)))?) {
+            return None;
         }
-        self
+        let distinct = shared.distinct.get_or_init(|| {
+            let mut distinct: Vec<f64> = known().collect();
+            distinct.sort_unstable_by(f64::total_cmp);
+            distinct.dedup();
+            distinct.shrink_to_fit();
+            distinct
+        });
+        Some(self.at_least(*distinct.get(distinct.partition_point(|number| is_allowed(*number)))?))
     }
 
-    pub fn of(
-        &mut self,
-        job: Job<'_>,
-        score: impl Fn(&Value) -> f64,
-        attributes: &mut Attributes,
-        table: Table<'_>,
-    ) -> Scores {
-        let mut read =
-            |names: &[Name]| -> Vec<Cell> { names.iter().map(|name| attributes.job_input(job, name, table)).collect() };
-        remembered(&mut self.memo, &read(&self.inputs), table, |scores| {
-            let covered = scores.len();
-            scores.resize(table.len(), f64::NAN);
-            for shape in &self.shapes.all {
-                let inputs = read(&shape.inputs);
-                let (rows, values) = shape.evaluate(covered, &inputs, table.lasting);
-                let numbers = values.to_vec(rows.len(), |cell| cell.as_ref().map_or(f64::NAN, &score));
-                match rows {
-                    Members::Run(rows) => scores[rows].copy_from_slice(&numbers),
-                    Members::Listed(rows) => {
-                        rows.iter().zip(numbers).for_each(|(row, score)| scores[*row as usize] = score)
-                    }
-                }
-            }
-        })
+    fn at_least(&self, threshold: f64) -> Arc<RowSet> {
+        let Some(shared) = &self.0 else { return Arc::default() };
+        let mut remembered = shared.by_threshold.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, rows)) = remembered.iter().find(|(known, _)| *known == threshold) {
+            return Arc::clone(rows);
+        }
+        let word = |numbers: &[f64]| numbers.iter().rfold(0, |word, each| word << 1 | usize::from(*each >= threshold));
+        let words = shared.numbers.chunks(usize::BITS as usize).map(word);
+        let rows = Arc::new(RowSet(fixedbitset::FixedBitSet::with_capacity_and_blocks(shared.numbers.len(), words)));
+        remembered.truncate(MOST_THRESHOLDS - 1);
+        remembered.push((threshold, Arc::clone(&rows)));
+        rows
     }
-}
-
-/// The scores that `memo` has for `key`, after `complete` has added those of any new rows.
-fn remembered<K: MemoKey>(
-    memo: &mut Memo<K, Scores>,
-    key: &K,
-    table: Table<'_>,
-    complete: impl FnOnce(&mut Vec<f64>),
-) -> Scores {
-    if let Some(scores) = memo.get(key).filter(|scores| scores.0.numbers.len() == table.len()) {
-        return scores.clone();
-    }
-    let scores = memo.entry(key.clone(), table.len() * size_of::<f64>());
-    let mut numbers = scores.0.numbers.clone();
-    complete(&mut numbers);
-    *scores = Scores(Arc::new(Shared { numbers, ..Shared::default() }));
-    scores.clone()
 }

@@ -65,6 +65,11 @@ impl<'a> Vector<'a> {
         Self::coded((0..cells.len() as u32).collect(), cells)
     }
 
+    /// The cell that all rows have, if that is known.
+    pub fn as_same(&self) -> Option<&Cell> {
+        if let Self::Same(cell) = self { Some(cell) } else { None }
+    }
+
     /// The rows as numbers of one type, if that is what they are.
     pub fn numbers(&self) -> Option<(NumberType, Cow<'_, [f64]>)> {
         match self {
@@ -116,6 +121,9 @@ impl<'a> Vector<'a> {
 
     /// Applies `operation` across `operands`: once per combination of distinct cells, or per row if that is fewer.
     pub fn combine(operands: Vec<Self>, len: usize, operation: impl Fn(&[&Cell]) -> Cell) -> Self {
+        if let Some(cells) = operands.iter().map(Self::as_same).collect::<Option<Vec<&Cell>>>() {
+            return Self::Same(operation(&cells));
+        }
         let (codes, cells): (Vec<_>, Vec<_>) = operands.into_iter().map(Self::into_parts).unzip();
         let combinations = cells.iter().fold(1usize, |product, cells| product.saturating_mul(cells.len()));
         let mut inputs: Vec<&Cell> = Vec::with_capacity(cells.len());

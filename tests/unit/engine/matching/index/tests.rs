@@ -4,6 +4,7 @@ use classad::{At, BinaryOp, Name, Residual, Value};
 
 use super::column::Column;
 use super::formula::{self, Leaves};
+use super::rows::Members;
 use super::vector::Vector;
 
 struct Columns([Column; 2]);
@@ -15,7 +16,7 @@ impl<'a> Leaves<'a> for &'a Columns {
 
     fn other(&self, name: &Name) -> Vector<'a> {
         let column = &self.0[usize::from(name.as_str() == "b")];
-        column.vector(0..column.len())
+        column.vector(&Members::Run(0..column.len()))
     }
 }
 

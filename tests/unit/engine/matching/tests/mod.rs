@@ -1,6 +1,7 @@
 //! The indexed matcher against the exhaustive one, on random pools.
 
 mod exhaustive;
+mod ordinary_policies;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,8 +21,9 @@ impl LiveUsage for Held {
         self.0.get(user).copied().unwrap_or(0.0)
     }
 
-    fn of_group(&self, _: &str) -> Option<f64> {
-        None
+    fn of_group(&self, user: &str) -> Option<f64> {
+        let (group, _) = user.split_once('.')?;
+        Some(self.0.iter().filter(|(member, _)| member.starts_with(group)).map(|(_, held)| held).sum())
     }
 }
 
@@ -71,7 +73,8 @@ fn play(seed: u64, indexed: bool) -> Vec<Outcome> {
 fn list(slots: &[PoolSlot], priority: i64, kept: &KeptIndex, cx: &Environment<'_>) -> SlotMap<ListedSlot> {
     let inject = |_: &mut Ad, occupant: Option<&str>| {
         let usage = |user| Attribute::new("RemoteUserResourcesInUse", usage_call(USER_USAGE, user));
-        occupant.into_iter().flat_map(|user| [usage(user), Attribute::new("Odd", priority)]).collect()
+        let of_group = |user| Attribute::new("RemoteGroupResourcesInUse", usage_call(GROUP_USAGE, user));
+        occupant.into_iter().flat_map(|user| [usage(user), of_group(user), Attribute::new("Odd", priority)]).collect()
     };
     let mut listed = SlotMap::default();
     for PoolSlot { slot, claims } in slots.iter().cloned() {
@@ -98,7 +101,7 @@ fn mark_some(matcher: &mut Matcher<'_>, seed: u64) {
 /// The outcome of each attempt in one turn for each user.
 fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, indexed: bool) -> Vec<Outcome> {
     let expressions = ExpressionSettings::default();
-    let mut held = Held::default();
+    let mut held = Held(USERS.iter().map(|user| (user.to_string(), *random.pick(&[0.0, 0.0, 2.0, 5.0]))).collect());
     let mut outcomes = Vec::new();
     for submitter in USERS {
         let requester = Requester { submitter, schedd: "schedd", families: IpFamilies::of("<127.0.0.1:1>") };
@@ -109,6 +112,7 @@ fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, inde
             ad.set("SubmitterUserResourcesInUse", usage_call(SUBMITTER_USAGE, submitter));
             let mut kept_request = None;
             let mut search = None;
+            let mut has_read_usage = false;
             for _ in 0..request.count {
                 limits.rank_only = limits.spent >= limit;
                 let cx = Environment::new(now, &expressions, Some(&held));
@@ -117,6 +121,7 @@ fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, inde
                     true => matcher.choose(&mut search, prepared, &limits, &cx),
                     false => exhaustive::choose(matcher, prepared, &limits, &cx),
                 };
+                has_read_usage |= cx.has_read_usage();
                 let choice = match chosen {
                     Ok(choice) => choice,
                     Err(rejection) => {
@@ -130,12 +135,15 @@ fn take_turns(matcher: &mut Matcher<'_>, random: &mut RandomPool, now: i64, inde
                 };
                 let kind = choice.candidate.kind;
                 let committed = matcher.commit(choice, made.ad, &cx);
-                if !indexed || cx.has_read_usage() || committed.cost < 0.0 {
+                if !indexed || std::mem::take(&mut has_read_usage) || committed.cost < 0.0 {
                     kept_request = None;
                     search = None;
                 }
                 limits.spend(committed.cost, committed.was_free);
                 *held.0.entry(submitter.into()).or_default() += committed.cost;
+                if let Some(preempted) = made.slot.occupant() {
+                    *held.0.entry(preempted).or_default() -= committed.cost;
+                }
                 let claims = made.claim.into_iter().chain(made.preempted).collect();
                 outcomes.push(Ok((made.slot.name().into(), kind, committed.cost, claims)));
             }
