@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text};
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::info::Info;
@@ -12,6 +13,7 @@ use prometheus_client::registry::Registry;
 
 use super::vitals::{PHASES, Sample, Vitals};
 use engine::explain::{GroupUsage, Overview, SubmitterUsage};
+use engine::matching::SlowClause;
 
 /// A metric's name, its help, and its value for one `T`.
 type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -69,6 +71,7 @@ impl Collector for Scrape {
         let mut out = Output(encoder);
         out.totals(&self.vitals)?;
         self.vitals.last_finished.iter().try_for_each(|last| out.last_cycle(last))?;
+        out.slow_clauses(&self.vitals.slow_clauses)?;
         self.pool.iter().try_for_each(|pool| out.pool(pool))
     }
 }
@@ -92,6 +95,16 @@ impl Output<'_> {
         let phases = PHASES.into_iter().zip(last.seconds);
         self.family("last_cycle_phase_seconds", "Time spent in the last cycle.", "phase", phases, ConstGauge::new)?;
         OF_LAST_CYCLE.iter().try_for_each(|(name, help, value)| self.single(name, help, ConstGauge::new(value(last))))
+    }
+
+    fn slow_clauses(&mut self, clauses: &[(SlowClause, usize)]) -> fmt::Result {
+        let help = "How often the last cycle evaluated a clause slot by slot, if that took up most of it.";
+        let mut family = self.0.encode_descriptor("slow_clause_evaluations", help, None, MetricType::Gauge)?;
+        for (SlowClause { submitter, source, clause }, evaluations) in clauses {
+            let labels = [("submitter", submitter.as_str()), ("source", source), ("clause", clause)];
+            ConstGauge::new(*evaluations as f64).encode(family.encode_family(&labels)?)?;
+        }
+        Ok(())
     }
 
     fn pool(&mut self, pool: &Overview) -> fmt::Result {
@@ -156,6 +169,17 @@ mod tests {
     fn a_name_cannot_end_its_label_or_its_line() {
         let text = with_submitter("a\"} 1\nforged\\");
         assert!(text.contains("\nnegotiator_submitter_usage{submitter=\"a\\\"} 1\\nforged\\\\\"} 2.5\n"), "{text}");
+    }
+
+    #[test]
+    fn a_slow_clause_is_named_with_its_submitter() {
+        let slow = SlowClause { submitter: "ann".into(), source: "the job's Rank", clause: "eval(\"a\")".into() };
+        let mut cycle = CycleStatistics::default();
+        cycle.report.slow_clauses.push((slow, 4000));
+        let mut vitals = Vitals::new(Instant::now());
+        vitals.finish(&cycle);
+        let series = r#"_slow_clause_evaluations{submitter="ann",source="the job's Rank",clause="eval(\"a\")"} 4000"#;
+        assert!(render(vitals, None).contains(series));
     }
 
     #[test]

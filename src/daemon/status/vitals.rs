@@ -7,6 +7,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use serde::Serialize;
 
 use crate::daemon::statistics::CycleStatistics;
+use engine::matching::SlowClause;
 use engine::words::{count, printable};
 
 /// How many cycles are kept for the plot.
@@ -79,6 +80,8 @@ pub struct Vitals {
     /// Oldest first.
     pub history: VecDeque<Sample>,
     pub last_finished: Option<Sample>,
+    /// Those of the last finished cycle, with their plain evaluations.
+    pub slow_clauses: Vec<(SlowClause, usize)>,
     pub totals: Totals,
     /// Clones share it.
     pub durations: Histogram,
@@ -96,6 +99,7 @@ impl Vitals {
             expected: Expected::Start(now),
             history: VecDeque::new(),
             last_finished: None,
+            slow_clauses: Vec::new(),
             totals: Totals::default(),
             durations: Histogram::new(DURATION_BUCKETS),
             troubles: BTreeMap::new(),
@@ -117,6 +121,7 @@ impl Vitals {
             failed_submitters: report.submitters_failed.len(),
             pending_matches: report.pending_matches,
         };
+        self.slow_clauses.clone_from(&report.slow_clauses);
         self.totals.finished += 1;
         self.totals.matches += sample.matches as u64;
         self.totals.rejections += sample.rejections as u64;
