@@ -12,20 +12,20 @@ use super::{Outcome, runtime};
 use crate::config::{self, Config, LoadOptions};
 use crate::daemon::peers::locate::{self, Daemon, Kind};
 use crate::daemon::why::{self, Reply};
-use crate::tools::image::folder::Folder;
-use crate::tools::simulate;
+use crate::tools::image::folder::{self, Folder};
+use crate::tools::{simulate, submit_file};
 use cedar::{self, Address, Client};
-use engine::explain::{JobId, Question};
+use engine::explain::{JobId, Question, Submission};
 
 #[derive(clap::Args)]
-#[command(after_help = "With no JOB, --slot, --user or --group it sums up the pool's idle jobs by cause.\n\
+#[command(after_help = "With no JOB, --slot, --user, --group or --submit it sums up the pool's idle jobs by cause.\n\
                         The daemon is found through COLLECTOR_HOST, and needs you to have READ authorization.")]
 pub struct Arguments {
     /// The job, such as 12.0
     #[arg(group = "subject")]
     job: Option<String>,
     /// The job's schedd, if several have a job with that id
-    #[arg(long, value_name = "SCHEDD", requires = "job", conflicts_with_all = ["slot", "user", "group"])]
+    #[arg(long, value_name = "SCHEDD", requires = "job", conflicts_with_all = ["slot", "user", "group", "submit"])]
     name: Option<String>,
     /// Explain what became of this slot
     #[arg(long, value_name = "NAME", group = "subject")]
@@ -36,6 +36,10 @@ pub struct Arguments {
     /// Explain what this accounting group gets
     #[arg(long, value_name = "NAME", group = "subject")]
     group: Option<String>,
+    /// Tell whether these jobs would start now, wait, or never run. FILE is a submit file, or the output of
+    /// `condor_submit -dry-run`. Nothing is submitted
+    #[arg(long, value_name = "FILE", group = "subject")]
+    submit: Option<PathBuf>,
     /// Print the answer as a JSON object
     #[arg(long)]
     json: bool,
@@ -57,9 +61,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
-    let Arguments { job, name, slot, user, group, json, verbose, negotiator, snapshot, now, set } = arguments;
+    let Arguments { job, name, slot, user, group, submit, json, verbose, negotiator, snapshot, now, set } = arguments;
     let job = job.as_deref().map(str::parse::<JobId>).transpose()?.map(|id| Question::Job { id, schedd: name });
-    let subjects = [job, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
+    let submission = submit.map(|file| submission(&file, snapshot.as_deref())).transpose()?;
+    let subjects = [job, submission, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
     let question = subjects.into_iter().flatten().next().unwrap_or(Question::Pool);
     let reply = match snapshot {
         Some(folder) => ask_offline(&folder, now.map(i64::from), &set, &question)?,
@@ -68,6 +73,19 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     let text = reply.verbose.filter(|_| verbose).unwrap_or(reply.text);
     writeln!(out, "{}", if json { &reply.json } else { text.trim_end() })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The jobs' owner is of the snapshot's domain, or else of this host's.
+fn submission(file: &Path, snapshot: Option<&Path>) -> Result<Question, Box<dyn Error>> {
+    let host = Config::load(&LoadOptions::default());
+    let jobs = printing_warnings(|| submit_file::read(file, host.as_ref().ok()))?;
+    let schedd = host.as_ref().ok().filter(|_| snapshot.is_none()).and_then(submit_file::local_schedd);
+    let pool = match snapshot {
+        Some(snapshot) => folder::load_config(snapshot, &[])?,
+        None => host?,
+    };
+    let jobs = submit_file::alike(jobs, &pool.string("UID_DOMAIN")?.unwrap_or_default());
+    Ok(Question::Submission(Submission::new(jobs, schedd, snapshot.is_some())))
 }
 
 fn ask_offline(

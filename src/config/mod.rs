@@ -16,7 +16,6 @@ pub mod peers;
 pub mod policies;
 mod release;
 pub mod security;
-mod spelling;
 mod survey;
 mod typed;
 pub mod user_maps;
@@ -32,7 +31,6 @@ pub use knobs::warn_about_unsupported;
 use language::{Loaded, Machine};
 pub use load_options::{LoadOptions, Role};
 pub use release::{Recheck, Release, ReleaseChoice};
-pub use spelling::nearest;
 pub use survey::Survey;
 pub use watch::Watched;
 

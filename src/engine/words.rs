@@ -38,6 +38,19 @@ pub fn rounded(number: f64, decimals: usize) -> String {
     }
 }
 
+/// The candidate that `name` is most likely a slip for, ignoring case. The longer a name, the more slips it may have.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_ascii_uppercase();
+    let most = match name.len() {
+        0..4 => return None,
+        4..12 => 1,
+        _ => 2,
+    };
+    let alike = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(name.len()) <= most);
+    let distances = alike.map(|candidate| (strsim::osa_distance(&name, &candidate.to_ascii_uppercase()), candidate));
+    distances.filter(|(distance, _)| (1..=most).contains(distance)).min().map(|(_, candidate)| candidate)
+}
+
 #[test]
 fn numbers_lose_only_the_digits_that_say_nothing() {
     let numbers = [100.0, 0.0, -0.0, -0.001, 2.5, 1.0 / 3.0, -10.0, 1e20, f64::INFINITY];

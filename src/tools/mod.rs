@@ -9,3 +9,4 @@ mod model;
 pub mod shadow;
 pub mod simulate;
 pub mod snapshot;
+pub mod submit_file;

@@ -193,7 +193,7 @@ def test_retirement_preemption_and_draining(pools: Pools) -> None:
     wide = queue(pool, URGENT + "request_cpus = 2", user="b")
     negotiate(pool)
     answer = why(pool, f"{wide}.0")
-    assert (answer["cause"]["kind"], changes(answer)) == ("busy", [("ALLOW_PSLOT_PREEMPTION", "true")])
+    assert (answer["cause"]["kind"], changes(answer)) == ("busy", [])
     assert negotiate(pool, "ALLOW_PSLOT_PREEMPTION = true") == ["slot1"]
     pool.wait_for_running(1, f"ClusterId == {wide}")
     assert why(pool, f"{wide}.0")["preempted"] is not None
@@ -208,7 +208,7 @@ def test_retirement_preemption_and_draining(pools: Pools) -> None:
     answer = why(pool, f"{urgent}.0")
     assert "PREEMPTION_REQUIREMENTS does not let it preempt" in answer["sentence"]
     assert {each["standing"]: each["count"] for each in answer["slots"]} == {"full": 1, "protected": 1, "retiring": 2}
-    assert ("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION", "true") in changes(answer)
+    assert changes(answer) == []
 
     pool.run("condor_rm", str(wide))
     pool.run("condor_drain", "-graceful", "slot1@localhost")

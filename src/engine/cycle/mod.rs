@@ -23,9 +23,11 @@ mod settings;
 mod significant;
 mod size;
 
+pub(crate) mod startd;
 mod state;
 mod time_limits;
 mod turn;
+pub(crate) mod what_if;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

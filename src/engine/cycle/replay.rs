@@ -34,12 +34,8 @@ pub(crate) struct RecordedUsage<'a> {
 impl<'a> Replay<'a> {
     /// The cycle before its first decision.
     pub fn new(record: &'a Record) -> Self {
-        Self::supposing(record, &record.settings, &[])
-    }
-
-    /// The same under other settings, and with these trimmed slots at the end of the list.
-    pub(crate) fn supposing(record: &'a Record, settings: &'a Settings, untrimmed: &[SlotId]) -> Self {
-        let slots = record.pool.listed().chain(untrimmed.iter().map(|id| (*id, &record.pool.slots[id]))).collect();
+        let settings = &*record.settings;
+        let slots = record.pool.listed().collect();
         let slots = prepare::for_matching(slots, &record.accounts, settings, record.start, &KeptIndex::default());
         let cx = Environment::new(record.start, &settings.expressions, None);
         let mut replay = Self {

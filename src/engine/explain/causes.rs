@@ -206,7 +206,7 @@ fn has_limits(job: &Ad, record: &Record) -> bool {
 }
 
 /// If `NEGOTIATOR_SUBMITTER_CONSTRAINT` reads only what is known of an ad that was not fetched, and is not true of that.
-fn hidden_submitter(record: &Record, submitter: &Submitter) -> Option<Cause> {
+pub(super) fn hidden_submitter(record: &Record, submitter: &Submitter) -> Option<Cause> {
     let constraint = record.settings.submitter_constraint.as_ref()?;
     let mut ad = Ad::new();
     submitter_ad::NAME.set(&mut ad, submitter.name.as_str());
@@ -266,6 +266,11 @@ enum Ends {
 }
 
 impl Cause {
+    /// Whether it lasts until the job, the slots or a knob is changed.
+    pub(super) fn needs_a_change(&self) -> bool {
+        matches!(self.ends(), Ends::WhenTheJobOrTheSlotsChange | Ends::WhenAKnobChanges)
+    }
+
     fn ends(&self) -> Ends {
         match self {
             Self::Restricted(restriction) if restriction.kind() == RestrictionKind::FailedMatches => {

@@ -8,7 +8,7 @@ use super::devices::startd_refuses;
 use super::job::submitter_name;
 use super::shares::Sharing;
 use super::standings::{self, ReplayedAttempt, Standings};
-use super::{Cause, Effect, IdleJob, Job, JobId, Standing, parallel};
+use super::{Audience, Cause, Effect, IdleJob, Job, JobId, Standing, parallel};
 use crate::cycle::{DecisionId, Record, RecordedTurn, Replay};
 use crate::pool::attributes::job_ad;
 use crate::pool::{Rejection, Submitter, SubmitterId, TurnLimits};
@@ -35,7 +35,7 @@ pub(super) fn rejected(record: &Record, id: JobId, job: &Job, decision_id: Decis
     IdleJob {
         rejection: rejection.map(ToString::to_string),
         reservation: wait.cloned(),
-        remedies: remedies(&Remedies { attempt, standings: &standings, decision_id, submitter }, &causes),
+        remedies: Remedies { attempt, standings: &standings, submitter }.for_causes(&causes),
         ..diagnosis.with_evidence(causes, job, submitter, Some(turn))
     }
 }
@@ -101,19 +101,15 @@ fn try_out(
         standings.replace(Standing::SubmitterLimit, Standing::Candidate);
     }
     let attempt = ReplayedAttempt { limits: &unlimited, ..attempt };
-    let mut remedies = remedies(&Remedies { attempt, standings: &standings, decision_id, submitter }, &causes);
+    let mut remedies = Remedies { attempt, standings: &standings, submitter }.for_causes(&causes);
     // What kept the job from being tried would still keep it from a match.
     for remedy in &mut remedies {
-        if let Effect::Matches { slot } = &remedy.effect {
+        if let (Audience::Owner, Effect::Matches { slot }) = (remedy.audience, &remedy.effect) {
             remedy.effect = Effect::Fits { slot: slot.clone() };
         }
     }
     let diagnosis = Diagnosis { id, attempt, standings: &standings, sharing };
     IdleJob { remedies, ..diagnosis.with_evidence(causes, job, submitter, turn) }
-}
-
-fn remedies(remedies: &Remedies<'_>, causes: &Causes) -> Vec<super::Remedy> {
-    remedies.for_cause(&causes.first)
 }
 
 fn unadvertised(job: &Job) -> Submitter {

@@ -24,6 +24,7 @@ mod shortlist;
 mod slot;
 mod splitters;
 mod standings;
+mod submission;
 mod summary;
 mod varying;
 mod verdict;
@@ -34,6 +35,7 @@ pub use memory::Memory;
 pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_schedd};
 pub use standings::{ReplayedAttempt, Standings};
+pub use submission::{NewJobs, Submission};
 use summary::idle_by_cause;
 pub use verdict::*;
 
@@ -45,6 +47,7 @@ pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result
     let verdict = match question {
         Question::Pool => Verdict::Pool(summary::pool(last)),
         Question::Job { id, .. } => job::explain(memory, last, *id, job.ok_or(Unanswered::NoSuchJob(*id))?),
+        Question::Submission(jobs) => Verdict::Submission(submission::explain(last, jobs)?),
         Question::Slot(name) => Verdict::Slot(slot::explain(memory, last, name)?),
         Question::User(name) => Verdict::User(summary::user(last, name)?),
         Question::Group(name) => Verdict::Group(summary::group(last, name)?),

@@ -21,6 +21,8 @@ pub enum Question {
     User(String),
     /// The same for an accounting group.
     Group(String),
+    /// If these jobs were submitted, would they start now, wait, or never run?
+    Submission(super::Submission),
 }
 
 /// A job as its schedd has it now.

@@ -144,6 +144,7 @@ pub(crate) mod job_ad {
         HOLD_REASON = "HoldReason",
         JOB_COOL_DOWN_EXPIRATION = "JobCoolDownExpiration",
         JOB_CURRENT_START_DATE = "JobCurrentStartDate",
+        JOB_PRIO = "JobPrio",
         JOB_STATUS = "JobStatus",
         JOB_UNIVERSE = "JobUniverse",
         MIN_HOSTS = "MinHosts",

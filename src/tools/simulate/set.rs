@@ -9,11 +9,12 @@ use tracing::warn;
 
 use super::{play, unused};
 use crate::config::knobs::{self, Support};
-use crate::config::{self, Config, ConfigError, Place, nearest};
+use crate::config::{self, Config, ConfigError, Place};
 use crate::tools::image::Manifest;
 use crate::tools::image::folder::{self, load_config, priorities_file};
 use crate::tools::model::collector::Collector;
 use crate::tools::model::schedd::{Schedds, job};
+use engine::words::nearest;
 
 /// A user's record keeps the factor that it was made with.
 const FIRST_FACTORS: [&str; 4] =

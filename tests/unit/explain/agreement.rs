@@ -139,14 +139,13 @@ fn apply(change: &Change, pool: &mut Pool) {
         Change::DropClauses { requirements, .. } => edit("Requirements", requirements),
         Change::Knob { knob, value } => pool.configuration += &format!("\n{knob} = {value}"),
         Change::Ceiling { submitter, ceiling } => pool.ceilings = vec![(submitter.clone(), *ceiling)],
-        Change::PriorityFactor { .. } => panic!("that is never promised to work"),
     }
 }
 
 /// The job is alone in the queue: a changed knob would also change what the jobs before it take.
 #[test]
 fn a_suggested_change_gives_a_match() {
-    for_random_pools(60, |pool| {
+    for_random_pools(80, |pool| {
         let mut checked = 0;
         for (user, request) in pool.requests.iter().step_by(2) {
             let mut alone =

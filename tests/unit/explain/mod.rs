@@ -1,5 +1,6 @@
 //! Explanations of whole cycles, on pools and schedds that live in memory.
 
+mod advice;
 mod agreement;
 mod causes;
 mod limits;
@@ -7,6 +8,7 @@ mod memory;
 mod overview;
 mod puzzles;
 mod simulated;
+mod submission;
 mod waiting;
 mod wording;
 

@@ -61,7 +61,7 @@ pub struct Record {
     pub(super) marks: Vec<RecordedMark>,
     /// The concurrency limits in use before the first match.
     pub(super) counts: LimitCounts,
-    fetched: ClaimedSlots,
+    pub(super) fetched: ClaimedSlots,
 }
 
 /// A submitter's turn in one spin.

@@ -4,6 +4,7 @@ mod advice;
 mod clauses;
 mod idle;
 mod matched;
+mod submission;
 mod summary;
 
 use serde::Serialize;
@@ -12,6 +13,7 @@ pub use self::advice::*;
 pub use self::clauses::*;
 pub use self::idle::*;
 pub use self::matched::*;
+pub use self::submission::*;
 pub use self::summary::*;
 use super::JobId;
 use crate::pool::{ConsumptionFlaw, LimitUse, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
@@ -46,6 +48,8 @@ pub enum Verdict {
     Group(GroupVerdict),
     /// The pool.
     Pool(PoolVerdict),
+    /// Jobs that have not been submitted.
+    Submission(SubmissionVerdict),
 }
 
 /// Why a job is none of the negotiator's business.

@@ -1,23 +1,30 @@
 //! What would get an idle job a slot.
 
 use super::page::{Page, shortened};
-use crate::explain::{Change, Effect, Remedy};
+use crate::explain::{Audience, Change, Edit, Effect, Remedy};
 
 pub(super) fn remedies(remedies: &[Remedy], page: &mut Page) {
-    if !remedies.is_empty() {
-        page.paragraph("What would change it:");
-        for each in remedies {
+    for (audience, heading) in [
+        (Audience::Owner, "What you can change in the submit file, if the job can run that way:"),
+        (Audience::Administrator, "What an administrator can change:"),
+    ] {
+        let mut own = remedies.iter().filter(|each| each.audience == audience).peekable();
+        if own.peek().is_some() {
+            page.paragraph(heading);
+        }
+        for each in own {
             page.line(format!("  - {}", remedy(each)));
         }
     }
 }
 
 fn remedy(remedy: &Remedy) -> String {
-    let changes = remedy.changes.iter().map(change).collect::<Vec<_>>().join(", and ");
+    let steps: Vec<String> =
+        remedy.submit_file.iter().map(edit).chain(remedy.changes.iter().filter_map(by_administrator)).collect();
+    let steps = steps.join(", and ");
     let mut text = match &remedy.effect {
-        Effect::Matches { slot } => format!("{changes}: it would then match {slot}."),
-        Effect::Fits { slot } => format!("{changes}: it would then fit {slot}."),
-        Effect::Untried => format!("{changes}."),
+        Effect::Matches { slot } => format!("{steps}: it would then match {slot}."),
+        Effect::Fits { slot } => format!("{steps}: it would then fit {slot}, but may have to wait for it."),
     };
     if let Some(first) = text.get_mut(..1) {
         first.make_ascii_uppercase();
@@ -25,20 +32,25 @@ fn remedy(remedy: &Remedy) -> String {
     text
 }
 
-fn change(change: &Change) -> String {
-    match change {
-        Change::JobAttribute { attribute, value } => format!("give the job {attribute} = {}", shortened(value, 80)),
-        Change::DropClauses { clauses, .. } => {
-            format!("drop {} from its Requirements", shortened(&clauses.join(" and "), 160))
+fn edit(edit: &Edit) -> String {
+    match edit {
+        Edit::Set { command, value } => format!("set {command} = {}", shortened(value, 160)),
+        Edit::Remove { command } => format!("remove {command}"),
+        Edit::DropClause { command, clause } => format!("take {} out of {command}", shortened(clause, 160)),
+        Edit::ReplaceClause { command, clause, with } => {
+            format!("in {command}, write {} in place of {}", shortened(with, 160), shortened(clause, 160))
         }
-        Change::Knob { knob, value } => format!("configure {knob} = {value}"),
+    }
+}
+
+fn by_administrator(change: &Change) -> Option<String> {
+    match change {
+        Change::JobAttribute { .. } | Change::DropClauses { .. } => None,
+        Change::Knob { knob, value } => Some(format!("configure {knob} = {value}")),
         Change::Ceiling { submitter, ceiling } => {
             // Users choose their accounting groups' names, and this is pasted into a shell.
             let submitter = shlex::try_quote(submitter).unwrap_or("NAME".into());
-            format!("run condor_userprio -setceiling {submitter} {ceiling}, or more")
-        }
-        Change::PriorityFactor { submitter } => {
-            format!("wait for jobs of {submitter} to end, or lower its factor with condor_userprio -setfactor")
+            Some(format!("run condor_userprio -setceiling {submitter} {ceiling}"))
         }
     }
 }

@@ -9,6 +9,7 @@ mod idle;
 mod matched;
 mod page;
 mod restrictions;
+mod submission;
 mod summary;
 mod times;
 
@@ -27,6 +28,7 @@ pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
         Verdict::Slot(slot) => summary::slot_sentence(slot),
         Verdict::User(user) => summary::sentence(&user.submitter, &user.progress),
         Verdict::Group(group) => summary::sentence(&format!("Group {}", group.quota.group), &group.progress),
+        Verdict::Submission(jobs) => submission::sentence(jobs, now),
         Verdict::Pool(pool) => summary::sentence("The pool", &pool.progress),
     })
 }
@@ -41,6 +43,7 @@ impl fmt::Display for Answer {
             Verdict::Slot(slot) => summary::slot(slot, self.cycle, &mut page),
             Verdict::User(user) => summary::user(user, &mut page),
             Verdict::Group(group) => summary::group(group, &mut page),
+            Verdict::Submission(jobs) => submission::evidence(jobs, self.cycle, &mut page),
             Verdict::Pool(pool) => summary::pool(pool, self.cycle, &mut page),
         }
         page.fmt(f)

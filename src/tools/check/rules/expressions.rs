@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use classad::{At, Context, Expr, Name, Reference, Scope};
 
-use crate::config::{Config, nearest};
+use crate::config::Config;
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::{Finding, Site};
 use engine::pool::passes;
+use engine::words::nearest;
 
 /// What an expression is evaluated in.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::nearest;
 use crate::config::{Config, Origin, SUBSYSTEM, knobs};
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::{Finding, Location};
 use cedar::security::Level;
+use engine::words::nearest;
 
 /// Knobs of other daemons and tools that have no built-in default, and that look like the negotiator's.
 const READ_BY_OTHERS: &str = "NEGOTIATOR_ARGS NEGOTIATOR_ENVIRONMENT NEGOTIATOR_HOST NEGOTIATOR_USERID \
