@@ -83,7 +83,7 @@ impl Config {
     }
 
     /// The same sources as `condor_status` reads them, under the prefix `TOOL`.
-    fn of_tools(&self) -> Result<Self, ConfigError> {
+    pub fn of_tools(&self) -> Result<Self, ConfigError> {
         sys::as_root(|| language::load_for_tools(&self.loaded, &Machine::detect())).map(Self::of)
     }
 

@@ -20,13 +20,20 @@ pub struct Survey {
     pub errors: Vec<ConfigError>,
     /// The daemon logs these and goes on.
     pub warnings: Vec<ConfigError>,
+    /// Where it was read from, unless that was a text.
+    sources: Option<LoadOptions>,
 }
 
 impl Survey {
     /// Reads the sources and every setting. Fails only if there is no root file to read.
     pub fn take(options: &LoadOptions) -> Result<Self, ConfigError> {
         let loaded = sys::as_root(|| language::survey(options, &Machine::detect()))?;
-        Ok(Self::of(Config::of(loaded)))
+        Ok(Self { sources: Some(options.clone()), ..Self::of(Config::of(loaded)) })
+    }
+
+    /// The same sources as another negotiator reads them. `None` if they cannot be read again.
+    pub fn with_local_name(&self, name: Option<&str>) -> Option<Self> {
+        Self::take(&LoadOptions { local_name: name.map(str::to_owned), ..self.sources.clone()? }).ok()
     }
 
     /// The same for the text of a root file, as in [`Config::from_text`].
@@ -39,7 +46,7 @@ impl Survey {
         let mut errors = config.loaded.survey.iter().flat_map(|notes| notes.errors.clone()).collect::<Vec<_>>();
         let mut warnings = config.warnings().to_vec();
         if config.loaded.survey.as_ref().is_some_and(|notes| notes.is_cut_short) {
-            return Self { config, settings: None, errors, warnings };
+            return Self { config, settings: None, errors, warnings, sources: None };
         }
         let mut set_aside: Vec<String> = Vec::new();
         let settings = loop {
@@ -67,7 +74,7 @@ impl Survey {
                 _ => break None,
             }
         };
-        Self { config, settings, errors, warnings }
+        Self { config, settings, errors, warnings, sources: None }
     }
 }
 

@@ -65,6 +65,21 @@ def test_a_pool_from_quiet_to_troubled(pools: Pools, release: Release) -> None:
     assert stranger["findings"][0]["rule"] == "collector-security"
 
 
+def test_a_default_pool_with_gpus_and_running_jobs_has_no_findings(pools: Pools, release: Release) -> None:
+    gpus = "MACHINE_RESOURCE_INVENTORY_GPUs = $(LIBEXEC)/condor_gpu_discovery -properties -extra -sim:4,2"
+    pool = pools.start(f"NUM_CPUS = 4\n{gpus}", release=release)
+    pool.submit("request_gpus = 1\ngpus_minimum_capability = 7.5", 3)
+    pool.wait_for_slots(2, 'Activity == "Busy"')
+    assert rules(check(pool)) == []
+
+    pool.configure("DAEMON_LIST = $(DAEMON_LIST) GPU\nGPU = $(NEGOTIATOR)\nGPU.LOG = $(LOG)/gpu")
+    assert sorted(rule for rule, _ in rules(check(pool, status=1))) == [
+        "missing-folder",
+        "shared-accounts",
+        "shared-slots",
+    ]
+
+
 def test_a_pool_that_is_down_is_no_error(pools: Pools) -> None:
     pool = pools.create()
     skipped, found = pool.run(pool.program, "check").splitlines()

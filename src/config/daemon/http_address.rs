@@ -35,6 +35,14 @@ impl FromStr for HttpAddress {
     }
 }
 
+impl HttpAddress {
+    /// Whether only one server can listen at the two.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_everywhere = |host: &str| ip_address(host).is_some_and(|address| address.is_unspecified());
+        self.port == other.port && (self.host == other.host || is_everywhere(&self.host) || is_everywhere(&other.host))
+    }
+}
+
 impl fmt::Display for HttpAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use classad::{Expr, Name, Scope};
 use foldhash::HashSet;
 
-use super::Settings;
+use super::{Settings, SignificantAttributes};
 use crate::pool::{CyclePool, external_references};
 
 /// Names that expressions leave undefined but that are no job's, or that change too often to cluster jobs by.
@@ -48,13 +48,17 @@ pub(super) fn attributes(pool: &CyclePool, settings: &Settings) -> String {
     names.extend(settings.policies.reads().of_jobs);
     names.extend(rules.job_constraint.iter().flat_map(Expr::references).map(|reference| reference.name));
 
-    let is_removed = |name: &Name| {
-        NEVER_SIGNIFICANT.iter().any(|never| never.eq_ignore_ascii_case(name.as_str()))
-            || rules.removed.contains(name)
-            || rules.removed_pattern.as_ref().is_some_and(|re| re.is_match(name.as_str().as_bytes()).unwrap_or(false))
-    };
-    let list = names.iter().filter(|name| !is_removed(name)).map(Name::as_str).collect::<Vec<_>>().join(",");
+    let list = names.iter().filter(|name| !rules.is_removed(name)).map(Name::as_str).collect::<Vec<_>>().join(",");
     let shown = if list.is_empty() { "(none)" } else { &list };
     tracing::info!("Leaving compute_significant_attrs() - result={shown}");
     list
+}
+
+impl SignificantAttributes {
+    /// Whether schedds are not told of an attribute, even if it is read.
+    pub fn is_removed(&self, name: &Name) -> bool {
+        NEVER_SIGNIFICANT.iter().any(|never| never.eq_ignore_ascii_case(name.as_str()))
+            || self.removed.contains(name)
+            || self.removed_pattern.as_ref().is_some_and(|re| re.is_match(name.as_str().as_bytes()).unwrap_or(false))
+    }
 }

@@ -11,8 +11,6 @@ use crate::pool::attributes::{TIMELESS, job_ad};
 use crate::pool::{GroupId, SubmitterId};
 
 const MOST_HOLDERS: usize = 5;
-/// How alike two names must be, from 0 to 1, for one to be suggested for the other.
-const LEAST_SIMILARITY: f64 = 0.85;
 
 /// One cycle's shares and quotas, set against what is held.
 pub(super) struct Sharing<'a> {
@@ -218,15 +216,7 @@ impl<'a> Sharing<'a> {
             return None;
         }
         let counted_in = &self.tree.get(self.tree.group_of(submitter)).name;
-        let wanted = name.to_ascii_lowercase();
-        let similarity = |listed: &str| {
-            let listed = listed.to_ascii_lowercase();
-            let last = listed.rsplit('.').next().unwrap_or_default();
-            strsim::jaro_winkler(&wanted, &listed).max(strsim::jaro_winkler(&wanted, last))
-        };
-        let others = self.tree.iter().skip(1).map(|group| &group.name).filter(|listed| *listed != counted_in);
-        let similar = others.max_by(|a, b| similarity(a).total_cmp(&similarity(b)));
-        let similar = similar.filter(|listed| similarity(listed) >= LEAST_SIMILARITY).cloned();
+        let similar = self.tree.similar_to(&name, self.tree.group_of(submitter)).map(str::to_owned);
         Some(UnlistedGroup { name, counted_in: counted_in.clone(), similar })
     }
 }

@@ -1,12 +1,12 @@
 //! Reads the pool and the accounts, with only READ authorization and without changing anything.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use classad::At;
+use classad::{At, Name};
 use engine::fairshare::Accountant;
 
-use super::rules::job_attributes;
 use super::words::some_of;
 use super::{Finding, Location, Severity};
 use crate::config::daemon::Settings;
@@ -27,10 +27,10 @@ pub struct Gathered {
     pub skipped: Vec<String>,
 }
 
-pub async fn from_host(settings: &Settings, now: i64) -> Gathered {
+pub async fn from_host(settings: &Settings, job_attributes: BTreeSet<Name>, now: i64) -> Gathered {
     let mut gathered = Gathered { is_this_host: true, ..Gathered::default() };
     gathered.read_accounts(settings);
-    let mut reader = Reader::sample(settings, job_attributes(&settings.config));
+    let mut reader = Reader::sample(settings, job_attributes);
     match reader.read(&|_| ()).await {
         Ok(image) => gathered.take_live_image(image),
         Err(live::Error::Query(error @ cedar::Error::Security(_))) => {
@@ -75,7 +75,7 @@ pub fn from_folder(folder: &Path) -> Gathered {
 }
 
 impl Gathered {
-    fn read_accounts(&mut self, settings: &Settings) {
+    pub fn read_accounts(&mut self, settings: &Settings) {
         match accountant_file::load(&settings.accountant_file.path, settings.cycle.fairshare.clone()) {
             Ok(accountant) => self.accountant = Some(accountant),
             Err(FileError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use classad::{Ad, At, Expr, Value};
+use classad::{Ad, At, BinaryOp, Expr, Value};
 
 use super::Location;
 use crate::config::Config;
@@ -12,7 +12,7 @@ use crate::tools::image::PoolImage;
 use engine::cycle;
 use engine::fairshare::{Accountant, PoolSize};
 use engine::matching::{Environment, has_consumption_policy};
-use engine::pool::{PoolSlot, Slot, Submitter, passes};
+use engine::pool::{PoolSlot, Resources, Slot, Submitter, passes};
 
 /// A configuration with its pool.
 pub struct Site<'a> {
@@ -104,11 +104,46 @@ impl<'a> Site<'a> {
         self.image.jobs.iter().filter(|job| job.integer("JobStatus").unwrap_or(1) == 1)
     }
 
+    /// Whether an expression is not true of any ads, at any time.
+    pub fn is_never_true(&self, expr: &Expr) -> bool {
+        self.hopeless_clause(expr).is_some()
+    }
+
+    /// The clause that keeps an expression from ever being true: a constant, or a comparison with a group's figure where
+    /// there are no groups.
+    pub fn hopeless_clause<'e>(&self, expr: &'e Expr) -> Option<&'e Expr> {
+        use BinaryOp::{Greater, GreaterOrEqual, Less, LessOrEqual, Or};
+        let is_unset = |operand: &Expr| {
+            let text = operand.to_string().to_ascii_lowercase();
+            let name = text.trim_start_matches("my.").trim_start_matches("target.");
+            let figure = name.strip_prefix("submittergroup").or_else(|| name.strip_prefix("remotegroup"));
+            matches!(figure, Some("quota" | "resourcesinuse")) && !self.settings.cycle.fairshare.groups.in_force()
+        };
+        expr.conjuncts().into_iter().find(|clause| match (clause.as_literal(), clause.as_binary()) {
+            (Some(value), _) => value.as_bool() != Some(true),
+            (_, Some((Or, left, right))) => self.is_never_true(left) && self.is_never_true(right),
+            (_, Some((Less | LessOrEqual | Greater | GreaterOrEqual, left, right))) => {
+                is_unset(left) || is_unset(right)
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether some job says which GPUs it takes, or could, since some slot tells its GPUs apart.
+    pub fn has_choice_of_gpus(&self) -> bool {
+        let tells_apart = |slot: &Slot| {
+            slot.is_partitionable()
+                && Resources::when_empty(slot.ad(), &At(self.image.time)).iter().any(|each| each.devices.is_some())
+        };
+        self.image.jobs.iter().any(|job| job.contains("RequireGPUs")) || self.slots().any(tells_apart)
+    }
+
     /// Whether `PREEMPTION_REQUIREMENTS` can ever let one submitter evict another.
     pub fn preempts_by_priority(&self) -> bool {
         let policy = &self.settings.cycle.matching;
         let may_hold = |expr: &Expr| {
-            !expr.references().is_empty() || matches!(self.evaluate(expr, &Ad::new(), &Ad::new()), Value::Boolean(true))
+            let is_true = || matches!(self.evaluate(expr, &Ad::new(), &Ad::new()), Value::Boolean(true));
+            !self.is_never_true(expr) && (!expr.references().is_empty() || is_true())
         };
         policy.consider_preemption && policy.preemption_requirements.as_ref().is_none_or(may_hold)
     }

@@ -7,6 +7,9 @@ use crate::pool::{GroupId, IdVec};
 /// The name of the root group, which holds everybody who is in no other.
 pub const ROOT: &str = "<none>";
 
+/// How alike two names must be, from 0 to 1, for one to be suggested for the other.
+const LEAST_SIMILARITY: f64 = 0.85;
+
 /// A configured quota.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Quota {
@@ -128,6 +131,19 @@ impl GroupTree {
     /// The group with this name, which may be the root's.
     pub(crate) fn named(&self, name: &str) -> Option<GroupId> {
         if name == ROOT { Some(GroupId::ROOT) } else { self.find(name) }
+    }
+
+    /// The group that an unlisted name was probably meant for, other than that in which its jobs are `counted`.
+    pub fn similar_to(&self, name: &str, counted: GroupId) -> Option<&str> {
+        let wanted = name.to_ascii_lowercase();
+        let similarity = |listed: &str| {
+            let listed = listed.to_ascii_lowercase();
+            let last = listed.rsplit('.').next().unwrap_or_default();
+            strsim::jaro_winkler(&wanted, &listed).max(strsim::jaro_winkler(&wanted, last))
+        };
+        let others =
+            self.ids().filter(|id| ![GroupId::ROOT, counted].contains(id)).map(|id| self.get(id).name.as_str());
+        others.max_by(|a, b| similarity(a).total_cmp(&similarity(b))).filter(|it| similarity(it) >= LEAST_SIMILARITY)
     }
 
     /// Whether there is any group besides the root.

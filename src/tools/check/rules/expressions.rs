@@ -6,7 +6,7 @@ use classad::{At, Context, Expr, Name, Reference, Scope};
 
 use crate::config::Config;
 use crate::tools::check::Severity::{Note, Warning};
-use crate::tools::check::{Finding, Site};
+use crate::tools::check::{Finding, Severity, Site};
 use engine::pool::passes;
 use engine::words::nearest;
 
@@ -129,7 +129,7 @@ fn set_by_site(config: &Config) -> impl Iterator<Item = KnobExpression> {
 }
 
 pub fn findings(site: &Site) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(empty_constraint(site));
+    let mut findings = Vec::from_iter([empty_constraint(site), no_submitter(site), no_job(site)].into_iter().flatten());
     let sides = [AdKind::Slot, AdKind::Job, AdKind::Submitter, AdKind::Group].map(|side| Attributes::of(site, side));
     for KnobExpression { knob, expr, my, target } in set_by_site(site.config) {
         let my = &sides[my as usize];
@@ -205,6 +205,9 @@ fn empty_constraint(site: &Site) -> Option<Finding> {
         remedy: "Try the expression with `condor_status -constraint`.".into(),
     };
     let counted = site.settings.cycle.pool_size_constraint.as_ref();
+    if site.settings.collector.slot_constraint.as_ref().is_some_and(|constraint| site.is_never_true(constraint)) {
+        return Some(finding("NEGOTIATOR_SLOT_CONSTRAINT", "This negotiator matches nothing."));
+    }
     if site.image.slots.is_empty() || site.slots().any(|slot| passes(slot.ad(), counted, &At(site.image.time))) {
         return None;
     }
@@ -214,4 +217,38 @@ fn empty_constraint(site: &Site) -> Option<Finding> {
     let knobs = ["NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT", "GROUP_DYNAMIC_MACH_CONSTRAINT"];
     let knob = knobs.into_iter().find(|knob| site.config.is_set(knob))?;
     Some(finding(knob, "The pool's size is 0, and so is every share."))
+}
+
+fn no_submitter(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_SUBMITTER_CONSTRAINT";
+    let constraint = site.settings.collector.submitter_constraint.as_ref()?;
+    let refuses_all = !site.image.submitters.is_empty() && site.submitters().next().is_none();
+    (refuses_all || site.is_never_true(constraint)).then(|| Finding {
+        severity: severity_of_no_work(site, constraint),
+        rule: "no-submitter-passes",
+        at: site.at(KNOB),
+        problem: format!("No submitter passes {KNOB}."),
+        consequence: "This negotiator matches no job.".into(),
+        remedy: "Try the expression with `condor_status -submitters -constraint`.".into(),
+    })
+}
+
+fn no_job(site: &Site) -> Option<Finding> {
+    const KNOB: &str = "NEGOTIATOR_JOB_CONSTRAINT";
+    let constraint = site.settings.cycle.significant.job_constraint.as_ref()?;
+    let jobs = &site.image.jobs;
+    let refuses_all = !jobs.is_empty() && !jobs.iter().any(|job| passes(job, Some(constraint), &At(site.image.time)));
+    (refuses_all || site.is_never_true(constraint)).then(|| Finding {
+        severity: severity_of_no_work(site, constraint),
+        rule: "no-job-passes",
+        at: site.at(KNOB),
+        problem: format!("No job passes {KNOB}."),
+        consequence: "This negotiator matches no job.".into(),
+        remedy: "Try the expression with `condor_q -allusers -constraint`.".into(),
+    })
+}
+
+/// A further negotiator may well have nothing to do at the moment.
+fn severity_of_no_work(site: &Site, constraint: &Expr) -> Severity {
+    if site.is_never_true(constraint) || site.config.local_name().is_none() { Warning } else { Note }
 }

@@ -54,9 +54,9 @@ fn policy_reads(site: &Site, ending: &str) -> bool {
 fn cache(site: &Site) -> Option<Finding> {
     const KNOB: &str = "NEGOTIATOR_MATCHLIST_CACHING";
     let (cause, effect) = if site.slots().filter(|slot| uses_consumption_policy(slot)).count() > 1 {
-        ("slots have consumption policies", "inverts their rank")
+        ("slots have consumption policies", "inverts the order in which such slots are ranked")
     } else if policy_reads(site, "ResourcesInUse") {
-        ("the policy reads usage", "freezes that usage")
+        ("the policy reads usage", "keeps using the usage from before the cycle's matches")
     } else {
         return None;
     };
@@ -84,7 +84,8 @@ fn job_rank_overruled(site: &Site) -> Option<Finding> {
         rule: "job-rank-overruled",
         at: site.at(PRE_JOB_RANK),
         problem: format!("The default {PRE_JOB_RANK} prefers another slot than the Rank of these jobs does: {jobs}."),
-        consequence: "It comes first, so a job's Rank decides only among slots with equal Cpus and Memory.".into(),
+        consequence:
+            "The pre-job rank counts first, so a job's Rank decides only among slots with equal Cpus and Memory.".into(),
         remedy: SPLIT_RANKS_REMEDY.into(),
     })
 }
@@ -123,7 +124,7 @@ fn rank_precision(site: &Site) -> Option<Finding> {
         rule: "rank-precision",
         at: site.at(PRE_JOB_RANK),
         problem: format!("{PRE_JOB_RANK} has its default, and these slots have a Rank of 2 or more: {slots}."),
-        consequence: "The sum is rounded to 32 bits, so it misses small differences in Memory.".into(),
+        consequence: "The rank is rounded to a 32-bit number, so slots that differ only a little in Memory tie.".into(),
         remedy: SPLIT_RANKS_REMEDY.into(),
     })
 }
@@ -138,8 +139,9 @@ fn offline_first(site: &Site) -> Option<Finding> {
         rule: "offline-first",
         at: site.at(PRE_JOB_RANK),
         problem: format!("{PRE_JOB_RANK} does not read Offline, and these slots are offline: {slots}."),
-        consequence: "A sleeping machine can be woken while an idle one would do; the default prefers the smaller."
-            .into(),
+        consequence:
+            "A sleeping machine can be woken while an idle one would do. The default rank prefers whichever is smaller."
+                .into(),
         remedy: format!("Set {KNOB} = true."),
     })
 }
@@ -152,7 +154,8 @@ fn no_wake_timeout(site: &Site) -> Option<Finding> {
         rule: "no-wake-timeout",
         at: site.at(KNOB),
         problem: format!("{KNOB} is not set, and these slots are offline: {slots}."),
-        consequence: "One that does not wake is matched again in every cycle, and the job's owner is billed each time."
+        consequence: "A machine that fails to wake is matched again in every cycle, and the job's owner is charged \
+                      each time."
             .into(),
         remedy: format!("Set {KNOB} to ROOSTER_INTERVAL plus the seconds that a machine needs to boot."),
     })
@@ -186,15 +189,34 @@ fn limited_jobs(site: &Site) -> Option<Finding> {
         |slot: &Slot| slot.is_partitionable() && !uses_consumption_policy(slot) && slot.ad().integer("Cpus") > Some(1);
     let machines = site.free_slots().filter(|(slot, _)| is_plain(slot)).count();
     let jobs = some_of(&limited).filter(|_| (1..limited.len()).contains(&machines))?;
+    let (knob, remedy) = for_more_matches(site);
     Some(Finding {
         severity: Note,
         rule: "limited-jobs-trickle",
-        at: site.at("CONSUMPTION_POLICY"),
-        problem: format!("More jobs with concurrency limits wait than partitionable slots have room: {jobs}."),
-        consequence: "A schedd does not fill a slot's leftovers with them, so each machine starts one in a cycle."
+        at: site.at(knob),
+        problem: format!("Jobs with concurrency limits wait, and outnumber the partitionable slots with room: {jobs}."),
+        consequence: "A schedd starts only one such job for each match, and a partitionable slot gets one match in a \
+                      cycle. So each machine starts one of these jobs in a cycle."
             .into(),
-        remedy: "Set CONSUMPTION_POLICY = true on the execution points, or make cycles more frequent.".into(),
+        remedy: remedy.into(),
     })
+}
+
+/// The knob and the remedy for partitionable slots that get one match in a cycle.
+///
+/// Under a consumption policy a startd ignores which GPUs a job requires, so that is no remedy where jobs can choose.
+pub fn for_more_matches(site: &Site) -> (&'static str, &'static str) {
+    const PROMPT: &str = "NEGOTIATOR_PROMPT_CYCLES";
+    if site.config.boolean(PROMPT) == Ok(false) {
+        (PROMPT, "Set NEGOTIATOR_PROMPT_CYCLES = true, so that the next cycle follows within seconds.")
+    } else if site.has_choice_of_gpus() {
+        (PROMPT, "Nothing needs changing: with NEGOTIATOR_PROMPT_CYCLES, the next cycle follows within seconds.")
+    } else {
+        (
+            "CONSUMPTION_POLICY",
+            "If a few seconds for each cycle is too slow, set CONSUMPTION_POLICY = true on the execution points.",
+        )
+    }
 }
 
 fn shutdown_missed(site: &Site) -> Option<Finding> {
@@ -213,8 +235,8 @@ fn shutdown_missed(site: &Site) -> Option<Finding> {
         rule: "shutdown-missed",
         at: site.at(KNOB),
         problem: format!("These slots call time() in their shutdown expression, or have two of those: {slots}."),
-        consequence: "They are matched until they shut down: only CurrentTime is moved forward, and a false \
-                      DaemonShutdownFast hides DaemonShutdown."
+        consequence: "They get jobs right up to their shutdown. To look ahead, the negotiator advances CurrentTime \
+                      but not time(), and it ignores DaemonShutdown if DaemonShutdownFast is false."
             .into(),
         remedy: "Give them one such expression, written with CurrentTime.".into(),
     })
@@ -261,7 +283,8 @@ fn depth_first(site: &Site) -> Option<Finding> {
             "{KNOB} is true, and these slots are static with several cores, or have a consumption policy: {slots}."
         ),
         consequence:
-            "One match there counts as all the jobs that would fit, but starts one, so jobs wait beside idle slots."
+            "The negotiator assumes that a match with such a slot starts as many jobs as fit in it, but it starts \
+             only one. The other jobs wait for the next cycle, although slots are idle."
                 .into(),
         remedy: format!("Set {KNOB} = false."),
     })

@@ -16,7 +16,7 @@ pub fn findings(site: &Site) -> Vec<Finding> {
     if !site.settings.cycle.matching.consider_preemption {
         return Vec::new();
     }
-    let rules = [always, numeric, stale_usage, evicts_small, hidden_reason, negative_rank];
+    let rules = [always, never, numeric, stale_usage, evicts_small, hidden_reason, negative_rank];
     rules.iter().filter_map(|rule| rule(site)).collect()
 }
 
@@ -35,6 +35,33 @@ fn always(site: &Site) -> Option<Finding> {
                       with a better."
             .into(),
         remedy: format!("Set it to {BY_PRIORITY}, or to false."),
+    })
+}
+
+/// Plain `false` is the default, and is meant.
+fn never(site: &Site) -> Option<Finding> {
+    let expr = site.settings.cycle.matching.preemption_requirements.as_ref()?;
+    let clause = site.hopeless_clause(expr).filter(|_| !expr.references().is_empty())?;
+    let extends_default =
+        site.config.origin(KNOB).is_some_and(|origin| origin.raw.to_ascii_lowercase().starts_with("false"));
+    let (cause, remedy) = match clause.as_literal() {
+        Some(_) if extends_default => (
+            format!("it begins with {clause} &&, as it does if it is added to $({KNOB}), whose default is false"),
+            "Write the whole condition, without that beginning.",
+        ),
+        Some(_) => (format!("one of its clauses is {clause}"), "Take that clause out."),
+        None => (
+            format!("{clause} is never true, since a group's figures are undefined unless GROUP_NAMES lists groups"),
+            "Take that clause out, or configure the groups.",
+        ),
+    };
+    Some(Finding {
+        severity: Warning,
+        rule: "never-preempts",
+        at: site.at(KNOB),
+        problem: format!("{KNOB} can never be true: {cause}."),
+        consequence: "No job is preempted for a user with a better priority, or for a group below its quota.".into(),
+        remedy: remedy.into(),
     })
 }
 
@@ -63,9 +90,11 @@ fn stale_usage(site: &Site) -> Option<Finding> {
         rule: "usage-does-not-fall",
         at: site.at(KNOB),
         problem: format!("{KNOB} reads {name}, which does not fall during a cycle."),
-        consequence: "Whoever is over the threshold can lose every slot in one cycle. HTCondor 23.9 stopped at it."
+        consequence: "A user or group whose usage is above the threshold can lose all its slots in one cycle. \
+                      HTCondor 23.9 stopped preempting once the usage reached the threshold."
             .into(),
-        remedy: "Bound the gain too, by SubmitterUserResourcesInUse or SubmitterGroupResourcesInUse, which do rise."
+        remedy: "Also limit the preempting side, with SubmitterUserResourcesInUse or SubmitterGroupResourcesInUse. \
+                 Those do rise with each match."
             .into(),
     })
 }
@@ -84,7 +113,9 @@ fn evicts_small(site: &Site) -> Option<Finding> {
         problem: format!(
             "Users may preempt each other, {RANK} has its default, and slots have {least} to {most} cores."
         ),
-        consequence: "A job evicts another from a small slot, although a slot with over 10 more cores is idle.".into(),
+        consequence: "The default rank prefers small slots so strongly that a job preempts on a small slot even \
+                      while a slot with over 10 more cores is idle."
+            .into(),
         remedy: SPLIT_RANKS_REMEDY.into(),
     })
 }

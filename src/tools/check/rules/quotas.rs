@@ -154,7 +154,8 @@ impl<'a> Siblings<'a> {
             rule: "unassigned-quota",
             at: self.site.at(&knob(first)),
             problem: format!(
-                "The dynamic quotas of {} add up to {}, and no submitter has a claim to the rest of {}.",
+                "The dynamic quotas of {} add up to {}. The rest of {} is kept for submitters outside those groups, \
+                 and there are none.",
                 names(&self.dynamic),
                 amount(total),
                 self.parent_name()
@@ -176,8 +177,8 @@ impl<'a> Siblings<'a> {
             rule: "siblings-first-come",
             at: self.site.at(&knob(parent)),
             problem: format!("{} accept surplus under {}, which does not.", names(&accepting), parent.name),
-            consequence: "The parent's quota is counted again on top of theirs, and whichever is served first takes \
-                          most of it: 9 and 1 for equal siblings under a quota of 10."
+            consequence: "The subgroup that is served first takes most of the parent's quota. For example, two equal \
+                          subgroups under a quota of 10 get 9 and 1."
                 .into(),
             remedy: "Set NEGOTIATOR_EXACT_SHARES = true, or NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = false.".into(),
         })
@@ -233,8 +234,8 @@ fn few_rounds(site: &Site) -> Option<Finding> {
         rule: "few-rounds",
         at: site.at("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS"),
         problem: format!("{accepting} groups wait for surplus while slots are free, and a cycle has {rounds} rounds."),
-        consequence: "Surplus goes by idle jobs, even those that fit no slot. Passing it on costs a round each time, \
-                      so some may stay unused."
+        consequence: "A group is given surplus for all its idle jobs, even those that fit no slot. What it cannot \
+                      use goes to another group only in the next allocation round, so slots may stay idle."
             .into(),
         remedy: format!("Set GROUP_QUOTA_MAX_ALLOCATION_ROUNDS = {accepting}."),
     })

@@ -5,7 +5,7 @@ use crate::config::{Config, ConfigError, Survey, knobs};
 use crate::tools::check::Severity::{Error, Warning};
 use crate::tools::check::{Finding, Location};
 
-pub fn findings(survey: &Survey) -> Vec<Finding> {
+pub fn findings(survey: &Survey, daemon: &str) -> Vec<Finding> {
     let config = &survey.config;
     let errors = survey.errors.iter().map(|error| refused(config, error));
     let unsupported = knobs::unsupported(config);
@@ -15,7 +15,7 @@ pub fn findings(survey: &Survey) -> Vec<Finding> {
         remedy: "If you can do without it here, set it only for the daemons that need it, as in SCHEDD.<knob>.".into(),
         ..tolerated(warning)
     });
-    errors.chain(survey.warnings.iter().map(tolerated)).chain(unsupported).chain(arguments(config)).collect()
+    errors.chain(survey.warnings.iter().map(tolerated)).chain(unsupported).chain(arguments(config, daemon)).collect()
 }
 
 fn refused(config: &Config, error: &ConfigError) -> Finding {
@@ -57,8 +57,8 @@ fn described(error: &ConfigError) -> (Location, String) {
 }
 
 /// The options that condor_master starts the negotiator with.
-fn arguments(config: &Config) -> Option<Finding> {
-    let knob = format!("{}_ARGS", config.local_name().unwrap_or("NEGOTIATOR"));
+fn arguments(config: &Config, daemon: &str) -> Option<Finding> {
+    let knob = format!("{daemon}_ARGS");
     // Quotes group words by rules that are the master's own.
     let text = config.string(&knob).ok()?.filter(|text| !text.contains(['"', '\'']))?;
     let at = Location::of(config, &knob);
@@ -67,7 +67,7 @@ fn arguments(config: &Config) -> Option<Finding> {
             severity: Warning,
             rule: "one-cycle",
             at,
-            problem: format!("{knob} has -z, which is no dry run."),
+            problem: format!("{knob} has -z. That runs one real cycle; it is not a dry run."),
             consequence: "The negotiator hands out one cycle's matches for real, and exits with status 1.".into(),
             remedy: "Remove -z. `negotiator simulate` tries a cycle without effect.".into(),
         }),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::placement::for_more_matches;
 use super::quotas::{is_capped, knob, subtree_quotas};
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::site::uses_consumption_policy;
@@ -55,20 +56,21 @@ fn charged_whole(site: &Site) -> Option<Finding> {
     let waiting = competing_submitters(site)?;
     let (slot, weight) = heaviest(site)?;
     let share = site.pool_size.as_ref()?.weight / waiting as f64;
+    let (knob, remedy) = for_more_matches(site);
     (slot.is_partitionable() && weight > share.max(1.0)).then(|| Finding {
         severity: Note,
         rule: "charged-whole",
-        at: site.at("CONSUMPTION_POLICY"),
+        at: site.at(knob),
         problem: format!(
             "{} weighs {}, and an equal share among the {waiting} waiting submitters is {}.",
             slot.name(),
             amount(weight),
             amount(share)
         ),
-        consequence: "A partitionable slot is matched once in a cycle and charged whole, so one small job can spend \
-                      its submitter's share, and the others wait for a later cycle."
+        consequence: "A match with a partitionable slot is charged for all its free cores until the next cycle. \
+                      So one small job can use up its submitter's share, and further jobs wait for that cycle."
             .into(),
-        remedy: "Set CONSUMPTION_POLICY = true on the execution points, or make cycles more frequent.".into(),
+        remedy: remedy.into(),
     })
 }
 
@@ -94,7 +96,9 @@ fn exceeded(site: &Site, knob: &str, maximum: String, slot: &Slot, weight: f64) 
         rule: "maximum-exceeded",
         at: site.at(knob),
         problem: format!("{maximum} is less than the weight of {}, which is {}.", slot.name(), amount(weight)),
-        consequence: "The first match of a turn may be of any size, so that slot can be taken whole.".into(),
+        consequence: "A submitter's first match in a cycle is allowed whatever the slot weighs. Its schedd can \
+                      then fill that slot with jobs, and so pass the maximum."
+            .into(),
         remedy: format!("Set {EXACT} = true."),
     }
 }
@@ -106,10 +110,11 @@ fn floors(site: &Site) -> Option<Finding> {
         rule: "floor-adds",
         at: site.at(EXACT),
         problem: format!("There is a floor for {names}."),
-        consequence: "Below it, a submitter is granted up to that many more: 6 held under a floor of 8 can become 14. \
-                      Shares and group quotas still bound it, so it is no guarantee either."
+        consequence: "A submitter below its floor may get as many further slots as the floor says: with 6 slots \
+                      and a floor of 8, it can reach 14. It may also stay below the floor, since its fair share and \
+                      its group's quota still apply."
             .into(),
-        remedy: format!("Set {EXACT} = true, to top up to the floor."),
+        remedy: format!("Set {EXACT} = true, which fills up to the floor and no further."),
     })
 }
 
@@ -124,8 +129,8 @@ fn leftover_share(site: &Site) -> Option<Finding> {
         rule: "leftover-share",
         at: site.at(EXACT),
         problem: format!("A ceiling may hold back {names}, while {others} other submitters wait."),
-        consequence: "What a capped submitter holds is shared out again, so the first of the others gains: 13 and 4 \
-                      where their priorities say 2 to 1."
+        consequence: "The share that a ceiling leaves unused goes mostly to the other submitter with the best \
+                      priority. For example, two whose priorities call for 2 to 1 get 13 and 4 slots."
             .into(),
         remedy: format!("Set {EXACT} = true."),
     })
@@ -144,7 +149,8 @@ fn preemption_in_vain(site: &Site) -> Option<Finding> {
         at: site.at("NEGOTIATOR_CONSIDER_PREEMPTION"),
         problem: "Preemption is considered, but PREEMPTION_REQUIREMENTS is false and no slot has a Rank.".into(),
         consequence: format!(
-            "Submitters without idle jobs ({names}) dilute the first spin's shares, and cycles cost more."
+            "Nothing can be preempted, yet cycles take longer, and submitters without idle jobs ({names}) count \
+             when the pool is first divided, which makes the others' shares smaller."
         ),
         remedy: "Set NEGOTIATOR_CONSIDER_PREEMPTION = false.".into(),
     })
@@ -170,9 +176,10 @@ fn stored_factors(site: &Site) -> Vec<Finding> {
         severity: Note,
         rule: "stored-factor",
         at: site.at(&knob),
-        problem: format!("{knob} is not the factor of {}.", some_of(names).unwrap_or_default()),
-        consequence: "A submitter keeps the factor that it was first given, so the knob reaches only new ones.".into(),
-        remedy: "Unless theirs are meant, change them with `condor_userprio -setfactor`.".into(),
+        problem: format!("The priority factor of {} differs from {knob}.", some_of(names).unwrap_or_default()),
+        consequence: "A submitter keeps the factor that it was first given, so the knob affects only new submitters."
+            .into(),
+        remedy: "If these factors are not intended, change them with `condor_userprio -setfactor`.".into(),
     };
     stale.retain(|knob, _| site.config.is_set(knob) && !site.has_default(knob));
     stale.into_iter().map(|(knob, names)| finding(knob, names)).collect()
@@ -202,7 +209,8 @@ fn downtime(site: &Site) -> Option<Finding> {
         rule: "downtime-billed",
         at: site.at("ACCOUNTANT_DATABASE_FILE"),
         problem: format!("The accounts were last updated {} hours ago, when {names} held slots.", gap / HOUR),
-        consequence: "At its next start the negotiator bills that usage for the whole gap.".into(),
+        consequence: "When it next starts, the negotiator charges them as if they had held those slots ever since."
+            .into(),
         remedy: "If those jobs have long ended, correct it afterwards with `condor_userprio -setprio`.".into(),
     })
 }

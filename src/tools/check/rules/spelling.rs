@@ -16,6 +16,16 @@ const READ_BY_OTHERS: &str = "NEGOTIATOR_ARGS NEGOTIATOR_ENVIRONMENT NEGOTIATOR_
     NEGOTIATOR_STATE_FILE NEGOTIATOR_ADMIN_EMAIL NEGOTIATOR_DAEMON_AD_FILE NEGOTIATOR_SUPER_ADDRESS_FILE \
     NEGOTIATOR_FLAG NEGOTIATOR_IP_ADDR NEGOTIATOR_PORT CONDOR_HOST";
 
+/// How the knobs begin of features that HTCondor has removed, and the feature.
+const REMOVED: [(&str, &str); 6] = [
+    ("GSI_", "GSI authentication"),
+    ("GRIDMAP", "GSI authentication"),
+    ("GLEXEC", "glexec"),
+    ("QUILL_", "Quill"),
+    ("CKPT_SERVER", "the checkpoint server"),
+    ("USE_CKPT_SERVER", "the checkpoint server"),
+];
+
 /// Shorter knobs, such as `LOG` and `SPOOL`, are near to too many words.
 const SHORTEST: usize = 9;
 
@@ -78,6 +88,11 @@ impl<'a> KnownKnobs<'a> {
         }
         let at = Location::new(Some(name), place);
         let consequence = "The line has no effect.".to_owned();
+        if let Some((_, feature)) = REMOVED.iter().find(|(start, _)| plain.to_ascii_uppercase().starts_with(start)) {
+            let problem = format!("{name} is obsolete: HTCondor no longer has {feature}.");
+            let remedy = "Remove it.".to_owned();
+            return Some(Finding { severity: Warning, rule: "obsolete", at, problem, consequence, remedy });
+        }
         if let Some(meant) = self.meant(plain, unprefixed.is_some()) {
             let problem = format!("Nothing reads {name}.");
             let remedy = format!("Did you mean {meant}?");
@@ -160,7 +175,9 @@ impl<'a> KnownKnobs<'a> {
             return None;
         }
         let long = self.knobs.values().map(String::as_str).filter(|knob| knob.len() >= SHORTEST);
-        let near = nearest(name, long).filter(|knob| self.is_same_group(name, knob)).map(str::to_owned);
+        let near = nearest(name, long)
+            .filter(|knob| self.is_same_group(name, knob) && !has_other_word(name, knob))
+            .map(str::to_owned);
         let is_distinctive = is_prefixed || name.matches('_').count() >= 2 || upper.contains("PREEMPTION");
         near.or_else(|| exact(upper.strip_prefix("NEGOTIATOR_")?))
             .or_else(|| exact(&format!("NEGOTIATOR_{upper}")).filter(|_| is_distinctive))
@@ -181,6 +198,18 @@ impl<'a> KnownKnobs<'a> {
             start.eq_ignore_ascii_case(prefix).then_some(group)
         })
     }
+}
+
+/// Whether two near names differ in a short word, as `MIN` differs from `MAX`. That is another knob, and no slip.
+fn has_other_word(name: &str, knob: &str) -> bool {
+    let is_other = |(written, known): (&str, &str)| {
+        let differing = written.chars().zip(known.chars()).filter(|(one, other)| !one.eq_ignore_ascii_case(other));
+        written.len() == 3
+            && known.len() == 3
+            && differing.count() > 1
+            && nearest(&format!("_{written}"), [&*format!("_{known}")]).is_none()
+    };
+    name.split('_').zip(knob.split('_')).any(is_other)
 }
 
 /// Other knobs are left alone: access lists, for one, often name macros that a site may or may not define.

@@ -44,7 +44,7 @@ fn a_bad_value_comes_with_its_remedy() {
     configured("NEGOTIATOR_INTERVAL = 30 # seconds").says("bad-value", "Move the comment");
     configured("NEGOTIATOR_INTERVAL = soon").says("bad-value", "the default, 60");
     configured("NEGOTIATOR_ARGS = -f -x").says("bad-value", "unknown option");
-    configured("NEGOTIATOR_ARGS = -f -z").finds_until("one-cycle", "no dry run", "NEGOTIATOR_ARGS = -f");
+    configured("NEGOTIATOR_ARGS = -f -z").finds_until("one-cycle", "not a dry run", "NEGOTIATOR_ARGS = -f");
     configured("FIPS = true").finds_until("unsupported", "not a validated module", "FIPS =\nSCHEDD.FIPS = true");
     configured("GROUP_NAMES = a").finds_until("start-up-warning", "no quota specified", "GROUP_QUOTA_a = 1");
 }
@@ -172,4 +172,29 @@ fn a_list_that_does_not_start_with_aes_is_advised_against() {
         let remedy = format!("{knob} = AES, $({knob})");
         configured(&format!("{knob} = {list}")).finds_until("old-cipher", &remedy, &remedy);
     }
+}
+
+#[test]
+fn a_knob_of_a_removed_feature_or_with_another_word_is_no_slip() {
+    configured("GSI_SKIP_HOST_CHECK = true").says("obsolete", "GSI authentication");
+    configured("GRIDMAP = /etc/grid-mapfile").says("obsolete", "Remove it");
+    configured("KRB_SKIP_HOST_CHECK = true\nGSS_SKIP_HOST_CHECK = true\nMIN_NEGOTIATOR_LOG = 1").finds(&[]);
+    configured("SLS_SKIP_HOST_CHECK = true").says("misspelt", "SSL_SKIP_HOST_CHECK");
+}
+
+#[test]
+fn conditions_that_can_never_hold() {
+    let with = |condition: &str| format!("NEGOTIATOR_MATCHLIST_CACHING = false\nPREEMPTION_REQUIREMENTS = {condition}");
+    let by_priority = "RemoteUserPrio > 1.2 * SubmitterUserPrio";
+    configured(&with(&format!("$(PREEMPTION_REQUIREMENTS) && {by_priority}")))
+        .says("never-preempts", "default is false");
+    configured(&with(&format!("$(PREEMPTION_REQUIREMENTS) || {by_priority}"))).finds(&[]);
+    configured(&with("SubmitterGroupResourcesInUse < SubmitterGroupQuota")).finds_until(
+        "never-preempts",
+        "GROUP_NAMES",
+        "GROUP_NAMES = a\nGROUP_QUOTA_a = 1",
+    );
+    configured("NEGOTIATOR_SLOT_CONSTRAINT = Cpus > 1 && false").finds(&["no-slot-passes"]);
+    configured("NEGOTIATOR_SUBMITTER_CONSTRAINT = false").finds(&["no-submitter-passes"]);
+    configured("NEGOTIATOR_JOB_CONSTRAINT = false").finds(&["no-job-passes"]);
 }

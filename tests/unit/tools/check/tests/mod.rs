@@ -1,14 +1,15 @@
 //! Each rule speaks where it should, and is silent once its remedy is applied.
 
 mod configuration;
+mod hosts;
 mod pools;
+mod puzzles;
 
 use classad::{Ad, Attribute};
 
 use super::gather::Gathered;
 use super::*;
-use crate::tools::image::PoolImage;
-use engine::fairshare::{Accountant, Field};
+use engine::fairshare::Field;
 use engine::pool::{Slot, Submitter};
 
 const NOW: i64 = 1_000_000;
@@ -39,7 +40,9 @@ impl Case<'_> {
 
     fn findings_at(self, now: i64) -> Vec<Finding> {
         let survey = Survey::from_text(&format!("{}\n", self.config));
-        let Some(settings) = &survey.settings else { return report(&survey, Gathered::default()).findings };
+        let Some(settings) = &survey.settings else {
+            return report(&survey, &Daemons::read(&survey), Gathered::default()).findings;
+        };
         let slots = ads(self.slots, |n| {
             format!("Name = \"s{n}\"; State = \"Unclaimed\"; Cpus = 1; Memory = 1000; Rank = 0.0; SlotWeight = Cpus")
         });
@@ -52,7 +55,7 @@ impl Case<'_> {
         let slots = slots.into_iter().map(|ad| Slot::new(ad).unwrap().into()).collect();
         let image = PoolImage { time: now, slots, submitters, jobs, ..PoolImage::default() };
         let gathered = Gathered { image, accountant: Some(accountant), is_this_host: true, ..Gathered::default() };
-        report(&survey, gathered).findings
+        report(&survey, &Daemons::read(&survey), gathered).findings
     }
 
     #[track_caller]

@@ -188,3 +188,54 @@ fn a_folder_is_checked_as_simulate_reads_it() {
     found.sort();
     assert_eq!((found, skipped), (vec![("bad-ad", Some(5)), ("unknown-attribute", Some(2))], 0));
 }
+
+#[test]
+fn constraints_that_no_submitter_or_job_passes() {
+    let waiting = Case { submitters: &[""], ..pool("", &[""]) };
+    let by_name = |name| format!("NEGOTIATOR_SUBMITTER_CONSTRAINT = Name == \"{name}\"");
+    Case { config: &by_name("u1"), ..waiting }.finds_until("no-submitter-passes", "matches no job", &by_name("u1@x"));
+    let by_cores = |cores| format!("NEGOTIATOR_JOB_CONSTRAINT = RequestCpus > {cores}");
+    Case { config: &by_cores(1), ..waiting }.finds_until("no-job-passes", "condor_q", &by_cores(0));
+}
+
+#[test]
+fn jobs_of_groups_that_are_not_listed() {
+    let config = "GROUP_NAMES = lab lab.bio\nGROUP_QUOTA_lab = 1\nGROUP_QUOTA_lab.bio = 1";
+    let with = |job: &'static [&'static str]| Case { jobs: job, ..configured(config) };
+    with(&[r#"AcctGroup = "bio"; AccountingGroup = "bio.ann""#]).says("unlisted-group", "Did they mean lab.bio?");
+    with(&[r#"AcctGroup = "lab.art"; AccountingGroup = "lab.art.ann""#]).says("unlisted-group", "as those of lab.");
+    with(&[r#"AccountingGroup = "chem.ann""#]).says("unlisted-group", "chem has a quota of 0");
+    with(&[
+        r#"AcctGroup = "LAB.bio"; AccountingGroup = "LAB.bio.ann.lee""#,
+        r#"AccountingGroup = "lab.bio.ann.lee""#,
+        r#"AcctGroupUser = "ann.lee"; AccountingGroup = "ann.lee""#,
+        r#"AcctGroup = "nice-user"; AccountingGroup = "nice-user.ann""#,
+    ])
+    .finds(&[]);
+    Case { config: "", ..with(&[r#"AcctGroup = "bio"; AccountingGroup = "bio.ann""#]) }.finds(&[]);
+}
+
+#[test]
+fn policies_that_read_what_few_jobs_share() {
+    let removed = "REMOVE_SIGNIFICANT_ATTRIBUTES = QDate";
+    pool("", &["Requirements = TARGET.QDate > 5"]).finds_until("split-autoclusters", "of s1", removed);
+    pool("NEGOTIATOR_POST_JOB_RANK = TARGET.ClusterId", &[""]).says("split-autoclusters", "NEGOTIATOR_POST_JOB_RANK");
+}
+
+#[test]
+fn a_consumption_policy_is_not_for_jobs_that_choose_gpus() {
+    let choosy = &["ConcurrencyLimits = \"a\"; RequireGPUs = Capability > 7"; 2];
+    let findings = Case { jobs: choosy, submitters: &["", ""], ..pool("", &[WIDE]) }.findings();
+    assert_eq!(findings.iter().map(|each| each.rule).collect::<Vec<_>>(), ["limited-jobs-trickle", "charged-whole"]);
+    assert!(!format!("{findings:?}").contains("CONSUMPTION_POLICY"), "{findings:?}");
+    Case { submitters: &["", ""], ..pool("", &[WIDE]) }.says("charged-whole", "CONSUMPTION_POLICY");
+
+    let with_gpus = |second: u8| {
+        format!(
+            "{CONSUMED}; MachineResources = \"Cpus GPUs\"; ConsumptionGPUs = 1; GPUs = 2; TotalSlotGPUs = 2; \
+             AvailableGPUs = {{ GPUs_a, GPUs_b }}; GPUs_a = [ Capability = 8 ]; GPUs_b = [ Capability = {second} ]"
+        )
+    };
+    Case { jobs: choosy, ..pool("", &[&with_gpus(6)]) }.says("wrong-gpus", "first GPU that is free");
+    Case { jobs: choosy, ..pool("", &[&with_gpus(9)]) }.finds(&[]);
+}
