@@ -128,7 +128,8 @@ def quota_knobs(quotas: dict[str, float], prefix: str = "") -> dict[str, str]:
 
 
 def test_shares_are_verified_while_short_jobs_come_and_go(pools: Pools, program: Path, release: Release) -> None:
-    knobs = {"GROUP_NAMES": " ".join(QUOTAS), **quota_knobs(QUOTAS)}
+    # The pause leaves a loaded machine time for a look between two cycles.
+    knobs = {"GROUP_NAMES": " ".join(QUOTAS), **quota_knobs(QUOTAS), "NEGOTIATOR_CYCLE_DELAY": "3"}
     config = static_slots(8) + "".join(f"{knob} = {value}\n" for knob, value in knobs.items())
     pool = pools.start(config, release=release, stock=True, negotiator=False)
     seconds = "seconds = 5 + $(Process) * 4 % 21\narguments = $INT(seconds)\nrequest_memory = 1\n"

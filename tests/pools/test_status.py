@@ -241,6 +241,16 @@ class TestABusyPool:
         page.go_back()
         expect(page.locator("#answer")).to_contain_text("Why is a job idle")
 
+    def test_verbose_shows_the_clauses_that_pass(self, page: Page) -> None:
+        ask(page, "job", "4.0")
+        expect(page.locator("#answer")).to_contain_text("--verbose")
+        lines = page.locator("#answer pre > div").count()
+        page.get_by_label("Verbose").check()
+        expect(page.locator("#answer")).not_to_contain_text("--verbose")
+        page.reload()
+        expect(page.get_by_label("Verbose")).to_be_checked()
+        expect(page.locator("#answer pre > div").nth(lines)).to_be_attached()
+
     def test_it_shows_every_figure_on_a_phone_and_turns_dark(self, page: Page) -> None:
         page.set_viewport_size({"width": 320, "height": 640})
         page.get_by_role("button", name="4.0").click()
