@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::{Outcome, complain};
+use crate::config::daemon::Pauses;
 use crate::config::{Config, LoadOptions, Place};
 
 #[derive(clap::Args)]
@@ -33,7 +34,8 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     for warning in config.warnings() {
         complain(format_args!("warning: {warning}"));
     }
-    let value = config.string(&knob)?;
+    let is_lifted = Pauses::is_lifted(&config, &knob);
+    let value = if is_lifted { Some("0".to_owned()) } else { config.string(&knob)? };
     let origin = config.origin(&knob);
     let default = config.raw_default(&knob);
     if json {
@@ -50,6 +52,9 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
         writeln!(out, " # at: {}\n # raw: {} = {}", origin.place, origin.name, origin.raw)?;
         if let Some(default) = default {
             writeln!(out, " # default: {default}")?;
+        }
+        if is_lifted {
+            writeln!(out, " # With NEGOTIATOR_PROMPT_CYCLES, this pause is kept only if it is set.")?;
         }
     } else if let Some(value) = &value {
         writeln!(out, "{value}")?;

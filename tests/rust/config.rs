@@ -76,9 +76,9 @@ fn check_cases(cases: &str) -> usize {
     let (mut failures, mut waived) = (Vec::new(), 0);
     for line in cases.lines() {
         let mut case: Case = serde_json::from_str(line).unwrap();
-        // condor_config_val says that this is not defined, though its own daemon goes by 20.
+        // condor_config_val says that this is not defined, though its own daemon goes by 20, and ours by 0.
         if case.knob == "NEGOTIATOR_CYCLE_DELAY" && case.value.is_none() {
-            case.value = Some("20".into());
+            case.value = Some("0".into());
             waived += 1;
         }
         // HTCondor refuses a byte-order mark, which editors add unasked. We read on.
@@ -161,7 +161,6 @@ fn a_default_that_no_macro_sees_is_shown() {
     for (knob, value) in [
         ("NEGOTIATOR_NUM_THREADS", cores.as_str()),
         ("NEGOTIATOR_RESERVE_FRACTION", "0.1"),
-        ("negotiator_cycle_delay", "20"),
         ("NEGOTIATOR_PREFETCH_REQUESTS_TIMEOUT", "7"),
         ("NEGOTIATOR_WAKE_TIMEOUT", "900"),
         ("GROUP_ACCEPT_SURPLUS_physics", "false"),
@@ -173,6 +172,18 @@ fn a_default_that_no_macro_sees_is_shown() {
     let shown =
         "ALLOW_PSLOT_PREEMPTION = false\n # at: <Default>\n # raw: ALLOW_PSLOT_PREEMPTION = false\n # default: false\n";
     assert_eq!(site.ask(&["--verbose", "ALLOW_PSLOT_PREEMPTION"]).0, shown);
+}
+
+#[test]
+fn a_pause_is_shown_as_it_is_kept() {
+    for (config, expected) in [
+        ("", ["0\n", "0\n"]),
+        ("NEGOTIATOR_MIN_INTERVAL = 5\n", ["0\n", "5\n"]),
+        ("NEGOTIATOR_PROMPT_CYCLES = false\n", ["20\n", "5\n"]),
+    ] {
+        let site = Site::new([("condor_config", config)]);
+        assert_eq!(["negotiator_cycle_delay", "NEGOTIATOR_MIN_INTERVAL"].map(|knob| site.ask(&[knob]).0), expected);
+    }
 }
 
 #[test]

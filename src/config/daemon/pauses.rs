@@ -50,6 +50,12 @@ impl Pauses {
         })
     }
 
+    /// Whether `knob` is a pause that prompt cycles do not keep, since the site has not set it.
+    pub fn is_lifted(config: &Config, knob: &str) -> bool {
+        let is_a_pause = [MIN_INTERVAL, CYCLE_DELAY].iter().any(|pause| pause.eq_ignore_ascii_case(knob));
+        is_a_pause && !config.is_set(knob) && Self::read(config).is_ok_and(|pauses| pauses.prompt.is_some())
+    }
+
     /// Those that hold between any two cycles.
     pub fn in_force(&self) -> LeastPauses {
         self.prompt.unwrap_or(self.stock)
