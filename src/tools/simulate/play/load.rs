@@ -44,7 +44,7 @@ impl RunningPool {
 
         let mut pool = Self {
             now,
-            extra_cycles: ExtraCycles::new(&rules.pauses, now),
+            extra_cycles: ExtraCycles::new(&rules.pauses, slots.len(), now),
             requirements_read_clock: requirements_read_clock(&startds, &schedds),
             tally: Tally::new(&rules, &schedds),
             power: Power::new(&startds, &rules),

@@ -142,7 +142,11 @@ impl RunningPool {
     }
 
     fn cycle(&mut self) {
-        self.may_match_more = false;
+        if std::mem::take(&mut self.may_match_more)
+            && let Some(extra_cycles) = &mut self.extra_cycles
+        {
+            extra_cycles.count(self.now);
+        }
         let slots = self.advertised_slots();
         let submitters = self.schedds.submitters();
         let cycle = self.negotiator.run_cycle(slots, submitters, &mut self.schedds, self.now);
@@ -171,10 +175,8 @@ impl RunningPool {
         let mut time = self.extra_cycles.as_ref()?.earliest(self.now);
         while time < regular.min(self.rules.end) {
             self.advance_to(time);
-            if std::mem::take(&mut self.may_match_more)
-                && self.schedds.submitters().iter().any(|submitter| submitter.idle_jobs > 0)
-            {
-                self.extra_cycles.as_mut()?.count(time);
+            self.may_match_more = self.may_match_more && self.schedds.idle_jobs() > 0;
+            if self.may_match_more {
                 return Some(time);
             }
             time = self.events.peek()?.0.time;

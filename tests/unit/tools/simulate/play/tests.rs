@@ -86,6 +86,14 @@ fn a_pool_that_changes_every_second_takes_about_two_cycles_an_interval() {
 }
 
 #[test]
+fn a_large_one_takes_one_after_a_first_burst() {
+    let mut slots = Vec::from_iter((0..100).map(|number| fixed(&format!("unfit{number}"), "; Requirements = false")));
+    slots.push(fixed("s", ""));
+    let played = played_promptly("CLAIM_WORKLIFE = 0", &slots, &[jobs("ann", 9000, 1, "")], 3600);
+    assert!((115..=125).contains(&played.cycles), "{}", played.cycles);
+}
+
+#[test]
 fn a_claim_is_reused_for_as_long_as_its_worklife() {
     // Jobs of 100 s start at once on a reused claim, and otherwise at the next full minute.
     for (worklife, starts) in [(-1, [0, 100, 200, 300]), (150, [0, 100, 240, 340]), (0, [0, 120, 240, 360])] {
