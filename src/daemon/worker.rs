@@ -48,7 +48,6 @@ struct Negotiated {
     statistics: CycleStatistics,
     outline: Outline,
     has_idle_jobs: bool,
-    busiest_schedd_time: Duration,
 }
 
 /// Why a cycle has not negotiated.
@@ -223,13 +222,12 @@ impl Cycles {
         }
         info!("---------- Started Negotiation Cycle ----------");
         self.log.flush();
-        let Negotiated { statistics, outline, has_idle_jobs, busiest_schedd_time } =
-            self.cycle(kind, own_ad).inspect_err(|_| {
-                info!("Aborting negotiation cycle");
-                self.quiet.disturb();
-                self.log.release();
-                self.log.flush();
-            })?;
+        let Negotiated { statistics, outline, has_idle_jobs } = self.cycle(kind, own_ad).inspect_err(|_| {
+            info!("Aborting negotiation cycle");
+            self.quiet.disturb();
+            self.log.release();
+            self.log.flush();
+        })?;
         info!("---------- Finished Negotiation Cycle ----------");
         let is_news = self.quiet.is_news(kind, outline, time::now(), self.settings.quiet_interval);
         if is_news {
@@ -243,7 +241,7 @@ impl Cycles {
         let outlook = Outlook {
             has_idle_jobs,
             has_pending_matches: statistics.report.pending_matches > 0,
-            cost: busiest_schedd_time.max(self.fetcher.collector_time() + publishing_time),
+            cost: self.schedds.busiest_time().max(self.fetcher.collector_time() + publishing_time),
         };
         Ok(Finished { kind, statistics, is_news, accounting_ads, outlook })
     }
@@ -270,13 +268,11 @@ impl Cycles {
             schedds: &mut self.schedds,
             clock: &clock,
         });
-        let busiest_schedd_time = self.schedds.finish();
         self.why.remember(record);
         self.pause_for_tests(self.settings.test_duration);
         Ok(Negotiated {
             outline: Outline::of(&snapshot, &report),
             has_idle_jobs: snapshot.submitters.iter().any(|submitter| submitter.idle_jobs > 0),
-            busiest_schedd_time,
             statistics: CycleStatistics {
                 start: clock.start(),
                 end: unix_time(),

@@ -169,12 +169,13 @@ impl Negotiator {
         log::slow_clauses(&report.slow_clauses);
         report.complete(&shares.statistics, stopwatch.lap());
         let record = recorder.finish(pool, size.shared.weight, shares, report.restrictions.clone());
-        let mut accountant = lock(accountant);
-        accountant.end_cycle(accounts, limit_counts);
-        policy_notes.store(&mut accountant);
-        self.failed.store(&mut accountant);
+        lock(accountant).end_cycle(accounts, limit_counts);
+        policy_notes.store(&mut lock(accountant));
+        self.failed.store(&mut lock(accountant));
+        // A match's timeout must not run while the match still waits to be sent.
+        schedds.end_cycle();
         let end = now.saturating_add_unsigned(clock.elapsed().as_secs());
-        report.pending_matches = pending.count + self.pending.end_cycle(end, &mut accountant);
+        report.pending_matches = pending.count + self.pending.end_cycle(end, &mut lock(accountant));
         self.index = Some((index, Arc::clone(&record.settings)));
         self.read_by_jobs.end_cycle(now);
         CycleOutput { report, record }

@@ -29,7 +29,7 @@ pub enum Delivery {
 
 /// The schedds, as a cycle drives them.
 ///
-/// The order of calls is `begin_cycle`, then for each spin `prefetch` and some turns. A turn is `begin_turn`, any
+/// The order of calls is `begin_cycle`, then for each spin `prefetch` and some turns, then `end_cycle`. A turn is `begin_turn`, any
 /// number of `next_request` each followed by its answers, and `end_turn`. A failure ends the turn by itself.
 /// The cycle counts down each request's jobs and skips rejected autoclusters.
 pub trait Schedds {
@@ -56,4 +56,7 @@ pub trait Schedds {
 
     /// Closes the turn, whether or not its requests ran out.
     fn end_turn(&mut self);
+
+    /// Waits until every answer has left, or its schedd has been given up.
+    fn end_cycle(&mut self) {}
 }

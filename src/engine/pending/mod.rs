@@ -86,12 +86,11 @@ impl PendingMatches {
         for matches in self.earlier.values_mut() {
             matches.retain_mut(|made| {
                 in_use.outcomes.extend(made.follow(pool, &claimed, now, timeout));
-                let age = made.age(now);
-                age <= timeout || made.awaits_offer() && age <= LONGEST_WAIT_FOR_OFFER
+                !made.has_timed_out || made.awaits_offer() && made.age(now) <= LONGEST_WAIT_FOR_OFFER
             });
         }
         self.earlier.retain(|_, matches| !matches.is_empty());
-        let matters = |made: &&PendingMatch| made.age(now) <= timeout && (made.is_charged() || made.shown.is_id_listed);
+        let matters = |made: &&PendingMatch| !made.has_timed_out && (made.is_charged() || made.shown.is_id_listed);
         for made in self.earlier.values().flatten().filter(matters) {
             in_use.add(made, pool);
             by_slot.entry(made.sent.slot).or_default().push(made);

@@ -65,6 +65,8 @@ pub(super) struct PendingMatch {
     pub sent: SentMatch,
     /// In the cycle under way.
     pub shown: Shown,
+    /// It stays so, even if the clock is set back.
+    pub has_timed_out: bool,
     /// When its cycle ended.
     since: i64,
     /// When its slot was last seen with its claim id.
@@ -160,7 +162,16 @@ impl Shown {
 
 impl PendingMatch {
     pub fn new(job: Arc<QueuedJob>, sent: SentMatch) -> Self {
-        Self { job, sent, shown: Shown::default(), since: 0, listed_at: 0, stage: Stage::Sent, offer: Offer::NotSeen }
+        Self {
+            job,
+            sent,
+            shown: Shown::default(),
+            has_timed_out: false,
+            since: 0,
+            listed_at: 0,
+            stage: Stage::Sent,
+            offer: Offer::NotSeen,
+        }
     }
 
     /// Its cycle has ended at `end`.
@@ -188,14 +199,14 @@ impl PendingMatch {
         if shown.is_id_listed {
             self.listed_at = now;
         }
-        let has_timed_out = self.age(now) > timeout;
+        self.has_timed_out |= self.age(now) > timeout;
         let gone_since =
             |time: i64| if now.saturating_sub(time) > LONGEST_LAG { Stage::NeverShown } else { Stage::IdGone(time) };
         let before = self.stage;
         self.stage = match before {
             Stage::Claimed => Stage::Claimed,
-            _ if shown.is_claimed || shown.is_waiting_to_preempt && has_timed_out => Stage::Claimed,
-            _ if has_timed_out => Stage::NeverShown,
+            _ if shown.is_claimed || shown.is_waiting_to_preempt && self.has_timed_out => Stage::Claimed,
+            _ if self.has_timed_out => Stage::NeverShown,
             Stage::NeverShown => Stage::NeverShown,
             _ if shown.is_waiting_to_preempt || shown.is_id_listed => Stage::Sent,
             Stage::IdGone(time) => gone_since(time.min(now)),

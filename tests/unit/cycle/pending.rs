@@ -114,6 +114,14 @@ fn a_clock_that_is_set_back_withholds_no_slot_for_longer() {
 }
 
 #[test]
+fn nor_does_it_bring_back_a_match_that_has_timed_out() {
+    let mut pool = pool("", "a").jobs("ann@x", 1, "");
+    assert_eq!([0, 16].map(|time| pool.matched_at(time)), ["a", ""]);
+    pool = pool.jobs("bob@x", 1, "");
+    assert_eq!(pool.matched_at(-5000), "a");
+}
+
+#[test]
 fn a_partitionable_slot_returns_with_its_new_claim_id() {
     let mut pool = pool("", "").slot("slot1@h", PARTITIONABLE).jobs("ann@x", 9, "");
     assert_eq!([0, 1].map(|time| pool.matched_at(time)), ["slot1@h", ""]);

@@ -98,6 +98,7 @@ pub struct Connections {
     prefetch_round: Option<Vec<Arc<Subject>>>,
     list_window: ListWindow,
     turn: Option<Turn>,
+    busiest_time: Duration,
 }
 
 struct Schedd {
@@ -123,6 +124,7 @@ impl Connections {
             prefetch_round: None,
             list_window: ListWindow::default(),
             turn: None,
+            busiest_time: Duration::ZERO,
         }
     }
 
@@ -136,9 +138,14 @@ impl Connections {
         self.settings = settings;
     }
 
+    /// The time that the last cycle took of the busiest schedd.
+    pub fn busiest_time(&self) -> Duration {
+        self.busiest_time
+    }
+
     /// Ends a cycle: waits until every answer is written, or its schedd has timed out. Gives the time that the cycle has
     /// taken of the busiest schedd.
-    pub fn finish(&mut self) -> Duration {
+    fn finish(&mut self) -> Duration {
         self.end_turn();
         let mut replies = HashMap::default();
         for (address, schedd) in &mut self.schedds {
@@ -283,6 +290,10 @@ impl Schedds for Connections {
         if was_long {
             self.prefetch_whole_lists();
         }
+    }
+
+    fn end_cycle(&mut self) {
+        self.busiest_time = self.finish();
     }
 }
 
