@@ -34,8 +34,7 @@ SCHEDDS = {"one": (), "two": ("-name", "two@")}
 JOBS = {
     "limit": "accounting_group_user = {schedd}\nconcurrency_limits = lic",
     "ceiling": "accounting_group_user = capped",
-    # One submitter. Stock's rounding lets two of them pass a quota within a single cycle.
-    "quota": "accounting_group_user = member\naccounting_group = physics",
+    "quota": "accounting_group_user = member_{schedd}\naccounting_group = physics",
 }
 
 

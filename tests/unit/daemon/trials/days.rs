@@ -6,17 +6,22 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::fault::{self, BREAKING, Fault, Plan};
+use super::claims::{Bounds, Claims, Fate};
+use super::fault::{BREAKING, Fault, Plan};
+use super::invariants::{self, EarlierMatch, Verdict};
 use super::stage::{Seen, Stage};
 use super::world::SCHEDDS;
-use super::{invariants, locked, variable};
+use super::{locked, seeds, variable};
 use crate::daemon::Settings;
+use crate::daemon::schedule::CycleKind;
 use engine::fairshare::Field;
 use sys::time::{self, simulated};
 
 const DAY: Duration = Duration::from_hours(24);
 /// Seconds between cycles. The long ones are there to make the days pass.
-const PAUSES: [u64; 6] = [0, 1, 20, 60, 300, 3600];
+const PAUSES: [u64; 10] = [0, 1, 1, 2, 4, 8, 20, 60, 300, 3600];
+/// A cycle that follows sooner is an extra one.
+const STOCK_CYCLE_DELAY: u64 = 20;
 
 /// A reconfiguration takes each of these, or leaves it, at random.
 const KNOBS: &[&str] = &[
@@ -38,6 +43,7 @@ const KNOBS: &[&str] = &[
     "PRIORITY_HALFLIFE = 600",
     "GROUP_NAMES = a b canary\nGROUP_QUOTA_DYNAMIC_a = 0.5\nGROUP_QUOTA_b = 3\nGROUP_QUOTA_canary = 1\n\
      GROUP_ACCEPT_SURPLUS = true",
+    "GROUP_ACCEPT_SURPLUS_b = false",
 ];
 
 /// How often each thing has happened.
@@ -51,13 +57,17 @@ struct Life<'a> {
     events: Vec<String>,
     /// Cycles still to come in which nothing happens, so that they can be quiet.
     lull: u8,
+    claims: Claims,
+    earlier_matches: Vec<EarlierMatch>,
 }
 
 /// Gives a line on each cycle.
 fn live(seed: u64, length: Duration, tally: &mut Tally) -> Vec<String> {
     Stage::run(seed, "NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE = 5", |stage, rng| {
-        let (mut life, began, mut story) =
-            (Life { stage, rng, tally, events: Vec::new(), lull: 0 }, time::now(), Vec::new());
+        let claims = Claims::default();
+        let mut life = Life { stage, rng, tally, events: Vec::new(), lull: 0, claims, earlier_matches: Vec::new() };
+        let began = time::now();
+        let mut story = Vec::new();
         while time::since(began) < length {
             let (seen, verdict) = life.cycle();
             let (cycle, events) = (story.len() + 1, std::mem::take(&mut life.events));
@@ -68,27 +78,45 @@ fn live(seed: u64, length: Duration, tally: &mut Tally) -> Vec<String> {
             let priorities: Vec<_> = accountant.records().map(|(_, record)| record.real_priority()).collect();
             story.push(format!("{cycle}: {events:?} {:?} {:?} {priorities:?}", seen.duration, seen.heard));
         }
+        for (fate, matches) in std::mem::take(&mut life.claims.fates) {
+            life.count(&format!("claims {fate:?}"), matches);
+        }
         story
     })
 }
 
 impl Life<'_> {
-    fn cycle(&mut self) -> (Seen, Result<(), String>) {
+    fn cycle(&mut self) -> (Seen, Verdict) {
+        let mut kind = CycleKind::Regular;
         if self.lull > 0 {
             self.lull -= 1;
+            self.claims.arrive(time::now(), &mut self.stage.world);
             self.stage.advertise();
         } else {
             self.lull = if self.happens(25, "lulls") { 4 } else { 0 };
+            let pause = self.rng.choice(PAUSES).unwrap();
+            if pause < STOCK_CYCLE_DELAY {
+                kind = CycleKind::Extra;
+            }
+            self.stage.wait(Duration::from_secs(pause));
             self.between_cycles();
             self.plan_faults();
         }
         let (settings, deleted) = self.plan_meddling();
-        let seen = self.stage.cycle();
+        let bounds = Bounds::of(&self.stage.settings, &self.stage.file().lock());
+        let shows_the_pool = self.collectors_show_the_pool();
+        let start = time::now();
+        let seen = self.stage.cycle_of(kind);
+        self.claims.take(&seen.heard, time::now(), self.rng);
         // A schedd that the cycle did not call has kept its event.
         let late: Vec<_> =
             self.stage.world.schedds.iter().filter_map(|each| locked(&each.state).meanwhile.take()).collect();
         late.into_iter().for_each(|event| event());
-        let verdict = invariants::check(self.stage, &seen, deleted.as_deref());
+        let mut verdict = invariants::check(self.stage, &seen, deleted.as_deref(), &mut self.earlier_matches);
+        if shows_the_pool {
+            self.count("cycles whose limits were checked", 1);
+            verdict = verdict.and(self.claims.check(&self.stage.world, &bounds, start));
+        }
         settings.into_iter().for_each(|settings| self.stage.adopt(settings));
         self.count("cycles", 1);
         for kind in invariants::NOTES {
@@ -100,16 +128,31 @@ impl Life<'_> {
         (seen, verdict)
     }
 
+    /// No negotiator can keep a limit if its collector has lost the claims that count towards it.
+    fn collectors_show_the_pool(&self) -> bool {
+        let slots: BTreeMap<_, _> =
+            self.stage.world.slots().into_iter().map(|slot| (slot.name.clone(), slot)).collect();
+        let mut states = self.stage.collectors.iter().map(|collector| locked(&collector.state));
+        states.all(|state| state.shown == slots && state.plan.fault != Some(Fault::Garbles))
+    }
+
     fn between_cycles(&mut self) {
-        simulated::block_on(fault::sleep(Duration::from_secs(self.rng.choice(PAUSES).unwrap())));
+        self.claims.arrive(time::now(), &mut self.stage.world);
         if self.happens(20, "clock steps") {
+            // Matches are timed by that clock, so a step forward ends their time.
+            self.claims.all_arrive(time::now(), &mut self.stage.world);
+            self.claims.forget_recent_matches();
             let size = self.rng.choice([1, 100, 10_000, 1_000_000]).unwrap();
             simulated::step_clock(self.rng.i64(-size..=size));
         }
         if self.happens(40, "negotiator crashes") {
             self.stage.restart();
+            for made in &mut self.earlier_matches {
+                made.note_restart(self.stage);
+            }
         }
         self.stage.world.step();
+        self.stage.set_ceilings();
         self.stage.world.feed_canary();
         let (slots, mut submitters) = (self.stage.world.slots(), self.stage.world.submitters());
         if self.happens(10, "schedd refuses") {
@@ -191,11 +234,12 @@ impl Life<'_> {
 
 #[test]
 fn the_invariants_hold_whatever_happens() {
-    let seeds = variable("SIMULATION_SEED").map_or(1..=variable("SIMULATION_SEEDS").unwrap_or(1), |seed| seed..=seed);
     let (length, mut tally) = (DAY * variable("SIMULATION_DAYS").unwrap_or(1) as u32, Tally::new());
-    seeds.for_each(|seed| drop(live(seed, length, &mut tally)));
+    seeds().for_each(|seed| drop(live(seed, length, &mut tally)));
     println!("{tally:#?}");
     assert!(tally["matches"] > tally["cycles"], "the pool hardly works");
+    assert!(tally["cycles whose limits were checked"] > tally["cycles"] / 2);
+    assert!([Fate::Refused, Fate::Dropped].iter().all(|fate| tally.contains_key(&format!("claims {fate:?}"))));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::daemon::schedule::CycleKind::{Extra, Regular};
 const SLOW: Plan = Plan { fault: Some(Fault::Crawls), after: 0 };
 
 fn extra_cycle(arrange: impl FnOnce(&Stage) + Send) -> Seen {
-    Stage::run(1, "NEGOTIATOR_PENDING_MATCH_TIMEOUT = 15", |stage, _| {
+    Stage::run(1, "", |stage, _| {
         (0..SCHEDDS).for_each(|schedd| stage.world.submit(schedd, &format!("user{schedd}@pool")));
         stage.advertise();
         arrange(stage);
@@ -30,7 +30,7 @@ fn a_submitter_on_a_slow_schedd_gets_what_it_would_on_a_quick_one() {
 #[test]
 fn a_schedd_that_stalls_holds_up_one_cycle_briefly_and_is_served_once_it_answers() {
     for fault in [Fault::Stalls, Fault::Drips, Fault::Dawdles] {
-        Stage::run(1, "NEGOTIATOR_PENDING_MATCH_TIMEOUT = 15", |stage, _| {
+        Stage::run(1, "", |stage, _| {
             stage.world.submit_unmatchable(0, "stuck@pool");
             stage.advertise();
             stage.cycle();
@@ -54,7 +54,7 @@ fn a_schedd_that_stalls_holds_up_one_cycle_briefly_and_is_served_once_it_answers
 
 #[test]
 fn a_schedd_that_has_become_slow_misses_one_cycle_and_is_then_waited_for() {
-    Stage::run(1, "NEGOTIATOR_PENDING_MATCH_TIMEOUT = 15", |stage, _| {
+    Stage::run(1, "", |stage, _| {
         stage.world.submit_unmatchable(0, "stuck@pool");
         stage.advertise();
         stage.cycle();
@@ -70,8 +70,7 @@ fn a_schedd_that_has_become_slow_misses_one_cycle_and_is_then_waited_for() {
 
 #[test]
 fn a_crash_in_the_middle_of_a_cycle_forgets_no_match_that_was_sent() {
-    Stage::run(1, "NEGOTIATOR_PENDING_MATCH_TIMEOUT = 15", |stage, _| {
-        stage.world.claims_at_once = false;
+    Stage::run(1, "", |stage, _| {
         stage.world.feed_canary();
         stage.advertise();
         let path = stage.settings.accountant_file.path.clone();

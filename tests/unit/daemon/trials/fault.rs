@@ -10,6 +10,8 @@ use sys::time;
 
 /// Less than any time-out of the trials.
 pub const PAUSE: Duration = Duration::from_secs(13);
+/// What a busy schedd may take for each answer.
+pub const LAG: Duration = Duration::from_millis(200);
 /// A peer's own time-out, which never comes.
 pub const NEVER: Duration = Duration::MAX;
 
@@ -30,6 +32,8 @@ pub enum Fault {
     BreaksOff,
     /// Answers well, each time after a pause.
     Crawls,
+    /// A schedd answers well, each time after a moment.
+    Lags,
     /// Sends ads that make no sense.
     Garbles,
     /// A schedd offers the same hopeless request again and again.

@@ -6,11 +6,13 @@ use std::time::Duration;
 use super::collector::Collector;
 use super::fault::{Fault, PAUSE};
 use super::locked;
-use super::schedd::OFFLINE;
+use super::schedd::{Heard, OFFLINE};
 use super::stage::{Seen, Stage};
 use super::world::{Advert, CANARY, CANARY_SLOT, SCHEDDS, SECRET, cores_of_a_job};
 use crate::daemon::accountant_file;
+use crate::daemon::schedule::CycleKind;
 use engine::fairshare::{Accountant, Field};
+use sys::time;
 
 /// For asking the next collector.
 const HEAD_START: Duration = Duration::from_millis(500);
@@ -18,10 +20,10 @@ const HEAD_START: Duration = Duration::from_millis(500);
 /// changed sides, and all.
 const MOST_QUERIES: u32 = 10;
 
-/// What the policies keep in the accountant's file.
-pub const NOTES: [&str; 4] = ["Deferred", "GroupUsage", "Waiter", "Wake"];
+/// What the policies and the pending matches keep in the accountant's file.
+pub const NOTES: [&str; 6] = ["Deferred", "Failed", "GroupUsage", "Pending", "Waiter", "Wake"];
 
-type Verdict = Result<(), String>;
+pub type Verdict = Result<(), String>;
 
 macro_rules! require {
     ($condition:expr, $($complaint:tt)*) => {
@@ -31,6 +33,37 @@ macro_rules! require {
         }
     };
 }
+pub(super) use require;
+
+/// A match of an earlier cycle, which may still be pending.
+pub struct EarlierMatch {
+    user: String,
+    slot: String,
+    cost: usize,
+    /// `None` if it never reached its schedd, or need not count.
+    claim: Option<String>,
+    /// When its cycle ended, in Unix seconds.
+    ended: i64,
+    /// The same, or the earliest that the clock has shown since.
+    since: i64,
+    has_timed_out: bool,
+}
+
+impl EarlierMatch {
+    /// After the clock has been set back, a new process cannot tell that a match in the file is old.
+    pub fn note_restart(&mut self, stage: &Stage) {
+        let seems_recent = time::unix_time() - self.ended <= timeout(stage);
+        if seems_recent && (self.has_timed_out || self.since < self.ended) {
+            self.has_timed_out = false;
+            self.since = self.ended;
+            self.claim = None;
+        }
+    }
+}
+
+fn timeout(stage: &Stage) -> i64 {
+    stage.settings.cycle.policies.pending_match_timeout.unwrap()
+}
 
 /// A match, as the log has it.
 struct Made<'a> {
@@ -39,8 +72,8 @@ struct Made<'a> {
     slot: &'a str,
 }
 
-/// `deleted` is a user whose record was deleted during the cycle.
-pub fn check(stage: &Stage, seen: &Seen, deleted: Option<&str>) -> Verdict {
+/// `deleted` is a user whose record was deleted during the cycle. The cycle's matches are added to `earlier`.
+pub fn check(stage: &Stage, seen: &Seen, deleted: Option<&str>, earlier: &mut Vec<EarlierMatch>) -> Verdict {
     no_secret_is_written(stage, seen)?;
     no_peer_outstays_its_time(stage, seen)?;
     priorities_are_finite(&stage.file().lock())?;
@@ -48,8 +81,13 @@ pub fn check(stage: &Stage, seen: &Seen, deleted: Option<&str>) -> Verdict {
         require!(seen.collector_faults.iter().all(Option::is_some), "aborted, although a collector was healthy");
         return Ok(());
     };
+    for made in earlier.iter_mut() {
+        made.since = made.since.min(seen.start);
+        made.has_timed_out |= seen.start - made.since > timeout(stage);
+    }
     if !finished.is_news {
-        require!(seen.heard.iter().all(Vec::is_empty), "a cycle with matches left no trace");
+        let is_repeated = |heard: &Heard| finished.kind == CycleKind::Extra && heard.claim == OFFLINE;
+        require!(seen.heard.iter().flatten().all(is_repeated), "a cycle with matches left no trace");
         return Ok(());
     }
     let fetched = seen.log.lines().find(|line| line.contains(" bytes of ads from ")).ok_or("no fetch is logged")?;
@@ -61,11 +99,31 @@ pub fn check(stage: &Stage, seen: &Seen, deleted: Option<&str>) -> Verdict {
     claims_go_out_once(seen, &collector.shown)?;
     healthy_schedds_get_their_matches(stage, seen, &made)?;
     let is_canary = |ad: &classad::Ad| ad.string("Name").unwrap() == CANARY && ad.integer("IdleJobs") == Some(1);
-    if collector.shown.contains_key(CANARY_SLOT) && collector.model.submitters.iter().any(is_canary) {
+    let is_perch_free = collector.shown.contains_key(CANARY_SLOT)
+        && earlier.iter().all(|made| made.user != CANARY || made.has_timed_out);
+    if is_perch_free && collector.model.submitters.iter().any(is_canary) {
         let is_idle = locked(&stage.world.schedds[SCHEDDS].state).queues[CANARY][0].jobs > 0;
         require!(!is_idle, "the canary was not served");
     }
-    usage_is_the_weight_charged(&stage.file().lock(), &collector.shown, &made, deleted)?;
+    usage_is_the_weight_charged(&stage.file().lock(), &collector.shown, &made, earlier, deleted)?;
+    for made in made.iter().filter(|made| !collector.shown[made.slot].claims.is_empty()) {
+        let is_it = |heard: &&Heard| heard.user == made.user && heard.slot == made.slot;
+        let is_new = |heard: &&Heard| {
+            earlier.iter().all(|other| other.has_timed_out || other.claim.as_ref() != Some(&heard.claim))
+        };
+        let claim = seen.heard.iter().flatten().filter(is_it).find(is_new).map(|heard| heard.claim.clone());
+        let since = seen.start + seen.duration.as_secs() as i64;
+        let cost = made.cost(&collector.shown);
+        earlier.push(EarlierMatch {
+            user: made.user.into(),
+            slot: made.slot.into(),
+            cost,
+            claim,
+            ended: since,
+            since,
+            has_timed_out: false,
+        });
+    }
     the_file_reloads(stage)
 }
 
@@ -73,6 +131,10 @@ impl<'a> Made<'a> {
     fn read(line: &'a str) -> Option<Self> {
         let mut words = line.split_once("      Matched ")?.1.trim_end_matches(" (offline)").split(' ');
         Some(Self { user: words.nth(1)?, schedd: words.next()?, slot: words.next_back()? })
+    }
+
+    fn cost(&self, shown: &BTreeMap<String, Advert>) -> usize {
+        shown[self.slot].weight.unwrap_or(cores_of_a_job(self.user))
     }
 }
 
@@ -148,18 +210,40 @@ fn usage_is_the_weight_charged(
     accountant: &Accountant,
     shown: &BTreeMap<String, Advert>,
     made: &[Made<'_>],
+    earlier: &[EarlierMatch],
     deleted: Option<&str>,
 ) -> Verdict {
     let held = shown.values().filter_map(|slot| Some((slot.user.as_deref()?, slot.weight?)));
-    let matched = made.iter().map(|made| (made.user, shown[made.slot].weight.unwrap_or(cores_of_a_job(made.user))));
+    let matched = made.iter().map(|made| (made.user, made.cost(shown)));
     let users = accountant.records().map(|(name, _)| name).filter(|name| name.contains('@'));
     let mut expected: BTreeMap<&str, f64> = users.map(|user| (user, 0.0)).collect();
     held.chain(matched).for_each(|(user, weight)| *expected.entry(user).or_default() += weight as f64);
     for (user, weight) in expected.into_iter().filter(|(user, _)| Some(*user) != deleted) {
         let usage = accountant.record(user).map(|record| record.number(Field::WeightedResourcesUsed));
-        require!(usage == Some(weight), "{user} holds or was given weight {weight}, but has usage {usage:?}");
+        let (least, most) = pending_weight(user, earlier, shown);
+        require!(
+            usage.is_some_and(|usage| (weight + least..=weight + most).contains(&usage)),
+            "{user} holds or was given weight {weight}, and {least} to {most} is pending, but has usage {usage:?}"
+        );
     }
     Ok(())
+}
+
+/// A match counts while its slot lists its claim id, and not while its claim is shown. In between it may.
+fn pending_weight(user: &str, earlier: &[EarlierMatch], shown: &BTreeMap<String, Advert>) -> (f64, f64) {
+    let mut least = 0.0;
+    let mut most = 0.0;
+    for made in earlier.iter().filter(|made| made.user == user && !made.has_timed_out) {
+        let claim = made.claim.as_ref();
+        if claim.is_some() && shown.values().any(|slot| slot.held_under.as_ref() == claim) {
+            continue;
+        }
+        most += made.cost as f64;
+        if claim.zip(shown.get(&made.slot)).is_some_and(|(claim, slot)| slot.claims.contains(claim)) {
+            least += made.cost as f64;
+        }
+    }
+    (least, most)
 }
 
 fn the_file_reloads(stage: &Stage) -> Verdict {

@@ -7,7 +7,7 @@ use classad::Ad;
 use fastrand::Rng;
 use tokio::task::JoinSet;
 
-use super::fault::{self, Fault, NEVER, PAUSE, Plan};
+use super::fault::{self, Fault, LAG, NEVER, PAUSE, Plan};
 use super::world::SECRET;
 use super::{listen, locked};
 use crate::daemon::peers::collector::tests::model::ad;
@@ -168,6 +168,8 @@ impl Schedd {
     ) -> cedar::Result<()> {
         if matches!(fault, Some(Fault::Crawls | Fault::Repeats | Fault::Raves)) {
             fault::sleep(PAUSE).await;
+        } else if fault == Some(Fault::Lags) {
+            fault::sleep(LAG).await;
         }
         let message = |lines| connection.message().int(JOB_INFO).ad_lines(lines).clone();
         let mut messages: Vec<_> = requests.iter().map(message).collect();

@@ -17,7 +17,8 @@ fn cycle(knobs: &str, arrange: impl FnOnce(&Stage) + Send) -> Seen {
         arrange(stage);
         let seen = stage.cycle();
         let faults = (&seen.collector_faults, &seen.schedd_faults);
-        invariants::check(stage, &seen, None).unwrap_or_else(|complaint| panic!("{faults:?} {knobs}: {complaint}"));
+        invariants::check(stage, &seen, None, &mut Vec::new())
+            .unwrap_or_else(|complaint| panic!("{faults:?} {knobs}: {complaint}"));
         assert_eq!(seen.heard[SCHEDDS].len(), 1, "{faults:?} {knobs}");
         seen
     })

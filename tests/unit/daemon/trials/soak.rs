@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::sync::mpsc;
 
+use super::claims::Claims;
 use super::collector::Collector;
 use super::fault::{Fault, Plan};
 use super::stage::configuration;
@@ -37,6 +38,7 @@ NEGOTIATOR_RESERVE_AFTER = 1
 PREEMPTION_REQUIREMENTS = RemoteUserPrio > 1.2 * SubmitterUserPrio
 ";
 const DELETE_USER: i32 = 482;
+const CLAIMS_TIME_PER_CYCLE: Duration = Duration::from_secs(4);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Rare enough that the caches which it empties would show a leak.
 const CYCLES_PER_RECONFIGURATION: u64 = 3000;
@@ -99,11 +101,18 @@ async fn soak(folder: &Path, cycles: u64) -> Vec<Footprint> {
     let client = Client::new(crate::open_security::unencrypted());
     let mut footprints = Vec::new();
     let mut matches = 0;
+    let mut claims = Claims::default();
+    let began = Instant::now();
     for cycle in 1..=cycles {
         let arrival = tokio::time::timeout(PATIENCE, arrivals.recv()).await;
         let _held = arrival.unwrap_or_else(|_| panic!("{:?}", fs::read_to_string(folder.join("NegotiatorLog"))));
         footprints.push(Footprint::of(daemon.0.id(), folder));
-        matches += world.start_jobs().iter().flatten().count() as u64;
+        let heard = world.take_matches();
+        matches += heard.iter().flatten().count() as u64;
+        // The claims' clock is faster than the daemon's, so that they are some cycles late however quick those are.
+        let now = began + CLAIMS_TIME_PER_CYCLE * cycle as u32;
+        claims.take(&heard, now, &mut rng);
+        claims.arrive(now, &mut world);
         world.step();
         upset(&world, &collector, &mut rng);
         if cycle % 50 == 0 {
@@ -127,7 +136,9 @@ fn upset(world: &World, collector: &Collector, rng: &mut Rng) {
     }
     let mut submitters = world.submitters();
     submitters.extend((rng.u8(..20) == 0).then(|| world.stranded_submitter()));
-    collector.update(&world.slots(), &submitters, 0.1);
+    // A dropped match counts for hundreds of these cycles, and they would otherwise soon use up every share.
+    let slots = [world.slots(), vec![World::vast_slot()]].concat();
+    collector.update(&slots, &submitters, 0.1);
 }
 
 /// Asks why, and deletes the records of users who left long ago: the accountant keeps them until it is told.

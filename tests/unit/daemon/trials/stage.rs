@@ -13,11 +13,12 @@ use tokio::sync::watch;
 use tracing::Dispatch;
 use tracing_subscriber::layer::SubscriberExt;
 
+use super::claims::LICENCES;
 use super::collector::Collector;
 use super::fault::{self, Fault};
 use super::locked;
 use super::schedd::Heard;
-use super::world::{CANARY, World};
+use super::world::{CANARY, LICENCE, World};
 use crate::config::{self, Config};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
@@ -29,6 +30,8 @@ use cedar::Node;
 use engine::fairshare::Field;
 use sys::time::{self, simulated};
 
+const CEILING: f64 = 4.0;
+
 /// The configuration of a negotiator that keeps its files in `folder`.
 pub fn configuration(folder: &Path, collectors: &[Collector]) -> String {
     let hosts: Vec<_> = collectors.iter().map(|each| format!("127.0.0.1:{}", each.address.port())).collect();
@@ -36,8 +39,7 @@ pub fn configuration(folder: &Path, collectors: &[Collector]) -> String {
     text +=
         "NETWORK_INTERFACE = 127.0.0.1\nBIND_ALL_INTERFACES = false\nENABLE_IPV6 = false\nUSE_SHARED_PORT = false\n";
     text += "NETWORK_HOSTNAME = localhost\nNEGOTIATOR_DEBUG = D_ALL:2\nMAX_ACCOUNTANT_DATABASE_SIZE = 20000\n";
-    // Where claims are made at once, usage can be checked exactly. `claims` turns this on.
-    text += "NEGOTIATOR_PENDING_MATCH_TIMEOUT = 0\n";
+    writeln!(text, "{LICENCE}_LIMIT = {LICENCES}").unwrap();
     for level in ["DEFAULT", "CLIENT", "READ", "ADMINISTRATOR"] {
         for feature in ["AUTHENTICATION", "ENCRYPTION", "INTEGRITY"] {
             writeln!(text, "SEC_{level}_{feature} = NEVER").unwrap();
@@ -66,6 +68,8 @@ pub struct Seen {
     /// `None` if it was aborted.
     pub finished: Option<Finished>,
     pub duration: Duration,
+    /// In Unix seconds.
+    pub start: i64,
     pub log: String,
     /// By schedd.
     pub heard: Vec<Vec<Heard>>,
@@ -131,12 +135,21 @@ impl Stage {
         }
     }
 
+    /// Gives each of the present users a ceiling.
+    pub fn set_ceilings(&self) {
+        let has_none = |user: &&String| self.file().lock().record(user).is_none_or(|record| record.ceiling().is_none());
+        for user in self.world.users.iter().filter(has_none) {
+            self.file().lock().set(user, Field::Ceiling, CEILING);
+            self.file().save();
+        }
+    }
+
     /// Lets every collector hear of everything.
     pub fn advertise(&self) {
         self.collectors.iter().for_each(|each| each.update(&self.world.slots(), &self.world.submitters(), 0.0));
     }
 
-    /// Runs a cycle, after which all peers recover and the matched jobs start.
+    /// Runs a cycle, after which all peers recover.
     pub fn cycle(&mut self) -> Seen {
         self.cycle_of(CycleKind::Regular)
     }
@@ -153,6 +166,7 @@ impl Stage {
         let collector_faults = self.collectors.iter().map(|each| locked(&each.state).plan.fault).collect();
         let schedd_faults = self.world.schedds.iter().map(|each| locked(&each.state).plan.fault).collect();
         let began = time::now();
+        let start = time::unix_time();
         let finished = self.perform(Task::Cycle { kind, own_ad: Ad::new() });
         let duration = time::since(began);
         self.wait(Duration::ZERO);
@@ -161,8 +175,9 @@ impl Stage {
             schedd_faults,
             finished,
             duration,
+            start,
             log: self.take_log(),
-            heard: self.world.start_jobs(),
+            heard: self.world.take_matches(),
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Advert {
     pub claims: Vec<String>,
     /// Who holds it.
     pub user: Option<String>,
+    /// The claim id under which it is held.
+    pub held_under: Option<String>,
     /// What holding it, or a match with it, costs. `None` if that depends on the job.
     pub weight: Option<usize>,
 }
@@ -54,8 +56,6 @@ struct Claim {
 }
 
 pub struct World {
-    /// Whether [`Self::start_jobs`] claims the slots too.
-    pub claims_at_once: bool,
     pub schedds: Vec<Schedd>,
     /// Those who have left, the earliest first.
     pub departed: VecDeque<String>,
@@ -76,7 +76,7 @@ impl World {
         let closed_port = TcpSocket::new_v4().unwrap();
         closed_port.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let (departed, users, machines) = Default::default();
-        let mut world = Self { claims_at_once: true, schedds, departed, users, machines, closed_port, serial: 0, rng };
+        let mut world = Self { schedds, departed, users, machines, closed_port, serial: 0, rng };
         (0..MACHINES).for_each(|_| world.add_machine());
         (0..USERS).for_each(|_| world.add_user());
         world
@@ -135,16 +135,9 @@ impl World {
         locked(&self.schedds[SCHEDDS].state).queues.insert(CANARY.into(), vec![Cluster { id, jobs: 1, lines }]);
     }
 
-    /// Takes each schedd's matches, and starts the jobs whose claim ids are still good.
-    pub fn start_jobs(&mut self) -> Vec<Vec<Heard>> {
-        let take = |schedd: &Schedd| std::mem::take(&mut locked(&schedd.state).heard);
-        let heard: Vec<_> = self.schedds.iter().map(take).collect();
-        if self.claims_at_once {
-            for made in heard.iter().flatten() {
-                self.claim(made);
-            }
-        }
-        heard
+    /// Each schedd's matches since the last call.
+    pub fn take_matches(&self) -> Vec<Vec<Heard>> {
+        self.schedds.iter().map(|schedd| std::mem::take(&mut locked(&schedd.state).heard)).collect()
     }
 
     /// Starts the job, if its claim id is still good.
@@ -158,6 +151,24 @@ impl World {
     pub fn refuse(&mut self, made: &Heard) {
         let unclaimed = Claim::new(&mut self.rng, None);
         self.replace_claim(&made.claim, unclaimed);
+    }
+
+    /// The job that was started with this match ends.
+    pub fn release(&mut self, made: &Heard) {
+        let mut claims = self.machines.iter_mut().flat_map(|machine| &mut machine.claims);
+        if let Some(claim) = claims.find(|claim| claim.held_under.as_ref() == Some(&made.claim)) {
+            *claim = Claim::new(&mut self.rng, None);
+        }
+    }
+
+    /// For a trial that does not call [`Self::step`].
+    pub fn replace_machines_by_static_slots(&mut self, number: usize) {
+        self.machines.clear();
+        for _ in 0..number {
+            let serial = self.next_serial();
+            let claims = vec![Claim::new(&mut self.rng, None)];
+            self.machines.push_back(Machine { serial, cores: 1, is_partitionable: false, is_asleep: false, claims });
+        }
     }
 
     fn replace_claim(&mut self, id: &str, new: Claim) {
@@ -177,6 +188,11 @@ impl World {
 
     pub fn submitters(&self) -> Vec<Ad> {
         self.schedds.iter().flat_map(Schedd::submitter_ads).collect()
+    }
+
+    /// It takes no job, and makes the pool so large that no share is ever used up.
+    pub fn vast_slot() -> Advert {
+        advert("vast@host".into(), "Cpus = 100000; Requirements = false", Some(100_000), &[])
     }
 
     /// Of a schedd that refuses connections.
@@ -264,5 +280,6 @@ fn advert(name: String, lines: &str, weight: Option<usize>, claims: &[&Claim]) -
         r#"MyType = "Machine"; Name = "{name}"; MyAddress = "<127.0.1.1:0>"; StartdIpAddr = "<127.0.1.1:0>";
         Rank = 0; CurrentRank = 0; SlotWeight = Cpus; {state}; {lines}"#
     );
-    Advert { name, public, claims: claims.iter().map(|claim| claim.id.clone()).collect(), user, weight }
+    let claims = claims.iter().map(|claim| claim.id.clone()).collect();
+    Advert { name, public, claims, user, held_under: held_under.cloned(), weight }
 }
