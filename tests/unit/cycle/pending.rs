@@ -170,6 +170,17 @@ fn a_match_is_written_once_and_removed_in_the_end() {
     assert!(pool.accountant.lock().unwrap().notes("Pending").is_empty());
 }
 
+#[test]
+fn many_matches_share_a_note_and_each_takes_little_room() {
+    let names: Vec<String> = (0..300).map(|host| format!("slot1@host{host}.example.org")).collect();
+    let mut pool = pool("", &names.join(" ")).jobs("ann@x", 300, "");
+    pool.matched_at(0);
+    let written = pool.accountant.lock().unwrap().take_changed_notes().unwrap();
+    assert!(written.lines().count() <= 10 && written.len() < 300 * 150, "{written}");
+    pool.restart();
+    assert_eq!((pool.matched_at(1), pool.report.pending_matches), (String::new(), 300));
+}
+
 /// The weight that is matched in a cycle at `time`, after one at 0 that had only the first of the `slots`.
 fn matched_after_a_first_match(knobs: &str, slots: &[&str], time: i64) -> f64 {
     let mut pool = pool(knobs, "").slot("first", slots[0]).jobs("lab.ann@x", 99, "");
