@@ -75,17 +75,20 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The jobs' owner is of the snapshot's domain, or else of this host's.
+/// A snapshot may be of another pool, so the owner's domain and the schedd are then the snapshot's.
 fn submission(file: &Path, snapshot: Option<&Path>) -> Result<Question, Box<dyn Error>> {
     let host = Config::load(&LoadOptions::default());
     let jobs = printing_warnings(|| submit_file::read(file, host.as_ref().ok()))?;
-    let schedd = host.as_ref().ok().filter(|_| snapshot.is_none()).and_then(submit_file::local_schedd);
+    let mut access_point = host.as_ref().map(submit_file::access_point).unwrap_or_default();
+    if snapshot.is_some() {
+        access_point.schedd = None;
+    }
     let pool = match snapshot {
         Some(snapshot) => folder::load_config(snapshot, &[])?,
         None => host?,
     };
     let jobs = submit_file::alike(jobs, &pool.string("UID_DOMAIN")?.unwrap_or_default());
-    Ok(Question::Submission(Submission::new(jobs, schedd, snapshot.is_some())))
+    Ok(Question::Submission(Submission::new(jobs, access_point, snapshot.is_some())))
 }
 
 fn ask_offline(

@@ -18,6 +18,11 @@ const MATCH_EXPR_PREFIX: &str = "NegotiatorMatchExpr";
 const SLOT_NAMES: &str = "DSlotId DynamicSlot JobCurrentStartDate JobState KFlops LastHeardFrom MachineLastMatchTime Mips \
     Offline PartitionableSlot PelicanPluginVersion RemoteOwner RemoteUser SlotID TotalJobRunTime";
 
+/// What `condor_submit` adds to `Requirements` under this configuration. It complains itself of what does not parse.
+pub fn appended_requirements(config: &Config) -> Vec<Expr> {
+    ["APPEND_REQUIREMENTS", "APPEND_REQ_VANILLA"].iter().filter_map(|knob| config.expression(knob).ok()?).collect()
+}
+
 /// Reads everything that [`engine::cycle::Negotiator::run`] and the accountant need.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let pool_size_knob = match config.string("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")? {
@@ -41,6 +46,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         // The reader of the collector's settings reports a constraint that does not parse.
         slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT").ok().flatten(),
         submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT").ok().flatten(),
+        appended_requirements: appended_requirements(config),
         early_preemption: config.boolean("NEGOTIATOR_CONSIDER_EARLY_PREEMPTION")?,
         shutdown_threshold: config.expression("NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD")?,
         match_working_cm_slots: config.boolean("MATCH_WORKING_CM_SLOTS")?,

@@ -23,12 +23,16 @@ pub const COMMAND: i32 = 97_001;
 const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a question waits for those before it.
 const LONGEST_WAIT: Duration = Duration::from_secs(45);
+/// How long a question about a submit file waits for a new cycle. After that the last one must do.
+const NEW_CYCLE_WAIT: Duration = Duration::from_secs(10);
 const CALLER_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Takes questions. Clones share one memory.
 #[derive(Clone)]
 pub struct WhyService {
     memory: Arc<Mutex<Memory>>,
+    /// Changes with each cycle that is remembered.
+    cycles: watch::Sender<()>,
     client: Client,
     settings: watch::Receiver<Arc<Settings>>,
     /// For each kind of asker one question at a time, so that they take neither the cycle's cores nor the schedds' time.
@@ -49,12 +53,20 @@ impl WhyService {
     /// It knows nothing until it is given a cycle to remember.
     pub fn new(client: Client, settings: watch::Receiver<Arc<Settings>>) -> Self {
         let one_at_a_time = || Arc::new(Semaphore::new(1));
-        Self { memory: Arc::default(), client, settings, authenticated: one_at_a_time(), strangers: one_at_a_time() }
+        Self {
+            memory: Arc::default(),
+            cycles: watch::Sender::new(()),
+            client,
+            settings,
+            authenticated: one_at_a_time(),
+            strangers: one_at_a_time(),
+        }
     }
 
     /// Takes in a finished cycle.
     pub fn remember(&self, record: Record) {
         self.memory().remember(record);
+        self.cycles.send_replace(());
     }
 
     /// Usage, shares and idle jobs after the last cycle. This evaluates nothing.
@@ -91,12 +103,28 @@ impl WhyService {
         answer.await.map_err(|error| Unanswered::Failed(format!("the explanation failed: {error}")))?
     }
 
+    /// Without idle jobs the last cycle may be a minute old, and the slots that it saw long since free.
+    async fn refresh_for(&self, question: &Question, ask_for_cycle: impl Future<Output = cedar::Result<()>>) {
+        let has_extra_cycles = self.settings.borrow().pauses.prompt.is_some();
+        let mut cycles = self.cycles.subscribe();
+        if matches!(question, Question::Submission(_)) && has_extra_cycles && ask_for_cycle.await.is_ok() {
+            let _ = tokio::time::timeout(NEW_CYCLE_WAIT, cycles.changed()).await;
+        }
+    }
+
     /// Serves [`COMMAND`].
-    pub(super) async fn serve(&self, request: &mut Request) -> cedar::Result<()> {
+    pub(super) async fn serve(
+        &self,
+        request: &mut Request,
+        ask_for_cycle: impl Future<Output = cedar::Result<()>>,
+    ) -> cedar::Result<()> {
         let asker = if request.is_authenticated() { Asker::Authenticated } else { Asker::Stranger };
         let question = serde_json::from_slice(request.connection.receive().await?.text()?);
         let answer = match question {
-            Ok(question) => request.unless_displaced(self.ask(asker, question)).await?,
+            Ok(question) => {
+                request.unless_displaced(self.refresh_for(&question, ask_for_cycle)).await?;
+                request.unless_displaced(self.ask(asker, question)).await?
+            }
             Err(error) => Err(Unanswered::Failed(format!("the negotiator does not understand the question: {error}"))),
         };
         let mut message = request.connection.message();
@@ -227,10 +255,10 @@ mod tests {
         let waiting = ask_as(stranger);
         let mut request = server.accept().await.unwrap();
         let serving = why.clone();
-        tokio::spawn(async move { serving.serve(&mut request).await });
+        tokio::spawn(async move { serving.serve(&mut request, async { Ok(()) }).await });
 
         let answered = ask_as(known);
-        why.serve(&mut server.accept().await.unwrap()).await.unwrap();
+        why.serve(&mut server.accept().await.unwrap(), async { Ok(()) }).await.unwrap();
         assert_eq!(answered.await.unwrap(), Unanswered::NoCycle.to_string());
         assert!(!waiting.is_finished());
         drop(slow_question);

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use classad::{Ad, Attribute, Name};
-use engine::explain::NewJobs;
+use engine::explain::{AccessPoint, NewJobs};
 use foldhash::HashMap;
 
 use super::image::{AdFile, folder};
-use crate::config::Config;
+use crate::config::{self, Config};
 
 const PROGRAM: &str = "condor_submit";
 
@@ -69,8 +69,14 @@ fn dry_run(path: &Path, host: Option<&Config>) -> Result<Vec<u8>, Error> {
     Ok(output.stdout)
 }
 
+/// What this host's configuration tells of the jobs that are submitted here.
+pub fn access_point(host: &Config) -> AccessPoint {
+    let appended_requirements = config::cycle::appended_requirements(host).iter().map(ToString::to_string).collect();
+    AccessPoint { schedd: local_schedd(host), appended_requirements }
+}
+
 /// The name of this host's schedd, from the copy of its ad that it keeps for local tools.
-pub fn local_schedd(host: &Config) -> Option<String> {
+fn local_schedd(host: &Config) -> Option<String> {
     let text = std::fs::read(host.string("SCHEDD_DAEMON_AD_FILE").ok()??).ok()?;
     classad::forms::read(&text).into_iter().next()?.ok()?.string("Name")
 }

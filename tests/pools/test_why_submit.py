@@ -109,3 +109,13 @@ def test_a_parallel_job_needs_the_slots_of_its_own_schedd(pools: Pools, release:
     pool = start(pools, release, dedicated + "SCHEDD_NAME = ap@here")
     assert outlook(pool, SMALL + "universe = parallel\nmachine_count = 4\nqueue") == (1, 0, 0)
     assert outlook(pool, SMALL + "universe = parallel\nmachine_count = 5\nqueue") == (0, 0, 1)
+
+
+def test_the_answer_is_not_as_old_as_the_last_regular_cycle(pools: Pools) -> None:
+    pool = pools.start("NEGOTIATOR_INTERVAL = 3600\nNEGOTIATOR_PROMPT_CYCLES = true", daemons=(), default_timers=True)
+    wait_for("the negotiator's ad", lambda: pool.ads("-negotiator"))
+    job = 'ClusterId = 1\nProcId = 0\nOwner = "ann"\nRequirements = TARGET.Cpus > 1\n'
+    assert outlook(pool, job) == (0, 1, 0)
+    pool.advertise('MyType = "Machine"\nName = "a"\nMyAddress = "<127.0.0.1:1>"\nCpus = 1\nRequirements = true')
+    pool.wait_for_slots(1)
+    assert outlook(pool, job) == (0, 0, 1)

@@ -10,6 +10,9 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_PROMPT_CYCLES", Some(Text("true"))),
     ("NEGOTIATOR_QUIET_INTERVAL", Some(Text("0"))),
     ("NEGOTIATOR_EXPLAIN_REJECTIONS", Some(Text("false"))),
+    // These two are condor_submit's.
+    ("APPEND_REQUIREMENTS", None),
+    ("APPEND_REQ_VANILLA", None),
     ("NEGOTIATOR_HTTP_ADDRESS", None),
     ("NEGOTIATOR_PENDING_MATCH_TIMEOUT", Some(Text("15"))),
     // Opt-in policies.

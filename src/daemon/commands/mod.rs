@@ -127,7 +127,7 @@ impl CommandServer {
             Action::ConfigValue => config_value::plain(connection, &settings.config).await,
             Action::ConfigDetails => config_value::detailed(request, &settings.config).await,
             Action::SetKnob(lifetime) => set_knob::serve(request, lifetime, &settings.config, &self.controls).await,
-            Action::Why => self.why.serve(request).await,
+            Action::Why => self.why.serve(request, self.control(Control::Reschedule)).await,
             Action::FetchLog => {
                 self.log.flush();
                 fetch_log::serve(connection, &settings.config).await

@@ -30,6 +30,8 @@ pub struct Settings {
     pub slot_constraint: Option<Expr>,
     /// `NEGOTIATOR_SUBMITTER_CONSTRAINT`, likewise.
     pub submitter_constraint: Option<Expr>,
+    /// `APPEND_REQUIREMENTS` and its kin, whose clauses `why` does not take for those of a job's owner.
+    pub appended_requirements: Vec<Expr>,
     /// `NEGOTIATOR_CONSIDER_EARLY_PREEMPTION`.
     pub early_preemption: bool,
     /// `NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD`.
@@ -68,6 +70,7 @@ impl Settings {
             pool_size_constraint: _,
             slot_constraint: _,
             submitter_constraint: _,
+            appended_requirements: _,
             early_preemption: _,
             shutdown_threshold: _,
             match_working_cm_slots: _,

@@ -35,7 +35,7 @@ pub use memory::Memory;
 pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_schedd};
 pub use standings::{ReplayedAttempt, Standings};
-pub use submission::{NewJobs, Submission};
+pub use submission::{AccessPoint, NewJobs, Submission};
 use summary::idle_by_cause;
 pub use verdict::*;
 

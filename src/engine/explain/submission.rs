@@ -1,6 +1,6 @@
 //! Would these jobs start now, wait, or never run? Further cycles are tried with them in the queue, until no more start.
 
-use classad::{Ad, At, forms};
+use classad::{Ad, At, Expr, forms};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -34,8 +34,16 @@ pub struct Submission {
     unexamined: i64,
     /// The last cycle was only simulated, so the jobs compete for the slots that it matched.
     is_simulated: bool,
-    /// The name of the schedd that would get the jobs, if the caller knows it.
-    schedd: Option<String>,
+    access_point: AccessPoint,
+}
+
+/// What the caller knows of the host from which the jobs would be submitted.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AccessPoint {
+    /// The name of its schedd.
+    pub schedd: Option<String>,
+    /// Its `APPEND_REQUIREMENTS`, and the like.
+    pub appended_requirements: Vec<String>,
 }
 
 /// Jobs that are alike.
@@ -50,9 +58,9 @@ pub struct NewJobs {
 
 impl Submission {
     /// `is_simulated` says that the cycle which is asked about has handed out no slot.
-    pub fn new(mut kinds: Vec<NewJobs>, schedd: Option<String>, is_simulated: bool) -> Self {
+    pub fn new(mut kinds: Vec<NewJobs>, access_point: AccessPoint, is_simulated: bool) -> Self {
         let unexamined = kinds.split_off(kinds.len().min(MOST_KINDS)).iter().map(|kind| kind.count).sum();
-        Self { kinds, unexamined, is_simulated, schedd }
+        Self { kinds, unexamined, is_simulated, access_point }
     }
 }
 
@@ -68,7 +76,7 @@ struct Tried {
 }
 
 pub(super) fn explain(last: &Record, submission: &Submission) -> Result<SubmissionVerdict, Unanswered> {
-    let schedd = submission.schedd.clone().or_else(|| only_schedd(last));
+    let schedd = submission.access_point.schedd.clone().or_else(|| only_schedd(last));
     let kinds = submission
         .kinds
         .iter()
@@ -77,6 +85,8 @@ pub(super) fn explain(last: &Record, submission: &Submission) -> Result<Submissi
         .map(|(jobs, place)| Tried::new(last, jobs, place, schedd.as_deref()));
     let mut kinds = kinds.collect::<Result<Vec<_>, _>>()?;
     let mut pool = if submission.is_simulated { WhatIf::before(last) } else { WhatIf::after(last) };
+    let appended = submission.access_point.appended_requirements.iter().filter_map(|text| Expr::parse(text).ok());
+    pool.settings.appended_requirements.extend(appended);
     for kind in kinds.iter().filter(|kind| !kind.is_hidden(last)) {
         pool.add(&kind.submitter, kind.request.clone(), kind.is_offered(last));
     }
@@ -137,7 +147,7 @@ impl Tried {
 
     /// If its schedd is not known, a constraint that reads the schedd's name is taken to pass.
     fn is_hidden(&self, last: &Record) -> bool {
-        let mut read = last.settings.submitter_constraint.iter().flat_map(classad::Expr::references);
+        let mut read = last.settings.submitter_constraint.iter().flat_map(Expr::references);
         let is_unknown = self.submitter.schedd_name.as_deref() == Some(UNKNOWN_SCHEDD)
             && read.any(|each| each.name == *submitter_ad::SCHEDD_NAME.name());
         !is_unknown && causes::hidden_submitter(last, &self.submitter).is_some()

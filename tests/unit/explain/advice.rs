@@ -94,6 +94,15 @@ fn only_the_owners_clauses_are_taken_out() {
 }
 
 #[test]
+fn the_sites_clause_is_known_in_a_job_that_has_none_of_its_own() {
+    let job = |first: &str| format!("RequestDisk = 1; Requirements = {first}(TARGET.IsHealthy) && {ADDED}");
+    let pool = |knobs| Pool::new(knobs).slots("a", MACHINE).jobs("ann@pool", 1, &job(""));
+    assert_eq!(advice_on(&pool(""), "1.0"), ["Take TARGET.IsHealthy out of requirements"]);
+    assert_eq!(advice_on(&pool("APPEND_REQUIREMENTS = TARGET.IsHealthy"), "1.0"), [""; 0]);
+    assert_eq!(advice_on(&pool("").jobs("bob@pool", 1, &job("(Cpus > 0) && ")), "1.0"), [""; 0]);
+}
+
+#[test]
 fn a_job_that_needs_a_shared_file_system_is_told_to_transfer_its_files() {
     let pool = Pool::new("").slots("a", &format!(r#"{MACHINE}; FileSystemDomain = "there""#));
     let job = r#"FileSystemDomain = "here"; Requirements = (TARGET.Arch == "X86_64") && (TARGET.FileSystemDomain == MY.FileSystemDomain)"#;

@@ -10,7 +10,7 @@ fn ask(pool: &Pool, kinds: &[(i64, &str)], is_simulated: bool) -> Answer {
         first += count;
         NewJobs { ad: job.replace(';', "\n").trim().to_owned(), first: first - count, count }
     });
-    let question = Question::Submission(Submission::new(kinds.collect(), None, is_simulated));
+    let question = Question::Submission(Submission::new(kinds.collect(), AccessPoint::default(), is_simulated));
     answer(&pool.cycle().memory, &question, None).unwrap()
 }
 
@@ -83,7 +83,7 @@ fn on_a_snapshot_the_jobs_compete_with_those_that_wait() {
 #[test]
 fn a_job_that_cannot_be_read_is_named() {
     let jobs = vec![NewJobs { ad: "Requirements = (".into(), first: 3, count: 1 }];
-    let question = Question::Submission(Submission::new(jobs, None, false));
+    let question = Question::Submission(Submission::new(jobs, AccessPoint::default(), false));
     let error = answer(&Pool::new("").slots("a", "").cycle().memory, &question, None).unwrap_err();
     assert!(error.to_string().starts_with("job 3 cannot be tried"), "{error}");
 }

@@ -2,8 +2,10 @@
 
 use classad::{Ad, BinaryOp, Expr, Name, Value};
 
+use crate::cycle::Record;
 use crate::explain::Edit;
 use crate::explain::operands::sole_reference;
+use crate::pool::attributes::job_ad;
 use crate::words::nearest;
 
 /// What only the clauses read that `condor_submit` adds, besides a job's `Request...` attributes.
@@ -21,11 +23,31 @@ pub(super) mod loss {
     pub const DROPPED_CLAUSE: f64 = 2.0;
 }
 
+/// How many of a cycle's requests are searched for the site's clauses.
+const MOST_REQUESTS: usize = 200;
+
+/// The clauses of the job's `Requirements` that its owner can change.
+///
+/// If the owner has written none, the site's stand in their place. So those are left out that the configuration names,
+/// or that come after the owner's in another job.
+pub(super) fn owners_clauses(job: &Ad, record: &Record) -> Vec<Expr> {
+    let mut own = job_ad::REQUIREMENTS.expr(job).map(written_by_owner).unwrap_or_default();
+    let appended = &record.settings.appended_requirements;
+    own.retain(|clause| !appended.iter().any(|each| each.conjuncts().contains(&clause)));
+    for other in record.requests.iter().filter_map(|request| request.ad.as_ref()).take(MOST_REQUESTS) {
+        if let Some(requirements) = job_ad::REQUIREMENTS.expr(&other.unpack()) {
+            let others_own = written_by_owner(requirements);
+            own.retain(|clause| others_own.contains(clause) || !requirements.conjuncts().contains(&clause));
+        }
+    }
+    own
+}
+
 /// The clauses of `Requirements` that stand in the submit file's `requirements`.
 ///
 /// `condor_submit` puts those first, in one pair of brackets. Then come the site's `APPEND_REQUIREMENTS` and its own.
 /// A job transform may add to the whole on either side.
-pub(super) fn written_by_owner(requirements: &Expr) -> Vec<Expr> {
+fn written_by_owner(requirements: &Expr) -> Vec<Expr> {
     let operands = outer_operands(requirements);
     let added = |operand: &Expr| operand.conjuncts().into_iter().filter(|each| is_like_condor_submits(each)).count();
     if let [whole] = operands.iter().filter(|each| added(each) > 0).collect::<Vec<_>>()[..]

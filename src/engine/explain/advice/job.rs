@@ -32,8 +32,9 @@ pub(super) struct ChangedJob {
 }
 
 impl ChangedJob {
-    /// `None` if no change that is safe could help. Whether this one does is yet to be tried.
-    pub fn to_suit(job: &Ad, id: SlotId, slot: &Ad, replay: &Replay<'_>) -> Option<Self> {
+    /// `own` are the clauses that its owner can change. `None` if no change that is safe could help. Whether this one
+    /// does is yet to be tried.
+    pub fn to_suit(job: &Ad, own: &[Expr], id: SlotId, slot: &Ad, replay: &Replay<'_>) -> Option<Self> {
         let cx = &replay.context();
         let resources = Resources::of_slot(slot, cx);
         let is_unneeded = |resource: &Resource| {
@@ -55,7 +56,7 @@ impl ChangedJob {
             changed = devices::to_suit(changed, resource, slot, cx)?;
         }
         changed.satisfy_slot(slot, !has_unneeded_devices, cx);
-        changed.rewrite_requirements(id, slot, replay)?;
+        changed.rewrite_requirements(own, id, slot, replay)?;
         // Among equals, leave the cores of a machine with GPUs to the jobs that need those.
         changed.loss += if has_unneeded_devices { loss::CORRECTION } else { 0.0 };
         Some(changed).filter(|changed| !changed.changes.is_empty())
@@ -146,7 +147,7 @@ impl ChangedJob {
     }
 
     /// `None` if a clause fails that the owner cannot change, or that reads what was not fetched of the slot.
-    fn rewrite_requirements(&mut self, id: SlotId, slot: &Ad, replay: &Replay<'_>) -> Option<()> {
+    fn rewrite_requirements(&mut self, own: &[Expr], id: SlotId, slot: &Ad, replay: &Replay<'_>) -> Option<()> {
         let cx = &replay.context();
         let record = replay.record;
         let requirements = job_ad::REQUIREMENTS.expr(&self.job)?.clone();
@@ -158,7 +159,6 @@ impl ChangedJob {
             let mut sample = record.pool.slots.values().take(super::MOST_SLOTS);
             !job.contains(name) && !slot.contains(name) && !sample.any(|each| each.slot.ad().contains(name))
         };
-        let own = clauses::written_by_owner(&requirements);
         let mut kept = Vec::new();
         let mut dropped = Vec::new();
         for clause in requirements.conjuncts() {

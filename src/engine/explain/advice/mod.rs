@@ -73,9 +73,11 @@ impl Remedies<'_> {
         passes: impl Fn(ReplayedAttempt<'_>, SlotId) -> bool,
     ) -> Option<Remedy> {
         let replay = self.attempt.replay;
+        let job = self.attempt.request.ad();
+        let own = clauses::owners_clauses(job, replay.record);
         let mut best: Option<(SlotId, ChangedJob)> = None;
         for (id, slot) in slots {
-            let Some(changed) = ChangedJob::to_suit(self.attempt.request.ad(), id, &slot, replay) else { continue };
+            let Some(changed) = ChangedJob::to_suit(job, &own, id, &slot, replay) else { continue };
             let cx = &replay.context();
             if best.as_ref().is_none_or(|(_, best)| changed.loss < best.loss)
                 && startd::is_mutual_match(&slot, &changed.job, cx)

@@ -4,6 +4,7 @@ use classad::At;
 use engine::pool::{Slot, passes};
 
 use super::files::resolved;
+use crate::config::SUBSYSTEM;
 use crate::config::daemon::Settings;
 use crate::tools::check::Severity::{Error, Warning};
 use crate::tools::check::negotiators::{Daemons, Negotiator};
@@ -15,6 +16,7 @@ use crate::tools::image::PoolImage;
 struct Pair<'a> {
     negotiators: [&'a Negotiator; 2],
     settings: [&'a Settings; 2],
+    daemons: &'a Daemons,
     image: &'a PoolImage,
 }
 
@@ -23,7 +25,12 @@ pub fn findings(daemons: &Daemons, image: &PoolImage) -> Vec<Finding> {
     for (place, (second, of_second)) in daemons.with_settings().enumerate() {
         let earlier = daemons.with_settings().take(place);
         let pairs: Vec<Pair<'_>> = earlier
-            .map(|(first, of_first)| Pair { negotiators: [first, second], settings: [of_first, of_second], image })
+            .map(|(first, of_first)| Pair {
+                negotiators: [first, second],
+                settings: [of_first, of_second],
+                daemons,
+                image,
+            })
             .collect();
         for rule in [accounts, name, command_port, status_port, limits, slots] {
             findings.extend(pairs.iter().find_map(rule));
@@ -43,7 +50,7 @@ impl Pair<'_> {
 
     /// How a knob is set for the second alone.
     fn own(&self, knob: &str) -> String {
-        format!("{}.{knob}", self.settings[1].config.local_name().unwrap_or("NEGOTIATOR"))
+        format!("{}.{knob}", self.settings[1].config.local_name().unwrap_or(SUBSYSTEM))
     }
 
     fn at(&self, knob: &str) -> Location {
@@ -137,6 +144,9 @@ fn limits(pair: &Pair<'_>) -> Option<Finding> {
         .collect();
     // A site that gives each a value of its own has divided the limit.
     knobs.retain(|knob| pair.shared(|_, settings| settings.config.origin(knob)).is_some());
+    let local_names = pair.daemons.with_settings().filter_map(|(_, settings)| settings.config.local_name());
+    let prefixes: Vec<String> = local_names.chain([SUBSYSTEM]).map(|name| name.to_ascii_uppercase() + ".").collect();
+    knobs.retain(|knob| !prefixes.iter().any(|prefix| knob.starts_with(prefix)));
     knobs.sort();
     let knob = knobs.first().filter(|_| !pair.have_same_slots())?;
     Some(Finding {
