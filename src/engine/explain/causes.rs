@@ -223,7 +223,9 @@ pub(super) fn behind_others(record: &Record, submitter: SubmitterId) -> Option<C
     let requests = || record.requests.iter().filter(|request| request.turn == turn);
     let offered: i64 = requests().map(|request| bounded(request.count) + bounded(request.skipped_jobs)).sum();
     let unserved = requests().find(|request| i64::from(request.served) < request.count)?;
-    let idle = bounded(record.pool.submitters[submitter].idle_jobs);
+    let earlier = record.requests.iter().filter(|request| request.turn != turn && is_own(&request.turn));
+    let served_earlier: i64 = earlier.map(|request| i64::from(request.served)).sum();
+    let idle = bounded(record.pool.submitters[submitter].idle_jobs) - served_earlier;
     (offered < idle).then(|| Cause::BehindOthers {
         offered,
         idle,

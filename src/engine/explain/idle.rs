@@ -141,6 +141,7 @@ impl Diagnosis<'_> {
             shortages: Vec::new(),
             not_fetched: Vec::new(),
             slot_constraint: None,
+            submitter_constraint: None,
             under_served_group: None,
             unlisted_group: sharing.unlisted_group(&job.ad, &submitter.name),
             share: None,
@@ -162,6 +163,9 @@ impl Diagnosis<'_> {
                     attempt.show_busy(standings, &mut idle);
                     let group = record.accounts.settings().groups.group_of(&submitter.name);
                     idle.under_served_group = sharing.quota(group).filter(|quota| !quota.held_by.is_empty());
+                }
+                Cause::NotAdvertised if submitter.idle_jobs == 0 => {
+                    idle.submitter_constraint = record.settings.submitter_constraint.as_ref().map(ToString::to_string);
                 }
                 Cause::Share { .. } => idle.share = turn.map(|turn| sharing.share(turn)),
                 _ => {}

@@ -48,7 +48,10 @@ fn waiting(memory: &Memory, record: &Record, id: JobId, job: &Job) -> Verdict {
     let stands_for_job: IdVec<RequestId, bool> = record.requests.keys().map(is_for_job).collect();
     let newest_first = || record.decisions.keys().rev().filter(|each| stands_for_job[record.decisions[*each].request]);
     let own_match = newest_first().find(|decision| record.matched_job(*decision) == Some(id));
-    let rejected = newest_first().next().filter(|decision| record.decisions[*decision].outcome.slot().is_none());
+    // Some jobs of a request may have been left for a later cycle before others got a match.
+    let last_request = newest_first().next().map(|decision| record.decisions[decision].request);
+    let mut of_last_request = newest_first().take_while(|each| Some(record.decisions[*each].request) == last_request);
+    let rejected = of_last_request.find(|decision| record.decisions[*decision].outcome.slot().is_none());
     let matched = own_match.and_then(|decision| ranking::explain(record, decision));
     if let Some(matched) = matched.or_else(|| rejected.is_none().then(|| pending(memory, record, id, job))?) {
         return match idle::refused(record, id, job, submitter, &matched.slot) {

@@ -1,14 +1,14 @@
-//! Usage against share, for all submitters and groups at once. Nothing is evaluated.
+//! Usage against share, for all submitters and groups at once. No `Requirements` are evaluated.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::holdings::Holdings;
 use super::summary::bounded;
 use super::{Idle, idle_by_cause};
-use crate::cycle::{Record, RecordedUsage};
+use crate::cycle::Record;
 use crate::fairshare::PriorityScale;
-use crate::matching::LiveUsage;
 use crate::pool::{GroupId, IdVec, SlotRestriction};
 
 /// How many submitters are listed, and how many groups.
@@ -83,14 +83,15 @@ pub struct Amounts {
 /// Sums up a cycle.
 pub fn overview(record: &Record) -> Overview {
     let group_shares = group_shares(record);
-    let mut submitters = submitters(record, &group_shares);
+    let holdings = &Holdings::of(record);
+    let mut submitters = submitters(record, holdings, &group_shares);
     let share = submitters.iter().fold(0.0, |sum, each| sum + each.share);
     let usage = submitters.iter().fold(0.0, |sum, each| sum + each.usage);
     let all_submitters = submitters.len();
     submitters.retain(|each| each.name.len() <= LONGEST_NAME);
     submitters.sort_by(|a, b| b.usage.max(b.share).total_cmp(&a.usage.max(a.share)));
     submitters.truncate(MOST_LISTED);
-    let mut groups = groups(record, &group_shares);
+    let mut groups = groups(record, holdings, &group_shares);
     groups.retain(|each| each.name.len() <= LONGEST_NAME);
     Overview {
         slots: record.pool.slots.len(),
@@ -114,19 +115,18 @@ fn by_policy(restrictions: &[SlotRestriction]) -> BTreeMap<String, usize> {
     counts
 }
 
-fn submitters(record: &Record, group_shares: &IdVec<GroupId, f64>) -> Vec<SubmitterUsage> {
+fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<GroupId, f64>) -> Vec<SubmitterUsage> {
     let accounts = &record.accounts;
-    let usage = RecordedUsage::after(record);
     let new = |name: &str| SubmitterUsage {
         name: name.to_owned(),
         priority: accounts.priority(name),
-        usage: usage.of_user(name),
+        usage: holdings.of_user(name),
         ..SubmitterUsage::default()
     };
     let mut by_name = BTreeMap::new();
-    for (ad, matches) in record.pool.submitters.iter().zip(record.matches_by_submitter()) {
+    for (ad, served) in record.pool.submitters.iter().zip(record.served_by_submitter()) {
         let sum = by_name.entry(ad.name.as_str()).or_insert_with(|| new(&ad.name));
-        sum.idle_jobs += (bounded(ad.idle_jobs) - matches).max(0);
+        sum.idle_jobs += (bounded(ad.idle_jobs) - served).max(0);
         sum.running_jobs += bounded(ad.running_jobs);
     }
     set_shares(record, group_shares, &mut by_name);
@@ -164,12 +164,12 @@ fn set_shares(record: &Record, group_shares: &IdVec<GroupId, f64>, submitters: &
 }
 
 /// Of too many, those over their quota are kept with the groups above them, and then those nearest the root.
-fn groups(record: &Record, shares: &IdVec<GroupId, f64>) -> Vec<GroupUsage> {
+fn groups(record: &Record, holdings: &Holdings<'_>, shares: &IdVec<GroupId, f64>) -> Vec<GroupUsage> {
     let tree = &record.accounts.settings().groups;
     let named_ancestors = |id| tree.ancestors(id).filter(|above| *above != GroupId::ROOT);
     let mut groups: IdVec<GroupId, GroupUsage> = IdVec::new();
     for (id, group) in record.shares.groups.iter_enumerated() {
-        let own = Amounts { usage: group.held, quota: group.quota, share: shares[id], demand: group.demand };
+        let own = Amounts { usage: holdings.of_group(id), quota: group.quota, share: shares[id], demand: group.demand };
         let subtree = if id == GroupId::ROOT { own } else { Amounts { quota: group.subtree_quota, ..own } };
         groups.push(GroupUsage { name: tree.get(id).name.clone(), depth: named_ancestors(id).count(), own, subtree });
         // A group's id is greater than those of the groups above it.

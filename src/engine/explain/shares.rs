@@ -62,7 +62,9 @@ impl<'a> Sharing<'a> {
                 let quota = self.quota(group)?;
                 let bound = self.record.shares.groups[group].full_ancestor.unwrap_or(group);
                 let is_member = |other: &str| self.is_within(self.tree.group_of(other), bound);
-                if self.is_used_up(group, &quota) {
+                if quota.accepts_surplus && quota.full_ancestor.is_none() && self.has_all_it_asked_for(group) {
+                    Cause::NotAdvertised
+                } else if self.is_used_up(group, &quota) {
                     Cause::GroupQuota(quota)
                 } else if let Some(charge) = self.holdings.whole_slot_charge(is_member) {
                     Cause::WholeSlotCharge(charge)
@@ -75,6 +77,7 @@ impl<'a> Sharing<'a> {
             }
             Stop::OutOfTime => Cause::OutOfTime,
             Stop::ScheddFailed => Cause::ScheddFailed,
+            Stop::NotReached if self.has_all_it_asked_for(self.tree.group_of(name)) => Cause::NotAdvertised,
             Stop::NotReached => Cause::NotReached,
         })
     }
@@ -103,11 +106,17 @@ impl<'a> Sharing<'a> {
             true
         } else if quota.accepts_surplus {
             // What other groups give up is surplus, unless they have further jobs for it.
-            self.waiting.contains(&group) && others_want_more()
+            self.waiting.contains(&group) && !self.has_all_it_asked_for(group) && others_want_more()
         } else {
             quota.cap + TOLERANCE < self.record.weight
         };
         (is_binding && self.is_used_up(group, &quota)).then_some(Cause::GroupQuota(quota))
+    }
+
+    /// A group is allocated no more than its submitters' ads ask for, and those may be minutes older than its jobs.
+    fn has_all_it_asked_for(&self, group: GroupId) -> bool {
+        let share = self.record.shares.groups.get(group);
+        share.is_some_and(|share| self.holdings.of_group(group) + TOLERANCE >= share.demand)
     }
 
     fn is_used_up(&self, group: GroupId, quota: &Quota) -> bool {

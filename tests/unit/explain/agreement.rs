@@ -121,6 +121,7 @@ fn an_idle_job_is_given_a_cause_that_its_evidence_bears_out() {
                 Cause::NoClaimId { .. }
                 | Cause::BadConsumption { .. }
                 | Cause::Unreachable { .. }
+                | Cause::NotAdvertised
                 | Cause::NotReached => {}
                 other => panic!("nothing in these pools causes {other:?}: {idle:?}"),
             }

@@ -37,6 +37,7 @@ fn the_charge_for_a_whole_slot_is_not_what_a_group_holds() {
     let Verdict::Group(group) = after.ask("group art").verdict else { panic!("not about a group") };
     let Verdict::User(user) = after.ask("user ann").verdict else { panic!("not about a user") };
     assert_eq!([group.quota.usage, user.usage], [1.0, 1.0]);
+    assert_eq!(overview(after.memory.last().unwrap()).usage, 1.0);
     assert_eq!(categories(after.ask("")), [(Category::NextCycle, 1)]);
 }
 
@@ -83,9 +84,27 @@ fn the_jobs_that_a_depth_first_match_serves_are_not_idle() {
 }
 
 #[test]
-fn a_misspelt_subgroup_is_pointed_out() {
-    let pool = Pool::new(NESTED).slots("a", "").jobs("lab.boi.ann@pool", 2, r#"AcctGroup = "lab.boi""#);
-    let text = pool.cycle().ask("1.1").to_string();
-    let note = "lab.boi is not in GROUP_NAMES (did you mean lab.bio?), so the job counts as in lab.";
-    assert!(text.contains(note), "{text}");
+fn a_misspelt_group_is_pointed_out() {
+    for (name, note) in [
+        ("lab.boi", "(did you mean lab.bio?), so the job counts as in lab."),
+        ("geo", "(did you mean lab.geo?)"),
+        ("labs", "(did you mean lab?)"),
+        ("music", "music is not in GROUP_NAMES, so"),
+    ] {
+        let pool =
+            Pool::new(NESTED).slots("a", "").jobs(&format!("{name}.ann@pool"), 2, &format!("AcctGroup = {name:?}"));
+        let text = pool.cycle().ask("1.1").to_string();
+        assert!(text.contains(note), "{text}");
+    }
+}
+
+/// The submitter's ad counts one job, and that runs by now.
+#[test]
+fn a_group_that_has_all_that_its_schedd_reported_is_not_told_of_its_quota() {
+    for quota in [1, 3] {
+        let knobs = "GROUP_NAMES = lab; GROUP_ACCEPT_SURPLUS = true; NEGOTIATOR_CONSIDER_PREEMPTION = false";
+        let pool = Pool::new(&format!("{knobs}; GROUP_QUOTA_lab = {quota}")).slots("a", &held_by("lab.ann@pool"));
+        let pool = pool.slots("b c d", "").jobs("lab.ann@pool", 1, "");
+        assert_eq!(pool.cycle().kinds("1.0"), ["not_advertised"], "{quota}");
+    }
 }

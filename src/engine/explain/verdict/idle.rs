@@ -38,6 +38,9 @@ pub struct IdleJob {
     /// `NEGOTIATOR_SLOT_CONSTRAINT`, if that may hide the slots that it needs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot_constraint: Option<String>,
+    /// `NEGOTIATOR_SUBMITTER_CONSTRAINT`, if that may be why its submitter is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submitter_constraint: Option<String>,
     /// Its group, if the slots are busy while that holds less than its quota.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub under_served_group: Option<Quota>,
@@ -118,7 +121,7 @@ pub enum Cause {
     BehindOthers { offered: i64, idle: i64, rejected: i64, example: JobId },
     /// The job is newer than the last cycle.
     TooNew,
-    /// No submitter ad announced idle jobs of its owner.
+    /// No submitter ad counts it among the idle jobs yet.
     NotAdvertised,
     /// The submitter had its turn, but the schedd did not offer the job. `matched` others were matched.
     NotOffered { matched: i64 },

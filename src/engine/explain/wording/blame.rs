@@ -1,5 +1,7 @@
 //! The clauses that are to blame, as part of a sentence about a job.
 
+use std::cmp::Ordering;
+
 use super::page::{amount, shortened};
 use crate::explain::{Clause, ClauseTable, DeviceShortage, IdleJob, NearMiss, Population, Shortage, Side};
 use crate::words::count;
@@ -59,6 +61,9 @@ fn reason(clause: &Clause, table: &ClauseTable) -> String {
         (.., Side::Job) if clause.varies => format!("it requires {text}, which waiting will not make true"),
         (.., Side::Slot) if clause.varies => format!("{policy} requires {text}, which waiting will not make true"),
         (Some(miss), ..) if clause.passed == 0 && miss.attribute.is_some() => near_miss(miss),
+        (Some(miss @ NearMiss { attribute: Some(attribute), .. }), ..) => {
+            format!("it asks for {}", wish(attribute, miss))
+        }
         (_, Some(missing), Side::Job) if missing.side == Side::Slot && refused == table.total => {
             format!("it requires {text}, and no {} defines {}", noun(table.over), missing.attribute)
         }
@@ -93,12 +98,15 @@ pub(super) fn near_miss(miss: &NearMiss) -> String {
     let Some(attribute) = &miss.attribute else {
         return format!("it needs {asked}, and the {extreme} on offer is {offered}");
     };
-    let wish = match miss.offered.total_cmp(&miss.asked) {
-        std::cmp::Ordering::Greater => format!("{attribute} of at most {asked}"),
-        std::cmp::Ordering::Equal => format!("{attribute} other than {asked}"),
-        std::cmp::Ordering::Less => quantity(attribute, miss.asked),
-    };
-    format!("it asks for {wish}, and the {extreme} on offer is {offered}")
+    format!("it asks for {}, and the {extreme} on offer is {offered}", wish(attribute, miss))
+}
+
+fn wish(attribute: &str, miss: &NearMiss) -> String {
+    match miss.offered.total_cmp(&miss.asked) {
+        Ordering::Greater => format!("{attribute} of at most {}", amount(miss.asked)),
+        Ordering::Equal => format!("{attribute} other than {}", amount(miss.asked)),
+        Ordering::Less => quantity(attribute, miss.asked),
+    }
 }
 
 /// Such as `2 GPUs`.

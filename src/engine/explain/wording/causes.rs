@@ -2,7 +2,7 @@
 
 use super::page::{amount, shortened};
 use super::{blame, groups, times};
-use crate::explain::{Cause, IdleJob, NotYet, Parallel, Share, Side, Standing};
+use crate::explain::{Cause, IdleJob, NotYet, Parallel, Share, Side};
 use crate::pool::ConsumptionFlaw;
 use crate::words::count;
 
@@ -91,7 +91,12 @@ pub(super) fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {
              {submitter}, and {rejected} of those got no slot ({example} for one)"
         ),
         Cause::TooNew => "no cycle has seen it yet".into(),
-        Cause::NotAdvertised => format!("the negotiator has not been told that {submitter} has idle jobs"),
+        Cause::NotAdvertised if job.submitter_constraint.is_some() => {
+            format!("the negotiator has not been told that {submitter} has idle jobs")
+        }
+        Cause::NotAdvertised => {
+            format!("its schedd had not yet reported it among the idle jobs of {submitter} when the last cycle began")
+        }
         Cause::NotOffered { .. } => "its schedd did not offer it in the last cycle".into(),
         Cause::NotReached => format!("the last cycle ended before {submitter} had a turn"),
         Cause::Chance => "an expression that is not repeatable, such as random(), ruled out the slots that fit".into(),
@@ -120,11 +125,12 @@ fn busy(fitting: usize, protected: usize, job: &IdleJob) -> String {
         );
     }
     let mut text = format!("{} in use", those_that_fit(fitting));
+    if protected > 0 {
+        text += ", and PREEMPTION_REQUIREMENTS does not let it preempt";
+    }
     if !job.shortages.is_empty() {
         let shortages: Vec<String> = job.shortages.iter().map(|each| blame::shortage(each, fitting)).collect();
         text += &format!(": {}", shortages.join("; "));
-    } else if protected > 0 && job.slots.iter().all(|tally| tally.standing != Standing::Full) {
-        text += ", and PREEMPTION_REQUIREMENTS does not let it preempt";
     }
     text
 }
@@ -245,8 +251,14 @@ pub(super) fn background(cause: &Cause, job: &IdleJob, now: i64) -> Option<Strin
         }
         Cause::OutOfTime => "The limits are NEGOTIATOR_MAX_TIME_PER_SUBMITTER, _SCHEDD, _PIESPIN and _CYCLE.".into(),
         Cause::ScheddFailed => "NegotiatorLog has the error.".into(),
+        Cause::NotAdvertised if let Some(constraint) = &job.submitter_constraint => format!(
+            "Its schedd has not updated the collector yet, or the submitter fails NEGOTIATOR_SUBMITTER_CONSTRAINT = {}.",
+            shortened(constraint, 200)
+        ),
         Cause::NotAdvertised => {
-            "Its schedd has not updated the collector yet, or NEGOTIATOR_SUBMITTER_CONSTRAINT leaves the submitter out.".into()
+            "A schedd reports every SCHEDD_INTERVAL, which is 5 minutes by default. In HTCondor 25.14, one that already has \
+             idle jobs does not report a further user or group any sooner."
+                .into()
         }
         Cause::BehindOthers { .. } => {
             "From HTCondor 25, a schedd offers only a user's first 20 jobs at a time by default, even if those never match. \

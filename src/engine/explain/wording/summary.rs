@@ -50,7 +50,7 @@ pub(super) fn sentence(subject: &str, progress: &Progress) -> String {
 fn causes(progress: &Progress, page: &mut Page) {
     let idle = count(progress.idle_jobs, "idle job");
     let matches = count(progress.matches, "match");
-    page.paragraph(format!("The last cycle found {idle} and {} running, and made {matches}.", progress.running_jobs));
+    page.paragraph(format!("The last cycle found {idle}, and made {matches}."));
     let line = |idle: &Idle| {
         let example = idle.example.map_or_else(String::new, |job| format!("{job} of "));
         row([&idle.jobs, &idle.cause, &format!("{example}{}", idle.submitter)])

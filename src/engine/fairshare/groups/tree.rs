@@ -138,8 +138,9 @@ impl GroupTree {
         let wanted = name.to_ascii_lowercase();
         let similarity = |listed: &str| {
             let listed = listed.to_ascii_lowercase();
-            let last = listed.rsplit('.').next().unwrap_or_default();
-            strsim::jaro_winkler(&wanted, &listed).max(strsim::jaro_winkler(&wanted, last))
+            // Only as many of the last parts count as `name` has, so `physics` is nearer to `phys` than to `phys.cms`.
+            let start = listed.rmatch_indices('.').nth(wanted.matches('.').count()).map_or(0, |(dot, _)| dot + 1);
+            strsim::jaro_winkler(&wanted, &listed[start..])
         };
         let others =
             self.ids().filter(|id| ![GroupId::ROOT, counted].contains(id)).map(|id| self.get(id).name.as_str());
