@@ -1,7 +1,9 @@
 """The same decisions as stock on made-up pools. tests/arena/README.md says how they are compared."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +27,21 @@ def test_decisions_are_those_of_stock(family: str, seeds: str) -> None:
 
 def test_the_benchmark_agrees_with_encryption_on() -> None:
     arena("bench", program_under_test(), "campus", "--scale", "0.01", "--encrypt", "--changed", "0.2")
+
+
+@pytest.mark.parametrize("workload", ["devices", "licences", "hostlists", "reclaim", "roomy"])
+def test_the_benchmarks_of_ordinary_policies_agree(workload: str) -> None:
+    arena("bench", program_under_test(), workload, "--scale", "0.1")
+
+
+def test_the_log_names_a_clause_that_dominates_a_cycle(tmp_path: Path) -> None:
+    rank = "NEGOTIATOR_POST_JOB_RANK=eval(TARGET.Owner)"
+    arena("bench", program_under_test(), "roomy", "--scale", "0.1", "--alone", "--set", rank, "--keep", str(tmp_path))
+    (log,) = tmp_path.rglob("NegotiatorLog")
+    named = (
+        r"Slow clause: for the jobs of user\d+@\S+, this clause of NEGOTIATOR_POST_JOB_RANK .*: eval\(TARGET.Owner\)"
+    )
+    assert re.search(named, log.read_text())
 
 
 def test_the_cost_of_fetching_can_be_measured() -> None:
