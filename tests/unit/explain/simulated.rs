@@ -191,6 +191,15 @@ impl World {
         }
         A_FEW_CYCLES
     }
+
+    fn apply(&mut self, change: &Change) {
+        match change {
+            Change::JobAttribute { attribute, value } => self.job += &format!("{attribute} = {value}\n"),
+            Change::DropClauses { requirements, .. } => self.job += &format!("Requirements = {requirements}\n"),
+            Change::Knob { knob, value } => self.configuration += &format!("{knob} = {value}\n"),
+            other => panic!("nothing in these pools calls for {other:?}"),
+        }
+    }
 }
 
 fn random_job(rng: &mut Rng) -> String {
@@ -255,4 +264,21 @@ fn a_job_starts_once_all_its_causes_are_removed_and_not_while_one_is_left() {
         with_several += usize::from(!idle.further_causes.is_empty());
     }
     assert!(with_several >= 10, "only {with_several} had several causes");
+}
+
+#[test]
+fn every_suggestion_starts_the_job() {
+    let mut tried = 0;
+    for (world, idle) in idle_jobs() {
+        for remedy in &idle.remedies {
+            let mut changed =
+                if matches!(remedy.effect, Effect::Fits { .. }) { world.emptied() } else { world.clone() };
+            for change in &remedy.changes {
+                changed.apply(change);
+            }
+            assert!(changed.starts_within(A_FEW_CYCLES), "{remedy:?}\n{world:?}\n{idle:?}");
+            tried += 1;
+        }
+    }
+    assert!(tried >= 30, "only {tried} were tried");
 }
