@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::expr::Kind;
-use crate::functions::Callee;
+use crate::functions::{Callee, SpecialForm};
 use crate::name::Special;
 use crate::{Expr, Name, stack};
 
@@ -39,6 +39,21 @@ impl Expr {
         let mut seen = HashSet::default();
         let distinct = found.into_iter().filter(|&mention| seen.insert(mention));
         distinct.map(|(scope, name)| Reference { scope, name: name.clone() }).collect()
+    }
+
+    /// Whether it may read attributes that [`Self::references`] cannot list, as `eval(name)` and `TARGET[name]` do.
+    pub fn computes_names(&self) -> bool {
+        match self.kind() {
+            Kind::Call(call) if matches!(call.callee, Callee::SpecialForm(SpecialForm::Eval)) => true,
+            Kind::Select(base, _) if scope_named_by(base).is_some() => false,
+            Kind::Target(name) => name.is_none(),
+            Kind::Reference(_) | Kind::Absolute(_) => scope_named_by(self) == Some(Scope::Target),
+            kind => {
+                let mut computes = false;
+                stack::with_room(|| kind.for_each_child(|child| computes = computes || child.computes_names()));
+                computes
+            }
+        }
     }
 
     /// The functions that it calls and that are not built in, each once. They are left to [`Context::call`](crate::Context::call).

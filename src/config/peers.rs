@@ -36,6 +36,7 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
         slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?,
         submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT")?,
         brief_dynamic_slots: has_brief_dynamic_slots(config),
+        pslot_preemption: config.boolean("ALLOW_PSLOT_PREEMPTION")?,
         incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH")?,
         full_fetch_interval: Duration::from_secs(interval.unsigned_abs()),
         negotiator_interval: Duration::from_secs(negotiator_interval.unsigned_abs()),

@@ -20,7 +20,7 @@ use crate::daemon::log::Log;
 use crate::daemon::peers::collector::{FetchError, Fetcher};
 use crate::daemon::peers::schedd::Connections;
 use cedar::Client;
-use engine::cycle::{Clock, CycleInput, CycleOutput, Negotiator, Report};
+use engine::cycle::{ClaimedSlots, Clock, CycleInput, CycleOutput, Negotiator, Report, SlotSource, WidenedSlot};
 use sys::time::{self, unix_time};
 
 /// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
@@ -260,14 +260,18 @@ impl Cycles {
         let snapshot =
             time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch)).ok_or(Aborted::Stopping)??;
         let fetching = clock.spent();
-        let CycleOutput { report, record } = self.negotiator.run(CycleInput {
-            snapshot: &snapshot,
-            settings,
-            own_ad,
-            accountant: self.file.accountant(),
-            schedds: &mut self.schedds,
-            clock: &clock,
-        });
+        let mut source = LateFetches { fetcher: &mut self.fetcher, runtime: &self.runtime };
+        let CycleOutput { report, record } = self.negotiator.run_fetching(
+            &mut source,
+            CycleInput {
+                snapshot: &snapshot,
+                settings,
+                own_ad,
+                accountant: self.file.accountant(),
+                schedds: &mut self.schedds,
+                clock: &clock,
+            },
+        );
         self.why.remember(record);
         self.pause_for_tests(self.settings.test_duration);
         Ok(Negotiated {
@@ -300,6 +304,18 @@ impl Cycles {
         }
         let accountant = self.file.lock();
         userprio::accounting_ads(&accountant, &self.settings.name, report.submitters.iter().map(String::as_str))
+    }
+}
+
+/// The collector, as a running cycle asks it.
+struct LateFetches<'a> {
+    fetcher: &'a mut Fetcher,
+    runtime: &'a Handle,
+}
+
+impl SlotSource for LateFetches<'_> {
+    fn widen(&mut self, needed: &ClaimedSlots) -> Option<Vec<WidenedSlot>> {
+        time::block_on(self.runtime, self.fetcher.widen(needed))
     }
 }
 

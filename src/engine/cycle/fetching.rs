@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use classad::{Ad, Expr, Name, Value};
+use classad::{Ad, Expr, Name, Scope, Value};
 use foldhash::HashSet;
 
-use super::Settings;
+use super::{Settings, significant};
 use crate::pool::attributes::slot_ad;
 
 /// Beyond this many names, a projection saves nothing.
@@ -14,6 +14,10 @@ const MOST_NAMES: usize = 300;
 /// since each name that it gains costs a full fetch.
 const SECONDS_AFTER_OVERFLOW: u64 = 3600;
 
+/// What `condor_submit` has nearly every job read. These are fetched before any job is seen.
+const USUAL_NAMES: [&str; 8] =
+    ["Arch", "CondorVersion", "Cpus", "Disk", "FileSystemDomain", "HasFileTransfer", "Memory", "OpSys"];
+
 /// What must be fetched of claimed slots that are not partitionable.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ClaimedSlots {
@@ -21,32 +25,49 @@ pub enum ClaimedSlots {
     Whole,
     /// Preemption is not considered, so only what accounting reads.
     Accounting,
-    /// No slot can be taken by priority. One whose `Rank` is a constant, and no greater than its `CurrentRank`, cannot
+    /// No slot can be taken by priority. One that is [never outranked](crate::pool::Slot::is_never_outranked) cannot
     /// be taken at all, and decides only how a rejection is worded: accounting's attributes and these will do for it.
     Unpreemptable(BTreeSet<Name>),
 }
 
 /// The names that requests have referred to.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct ReadByJobs {
     names: HashSet<Name>,
+    /// In this cycle they have become too many, or a request has computed a name.
+    has_overflowed: bool,
     /// When they were last too many, and the count began again. `None` once they have kept within bounds for long enough.
     overflowed_at: Option<i64>,
 }
 
+impl Default for ReadByJobs {
+    fn default() -> Self {
+        Self { names: USUAL_NAMES.into_iter().map(Name::new).collect(), has_overflowed: false, overflowed_at: None }
+    }
+}
+
 impl ReadByJobs {
-    pub fn note(&mut self, request: &Ad) {
-        let references = request.iter().filter(|attribute| !attribute.is_constant()).flat_map(|each| each.references());
-        for reference in references {
-            if self.names.len() <= MOST_NAMES && !self.names.contains(&reference.name) {
-                self.names.insert(reference.name.clone());
+    /// Tells whether the request may read something of a slot that no earlier one did.
+    pub fn note(&mut self, request: &Ad) -> bool {
+        if self.has_overflowed {
+            return false;
+        }
+        let known = self.names.len();
+        for attribute in request.iter().filter(|attribute| !attribute.is_constant()) {
+            self.has_overflowed |= attribute.expr().computes_names();
+            for reference in attribute.references().iter().filter(|reference| reference.scope != Scope::My) {
+                if self.names.len() <= MOST_NAMES && !self.names.contains(&reference.name) {
+                    self.names.insert(reference.name.clone());
+                }
             }
         }
+        self.has_overflowed |= self.names.len() > MOST_NAMES;
+        self.has_overflowed || self.names.len() > known
     }
 
     pub fn end_cycle(&mut self, now: i64) {
-        if self.names.len() > MOST_NAMES {
-            *self = Self { names: HashSet::default(), overflowed_at: Some(now) };
+        if self.has_overflowed {
+            *self = Self { overflowed_at: Some(now), ..Self::default() };
         }
         self.overflowed_at.take_if(|then| then.abs_diff(now) >= SECONDS_AFTER_OVERFLOW);
     }
@@ -56,7 +77,7 @@ impl ReadByJobs {
         if !settings.matching.consider_preemption && read_by_policies.is_empty() {
             return ClaimedSlots::Accounting;
         }
-        if !only_rank_can_preempt(settings) || self.names.is_empty() || self.overflowed_at.is_some() {
+        if !only_rank_can_preempt(settings) || self.has_overflowed || self.overflowed_at.is_some() {
             return ClaimedSlots::Whole;
         }
         let mut names: BTreeSet<Name> = self.names.iter().cloned().collect();
@@ -65,6 +86,7 @@ impl ReadByJobs {
             names.extend(knob.references().into_iter().map(|reference| reference.name));
         }
         names.extend(read_by_policies);
+        names.extend(significant::decided_by_first_slot(settings));
         ClaimedSlots::Unpreemptable(names)
     }
 }

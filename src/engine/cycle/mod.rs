@@ -28,6 +28,7 @@ mod state;
 mod time_limits;
 mod turn;
 pub(crate) mod what_if;
+mod widening;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -43,6 +44,7 @@ pub use replay::Replay;
 pub use report::Report;
 pub use schedds::{Delivery, Queue, ScheddFailed, Schedds};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
+pub use widening::{SlotSource, WidenedSlot};
 
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Environment, KeptIndex, Matcher};
@@ -55,6 +57,7 @@ use matchmaker::CycleMatchmaker;
 use record::Recorder;
 use reevaluation::Reevaluated;
 use state::{CycleState, Finished};
+use widening::Widening;
 
 /// All that a cycle works from.
 pub struct CycleInput<'a> {
@@ -110,8 +113,17 @@ impl Negotiator {
         self.reported_claims.push(outcome);
     }
 
-    /// Runs a cycle.
+    /// Runs a cycle on a snapshot whose claimed slots are whole, unless preemption is off.
     pub fn run(&mut self, input: CycleInput<'_>) -> CycleOutput {
+        self.run_from(None, input)
+    }
+
+    /// Runs a cycle on a snapshot that `source` has fetched for [`Self::claimed_slots`], and may have it fetch more.
+    pub fn run_fetching(&mut self, source: &mut dyn SlotSource, input: CycleInput<'_>) -> CycleOutput {
+        self.run_from(Some(source), input)
+    }
+
+    fn run_from(&mut self, source: Option<&mut dyn SlotSource>, input: CycleInput<'_>) -> CycleOutput {
         let CycleInput { snapshot, settings, own_ad, accountant, schedds, clock } = input;
         let mut stopwatch = Stopwatch::start(clock);
         let now = clock.start();
@@ -137,7 +149,7 @@ impl Negotiator {
         let kept = self.take_index(settings);
         let slots = prepare::slot_list(&pool, &accounts, settings, now, &kept);
         let counts = prepare::limit_counts(&pool, &accounts, &pending.concurrency_limits);
-        let recorder = Recorder::new(now, &accounts, &counts, self.claimed_slots(settings), significant, settings);
+        let recorder = Recorder::new(now, &accounts, &counts, significant, settings);
         let mut matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
         matcher.withhold_pending(&pool);
         let mut policies = Policies::load(&settings.policies, &mut self.failed, &lock(accountant));
@@ -154,7 +166,7 @@ impl Negotiator {
             report: Report::new(&pool, &size, &accounts),
             hints: settings.explain_rejections.then(Default::default),
             reevaluated: &mut self.reevaluated,
-            read_by_jobs: &mut self.read_by_jobs,
+            widening: Widening::new(source.map(|source| source as _), &mut self.read_by_jobs, &pool, settings),
             pending: &mut self.pending,
         };
         state.apply_policy_actions();
@@ -165,10 +177,11 @@ impl Negotiator {
         let shares = fairshare::share_out(&size.shared, &pool.submitters, &mut accounts, cx, &mut matchmaker);
 
         // Keep what later cycles and `why` need.
-        let Finished { mut report, recorder, policy_notes, limit_counts, index } = state.finish();
+        let Finished { mut report, recorder, policy_notes, limit_counts, index, widened } = state.finish();
+        let fetched = widened.apply_to(&mut pool);
         log::slow_clauses(&report.slow_clauses);
         report.complete(&shares.statistics, stopwatch.lap());
-        let record = recorder.finish(pool, size.shared.weight, shares, report.restrictions.clone());
+        let record = recorder.finish(pool, fetched, size.shared.weight, shares, report.restrictions.clone());
         lock(accountant).end_cycle(accounts, limit_counts);
         policy_notes.store(&mut lock(accountant));
         self.failed.store(&mut lock(accountant));

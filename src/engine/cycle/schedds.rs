@@ -42,6 +42,9 @@ pub trait Schedds {
     /// Announces the turns that a spin may take, in order. Some may be skipped.
     fn prefetch(&mut self, queues: &[Queue<'_>]);
 
+    /// Shows the requests that were asked for ahead of their turns. It may be called within a turn.
+    fn visit_prefetched(&mut self, _visit: &mut dyn FnMut(&Request)) {}
+
     /// Opens a turn.
     fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed>;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use classad::{Expr, Name, Scope};
+use classad::{Expr, Name, Reference, Scope};
 use foldhash::HashSet;
 
 use super::{Settings, SignificantAttributes};
@@ -23,7 +23,6 @@ const NEVER_SIGNIFICANT: [&str; 8] = [
 /// The list for schedds: sorted without regard to case, and joined by commas.
 pub(super) fn attributes(pool: &CyclePool, settings: &Settings) -> String {
     let Some(first) = pool.slots.values().next() else { return String::new() };
-    let matching = &settings.matching;
     let rules = &settings.significant;
     let mut names: BTreeSet<Name> = BTreeSet::new();
 
@@ -36,9 +35,7 @@ pub(super) fn attributes(pool: &CyclePool, settings: &Settings) -> String {
     }
     // Stock judges its own expressions against the first slot only.
     let is_slots_own = |name: &Name| first.slot.ad().get(name).is_some() || rules.copied_to_slots.contains(name);
-    let own =
-        [&matching.preemption_requirements, &matching.preemption_rank, &matching.pre_job_rank, &matching.post_job_rank];
-    for reference in own.into_iter().flatten().flat_map(Expr::references) {
+    for reference in own_references(settings) {
         if reference.scope == Scope::Target || !is_slots_own(&reference.name) {
             names.insert(reference.name);
         } else if let Some(list) = first.slot.ad().get(&reference.name).filter(|attribute| attribute.is_list()) {
@@ -61,4 +58,17 @@ impl SignificantAttributes {
             || self.removed.contains(name)
             || self.removed_pattern.as_ref().is_some_and(|re| re.is_match(name.as_str().as_bytes()).unwrap_or(false))
     }
+}
+
+/// The names that are significant unless the first slot has them, so that it must be fetched with them.
+pub(super) fn decided_by_first_slot(settings: &Settings) -> impl Iterator<Item = Name> {
+    let bare = own_references(settings).filter(|reference| reference.scope != Scope::Target);
+    bare.map(|reference| reference.name).filter(|name| !settings.significant.is_removed(name))
+}
+
+fn own_references(settings: &Settings) -> impl Iterator<Item = Reference> {
+    let matching = &settings.matching;
+    let own =
+        [&matching.preemption_requirements, &matching.preemption_rank, &matching.pre_job_rank, &matching.post_job_rank];
+    own.into_iter().flatten().flat_map(Expr::references)
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::fetching::ReadByJobs;
 use super::hint::Hints;
 use super::record::Recorder;
 use super::reevaluation::Reevaluated;
+use super::widening::{Widened, Widening};
 use super::{Report, Settings, log, offline};
 use crate::fairshare::{Charge, Turn};
 use crate::matching::{Environment, KeptIndex, LimitCounts, Matcher, PreparedRequest};
@@ -25,7 +25,7 @@ pub(super) struct CycleState<'a> {
     /// With `NEGOTIATOR_EXPLAIN_REJECTIONS`.
     pub hints: Option<Hints>,
     pub reevaluated: &'a mut Reevaluated,
-    pub read_by_jobs: &'a mut ReadByJobs,
+    pub widening: Widening<'a>,
     pub pending: &'a mut PendingMatches,
 }
 
@@ -36,6 +36,7 @@ pub(super) struct Finished {
     pub policy_notes: PolicyNotes,
     pub limit_counts: LimitCounts,
     pub index: KeptIndex,
+    pub widened: Widened,
 }
 
 impl CycleState<'_> {
@@ -120,6 +121,7 @@ impl CycleState<'_> {
             policy_notes,
             limit_counts,
             index,
+            widened: self.widening.finish(),
         }
     }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::attempt::{Attempt, Serving};
 use super::last_search::LastSearch;
 use super::state::CycleState;
-use super::{Clock, Queue, ScheddFailed, Schedds, fetching, inject, log};
+use super::{Clock, Queue, ScheddFailed, Schedds, inject, log};
 use crate::fairshare::{Stop, Turn};
 use crate::matching::{Environment, PreparedRequest, Requester};
 use crate::pool::{Decision, Outcome, Request, RequestId, Submitter, TurnLimits};
@@ -111,9 +111,7 @@ impl Conversation<'_, '_, '_> {
     }
 
     fn begin_request(&mut self, request: Request) -> Serving {
-        if fetching::only_rank_can_preempt(self.state.settings) {
-            self.state.read_by_jobs.note(&request.ad);
-        }
+        self.state.widening.note_request(&request);
         let id = self.state.recorder.note_request(&request);
         let failures = self.state.pending.note_request(&request, self.submitter);
         self.state.policies.hear_of_claims(&failures);
@@ -138,6 +136,13 @@ impl Conversation<'_, '_, '_> {
                 }
                 self.state.matcher.prepare(self.requester, ad, cx)
             });
+            // A request that its concurrency limit stops looks at no slot, and is rejected in the light of the last search.
+            if self.state.widening.is_due() && self.state.matcher.concurrency_limit_reached(prepared).is_none() {
+                let began = self.clock.elapsed();
+                let CycleState { widening, matcher, pool, settings, .. } = &mut *self.state;
+                widening.widen(matcher, self.schedds, pool, settings);
+                self.deadline = self.deadline.saturating_add(self.clock.elapsed().saturating_sub(began));
+            }
             let attempt = Attempt {
                 state: self.state,
                 schedds: self.schedds,

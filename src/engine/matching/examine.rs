@@ -17,7 +17,7 @@ impl Matcher<'_> {
         cx: &dyn Context,
     ) -> Result<Key, Refusal> {
         let listed = &self.slots[&id];
-        let position = self.test_listing(listed, cx)?;
+        let position = self.test_listing(listed)?;
         let judge = self.judge(request, limits, cx);
         let candidate = self.test_without_promise(&judge, id, listed)?;
         Ok(judge.key_of(listed, &candidate, position))
@@ -35,7 +35,7 @@ impl Matcher<'_> {
         cx: &dyn Context,
     ) -> Refusal {
         let listed = &self.slots[&id];
-        if let Err(refusal) = self.test_listing(listed, cx) {
+        if let Err(refusal) = self.test_listing(listed) {
             return refusal;
         }
         let lifted = limits.lifted();

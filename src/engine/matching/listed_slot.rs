@@ -195,11 +195,6 @@ impl ListedSlot {
         self.consumption.is_some()
     }
 
-    /// Whether its partitionable parent's `Child...` lists describe this dynamic slot.
-    pub(super) fn is_rolled_up(&self, cx: &dyn Context) -> bool {
-        slot_ad::DYNAMIC_SLOT.is_true(&self.ad, cx) && slot_ad::PSLOT_ROLLUP_INFORMATION.is_true(&self.ad, cx)
-    }
-
     /// Whether a match needs no claim id.
     pub(super) fn is_claimless(&self, cx: &dyn Context) -> bool {
         self.slot.is_offline() || slot_ad::WANT_CLAIMING.boolean(&self.ad, cx) == Some(false)

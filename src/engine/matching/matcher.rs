@@ -280,9 +280,9 @@ impl<'a> Matcher<'a> {
     }
 
     /// The slot's position, unless it is no candidate for any request.
-    pub(super) fn test_listing(&self, listed: &ListedSlot, cx: &dyn Context) -> Result<Position, Refusal> {
+    pub(super) fn test_listing(&self, listed: &ListedSlot) -> Result<Position, Refusal> {
         let position = listed.position()?;
-        if self.settings.pslot_preemption && listed.is_rolled_up(cx) { Err(Refusal::RolledUp) } else { Ok(position) }
+        if self.settings.pslot_preemption && listed.slot.is_rolled_up() { Err(Refusal::RolledUp) } else { Ok(position) }
     }
 
     fn refresh_index(&mut self, cx: &dyn Context) {
@@ -298,7 +298,7 @@ impl<'a> Matcher<'a> {
         for id in std::mem::take(&mut self.unindexed) {
             let listed = &self.slots[&id];
             if self.index.listed_row_of(id).is_none()
-                && let Ok(position) = self.test_listing(listed, cx)
+                && let Ok(position) = self.test_listing(listed)
             {
                 self.index.add(id, position, listed, self.settings, cx);
             }

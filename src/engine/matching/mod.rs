@@ -32,6 +32,7 @@ mod steps;
 #[path = "../../../tests/unit/engine/matching/tests/mod.rs"]
 mod tests;
 mod tiers;
+mod widen;
 
 pub use concurrency_limits::{LimitCounts, LimitMaxima};
 pub(crate) use consumption::as_consumed;

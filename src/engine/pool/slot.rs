@@ -68,6 +68,7 @@ pub struct Slot {
     offline: bool,
     wants_reevaluation: bool,
     holds_limits: bool,
+    is_never_outranked: bool,
     fixed_weight: Option<f64>,
     ghost_multiplier: i64,
     reference_signature: u64,
@@ -111,6 +112,7 @@ impl Slot {
             offline: slot_ad::OFFLINE.is_true(&ad, cx),
             wants_reevaluation: slot_ad::WANT_AD_REVALUATE.is_true(&ad, cx),
             holds_limits: LIMIT_LISTS.iter().any(|list| list.get(&ad).is_some()),
+            is_never_outranked: state == State::Claimed && kind != SlotKind::Partitionable && is_never_outranked(&ad),
             fixed_weight: fixed_weight(&ad),
             ghost_multiplier: slot_ad::GHOST_MULTIPLIER.integer(&ad, cx).unwrap_or(1),
             reference_signature: references(&ad).fold(0, |sum, name| sum.wrapping_add(SIGNER.hash_one(name))),
@@ -204,6 +206,17 @@ impl Slot {
         self.is_claimed() && !self.is_partitionable()
     }
 
+    /// Whether it is claimed, and no job can outrank its own: `Rank` is a plain number, and at most `CurrentRank`.
+    pub fn is_never_outranked(&self) -> bool {
+        self.is_never_outranked
+    }
+
+    /// Whether its partitionable parent's `Child...` lists describe this dynamic slot.
+    pub fn is_rolled_up(&self) -> bool {
+        let is_true = |flag: &KnownAttribute| flag.is_true(&self.ad, &WhenAdvertised(&self.ad));
+        is_true(&slot_ad::DYNAMIC_SLOT) && is_true(&slot_ad::PSLOT_ROLLUP_INFORMATION)
+    }
+
     /// Whether `Activity` is `Suspended`.
     pub(crate) fn is_suspended(&self) -> bool {
         self.suspended
@@ -286,6 +299,18 @@ fn list_counts(list: &Attribute, ad: &Ad) -> bool {
     let mut mentions = ad.iter().flat_map(Attribute::references);
     external_references(list, ad).next().is_some()
         && mentions.any(|mention| mention.scope != Scope::Target && mention.name == *list.name())
+}
+
+/// A claimed slot without an occupant counts as free, so it is not.
+fn is_never_outranked(ad: &Ad) -> bool {
+    let cx = &WhenAdvertised(ad);
+    let is_number = |rank: &Attribute| rank.text().iter().all(|byte| b"0123456789.E+-".contains(byte));
+    let ranks = || slot_ad::RANK.number(ad, cx).zip(slot_ad::CURRENT_RANK.number(ad, cx));
+    slot_ad::RANK.get(ad).is_some_and(is_number)
+        && ranks().is_some_and(|(rank, current)| rank <= current)
+        && slot_ad::PREEMPTING_RANK.value(ad, cx) == Value::Undefined
+        && slot_ad::REMOTE_USER.value(ad, cx).as_str().is_some_and(|user| !user.is_empty())
+        && slot_ad::ACCOUNTING_GROUP.value(ad, cx).as_str() != Some("")
 }
 
 fn fixed_weight(ad: &Ad) -> Option<f64> {

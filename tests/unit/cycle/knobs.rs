@@ -240,24 +240,28 @@ fn time_limits_end_turns() {
     assert!(matches == 50 && report.pie_spins > 2, "{matches} {report:?}");
 }
 
+const NEVER_OUTRANKED: &str = r#"State = "Claimed"; RemoteUser = "bob@pool"; Rank = 0; CurrentRank = 0"#;
+
 #[test]
 fn claimed_slots_are_fetched_only_as_far_as_they_matter() {
     let needs = |knobs| {
-        let mut pool = Pool::new(knobs).slot("s", "").jobs("ann@pool", 1, "Requirements = TARGET.HasGpu");
+        let mut pool = Pool::new(knobs).slot("s", NEVER_OUTRANKED).jobs("ann@pool", 1, "Requirements = TARGET.HasGpu");
         let first = pool.negotiator.claimed_slots(&pool.settings);
         pool.cycle();
         (first, pool.negotiator.claimed_slots(&pool.settings))
     };
     assert_eq!(needs("NEGOTIATOR_CONSIDER_PREEMPTION = false"), (ClaimedSlots::Accounting, ClaimedSlots::Accounting));
     assert_eq!(needs("PREEMPTION_REQUIREMENTS = RemoteUserPrio > 5"), (ClaimedSlots::Whole, ClaimedSlots::Whole));
-    let (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(names)) = needs("") else { panic!("{:?}", needs("")) };
-    assert!(names.contains(&Name::new("HasGpu")));
+    let (ClaimedSlots::Unpreemptable(first), ClaimedSlots::Unpreemptable(names)) = needs("") else {
+        panic!("{:?}", needs(""))
+    };
+    assert!(!first.contains(&Name::new("HasGpu")) && names.contains(&Name::new("HasGpu")));
 }
 
 #[test]
 fn claimed_slots_are_fetched_whole_until_an_hour_after_jobs_last_read_too_many_names() {
     let greedy = (0..301).map(|number| format!("TARGET.Name{number}")).collect::<Vec<_>>().join(" || ");
-    let mut pool = Pool::new("").slot("s", "").jobs("ann@pool", 1, "Requirements = TARGET.HasGpu");
+    let mut pool = Pool::new("").slot("s", NEVER_OUTRANKED).jobs("ann@pool", 1, "Requirements = TARGET.HasGpu");
     pool = pool.jobs("eve@pool", 1, &format!("Requirements = {greedy}"));
     let needs_after = |pool: &mut Pool, seconds| {
         pool.cycle_by(&Stopped(NOW + seconds));

@@ -3,8 +3,10 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
+
 use super::mirror::Source;
-use super::query::{Half, Query, Selection};
+use super::query::{Part, Query};
 use super::statistics::Statistics;
 use crate::daemon::peers::ask::Asked;
 use cedar::{Address, Client, Options, within};
@@ -26,7 +28,7 @@ pub(super) struct Collector {
     pub instance: Option<Instance>,
     /// The size of the answers about slots and submitters so far.
     pub bytes_read: u64,
-    /// For how long it has answered two queries at once.
+    /// The time that it has spent on queries while it also answered another.
     pub overlap: Duration,
     client: Client,
     timeout: Duration,
@@ -44,7 +46,12 @@ impl Collector {
             Err(cedar::Error::Denied(_) | cedar::Error::Security(_)) => None,
             other => other?,
         };
-        Ok(Self { address, instance, bytes_read: 0, overlap: Duration::ZERO, client, timeout })
+        Ok(Self { instance, ..Self::at(client, address, timeout) })
+    }
+
+    /// Without asking it anything.
+    pub fn at(client: Client, address: Address, timeout: Duration) -> Self {
+        Self { address, instance: None, bytes_read: 0, overlap: Duration::ZERO, client, timeout }
     }
 
     /// `None` if it will not give them, or has no ad of its own, as in its first second.
@@ -99,21 +106,23 @@ impl Source for Collector {
         Ok(())
     }
 
-    async fn ask_halves(
+    async fn ask_parts(
         &mut self,
-        selection: &Selection,
-        take: impl FnMut(Half, &[&[u8]]) + Send,
+        parts: &[(Part, Query)],
+        take: impl FnMut(Part, &[&[u8]]) + Send,
     ) -> cedar::Result<()> {
         let take = Mutex::new(take);
-        let claimed = selection.half(Half::Claimed);
-        let unclaimed = selection.half(Half::Unclaimed);
         let began = time::now();
-        let (claimed_bytes, unclaimed_bytes) = tokio::try_join!(
-            self.query(&claimed, |lines| lock(&take)(Half::Claimed, lines)),
-            self.query(&unclaimed, |lines| lock(&take)(Half::Unclaimed, lines)),
-        )?;
-        self.bytes_read += claimed_bytes + unclaimed_bytes;
-        self.overlap += time::since(began);
+        let mut answers = Vec::new();
+        for (part, query) in parts {
+            answers.push(async {
+                let bytes = self.query(query, |lines| lock(&take)(*part, lines)).await?;
+                cedar::Result::Ok((bytes, time::since(began)))
+            });
+        }
+        let answers = try_join_all(answers).await?;
+        self.bytes_read += answers.iter().map(|(bytes, _)| bytes).sum::<u64>();
+        self.overlap += answers.iter().map(|(_, time)| *time).sum::<Duration>().saturating_sub(time::since(began));
         Ok(())
     }
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use classad::Interner;
+use classad::{Ad, Interner};
 use foldhash::{HashMap, HashSet};
 
+use super::header::Header;
 use super::query::Selection;
 use super::record::{Complaint, Record};
 use super::scope::SlotCounts;
+use engine::cycle::WidenedSlot;
+use engine::pool::Slot;
 
 /// The text of a `Name`.
 pub(super) type Key = Arc<[u8]>;
@@ -38,6 +41,20 @@ impl Holdings {
             }
         }
         counts
+    }
+
+    /// Takes an ad of [`Selection::more_of_claimed`]. A line that does not parse is left out.
+    pub fn widen(&mut self, lines: &[&[u8]], selection: &Selection) -> Option<WidenedSlot> {
+        let record = self.records.get_mut(Header::read(lines).name)?;
+        let more: Vec<_> = lines.iter().filter_map(|line| self.interner.attribute(line).ok()).collect();
+        let address = more.iter().find(|attribute| attribute.name().as_str().eq_ignore_ascii_case("StartdIpAddr"));
+        let is_meant = |slot: &Slot| slot.ad().get("StartdIpAddr") == address && selection.cuts_down(slot);
+        let held = record.ads.iter_mut().flatten().find(|held| is_meant(&held.slot))?;
+        let narrow = held.slot.ad();
+        let mut added = more.iter().filter(|attribute| !narrow.contains(attribute.name())).peekable();
+        added.peek()?;
+        let wide = Arc::new(Slot::new(narrow.iter().chain(added).cloned().collect::<Ad>()).ok()?);
+        Some(WidenedSlot { narrow: std::mem::replace(&mut held.slot, Arc::clone(&wide)), wide })
     }
 
     /// Whether over one slot in a hundred has no private ad, as is the way with `condor_advertise`.

@@ -7,12 +7,13 @@ use std::mem;
 
 use tracing::debug;
 
+use super::claimed::projection_of;
 use super::holdings::Holdings;
 use super::pass::Pass;
-use super::query::{Half, PrivateAds, Query, Selection};
+use super::query::{Part, PrivateAds, Query, Selection};
 use super::scope::{Scope, SlotCounts};
 
-use engine::cycle::ClaimedSlots;
+use engine::cycle::{ClaimedSlots, WidenedSlot};
 use engine::pool::Snapshot;
 
 /// Something that answers queries as a collector does.
@@ -20,9 +21,12 @@ pub(super) trait Source {
     /// Hands the lines of each ad of the answer to `take`, as they arrive.
     async fn ask(&mut self, query: &Query, take: impl FnMut(&[&[u8]]) + Send) -> cedar::Result<()>;
 
-    /// The same for both halves at once, whose ads `take` gets mixed.
-    async fn ask_halves(&mut self, selection: &Selection, take: impl FnMut(Half, &[&[u8]]) + Send)
-    -> cedar::Result<()>;
+    /// The same for several queries at once, whose ads `take` gets mixed.
+    async fn ask_parts(
+        &mut self,
+        parts: &[(Part, Query)],
+        take: impl FnMut(Part, &[&[u8]]) + Send,
+    ) -> cedar::Result<()>;
 }
 
 #[derive(Default)]
@@ -74,6 +78,26 @@ impl Mirror {
         Ok(pass.finish())
     }
 
+    /// Adds to the slots that are cut down what they lack of the `needed` attributes.
+    ///
+    /// A slot that has changed since the last fetch keeps its old stamp, so the next one replaces it.
+    pub async fn widen(&mut self, source: &mut impl Source, needed: &ClaimedSlots) -> cedar::Result<Vec<WidenedSlot>> {
+        let mut widened = Vec::new();
+        let Some(held) = self.selection.take() else { return Ok(widened) };
+        let attributes = match (&held.claimed, needed) {
+            (ClaimedSlots::Unpreemptable(held), ClaimedSlots::Unpreemptable(needed)) => {
+                projection_of(needed.difference(held))
+            }
+            _ => None,
+        };
+        debug!("Fetching more attributes of claimed slots: {}", attributes.as_deref().unwrap_or("all"));
+        let query = held.more_of_claimed(attributes.as_deref());
+        source.ask(&query, |lines| widened.extend(self.holdings.widen(lines, &held))).await?;
+        // With whole ads the next fetch wants claim ids too, and these slots have none.
+        self.selection = attributes.map(|_| Selection { claimed: needed.clone(), ..held });
+        Ok(widened)
+    }
+
     async fn fetch_changes(
         &mut self,
         source: &mut impl Source,
@@ -102,10 +126,11 @@ async fn fetch_everything(
     selection: &Selection,
 ) -> cedar::Result<Snapshot> {
     debug!("Fetching every slot");
-    // A collector answers each query in a process of its own, so two take it little more than half the time.
-    if selection.claimed == ClaimedSlots::Accounting {
-        source.ask_halves(selection, |half, lines| pass.take_from_half(half, lines)).await?;
-        pass.want_what_the_halves_lack();
+    // A collector answers each query in a process of its own, so several take it less time than one.
+    let parts = selection.parts();
+    if !parts.is_empty() {
+        source.ask_parts(&parts, |part, lines| pass.take_from_part(part, lines)).await?;
+        pass.want_what_the_parts_lack();
         if fetch_wanted(&mut pass, source, selection, PrivateAds::Chosen).await? {
             return Ok(pass.finish());
         }

@@ -1,5 +1,6 @@
 //! Fetches the pool from a collector, asking between cycles only for what changed.
 
+mod claimed;
 mod connection;
 mod failover;
 mod header;
@@ -25,7 +26,7 @@ use self::mirror::Mirror;
 use self::query::Selection;
 use self::scope::{History, Reading, Scope};
 use cedar::{Address, Client};
-use engine::cycle::ClaimedSlots;
+use engine::cycle::{ClaimedSlots, WidenedSlot};
 use engine::pool::Snapshot;
 use sys::time;
 
@@ -45,6 +46,8 @@ pub struct Settings {
     pub submitter_constraint: Option<Expr>,
     /// No setting reads more of a claimed dynamic slot than its cores, or can hide the slot's parent.
     pub brief_dynamic_slots: bool,
+    /// `ALLOW_PSLOT_PREEMPTION`.
+    pub pslot_preemption: bool,
     /// `NEGOTIATOR_INCREMENTAL_FETCH`.
     pub incremental: bool,
     /// `NEGOTIATOR_FULL_FETCH_INTERVAL`.
@@ -137,6 +140,17 @@ impl Fetcher {
         self.fetch_by(Evidence::Counts, claimed).await
     }
 
+    /// Fetches what the last fetch's claimed slots lack of the `needed` attributes, from the same collector.
+    pub async fn widen(&mut self, needed: &ClaimedSlots) -> Option<Vec<WidenedSlot>> {
+        let began = time::now();
+        let address = self.origin.as_ref()?.address.clone();
+        let mut collector = Collector::at(self.client.clone(), address, self.settings.timeout);
+        let widened = self.mirror.widen(&mut collector, needed).await;
+        self.collector_time += time::since(began);
+        let address = collector.address;
+        widened.inspect_err(|error| warn!("Couldn't fetch more of the claimed slots from {address}: {error}")).ok()
+    }
+
     /// For how long the last fetch kept its collector busy, at most.
     pub fn collector_time(&self) -> Duration {
         self.collector_time
@@ -151,6 +165,7 @@ impl Fetcher {
             submitters: self.settings.submitter_constraint.as_ref().map(Expr::to_string),
             claimed: claimed.clone(),
             brief_dynamic_slots: self.settings.brief_dynamic_slots,
+            brief_rolled_up_slots: self.settings.brief_dynamic_slots && self.settings.pslot_preemption,
             with_claims: self.with_claims,
         };
         let snapshot = self

@@ -8,7 +8,7 @@ use tracing::{debug, warn};
 
 use super::header::{Header, Kind, Stamp};
 use super::holdings::{Holdings, Key};
-use super::query::{Choice, Half, Selection, plain_name};
+use super::query::{Choice, Part, Selection, plain_name};
 use super::record::{self, Complaint, Record};
 use engine::pool::{PoolSlot, Snapshot, Submitter};
 
@@ -101,26 +101,26 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Takes an ad of [`Selection::half`]. Only the claimed half, which lists the other slots too, gives the order.
-    pub fn take_from_half(&mut self, half: Half, lines: &[&[u8]]) {
+    /// Takes an ad of one of the [`Selection::parts`].
+    pub fn take_from_part(&mut self, part: Part, lines: &[&[u8]]) {
         let header = Header::read(lines);
-        match (half, header.kind()) {
-            (Half::Claimed, Kind::Submitter) => self.take_submitter(lines),
-            (Half::Claimed, Kind::StampOnly | Kind::Private) => self.order.push(header.name.into()),
-            (Half::Claimed, Kind::Slot) => {
+        match (part, header.kind()) {
+            (Part::Order, Kind::Submitter) => self.take_submitter(lines),
+            (Part::Order, Kind::StampOnly | Kind::Private) => self.order.push(header.name.into()),
+            (Part::Order, Kind::Slot) => {
                 let key = self.take_slot(&header, lines);
                 self.order.push(key);
             }
-            (Half::Unclaimed, Kind::Private) => self.take_claims(header.name, lines),
-            (Half::Unclaimed, Kind::Slot | Kind::StampOnly | Kind::Submitter) => {
+            (Part::Slots, Kind::Private) => self.take_claims(header.name, lines),
+            (Part::Slots, Kind::Slot | Kind::StampOnly | Kind::Submitter) => {
                 self.take_slot(&header, lines);
             }
         }
     }
 
-    /// The halves come from different moments, so a slot that changed sides in between is in both or in neither.
+    /// The parts come from different moments, so a slot that changed in between may be in two or in none.
     /// One that only seemed to be claimed has come without its claim ids.
-    pub fn want_what_the_halves_lack(&mut self) {
+    pub fn want_what_the_parts_lack(&mut self) {
         let mut seen = HashSet::with_capacity_and_hasher(self.order.len(), Default::default());
         let mut lacking = Vec::new();
         for key in &self.order {

@@ -1,10 +1,9 @@
-//! The query ads: everything, in one query or in two halves; a listing; chosen slots; the collector's statistics.
+//! The query ads: everything, in one query or in parts; a listing; chosen slots; the collector's statistics.
 //!
 //! A collector parses a query in its main process, which serves nobody meanwhile. It then writes the constraint on the
 //! last type of ad that the query names to CollectorLog, in full.
 
-use std::fmt::Write;
-
+use super::claimed::{CutDown, IS_CLAIMED, TestIn};
 use super::header::STAMP_ATTRIBUTES;
 use super::statistics::STATISTICS_ATTRIBUTES;
 use engine::cycle::ClaimedSlots;
@@ -13,15 +12,6 @@ use engine::pool::{Slot, State, attributes};
 pub(super) const QUERY_COLLECTOR_ADS: i32 = 20;
 const QUERY_MULTIPLE_ADS: i32 = 53;
 pub(super) const QUERY_MULTIPLE_PVT_ADS: i32 = 54;
-
-/// In a projection this must stay undefined without a slot: a collector first tries the projection on no ad at all,
-/// and if that gives a string, uses it for every ad.
-const IS_CLAIMED: &str = r#"State == "Claimed" && PartitionableSlot =!= true"#;
-
-/// No job can outrank the running one if `Rank` is a plain number that does not exceed `CurrentRank`.
-/// `unparse` only sees the ad that it is called in, hence the detour.
-const IS_NEVER_OUTRANKED: &str = "TARGET.PreemptingRank =?= undefined && TARGET.Rank <= TARGET.CurrentRank \
-    && regexp(\"^-?[0-9][0-9.E+-]*$\", evalInEachContext(unparse(Rank), {TARGET})[0])";
 
 /// Private ads have no `State`. This guesses from the name which are not of dynamic slots, nearly all of them claimed.
 const SEEMS_UNCLAIMED: &str =
@@ -43,17 +33,19 @@ pub(super) struct Selection {
     pub claimed: ClaimedSlots,
     /// With preemption off, whether [`attributes::of_claimed_dynamic_slot`] will do for claimed dynamic slots.
     pub brief_dynamic_slots: bool,
+    /// With preemption on, whether it will do for those that `ALLOW_PSLOT_PREEMPTION` takes only through their parents.
+    pub brief_rolled_up_slots: bool,
     /// Whether private ads and private attributes are asked for, which takes more than READ.
     pub with_claims: bool,
 }
 
-/// With preemption off, a full fetch is split into two queries of about equal cost.
+/// What one of the queries brings into which a full fetch is split.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Half {
-    /// The submitters, the claimed slots, and the stamps of the other slots.
-    Claimed,
-    /// Those other slots, and the private ads.
-    Unclaimed,
+pub(super) enum Part {
+    /// The submitters, and all slots in their order: some as they are needed, and the others' stamps.
+    Order,
+    /// Some of those others, and perhaps private ads.
+    Slots,
 }
 
 /// Which private ads come with chosen slots.
@@ -91,6 +83,7 @@ impl Selection {
     pub fn serves(&self, next: &Self) -> bool {
         self.slots == next.slots
             && self.brief_dynamic_slots == next.brief_dynamic_slots
+            && self.brief_rolled_up_slots == next.brief_rolled_up_slots
             && match (&self.claimed, &next.claimed) {
                 (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(_)) => true,
                 (ClaimedSlots::Unpreemptable(held), ClaimedSlots::Unpreemptable(wanted)) => wanted.is_subset(held),
@@ -98,10 +91,10 @@ impl Selection {
             }
     }
 
-    /// Whether claim ids are kept for this slot. With preemption off they are of no use once it is claimed.
+    /// Whether claim ids are kept for this slot. They are of no use once it is claimed and cannot be preempted.
     pub fn needs_claims(&self, slot: &Slot) -> bool {
         let is_claimed = slot.state() == State::Claimed && !slot.is_partitionable();
-        self.with_claims && !(is_claimed && self.claimed == ClaimedSlots::Accounting)
+        self.with_claims && !(is_claimed && self.claimed == ClaimedSlots::Accounting) && !self.cuts_down(slot)
     }
 
     /// Holds for at least the slots whose private ads [`SEEMS_UNCLAIMED`] keeps out of an answer.
@@ -114,16 +107,36 @@ impl Selection {
         self.query([self.submitter_table(), self.slot_table(None, self.projection()), private_table(None)])
     }
 
-    pub fn half(&self, half: Half) -> Query {
-        match half {
-            Half::Claimed => {
-                self.query([self.submitter_table(), self.slot_table(None, Some(self.for_accounting(STAMP_ATTRIBUTES)))])
-            }
-            Half::Unclaimed => self.query([
-                self.slot_table(Some(format!("({IS_CLAIMED}) =!= true")), None),
-                private_table(Some(SEEMS_UNCLAIMED.into())),
-            ]),
+    /// The same as several queries, which a collector answers side by side. None if nothing is gained by that.
+    pub fn parts(&self) -> Vec<(Part, Query)> {
+        if self.claimed == ClaimedSlots::Accounting {
+            let claimed = self.slot_table(None, Some(self.for_accounting(STAMP_ATTRIBUTES)));
+            let others = self.slot_table(Some(format!("({IS_CLAIMED}) =!= true")), None);
+            return vec![
+                (Part::Order, self.query([self.submitter_table(), claimed])),
+                (Part::Slots, self.query([others, private_table(Some(SEEMS_UNCLAIMED.into()))])),
+            ];
         }
+        // A projection that is evaluated for each ad would cost the collector half as much again as these fixed ones.
+        let mut parts = Vec::new();
+        let mut tests = Vec::new();
+        for CutDown { test, attributes } in self.cut_down(TestIn::Constraint) {
+            let table = self.slot_table(Some(format!("{IS_CLAIMED} && {test}")), Some(format!(r#""{attributes}""#)));
+            parts.push((Part::Slots, self.query([table])));
+            tests.push(format!("({test}) =?= true"));
+        }
+        if !parts.is_empty() {
+            let whole = self.slot_table(Some(format!("({IS_CLAIMED} && ({})) =!= true", tests.join(" || "))), None);
+            parts.push((Part::Slots, self.query([whole, private_table(None)])));
+            parts.push((Part::Order, self.listing(false)));
+        }
+        parts
+    }
+
+    /// These `attributes` of the claimed slots, or else all.
+    pub fn more_of_claimed(&self, attributes: Option<&str>) -> Query {
+        let projection = attributes.map(|attributes| format!(r#""Name StartdIpAddr {attributes}""#));
+        self.query([self.slot_table(Some(IS_CLAIMED.into()), projection)])
     }
 
     /// Submitters, and then each slot's name and stamp. With `with_private_ads`, then whose private ads there are.
@@ -185,32 +198,6 @@ impl Selection {
     fn slot_table(&self, constraint: Option<String>, projection: Option<String>) -> Table {
         Table { ad_type: "Machine", constraint: both(constraint, self.slots.clone()), projection }
     }
-
-    /// The projection with preemption off; slots that can be matched get the attributes `otherwise`.
-    fn for_accounting(&self, otherwise: &str) -> String {
-        let claimed = spaced(attributes::of_claimed_slot());
-        let dynamic =
-            if self.brief_dynamic_slots { spaced(attributes::of_claimed_dynamic_slot()) } else { claimed.clone() };
-        let dynamic = format!(r#""{STAMP_ATTRIBUTES} {dynamic}""#);
-        let other = format!(r#""{STAMP_ATTRIBUTES} {claimed}""#);
-        format!(r#"ifThenElse({IS_CLAIMED}, ifThenElse(DynamicSlot =?= true, {dynamic}, {other}), "{otherwise}")"#)
-    }
-
-    fn projection(&self) -> Option<String> {
-        let names = match &self.claimed {
-            ClaimedSlots::Whole => return None,
-            ClaimedSlots::Accounting => return Some(self.for_accounting("")),
-            ClaimedSlots::Unpreemptable(names) => names,
-        };
-        let mut attributes = format!("{STAMP_ATTRIBUTES} {}", spaced(attributes::of_claimed_slot()));
-        for name in names {
-            if !name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-                return None;
-            }
-            let _ = write!(attributes, " {}", name.as_str());
-        }
-        Some(format!(r#"ifThenElse({IS_CLAIMED} && {IS_NEVER_OUTRANKED}, "{attributes}", "")"#))
-    }
 }
 
 fn private_table(constraint: Option<String>) -> Table {
@@ -218,7 +205,7 @@ fn private_table(constraint: Option<String>) -> Table {
     Table { ad_type: PRIVATE_AD_TYPE, constraint, projection: Some(format!(r#""{PRIVATE_AD_KEY} {claim_ids}""#)) }
 }
 
-fn spaced(names: impl Iterator<Item = &'static str>) -> String {
+pub(super) fn spaced(names: impl Iterator<Item = &'static str>) -> String {
     Vec::from_iter(names).join(" ")
 }
 

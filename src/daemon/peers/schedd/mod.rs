@@ -233,6 +233,15 @@ impl Schedds for Connections {
         }
     }
 
+    fn visit_prefetched(&mut self, visit: &mut dyn FnMut(&Request)) {
+        for batch in self.schedds.values_mut().flat_map(|schedd| schedd.state.wait_for_all()) {
+            let requests = (0..).map_while(|place| batch.request(place, &mut self.recent_lines));
+            for request in requests.flatten() {
+                visit(&request);
+            }
+        }
+    }
+
     fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed> {
         self.end_turn();
         let submitter = queue.submitter;

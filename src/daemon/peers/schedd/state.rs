@@ -155,6 +155,14 @@ impl ScheddState {
         held.first.batch().cloned()
     }
 
+    /// Waits for all first batches that have been asked for.
+    pub fn wait_for_all(&mut self) -> impl Iterator<Item = Arc<Batch>> {
+        self.prefetched.values_mut().filter_map(|held| {
+            held.first.wait(&mut self.room);
+            held.first.batch().cloned()
+        })
+    }
+
     /// The queues yet to come whose turns may need further batches, and could do with a whole list.
     pub fn long_queues(&mut self) -> impl Iterator<Item = (Due, &QueueKey)> {
         self.collect_arrivals();

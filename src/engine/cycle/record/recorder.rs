@@ -40,7 +40,6 @@ impl Recorder {
         start: i64,
         accounts: &Accounts,
         counts: &LimitCounts,
-        fetched: ClaimedSlots,
         significant: String,
         settings: &Settings,
     ) -> Self {
@@ -60,7 +59,7 @@ impl Recorder {
             has_claimed_slots: true,
             marks: Vec::new(),
             counts: counts.clone(),
-            fetched,
+            fetched: ClaimedSlots::Whole,
         };
         Self { record, requests: 0, ad_under_way: None, rejected_ads: 0, ad_bytes: 0, last_rejection: Arc::default() }
     }
@@ -183,6 +182,7 @@ impl Recorder {
     pub fn finish(
         mut self,
         mut pool: CyclePool,
+        fetched: ClaimedSlots,
         weight: f64,
         shares: Shares,
         restrictions: Vec<SlotRestriction>,
@@ -194,6 +194,6 @@ impl Recorder {
         }
         self.record.requests.shrink_to_fit();
         self.record.decisions.shrink_to_fit();
-        Record { pool, weight, shares, restrictions, ..self.record }
+        Record { pool, fetched, weight, shares, restrictions, ..self.record }
     }
 }

@@ -25,6 +25,7 @@ const WHOLE: Selection = Selection {
     submitters: None,
     claimed: ClaimedSlots::Whole,
     brief_dynamic_slots: true,
+    brief_rolled_up_slots: false,
     with_claims: true,
 };
 
@@ -273,7 +274,8 @@ fn a_malformed_ad_is_named_once_and_without_its_text() {
 #[test]
 fn claimed_slots_are_cut_down_only_if_they_cannot_be_preempted() {
     let mut pool = Fixture::new();
-    let claimed = r#"State = "Claimed"; CurrentRank = 0.0; SlotWeight = Cpus; Cpus = 2; Site = "x""#;
+    let claimed =
+        r#"State = "Claimed"; RemoteUser = "ann"; CurrentRank = 0.0; SlotWeight = Cpus; Cpus = 2; Site = "x""#;
     pool.model.update(slot("s0", &format!("{claimed}; Rank = 0.0")), claim("a"));
     pool.model.update(slot("s1", &format!("{claimed}; Rank = TARGET.Urgent =?= true")), claim("a"));
     pool.model.update(slot("s2", &format!("{claimed}; Rank = 0.0; PartitionableSlot = true")), claim("a"));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use classad::{Ad, At, Attribute, Name};
 
 use crate::daemon::peers::collector::mirror::Source;
-use crate::daemon::peers::collector::query::{Half, Query, Selection};
+use crate::daemon::peers::collector::query::{Part, Query};
 
 /// An ad from lines that are separated by semicolons.
 pub fn ad(text: &str) -> Ad {
@@ -195,15 +195,16 @@ impl Source for Model {
         if breaks { Err(cedar::Error::Closed) } else { Ok(()) }
     }
 
-    async fn ask_halves(
+    async fn ask_parts(
         &mut self,
-        selection: &Selection,
-        mut take: impl FnMut(Half, &[&[u8]]) + Send,
+        parts: &[(Part, Query)],
+        mut take: impl FnMut(Part, &[&[u8]]) + Send,
     ) -> cedar::Result<()> {
-        let mut halves = [Half::Claimed, Half::Unclaimed];
-        halves.rotate_left(self.clock.rem_euclid(2) as usize);
-        for half in halves {
-            self.ask(&selection.half(half), |lines| take(half, lines)).await?;
+        let mut parts = Vec::from_iter(parts);
+        let first = self.clock.rem_euclid(parts.len() as i64) as usize;
+        parts.rotate_left(first);
+        for (part, query) in parts {
+            self.ask(query, |lines| take(*part, lines)).await?;
         }
         Ok(())
     }

@@ -13,7 +13,10 @@ use crate::daemon::peers::collector::mirror::{Mirror, Source};
 use crate::daemon::peers::collector::pass::Pass;
 use crate::daemon::peers::collector::query::Selection;
 use crate::daemon::peers::collector::scope::Scope;
-use engine::cycle::{self, ClaimedSlots, CycleInput, Delivery, Negotiator, Queue, ScheddFailed, Schedds, Stopped};
+use engine::cycle::{
+    self, ClaimedSlots, CycleInput, Delivery, Negotiator, Queue, ScheddFailed, Schedds, SlotSource, Stopped,
+    WidenedSlot,
+};
 use engine::fairshare::Accountant;
 use engine::pool::{Match, Rejection, Request, Snapshot};
 
@@ -64,12 +67,15 @@ impl World {
             "Offline = true",
             "PartitionableSlot = true; MachineResources = \"Cpus Memory\"; ConsumptionCpus = 1; ConsumptionMemory = TARGET.RequestMemory",
             r#"State = "Claimed"; RemoteUser = "u0@pool"; CurrentRank = 0.0"#,
+            r#"State = "Claimed"; RemoteUser = "u2@pool"; CurrentRank = 1; DynamicSlot = true; PslotRollupInformation = true"#,
+            r#"State = "Claimed"; CurrentRank = 0.0"#,
             r#"State = "Claimed"; RemoteUser = "u1@pool"; CurrentRank = 0.0; Rank = TARGET.RequestMemory > 2"#,
         ]);
         let start = self.pick(&["true", "time() < Retire", "time() + TARGET.Hours > Retire", "CurrentTime % 7 < 4"]);
         let (memory, cpus, retire) = (self.rng.i64(1..9), self.rng.i64(1..4), self.model.clock + self.rng.i64(-5..20));
         let sizes = format!("Memory = {memory}; Cpus = {cpus}; SlotWeight = Cpus; Retire = {retire}; Rank = 0.0");
-        let mut public = slot("", &format!("{sizes}; Start = {start}; Requirements = Start; {state}"));
+        let mut public =
+            slot("", &format!("{sizes}; Start = {start}; Requirements = Start; Feature{} = true; {state}", n % 7));
         Self::identity(n).iter().for_each(|attribute| public.insert(attribute.clone()));
         match n % 4 {
             0 => {}
@@ -170,6 +176,10 @@ fn the_mirror_equals_a_fresh_fetch() {
             if world.rng.u8(..10) == 0 {
                 selection.slots = world.constraint();
                 selection.claimed = if world.rng.bool() { ClaimedSlots::Whole } else { ClaimedSlots::Accounting };
+            } else if selection.claimed == ClaimedSlots::Accounting && world.rng.u8(..5) == 0 {
+                selection.claimed =
+                    Negotiator::default().claimed_slots(&config::cycle::read(&Config::from_text("").unwrap()).unwrap());
+                selection.brief_rolled_up_slots = world.rng.bool();
             }
             let mirrored = world.fetch(&mut mirror, &selection);
             assert_eq!(describe(&mirrored), describe(&world.fetch_afresh(&selection)), "seed {seed}, cycle {cycle}");
@@ -228,8 +238,13 @@ impl Schedds for Recorder {
 
 impl World {
     fn settings(&mut self) -> cycle::Settings {
-        let policy =
-            self.pick(&["", "", "NEGOTIATOR_CONSIDER_PREEMPTION = false", "PREEMPTION_REQUIREMENTS = Memory > 4"]);
+        let policy = self.pick(&[
+            "",
+            "",
+            "ALLOW_PSLOT_PREEMPTION = true",
+            "NEGOTIATOR_CONSIDER_PREEMPTION = false",
+            "PREEMPTION_REQUIREMENTS = Memory > 4",
+        ]);
         let rank =
             self.pick(&["", "NEGOTIATOR_PRE_JOB_RANK = Memory", "NEGOTIATOR_PRE_JOB_RANK = Retire > time() + 5"]);
         config::cycle::read(
@@ -243,35 +258,55 @@ impl World {
             let (count, memory, hours) = (self.rng.u8(1..4), self.rng.u8(1..10), self.rng.u8(..20));
             let identity = format!("ClusterId = {cluster}; AutoClusterId = {cluster}; ProcId = 0");
             let sizes = format!("_condor_RESOURCE_COUNT = {count}; RequestMemory = {memory}; Hours = {hours}");
-            let wants = "Requirements = TARGET.Memory >= RequestMemory; Rank = TARGET.Retire % 3";
+            let feature = match self.rng.u8(..60) {
+                0 => r#"eval("TARGET.Feature1")"#.to_owned(),
+                1 => r#"TARGET["Feature2"]"#.to_owned(),
+                number @ 2..16 => format!("TARGET.Feature{}", number % 7),
+                number @ 16..30 => format!("Feature{} =!= true", number % 7),
+                _ => "true".to_owned(),
+            };
+            let wants = format!("Requirements = TARGET.Memory >= RequestMemory && {feature}; Rank = TARGET.Retire % 3");
             Request::new(ad(&format!("{identity}; {sizes}; {wants}"))).unwrap()
         };
         (1..6).map(request).collect()
     }
 }
 
+struct Mirrored<'a>(&'a mut Mirror, &'a mut Model);
+
+impl SlotSource for Mirrored<'_> {
+    fn widen(&mut self, needed: &ClaimedSlots) -> Option<Vec<WidenedSlot>> {
+        Some(now(self.0.widen(self.1, needed)).unwrap())
+    }
+}
+
 /// Accounting has a history of its own, so each cycle gets a new accountant.
 fn decide(
     negotiator: &mut Negotiator,
+    source: Option<Mirrored<'_>>,
     pool: &Snapshot,
     settings: &cycle::Settings,
     requests: &[Request],
     now: i64,
 ) -> Vec<String> {
     let mut recorder = Recorder { requests: requests.to_vec(), ..Recorder::default() };
-    negotiator.run(CycleInput {
+    let input = CycleInput {
         snapshot: pool,
         settings,
         own_ad: &classad::Ad::new(),
         accountant: &Mutex::new(Accountant::new(settings.fairshare.clone())),
         schedds: &mut recorder,
         clock: &Stopped(now),
-    });
+    };
+    match source {
+        Some(mut source) => negotiator.run_fetching(&mut source, input),
+        None => negotiator.run(input),
+    };
     recorder.decisions
 }
 
 #[test]
-fn a_long_lived_negotiator_decides_as_a_fresh_one_does() {
+fn a_long_lived_negotiator_decides_as_a_fresh_one_does_on_whole_ads() {
     let mut all = Vec::new();
     for seed in 0..12 {
         let (mut world, mut mirror, mut negotiator) = (World::new(seed), Mirror::default(), Negotiator::default());
@@ -286,17 +321,17 @@ fn a_long_lived_negotiator_decides_as_a_fresh_one_does() {
                 1 | 2 => requests = world.requests(),
                 _ => {}
             }
-            let selection =
-                |of: &Negotiator| Selection { slots: slots.clone(), claimed: of.claimed_slots(&settings), ..WHOLE };
-            let (mut fresh, now) = (Negotiator::default(), world.model.clock);
-            let (mirrored, fetched) =
-                (world.fetch(&mut mirror, &selection(&negotiator)), world.fetch_afresh(&selection(&fresh)));
-            let decisions = decide(&mut negotiator, &mirrored, &settings, &requests, now);
-            assert_eq!(
-                decisions,
-                decide(&mut fresh, &fetched, &settings, &requests, now),
-                "seed {seed}, cycle {cycle}"
-            );
+            let claimed = negotiator.claimed_slots(&settings);
+            let brief_rolled_up_slots = settings.matching.pslot_preemption;
+            let own = Selection { slots: slots.clone(), claimed, brief_rolled_up_slots, ..WHOLE };
+            let mirrored = world.fetch(&mut mirror, &own);
+            let claimed = if settings.matching.consider_preemption { ClaimedSlots::Whole } else { own.claimed };
+            let whole = world.fetch_afresh(&Selection { slots: slots.clone(), claimed, ..WHOLE });
+            let now = world.model.clock;
+            let source = Some(Mirrored(&mut mirror, &mut world.model));
+            let decisions = decide(&mut negotiator, source, &mirrored, &settings, &requests, now);
+            let expected = decide(&mut Negotiator::default(), None, &whole, &settings, &requests, now);
+            assert_eq!(decisions, expected, "seed {seed}, cycle {cycle}");
             all.extend(decisions);
         }
     }
