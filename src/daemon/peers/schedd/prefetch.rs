@@ -59,9 +59,14 @@ impl Connections {
         }
         self.send_calls(calls);
 
+        for (address, key) in &doubtful {
+            if let Some(schedd) = self.schedds.get_mut(*address) {
+                schedd.state.wait_for_proof(key);
+            }
+        }
         let mut calls = Calls::default();
         for (address, key) in doubtful {
-            if let Some(call) = self.schedds.get_mut(address).and_then(|schedd| schedd.state.settle_doubt(&key)) {
+            if let Some(call) = self.schedds.get_mut(address).and_then(|schedd| schedd.state.ask_if_in_doubt(&key)) {
                 calls.entry(address.clone()).or_default().push(call);
             }
         }

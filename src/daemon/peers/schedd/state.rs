@@ -130,13 +130,18 @@ impl ScheddState {
         self.ask_again(&key)
     }
 
-    /// Waits for what may lift the doubt about a queue. Gives a new call for it if the doubt remains.
-    pub fn settle_doubt(&mut self, key: &QueueKey) -> Option<Call> {
+    /// Waits for what may lift the doubt about a queue. Every call that was given out must have been sent.
+    pub fn wait_for_proof(&mut self, key: &QueueKey) {
         for awaited in [self.probe.clone().as_ref(), Some(key)].into_iter().flatten() {
-            if self.is_in_doubt(key) {
-                self.prefetched.get_mut(awaited)?.first.wait(&mut self.room);
+            if self.is_in_doubt(key)
+                && let Some(held) = self.prefetched.get_mut(awaited)
+            {
+                held.first.wait(&mut self.room);
             }
         }
+    }
+
+    pub fn ask_if_in_doubt(&mut self, key: &QueueKey) -> Option<Call> {
         if self.is_in_doubt(key) { self.ask_again(key) } else { None }
     }
 
