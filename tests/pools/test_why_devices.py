@@ -21,7 +21,7 @@ def test_each_idle_job_is_told_its_causes(pools: Pools, release: Release) -> Non
     pool.wait_for_running(2)
     pool.wait_for_slots(1, "PartitionableSlot && GPUs == 0")
     expected = [
-        (BIO + GPU_JOB + "gpus_minimum_capability = 7.0", ["busy"], "1 GPU meeting its RequireGPUs, and none is free"),
+        (BIO + GPU_JOB + "gpus_minimum_capability = 7.0", ["busy"], "1 GPU meeting its RequireGPUs, and slot1@"),
         (ART + GPU_JOB, ["group_quota", "busy"], "art has reached its quota: it holds 2, and may hold 2"),
         (
             BIO + GPU_JOB + "gpus_minimum_capability = 9.0",

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use classad::{Ad, Attribute, Context, Expr, Name, Reference, Value};
 use foldhash::HashMap;
 
-use super::operands::{Comparison, Conjunct, Pair, conjuncts, sole_reference};
+use super::operands::{Comparison, Conjunct, Pair, conjuncts, has_prefix, sole_reference};
 use super::varying::Reads;
 use super::{Blame, Clause, ClauseTable, NearMiss, Population, Seen, Side, TypeError};
 use crate::matching::as_consumed;
@@ -208,9 +208,13 @@ impl ClauseCounter {
                     .iter()
                     .any(|(known, _)| known == *id || self.entries[*known].is_same_request(&self.entries[**id]))
             };
-            // Of equals, one that compares two amounts tells the most.
-            let weight = |id: &&EntryId| (Reverse(counts[**id]), self.entries[**id].clause.nearest.is_none());
-            let Some(&id) = in_order.iter().filter(is_new).min_by_key(weight).filter(|id| counts[**id] > 0) else {
+            // An error is a mistake, however few it rules out. Of equals, one that compares two amounts tells the most.
+            let weight = |id: &&EntryId| {
+                let clause = &self.entries[**id].clause;
+                let spares_some = counts[**id] < total;
+                (spares_some, spares_some && clause.errors == 0, Reverse(counts[**id]), clause.nearest.is_none())
+            };
+            let Some(&id) = in_order.iter().filter(|id| counts[**id] > 0).filter(is_new).min_by_key(weight) else {
                 break;
             };
             if counts[id] < total {
@@ -236,7 +240,7 @@ impl Entry {
 
     /// The job and the slot each test a request such as `RequestMemory`, and that is one reason, not two.
     fn is_same_request(&self, other: &Self) -> bool {
-        let is_request = |each: &&Reference| each.name.as_str().to_ascii_lowercase().starts_with("request");
+        let is_request = |each: &&Reference| has_prefix(each.name.as_str(), "Request");
         let tests_size = |entry: &Self| entry.clause.attribute.eq_ignore_ascii_case("WithinResourceLimits");
         (tests_size(self) || tests_size(other))
             && self
@@ -250,6 +254,9 @@ impl Entry {
         if value.is_undefined() {
             if self.clause.undefined == 0 {
                 self.clause.missing = pair.missing(&self.expr, self.clause.side);
+            } else if !self.clause.missing.is_empty() {
+                let missing = pair.missing(&self.expr, self.clause.side);
+                self.clause.missing.retain(|each| missing.contains(each));
             }
             self.clause.undefined += 1;
             return;

@@ -14,8 +14,7 @@ impl ReplayedAttempt<'_> {
     /// Adds the clauses against all emptied slots, against those that the job selects, and against their devices.
     pub(super) fn show_unfit(&self, idle: &mut IdleJob) {
         let pool = &self.replay.record.pool;
-        let whole = pool.slot_ids().filter(|id| pool.slot(*id).kind() != SlotKind::Dynamic);
-        let slots: Vec<(SlotId, Ad)> = whole.map(|id| (id, emptied(self.replay, id))).collect();
+        let slots = self.emptied_slots();
         let counter = self.count(&slots);
         let selected = counter.selected();
         let passing: Vec<Ad> = counter.passing().into_iter().map(|place| slots[place].1.clone()).collect();
@@ -37,6 +36,17 @@ impl ReplayedAttempt<'_> {
                 Some(Selection { by: selected.by, example: pool.slot(*first).name().to_owned(), requirements });
         }
         idle.devices = self.device_shortage(&slots.into_iter().map(|(_, ad)| ad).collect::<Vec<_>>());
+    }
+
+    /// Adds the clauses against all emptied slots, which show why the others will not do at any time.
+    pub(super) fn show_not_yet(&self, idle: &mut IdleJob) {
+        idle.requirements = self.count(&self.emptied_slots()).finish(Population::EmptySlots);
+    }
+
+    fn emptied_slots(&self) -> Vec<(SlotId, Ad)> {
+        let pool = &self.replay.record.pool;
+        let whole = pool.slot_ids().filter(|id| pool.slot(*id).kind() != SlotKind::Dynamic);
+        whole.map(|id| (id, emptied(self.replay, id))).collect()
     }
 
     /// The first kind of device of which none of these slots has enough for the job.
@@ -73,35 +83,53 @@ impl ReplayedAttempt<'_> {
         counter
     }
 
-    /// The resources of which each of these slots has too little left.
+    /// The resources of which all these slots have too little left; failing that, those of which some have.
     fn shortages(&self, full: &[SlotId]) -> Vec<Shortage> {
-        let job = self.request.ad();
-        let cx = &self.replay.context();
-        let choosy = DeviceRequest::all_of(job, cx);
-        let of_slot = |slot: &Ad| {
-            let left = Resources::of_slot(slot, cx);
-            let mut shortages = Vec::new();
-            for asked in Resources::asked(job, slot, cx).iter() {
-                let Some(amount) = left.amount(&asked.name) else { continue };
-                let request = choosy.iter().find(|request| request.resource == asked.name);
-                let suitable = request.and_then(|request| request.suitable(slot, cx));
-                let most_free = suitable.map_or(amount, |devices| amount.min(devices as f64));
-                if most_free < asked.amount {
-                    let resource = asked.name.to_string();
-                    shortages.push(Shortage { resource, asked: asked.amount, most_free, is_choosy: request.is_some() });
+        let choosy = DeviceRequest::all_of(self.request.ad(), &self.replay.context());
+        let mut all: Vec<Shortage> = Vec::new();
+        for id in full {
+            let of_slot = self.shortages_of(*id, &choosy);
+            if of_slot.is_empty() {
+                return Vec::new();
+            }
+            for shortage in of_slot {
+                match all.iter_mut().find(|known| known.resource == shortage.resource) {
+                    Some(known) if shortage.most_free > known.most_free => {
+                        *known = Shortage { slots: known.slots + 1, ..shortage }
+                    }
+                    Some(known) => known.slots += 1,
+                    None => all.push(shortage),
                 }
             }
-            shortages
-        };
-        let in_common = |mut common: Vec<Shortage>, next: Vec<Shortage>| {
-            common.retain_mut(|known| {
-                let Some(same) = next.iter().find(|each| each.resource == known.resource) else { return false };
-                known.most_free = known.most_free.max(same.most_free);
-                true
-            });
-            common
-        };
-        full.iter().filter_map(|id| free(self.replay, *id)).map(of_slot).reduce(in_common).unwrap_or_default()
+        }
+        if all.iter().any(|each| each.slots == full.len()) {
+            all.retain(|each| each.slots == full.len());
+        }
+        all
+    }
+
+    fn shortages_of(&self, id: SlotId, choosy: &[DeviceRequest<'_>]) -> Vec<Shortage> {
+        let Some(slot) = free(self.replay, id) else { return Vec::new() };
+        let cx = &self.replay.context();
+        let left = Resources::of_slot(slot, cx);
+        let mut shortages = Vec::new();
+        for asked in Resources::asked(self.request.ad(), slot, cx).iter() {
+            let Some(amount) = left.amount(&asked.name) else { continue };
+            let request = choosy.iter().find(|request| request.resource == asked.name);
+            let suitable = request.and_then(|request| request.suitable(slot, cx));
+            let most_free = suitable.map_or(amount, |devices| amount.min(devices as f64));
+            if most_free < asked.amount {
+                shortages.push(Shortage {
+                    resource: asked.name.to_string(),
+                    asked: asked.amount,
+                    slots: 1,
+                    most_free,
+                    slot: self.replay.record.pool.slot(id).name().to_owned(),
+                    is_choosy: request.is_some(),
+                });
+            }
+        }
+        shortages
     }
 
     /// What the job's failing clauses read of this slot, and was not fetched.

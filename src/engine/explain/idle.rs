@@ -154,6 +154,7 @@ impl Diagnosis<'_> {
                 Cause::Parallel(needs) if needs.dedicated_slots > 0 && needs.room_when_empty == 0 => {
                     attempt.show_unfit(&mut idle);
                 }
+                Cause::NotYet(not_yet) if not_yet.deferral_time.is_none() => attempt.show_not_yet(&mut idle),
                 Cause::ClaimRefused { slot } => {
                     let named = record.pool.slot_ids().filter(|id| record.pool.slot(*id).name() == slot);
                     let ads: Vec<_> = named.map(|id| standings::emptied(attempt.replay, id)).collect();

@@ -90,7 +90,12 @@ impl<'a> Pair<'a> {
                     }
                 }
                 Some(attribute) if !attribute.is_private() && self.evaluate(attribute.expr(), owner).is_undefined() => {
-                    mentions.extend(attribute.references().iter().map(|each| (owner, each.clone())));
+                    // A bare name in a request, such as `MemoryUsage` in `RequestMemory`, means the job's own.
+                    let is_request = owner == Side::Job && has_prefix(reference.name.as_str(), "Request");
+                    for Reference { scope, name } in attribute.references().iter().cloned() {
+                        let is_own = is_request && scope == Scope::Bare && !self.slot.contains(&name);
+                        mentions.push((owner, Reference { scope: if is_own { Scope::My } else { scope }, name }));
+                    }
                 }
                 Some(_) => {}
             }
@@ -121,6 +126,10 @@ impl Comparison {
         let attribute = sole_reference(offered).map(|reference| reference.name.to_string());
         Some(Self { asked: asked.clone(), offered: offered.clone(), attribute })
     }
+}
+
+pub(super) fn has_prefix(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
 fn is_own(reference: &Reference, own: &Ad) -> bool {

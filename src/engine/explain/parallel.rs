@@ -21,6 +21,8 @@ fn names_scheduler(job: &Job) -> Expr {
 pub(super) fn as_requested(job: &Job) -> Job {
     let own = job_ad::REQUIREMENTS.expr(&job.ad).cloned().unwrap_or_else(|| true.into());
     let mut requested = job.clone();
+    // The schedd adds this, so a job that has not been submitted lacks it, and dedicated slots' `START` reads it.
+    job_ad::SCHEDULER.set(&mut requested.ad, scheduler(job).as_str());
     job_ad::REQUIREMENTS.set(&mut requested.ad, Expr::binary(BinaryOp::And, names_scheduler(job), own));
     requested
 }

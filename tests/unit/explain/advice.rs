@@ -79,6 +79,8 @@ fn only_the_owners_clauses_are_taken_out() {
     assert_eq!(advice(format!("(TARGET.Mine && Cpus > 0) && {ADDED}")), take_out);
     assert_eq!(advice(format!("TARGET.HasCvmfs && ((TARGET.Mine) && {ADDED})")), take_out);
     assert_eq!(advice(format!("(HasCvfms) && {ADDED}")), ["In requirements, write HasCvmfs in place of HasCvfms"]);
+    let quoted = r#"In requirements, write Name == "a" in place of Name == a"#;
+    assert_eq!(advice(format!("(Name == a) && {ADDED}")), [quoted]);
     for fixed in [
         format!("(Cpus > 0) && (TARGET.OfTheSite) && {ADDED}"),
         format!("(TARGET.OfATransform) && ((Cpus > 0) && {ADDED})"),

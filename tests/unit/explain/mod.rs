@@ -7,6 +7,7 @@ mod limits;
 mod memory;
 mod overview;
 mod puzzles;
+mod sentences;
 mod simulated;
 mod submission;
 mod waiting;

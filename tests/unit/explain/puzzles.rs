@@ -24,8 +24,13 @@ fn check(puzzle: &str, job: &str, expected: &str, words: &str) -> IdleJob {
 
 #[test]
 fn busy_gpus() {
-    check("busy-gpus", "1.0", "busy", "it needs 1 GPU meeting its RequireGPUs, and none is free");
-    check("busy-gpus", "2.0", "busy", "it needs 1 GPU, and none is free");
+    check(
+        "busy-gpus",
+        "1.0",
+        "busy",
+        "it needs 1 GPU meeting its RequireGPUs, and slot1@gpu.example.org has none free",
+    );
+    check("busy-gpus", "2.0", "busy", "it needs 1 GPU, and slot1@gpu.example.org has none free");
 }
 
 #[test]

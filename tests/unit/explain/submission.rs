@@ -87,3 +87,11 @@ fn a_job_that_cannot_be_read_is_named() {
     let error = answer(&Pool::new("").slots("a", "").cycle().memory, &question, None).unwrap_err();
     assert!(error.to_string().starts_with("job 3 cannot be tried"), "{error}");
 }
+
+#[test]
+fn a_parallel_job_gets_the_scheduler_that_its_schedd_would_give_it() {
+    let dedicated = r#"DedicatedScheduler = "DedicatedScheduler@schedd"; Start = Scheduler =?= DedicatedScheduler"#;
+    let pool = Pool::new("").slots("a b", dedicated);
+    assert_eq!(outlook(&pool, 1, "JobUniverse = 11; MinHosts = 2"), [1, 0, 0]);
+    assert_eq!(outlook(&pool, 1, "JobUniverse = 11; MinHosts = 3"), [0, 0, 1]);
+}

@@ -4,7 +4,7 @@ use classad::{Ad, BinaryOp, Expr, Name, Value};
 
 use crate::cycle::Record;
 use crate::explain::Edit;
-use crate::explain::operands::sole_reference;
+use crate::explain::operands::{has_prefix, sole_reference};
 use crate::pool::attributes::job_ad;
 use crate::words::nearest;
 
@@ -91,10 +91,6 @@ pub(super) fn is_like_condor_submits(clause: &Expr) -> bool {
     })
 }
 
-pub(super) fn has_prefix(name: &str, prefix: &str) -> bool {
-    name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
-}
-
 /// `clauses`, joined by `&&`.
 pub(super) fn all_of(clauses: Vec<Expr>) -> Expr {
     clauses.into_iter().reduce(|left, right| Expr::binary(BinaryOp::And, left, right)).unwrap_or_else(|| true.into())
@@ -116,6 +112,9 @@ impl Rewritten {
         holds: &dyn Fn(&Expr) -> bool,
         is_nowhere: &dyn Fn(&Name) -> bool,
     ) -> Self {
+        if let Some(quoted) = quoted(clause, is_nowhere).filter(holds) {
+            return Self { with: Some(quoted), loss: loss::CORRECTION };
+        }
         let spelt = respelt(clause, other, is_nowhere);
         if let Some(spelt) = spelt.clone().filter(holds) {
             return Self { with: Some(spelt), loss: loss::CORRECTION };
@@ -135,6 +134,13 @@ impl Rewritten {
             None => Edit::DropClause { command, clause },
         }
     }
+}
+
+/// For `Site == north`, where nobody has a `north`, the clause `Site == "north"`.
+fn quoted(clause: &Expr, is_nowhere: &dyn Fn(&Name) -> bool) -> Option<Expr> {
+    let (op, left, right) = clause.as_binary()?;
+    let word = sole_reference(right).filter(|word| is_nowhere(&word.name))?;
+    Some(Expr::binary(op, left.clone(), word.name.as_str().into()))
 }
 
 /// The clause with one name that nobody has replaced by that of `other` which was probably meant.

@@ -2,9 +2,10 @@
 
 use classad::{Ad, BinaryOp, Context, Expr, Name, Residual, Value};
 
-use super::clauses::{self, Rewritten, all_of, has_prefix, loss};
+use super::clauses::{self, Rewritten, all_of, loss};
 use super::devices;
 use crate::cycle::Replay;
+use crate::explain::operands::has_prefix;
 use crate::explain::standings;
 use crate::explain::{Change, Edit};
 use crate::matching::as_consumed;

@@ -90,7 +90,7 @@ pub struct Clause {
     pub errors: usize,
     /// The pairs that passed this clause and all above it.
     pub left: usize,
-    /// What it reads and nobody defines, where it was undefined.
+    /// What it reads that is missing wherever it was undefined.
     pub missing: Vec<Missing>,
     pub nearest: Option<NearMiss>,
     /// Why it is an error, if that is for comparing a number with a string.

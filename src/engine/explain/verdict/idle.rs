@@ -29,7 +29,7 @@ pub struct IdleJob {
     /// Its `RequireGPUs`, or the like, if no slot has enough devices that meet it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub devices: Option<DeviceShortage>,
-    /// What it lacks on all the partitionable slots that fit it and are too full.
+    /// What it lacks on the partitionable slots that fit it and are too full.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shortages: Vec<Shortage>,
     /// The attributes that decide whether the busy slots fit it, and that are not fetched of them.
@@ -178,8 +178,12 @@ pub struct WholeSlotCharge {
 pub struct Shortage {
     pub resource: String,
     pub asked: f64,
-    /// The most that one slot has left. Of devices, only those count that suit the job.
+    /// How many slots have too little of it.
+    pub slots: usize,
+    /// The most that one of those has left. Of devices, only those count that suit the job.
     pub most_free: f64,
+    /// The slot that has so much.
+    pub slot: String,
     /// The job has a `Require<resource>`.
     pub is_choosy: bool,
 }

@@ -38,17 +38,32 @@ pub(super) fn reasons(table: &ClauseTable, shortage: Option<&DeviceShortage>) ->
         };
         let reason = shortage.filter(counts_them).map_or_else(|| reason(clause, table), devices);
         let all = count(table.total, noun(table.over));
+        let which = if reason.contains(", which ") { "and that" } else { "which" };
         reasons.push(match blame.pairs {
             pairs if pairs == table.total => reason,
-            pairs if reasons.is_empty() => format!("{reason}, which rules out {pairs} of the {all}"),
-            pairs => format!("{reason}, which rules out {pairs} more"),
+            pairs if reasons.is_empty() => format!("{reason}, {which} rules out {pairs} of the {all}"),
+            pairs => format!("{reason}, {which} rules out {pairs} more"),
         });
+    }
+    let told: usize = table.blamed.iter().map(|blame| blame.pairs).sum();
+    if told < table.total && table.clauses.last().is_some_and(|clause| clause.left == 0) {
+        reasons.push("other clauses rule out the rest".into());
     }
     reasons
 }
 
 fn noun(over: Population) -> &'static str {
     if over == Population::Devices { "device" } else { "slot" }
+}
+
+/// A table says nothing of the slots that are not in it.
+fn none_of(over: Population) -> &'static str {
+    match over {
+        Population::EmptySlots | Population::Requests => "no slot",
+        Population::SelectedSlots => "no such slot",
+        Population::FreeSlots => "no free slot",
+        Population::Devices => "no device",
+    }
 }
 
 fn reason(clause: &Clause, table: &ClauseTable) -> String {
@@ -60,16 +75,16 @@ fn reason(clause: &Clause, table: &ClauseTable) -> String {
     match (&clause.nearest, missing, clause.side) {
         (.., Side::Job) if clause.varies => format!("it requires {text}, which waiting will not make true"),
         (.., Side::Slot) if clause.varies => format!("{policy} requires {text}, which waiting will not make true"),
-        (Some(miss), ..) if clause.passed == 0 && miss.attribute.is_some() => near_miss(miss),
+        (Some(miss), ..) if let Some(text) = near_miss(miss).filter(|_| clause.passed == 0) => text,
         (Some(miss @ NearMiss { attribute: Some(attribute), .. }), ..) => {
             format!("it asks for {}", wish(attribute, miss))
         }
         (_, Some(missing), Side::Job) if missing.side == Side::Slot && refused == table.total => {
-            format!("it requires {text}, and no {} defines {}", noun(table.over), missing.attribute)
+            format!("it requires {text}, and {} defines {}", none_of(table.over), missing.attribute)
         }
         (_, Some(missing), side) if missing.side == Side::Job => {
-            let reader = if side == Side::Job { "its own Requirements read".into() } else { format!("{policy} reads") };
-            format!("{reader} {}, which the job does not define", missing.attribute)
+            let reader = if side == Side::Job { format!("its requirement {text}") } else { policy };
+            format!("{reader} reads {}, which the job does not define", missing.attribute)
         }
         (.., side) if clause.errors == refused => {
             let subject = if side == Side::Job { format!("its requirement {text}") } else { policy };
@@ -79,6 +94,9 @@ fn reason(clause: &Clause, table: &ClauseTable) -> String {
             }
         }
         (.., Side::Job) if clause.text == "false" => format!("its {} are false", clause.attribute),
+        (.., Side::Job) if refused == table.total && table.over != Population::Devices => {
+            format!("it requires {text}, which {} meets", none_of(table.over))
+        }
         (.., Side::Job) => format!("it requires {text}"),
         (.., Side::Slot) if clause.text == "false" => format!("{policy} is false"),
         (.., Side::Slot) => format!("{policy} requires {text}"),
@@ -91,14 +109,20 @@ pub(super) fn type_error(clause: &Clause) -> Option<String> {
     Some(format!("compares the number {} with the string {}", shortened(&error.number, 40), shortened(&string, 60)))
 }
 
-pub(super) fn near_miss(miss: &NearMiss) -> String {
-    let asked = amount(miss.asked);
-    let offered = amount(miss.offered);
+/// `None` unless the slot's side is an attribute: a constant in `START` is not on offer.
+pub(super) fn near_miss(miss: &NearMiss) -> Option<String> {
+    let attribute = miss.attribute.as_ref()?;
+    if attribute.eq_ignore_ascii_case("MaxSupportedVersion") && miss.offered < miss.asked {
+        let [asked, offered] = [miss.asked, miss.offered].map(cuda_version);
+        return Some(format!("it asks for CUDA {asked}, and the newest driver supports {offered}"));
+    }
     let extreme = if miss.offered <= miss.asked { "most" } else { "least" };
-    let Some(attribute) = &miss.attribute else {
-        return format!("it needs {asked}, and the {extreme} on offer is {offered}");
-    };
-    format!("it asks for {}, and the {extreme} on offer is {offered}", wish(attribute, miss))
+    Some(format!("it asks for {}, and the {extreme} on offer is {}", wish(attribute, miss), amount(miss.offered)))
+}
+
+/// CUDA writes 12.6 as 12060.
+fn cuda_version(number: f64) -> String {
+    format!("{}.{}", (number / 1000.0).trunc(), (number % 1000.0 / 10.0).trunc())
 }
 
 fn wish(attribute: &str, miss: &NearMiss) -> String {
@@ -138,14 +162,19 @@ pub(super) fn devices(shortage: &DeviceShortage) -> String {
     }
 }
 
-/// What is lacking on each of so many `slots`.
-pub(super) fn shortage(shortage: &Shortage, slots: usize) -> String {
+/// What is lacking on some or all of so many `fitting` slots.
+pub(super) fn shortage(shortage: &Shortage, fitting: usize) -> String {
     let asked = quantity(&shortage.resource, shortage.asked);
     let kind = if shortage.is_choosy { format!(" meeting its Require{}", shortage.resource) } else { String::new() };
-    let free = match amount(shortage.most_free) {
-        _ if shortage.most_free <= 0.0 => "none is free".into(),
-        free if slots == 1 => format!("the slot has {free} free"),
-        free => format!("the most that one has free is {free}"),
+    let those_have = match shortage.slots {
+        1 => format!("{} has", shortage.slot),
+        slots if slots == fitting => "they have".into(),
+        slots => format!("{slots} of them have"),
     };
-    format!("it needs {asked}{kind}, and {free}")
+    let free = match amount(shortage.most_free) {
+        _ if shortage.most_free <= 0.0 => "none".into(),
+        free if shortage.slots == 1 => free,
+        free => format!("at most {free}"),
+    };
+    format!("it needs {asked}{kind}, and {those_have} {free} free")
 }

@@ -58,6 +58,8 @@ pub(super) fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {
             let [in_use, maximum, asked] = [limit.in_use, limit.maximum, limit.asked].map(amount);
             if limit.asked > limit.maximum {
                 format!("it needs {asked} of the concurrency limit {name}, which allows only {maximum} in all")
+            } else if limit.in_use < limit.maximum {
+                format!("it needs {asked} of the concurrency limit {name}, and {in_use} of the {maximum} are in use")
             } else {
                 format!("the concurrency limit {name} is reached: {in_use} of {maximum} in use, and it needs {asked}")
             }
@@ -125,12 +127,13 @@ fn busy(fitting: usize, protected: usize, job: &IdleJob) -> String {
         );
     }
     let mut text = format!("{} in use", those_that_fit(fitting));
-    if protected > 0 {
-        text += ", and PREEMPTION_REQUIREMENTS does not let it preempt";
-    }
     if !job.shortages.is_empty() {
         let shortages: Vec<String> = job.shortages.iter().map(|each| blame::shortage(each, fitting)).collect();
         text += &format!(": {}", shortages.join("; "));
+    }
+    if protected > 0 {
+        text += if job.shortages.is_empty() { ", and " } else { ". " };
+        text += "PREEMPTION_REQUIREMENTS does not let it preempt";
     }
     text
 }

@@ -55,9 +55,9 @@ fn notes(clause: &Clause, over: Population) -> Vec<String> {
         let problem = type_error(clause).map_or_else(String::new, |problem| format!(": it {problem}"));
         notes.push(format!("an error for {}{problem}", clause.errors));
     }
-    notes.extend(clause.nearest.iter().map(|miss| match clause.passed {
-        0 => format!("{} ({})", near_miss(miss), miss.slot),
-        _ => format!("nearest miss: {} against {} ({})", amount(miss.asked), amount(miss.offered), miss.slot),
+    notes.extend(clause.nearest.iter().map(|miss| match near_miss(miss).filter(|_| clause.passed == 0) {
+        Some(text) => format!("{text} ({})", miss.slot),
+        None => format!("nearest miss: {} against {} ({})", amount(miss.asked), amount(miss.offered), miss.slot),
     }));
     if !clause.values.is_empty() {
         let value = |seen: &Seen| format!("{}'s {} = {}", noun(seen.side), seen.attribute, shortened(&seen.value, 40));

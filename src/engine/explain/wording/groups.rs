@@ -78,7 +78,7 @@ fn figures(quota: &Quota, page: &mut Page) {
         row([&amount(quota.quota), &"is its quota"]),
         row([&amount(quota.demand), &"are running or asked for"]),
         row([&amount(quota.cap), &format!("were allowed in the last cycle, {surplus}")]),
-        row([&amount(quota.usage), &"are held"]),
+        row([&amount(quota.usage), &"are in use"]),
     ];
     page.table("><", &rows);
 }
@@ -97,9 +97,11 @@ pub(super) fn group(group: &GroupVerdict, page: &mut Page) {
         let [quota, demand, cap, usage] = [each.quota, each.demand, each.cap, each.usage].map(amount);
         row([&name, &quota, &demand, &cap, &usage])
     };
-    let mut rows = vec![row([&"GROUP", &"QUOTA", &"DEMAND", &"ALLOWED", &"HELD"])];
+    let mut rows = vec![row([&"GROUP", &"QUOTA", &"DEMAND", &"ALLOWED", &"IN USE"])];
     rows.extend(group.subgroups.iter().map(|each| line(&each.group, each)));
-    rows.push(line("(in no subgroup)", own));
+    if own.demand > 0.0 || own.usage > 0.0 {
+        rows.push(line("(in no subgroup)", own));
+    }
     page.paragraph("Of that:");
     page.table("<>>>>", &rows);
 }

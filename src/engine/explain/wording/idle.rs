@@ -80,7 +80,7 @@ pub(super) fn share(share: &Share, page: &mut Page) {
             &amount(share.fraction * share.whole),
             &format!("is {percent}% of {whole}, at effective priority {priority}{exact}"),
         ]),
-        row([&amount(share.usage), &"were held already"]),
+        row([&amount(share.usage), &"were in use already"]),
         row([&limit, &"could be added"]),
         last,
     ];

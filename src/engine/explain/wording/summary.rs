@@ -43,7 +43,11 @@ pub(super) fn sentence(subject: &str, progress: &Progress) -> String {
             format!("{subject} had {} in the last cycle, and each got a match.", count(progress.idle_jobs, "idle job"))
         }
         Some(only) if progress.idle.len() == 1 => format!("{subject} has {idle} because {}.", only.cause),
-        Some(largest) => format!("{subject} has {idle}, {} of them because {}.", largest.jobs, largest.cause),
+        Some(largest) => {
+            let behind = progress.idle.first().filter(|each| each.cause == Category::BehindOthers);
+            let behind = behind.map_or_else(String::new, |each| format!(", and {} because {}", each.jobs, each.cause));
+            format!("{subject} has {idle}, {} of them because {}{behind}.", largest.jobs, largest.cause)
+        }
     }
 }
 
@@ -125,7 +129,7 @@ fn unused(slot: &SlotVerdict) -> String {
         }
         (_, Some(Standing::ConcurrencyLimit)) => "the jobs that it suits are at a concurrency limit".into(),
         (_, Some(Standing::NoClaimId)) => "the negotiator has no claim id for it".into(),
-        (_, Some(Standing::Full)) => "it has too little left for any job that was tried".into(),
+        (_, Some(Standing::Full)) => "it has too little left for the jobs that it suits".into(),
         (_, Some(Standing::NotYet)) => "the jobs that it suits wait for the clock or its machine's state".into(),
         (_, Some(Standing::BadConsumption)) => "its consumption policy is broken".into(),
         (_, Some(Standing::Unreachable)) => "the schedds whose jobs it suits cannot use it".into(),
