@@ -2,5 +2,6 @@
 
 mod config;
 mod eval;
+mod manual;
 mod simulate;
 mod terminal;

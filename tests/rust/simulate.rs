@@ -167,24 +167,6 @@ fn progress_goes_to_a_terminal_and_leaves_the_result_alone() {
     assert_eq!((fs::read(folder.path().join("result")).unwrap(), piped.stderr), (piped.stdout, Vec::new()));
 }
 
-/// An example is an indented command after `$ `, and the start of what it prints.
-#[test]
-fn the_manuals_examples_print_what_it_shows() {
-    let page = fs::read_to_string("docs/simulate.md").unwrap();
-    let examples: Vec<&str> = page.split("\n    $ negotiator ").skip(1).collect();
-    assert!(examples.len() >= 4);
-    for example in examples {
-        let mut lines = example.lines();
-        let arguments = lines.next().unwrap().split(' ');
-        let shown = lines.take_while(|line| line.is_empty() || line.starts_with("    "));
-        let shown = shown.map(|line| line.get(4..).unwrap_or("")).collect::<Vec<_>>().join("\n");
-        let output = Command::new(env!("CARGO_BIN_EXE_negotiator")).args(arguments).env_clear().output().unwrap();
-        let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
-        let start = shown.trim_end().trim_end_matches("...");
-        assert!(!start.is_empty() && printed.starts_with(start), "shown:\n{shown}\nprinted:\n{printed}");
-    }
-}
-
 #[test]
 fn why_explains_the_cycle_with_the_knobs_that_are_set() {
     let folder = pool("");
