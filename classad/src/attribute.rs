@@ -1,7 +1,10 @@
 //! One `Name = text` line of an ad.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
+
+use once_cell::race::OnceBox;
+use triomphe::ThinArc;
 
 use crate::expr::Kind;
 use crate::parse::{self, tokens};
@@ -11,18 +14,24 @@ use crate::{Expr, Name, ParseError, Value};
 
 /// A named expression. It keeps the bytes that it was read from, and is one pointer to clone.
 #[derive(Clone)]
-pub struct Attribute(Arc<Inner>);
+pub struct Attribute(ThinArc<Header, u8>);
 
-/// At least one of `line` and `expr` is set; the other is made from it when first needed.
-struct Inner {
+/// What precedes the line that was read, in the same allocation. A large pool has millions, so it is kept small.
+struct Header {
     name: Name,
-    line: OnceLock<Box<[u8]>>,
+    /// Set from the start if no line was read, and otherwise made from the line when first needed.
     expr: OnceLock<Expr>,
-    references: OnceLock<Box<[Reference]>>,
-    from_line: bool,
+    derived: OnceBox<Derived>,
     constant: bool,
     list: bool,
     private: bool,
+}
+
+/// What few attributes are ever asked for.
+#[derive(Default)]
+struct Derived {
+    line: OnceLock<Box<[u8]>>,
+    references: OnceLock<Box<[Reference]>>,
 }
 
 /// Attributes whose values are secrets, besides those that start with [`PRIVATE_PREFIX`].
@@ -39,51 +48,55 @@ impl Attribute {
         let (name, text) = split(line).ok_or_else(|| ParseError::new(0, "`Name = expression`"))?;
         let name = make_name(name);
         if parse::is_constant(text) {
-            return Ok(Self(Arc::new(Inner {
+            let header = Header {
                 private: is_private(&name),
                 name,
-                line: OnceLock::from(Box::from(line)),
                 expr: OnceLock::new(),
-                references: OnceLock::new(),
-                from_line: true,
+                derived: OnceBox::new(),
                 constant: true,
                 list: text.starts_with(b"{"),
-            })));
+            };
+            return Ok(Self(ThinArc::from_header_and_slice(header, line)));
         }
         let expr = parse::leading(text).map_err(|error| error.within(&name, line.len() - text.len()))?;
-        Ok(Self::assemble(name, expr, OnceLock::from(Box::from(line))))
+        Ok(Self::assemble(name, expr, line))
     }
 
     /// Makes an attribute from a value or an expression.
     pub fn new(name: impl Into<Name>, expr: impl Into<Expr>) -> Self {
-        Self::assemble(name.into(), expr.into(), OnceLock::new())
+        Self::assemble(name.into(), expr.into(), &[])
     }
 
-    fn assemble(name: Name, expr: Expr, line: OnceLock<Box<[u8]>>) -> Self {
+    fn assemble(name: Name, expr: Expr, line: &[u8]) -> Self {
         let constant = expr.as_literal().is_some();
         let list = matches!(expr.kind(), Kind::List(_) | Kind::Literal(Value::List(_)));
-        Self(Arc::new(Inner {
-            private: is_private(&name),
-            from_line: line.get().is_some(),
-            name,
-            line,
-            expr: expr.into(),
-            references: OnceLock::new(),
-            constant,
-            list,
-        }))
+        let header =
+            Header { private: is_private(&name), name, expr: expr.into(), derived: OnceBox::new(), constant, list };
+        Self(ThinArc::from_header_and_slice(header, line))
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        &self.0.header.header
+    }
+
+    fn derived(&self) -> &Derived {
+        self.header().derived.get_or_init(Box::default)
     }
 
     /// The attribute's name.
     #[inline]
     pub fn name(&self) -> &Name {
-        &self.0.name
+        &self.header().name
     }
 
     /// The whole line in old syntax: as it was read, if it was.
     #[inline]
     pub fn line(&self) -> &[u8] {
-        self.0.line.get_or_init(|| {
+        if self.is_from_line() {
+            return &self.0.slice;
+        }
+        self.derived().line.get_or_init(|| {
             let line = Writer::write(Style::Old, |writer| {
                 writer.push(self.name().as_str());
                 writer.push(" = ");
@@ -95,8 +108,9 @@ impl Attribute {
 
     /// Whether it was read from its [line](Self::line). If not, the line may say less: old syntax rounds reals, and
     /// cannot write every string.
+    #[inline]
     pub fn is_from_line(&self) -> bool {
-        self.0.from_line
+        !self.0.slice.is_empty()
     }
 
     /// The part of the line after the `=`.
@@ -107,47 +121,47 @@ impl Attribute {
     /// The expression.
     #[inline]
     pub fn expr(&self) -> &Expr {
-        self.0.expr.get_or_init(|| parse::leading(self.text()).unwrap_or_else(|_| Value::Error.into()))
+        self.header().expr.get_or_init(|| parse::leading(self.text()).unwrap_or_else(|_| Value::Error.into()))
     }
 
     /// The names that the expression mentions, as [`Expr::references`] gives them, worked out once.
     #[inline]
     pub fn references(&self) -> &[Reference] {
-        if self.is_constant() { &[] } else { self.0.references.get_or_init(|| self.expr().references().into()) }
+        if self.is_constant() { &[] } else { self.derived().references.get_or_init(|| self.expr().references().into()) }
     }
 
     /// Whether the expression is a literal or a list of literals. Asking does not parse it.
     #[inline]
     pub fn is_constant(&self) -> bool {
-        self.0.constant
+        self.header().constant
     }
 
     /// Whether the expression is written as a list, `{ … }`.
     #[inline]
     pub fn is_list(&self) -> bool {
-        self.0.list
+        self.header().list
     }
 
     /// Whether the value is a secret, such as a claim id, which must travel encrypted and never be shown.
     #[inline]
     pub fn is_private(&self) -> bool {
-        self.0.private
+        self.header().private
     }
 
     /// Whether the two are clones of one attribute, as equal lines from one [`Interner`](crate::Interner) are.
     #[inline]
     pub fn same(a: &Self, b: &Self) -> bool {
-        Arc::ptr_eq(&a.0, &b.0)
+        a.address() == b.address()
     }
 
     /// A number that this attribute shares with its clones and, while one of them lives, with no other.
     #[inline]
     pub fn address(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        self.0.heap_ptr().addr()
     }
 
     pub(crate) fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.0) > 1
+        ThinArc::strong_count(&self.0) > 1
     }
 }
 

@@ -18,6 +18,8 @@ use crate::pool::{
 
 /// The fewest slots worth handing to another core.
 const PARALLEL_SHARE: usize = 256;
+/// Slots prepared at a time, so that the list is not held twice.
+const BATCH: usize = 4096;
 
 static NO_MATCHES_YET: LazyLock<Attribute> = LazyLock::new(|| Attribute::new(slot_ad::MACHINE_MATCH_COUNT.name(), 0));
 
@@ -175,8 +177,12 @@ pub(super) fn for_matching(
         (id, ListedSlot::new(each, ad(&each.slot, settings, cx), earlier, cx, inject))
     };
     let new_injector = || SlotInjector::new(accounts, settings, cx);
-    let listed: Vec<_> = slots.into_par_iter().with_min_len(PARALLEL_SHARE).map_init(new_injector, prepare).collect();
-    listed.into_iter().collect()
+    let mut listed = SlotMap::with_capacity_and_hasher(slots.len(), Default::default());
+    for batch in slots.chunks(BATCH) {
+        let prepared = batch.par_iter().copied().with_min_len(PARALLEL_SHARE).map_init(new_injector, prepare);
+        listed.extend(prepared.collect::<Vec<_>>());
+    }
+    listed
 }
 
 /// The concurrency limits in use before the first match. Trimmed slots count too, and the `pending` matches' lists.

@@ -12,7 +12,8 @@ const ROWS_PER_CELL: usize = 16;
 
 #[derive(Debug, Default)]
 pub(super) struct Column {
-    /// For each row, the place of its value in `cells`.
+    len: usize,
+    /// For each row, the place of its value in `cells`. Most columns have one value, and then this stays empty.
     codes: Vec<u32>,
     /// The distinct values.
     cells: Vec<Cell>,
@@ -22,7 +23,7 @@ pub(super) struct Column {
 
 impl Column {
     pub fn len(&self) -> usize {
-        self.codes.len()
+        self.len
     }
 
     pub fn distinct(&self) -> usize {
@@ -30,9 +31,20 @@ impl Column {
     }
 
     pub fn push(&mut self, cell: Cell) {
+        let earlier = self.len;
+        self.len += 1;
+        match &self.cells[..] {
+            [] => return self.cells.push(cell),
+            [only] if *only == cell => return,
+            [only] => {
+                self.codes = vec![0; earlier];
+                self.code_of.insert(only.clone(), 0);
+                self.numbers = NumberType::of(only).map(|(kind, number)| (kind, vec![number; earlier]));
+            }
+            _ => {}
+        }
         match (NumberType::of(&cell), &mut self.numbers) {
             (Some((kind, number)), Some((so_far, numbers))) if kind == *so_far => numbers.push(number),
-            (Some((kind, number)), None) if self.codes.is_empty() => self.numbers = Some((kind, vec![number])),
             _ => self.numbers = None,
         }
         let code = *self.code_of.entry(cell).or_insert_with_key(|cell| {
