@@ -7,8 +7,9 @@ use tempfile::TempDir;
 /// The subcommand on a folder with this configuration, and two slots.
 fn on_folder(subcommand: &str, config: &str) -> (Command, TempDir) {
     let slots = "Name = \"a@\x1b[2J\"\nRequirements = true\n\nName = \"a@b\"\nRequirements = true\n";
+    let jobs = "Owner = \"ann\"\nRequirements = true\n";
     let folder = TempDir::new().unwrap();
-    for (name, text) in [("condor_config", config), ("slots.ads", slots), ("jobs.ads", "Owner = \"ann\"\n")] {
+    for (name, text) in [("condor_config", config), ("slots.ads", slots), ("jobs.ads", jobs)] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_negotiator"));
