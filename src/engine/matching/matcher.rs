@@ -151,40 +151,32 @@ impl<'a> Matcher<'a> {
         if search.is_none() {
             self.refresh_index(cx);
         }
-        let lasting = cx.without_usage();
-        let search = search.get_or_insert_with(|| self.begin_search(request, limits, may_evict, cx, &lasting));
+        let parents = if may_evict { self.slots_to_evict_from(request, limits, cx) } else { Vec::new() };
+        let with_row = |parent: SlotId| Some((parent, self.index.listed_row_of(parent)?));
+        let parents: Vec<_> = parents.into_iter().filter_map(with_row).collect();
 
         let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        let lasting = cx.without_usage();
         let mut query = self.index.query(&self.slots, &lasting);
+        // The index filters and ranks the slots. The judge alone looks at those from which the request may evict.
+        let search = search.get_or_insert_with(|| {
+            let mut search = Search::filter(&mut query, &judge);
+            for (parent, row) in parents {
+                search.try_eviction(row, &mut self.dynamic_slots[&parent], query.slots(), &judge);
+            }
+            search.rank(&mut query, &judge);
+            search
+        });
         let found = search.next(&mut query, &judge).ok_or_else(|| search.rejection(&mut query, &judge));
         self.index.has_read_clock |= lasting.has_read_what_changes();
-        self.slow_clauses.note_attempt(std::mem::take(&mut search.plain_evaluations), &self.slots, &judge);
+        // A request that is given up has a warning of its own. Naming a clause must not count against one that is not.
+        if !cx.is_out_of_steps() {
+            let naming = Judge { cx: &cx.afresh().for_attempt(), ..judge };
+            self.slow_clauses.note_attempt(std::mem::take(&mut search.plain_evaluations), &self.slots, &naming);
+        }
         let Confirmed { key, choice } = found?;
         self.report_broken_ranks(&key);
         Ok(choice)
-    }
-
-    /// Has the index filter and rank the slots. The judge alone looks at those from which the request may evict.
-    fn begin_search(
-        &mut self,
-        request: &PreparedRequest<'_>,
-        limits: &TurnLimits,
-        may_evict: bool,
-        cx: &Environment<'_>,
-        lasting: &Environment<'_>,
-    ) -> Search {
-        let parents = if may_evict { self.slots_to_evict_from(request, limits, cx) } else { Vec::new() };
-        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
-        let rows: Vec<_> = parents.iter().map(|parent| self.index.listed_row_of(*parent)).collect();
-        let mut query = self.index.query(&self.slots, lasting);
-        let mut search = Search::filter(&mut query, &judge);
-        for (parent, row) in parents.iter().zip(rows) {
-            if let Some(row) = row {
-                search.try_eviction(row, &mut self.dynamic_slots[parent], query.slots(), &judge);
-            }
-        }
-        search.rank(&mut query, &judge);
-        search
     }
 
     /// The listed slots that the index cannot rule out for `request` by either `Requirements`.

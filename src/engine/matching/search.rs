@@ -15,8 +15,9 @@ use super::tiers::{PARALLEL_SHARE, Ranked, Tiers};
 use super::{Choice, ListedSlot};
 use crate::pool::{Refusal, Rejection, SlotId};
 
-/// After this many slots that the judge has refused for a clause that the index cannot evaluate, the rest are tested
-/// on all cores.
+/// After this many slots that the judge has refused for a clause that the index cannot evaluate, it stops looking.
+const REFUSALS_LOOKED_INTO: usize = 8;
+/// After this many, the rest are tested on all cores.
 const REFUSALS_BEFORE_PARALLEL: usize = 32;
 
 /// A candidate that the judge has confirmed.
@@ -235,7 +236,8 @@ impl Search {
         let slot = query.slots().row(row).slot;
         match refusal {
             Refusal::JobRequirements | Refusal::SlotRequirements | Refusal::TooLittleLeft(_) => {
-                if !self.has_tested_all() && !query.learn_from_refusal(row, &mut self.passing, judge) {
+                let is_worth_a_look = self.unexplained_refusals < REFUSALS_LOOKED_INTO;
+                if !(is_worth_a_look && query.learn_from_refusal(row, &mut self.passing, judge)) {
                     self.note_unexplained(slot, query.slots(), judge);
                 }
                 self.estimates.open.keep_only(&self.passing);
@@ -253,15 +255,11 @@ impl Search {
         }
     }
 
-    fn has_tested_all(&self) -> bool {
-        self.unexplained_refusals >= REFUSALS_BEFORE_PARALLEL
-    }
-
     /// `slot` has failed a clause that the index cannot evaluate. After many such, all the rest are tested at once.
     fn note_unexplained(&mut self, slot: SlotId, slots: IndexedSlots<'_>, judge: &Judge<'_>) {
         self.unexplained_refusals += 1;
         self.plain_evaluations.note(Expression::Requirements, slot, 1);
-        if self.has_tested_all() {
+        if self.unexplained_refusals == REFUSALS_BEFORE_PARALLEL {
             let rest: Vec<RowId> = self.passing.iter().collect();
             self.plain_evaluations.note(Expression::Requirements, slot, rest.len());
             let rest = rest.into_par_iter().with_min_len(PARALLEL_SHARE);

@@ -104,7 +104,7 @@ pub(super) fn count_calls(formula: &Residual) -> usize {
     sum(formula, &|part| usize::from(matches!(part, Residual::Call(..))))
 }
 
-/// Splits at `&&`: the whole can be true only if each clause is.
+/// Splits at `&&`: the whole can be true only if each clause is. Those that cannot be evaluated are left out.
 pub fn clauses(formula: Residual) -> Vec<Residual> {
     let mut pending = vec![formula];
     let mut found = Vec::new();
@@ -113,6 +113,7 @@ pub fn clauses(formula: Residual) -> Vec<Residual> {
             Residual::Binary(BinaryOp::And, left, right) => pending.extend([*right, *left]),
             Residual::Constant(value) if value.as_bool() == Some(true) => {}
             Residual::Opaque => {}
+            clause if sum(&clause, &|_| 1) > MOST_PARTS => {}
             clause => found.push(clause),
         }
     }
