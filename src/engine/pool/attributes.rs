@@ -47,6 +47,8 @@ pub(crate) mod slot_ad {
         CONCURRENCY_LIMITS = "ConcurrencyLimits",
         // Stock does without this one. It shows which pending match has been claimed.
         PUBLIC_CLAIM_ID = "PublicClaimId",
+        // Stock gets this one only by way of `Requirements`. It is for the figures of usage.
+        GPUS = "GPUs",
     }
 
     attributes! {
@@ -106,6 +108,8 @@ pub(crate) mod slot_ad {
         SAVED_REQUIREMENTS = "SavedRequirements",
         SLOT_ID = "SlotID",
         START = "Start",
+        TOTAL_SLOT_CPUS = "TotalSlotCpus",
+        TOTAL_SLOT_GPUS = "TotalSlotGPUs",
         TOTAL_SLOTS = "TotalSlots",
         WANT_CLAIMING = "WantClaiming",
         WANT_MATCHING = "WantMatching",

@@ -57,6 +57,7 @@ impl AdRevision {
 pub struct Slot {
     ad: Ad,
     id: SlotId,
+    parent: Option<SlotId>,
     revision: AdRevision,
     name: Box<str>,
     startd_address: Option<Box<str>>,
@@ -65,6 +66,9 @@ pub struct Slot {
     kind: SlotKind,
     state: State,
     suspended: bool,
+    is_idle: bool,
+    cores: Option<f64>,
+    gpus: f64,
     offline: bool,
     wants_reevaluation: bool,
     holds_limits: bool,
@@ -99,16 +103,23 @@ impl Slot {
         let startd_address = slot_ad::STARTD_IP_ADDR.string(&ad, cx);
         let charged_to = slot_ad::ACCOUNTING_GROUP.string(&ad, cx).or_else(|| slot_ad::REMOTE_USER.string(&ad, cx));
         let public_claim_id = state.is_claimed().then(|| slot_ad::PUBLIC_CLAIM_ID.value(&ad, cx));
+        let parent = (kind == SlotKind::Dynamic).then(|| parent_name(&name)).flatten();
+        let activity = slot_ad::ACTIVITY.value(&ad, cx);
+        let amount = |resource: &KnownAttribute| resource.number(&ad, cx).filter(|amount| (0.0..1e15).contains(amount));
         Ok(Self {
             claim: public_claim_id.as_ref().and_then(Value::as_str).map(|id| ClaimDigest::of(id.as_bytes())),
             id: SlotId::of_key(&key(&name, startd_address.as_deref())),
+            parent: parent.map(|parent| SlotId::of_key(&key(&parent, startd_address.as_deref()))),
             revision: AdRevision::next(),
             name: name.into(),
             startd_address: startd_address.map(Into::into),
             charged_to: charged_to.map(Into::into),
             kind,
             state,
-            suspended: slot_ad::ACTIVITY.value(&ad, cx).as_str() == Some("Suspended"),
+            suspended: activity.as_str() == Some("Suspended"),
+            is_idle: activity.as_str() == Some("Idle"),
+            cores: amount(&slot_ad::CPUS),
+            gpus: amount(&slot_ad::GPUS).unwrap_or(0.0),
             offline: slot_ad::OFFLINE.is_true(&ad, cx),
             wants_reevaluation: slot_ad::WANT_AD_REVALUATE.is_true(&ad, cx),
             holds_limits: LIMIT_LISTS.iter().any(|list| list.get(&ad).is_some()),
@@ -129,6 +140,26 @@ impl Slot {
     /// The id that follows from [`Self::key`].
     pub(crate) fn id(&self) -> SlotId {
         self.id
+    }
+
+    /// The partitionable slot that this dynamic one was split off. It may not be among the fetched slots.
+    pub fn parent(&self) -> Option<SlotId> {
+        self.parent
+    }
+
+    /// `Cpus`, if that was fetched. For a partitionable slot it is what is left.
+    pub fn cores(&self) -> Option<f64> {
+        self.cores
+    }
+
+    /// `GPUs`. For a partitionable slot it is what is left.
+    pub fn gpus(&self) -> f64 {
+        self.gpus
+    }
+
+    /// Whether it is in use, and its claim is not idle. A job that is suspended or being evicted still counts.
+    pub fn runs_a_job(&self) -> bool {
+        self.is_in_use() && !self.is_idle
     }
 
     /// Tells this ad from the slot's earlier and later ones.
