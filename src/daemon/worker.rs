@@ -261,7 +261,7 @@ impl Cycles {
             time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch)).ok_or(Aborted::Stopping)??;
         let fetching = clock.spent();
         let mut source = LateFetches { fetcher: &mut self.fetcher, runtime: &self.runtime };
-        let CycleOutput { report, record } = self.negotiator.run_fetching(
+        let CycleOutput { report, record, .. } = self.negotiator.run_fetching(
             &mut source,
             CycleInput {
                 snapshot: &snapshot,

@@ -1,5 +1,6 @@
 //! Decides a negotiation cycle. Nothing here touches a socket, a file, a clock or configuration text.
 
+pub mod claims;
 pub mod cycle;
 pub mod explain;
 pub mod fairshare;

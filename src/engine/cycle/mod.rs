@@ -46,6 +46,7 @@ pub use schedds::{Delivery, Queue, ScheddFailed, Schedds};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
 pub use widening::{SlotSource, WidenedSlot};
 
+use crate::claims::{ClaimChanges, ClaimWatch};
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Environment, KeptIndex, Matcher};
 use crate::pending::PendingMatches;
@@ -82,6 +83,10 @@ pub struct CycleOutput {
     pub report: Report,
     /// Its decisions, with all that is needed to explain them.
     pub record: Record,
+    /// The claims and jobs that have begun or ended since the last cycle.
+    pub changes: ClaimChanges,
+    /// What it has learnt of earlier cycles' matches.
+    pub outcomes: Vec<ClaimOutcome>,
 }
 
 /// What one cycle leaves for the next, besides the accountant.
@@ -90,6 +95,7 @@ pub struct Negotiator {
     reevaluated: Reevaluated,
     read_by_jobs: ReadByJobs,
     pending: PendingMatches,
+    claims: ClaimWatch,
     failed: FailedMatches,
     /// For the next cycle.
     reported_claims: Vec<ClaimOutcome>,
@@ -106,6 +112,11 @@ impl Negotiator {
     /// The matches of whichever cycle is under way, for a caller that stores them before that ends.
     pub fn new_matches(&self) -> NewMatches {
         self.pending.new_matches()
+    }
+
+    /// The claims that the last cycle saw.
+    pub fn claims(&self) -> &ClaimWatch {
+        &self.claims
     }
 
     /// Tells what became of a match, for a caller that knows at once and so has no match pending.
@@ -132,6 +143,7 @@ impl Negotiator {
         // Prepare the pool, and rebuild everybody's usage from it.
         tracing::info!("Phase 2:  Performing accounting ...");
         let mut pool = prepare::pool(snapshot, &mut self.reevaluated, settings, cx);
+        let changes = self.claims.observe(&pool, now);
         let significant = significant::attributes(&pool, settings);
         schedds.begin_cycle(&significant);
         let mut size = size::of(&pool, settings, cx);
@@ -168,6 +180,7 @@ impl Negotiator {
             reevaluated: &mut self.reevaluated,
             widening: Widening::new(source.map(|source| source as _), &mut self.read_by_jobs, &pool, settings),
             pending: &mut self.pending,
+            outcomes: pending.outcomes,
         };
         state.apply_policy_actions();
         state.report.accounting = stopwatch.lap();
@@ -177,7 +190,7 @@ impl Negotiator {
         let shares = fairshare::share_out(&size.shared, &pool.submitters, &mut accounts, cx, &mut matchmaker);
 
         // Keep what later cycles and `why` need.
-        let Finished { mut report, recorder, policy_notes, limit_counts, index, widened } = state.finish();
+        let Finished { mut report, recorder, policy_notes, limit_counts, index, widened, outcomes } = state.finish();
         let fetched = widened.apply_to(&mut pool);
         log::slow_clauses(&report.slow_clauses);
         report.complete(&shares.statistics, stopwatch.lap());
@@ -191,7 +204,7 @@ impl Negotiator {
         report.pending_matches = pending.count + self.pending.end_cycle(end, &mut lock(accountant));
         self.index = Some((index, Arc::clone(&record.settings)));
         self.read_by_jobs.end_cycle(now);
-        CycleOutput { report, record }
+        CycleOutput { report, record, changes, outcomes }
     }
 
     /// The last cycle's index, unless a knob that it depends on has changed.

@@ -9,7 +9,7 @@ use super::widening::{Widened, Widening};
 use super::{Report, Settings, log, offline};
 use crate::fairshare::{Charge, Turn};
 use crate::matching::{Environment, KeptIndex, LimitCounts, Matcher, PreparedRequest};
-use crate::pending::{PendingMatches, QueuedJob};
+use crate::pending::{ClaimOutcome, PendingMatches, QueuedJob};
 use crate::policies::{AttemptView, Policies, PolicyNotes};
 use crate::pool::{CyclePool, Decision, Matched, Outcome, Request, SentClaim};
 
@@ -27,6 +27,8 @@ pub(super) struct CycleState<'a> {
     pub reevaluated: &'a mut Reevaluated,
     pub widening: Widening<'a>,
     pub pending: &'a mut PendingMatches,
+    /// What has become known of earlier cycles' matches.
+    pub outcomes: Vec<ClaimOutcome>,
 }
 
 /// What is left of a [`CycleState`] when the last turn is over.
@@ -37,6 +39,7 @@ pub(super) struct Finished {
     pub limit_counts: LimitCounts,
     pub index: KeptIndex,
     pub widened: Widened,
+    pub outcomes: Vec<ClaimOutcome>,
 }
 
 impl CycleState<'_> {
@@ -122,6 +125,7 @@ impl CycleState<'_> {
             limit_counts,
             index,
             widened: self.widening.finish(),
+            outcomes: self.outcomes,
         }
     }
 }

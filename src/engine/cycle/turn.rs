@@ -115,6 +115,7 @@ impl Conversation<'_, '_, '_> {
         let id = self.state.recorder.note_request(&request);
         let failures = self.state.pending.note_request(&request, self.submitter);
         self.state.policies.hear_of_claims(&failures);
+        self.state.outcomes.extend(failures);
         self.state.policies.begin_request(&request, self.submitter);
         Serving::new(id, request)
     }

@@ -49,6 +49,11 @@ pub(crate) mod slot_ad {
         PUBLIC_CLAIM_ID = "PublicClaimId",
         // Stock gets this one only by way of `Requirements`. It is for the figures of usage.
         GPUS = "GPUs",
+        // These tell a claim's size, and which job has run on it since when.
+        MEMORY = "Memory",
+        ENTERED_CURRENT_STATE = "EnteredCurrentState",
+        GLOBAL_JOB_ID = "GlobalJobId",
+        JOB_START = "JobStart",
     }
 
     attributes! {
@@ -92,13 +97,13 @@ pub(crate) mod slot_ad {
         CUR_MATCHES = "CurMatches",
         DEDICATED_SCHEDULER = "DedicatedScheduler",
         DRAINING = "Draining",
+        JOB_ID = "JobId",
         LAST_HEARD_FROM = "LastHeardFrom",
         MACHINE = "Machine",
         MACHINE_LAST_MATCH_TIME = "MachineLastMatchTime",
         MACHINE_MATCH_COUNT = "MachineMatchCount",
         MACHINE_RESOURCES = "MachineResources",
         MATCHED_CONCURRENCY_LIMITS = "MatchedConcurrencyLimits",
-        MEMORY = "Memory",
         NUM_DYNAMIC_SLOTS = "NumDynamicSlots",
         OFFLINE = "Offline",
         OFFLINE_MATCHES = "OfflineMatches",

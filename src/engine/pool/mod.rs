@@ -39,6 +39,7 @@ pub use request::{JobId, Request};
 pub(crate) use resources::listed_resources;
 pub use resources::{Device, Resource, Resources};
 pub use restriction::{FailedJob, Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
+pub(crate) use slot::AdRevision;
 pub use slot::{Slot, SlotKind, State, parent_name};
 pub(crate) use stock_order::stock_sort;
 pub use submitter::{Submitter, is_valid_name};

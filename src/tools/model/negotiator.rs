@@ -45,7 +45,7 @@ impl ModelNegotiator {
     ) -> Cycle {
         let snapshot = Snapshot { slots, submitters };
         let mut negotiation = Negotiation::new(schedds);
-        let CycleOutput { report, record } = self.negotiator.run(CycleInput {
+        let CycleOutput { report, record, .. } = self.negotiator.run(CycleInput {
             snapshot: &snapshot,
             settings: &self.settings,
             own_ad: &Ad::new(),

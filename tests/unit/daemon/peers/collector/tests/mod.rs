@@ -283,7 +283,7 @@ fn claimed_slots_are_cut_down_only_if_they_cannot_be_preempted() {
         let snapshot = pool.update(&Selection { claimed, ..WHOLE });
         ["s0", "s1", "s2"].map(|name| find(&snapshot, name).slot.ad().get(attribute).is_some())
     };
-    assert_eq!(has(ClaimedSlots::Accounting, "Memory"), [false, false, true]);
+    assert_eq!(has(ClaimedSlots::Accounting, "Site"), [false, false, true]);
     assert_eq!(has(ClaimedSlots::Accounting, "Cpus"), [true; 3]);
     assert_eq!(has(ClaimedSlots::Unpreemptable([].into()), "Site"), [false, true, true]);
     assert_eq!(has(ClaimedSlots::Unpreemptable([Name::new("Site")].into()), "Site"), [true; 3]);
@@ -292,14 +292,12 @@ fn claimed_slots_are_cut_down_only_if_they_cannot_be_preempted() {
 #[test]
 fn with_preemption_off_a_dynamic_slot_comes_briefly_if_claimed_and_with_its_claim_if_not() {
     let mut pool = Fixture::new();
-    let dynamic = "DynamicSlot = true; Requirements = Memory > 0; Memory = 1";
+    let dynamic = "DynamicSlot = true; Requirements = Disk > 0; Disk = 1";
     pool.model.update(slot("s1_1", &format!(r#"{dynamic}; State = "Claimed""#)), claim("a"));
     pool.model.update(slot("s1_2", dynamic), claim("idle"));
     let brief = Selection { claimed: ClaimedSlots::Accounting, ..WHOLE };
     let snapshot = pool.update(&brief);
     assert_eq!(find(&snapshot, "s1_2").claims.as_ref().unwrap().nth(0).unwrap().expose(), b"idle");
-    assert!(!find(&snapshot, "s1_1").slot.ad().contains("Memory"));
-    assert!(
-        find(&pool.update(&Selection { brief_dynamic_slots: false, ..brief }), "s1_1").slot.ad().contains("Memory")
-    );
+    assert!(!find(&snapshot, "s1_1").slot.ad().contains("Disk"));
+    assert!(find(&pool.update(&Selection { brief_dynamic_slots: false, ..brief }), "s1_1").slot.ad().contains("Disk"));
 }
