@@ -16,6 +16,11 @@ pub(crate) fn shortened(clause: &str) -> String {
     }
 }
 
+/// The one word that a variant is in JSON.
+pub(crate) fn label(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
 /// `1 slot`, `2 slots`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();

@@ -26,6 +26,7 @@ mod splitters;
 mod standings;
 mod submission;
 mod summary;
+pub mod usage;
 mod varying;
 mod verdict;
 mod wording;
@@ -36,6 +37,7 @@ pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_schedd};
 pub use standings::{ReplayedAttempt, Standings};
 pub use submission::{AccessPoint, NewJobs, Submission};
+pub use summary::Effort;
 use summary::idle_by_cause;
 pub use verdict::*;
 

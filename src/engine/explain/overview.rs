@@ -115,7 +115,11 @@ fn by_policy(restrictions: &[SlotRestriction]) -> BTreeMap<String, usize> {
     counts
 }
 
-fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<GroupId, f64>) -> Vec<SubmitterUsage> {
+pub(super) fn submitters(
+    record: &Record,
+    holdings: &Holdings<'_>,
+    group_shares: &IdVec<GroupId, f64>,
+) -> Vec<SubmitterUsage> {
     let accounts = &record.accounts;
     let new = |name: &str| SubmitterUsage {
         name: name.to_owned(),
@@ -137,14 +141,18 @@ fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<Gro
 }
 
 /// The share of each group's own submitters. Without groups the root has all.
-fn group_shares(record: &Record) -> IdVec<GroupId, f64> {
+pub(super) fn group_shares(record: &Record) -> IdVec<GroupId, f64> {
     let settings = record.accounts.settings();
     let Some(root) = record.shares.groups.first() else { return vec![record.weight].into() };
     let demand = record.shares.groups.iter().map(|group| group.demand).collect();
     let parts = settings.groups.pool_parts(root.subtree_quota, settings.oversubscribe, &demand);
-    // With slot weights off, quotas divide the cores and shares the slots.
-    let scale = if root.subtree_quota > 0.0 { record.weight / root.subtree_quota } else { 0.0 };
-    parts.iter().map(|part| part * scale).collect()
+    parts.iter().map(|part| part * weight_per_quota(record)).collect()
+}
+
+/// With slot weights off, quotas divide the cores and shares the slots.
+pub(super) fn weight_per_quota(record: &Record) -> f64 {
+    let all_quotas = record.shares.groups.first().map_or(0.0, |root| root.subtree_quota);
+    if all_quotas > 0.0 { record.weight / all_quotas } else { 0.0 }
 }
 
 /// Divides each group's share as a first spin does. The cycle has no such figures if a pool or group is full, since that

@@ -7,7 +7,7 @@ use super::holdings::Holdings;
 use super::standings::{ReplayedAttempt, emptied, is_draining};
 use super::varying::{Forecasts, without_what_varies};
 use crate::cycle::Replay;
-use crate::matching::{Environment, LimitCounts, ListedSlot, Matcher, Requester};
+use crate::matching::{Environment, LimitCounts, ListedSlot, Matcher, PreparedRequest, Requester};
 use crate::pool::{SlotId, SlotKind};
 
 /// How many slots of each sort are picked.
@@ -40,6 +40,18 @@ impl<'a> EmptyPool<'a> {
         }
     }
 
+    /// The slots that are not in use, and that the index cannot rule out for the request when they are empty.
+    pub fn may_fit(
+        &mut self,
+        replay: &Replay<'_>,
+        request: &PreparedRequest<'_>,
+        requester: Requester<'_>,
+    ) -> Vec<SlotId> {
+        let cx = &replay.context();
+        let lasting = self.matcher.prepare(requester, without_what_varies(request.ad(), cx), cx);
+        self.matcher.may_suit(&lasting, cx)
+    }
+
     /// Slots that fit the request when empty, or else some that will fit later. It is empty only if no slot ever fits.
     /// `None` once the question has cost too much.
     pub fn shortlist(
@@ -49,9 +61,7 @@ impl<'a> EmptyPool<'a> {
         holdings: &Holdings<'_>,
         forecasts: &mut Forecasts,
     ) -> Option<Vec<SlotId>> {
-        let cx = &attempt.replay.context();
-        let lasting = self.matcher.prepare(requester, without_what_varies(attempt.request.ad(), cx), cx);
-        let possible = self.matcher.may_suit(&lasting, cx);
+        let possible = self.may_fit(attempt.replay, attempt.request, requester);
         let mut found: Vec<SlotId> = Vec::new();
         let mut later = Vec::new();
         for id in possible.iter().chain(&self.unindexed) {

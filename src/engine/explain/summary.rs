@@ -21,8 +21,8 @@ const MOST_PAIRS: usize = 10_000;
 const USUAL_JOBS_PER_TURN: i64 = 20;
 
 /// How the causes of rejections are told.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Effort {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
     /// From what the cycle noted.
     AsRecorded,
     /// By making each attempt again.
@@ -91,12 +91,30 @@ pub(super) fn group(record: &Record, wanted: &str) -> Result<GroupVerdict, Unans
 }
 
 /// An autocluster whose last attempt got no slot.
-struct Unmatched {
-    decision: DecisionId,
-    submitter: SubmitterId,
-    jobs: i64,
-    example: JobId,
-    category: Category,
+pub(super) struct Unmatched {
+    pub decision: DecisionId,
+    pub submitter: SubmitterId,
+    pub jobs: i64,
+    pub example: JobId,
+    pub category: Category,
+}
+
+/// The jobs of one submitter ad.
+pub(super) struct OwnJobs<'u> {
+    pub submitter: SubmitterId,
+    /// At the start of the cycle.
+    pub idle_jobs: i64,
+    pub unmatched: Vec<&'u Unmatched>,
+    /// Those that stayed idle, whether they were offered or not.
+    pub idle: Vec<Idle>,
+}
+
+/// A cycle that has been replayed, with the indexes that were built for that.
+pub(super) struct Replayed<'a> {
+    pub replay: Replay<'a>,
+    /// Only of a large pool.
+    pub empty_pool: Option<EmptyPool<'a>>,
+    pub forecasts: Forecasts,
 }
 
 /// The idle jobs of one category, over all submitters.
@@ -112,28 +130,14 @@ fn progress(sharing: &Sharing<'_>, is_wanted: impl Fn(SubmitterId) -> bool, effo
     if effort == Effort::Replayed {
         refine(sharing, &mut unmatched);
     }
-    let mut by_submitter: IdVec<SubmitterId, Vec<&Unmatched>> =
-        record.pool.submitters.iter().map(|_| Vec::new()).collect();
-    for each in &unmatched {
-        by_submitter[each.submitter].push(each);
-    }
-    let mut ran_out: IdVec<SubmitterId, bool> = record.pool.submitters.iter().map(|_| false).collect();
-    for turn in &record.turns {
-        ran_out[turn.submitter()] = turn.stop == Stop::OutOfRequests;
-    }
     let matches = record.matches_by_submitter();
-    let served = record.served_by_submitter();
-
     let mut progress = Progress { idle_jobs: 0, running_jobs: 0, matches: 0, idle: Vec::new() };
     let mut totals: BTreeMap<Category, Total> = BTreeMap::new();
-    for (id, submitter) in record.pool.submitters.iter_enumerated().filter(|(id, _)| is_wanted(*id)) {
-        let offered = served[id] + by_submitter[id].iter().map(|each| each.jobs).sum::<i64>();
-        // The ad may be older than the requests.
-        let idle_jobs = bounded(submitter.idle_jobs).max(offered);
-        progress.idle_jobs += idle_jobs;
-        progress.running_jobs += bounded(submitter.running_jobs);
-        progress.matches += matches[id];
-        for own in by_category(sharing, id, &by_submitter[id], idle_jobs - offered, ran_out[id]) {
+    for jobs in by_submitter(sharing, &unmatched, is_wanted) {
+        progress.idle_jobs += jobs.idle_jobs;
+        progress.running_jobs += bounded(record.pool.submitters[jobs.submitter].running_jobs);
+        progress.matches += matches[jobs.submitter];
+        for own in jobs.idle {
             let total =
                 totals.entry(own.cause).or_insert(Total { idle: Idle { jobs: 0, ..own.clone() }, most_of_one: 0 });
             let jobs = total.idle.jobs + own.jobs;
@@ -146,6 +150,33 @@ fn progress(sharing: &Sharing<'_>, is_wanted: impl Fn(SubmitterId) -> bool, effo
     progress.idle = totals.into_values().map(|total| total.idle).filter(|idle| idle.jobs > 0).collect();
     progress.idle.sort_by_key(|idle| Reverse(idle.jobs));
     progress
+}
+
+/// Each wanted submitter's idle jobs, given the `unmatched` among them.
+pub(super) fn by_submitter<'u>(
+    sharing: &Sharing<'_>,
+    unmatched: &'u [Unmatched],
+    is_wanted: impl Fn(SubmitterId) -> bool,
+) -> Vec<OwnJobs<'u>> {
+    let record = sharing.record;
+    let mut sorted: IdVec<SubmitterId, Vec<&Unmatched>> = record.pool.submitters.iter().map(|_| Vec::new()).collect();
+    for each in unmatched {
+        sorted[each.submitter].push(each);
+    }
+    let mut ran_out: IdVec<SubmitterId, bool> = record.pool.submitters.iter().map(|_| false).collect();
+    for turn in &record.turns {
+        ran_out[turn.submitter()] = turn.stop == Stop::OutOfRequests;
+    }
+    let served = record.served_by_submitter();
+    let mut all = Vec::new();
+    for (id, unmatched) in sorted.into_iter_enumerated().filter(|(id, _)| is_wanted(*id)) {
+        let offered = served[id] + unmatched.iter().map(|each| each.jobs).sum::<i64>();
+        // The ad may be older than the requests.
+        let idle_jobs = bounded(record.pool.submitters[id].idle_jobs).max(offered);
+        let idle = by_category(sharing, id, &unmatched, idle_jobs - offered, ran_out[id]);
+        all.push(OwnJobs { submitter: id, idle_jobs, unmatched, idle });
+    }
+    all
 }
 
 /// Counts come from peers, and are summed.
@@ -207,7 +238,7 @@ fn category_of_stop(sharing: &Sharing<'_>, submitter: SubmitterId, cause: Option
     }
 }
 
-fn unmatched(sharing: &Sharing<'_>, is_wanted: impl Fn(SubmitterId) -> bool) -> Vec<Unmatched> {
+pub(super) fn unmatched(sharing: &Sharing<'_>, is_wanted: impl Fn(SubmitterId) -> bool) -> Vec<Unmatched> {
     let record = sharing.record;
     let mut unmatched = Vec::new();
     for id in record.last_decisions() {
@@ -252,11 +283,11 @@ fn category_as_recorded(sharing: &Sharing<'_>, decision: &Decision) -> Option<Ca
     })
 }
 
-/// Works out the most lasting cause of each, as a question about one of its jobs would.
-fn refine(sharing: &Sharing<'_>, unmatched: &mut [Unmatched]) {
+/// Works out the most lasting cause of each, as a question about one of its jobs would. Without any, nothing is replayed.
+pub(super) fn refine<'a>(sharing: &Sharing<'a>, unmatched: &mut [Unmatched]) -> Option<Replayed<'a>> {
     let record = sharing.record;
     if unmatched.is_empty() {
-        return;
+        return None;
     }
     let mut replay = Replay::new(record);
     let is_large = unmatched.len().saturating_mul(record.pool.slots.len()) > MOST_PAIRS;
@@ -284,11 +315,12 @@ fn refine(sharing: &Sharing<'_>, unmatched: &mut [Unmatched]) {
         let diagnosis = Diagnosis { id: each.example, attempt, standings, sharing };
         each.category = diagnosis.of_rejection(each.decision).first.category();
     }
+    Some(Replayed { replay, empty_pool, forecasts })
 }
 
 impl Category {
     /// Its name in JSON and in metrics.
     pub fn label(self) -> String {
-        serde_json::to_value(self).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+        crate::words::label(self)
     }
 }

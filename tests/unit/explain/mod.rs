@@ -10,6 +10,7 @@ mod puzzles;
 mod sentences;
 mod simulated;
 mod submission;
+mod usage;
 mod waiting;
 mod wording;
 

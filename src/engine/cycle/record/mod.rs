@@ -14,8 +14,8 @@ use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
-    Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, Slot, SlotId, SlotRestriction,
-    SubmitterId, id_type,
+    Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, RestrictionKind, Slot, SlotId,
+    SlotRestriction, SubmitterId, id_type,
 };
 pub(super) use recorder::Recorder;
 
@@ -36,7 +36,7 @@ pub struct Record {
     pub start: i64,
     /// The knobs in force.
     pub settings: Arc<Settings>,
-    /// The slots, and the submitters without their ads.
+    /// The slots, and the submitters with nothing of their ads but `WeightedIdleJobs`.
     pub pool: CyclePool,
     /// The weight of the slots that count toward shares.
     pub weight: f64,
@@ -182,6 +182,12 @@ impl Record {
         let groups = &self.accounts.settings().groups;
         let accounts = self.accounts.with_quotas(&self.shares.groups);
         inject::for_requests(name, &accounts, groups.in_force().then(|| groups.group_of(name)))
+    }
+
+    /// The slots on which a policy has put a restriction of this kind at some point of the cycle, with repeats.
+    pub(crate) fn slots_restricted_as(&self, kind: RestrictionKind) -> impl Iterator<Item = SlotId> {
+        let is_so = move |mark: &Mark| mark.restriction.as_ref().is_some_and(|restriction| restriction.kind() == kind);
+        self.marks.iter().filter(move |marked| is_so(&marked.mark)).map(|marked| marked.slot)
     }
 
     /// Whether `slot` may have an attribute `name` that was not fetched.

@@ -8,6 +8,7 @@ use super::{Record, RecordedMark, RecordedRequest, RecordedTurn};
 use crate::cycle::{ClaimedSlots, Settings};
 use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
+use crate::pool::attributes::submitter_ad;
 use crate::pool::{
     CyclePool, Decision, IdVec, Outcome, PackedAd, Rejection, Request, RequestId, SlotId, SlotRestriction,
 };
@@ -190,7 +191,7 @@ impl Recorder {
         self.keep_ad();
         // A submitter's ad holds its secret `Capability`.
         for submitter in &mut pool.submitters {
-            submitter.ad = Ad::new();
+            submitter.ad = submitter_ad::WEIGHTED_IDLE_JOBS.get(&submitter.ad).cloned().into_iter().collect();
         }
         self.record.requests.shrink_to_fit();
         self.record.decisions.shrink_to_fit();

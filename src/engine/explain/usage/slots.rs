@@ -1,0 +1,144 @@
+//! The slots by themselves: which run jobs, which are idle whatever jobs wait, and which are free.
+
+use classad::{At, Expr};
+use foldhash::{HashMap, HashSet};
+
+use super::{IdleCause, Quantity};
+use crate::cycle::Record;
+use crate::pool::attributes::{KnownAttribute, slot_ad};
+use crate::pool::{CycleSlot, RestrictionKind, SlotId, SlotMap, State, Trimmed};
+
+/// All of a cycle's capacity, each part of it once.
+#[derive(Default)]
+pub(super) struct Capacity<'a> {
+    /// By the name that is charged.
+    pub running: HashMap<&'a str, Running>,
+    /// Idle for a reason that lies in the slot.
+    pub withheld: Vec<(IdleCause, Quantity)>,
+    /// What a job could have been given, and was not.
+    pub free: SlotMap<Quantity>,
+}
+
+/// One user's running jobs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Running {
+    pub jobs: f64,
+    pub size: Quantity,
+}
+
+/// What a slot has now. A claimed slot may have been fetched without its cores, and then its weight is all there is.
+pub(super) fn size_of(each: &CycleSlot) -> Quantity {
+    Quantity { cores: each.slot.cores().unwrap_or(each.weight), gpus: each.slot.gpus(), weight: each.weight }
+}
+
+/// Who runs a job on the slot.
+pub(super) fn user_of(each: &CycleSlot) -> Option<&str> {
+    each.slot.charged_to().filter(|name| each.slot.runs_a_job() && !each.slot.is_offline() && !name.is_empty())
+}
+
+impl<'a> Capacity<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let mut capacity = Self::default();
+        let mut split_off: HashMap<SlotId, Quantity> = HashMap::default();
+        let mut without_job = Vec::new();
+        for (id, each) in &record.pool.slots {
+            let size = size_of(each);
+            if let Some(parent) = each.slot.parent() {
+                *split_off.entry(parent).or_default() += size;
+            }
+            match user_of(each) {
+                Some(user) => {
+                    let running = capacity.running.entry(user).or_default();
+                    running.jobs += 1.0;
+                    running.size += size;
+                }
+                None => without_job.push((*id, each)),
+            }
+        }
+
+        let decided = Decided::of(record);
+        let cx = &At(record.start);
+        for (id, each) in without_job {
+            let mut size = size_of(each);
+            if each.slot.is_partitionable() {
+                let unlisted = reconcile(each, &mut size, split_off.get(&id).copied().unwrap_or_default(), cx);
+                capacity.withheld.push((IdleCause::Unknown, unlisted));
+            }
+            if size.is_nothing() {
+                continue;
+            }
+            match own_cause(id, each, size, &decided, cx) {
+                Some(cause) => capacity.withheld.push((cause, size)),
+                None => _ = capacity.free.insert(id, size),
+            }
+        }
+        capacity
+    }
+}
+
+/// The ads of a partitionable slot and its dynamic slots reach the collector one by one, so for a moment they may not add
+/// up. What two ads show is taken out of `left`, and what none shows is returned.
+fn reconcile(parent: &CycleSlot, left: &mut Quantity, split_off: Quantity, cx: &At) -> Quantity {
+    let shown = *left + split_off;
+    let total =
+        |attribute: &KnownAttribute| attribute.number(parent.slot.ad(), cx).filter(|it| (0.0..1e15).contains(it));
+    let whole = Quantity {
+        cores: total(&slot_ad::TOTAL_SLOT_CPUS).unwrap_or(shown.cores),
+        gpus: total(&slot_ad::TOTAL_SLOT_GPUS).unwrap_or(shown.gpus),
+        weight: shown.weight,
+    };
+    left.take(shown.beyond(whole));
+    whole.beyond(shown)
+}
+
+/// What the cycle did with slots.
+struct Decided {
+    matched: HashSet<SlotId>,
+    withdrawn: HashSet<SlotId>,
+    reserved: HashSet<SlotId>,
+}
+
+impl Decided {
+    fn of(record: &Record) -> Self {
+        let outcomes = || record.decisions.iter().map(|decision| &decision.outcome);
+        Self {
+            matched: outcomes().filter_map(|outcome| Some(outcome.matched()?.slot)).collect(),
+            withdrawn: outcomes().filter(|it| it.matched().is_none()).filter_map(|outcome| outcome.slot()).collect(),
+            reserved: record.slots_restricted_as(RestrictionKind::Reserved).collect(),
+        }
+    }
+}
+
+/// Why this `size` of a slot runs no job, if that does not depend on which jobs wait.
+fn own_cause(id: SlotId, each: &CycleSlot, size: Quantity, decided: &Decided, cx: &At) -> Option<IdleCause> {
+    let slot = &each.slot;
+    let ad = slot.ad();
+    let is_in_state = |state| slot_ad::STATE.value(ad, cx).as_str() == Some(state);
+    let never_starts = || slot_ad::START.expr(ad).and_then(Expr::as_literal) == Some(&false.into());
+    let cause = if slot.is_offline() {
+        IdleCause::Asleep
+    } else if slot.runs_a_job() {
+        // Its ad names no user.
+        IdleCause::Unknown
+    } else if slot.is_in_use() || each.trimmed == Some(Trimmed::KeptBySchedd) {
+        IdleCause::ClaimedIdle
+    } else if decided.matched.contains(&id) || each.is_pending || slot.state() == State::Matched {
+        IdleCause::Matched
+    } else if slot_ad::DRAINING.is_true(ad, cx) || is_in_state("Drained") || each.trimmed == Some(Trimmed::ShuttingDown)
+    {
+        IdleCause::Draining
+    } else if is_in_state("Owner") || never_starts() {
+        IdleCause::Owner
+    } else if decided.reserved.contains(&id) {
+        IdleCause::Reservation
+    } else if size.cores <= 0.0 {
+        IdleCause::StrandedWithoutCores
+    } else if slot.is_partitionable() && slot_ad::MEMORY.number(ad, cx).is_some_and(|memory| memory <= 0.0) {
+        IdleCause::StrandedWithoutMemory
+    } else if decided.withdrawn.contains(&id) {
+        IdleCause::Unusable
+    } else {
+        return None;
+    };
+    Some(cause)
+}

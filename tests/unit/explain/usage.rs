@@ -1,0 +1,192 @@
+//! Usage, and idle capacity by cause.
+
+use engine::explain::usage::{self, Meter, Quantity, Sample, SubpoolSample};
+
+use super::*;
+
+/// What is left of a partitionable slot of 8 cores and 8,000 MB.
+fn left(cores: u32, memory: u32) -> String {
+    format!("PartitionableSlot = true; Cpus = {cores}; Memory = {memory}; TotalSlotCpus = 8; TotalSlotMemory = 8000")
+}
+
+fn runs(user: &str, cores: u32) -> String {
+    format!(r#"State = "Claimed"; Activity = "Busy"; RemoteUser = "{user}"; Cpus = {cores}"#)
+}
+
+fn of(pool: &Pool) -> SubpoolSample {
+    usage::sample(&pool.cycle_at(NOW).0).subpools.remove(0)
+}
+
+/// As `no_demand 6, quota 2`.
+fn idle(subpool: &SubpoolSample, unit: fn(&Quantity) -> f64) -> String {
+    let causes = subpool.idle.iter().filter(|(_, amount)| unit(amount) > 1e-9);
+    let causes = causes.map(|(cause, amount)| format!("{} {}", cause.label(), engine::words::rounded(unit(amount), 3)));
+    causes.collect::<Vec<_>>().join(", ")
+}
+
+fn idle_cores(pool: &Pool) -> String {
+    idle(&of(pool), |amount| amount.cores)
+}
+
+fn idle_gpus(pool: &Pool) -> String {
+    idle(&of(pool), |amount| amount.gpus)
+}
+
+#[test]
+fn a_slot_that_takes_no_job_has_a_cause_of_its_own() {
+    let pool = Pool::new("")
+        .slots("a", "Draining = true; Requirements = false")
+        .slots("b", r#"State = "Drained"; Requirements = false"#)
+        .slots("c", r#"State = "Owner"; Start = false"#)
+        .slots("d", "Start = false")
+        .slots("e", r#"State = "Claimed"; Activity = "Idle"; RemoteUser = "ann@x""#)
+        .slots("f", r#"State = "Matched"; Requirements = false"#)
+        .slots("g", "Offline = true")
+        .slots("h", "")
+        .slots("i", &runs("ann@x", 1));
+    assert_eq!(idle_cores(&pool), "no_demand 1, draining 2, owner 2, asleep 1, claimed_idle 1, matched 1");
+    assert_eq!((of(&pool).used.cores, of(&pool).capacity().cores), (1.0, 9.0));
+}
+
+#[test]
+fn waiting_jobs_explain_no_more_than_they_ask_for() {
+    let pool = |configuration| Pool::new(configuration).slots("a b c d e f g h", "");
+    assert_eq!(idle_cores(&pool("").jobs("ann@x", 2, "RequestMemory = 5000")), "no_demand 6, jobs_fit_nowhere 2");
+    assert_eq!(idle_cores(&pool("").jobs("ann@x", 1, "RequestCpus = 64")), "jobs_fit_nowhere 8");
+    let limited = pool("DB_LIMIT = 1").jobs("ann@x", 4, r#"ConcurrencyLimits = "db""#);
+    assert_eq!(idle_cores(&limited), "no_demand 4, limit 3, matched 1");
+    assert_eq!(idle_cores(&pool("").jobs("down@x", 3, "")), "no_demand 5, not_negotiated 3");
+    let capped = Pool { ceilings: vec![("ann@x".into(), 2)], ..pool("").jobs("ann@x", 5, "") };
+    assert_eq!(idle_cores(&capped), "no_demand 3, ceiling 3, matched 2");
+}
+
+#[test]
+fn a_quota_is_the_cause_whether_or_not_the_jobs_were_offered() {
+    for preemption in [true, false] {
+        let pool = Pool::new(&format!(
+            "GROUP_NAMES = a b; GROUP_QUOTA_a = 2; GROUP_QUOTA_b = 6; NEGOTIATOR_CONSIDER_PREEMPTION = {preemption}"
+        ));
+        let pool = pool.slots("a b", &runs("a.ann@x", 1)).slots("c d e f g h", "").jobs("a.ann@x", 4, "");
+        assert_eq!(idle_cores(&pool), "no_demand 2, quota 4");
+        let subpool = of(&pool);
+        let cores = |group: &str| {
+            let account = &subpool.groups[group];
+            [account.usage, account.entitlement, account.demand, account.shortfall].map(|amount| amount.cores)
+        };
+        assert_eq!([cores("a"), cores("b")], [[2.0, 2.0, 6.0, 0.0], [0.0, 6.0, 0.0, 0.0]]);
+        assert_eq!(subpool.groups["a"].waiting, [(Category::GroupQuota, 4.0)].into());
+    }
+}
+
+#[test]
+fn a_group_falls_short_only_of_what_it_both_wants_and_is_due() {
+    let pool = Pool::new("GROUP_NAMES = a a.x b; GROUP_QUOTA_a = 3; GROUP_QUOTA_a.x = 3; GROUP_QUOTA_b = 1");
+    let subpool = of(&pool.slots("a b c d", &runs("b.bob@x", 1)).jobs("a.x.ann@x", 2, ""));
+    let shortfalls = ["a", "a.x", "b"].map(|group| subpool.groups[group].shortfall.cores);
+    assert_eq!((shortfalls, subpool.users["a.x.ann@x"].shortfall.cores), ([2.0, 2.0, 0.0], 2.0));
+    assert_eq!(subpool.groups["a"].waiting, [(Category::Busy, 2.0)].into());
+}
+
+#[test]
+fn cores_are_stranded_by_what_their_slot_lacks() {
+    let pool = |memory| Pool::new("").slots("slot1@a", &left(6, memory)).slots("slot1_1@a", &runs("bob@x", 2));
+    assert_eq!(idle_cores(&pool(0)), "stranded_without_memory 6");
+    assert_eq!(idle_cores(&pool(50)), "no_demand 6");
+    assert_eq!(idle_cores(&pool(50).jobs("ann@x", 9, "")), "stranded_without_memory 6");
+    assert_eq!(idle_cores(&pool(500).jobs("ann@x", 1, "RequestCpus = 8")), "stranded_without_cores 6");
+    assert_eq!(idle_cores(&pool(500).jobs("ann@x", 1, "RequestCpus = 9")), "jobs_fit_nowhere 6");
+}
+
+#[test]
+fn only_jobs_that_ask_for_gpus_explain_idle_gpus() {
+    let machine = |cores| {
+        let pool = Pool::new("").slots("slot1@a", &format!("{}; GPUs = 3; TotalSlotGPUs = 4", left(cores, 50)));
+        pool.slots("slot1_1@a", &format!("{}; GPUs = 1", runs("bob@x", 8 - cores)))
+    };
+    assert_eq!(idle_gpus(&machine(4).jobs("ann@x", 9, "")), "no_demand 3");
+    assert_eq!(idle_gpus(&machine(4).jobs("ann@x", 2, "RequestGPUs = 1")), "no_demand 1, stranded_without_memory 2");
+    assert_eq!(idle_gpus(&machine(0)), "stranded_without_cores 3");
+    assert_eq!(idle_gpus(&machine(4).jobs("down@x", 1, "")), "no_demand 2, unknown 1");
+    let subpool = of(&machine(4).jobs("ann@x", 2, "RequestGPUs = 1"));
+    assert_eq!((subpool.users["bob@x"].usage.gpus, subpool.users["ann@x"].demand.gpus), (1.0, 2.0));
+}
+
+#[test]
+fn jobs_that_wait_for_busy_slots_fit_elsewhere() {
+    let pool = Pool::new("").slots("big", &format!("{}; Memory = 9000", runs("bob@x", 1))).slots("a b", "");
+    assert_eq!(idle_cores(&pool.jobs("ann@x", 5, "RequestMemory = 5000")), "jobs_fit_elsewhere 2");
+}
+
+#[test]
+fn a_machine_whose_owner_is_active_is_kept_by_its_policy() {
+    let pool = Pool::new("").slots("a b", "KeyboardIdle = 5; Start = KeyboardIdle > 900");
+    assert_eq!(idle_cores(&pool.jobs("ann@x", 5, "")), "owner 2");
+}
+
+#[test]
+fn a_reserved_slot_is_idle_for_that() {
+    let pool = Pool::new("NEGOTIATOR_RESERVE_AFTER = 60; NEGOTIATOR_RESERVE_FRACTION = 1");
+    let pool = pool.slots("slot1@a", &left(6, 500)).slots("slot1_1@a", &runs("bob@x", 2));
+    let pool = Pool { earlier: vec![200, 100], ..pool.jobs("ann@x", 1, "RequestCpus = 8") };
+    assert_eq!(idle_cores(&pool), "reservation 6");
+}
+
+#[test]
+fn a_machine_keeps_its_size_while_its_ads_disagree() {
+    let pool = |cores| Pool::new("").slots("slot1@a", &left(cores, 500)).slots("slot1_1@a", &runs("bob@x", 2));
+    assert_eq!([idle_cores(&pool(8)), idle_cores(&pool(5))], ["no_demand 6", "no_demand 5, unknown 1"]);
+}
+
+#[test]
+fn a_large_pool_has_the_causes_of_a_small_one() {
+    let mut pool = Pool::new("DB_LIMIT = 0");
+    for machine in 0..110 {
+        let memory = if machine < 10 { 500 } else { 50 };
+        pool = pool.slots(&format!("slot1@m{machine}"), &left(2, memory));
+        pool = pool.slots(&format!("slot1_1@m{machine}"), &runs("bob@x", 6));
+    }
+    for _ in 0..20 {
+        pool = pool.jobs("ann@x", 1, r#"ConcurrencyLimits = "db""#);
+        pool = pool.jobs("ann@x", 3, "RequestMemory = 600").jobs("ann@x", 2, "RequestMemory = 9000");
+    }
+    assert_eq!(idle_cores(&pool), "no_demand 100, jobs_fit_nowhere 40, stranded_without_memory 60, limit 20");
+}
+
+fn means(first: &Pool, second: &Pool, effort: Effort) -> Sample {
+    let mut meter = Meter::default();
+    meter.read(&first.cycle_at(NOW).0, Effort::Replayed);
+    let reading = meter.read(&second.cycle_at(NOW + 100).0, effort);
+    assert_eq!((reading.from, reading.mean.time), (NOW, NOW + 100));
+    reading.mean
+}
+
+#[test]
+fn jobs_begin_and_end_when_their_slots_say() {
+    let heard = |ad: String, seconds: i64| format!("{ad}; LastHeardFrom = {}", NOW + seconds);
+    let empty = |seconds| Pool::new("").slots("slot1@a", &heard(left(8, 8000), seconds));
+    let busy = |seconds| {
+        let pool = Pool::new("").slots("slot1@a", &heard(left(4, 4000), seconds));
+        pool.slots("slot1_1@a", &heard(runs("ann@x", 4), seconds))
+    };
+    let used = |first: Pool, second: Pool| {
+        let mean = means(&first, &second, Effort::AsRecorded).subpools.remove(0);
+        assert_eq!((mean.capacity().cores, mean.idle.len()), (8.0, 1));
+        assert_eq!(mean.users.get("ann@x").map_or(0.0, |ann| ann.usage.cores), mean.used.cores);
+        mean.used.cores
+    };
+    assert_eq!([used(empty(0), busy(25)), used(busy(0), empty(25)), used(busy(0), busy(25))], [3.0, 1.0, 4.0]);
+    assert_eq!([used(empty(0), busy(-3600)), used(busy(0), empty(3600))], [0.0, 4.0], "with a clock that is wrong");
+}
+
+#[test]
+fn a_reading_without_a_replay_keeps_the_causes_of_the_last() {
+    let pool = Pool::new("").slots("a b c d", "").jobs("ann@x", 1, "RequestMemory = 5000");
+    let mut meter = Meter::default();
+    let mut read = |pool: &Pool, effort| meter.read(&pool.cycle_at(NOW).0, effort).now.subpools.remove(0);
+    assert_eq!(idle(&read(&pool, Effort::AsRecorded), |amount| amount.cores), "no_demand 3, unknown 1");
+    let replayed = read(&pool, Effort::Replayed);
+    assert_eq!(replayed.users["ann@x"].waiting, [(Category::NeverFits, 1.0)].into());
+    assert_eq!(read(&pool, Effort::AsRecorded), replayed);
+    let without_jobs = read(&Pool::new("").slots("a b c d", ""), Effort::AsRecorded);
+    assert_eq!(idle(&without_jobs, |amount| amount.cores), "no_demand 4");
+}
