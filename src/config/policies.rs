@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use classad::{Expr, Name};
+
 use super::daemon::Pauses;
 use super::{Config, ConfigError};
+use engine::plan::RunTimeSettings;
 use engine::policies::{ReservationSettings, Settings, WakeSettings};
 
 /// The other wake knobs count on waking machines, so with no time-out a dead one would stall jobs for ever. This is
@@ -12,6 +15,24 @@ const IMPLIED_WAKE_TIMEOUT: i64 = 900;
 
 /// Matches are kept in the accountant's file for this long at most, whatever `NEGOTIATOR_INTERVAL` is.
 const LONGEST_STOCK_PERIOD: Duration = Duration::from_mins(10);
+
+/// HTCondor puts a job on hold that passes either limit. `min` leaves out what is undefined.
+pub(super) const DEFAULT_JOB_RUN_TIME: &str = "min({AllowedExecuteDuration, AllowedJobDuration})";
+
+/// Attributes in which jobs differ however alike they are. A schedd keeps a significant attribute until it restarts.
+const OF_ONE_JOB: [&str; 11] = [
+    "Args",
+    "Arguments",
+    "ClusterId",
+    "EnteredCurrentStatus",
+    "Err",
+    "GlobalJobId",
+    "JobCurrentStartDate",
+    "JobStartDate",
+    "Out",
+    "ProcId",
+    "QDate",
+];
 
 /// The wake time-out that the other wake knobs ask for. Their own reader reports a broken one.
 pub(super) fn implied_wake_timeout(config: &Config) -> Option<i64> {
@@ -45,5 +66,19 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let pauses = Pauses::read(config)?;
     let stock_period = pauses.prompt.map(|_| pauses.interval.max(pauses.stock.period()).min(LONGEST_STOCK_PERIOD));
     let stock_period = stock_period.map(|period| period.as_secs().cast_signed());
-    Ok(Settings { pending_match_timeout, stock_period, wakes, reservations })
+    Ok(Settings { pending_match_timeout, stock_period, wakes, reservations, run_times: read_run_times(config)? })
+}
+
+fn read_run_times(config: &Config) -> Result<RunTimeSettings, ConfigError> {
+    let knob = "NEGOTIATOR_JOB_RUN_TIME";
+    let limit = config.expression(knob)?;
+    let is_sites_own = limit.is_some() && limit != Expr::parse(DEFAULT_JOB_RUN_TIME).ok();
+    let settings = RunTimeSettings { limit, is_sites_own };
+    let is_of_one_job = |name: &Name| OF_ONE_JOB.iter().any(|each| name.as_str().eq_ignore_ascii_case(each));
+    match settings.attributes().into_iter().find(is_of_one_job) {
+        Some(name) => {
+            Err(config.invalid(knob, format!("it reads {name}, which would give each job an autocluster of its own")))
+        }
+        None => Ok(settings),
+    }
 }

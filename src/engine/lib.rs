@@ -6,6 +6,7 @@ pub mod explain;
 pub mod fairshare;
 pub mod matching;
 mod pending;
+pub mod plan;
 pub mod policies;
 pub mod pool;
 pub mod words;

@@ -25,6 +25,7 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_RESERVE_TIMEOUT", Some(Text("43200"))),
     ("NEGOTIATOR_RESERVE_FRACTION", Some(Text("0.1"))),
     ("NEGOTIATOR_RESERVE_EXCLUDE", None),
+    ("NEGOTIATOR_JOB_RUN_TIME", Some(Text(policies::DEFAULT_JOB_RUN_TIME))),
 ];
 
 fn wake_timeout(config: &Config) -> String {

@@ -50,6 +50,7 @@ use crate::claims::{ClaimChanges, ClaimWatch};
 use crate::fairshare::{self, Accountant};
 use crate::matching::{Environment, KeptIndex, Matcher};
 use crate::pending::PendingMatches;
+use crate::plan::{FinishedJob, RunTimeTracker};
 use crate::policies::{CycleStart, FailedMatches, Policies};
 use crate::pool::Snapshot;
 use clock::Stopwatch;
@@ -97,6 +98,7 @@ pub struct Negotiator {
     pending: PendingMatches,
     claims: ClaimWatch,
     failed: FailedMatches,
+    run_times: RunTimeTracker,
     /// For the next cycle.
     reported_claims: Vec<ClaimOutcome>,
     /// With the settings under which it was built.
@@ -122,6 +124,11 @@ impl Negotiator {
     /// Tells what became of a match, for a caller that knows at once and so has no match pending.
     pub fn report_claim(&mut self, outcome: ClaimOutcome) {
         self.reported_claims.push(outcome);
+    }
+
+    /// Tells how long jobs ran that ended before this process began, oldest first.
+    pub fn learn_run_times(&mut self, jobs: impl IntoIterator<Item = FinishedJob>) {
+        self.run_times.learn(jobs);
     }
 
     /// Runs a cycle on a snapshot whose claimed slots are whole, unless preemption is off.
@@ -158,14 +165,18 @@ impl Negotiator {
         prepare::trim(&mut pool, settings, own_ad, cx);
 
         // Make the slot list, and let the policies mark it.
+        let limits = settings.policies.plans().then_some(&settings.policies.run_times);
+        self.run_times.learn_from(&changes);
+        let run_times = self.run_times.begin_cycle(&pool, &self.claims, limits, &mut lock(accountant), cx);
         let kept = self.take_index(settings);
         let slots = prepare::slot_list(&pool, &accounts, settings, now, &kept);
         let counts = prepare::limit_counts(&pool, &accounts, &pending.concurrency_limits);
-        let recorder = Recorder::new(now, &accounts, &counts, significant, settings);
-        let mut matcher = Matcher::new(&settings.matching, slots, counts, cx).resume(kept, cx);
+        let recorder = Recorder::new(now, &accounts, &counts, significant, &run_times, settings);
+        let mut matcher =
+            Matcher::new(&settings.matching, slots, counts, cx).with_run_times(&run_times).resume(kept, cx);
         matcher.withhold_pending(&pool);
         let mut policies = Policies::load(&settings.policies, &mut self.failed, &lock(accountant));
-        policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, cx });
+        policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, run_times: &run_times, cx });
         policies.hear_of_claims(&pending.outcomes);
         policies.hear_of_claims(&std::mem::take(&mut self.reported_claims));
         let mut state = CycleState {
@@ -181,6 +192,7 @@ impl Negotiator {
             widening: Widening::new(source.map(|source| source as _), &mut self.read_by_jobs, &pool, settings),
             pending: &mut self.pending,
             outcomes: pending.outcomes,
+            run_times: &mut self.run_times,
         };
         state.apply_policy_actions();
         state.report.accounting = stopwatch.lap();

@@ -40,7 +40,8 @@ impl<'a> Replay<'a> {
         let cx = Environment::new(record.start, &settings.expressions, None);
         let mut replay = Self {
             record,
-            matcher: Matcher::new(&settings.matching, slots, record.counts.clone(), &cx),
+            matcher: Matcher::new(&settings.matching, slots, record.counts.clone(), &cx)
+                .with_run_times(&record.run_times),
             settings,
             usage: RecordedUsage { accounts: &record.accounts, added: HashMap::default() },
             next: DecisionId::from(0),

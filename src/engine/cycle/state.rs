@@ -10,6 +10,7 @@ use super::{Report, Settings, log, offline};
 use crate::fairshare::{Charge, Turn};
 use crate::matching::{Environment, KeptIndex, LimitCounts, Matcher, PreparedRequest};
 use crate::pending::{ClaimOutcome, PendingMatches, QueuedJob};
+use crate::plan::RunTimeTracker;
 use crate::policies::{AttemptView, Policies, PolicyNotes};
 use crate::pool::{CyclePool, Decision, Matched, Outcome, Request, SentClaim};
 
@@ -29,6 +30,7 @@ pub(super) struct CycleState<'a> {
     pub pending: &'a mut PendingMatches,
     /// What has become known of earlier cycles' matches.
     pub outcomes: Vec<ClaimOutcome>,
+    pub run_times: &'a mut RunTimeTracker,
 }
 
 /// What is left of a [`CycleState`] when the last turn is over.
@@ -61,6 +63,7 @@ impl CycleState<'_> {
         let cx = &Environment::new(self.now, &self.settings.expressions, Some(turn.accounts())).for_attempt();
         let limits = &decision.limits;
         let attempt = AttemptView { pool: self.pool, submitter, request, prepared, limits, matcher: &self.matcher, cx };
+        self.run_times.hear(&decision.outcome, &attempt);
         self.policies.hear(&decision.outcome, &attempt);
 
         match &mut decision.outcome {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use classad::{Ad, Context};
 
-use super::cost::withhold_leftovers;
+use super::cost::{keep_for_one_job, restore_identity, withhold_leftovers};
 use super::listed_slot::{Listing, Position};
 use super::{Choice, Matcher, PreparedRequest};
 use crate::pool::attributes::{job_ad, slot_ad};
@@ -36,7 +36,9 @@ impl Matcher<'_> {
             Some(limits) => slot_ad::MATCHED_CONCURRENCY_LIMITS.set(&mut ad, limits.to_ascii_lowercase()),
             None => _ = ad.remove(slot_ad::MATCHED_CONCURRENCY_LIMITS.name()),
         }
-        if choice.candidate.cost.is_for_one_job {
+        if !listed.mark.kept.is_empty() {
+            keep_for_one_job(&mut ad, cx);
+        } else if choice.candidate.cost.is_for_one_job {
             withhold_leftovers(&mut ad, cx);
         }
         let preempted = match &choice.candidate.eviction {
@@ -88,6 +90,9 @@ impl Matcher<'_> {
         }
         // The slot stays on the list. Evicted slots' resources go to this match alone, so later ones do not see them.
         let mut listed_ad = if candidate.eviction.is_some() { listed.ad.clone() } else { ad.clone() };
+        if !listed.mark.kept.is_empty() {
+            restore_identity(&mut listed_ad, listed.slot.ad());
+        }
         listed_ad.extend(slot_ad::CUR_MATCHES.get(&ad).cloned());
         listed.reuse(listed_ad);
         self.index.outdate(id);

@@ -14,6 +14,10 @@ const IS_LEFTOVERS: &str = "MY.PartitionableSlot =?= true && MY._condor_RESOURCE
 
 static ON_LEFTOVERS: LazyLock<Expr> = LazyLock::new(|| Expr::parse(IS_LEFTOVERS).expect("fixed text"));
 
+/// True when a schedd reads the slot's ad by itself, and false when a job's `Requirements` do.
+static WITHOUT_A_JOB: LazyLock<Expr> =
+    LazyLock::new(|| Expr::parse("TARGET.ClusterId =?= undefined").expect("fixed text"));
+
 /// What a submitter pays for a slot, and for how much of it.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct MatchCost {
@@ -50,6 +54,12 @@ impl Judge<'_> {
         let binds = |maximum: &&Maximum| maximum.binds_preemption_by_rank || kind != MatchKind::RankPreemption;
         match self.limits.maximum.as_deref().filter(binds) {
             Some(maximum) => self.cost_within(maximum, listed, ad, weight),
+            None if !listed.mark.kept.is_empty()
+                && listed.slot.is_partitionable()
+                && !listed.has_consumption_policy() =>
+            {
+                Ok(MatchCost { weight: self.weight_of_part(ad, weight), is_for_one_job: true })
+            }
             None => Ok(MatchCost { weight, is_for_one_job: false }),
         }
     }
@@ -68,15 +78,20 @@ impl Judge<'_> {
         self.limits.maximum.as_deref().is_none_or(|maximum| weight <= room(maximum))
     }
 
+    /// What the job's dynamic slot would weigh, of a partitionable slot that weighs `whole`.
+    fn weight_of_part(&self, ad: &Ad, whole: f64) -> f64 {
+        let dynamic_slot = Resources::asked(&self.request.ad, ad, self.cx).in_ad_of(ad);
+        slot_weight(&dynamic_slot, self.settings.use_slot_weights, self.cx).min(whole)
+    }
+
     /// A schedd that fills a partitionable slot's leftovers could pass the maximum, so it gets them only if it pays.
     fn cost_within(&self, maximum: &Maximum, listed: &ListedSlot, ad: &Ad, whole: f64) -> Result<MatchCost, Refusal> {
         let slot = &listed.slot;
         let still_left = |room: f64| (room - self.limits.spent).max(0.0);
         let cost = if slot.is_partitionable() && !listed.has_consumption_policy() {
-            let dynamic_slot = Resources::asked(&self.request.ad, ad, self.cx).in_ad_of(ad);
-            let part = slot_weight(&dynamic_slot, self.settings.use_slot_weights, self.cx).min(whole);
+            let part = self.weight_of_part(ad, whole);
             // Paying for the whole covers the leftovers only if the weight is divided with the slot.
-            let takes_whole = part < whole && whole <= still_left(maximum.whole_up_to);
+            let takes_whole = listed.mark.kept.is_empty() && part < whole && whole <= still_left(maximum.whole_up_to);
             MatchCost { weight: if takes_whole { whole } else { part }, is_for_one_job: !takes_whole }
         } else {
             MatchCost { weight: whole, is_for_one_job: slot.is_partitionable() }
@@ -100,5 +115,21 @@ pub(super) fn withhold_leftovers(ad: &mut Ad, cx: &dyn Context) {
     for (name, on_leftovers) in nobody {
         let otherwise = ad.evaluate(name, None, cx).into();
         ad.set(name, Expr::call("ifThenElse", [ON_LEFTOVERS.clone(), on_leftovers, otherwise]));
+    }
+}
+
+/// Changes a match's ad so that the schedd starts the matched job or none: no other in its place, on the leftovers, or
+/// after it under the same claim. The schedd reads the same two attributes whenever it looks for such a job.
+pub(super) fn keep_for_one_job(ad: &mut Ad, cx: &dyn Context) {
+    let identity = ad.evaluate("AuthenticatedIdentity", None, cx).into();
+    ad.set("AuthenticatedIdentity", Expr::call("ifThenElse", [WITHOUT_A_JOB.clone(), "one job only".into(), identity]));
+    ad.set("RestrictToAuthenticatedIdentity", true);
+}
+
+/// Undoes that in the ad of a slot that stays on the list, since its next match may be an ordinary one.
+pub(super) fn restore_identity(ad: &mut Ad, fetched: &Ad) {
+    for name in ["AuthenticatedIdentity", "RestrictToAuthenticatedIdentity"] {
+        ad.remove(name);
+        ad.extend(fetched.get(name).cloned());
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The judge looks at one slot at a time, with the plain evaluator, and has the last word on every match.
 
+use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock};
 
 use classad::{Ad, BinaryOp, Context, Expr, Value};
@@ -90,7 +91,7 @@ impl Judge<'_> {
         listed: &ListedSlot,
         dynamic: &mut DynamicSlots,
     ) -> Option<Result<Candidate, Refusal>> {
-        if self.test_reach(listed).is_err() || listed.mark.restriction.is_some() {
+        if self.test_reach(listed).is_err() || listed.mark.restriction.is_some() || !listed.mark.kept.is_empty() {
             return None;
         }
         let eviction = dynamic.make_room(listed, self)?;
@@ -191,7 +192,24 @@ impl Judge<'_> {
         if let Some(restriction) = &listed.mark.restriction {
             return Err(Refusal::Restricted(Arc::clone(restriction)));
         }
+        self.test_kept_room(listed, ad, left.as_ref())?;
         Ok(Candidate { kind, cost, left, eviction })
+    }
+
+    /// Whether the job ends before any room that is kept on the slot is needed, or else fits beside that.
+    fn test_kept_room(&self, listed: &ListedSlot, ad: &Ad, left: Option<&Resources>) -> Result<(), Refusal> {
+        let taken = LazyCell::new(|| match left {
+            Some(left) => Resources::of_slot(ad, self.cx).minus(left),
+            None if listed.slot.is_partitionable() => Resources::taken(&self.request.ad, ad, self.cx),
+            None => Resources::of_slot(ad, self.cx),
+        });
+        let outlasted =
+            listed.mark.kept.iter().filter(|kept| !kept.is_left_in_time(self.request.run_time, self.cx.now()));
+        let in_the_way = outlasted.filter(|kept| !kept.spare.covers(&taken));
+        match in_the_way.map(|kept| &kept.reason).max() {
+            Some(reason) => Err(Refusal::Restricted(Arc::clone(reason))),
+            None => Ok(()),
+        }
     }
 
     /// For a request that computes its concurrency limits from the slot, the first that has no room on this one.

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::pool::SlotRestriction;
+use crate::plan::RunTime;
+use crate::pool::{Resources, SlotRestriction};
 
 /// How soon a slot could start a job. It counts before every rank, and greater is preferred.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,20 +21,42 @@ pub enum Readiness {
 }
 
 /// The default leaves a slot as stock has it.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Mark {
     /// Where it stands among the candidates.
     pub readiness: Readiness,
     /// Why it is no candidate at all.
     pub restriction: Option<Arc<SlotRestriction>>,
+    /// A job must leave each of these alone. If there is any, a match is for one job: no leftovers and no reuse.
+    pub kept: Vec<KeptRoom>,
+}
+
+/// Room on a slot that is needed from some time on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct KeptRoom {
+    /// What a job is told that would be in the way.
+    pub reason: Arc<SlotRestriction>,
+    /// In Unix seconds. A job that ends by then may take any of the slot.
+    pub from: i64,
+    /// What a job may take that runs for longer, or for an unknown time.
+    pub spare: Resources,
+}
+
+impl KeptRoom {
+    /// Whether a job that starts `now` will have ended when the room is needed.
+    pub fn is_left_in_time(&self, run_time: Option<RunTime>, now: i64) -> bool {
+        now.saturating_add(run_time.map_or(i64::MAX, |run_time| run_time.seconds)) <= self.from
+    }
 }
 
 impl Mark {
     /// Two policies' marks on one slot, as one.
-    pub fn and(self, other: &Self) -> Self {
+    pub fn and(mut self, other: &Self) -> Self {
+        self.kept.extend_from_slice(&other.kept);
         Self {
             readiness: self.readiness.min(other.readiness),
             restriction: self.restriction.max(other.restriction.clone()),
+            kept: self.kept,
         }
     }
 }

@@ -15,6 +15,7 @@ use super::request::{ConcurrencyLimits, PreparedRequest, Requester};
 use super::search::{Confirmed, Search};
 use super::slow_clauses::{SlowClause, SlowClauses};
 use super::{Environment, LimitCounts, ListedSlot, Mark, Settings};
+use crate::plan::RunTimes;
 use crate::pool::attributes::job_ad;
 use crate::pool::{LimitUse, Refusal, Rejection, SlotId, SlotMap, TurnLimits};
 
@@ -50,6 +51,8 @@ pub struct Matcher<'a> {
     /// The knobs of the ranks that have been reported as broken.
     reported_ranks: Vec<&'static str>,
     slow_clauses: SlowClauses,
+    /// `None` unless something plans ahead.
+    run_times: Option<&'a RunTimes>,
 }
 
 impl<'a> Matcher<'a> {
@@ -81,8 +84,14 @@ impl<'a> Matcher<'a> {
             evictable: Evictable::default(),
             last_match: None,
             slow_clauses: SlowClauses::default(),
+            run_times: None,
             slots,
         }
+    }
+
+    /// Has each request prepared with its run time, if something plans ahead.
+    pub fn with_run_times(self, run_times: &'a RunTimes) -> Self {
+        Self { run_times: run_times.has_limits().then_some(run_times), ..self }
     }
 
     /// How many slots are still on the list.
@@ -111,7 +120,9 @@ impl<'a> Matcher<'a> {
 
     /// Prepares a request, given with the negotiator's attributes in it.
     pub fn prepare<'r>(&self, requester: Requester<'r>, request: Ad, cx: &dyn Context) -> PreparedRequest<'r> {
-        PreparedRequest::new(requester, request, !self.has_consumption_policies, cx)
+        let mut prepared = PreparedRequest::new(requester, request, !self.has_consumption_policies, cx);
+        prepared.run_time = self.run_times.and_then(|known| known.of_job(requester.submitter, &prepared.ad, cx));
+        prepared
     }
 
     /// Finds the best slot for `request`. `search` carries what was learnt from one of its attempts to the next.

@@ -43,7 +43,7 @@ pub use judge::MatchKind;
 pub(crate) use kept::KeptIndex;
 pub(crate) use listed_slot::{AccountAttributes, ListedSlot, UNKNOWABLE};
 pub(crate) use mark::Mark;
-pub use mark::Readiness;
+pub use mark::{KeptRoom, Readiness};
 pub(crate) use matcher::{Choice, Matcher};
 pub use rank::Key;
 pub use request::PreparedRequest;

@@ -7,6 +7,7 @@ use classad::{Ad, Context, Expr};
 
 use super::consumption::ConsumptionPolicy;
 use super::listed_slot::requirements_of;
+use crate::plan::RunTime;
 use crate::pool::attributes::{job_ad, text_of};
 use crate::pool::{IpFamilies, Resources, Submitter};
 
@@ -47,6 +48,7 @@ pub struct PreparedRequest<'a> {
     pub(super) requester: Requester<'a>,
     pub(super) ad: Ad,
     pub(super) concurrency_limits: ConcurrencyLimits,
+    pub(super) run_time: Option<RunTime>,
     folds_requirements: bool,
     requirements: OnceLock<Expr>,
     /// For the first consumption policy that the request meets. Most slots of a pool give the same.
@@ -74,6 +76,7 @@ impl<'a> PreparedRequest<'a> {
             requester,
             ad,
             concurrency_limits,
+            run_time: None,
             folds_requirements,
             requirements: OnceLock::new(),
             first_consumed: OnceLock::new(),
@@ -98,6 +101,11 @@ impl<'a> PreparedRequest<'a> {
     /// The request's ad.
     pub fn ad(&self) -> &Ad {
         &self.ad
+    }
+
+    /// How long its jobs run at most. `None` if that is unknown, or if nothing plans ahead.
+    pub fn run_time(&self) -> Option<RunTime> {
+        self.run_time
     }
 
     /// Whether it computes its concurrency limits from the slot.

@@ -18,6 +18,8 @@ use reservations::Reservations;
 pub use wakes::WakeSettings;
 use wakes::Wakes;
 
+use crate::plan::RunTimeSettings;
+
 /// The knobs of all policies. The defaults turn them all off.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -29,6 +31,8 @@ pub struct Settings {
     pub wakes: Option<WakeSettings>,
     /// For wide jobs; `None` unless `NEGOTIATOR_RESERVE_AFTER` is set.
     pub reservations: Option<ReservationSettings>,
+    /// How long jobs run, for the policies that plan ahead.
+    pub run_times: RunTimeSettings,
 }
 
 /// A policy, on or off.
@@ -56,9 +60,18 @@ impl Settings {
         ]
     }
 
+    /// Whether jobs' limits are wanted. Only then do schedds have to tell jobs apart by them.
+    pub fn plans(&self) -> bool {
+        self.run_times.is_sites_own
+    }
+
     /// What the policies that are on read of ads, beyond the table of attributes.
     pub(crate) fn reads(&self) -> Reads {
         let mut all = Reads::default();
+        if self.plans() {
+            all.of_jobs = self.run_times.attributes();
+            all.of_claimed_slots = self.run_times.attributes();
+        }
         for policy in self.policies().into_iter().filter_map(|known| known.policy) {
             let reads = policy.reads();
             all.of_claimed_slots.extend(reads.of_claimed_slots);

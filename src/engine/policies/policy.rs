@@ -8,6 +8,7 @@ use classad::{Context, Name};
 use crate::fairshare::{Entitlement, Notes, Stop};
 use crate::matching::{Mark, Matcher, PreparedRequest};
 use crate::pending::ClaimOutcome;
+use crate::plan::RunTimes;
 use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, SubmitterId, TurnLimits, Wait};
 
 /// One policy during one cycle. The methods are called in the order in which they stand here.
@@ -67,6 +68,8 @@ pub struct CycleStart<'a> {
     pub pool: &'a CyclePool,
     /// Every fetched submitter, also those that take no part since they have no jobs.
     pub advertised: &'a [Submitter],
+    #[allow(dead_code, reason = "no policy plans ahead yet")]
+    pub run_times: &'a RunTimes,
     pub cx: &'a dyn Context,
 }
 

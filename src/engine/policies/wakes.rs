@@ -164,7 +164,11 @@ impl<'a> Wakes<'a> {
     }
 
     fn mark(&self, name: &str, machine: &OfflineMachine, actions: &mut Actions) {
-        let mark = Mark { readiness: self.readiness(name), restriction: self.restriction(name, machine).map(Arc::new) };
+        let mark = Mark {
+            readiness: self.readiness(name),
+            restriction: self.restriction(name, machine).map(Arc::new),
+            ..Mark::default()
+        };
         actions.marks.extend(machine.slots.iter().map(|slot| (*slot, mark.clone())));
     }
 

@@ -6,6 +6,9 @@ use classad::{Ad, Attribute, Context, Expr, Name, Value};
 
 use super::attributes::{TIMELESS, slot_ad, text_of};
 
+/// The steps in which a startd hands out these resources by default.
+const QUANTA: [(&str, f64); 3] = [("Cpus", 1.0), ("Memory", 128.0), ("Disk", 1024.0)];
+
 /// Amounts of some resources, in the order of the slot's `MachineResources`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Resources(Vec<Resource>);
@@ -135,6 +138,39 @@ impl Resources {
     /// What a job asks of each of a slot's resources.
     pub fn asked(job: &Ad, slot: &Ad, cx: &dyn Context) -> Self {
         Self::names(slot, cx).iter().map(|name| Resource::asked(name, job, slot, cx)).collect()
+    }
+
+    /// What a startd gives a job of a partitionable slot. By default it rounds memory and disk up, if it has that much.
+    pub fn taken(job: &Ad, slot: &Ad, cx: &dyn Context) -> Self {
+        let taken = |present: &Resource| {
+            let asked = Resource::asked(&present.name, job, slot, cx);
+            let quantum = QUANTA.iter().find(|(name, _)| present.name.as_str().eq_ignore_ascii_case(name));
+            let rounded = quantum.map(|(_, quantum)| (asked.amount / quantum).ceil() * quantum);
+            Resource { amount: rounded.filter(|amount| *amount <= present.amount).unwrap_or(asked.amount), ..asked }
+        };
+        Self::of_slot(slot, cx).iter().map(taken).collect()
+    }
+
+    /// These resources with those amounts of `more` added. Their devices stay as they are.
+    pub fn plus(mut self, more: &Self) -> Self {
+        for resource in &mut self.0 {
+            resource.amount += more.amount(&resource.name).unwrap_or(0.0);
+        }
+        self
+    }
+
+    /// The same with amounts taken away, which may leave less than nothing.
+    pub fn minus(mut self, less: &Self) -> Self {
+        for resource in &mut self.0 {
+            resource.amount -= less.amount(&resource.name).unwrap_or(0.0);
+        }
+        self
+    }
+
+    /// Whether these are some resources, and at least each amount that is `needed`.
+    pub fn covers(&self, needed: &Self) -> bool {
+        let is_there = |each: &Resource| each.amount <= 0.0 || self.amount(&each.name) >= Some(each.amount);
+        !self.0.is_empty() && needed.iter().all(is_there)
     }
 
     /// Each resource.

@@ -62,6 +62,7 @@ impl Record {
             pool: CyclePool { slots, submitters: self.pool.submitters.clone() },
             accounts: Arc::clone(&self.accounts),
             significant: self.significant.clone(),
+            run_times: Arc::new(self.run_times.for_requests()),
             turns: self.turns.clone(),
             requests,
             decisions,

@@ -12,6 +12,7 @@ use classad::{Ad, Attribute, Name};
 use super::{ClaimedSlots, Settings, inject};
 use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
+use crate::plan::RunTimes;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, RestrictionKind, Slot, SlotId,
@@ -44,6 +45,8 @@ pub struct Record {
     pub accounts: Arc<Accounts>,
     /// The significant attributes, joined by commas.
     pub significant: String,
+    /// What was known of how long jobs run.
+    pub run_times: Arc<RunTimes>,
     /// Each time that a submitter with idle jobs came up in a spin.
     pub turns: IdVec<TurnId, RecordedTurn>,
     /// The requests that were tried.

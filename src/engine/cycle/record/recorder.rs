@@ -8,6 +8,7 @@ use super::{Record, RecordedMark, RecordedRequest, RecordedTurn};
 use crate::cycle::{ClaimedSlots, Settings};
 use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
+use crate::plan::RunTimes;
 use crate::pool::attributes::submitter_ad;
 use crate::pool::{
     CyclePool, Decision, IdVec, Outcome, PackedAd, Rejection, Request, RequestId, SlotId, SlotRestriction,
@@ -42,6 +43,7 @@ impl Recorder {
         accounts: &Accounts,
         counts: &LimitCounts,
         significant: String,
+        run_times: &Arc<RunTimes>,
         settings: &Settings,
     ) -> Self {
         let record = Record {
@@ -51,6 +53,7 @@ impl Recorder {
             weight: 0.0,
             accounts: Arc::new(accounts.clone()),
             significant,
+            run_times: Arc::clone(run_times),
             turns: IdVec::new(),
             requests: IdVec::new(),
             decisions: IdVec::new(),

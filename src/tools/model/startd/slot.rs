@@ -41,6 +41,8 @@ pub struct ClaimedSlot {
     pub(super) resources: Resources,
     pub cores: f64,
     pub devices: DeviceCounts,
+    /// The match forbids the schedd to reuse the claim.
+    pub is_for_one_job: bool,
 }
 
 /// A schedd's claim, and the job that runs under it.
@@ -117,7 +119,14 @@ impl ModelSlot {
 
     /// All of a static slot, with this ad.
     pub(super) fn whole(&self, ad: Ad) -> ClaimedSlot {
-        ClaimedSlot { number: 0, ad, resources: Resources::default(), cores: self.cores, devices: self.devices.clone() }
+        ClaimedSlot {
+            number: 0,
+            ad,
+            resources: Resources::default(),
+            cores: self.cores,
+            devices: self.devices.clone(),
+            is_for_one_job: false,
+        }
     }
 
     /// Takes a dynamic slot of the image for one of its own.
@@ -137,6 +146,7 @@ impl ModelSlot {
             ad,
             cores,
             devices,
+            is_for_one_job: false,
         }
     }
 
@@ -167,6 +177,7 @@ impl ModelSlot {
             devices: devices::counts(&ad, now),
             ad,
             resources: taken,
+            is_for_one_job: false,
         })
     }
 

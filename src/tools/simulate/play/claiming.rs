@@ -20,6 +20,17 @@ struct Leftovers {
     matched: Ad,
 }
 
+/// Whether the schedd would find no further job for a slot with this `ad`. It keeps two attributes of the `matched` ad,
+/// and with those the negotiator can restrict the slot to an identity that no user has: one with a blank.
+fn admits_nobody(matched: &Ad, ad: &Ad) -> bool {
+    let Some(is_restricted) = matched.get("RestrictToAuthenticatedIdentity") else { return false };
+    let mut ad = ad.clone();
+    ad.insert(is_restricted.clone());
+    ad.extend(matched.get("AuthenticatedIdentity").cloned());
+    ad.boolean("RestrictToAuthenticatedIdentity") == Some(true)
+        && ad.string("AuthenticatedIdentity").is_some_and(|identity| identity.contains(' '))
+}
+
 impl RunningPool {
     /// Matches come first, since a schedd has chosen their jobs before any startd answers with leftovers.
     pub(super) fn claim_all(&mut self, matches: Vec<ReceivedMatch>) {
@@ -99,10 +110,7 @@ impl RunningPool {
 
     fn use_leftovers(&mut self, leftovers: Leftovers) {
         let Leftovers { slot, queue, mut matched } = leftovers;
-        // With exact shares, the match may say that the leftovers are for nobody.
-        let mut ad = self.startds[slot].ad().clone();
-        ad.extend(matched.get("RestrictToAuthenticatedIdentity").cloned());
-        if ad.boolean("RestrictToAuthenticatedIdentity") == Some(true) {
+        if admits_nobody(&matched, self.startds[slot].ad()) {
             return;
         }
         // The negotiator has counted the limits of one job only.
@@ -118,6 +126,7 @@ impl RunningPool {
     }
 
     fn claim(&mut self, slot: ModelSlotId, mut claimed: ClaimedSlot, job: JobId, matched: &Ad) {
+        claimed.is_for_one_job = admits_nobody(matched, &claimed.ad);
         let schedd = &self.schedds.queue_of(job).name.schedd;
         ads::claim(&mut claimed.ad, matched, schedd, &self.rules.startd, self.now);
         self.start(slot, claimed, job, self.now);
@@ -130,6 +139,10 @@ impl RunningPool {
         self.tally.note_start(job, &self.schedds, self.now);
         self.tally.wrong_devices += i64::from(claimed.has_wrong_device(&ad, self.now));
         let run_time = self.stated_run_time(job, &claimed.ad).unwrap_or(self.rules.run_time);
+        // A job that passes one of these limits is put on hold.
+        let limits =
+            ["AllowedExecuteDuration", "AllowedJobDuration"].map(|name| seconds(&ad, name, None, &At(self.now)));
+        let run_time = limits.into_iter().flatten().fold(run_time, i64::min).max(1);
         // A deferred job holds its slot while it waits.
         let deferred_until = seconds(&ad, "DeferralTime", None, &At(self.now)).unwrap_or(self.now);
         self.activate(slot, claimed, job, self.now..self.now.max(deferred_until) + run_time, claimed_since);
@@ -184,7 +197,11 @@ impl RunningPool {
     /// The job that a claim is reused for.
     fn take_next_job(&mut self, claim: &Claim) -> Option<JobId> {
         let settings = &self.rules.startd;
-        if claim.is_preempting || self.now >= self.rules.end || !settings.may_reuse(self.now - claim.since) {
+        if claim.is_preempting
+            || claim.slot.is_for_one_job
+            || self.now >= self.rules.end
+            || !settings.may_reuse(self.now - claim.since)
+        {
             return None;
         }
         let queue = self.schedds.batch(claim.activation.job.batch).queue;

@@ -5,11 +5,12 @@ mod ordinary_policies;
 
 use std::collections::{BTreeMap, HashMap};
 
-use classad::{Ad, Attribute, Value};
+use classad::{Ad, Attribute, Name, Value};
 
 use super::*;
 use crate::pool::{
-    ClaimId, CycleSlot, IpFamilies, Limit, PoolSlot, Rejection, SlotId, SlotMap, SlotRestriction, TurnLimits,
+    ClaimId, CycleSlot, IpFamilies, Limit, PoolSlot, Rejection, Resource, Resources, SlotId, SlotMap, SlotRestriction,
+    TurnLimits,
 };
 use crate::random_pools::{NOW, RandomPool, USERS};
 
@@ -94,7 +95,11 @@ fn mark_some(matcher: &mut Matcher<'_>, seed: u64) {
         let readiness = *random.pick(&[Readiness::Ready, Readiness::Waking, Readiness::Asleep]);
         let restriction =
             random.chance(0.3).then(|| SlotRestriction::WakeLimit { domain: None, waking: number % 5 }.into());
-        matcher.set_mark(slot, Mark { readiness, restriction });
+        let spare = Resources::from_iter([Resource::new(Name::new("Cpus"), (number % 3) as f64)]);
+        let reason = SlotRestriction::WakeLimit { domain: None, waking: number % 7 }.into();
+        let room = KeptRoom { reason, from: if number % 4 == 0 { i64::MAX } else { 0 }, spare };
+        matcher
+            .set_mark(slot, Mark { readiness, restriction, kept: Vec::from_iter(random.chance(0.3).then_some(room)) });
     }
 }
 
