@@ -7,13 +7,12 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-/// The start of a clause that is too long to quote whole.
-pub(crate) fn shortened(clause: &str) -> String {
-    const LONGEST: usize = 120;
-    match clause.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}...", &clause[..end]),
-        None => clause.into(),
-    }
+/// How many characters of a clause are quoted in the log, and in the reason that a schedd is told.
+pub(crate) const LONGEST_QUOTE: usize = 120;
+
+/// The first `most` characters of a text that is too long to quote whole.
+pub(crate) fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
 }
 
 /// The one word that a variant is in JSON.

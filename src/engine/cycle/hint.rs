@@ -5,7 +5,7 @@ use classad::{Context, Expr};
 use crate::fairshare::{Accounts, Stop};
 use crate::matching::{ListedSlot, Matcher, PreparedRequest, as_consumed};
 use crate::pool::attributes::job_ad;
-use crate::words::shortened;
+use crate::words::{LONGEST_QUOTE, shortened};
 
 /// The evaluations that one cycle may spend on naming clauses. Later rejections get a vaguer reason.
 const MOST_EVALUATIONS: usize = 100_000;
@@ -82,5 +82,5 @@ impl Hints {
 
 /// A clause as text. A schedd cuts a reason at the first `|`, so `||` is spelt out.
 fn quoted(clause: &Expr) -> String {
-    shortened(&clause.to_string().replace("||", "or"))
+    shortened(&clause.to_string().replace("||", "or"), LONGEST_QUOTE)
 }

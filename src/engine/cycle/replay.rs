@@ -1,5 +1,8 @@
 //! A recorded cycle's slot list and usage, rebuilt as they stood before any of its decisions.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use classad::{Ad, Attribute};
 use foldhash::HashMap;
 
@@ -7,7 +10,7 @@ use super::inject::MatchAttributes;
 use super::record::{DecisionId, Record};
 use super::{Settings, prepare};
 use crate::fairshare::Accounts;
-use crate::matching::{Environment, KeptIndex, Key, ListedSlot, LiveUsage, Matcher, PreparedRequest};
+use crate::matching::{Draw, Environment, KeptIndex, Key, ListedSlot, LiveUsage, Matcher, PreparedRequest};
 use crate::pool::{Decision, GroupId, Refusal, RequestId, SlotId, Submitter, TurnLimits};
 
 /// A cycle, stopped before one of its decisions. It repeats the recorded ones, and searches for nothing.
@@ -22,6 +25,8 @@ pub struct Replay<'a> {
     next: DecisionId,
     /// How many of the record's marks are on the slots.
     marks_set: usize,
+    /// What `random()` gives while [`Self::with_draw`] runs.
+    draw: RefCell<Option<Arc<Draw>>>,
 }
 
 /// Usage as a cycle's matches have raised it.
@@ -36,7 +41,8 @@ impl<'a> Replay<'a> {
     pub fn new(record: &'a Record) -> Self {
         let settings = &*record.settings;
         let slots = record.pool.listed().collect();
-        let slots = prepare::for_matching(slots, &record.accounts, settings, record.start, &KeptIndex::default());
+        let mut slots = prepare::for_matching(slots, &record.accounts, settings, record.start, &KeptIndex::default());
+        slots.values_mut().for_each(ListedSlot::unfold_random);
         let cx = Environment::new(record.start, &settings.expressions, None);
         let mut replay = Self {
             record,
@@ -46,6 +52,7 @@ impl<'a> Replay<'a> {
             usage: RecordedUsage { accounts: &record.accounts, added: HashMap::default() },
             next: DecisionId::from(0),
             marks_set: 0,
+            draw: RefCell::default(),
         };
         replay.matcher.withhold_pending(&record.pool);
         replay.set_marks();
@@ -90,7 +97,16 @@ impl<'a> Replay<'a> {
 
     /// What expressions see at this point.
     pub fn context(&self) -> Environment<'_> {
-        Environment::new(self.record.start, &self.settings.expressions, Some(&self.usage)).for_attempt()
+        let cx = Environment::new(self.record.start, &self.settings.expressions, Some(&self.usage));
+        cx.for_attempt().with_draw(self.draw.borrow().clone())
+    }
+
+    /// Does `work`, during which `random()` gives the `draw` in each [`Self::context`].
+    pub(crate) fn with_draw<T>(&self, draw: &Arc<Draw>, work: impl FnOnce() -> T) -> T {
+        self.draw.replace(Some(Arc::clone(draw)));
+        let result = work();
+        self.draw.take();
+        result
     }
 
     /// The slot that a search would choose at this point.
@@ -165,7 +181,9 @@ impl<'a> Replay<'a> {
     ) -> PreparedRequest<'s> {
         let mut ad = job.clone();
         ad.extend(injected.iter().cloned());
-        self.matcher.prepare(submitter.into(), ad, &self.context())
+        let mut request = self.matcher.prepare(submitter.into(), ad, &self.context());
+        request.unfold_random();
+        request
     }
 }
 

@@ -263,6 +263,7 @@ enum Ends {
     AtItsTime,
     WhenTheDaemonsRecover,
     WhenItsOwnJobsEnd,
+    WhenItsOwnJobsStart,
     WhenAnyJobsEnd,
     InTheNextCycles,
 }
@@ -290,9 +291,8 @@ impl Cause {
             Self::GroupQuota(quota) if quota.quota < 1.0 && !quota.accepts_surplus => Ends::WhenAKnobChanges,
             Self::NotYet(_) | Self::CoolDown { .. } | Self::Draining { .. } => Ends::AtItsTime,
             Self::ScheddFailed | Self::OutOfTime => Ends::WhenTheDaemonsRecover,
-            Self::GroupQuota(_) | Self::Ceiling { .. } | Self::ConcurrencyLimit(_) | Self::BehindOthers { .. } => {
-                Ends::WhenItsOwnJobsEnd
-            }
+            Self::GroupQuota(_) | Self::Ceiling { .. } | Self::ConcurrencyLimit(_) => Ends::WhenItsOwnJobsEnd,
+            Self::BehindOthers { .. } => Ends::WhenItsOwnJobsStart,
             Self::Busy { .. } | Self::Restricted(_) | Self::Share { .. } => Ends::WhenAnyJobsEnd,
             Self::OneAtATime { .. }
             | Self::WholeSlotCharge(_)

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use classad::{Ad, Attribute, Context, Expr, Name, Reference, Value};
 use foldhash::HashMap;
 
-use super::operands::{Comparison, Conjunct, Pair, conjuncts, has_prefix, sole_reference};
+use super::operands::{Comparison, Pair, has_prefix};
 use super::varying::Reads;
 use super::{Blame, Clause, ClauseTable, NearMiss, Population, Seen, Side, TypeError};
 use crate::matching::as_consumed;
 use crate::pool::attributes::slot_ad;
-use crate::pool::{IdVec, Refusal, id_type};
+use crate::pool::{Conjunct, IdVec, Refusal, conjuncts, id_type, sole_reference};
 
 /// How many clauses are listed.
 const MOST_LISTED: usize = 24;

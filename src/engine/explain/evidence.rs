@@ -5,10 +5,10 @@ use classad::Ad;
 use super::clauses::ClauseCounter;
 use super::devices::DeviceRequest;
 use super::fit::not_fetched;
-use super::operands::{Pair, conjuncts};
+use super::operands::Pair;
 use super::standings::{ReplayedAttempt, Standings, emptied, free};
 use super::{ClauseTable, DeviceShortage, IdleJob, Population, Selection, Shortage, Side, Standing};
-use crate::pool::{Resources, SlotId, SlotKind};
+use crate::pool::{Resources, SlotId, SlotKind, conjuncts};
 
 impl ReplayedAttempt<'_> {
     /// Adds the clauses against all emptied slots, against those that the job selects, and against their devices.

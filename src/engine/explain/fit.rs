@@ -3,14 +3,14 @@
 use classad::{Ad, BinaryOp, Expr, Name};
 
 use super::devices::startd_refuses;
-use super::operands::{Pair, conjuncts, read_from_other};
+use super::operands::{Pair, read_from_other};
 use super::standings::ReplayedAttempt;
 use super::varying::{Forecasts, Reads};
 use super::{NotYet, Side};
 use crate::cycle::Replay;
 use crate::matching::as_consumed;
 use crate::pool::attributes::slot_ad;
-use crate::pool::{Resources, Slot, SlotId, SlotKind, State};
+use crate::pool::{Resources, Slot, SlotId, SlotKind, State, conjuncts};
 
 /// How a job and an emptied slot go together.
 #[derive(Debug, PartialEq)]

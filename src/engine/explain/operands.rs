@@ -1,45 +1,12 @@
 //! What a clause reads: of which ad, what is missing, and which two numbers it compares.
 
-use std::sync::LazyLock;
-
-use classad::{Ad, Attribute, BinaryOp, Context, Expr, Name, Node, Reference, Scope, Value};
+use classad::{Ad, BinaryOp, Context, Expr, Name, Reference, Scope, Value};
 
 use super::{Missing, Side};
-use crate::pool::attributes::slot_ad;
+use crate::pool::sole_reference;
 
 /// Bounds the walk through attributes that refer to attributes.
 const MOST_NAMES: usize = 64;
-
-/// How many attributes of one ad are opened, as `Start` is in `Requirements = Start && ...`.
-const MOST_OPENED: usize = 16;
-
-static NO_REQUIREMENTS: LazyLock<Attribute> =
-    LazyLock::new(|| Attribute::new(slot_ad::REQUIREMENTS.name(), Value::Undefined));
-
-/// One operand of the `&&`s in a `Requirements`, with the attribute in which it is written.
-#[derive(Clone, Copy)]
-pub(super) struct Conjunct<'a> {
-    pub attribute: &'a Name,
-    pub expr: &'a Expr,
-}
-
-/// The clauses of an ad's `Requirements`, in the order written. A name that stands alone is replaced by its own clauses.
-pub(super) fn conjuncts(ad: &Ad) -> Vec<Conjunct<'_>> {
-    let mut found = Vec::new();
-    open(ad, slot_ad::REQUIREMENTS.get(ad).unwrap_or(&NO_REQUIREMENTS), &mut Vec::new(), &mut found);
-    found
-}
-
-fn open<'a>(ad: &'a Ad, attribute: &'a Attribute, opened: &mut Vec<&'a Name>, found: &mut Vec<Conjunct<'a>>) {
-    opened.push(attribute.name());
-    for expr in attribute.expr().conjuncts().into_iter().filter(|expr| expr.as_literal() != Some(&true.into())) {
-        let own = sole_reference(expr).filter(|each| each.scope != Scope::Target).and_then(|each| ad.get(&each.name));
-        match own.filter(|inner| !inner.is_private() && opened.len() < MOST_OPENED && !opened.contains(&inner.name())) {
-            Some(inner) => open(ad, inner, opened, found),
-            None => found.push(Conjunct { attribute: attribute.name(), expr }),
-        }
-    }
-}
 
 /// The two ads of a match.
 #[derive(Clone, Copy)]
@@ -139,13 +106,4 @@ fn is_own(reference: &Reference, own: &Ad) -> bool {
 /// The names that `expr`, written in `own`, looks for in the other ad.
 pub(super) fn read_from_other(expr: &Expr, own: &Ad) -> Vec<Name> {
     expr.references().into_iter().filter(|each| !is_own(each, own)).map(|each| each.name).collect()
-}
-
-/// The reference, if that is all that `expr` is.
-pub(super) fn sole_reference(expr: &Expr) -> Option<Reference> {
-    match expr.node() {
-        Node::Reference(scope, name) => Some(Reference { scope, name: name.clone() }),
-        Node::Parentheses(inner) => sole_reference(inner),
-        _ => None,
-    }
 }

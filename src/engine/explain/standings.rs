@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use classad::{Ad, Context};
 use foldhash::HashSet;
@@ -12,12 +13,15 @@ pub(super) use super::fit::emptied;
 use super::varying::Forecasts;
 use super::{NotYet, Standing, Tally};
 use crate::cycle::Replay;
-use crate::matching::{PreparedRequest, as_consumed};
+use crate::matching::{Draw, PreparedRequest, as_consumed};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     ConsumptionFlaw, LimitUse, Refusal, Rejection, Slot, SlotId, SlotKind, SlotRestriction, State, Trimmed, TurnLimits,
     parent_name,
 };
+
+/// What `random()` is tried at: both ends of its range, and each tenth of it.
+const DRAWS: [f64; 12] = [0.0, 1.0 - f64::EPSILON, 0.05, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95];
 
 /// One attempt, made again slot by slot.
 #[derive(Clone, Copy)]
@@ -92,14 +96,7 @@ impl ReplayedAttempt<'_> {
     pub(super) fn standings_of(&self, slots: impl Iterator<Item = SlotId>, forecasts: &mut Forecasts) -> Standings {
         let mut found = Standings::default();
         for slot in slots {
-            let standing = match self.replay.test(slot, self.request, self.limits, &self.replay.context()) {
-                Ok(_) => Standing::Candidate,
-                Err(refusal) => {
-                    found.rejection.add(&refusal);
-                    let underlying = self.replay.underlying_refusal(slot, self.request, self.limits);
-                    self.standing(slot, underlying, &mut found, forecasts)
-                }
-            };
+            let standing = self.with_luck(slot, &mut found, forecasts);
             found.of_slots.push((slot, standing));
         }
         self.follow_parents(&mut found);
@@ -110,6 +107,27 @@ impl ReplayedAttempt<'_> {
             found.concurrency_limit = Some(limit);
         }
         found
+    }
+
+    /// How the slot stands when `random()` favours the job, since what it gave in the cycle is not known.
+    fn with_luck(&self, slot: SlotId, found: &mut Standings, forecasts: &mut Forecasts) -> Standing {
+        let mut best = Standing::Dynamic;
+        for value in DRAWS {
+            let draw = Arc::new(Draw::new(value));
+            best = best.min(self.replay.with_draw(&draw, || self.judged(slot, found, forecasts)));
+            if !draw.is_read() || best.suits() {
+                break;
+            }
+        }
+        best
+    }
+
+    fn judged(&self, slot: SlotId, found: &mut Standings, forecasts: &mut Forecasts) -> Standing {
+        let Err(refusal) = self.replay.test(slot, self.request, self.limits, &self.replay.context()) else {
+            return Standing::Candidate;
+        };
+        found.rejection.add(&refusal);
+        self.standing(slot, self.replay.underlying_refusal(slot, self.request, self.limits), found, forecasts)
     }
 
     /// A dynamic slot goes back to its parent when its job ends, so it is not worth waiting for unless that suits the job.

@@ -204,18 +204,23 @@ fn by_category(
     }
     let met_limit =
         || matches!(behind_others(record, submitter), Some(Cause::BehindOthers { offered: USUAL_JOBS_PER_TURN.., .. }));
-    match parts.iter_mut().max_by_key(|part| part.jobs) {
-        _ if unseen == 0 => {}
-        Some(_) if ran_out && met_limit() => parts.push(idle(Category::BehindOthers, unseen, None)),
-        // A schedd holds back the jobs that are like a rejected one, and does not say how many they are.
-        Some(largest) if ran_out => largest.jobs += unseen,
-        _ => {
-            let category = category_of_stop(sharing, submitter, sharing.cause_of_stop(submitter, None));
-            match parts.iter_mut().find(|part| part.cause == category) {
-                Some(part) => part.jobs += unseen,
-                None => parts.push(idle(category, unseen, None)),
-            }
+    let category = match parts.iter().max_by_key(|part| part.jobs) {
+        _ if unseen == 0 => return parts,
+        Some(_) if ran_out && met_limit() => {
+            // A ceiling or a quota stops all of a submitter's jobs, so it would not help them to be offered.
+            let name = record.name_of(submitter);
+            let reached = sharing.reached_ceiling(name).or_else(|| sharing.reached_quota(name));
+            let mut of_offered = parts.iter().map(|part| part.cause);
+            let met = of_offered.find(|cause| matches!(cause, Category::Ceiling | Category::GroupQuota));
+            reached.map(|cause| cause.category()).or(met).unwrap_or(Category::BehindOthers)
         }
+        // A schedd holds back the jobs that are like a rejected one, and does not say how many they are.
+        Some(largest) if ran_out => largest.cause,
+        _ => category_of_stop(sharing, submitter, sharing.cause_of_stop(submitter, None)),
+    };
+    match parts.iter_mut().find(|part| part.cause == category) {
+        Some(part) => part.jobs += unseen,
+        None => parts.push(idle(category, unseen, None)),
     }
     parts
 }

@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 use classad::{Ad, Attribute, BinaryOp, Expr, Name, Node, Reference, Value};
 use foldhash::HashMap;
 
-use super::operands::{Conjunct, Pair, conjuncts};
+use super::operands::Pair;
 use super::{NotYet, Side};
 use crate::matching::{Environment, UNKNOWABLE};
 use crate::pool::attributes::{job_ad, slot_ad};
+use crate::pool::{Conjunct, conjuncts};
 
 /// Bounds the walk through attributes that refer to attributes.
 const MOST_ATTRIBUTES: usize = 256;

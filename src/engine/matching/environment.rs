@@ -1,6 +1,7 @@
 //! What expressions can see besides the two ads: the clock, the user maps and live usage.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use classad::{Ad, Context, Expr, Name, UserMap, Value};
@@ -39,6 +40,25 @@ pub fn usage_call(function: &str, user: &str) -> Expr {
     Expr::call(function, [Expr::from(Value::from(user))])
 }
 
+/// One value for every call of `random()`, so that several evaluations of a pair agree with each other.
+#[derive(Debug)]
+pub(crate) struct Draw {
+    value: f64,
+    is_read: AtomicBool,
+}
+
+impl Draw {
+    /// `value` is at least 0, and less than 1.
+    pub fn new(value: f64) -> Self {
+        Self { value, is_read: AtomicBool::new(false) }
+    }
+
+    /// Whether an evaluation has called `random()`.
+    pub fn is_read(&self) -> bool {
+        self.is_read.load(Ordering::Relaxed)
+    }
+}
+
 /// The context of a cycle's evaluations.
 pub struct Environment<'a> {
     now: i64,
@@ -47,6 +67,7 @@ pub struct Environment<'a> {
     read_usage: AtomicBool,
     read_clock: AtomicBool,
     read_random: AtomicBool,
+    draw: Option<Arc<Draw>>,
     steps: StepMeter,
 }
 
@@ -56,12 +77,17 @@ impl<'a> Environment<'a> {
         let read_usage = AtomicBool::new(false);
         let read_clock = AtomicBool::new(false);
         let read_random = AtomicBool::new(false);
-        Self { now, settings, usage, read_usage, read_clock, read_random, steps: StepMeter::Nothing }
+        Self { now, settings, usage, read_usage, read_clock, read_random, draw: None, steps: StepMeter::Nothing }
     }
 
     /// The same, for one attempt of a request, which is given up if its evaluations keep running away.
     pub(crate) fn for_attempt(self) -> Self {
         Self { steps: StepMeter::for_attempt(), ..self }
+    }
+
+    /// The same, with `random()` fixed if there is a `draw`.
+    pub(crate) fn with_draw(self, draw: Option<Arc<Draw>>) -> Self {
+        Self { draw, ..self }
     }
 
     /// Sets the clock, to ask what expressions will give at another time.
@@ -91,7 +117,11 @@ impl<'a> Environment<'a> {
 
     /// Whether an evaluation has read `random()` or usage, and so might differ even later in this cycle.
     pub(super) fn has_read_what_is_not_repeated(&self) -> bool {
-        self.read_random.load(Ordering::Relaxed) || self.has_read_usage()
+        self.has_read_random() || self.has_read_usage()
+    }
+
+    pub(super) fn has_read_random(&self) -> bool {
+        self.read_random.load(Ordering::Relaxed)
     }
 
     /// Whether an evaluation has read usage, and so is out of date after the next match.
@@ -108,7 +138,9 @@ impl Context for Environment<'_> {
 
     fn random(&self) -> f64 {
         self.read_random.store(true, Ordering::Relaxed);
-        fastrand::f64()
+        let Some(draw) = &self.draw else { return fastrand::f64() };
+        draw.is_read.store(true, Ordering::Relaxed);
+        draw.value
     }
 
     fn user_map(&self, map: &str, input: &str) -> Option<String> {

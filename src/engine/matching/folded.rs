@@ -28,6 +28,7 @@ pub(super) struct Folded {
     digest: u64,
     /// Folding would give the same in any cycle.
     lasts: bool,
+    has_read_random: bool,
     tree: OnceLock<Expr>,
 }
 
@@ -46,7 +47,15 @@ impl SlotRequirements {
         let was_needed = earlier.is_some_and(|earlier| earlier.tree.get().is_some());
         let is_kept = was_needed || folding.has_read_what_is_not_repeated();
         let tree = if is_kept { OnceLock::from(tree) } else { OnceLock::new() };
-        Self::Folded(Arc::new(Folded { ad: ad.clone(), now: folding.now(), digest, lasts, tree }))
+        let has_read_random = folding.has_read_random();
+        Self::Folded(Arc::new(Folded { ad: ad.clone(), now: folding.now(), digest, lasts, has_read_random, tree }))
+    }
+
+    /// Undoes a folding that has called `random()`, so that each evaluation calls it again.
+    pub fn unfold_random(&mut self) {
+        if let Some(folded) = self.as_folded().filter(|folded| folded.has_read_random) {
+            *self = Self::AsWritten(requirements_of(&folded.ad));
+        }
     }
 
     fn as_folded(&self) -> Option<&Arc<Folded>> {

@@ -95,6 +95,11 @@ impl ListedSlot {
         }
     }
 
+    /// Has each test call `random()` anew. A cycle calls it once, as it folds the slot's `Requirements`.
+    pub(crate) fn unfold_random(&mut self) {
+        self.requirements.unfold_random();
+    }
+
     /// The same slot with another ad, and without a policy's mark.
     pub(super) fn supposing(&self, ad: Ad) -> Self {
         Self {

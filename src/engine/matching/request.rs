@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use classad::{Ad, Context, Expr};
+use classad::{Ad, Context, Expr, Node};
 
 use super::consumption::ConsumptionPolicy;
 use super::listed_slot::requirements_of;
@@ -96,6 +96,14 @@ impl<'a> PreparedRequest<'a> {
             let written = requirements_of(&self.ad);
             if self.folds_requirements { classad::flatten(&written, &self.ad, cx) } else { written }
         })
+    }
+
+    /// Has each test call `random()` anew. A cycle calls it once, as it folds the job's `Requirements`.
+    pub(crate) fn unfold_random(&mut self) {
+        let is_random =
+            |expr: &Expr| matches!(expr.node(), Node::Call(name, _) if name.as_str().eq_ignore_ascii_case("random"));
+        let mut formulas = self.ad.iter().filter(|attribute| !attribute.is_constant());
+        self.folds_requirements &= !formulas.any(|attribute| attribute.expr().walk().any(is_random));
     }
 
     /// The request's ad.

@@ -2,15 +2,14 @@
 //!
 //! Work is counted in plain evaluations, not in time, so the answer does not depend on the machine.
 
-use classad::{Ad, Expr, Node, Scope};
+use classad::{Ad, Expr};
 use foldhash::HashMap;
 
 use super::judge::Judge;
-use super::listed_slot::requirements_of;
 use super::{ListedSlot, as_consumed};
 use crate::pool::attributes::{job_ad, slot_ad};
-use crate::pool::{SlotId, SlotMap};
-use crate::words::shortened;
+use crate::pool::{SlotId, SlotMap, conjuncts};
+use crate::words::{LONGEST_QUOTE, shortened};
 
 /// Finding the clause costs some evaluations too, so fewer than this in one attempt are not looked into.
 const FEWEST_IN_ATTEMPT: usize = 16;
@@ -20,8 +19,6 @@ const FEWEST_IN_CYCLE: usize = 2000;
 const COST_OF_ATTEMPT: usize = 8;
 const COST_OF_SLOT: usize = 2;
 const MOST_NAMED: usize = 3;
-/// How far attributes such as `Start` are followed in search of the clause.
-const MOST_LEVELS: usize = 8;
 
 /// What the plain evaluator was needed for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,7 +78,7 @@ impl SlowClauses {
         for tally in plain.0.into_iter().filter(|tally| tally.count >= FEWEST_IN_ATTEMPT) {
             if let Some((source, clause)) = clause_of(tally.expression, &slots[&tally.example], judge) {
                 let submitter = judge.request.requester.submitter.to_owned();
-                let slow = SlowClause { submitter, source, clause: shortened(&clause.to_string()) };
+                let slow = SlowClause { submitter, source, clause: shortened(&clause.to_string(), LONGEST_QUOTE) };
                 *self.evaluations.entry(slow).or_default() += tally.count;
             }
         }
@@ -121,17 +118,10 @@ fn clause_of(expression: Expression, listed: &ListedSlot, judge: &Judge<'_>) -> 
 fn failing_requirement(listed: &ListedSlot, judge: &Judge<'_>) -> Option<(&'static str, Expr)> {
     let slot = &listed.ad;
     let job = as_consumed(slot, &judge.request.ad, judge.cx).unwrap_or(std::borrow::Cow::Borrowed(&judge.request.ad));
-    let of_job = failing_clause(&job, slot, judge).map(|clause| ("the job's Requirements", clause));
-    of_job.or_else(|| failing_clause(slot, &job, judge).map(|clause| ("the slot's Requirements", clause)))
-}
-
-/// The first clause of `my` `Requirements` that is not true. Where that only names another attribute, it looks there.
-fn failing_clause(my: &Ad, target: &Ad, judge: &Judge<'_>) -> Option<Expr> {
-    let fails = |clause: &&Expr| classad::evaluate(clause, my, Some(target), judge.cx).as_bool() != Some(true);
-    let first_in = |expr: &Expr| expr.conjuncts().into_iter().find(fails).cloned();
-    let within = |clause: &Expr| match clause.node() {
-        Node::Reference(Scope::Bare | Scope::My, name) => first_in(my.get(name)?.expr()),
-        _ => None,
+    let first_failing = |my: &Ad, target: &Ad| {
+        let fails = |clause: &&Expr| classad::evaluate(clause, my, Some(target), judge.cx).as_bool() != Some(true);
+        conjuncts(my).into_iter().map(|clause| clause.expr).find(fails).cloned()
     };
-    std::iter::successors(first_in(&requirements_of(my)), within).take(MOST_LEVELS).last()
+    let of_job = first_failing(&job, slot).map(|clause| ("the job's Requirements", clause));
+    of_job.or_else(|| first_failing(slot, &job).map(|clause| ("the slot's Requirements", clause)))
 }

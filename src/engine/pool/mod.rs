@@ -3,6 +3,7 @@
 mod answers;
 pub mod attributes;
 mod claim;
+mod conjuncts;
 mod constraint;
 mod cycle_pool;
 mod decision;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 pub use answers::{Match, Rejection};
 pub use claim::{ClaimDigest, ClaimId, Claims, SentClaim};
+pub(crate) use conjuncts::{Conjunct, conjuncts, sole_reference};
 pub use constraint::passes;
 pub use cycle_pool::{CyclePool, CycleSlot};
 pub use decision::{Decision, Matched, Outcome, Preempted};

@@ -108,3 +108,14 @@ fn a_group_that_has_all_that_its_schedd_reported_is_not_told_of_its_quota() {
         assert_eq!(pool.cycle().kinds("1.0"), ["not_advertised"], "{quota}");
     }
 }
+
+#[test]
+fn jobs_that_are_not_offered_count_under_a_quota_that_stops_them_too() {
+    let pool = Pool::new(NESTED).slots("a b", &held_by("art.ann@pool")).slots("c d e f", "");
+    let pool = Pool { not_offered: 80, ..pool.jobs("art.ann@pool", 20, "") };
+    assert_eq!(categories(pool.cycle().ask("")), [(Category::GroupQuota, 100)]);
+
+    let pool = Pool::new("").slots("a b", "").jobs("ann@pool", 20, "RequestCpus = 2");
+    let pool = Pool { not_offered: 80, ..pool };
+    assert_eq!(categories(pool.cycle().ask("")), [(Category::BehindOthers, 80), (Category::NeverFits, 20)]);
+}

@@ -33,6 +33,8 @@ struct Pool {
     slots: Vec<PoolSlot>,
     requests: Vec<(String, Request)>,
     ceilings: Vec<(String, i64)>,
+    /// How many idle jobs each submitter has besides those that its schedd offers.
+    not_offered: i64,
     /// How many seconds ago the same pool went through cycles, longest first.
     earlier: Vec<i64>,
 }
@@ -133,7 +135,7 @@ impl Pool {
         names.dedup();
         let submitter = |name: &String| {
             let own = self.requests.iter().filter(|(user, _)| user == name);
-            let idle: i64 = own.map(|(_, request)| request.count).sum();
+            let idle = own.map(|(_, request)| request.count).sum::<i64>() + self.not_offered;
             let text = format!(
                 r#"Name = "{name}"; ScheddName = "schedd"; ScheddIpAddr = "{SCHEDD_ADDRESS}"; IdleJobs = {idle}"#
             );

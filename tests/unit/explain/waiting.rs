@@ -65,3 +65,27 @@ fn a_clause_that_waits_is_not_blamed_for_a_job_that_never_fits() {
     let sentence = pool.cycle().ask("1.0").sentence;
     assert!(sentence.ends_with("ever run it: it asks for 2 CPUs, and the most on offer is 1."), "{sentence}");
 }
+
+#[test]
+fn a_clause_that_calls_random_gets_the_same_cause_whatever_it_gives() {
+    let partitionable = r#"PartitionableSlot = true; MachineResources = "Cpus"; TotalSlotCpus = 1"#;
+    let cases = [
+        (String::new(), "chance"),
+        (partitionable.to_owned(), "chance"),
+        (format!("{partitionable}; Cpus = 0"), "busy"),
+        (r#"State = "Claimed"; RemoteUser = "bob@pool""#.to_owned(), "busy"),
+        (r#"OpSys = "WINDOWS""#.to_owned(), "never_fits"),
+    ];
+    for clause in ["random(2) == 1", "random() < 0.3", "random(10) == 4"] {
+        for (slot, cause) in &cases {
+            let of_slot = Pool::new("").slots("a", &format!("Start = {clause}; {slot}")).jobs("ann@pool", 1, "");
+            let requirements = format!(r#"Requirements = TARGET.OpSys == "LINUX" && {clause}"#);
+            for pool in [of_slot, Pool::new("").slots("a", slot).jobs("ann@pool", 1, &requirements)] {
+                let cycles = std::iter::repeat_with(|| pool.cycle());
+                for after in cycles.filter(|after| after.schedd.matches.is_empty()).take(4) {
+                    assert_eq!(after.kinds("1.0"), [*cause], "{clause}; {slot}");
+                }
+            }
+        }
+    }
+}

@@ -4,8 +4,9 @@ use classad::{Ad, BinaryOp, Expr, Name, Value};
 
 use crate::cycle::Record;
 use crate::explain::Edit;
-use crate::explain::operands::{has_prefix, sole_reference};
+use crate::explain::operands::has_prefix;
 use crate::pool::attributes::job_ad;
+use crate::pool::sole_reference;
 use crate::words::nearest;
 
 /// What only the clauses read that `condor_submit` adds, besides a job's `Request...` attributes.

@@ -1,7 +1,8 @@
 //! What would get an idle job a slot.
 
-use super::page::{Page, shortened};
+use super::page::Page;
 use crate::explain::{Audience, Change, Edit, Effect, Remedy};
+use crate::words::shortened;
 
 pub(super) fn remedies(remedies: &[Remedy], page: &mut Page) {
     for (audience, heading) in [

@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::page::{amount, shortened};
+use super::page::amount;
 use crate::explain::{Clause, ClauseTable, DeviceShortage, IdleJob, NearMiss, Population, Shortage, Side};
-use crate::words::count;
+use crate::words::{count, shortened};
 
 /// Why no slot can run the job, leading with the slots that it selects.
 pub(super) fn unfit(job: &IdleJob) -> Option<String> {

@@ -1,10 +1,10 @@
 //! Each cause of an idle job as the end of "The job is idle because", and what else a reader needs to know of it.
 
-use super::page::{amount, shortened};
+use super::page::amount;
 use super::{blame, groups, times};
 use crate::explain::{Cause, IdleJob, NotYet, Parallel, Share, Side};
 use crate::pool::ConsumptionFlaw;
-use crate::words::count;
+use crate::words::{count, shortened};
 
 /// `now` is when the last cycle began.
 pub(super) fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {

@@ -1,9 +1,9 @@
 //! The table of clauses.
 
 use super::blame::{near_miss, type_error};
-use super::page::{Page, amount, row, shortened};
+use super::page::{Page, amount, row};
 use crate::explain::{Clause, ClauseTable, Population, Seen, Side};
-use crate::words::count;
+use crate::words::{count, shortened};
 
 /// The clauses that every pair passes are only counted, unless the page is verbose.
 pub(super) fn table(table: &ClauseTable, page: &mut Page) {

@@ -1,9 +1,9 @@
 //! Why a job got its slot.
 
-use super::page::{Page, amount, row, shortened};
+use super::page::{Page, amount, row};
 use crate::explain::{Component, DecidedBy, MatchedJob, Overruled, Ranked};
 use crate::matching::MatchKind;
-use crate::words::count;
+use crate::words::{count, shortened};
 
 pub(super) fn sentence(matched: &MatchedJob) -> String {
     let MatchedJob { job, slot, .. } = matched;

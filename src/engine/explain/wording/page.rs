@@ -52,10 +52,6 @@ pub(super) fn row<const N: usize>(cells: [&dyn fmt::Display; N]) -> Vec<String> 
     cells.iter().map(ToString::to_string).collect()
 }
 
-pub(super) fn shortened(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
-}
-
 /// With at most two decimals.
 pub(super) fn amount(number: f64) -> String {
     rounded(number, 2)

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::page::{Page, amount, row, shortened};
+use super::page::{Page, amount, row};
 use super::{clauses, groups, idle, matched, restrictions};
 use crate::explain::{Category, GroupVerdict, Idle, PoolVerdict, Progress, Side, SlotVerdict, Standing, UserVerdict};
-use crate::words::count;
+use crate::words::{count, shortened};
 
 impl fmt::Display for Category {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
