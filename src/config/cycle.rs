@@ -8,7 +8,7 @@ use classad::{Attribute, Expr, Name};
 use pcre2::bytes::RegexBuilder;
 
 use super::release::Change;
-use super::{Config, ConfigError, fairshare, matching, policies, user_maps};
+use super::{Config, ConfigError, fairshare, matching, policies, subpools, user_maps};
 use engine::cycle::{Settings, SignificantAttributes, TimeLimits};
 use engine::matching::ExpressionSettings;
 
@@ -25,6 +25,15 @@ pub fn appended_requirements(config: &Config) -> Vec<Expr> {
 
 /// Reads everything that [`engine::cycle::Negotiator::run`] and the accountant need.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
+    let expressions = Arc::new(ExpressionSettings {
+        user_maps: user_maps::read(config)?,
+        allows_long_chains: !config.release().has(Change::OperatorsCountAsDepth),
+    });
+    subpools::add_to(read_undivided(config, expressions)?, config)
+}
+
+/// The same for a pool without subpools, or for one subpool.
+pub(super) fn read_undivided(config: &Config, expressions: Arc<ExpressionSettings>) -> Result<Settings, ConfigError> {
     let pool_size_knob = match config.string("NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT")? {
         Some(_) => "NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT",
         None => "GROUP_DYNAMIC_MACH_CONSTRAINT",
@@ -36,10 +45,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         matching: matching::read(config)?,
         fairshare: fairshare::read(config)?,
         policies: policies::read(config)?,
-        expressions: Arc::new(ExpressionSettings {
-            user_maps: user_maps::read(config)?,
-            allows_long_chains: !config.release().has(Change::OperatorsCountAsDepth),
-        }),
+        expressions,
         slot_weight: Attribute::new("SlotWeight", slot_weight),
         force_slot_weight: config.boolean("FORCE_NEGOTIATOR_SLOT_WEIGHT")?,
         pool_size_constraint: lenient(config, pool_size_knob, "counting every slot"),
@@ -57,6 +63,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         explain_rejections: config.boolean("NEGOTIATOR_EXPLAIN_REJECTIONS")?,
         significant: significant_attributes(config)?,
         time_limits: time_limits(config)?,
+        subpools: None,
     })
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{Config, ConfigError};
 use crate::daemon::accountant_file;
-use engine::fairshare::{GroupSettings, GroupTree, Quota, Settings};
+use engine::fairshare::{GroupSettings, GroupTree, Quota, Settings, SubpoolRules};
 
 /// Reads the policy of fair share.
 pub fn read(config: &Config) -> Result<Settings, ConfigError> {
@@ -33,6 +33,7 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
         strict_quota: flag("NEGOTIATOR_STRICT_ENFORCE_QUOTA")?,
         weighted_demand: flag("NEGOTIATOR_USE_WEIGHTED_DEMAND")?,
         exact_shares: config.boolean("NEGOTIATOR_EXACT_SHARES")?,
+        subpool: SubpoolRules::default(),
     })
 }
 

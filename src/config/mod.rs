@@ -16,6 +16,7 @@ pub mod peers;
 pub mod policies;
 mod release;
 pub mod security;
+pub mod subpools;
 mod survey;
 mod typed;
 pub mod user_maps;

@@ -1,8 +1,10 @@
 //! The knobs for talking to collectors, schedds and startds.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::daemon::Pauses;
+use super::subpools::{self, Override};
 use super::{Config, ConfigError};
 use crate::daemon::peers::{collector, schedd};
 use cedar::Address;
@@ -36,6 +38,7 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
         slot_constraint: config.expression("NEGOTIATOR_SLOT_CONSTRAINT")?,
         submitter_constraint: config.expression("NEGOTIATOR_SUBMITTER_CONSTRAINT")?,
         brief_dynamic_slots: has_brief_dynamic_slots(config),
+        also_of_claimed: BTreeSet::new(),
         pslot_preemption: config.boolean("ALLOW_PSLOT_PREEMPTION")?,
         incremental: config.boolean("NEGOTIATOR_INCREMENTAL_FETCH")?,
         full_fetch_interval: Duration::from_secs(interval.unsigned_abs()),
@@ -45,7 +48,9 @@ pub fn read_collector(config: &Config) -> Result<collector::Settings, ConfigErro
 
 /// Whether, with preemption off, only what accounting reads is fetched of claimed dynamic slots.
 pub fn has_brief_dynamic_slots(config: &Config) -> bool {
-    !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob))
+    let is_needed =
+        |own: &Override| READ_CLAIMED_SLOTS.iter().any(|knob| own.is(knob)) || own.is("ALLOW_PSLOT_PREEMPTION");
+    !READ_CLAIMED_SLOTS.iter().any(|knob| config.is_set(knob)) && !subpools::overrides(config).iter().any(is_needed)
 }
 
 /// How schedds and startds are spoken to.

@@ -15,10 +15,12 @@ pub use self::options::{HELP, OptionError, Options};
 pub use self::pauses::{LeastPauses, Pauses};
 pub use self::settings::{Publishing, Settings};
 use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
+use crate::daemon::peers::collector;
 
 /// Reads everything that the daemon needs. `personal_user` is whoever started it, unless that is root or condor.
 pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> Result<Settings, ConfigError> {
     let name = name(&config, options, personal_user)?;
+    let cycle = cycle::read(&config)?;
     Ok(Settings {
         pauses: Pauses::read(&config)?,
         quiet_interval: seconds(&config, "NEGOTIATOR_QUIET_INTERVAL", 0)?,
@@ -31,9 +33,12 @@ pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> R
         publishing: publishing(&config)?,
         log: read_log(&config, options)?,
         cedar: security::read(&config)?,
-        collector: peers::read_collector(&config)?,
+        collector: collector::Settings {
+            also_of_claimed: cycle.read_for_subpools(),
+            ..peers::read_collector(&config)?
+        },
         schedd: peers::read_schedd(&config, &name)?,
-        cycle: cycle::read(&config)?,
+        cycle,
         accountant_file: fairshare::read_file(&config)?,
         name,
         config,

@@ -15,6 +15,10 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("APPEND_REQ_VANILLA", None),
     ("NEGOTIATOR_HTTP_ADDRESS", None),
     ("NEGOTIATOR_PENDING_MATCH_TIMEOUT", Some(Text("15"))),
+    // Subpools.
+    ("NEGOTIATOR_SUBPOOL", None),
+    ("NEGOTIATOR_SUBPOOL_ACCOUNTING", Some(Text("shared"))),
+    ("SUBPOOL_<name>_<knob>", None),
     // Opt-in policies.
     ("NEGOTIATOR_EXACT_SHARES", Some(Text("false"))),
     ("NEGOTIATOR_WAKE_TIMEOUT", Some(Computed(wake_timeout))),

@@ -97,9 +97,21 @@ impl Table {
         self.entries.insert(name.to_ascii_uppercase(), Origin { name: name.into(), raw, place });
     }
 
-    /// Whether there was such an assignment.
+    /// Puts another assignment, or none, in the place of all that could give `knob` its value.
+    pub fn replace(&mut self, knob: &str, origin: Option<Origin>) {
+        let key = knob.to_ascii_uppercase();
+        for prefix in self.local_name.iter().map(String::as_str).chain([self.role.subsystem()]) {
+            self.entries.remove(&format!("{}.{key}", prefix.to_ascii_uppercase()));
+        }
+        self.entries.remove(&key);
+        self.entries.extend(origin.map(|origin| (key, origin)));
+    }
+
+    /// Whether there was an assignment that is written so.
     pub fn remove(&mut self, name: &str) -> bool {
-        self.entries.remove(&name.to_ascii_uppercase()).is_some()
+        let count = self.entries.len();
+        self.entries.retain(|_, origin| !origin.name.eq_ignore_ascii_case(name));
+        self.entries.len() < count
     }
 
     /// Everything that has been assigned, by name.

@@ -38,7 +38,7 @@ pub(super) struct Serving {
 }
 
 impl Serving {
-    pub fn new(id: RequestId, request: Request) -> Self {
+    pub fn new(id: RequestId, request: Request, earlier_matches: u32) -> Self {
         Self {
             id,
             request,
@@ -47,7 +47,7 @@ impl Serving {
             has_read_usage: false,
             last_limits: None,
             sent_claim: None,
-            matches: 0,
+            matches: earlier_matches,
             match_attributes: None,
         }
     }
@@ -155,7 +155,7 @@ impl Attempt<'_, '_, '_> {
 
     fn commit(self, choice: Choice, sent: Match) -> Matched {
         let Self { state, serving, last_search, prepared, limits, cx, .. } = self;
-        let depth_first = state.settings.depth_first;
+        let depth_first = state.subpool_settings.depth_first;
         last_search.matched(prepared, limits);
 
         let slot = choice.slot;

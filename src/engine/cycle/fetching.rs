@@ -74,7 +74,7 @@ impl ReadByJobs {
 
     pub fn claimed_slots(&self, settings: &Settings) -> ClaimedSlots {
         let read_by_policies = settings.policies.reads().of_claimed_slots;
-        if !settings.matching.consider_preemption && read_by_policies.is_empty() {
+        if settings.with_overrides().all(|own| !own.matching.consider_preemption) && read_by_policies.is_empty() {
             return ClaimedSlots::Accounting;
         }
         if !only_rank_can_preempt(settings) || self.has_overflowed || self.overflowed_at.is_some() {
@@ -85,14 +85,18 @@ impl ReadByJobs {
         for knob in settings.pool_size_constraint.iter().chain([settings.slot_weight.expr()]) {
             names.extend(knob.references().into_iter().map(|reference| reference.name));
         }
+        names.extend(settings.read_for_subpools());
         names.extend(read_by_policies);
         names.extend(significant::decided_by_first_slot(settings));
         ClaimedSlots::Unpreemptable(names)
     }
 }
 
-/// Whether preemption is considered, but `PREEMPTION_REQUIREMENTS` is a constant other than true.
+/// Whether preemption is considered, but wherever it is, `PREEMPTION_REQUIREMENTS` is a constant other than true.
 pub(super) fn only_rank_can_preempt(settings: &Settings) -> bool {
-    let constant = settings.matching.preemption_requirements.as_ref().and_then(Expr::as_literal);
-    settings.matching.consider_preemption && constant.is_some_and(|value| *value != Value::Boolean(true))
+    let mut preempting =
+        settings.with_overrides().map(|own| &own.matching).filter(|own| own.consider_preemption).peekable();
+    let is_never_true =
+        |requirements: &Expr| requirements.as_literal().is_some_and(|value| *value != Value::Boolean(true));
+    preempting.peek().is_some() && preempting.all(|own| own.preemption_requirements.as_ref().is_some_and(is_never_true))
 }

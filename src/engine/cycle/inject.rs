@@ -8,7 +8,7 @@ use super::Settings;
 use crate::fairshare::Accounts;
 use crate::matching::{AccountAttributes, GROUP_USAGE, LiveUsage, SUBMITTER_USAGE, USER_USAGE, usage_call};
 use crate::pool::attributes::{KnownAttribute, job_ad, slot_ad, text_of};
-use crate::pool::{GroupId, JobId};
+use crate::pool::{GroupId, JobId, SubpoolId};
 
 /// A startd has at most a few hundred slots; an ad that claims more must not stall the cycle.
 const MOST_SLOTS_ON_A_MACHINE: i64 = 4096;
@@ -23,48 +23,50 @@ impl LiveUsage for Accounts {
     }
 }
 
-/// Adds to slots what the accountant knows of their occupants.
-pub(super) struct SlotInjector<'a> {
-    accounts: &'a Accounts,
-    settings: &'a Settings,
-    cx: &'a dyn Context,
-    by_occupant: HashMap<String, AccountAttributes>,
+/// The accounts and settings of a slot's subpool.
+pub(super) struct InjectFrom<'a> {
+    pub subpool: SubpoolId,
+    pub accounts: &'a Accounts,
+    pub settings: &'a Settings,
+    pub cx: &'a dyn Context,
 }
 
-impl<'a> SlotInjector<'a> {
-    pub fn new(accounts: &'a Accounts, settings: &'a Settings, cx: &'a dyn Context) -> Self {
-        Self { accounts, settings, cx, by_occupant: HashMap::default() }
-    }
+/// Adds to slots what the accountant knows of their occupants.
+#[derive(Default)]
+pub(super) struct SlotInjector {
+    by_occupant: HashMap<(SubpoolId, String), AccountAttributes>,
+}
 
+impl SlotInjector {
     /// Adds the attributes that follow from the slot and the settings. Those that come from the accounts, such as
     /// `RemoteUserPrio`, are returned instead, since the index must know that they change from cycle to cycle.
-    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>) -> AccountAttributes {
-        ad.extend(self.settings.match_expressions.iter().cloned());
-        if !self.settings.matching.consider_preemption {
+    pub fn inject(&mut self, ad: &mut Ad, occupant: Option<&str>, from: &InjectFrom<'_>) -> AccountAttributes {
+        ad.extend(from.settings.match_expressions.iter().cloned());
+        if !from.settings.matching.consider_preemption {
             return AccountAttributes::default();
         }
-        if let Some(rank) = slot_ad::PREEMPTING_RANK.number(ad, self.cx) {
+        if let Some(rank) = slot_ad::PREEMPTING_RANK.number(ad, from.cx) {
             slot_ad::CURRENT_RANK.set(ad, rank);
         }
-        let own = occupant.map(|occupant| self.of_occupant(occupant)).unwrap_or_default();
-        let Some(prefix) = &self.settings.cross_slot_prefix else { return own };
-        let numbers = 1..=slot_ad::TOTAL_SLOTS.integer(ad, self.cx).unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE);
-        let neighbours = numbers.flat_map(|number| self.of_neighbour(ad, &format!("{prefix}{number}_")));
+        let own = occupant.map(|occupant| self.of_occupant(occupant, from)).unwrap_or_default();
+        let Some(prefix) = &from.settings.cross_slot_prefix else { return own };
+        let numbers = 1..=slot_ad::TOTAL_SLOTS.integer(ad, from.cx).unwrap_or(0).min(MOST_SLOTS_ON_A_MACHINE);
+        let neighbours = numbers.flat_map(|number| Self::of_neighbour(ad, &format!("{prefix}{number}_"), from));
         own.iter().cloned().chain(neighbours).collect()
     }
 
-    fn of_occupant(&mut self, occupant: &str) -> AccountAttributes {
-        let attributes = self.by_occupant.entry(occupant.to_owned()).or_insert_with(|| {
-            let floor = Attribute::new("RemoteUserFloor", self.accounts.floor(occupant));
-            user_attributes(self.accounts, "", occupant).into_iter().chain([floor]).collect()
+    fn of_occupant(&mut self, occupant: &str, from: &InjectFrom<'_>) -> AccountAttributes {
+        let attributes = self.by_occupant.entry((from.subpool, occupant.to_owned())).or_insert_with(|| {
+            let floor = Attribute::new("RemoteUserFloor", from.accounts.floor(occupant));
+            user_attributes(from.accounts, "", occupant).into_iter().chain([floor]).collect()
         });
         attributes.clone()
     }
 
-    fn of_neighbour(&self, ad: &Ad, prefix: &str) -> Vec<Attribute> {
+    fn of_neighbour(ad: &Ad, prefix: &str, from: &InjectFrom<'_>) -> Vec<Attribute> {
         let names = ["PreemptingAccountingGroup", "PreemptingUser", "AccountingGroup", "RemoteUser"];
-        let occupant = names.iter().find_map(|name| text_of(&ad.evaluate(format!("{prefix}{name}"), None, self.cx)));
-        occupant.map(|occupant| user_attributes(self.accounts, prefix, &occupant)).unwrap_or_default()
+        let occupant = names.iter().find_map(|name| text_of(&ad.evaluate(format!("{prefix}{name}"), None, from.cx)));
+        occupant.map(|occupant| user_attributes(from.accounts, prefix, &occupant)).unwrap_or_default()
     }
 }
 
@@ -83,6 +85,18 @@ fn user_attributes(accounts: &Accounts, prefix: &str, user: &str) -> Vec<Attribu
     }
     attributes
 }
+
+/// The names of what [`for_requests`] gives.
+pub(super) const FOR_REQUESTS: [&str; 8] = [
+    "SubmitterUserPrio",
+    "SubmittorPrio",
+    "SubmitterUserResourcesInUse",
+    "SubmitterNegotiatingGroup",
+    "SubmitterAutoregroup",
+    "SubmitterGroup",
+    "SubmitterGroupQuota",
+    "SubmitterGroupResourcesInUse",
+];
 
 /// What every request of a submitter is given, in a turn under the cap of `capped_group`.
 ///

@@ -4,9 +4,24 @@ use std::time::Duration;
 
 use tracing::{debug, info, warn};
 
-use crate::fairshare::Accounts;
+use super::subpools::Offer;
+use crate::fairshare::{Accounts, General, PoolSize};
 use crate::matching::SlowClause;
 use crate::pool::{CyclePool, Matched, Outcome, Preempted, Rejection, Request, Slot, Submitter};
+
+/// Nothing is logged by this thread for as long as the guard lives.
+pub(super) fn silence() -> tracing::dispatcher::DefaultGuard {
+    tracing::dispatcher::set_default(&tracing::Dispatch::none())
+}
+
+pub(super) fn subpool(name: &str, size: &PoolSize, offer: Offer) {
+    let weight = General(size.weight);
+    let free = General(size.free_weight);
+    match offer {
+        Offer::FirstChoices(_) => info!("Subpool {name}: serving the jobs that prefer it to other subpools"),
+        Offer::All(_) => info!("Subpool {name}: sharing out a slot weight of {weight}, of which {free} is free"),
+    }
+}
 
 /// `served` of the request's jobs have been dealt with.
 pub(super) fn attempt(request: &Request, served: i64) {

@@ -2,8 +2,9 @@
 
 use super::clock::Stopwatch;
 use super::state::CycleState;
+use super::subpools::{Offer, RequestLists};
 use super::time_limits::TimeBudget;
-use super::{Clock, Queue, Schedds, turn};
+use super::{Clock, Queue, Schedds, log, turn};
 use crate::fairshare::{Entitlement, Matchmaker, QueueId, Stop, TimeUsed, Turn};
 
 pub(super) struct CycleMatchmaker<'s, 'a> {
@@ -11,12 +12,45 @@ pub(super) struct CycleMatchmaker<'s, 'a> {
     schedds: &'s mut dyn Schedds,
     clock: &'s dyn Clock,
     time: TimeBudget<'a>,
+    /// With several subpools, the turns are taken with these in place of the schedds.
+    lists: Option<RequestLists<'a>>,
+    /// The turn under way has no request that fits its subpool. Most are such, so they are neither logged nor recorded.
+    empty_turn: Option<tracing::dispatcher::DefaultGuard>,
 }
 
 impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     pub fn new(state: &'s mut CycleState<'a>, schedds: &'s mut dyn Schedds, clock: &'s dyn Clock) -> Self {
         let time = TimeBudget::new(state.settings.time_limits, &state.pool.submitters);
-        Self { state, schedds, clock, time }
+        Self { state, schedds, clock, time, lists: None, empty_turn: None }
+    }
+
+    /// How many matches the cycle has made so far.
+    pub fn matches(&self) -> usize {
+        self.state.report.matches
+    }
+
+    /// Fetches all requests, to be tried in one subpool after another.
+    pub fn gather_requests(&mut self) {
+        self.prefetching(|this| this.lists = Some(RequestLists::gather(this.state, this.schedds, this.clock)));
+    }
+
+    /// Has the next turns taken in a subpool, and tells whether any request may be for that.
+    pub fn serve(&mut self, offer: Offer) -> bool {
+        let state = &mut *self.state;
+        state.subpool_settings = state.settings.of_subpool(&state.pool.subpools[offer.subpool()]);
+        let Some(lists) = &mut self.lists else { return true };
+        state.matcher.restrict_to(Some(offer.subpool()));
+        lists.set_offer(offer)
+    }
+
+    /// Sends the answers to the requests that were gathered.
+    pub fn answer_requests(&mut self) {
+        let Some(mut lists) = self.lists.take() else { return };
+        let mut stopwatch = Stopwatch::start(self.clock);
+        self.state.matcher.restrict_to(None);
+        self.state.report.rejections += lists.answer(self.state.pool.subpools.len(), self.schedds);
+        self.state.recorder.note_offered(lists.offered());
+        self.state.report.negotiating += stopwatch.lap();
     }
 
     fn queue(&self, id: QueueId) -> Queue<'a> {
@@ -25,10 +59,14 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     }
 
     fn announce(&mut self, queues: &[QueueId], tell: impl FnOnce(&mut dyn Schedds, &[Queue<'_>])) {
-        let mut stopwatch = Stopwatch::start(self.clock);
         let queues = queues.iter().map(|id| self.queue(*id));
         let with_idle_jobs: Vec<_> = queues.filter(|queue| queue.submitter.idle_jobs != 0).collect();
-        tell(self.schedds, &with_idle_jobs);
+        self.prefetching(|this| tell(this.schedds, &with_idle_jobs));
+    }
+
+    fn prefetching(&mut self, work: impl FnOnce(&mut Self)) {
+        let mut stopwatch = Stopwatch::start(self.clock);
+        work(self);
         let spent = stopwatch.lap();
         self.state.report.prefetching += spent;
         self.state.report.negotiating += spent;
@@ -45,28 +83,56 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
     }
 
     fn begin_pass(&mut self, queues: &[QueueId]) {
-        self.announce(queues, |schedds, queues| schedds.look_ahead(queues));
+        if self.lists.is_none() {
+            self.announce(queues, |schedds, queues| schedds.look_ahead(queues));
+        }
     }
 
     fn begin_spin(&mut self, queues: &[QueueId]) {
-        self.announce(queues, |schedds, queues| schedds.prefetch(queues));
+        match &mut self.lists {
+            Some(lists) => lists.top_up(queues, self.state, self.schedds, self.clock),
+            None => self.announce(queues, |schedds, queues| schedds.prefetch(queues)),
+        }
     }
 
     fn begin_turn(&mut self, entitlement: &Entitlement) {
+        if let Some(lists) = &mut self.lists {
+            let has_share = entitlement.limit > 0.0 && entitlement.headroom > 0.0;
+            if !lists.has_news(entitlement.queue, has_share) {
+                self.empty_turn = Some(log::silence());
+                return;
+            }
+            lists.prepare_turn(entitlement.queue, has_share);
+        }
         self.state.recorder.note_turn(entitlement);
         self.state.policies.begin_turn(entitlement);
     }
 
     fn time_used(&mut self, queue: QueueId) -> Option<TimeUsed> {
+        if self.empty_turn.is_some() {
+            return Some(TimeUsed::default());
+        }
         self.time.check(queue, self.clock.elapsed(), &mut self.state.report)
     }
 
     fn take_turn(&mut self, turn: &mut Turn<'_>) -> Stop {
         let id = turn.queue();
+        if let Some(lists) = self.lists.as_ref().filter(|_| self.empty_turn.is_some()) {
+            let at_its_limit = turn.next_limits().err();
+            return if lists.has_failed(id.submitter) {
+                Stop::ScheddFailed
+            } else {
+                at_its_limit.unwrap_or(Stop::OutOfRequests)
+            };
+        }
         let mut stopwatch = Stopwatch::start(self.clock);
         let queue = self.queue(id);
         let deadline = self.time.deadline(id, self.clock.elapsed());
-        let stop = turn::take(self.state, self.schedds, turn, &queue, self.clock, deadline);
+        let schedds: &mut dyn Schedds = match &mut self.lists {
+            Some(lists) => lists,
+            None => self.schedds,
+        };
+        let stop = turn::take(self.state, schedds, turn, &queue, self.clock, deadline);
         let spent = stopwatch.lap();
         self.time.spend(id, spent.wall);
         self.state.report.negotiating += spent;
@@ -74,6 +140,9 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
     }
 
     fn end_turn(&mut self, stop: Stop) {
+        if self.empty_turn.take().is_some() {
+            return;
+        }
         self.state.policies.end_turn(stop);
         self.state.recorder.note_stop(stop);
     }

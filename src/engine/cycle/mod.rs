@@ -1,7 +1,7 @@
 //! One negotiation cycle: prepare, account, share out, match.
 //!
 //! The daemon, the tools and the tests all call [`Negotiator::run`]. Below it, calls go one way:
-//! [`fairshare::share_out`] gives out turns; `matchmaker` gives each a deadline; `turn` takes its requests in
+//! [`share_out`](crate::fairshare::share_out) gives out turns; `matchmaker` gives each a deadline; `turn` takes its requests in
 //! order; `attempt` comes to a [`Decision`](crate::pool::Decision) for one; and `state` applies that.
 
 mod attempt;
@@ -25,6 +25,7 @@ mod size;
 
 pub(crate) mod startd;
 mod state;
+mod subpools;
 mod time_limits;
 mod turn;
 pub(crate) mod what_if;
@@ -38,17 +39,18 @@ pub use crate::pending::{ClaimOutcome, NewMatches};
 pub use clock::{Clock, Spent, Stopped};
 pub use fetching::ClaimedSlots;
 pub use prepare::measure;
-pub use record::{DecisionId, Record, RecordedRequest, RecordedTurn, TurnId};
+pub use record::{DecisionId, Offered, Record, RecordedRequest, RecordedSubpool, RecordedTurn, TurnId};
 pub(crate) use replay::RecordedUsage;
 pub use replay::Replay;
 pub use report::Report;
 pub use schedds::{Delivery, Queue, ScheddFailed, Schedds};
 pub use settings::{Settings, SignificantAttributes, TimeLimits};
+pub use subpools::{MOST_SUBPOOLS, Membership, SubpoolSettings};
 pub use widening::{SlotSource, WidenedSlot};
 
 use crate::claims::{ClaimChanges, ClaimWatch};
-use crate::fairshare::{self, Accountant};
-use crate::matching::{Environment, KeptIndex, Matcher};
+use crate::fairshare::Accountant;
+use crate::matching::{Environment, KeptIndex};
 use crate::pending::PendingMatches;
 use crate::plan::{FinishedJob, RunTimeTracker};
 use crate::policies::{CycleStart, FailedMatches, Policies};
@@ -99,6 +101,8 @@ pub struct Negotiator {
     claims: ClaimWatch,
     failed: FailedMatches,
     run_times: RunTimeTracker,
+    rotation: subpools::Rotation,
+    subpool_warnings: subpools::Warnings,
     /// For the next cycle.
     reported_claims: Vec<ClaimOutcome>,
     /// With the settings under which it was built.
@@ -149,16 +153,20 @@ impl Negotiator {
 
         // Prepare the pool, and rebuild everybody's usage from it.
         tracing::info!("Phase 2:  Performing accounting ...");
-        let mut pool = prepare::pool(snapshot, &mut self.reevaluated, settings, cx);
+        let mut pool = prepare::pool(snapshot, &mut self.reevaluated, &mut self.subpool_warnings, settings, cx);
         let changes = self.claims.observe(&pool, now);
         let significant = significant::attributes(&pool, settings);
         schedds.begin_cycle(&significant);
-        let mut size = size::of(&pool, settings, cx);
+        let mut sizes = size::of(&pool, settings, cx);
         self.pending.read_file(&settings.policies, now, &mut lock(accountant));
         let pending = self.pending.begin_cycle(&mut pool, settings.policies.pending_match_timeout, cx);
-        size.shared.free_weight = (size.shared.free_weight - pending.free_weight).max(0.0);
-        let weighed_slots = pool.slots.values().map(|each| (&*each.slot, each.weight));
-        let mut accounts = lock(accountant).begin_cycle(now, weighed_slots, &pending.charges, &pool.submitters.raw);
+        for (subpool, taken) in &pending.free_weight {
+            let free = &mut sizes[*subpool].shared.free_weight;
+            *free = (*free - taken).max(0.0);
+        }
+        let size = size::sum(&sizes);
+        let mut accounts =
+            subpools::open_accounts(&mut lock(accountant), &pool, &sizes, &pending.charges, settings, now);
         for submitter in self.pending.recently_matched(&settings.policies, now) {
             accounts.note_recent_match(submitter);
         }
@@ -170,10 +178,11 @@ impl Negotiator {
         let run_times = self.run_times.begin_cycle(&pool, &self.claims, limits, &mut lock(accountant), cx);
         let kept = self.take_index(settings);
         let slots = prepare::slot_list(&pool, &accounts, settings, now, &kept);
-        let counts = prepare::limit_counts(&pool, &accounts, &pending.concurrency_limits);
-        let recorder = Recorder::new(now, &accounts, &counts, significant, &run_times, settings);
+        let total = Arc::new(accounts.total());
+        let counts = prepare::limit_counts(&pool, &total, &pending.concurrency_limits);
+        let recorder = Recorder::new(now, Arc::clone(&total), &counts, significant, &run_times, settings);
         let mut matcher =
-            Matcher::new(&settings.matching, slots, counts, cx).with_run_times(&run_times).resume(kept, cx);
+            prepare::matcher(&pool, settings, slots, counts, cx).with_run_times(&run_times).resume(kept, cx);
         matcher.withhold_pending(&pool);
         let mut policies = Policies::load(&settings.policies, &mut self.failed, &lock(accountant));
         policies.begin_cycle(&CycleStart { pool: &pool, advertised: &snapshot.submitters, run_times: &run_times, cx });
@@ -182,11 +191,12 @@ impl Negotiator {
         let mut state = CycleState {
             pool: &pool,
             settings,
+            subpool_settings: settings,
             now,
             matcher,
             policies,
             recorder,
-            report: Report::new(&pool, &size, &accounts),
+            report: Report::new(&pool, &size, &total),
             hints: settings.explain_rejections.then(Default::default),
             reevaluated: &mut self.reevaluated,
             widening: Widening::new(source.map(|source| source as _), &mut self.read_by_jobs, &pool, settings),
@@ -199,15 +209,16 @@ impl Negotiator {
 
         // Share out, and match.
         let mut matchmaker = CycleMatchmaker::new(&mut state, schedds, clock);
-        let shares = fairshare::share_out(&size.shared, &pool.submitters, &mut accounts, cx, &mut matchmaker);
+        let shared = subpools::share_out(&pool, &sizes, &mut accounts, &mut self.rotation, cx, &mut matchmaker);
+        drop(matchmaker);
 
         // Keep what later cycles and `why` need.
         let Finished { mut report, recorder, policy_notes, limit_counts, index, widened, outcomes } = state.finish();
         let fetched = widened.apply_to(&mut pool);
         log::slow_clauses(&report.slow_clauses);
-        report.complete(&shares.statistics, stopwatch.lap());
-        let record = recorder.finish(pool, fetched, size.shared.weight, shares, report.restrictions.clone());
-        lock(accountant).end_cycle(accounts, limit_counts);
+        report.complete(&shared.shares.statistics, stopwatch.lap());
+        let record = recorder.finish(pool, fetched, size.shared.weight, shared, report.restrictions.clone());
+        accounts.end_cycle(&mut lock(accountant), limit_counts);
         policy_notes.store(&mut lock(accountant));
         self.failed.store(&mut lock(accountant));
         // A match's timeout must not run while the match still waits to be sent.

@@ -6,14 +6,15 @@ use classad::{Ad, Attribute, Context};
 use rayon::prelude::*;
 
 use super::Settings;
-use super::inject::SlotInjector;
+use super::inject::{InjectFrom, SlotInjector};
 use super::reevaluation::Reevaluated;
-use crate::fairshare::{Accounts, PoolSize};
-use crate::matching::{Environment, KeptIndex, LimitCounts, ListedSlot};
+use super::subpools::{Membership, Warnings};
+use crate::fairshare::{Accounts, PoolAccounts, PoolSize};
+use crate::matching::{Environment, KeptIndex, LimitCounts, ListedSlot, Matcher};
 use crate::pool::attributes::{slot_ad, submitter_ad};
 use crate::pool::{
-    CyclePool, CycleSlot, IdVec, PoolSlot, Slot, SlotId, SlotMap, Snapshot, State, Submitter, SubmitterId, Trimmed,
-    charged_weight, slot_weight, stated_weight,
+    CyclePool, CycleSlot, IdVec, PoolSlot, Slot, SlotId, SlotMap, Snapshot, State, Submitter, SubmitterId, SubpoolId,
+    Trimmed, charged_weight, slot_weight, stated_weight,
 };
 
 /// The fewest slots worth handing to another core.
@@ -27,32 +28,45 @@ static NO_MATCHES_YET: LazyLock<Attribute> = LazyLock::new(|| Attribute::new(slo
 pub(super) fn pool(
     snapshot: &Snapshot,
     reevaluated: &mut Reevaluated,
+    warnings: &mut Warnings,
     settings: &Settings,
     cx: &dyn Context,
 ) -> CyclePool {
-    let slots = slots(&reevaluated.substitute(&snapshot.slots, settings, cx), settings, cx);
-    CyclePool { slots, submitters: submitters(&snapshot.submitters, settings, cx) }
+    let fetched = reevaluated.substitute(&snapshot.slots, settings, cx);
+    let membership = Membership::of(&fetched, settings.subpools.as_deref(), cx);
+    if let Some(subpools) = &settings.subpools {
+        warnings.give(&membership, subpools);
+    }
+    CyclePool {
+        submitters: submitters(&snapshot.submitters, settings, cx),
+        ..slots(&fetched, membership, settings, cx)
+    }
 }
 
 /// The pool's size and each slot's weight, as a cycle would find them.
 pub fn measure(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> (PoolSize, Vec<f64>) {
-    let pool = CyclePool { slots: slots(fetched, settings, cx), submitters: IdVec::new() };
-    (super::size::of(&pool, settings, cx).shared, pool.slots.values().map(|each| each.weight).collect())
+    let pool = slots(fetched, Membership::of(fetched, settings.subpools.as_deref(), cx), settings, cx);
+    let size = super::size::sum(&super::size::of(&pool, settings, cx)).shared;
+    (size, pool.slots.values().map(|each| each.weight).collect())
 }
 
-fn slots(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> SlotMap<CycleSlot> {
-    let use_weights = settings.matching.use_slot_weights;
-    let mut slots = SlotMap::with_capacity_and_hasher(fetched.len(), Default::default());
-    for PoolSlot { slot, claims } in fetched {
+/// A pool without submitters.
+fn slots(fetched: &[PoolSlot], membership: Membership, settings: &Settings, cx: &dyn Context) -> CyclePool {
+    let slots = SlotMap::with_capacity_and_hasher(fetched.len(), Default::default());
+    let mut pool = CyclePool { slots, submitters: IdVec::new(), subpools: membership.names };
+    let own_settings = settings.of_subpools(&pool);
+    for (PoolSlot { slot, claims }, subpool) in fetched.iter().zip(membership.of_slots) {
+        let settings = own_settings[subpool];
+        let use_weights = settings.matching.use_slot_weights;
         let weight = match slot.fixed_weight() {
             Some(fixed) if !settings.force_slot_weight => charged_weight(Some(fixed), use_weights),
             _ => slot_weight(&ad(slot, settings, cx), use_weights, cx),
         };
-        let prepared =
-            CycleSlot { slot: Arc::clone(slot), claims: claims.clone(), weight, trimmed: None, is_pending: false };
-        slots.insert(slot.id().unused_in(&slots), prepared);
+        let claims = claims.clone();
+        let prepared = CycleSlot { slot: Arc::clone(slot), claims, subpool, weight, trimmed: None, is_pending: false };
+        pool.slots.insert(slot.id().unused_in(&pool.slots), prepared);
     }
-    slots
+    pool
 }
 
 /// The submitters that take part, under the names by which they are charged.
@@ -99,11 +113,13 @@ pub(super) fn ad(slot: &Slot, settings: &Settings, cx: &dyn Context) -> Ad {
 
 /// Notes which slots stay off the slot list, and why.
 pub(super) fn trim(pool: &mut CyclePool, settings: &Settings, own_ad: &Ad, cx: &dyn Context) {
-    let may_preempt = settings.matching.consider_preemption;
+    let own_settings = settings.of_subpools(pool);
     let threshold = settings.shutdown_threshold.as_ref().map(|seconds| classad::evaluate(seconds, own_ad, None, cx));
     let threshold = threshold.and_then(|seconds| seconds.as_number()).map_or(0, |seconds| seconds as i64);
     let mut retiring = 0;
-    for CycleSlot { slot, trimmed, .. } in pool.slots.values_mut() {
+    for CycleSlot { slot, subpool, trimmed, .. } in pool.slots.values_mut() {
+        let settings = own_settings[*subpool];
+        let may_preempt = settings.matching.consider_preemption;
         *trimmed = if !may_preempt && slot.is_in_use() {
             Some(Trimmed::InUse)
         } else if may_preempt && !settings.early_preemption && is_retiring(slot, cx) {
@@ -151,7 +167,7 @@ fn is_kept_by_its_schedd(slot: &Slot, settings: &Settings, cx: &dyn Context) -> 
 /// The slots that are not trimmed, ready for matching. Without idle jobs that work is spared, and the list is empty.
 pub(super) fn slot_list(
     pool: &CyclePool,
-    accounts: &Accounts,
+    accounts: &PoolAccounts,
     settings: &Settings,
     now: i64,
     kept: &KeptIndex,
@@ -159,30 +175,46 @@ pub(super) fn slot_list(
     if pool.submitters.iter().all(|submitter| submitter.idle_jobs == 0) {
         return SlotMap::default();
     }
-    for_matching(pool.listed().collect(), accounts, settings, now, kept)
+    for_matching(pool, &pool.subpools.keys().map(|id| accounts.of(id)).collect(), settings, now, kept)
 }
 
-/// These slots, ready for matching.
+/// The slots that are not trimmed, ready for matching. `accounts` has each subpool's.
 pub(super) fn for_matching(
-    slots: Vec<(SlotId, &CycleSlot)>,
-    accounts: &Accounts,
+    pool: &CyclePool,
+    accounts: &IdVec<SubpoolId, &Accounts>,
     settings: &Settings,
     now: i64,
     kept: &KeptIndex,
 ) -> SlotMap<ListedSlot> {
-    let cx = &Environment::new(now, &settings.expressions, Some(accounts));
-    let prepare = |injector: &mut SlotInjector<'_>, (id, each): (SlotId, &CycleSlot)| {
-        let earlier = kept.unchanged(id, &each.slot);
-        let inject = |ad: &mut Ad, occupant: Option<&str>| injector.inject(ad, occupant);
-        (id, ListedSlot::new(each, ad(&each.slot, settings, cx), earlier, cx, inject))
+    let slots: Vec<(SlotId, &CycleSlot)> = pool.listed().collect();
+    let own_settings = settings.of_subpools(pool);
+    let contexts: IdVec<SubpoolId, Environment<'_>> =
+        accounts.iter().map(|own| Environment::new(now, &settings.expressions, Some(*own))).collect();
+    let prepare = |injector: &mut SlotInjector, (id, each): (SlotId, &CycleSlot)| {
+        let subpool = each.subpool;
+        let cx = &contexts[subpool];
+        let source = InjectFrom { subpool, accounts: accounts[subpool], settings: own_settings[subpool], cx };
+        let inject = |ad: &mut Ad, occupant: Option<&str>| injector.inject(ad, occupant, &source);
+        (id, ListedSlot::new(each, ad(&each.slot, source.settings, cx), kept.unchanged(id, each), cx, inject))
     };
-    let new_injector = || SlotInjector::new(accounts, settings, cx);
     let mut listed = SlotMap::with_capacity_and_hasher(slots.len(), Default::default());
     for batch in slots.chunks(BATCH) {
-        let prepared = batch.par_iter().copied().with_min_len(PARALLEL_SHARE).map_init(new_injector, prepare);
+        let prepared = batch.par_iter().copied().with_min_len(PARALLEL_SHARE).map_init(SlotInjector::default, prepare);
         listed.extend(prepared.collect::<Vec<_>>());
     }
     listed
+}
+
+/// A matcher for these `slots` of the pool, under each subpool's settings.
+pub(super) fn matcher<'a>(
+    pool: &CyclePool,
+    settings: &'a Settings,
+    slots: SlotMap<ListedSlot>,
+    counts: LimitCounts,
+    cx: &dyn Context,
+) -> Matcher<'a> {
+    let own: Vec<_> = settings.of_subpools(pool).iter().map(|own| &own.matching).collect();
+    Matcher::with_subpools(&settings.matching, &own, slots, counts, cx)
 }
 
 /// The concurrency limits in use before the first match. Trimmed slots count too, and the `pending` matches' lists.

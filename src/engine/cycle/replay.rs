@@ -40,13 +40,13 @@ impl<'a> Replay<'a> {
     /// The cycle before its first decision.
     pub fn new(record: &'a Record) -> Self {
         let settings = &*record.settings;
-        let slots = record.pool.listed().collect();
-        let mut slots = prepare::for_matching(slots, &record.accounts, settings, record.start, &KeptIndex::default());
+        let accounts = record.subpools.iter().map(|subpool| &*subpool.accounts).collect();
+        let mut slots = prepare::for_matching(&record.pool, &accounts, settings, record.start, &KeptIndex::default());
         slots.values_mut().for_each(ListedSlot::unfold_random);
         let cx = Environment::new(record.start, &settings.expressions, None);
         let mut replay = Self {
             record,
-            matcher: Matcher::new(&settings.matching, slots, record.counts.clone(), &cx)
+            matcher: prepare::matcher(&record.pool, settings, slots, record.counts.clone(), &cx)
                 .with_run_times(&record.run_times),
             settings,
             usage: RecordedUsage { accounts: &record.accounts, added: HashMap::default() },
@@ -84,7 +84,8 @@ impl<'a> Replay<'a> {
         }
         let Some(request) = self.recorded_request(decision.request) else { return };
         let cx = &Environment::new(record.start, &self.settings.expressions, Some(&self.usage));
-        if let Some(choice) = self.matcher.repeat(&decision.outcome, &request, &decision.limits, cx)
+        if let Some(choice) =
+            self.matcher.repeat(record.subpool_of(decision.request), &decision.outcome, &request, &decision.limits, cx)
             && let Some(mut made) = self.matcher.draft(&choice, &request, cx)
         {
             MatchAttributes::new(request.ad(), record.requests[decision.request].job).add_to(&mut made.ad);
@@ -158,7 +159,12 @@ impl<'a> Replay<'a> {
 
     /// The slot's ad before any match, with the negotiator's changes to it.
     pub(crate) fn fetched_ad(&self, slot: SlotId) -> Ad {
-        prepare::ad(self.record.pool.slot(slot), self.settings, &self.context())
+        let pool = &self.record.pool;
+        prepare::ad(
+            pool.slot(slot),
+            self.settings.of_subpool(&pool.subpools[pool.slots[&slot].subpool]),
+            &self.context(),
+        )
     }
 
     /// A recorded request as it would be put at this point, if its ad was kept.

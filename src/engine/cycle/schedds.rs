@@ -51,6 +51,11 @@ pub trait Schedds {
     /// The turn's next request in the schedd's order, or `None` when there are no more.
     fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed>;
 
+    /// How many matches the last request has had in earlier turns, if it still goes by the same first job.
+    fn earlier_matches(&self) -> u32 {
+        0
+    }
+
     /// Gives `request` a slot.
     fn send_match(&mut self, request: &Request, made: &Match) -> Result<Delivery, ScheddFailed>;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use classad::{Attribute, Expr, Name};
 
+use super::SubpoolSettings;
 use crate::matching::ExpressionSettings;
 use crate::{fairshare, matching, policies};
 
@@ -52,6 +53,8 @@ pub struct Settings {
     pub significant: SignificantAttributes,
     /// The `NEGOTIATOR_MAX_TIME_PER_...` knobs.
     pub time_limits: TimeLimits,
+    /// `None` unless `NEGOTIATOR_SUBPOOL` is set.
+    pub subpools: Option<Arc<SubpoolSettings>>,
 }
 
 impl Settings {
@@ -79,6 +82,7 @@ impl Settings {
             explain_rejections: _,
             significant: _,
             time_limits: _,
+            subpools,
         } = self;
         matching.keeps_index_of(&earlier.matching)
             && *expressions == earlier.expressions
@@ -86,6 +90,7 @@ impl Settings {
             && *force_slot_weight == earlier.force_slot_weight
             && *match_expressions == earlier.match_expressions
             && *cross_slot_prefix == earlier.cross_slot_prefix
+            && SubpoolSettings::keep_index(subpools.as_deref(), earlier.subpools.as_deref())
     }
 }
 

@@ -67,8 +67,8 @@ pub(super) fn decided_by_first_slot(settings: &Settings) -> impl Iterator<Item =
 }
 
 fn own_references(settings: &Settings) -> impl Iterator<Item = Reference> {
-    let matching = &settings.matching;
-    let own =
-        [&matching.preemption_requirements, &matching.preemption_rank, &matching.pre_job_rank, &matching.post_job_rank];
-    own.into_iter().flatten().flat_map(Expr::references)
+    let own = settings.with_overrides().map(|settings| &settings.matching).flat_map(|matching| {
+        [&matching.preemption_requirements, &matching.preemption_rank, &matching.pre_job_rank, &matching.post_job_rank]
+    });
+    own.flatten().flat_map(Expr::references)
 }

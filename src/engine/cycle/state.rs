@@ -17,6 +17,8 @@ use crate::pool::{CyclePool, Decision, Matched, Outcome, Request, SentClaim};
 pub(super) struct CycleState<'a> {
     pub pool: &'a CyclePool,
     pub settings: &'a Settings,
+    /// Those of the subpool that is being served.
+    pub subpool_settings: &'a Settings,
     /// The cycle's one reading of the clock.
     pub now: i64,
     pub matcher: Matcher<'a>,
@@ -76,11 +78,14 @@ impl CycleState<'_> {
                 }
             }
             Outcome::Rejected(rejection) => {
-                self.report.rejections += 1;
                 if let Some(wait) = self.policies.explain_wait() {
                     Arc::make_mut(rejection).wait = Some(Box::new(wait));
                 }
-                log::rejection(rejection, request, &self.pool.submitters[submitter]);
+                // Another subpool may yet have a slot.
+                if self.pool.subpools.len() == 1 {
+                    self.report.rejections += 1;
+                    log::rejection(rejection, request, &self.pool.submitters[submitter]);
+                }
                 if rejection.submitter_limit {
                     turn.rejected_for_limit();
                 }

@@ -117,7 +117,7 @@ impl Conversation<'_, '_, '_> {
         self.state.policies.hear_of_claims(&failures);
         self.state.outcomes.extend(failures);
         self.state.policies.begin_request(&request, self.submitter);
-        Serving::new(id, request)
+        Serving::new(id, request, self.schedds.earlier_matches())
     }
 
     /// Comes to a decision for the request, and applies it. If the chosen slot is withdrawn, it tries again at once.

@@ -51,7 +51,8 @@ impl<'a> Widening<'a> {
             ClaimedSlots::Unpreemptable(_) if source.is_none() => ClaimedSlots::Whole,
             fetched => fetched,
         };
-        let is_tested = |slot: &Slot| !(settings.matching.pslot_preemption && slot.is_rolled_up());
+        let evicts_through_parents = settings.with_overrides().all(|own| own.matching.pslot_preemption);
+        let is_tested = |slot: &Slot| !(evicts_through_parents && slot.is_rolled_up());
         let concerns_a_slot = super::fetching::only_rank_can_preempt(settings)
             && pool.listed().any(|(_, each)| each.slot.is_never_outranked() && is_tested(&each.slot));
         Self { source, read_by_jobs, fetched, concerns_a_slot, is_due: false, count: 0, widened: SlotMap::default() }

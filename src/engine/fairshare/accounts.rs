@@ -12,7 +12,7 @@ use super::matchmaker::Stop;
 use super::number::stored;
 use super::settings::Settings;
 use super::shares::GroupShare;
-use crate::pool::{GroupId, IdVec, Slot, SlotId, id_type};
+use crate::pool::{GroupId, IdVec, Slot, SlotId, SubpoolId, id_type};
 
 /// A match, as the accounts see it.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +69,9 @@ pub struct Account {
     pub group: GroupId,
     pub priority: f64,
     pub floor: i64,
+    /// In a subpool, the most that it may hold there.
     pub ceiling: Option<i64>,
+    pub ceiling_source: CeilingSource,
     pub usage: Usage,
     /// The weight of the slots that are on their way to it. Stock's arithmetic does not count those, and has 0.
     pub promised: f64,
@@ -79,6 +81,15 @@ pub struct Account {
     pub matched: bool,
     /// Whether it, or a submitter below it, got a match in an earlier cycle that stock's next would not yet follow.
     pub has_recent_match: bool,
+}
+
+/// What sets the most that a submitter may hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CeilingSource {
+    /// Its ceiling, of which it holds this much in other subpools.
+    Ceiling { held_elsewhere: i64 },
+    /// `SUBPOOL_<name>_USER_MAXIMUM`.
+    UserMaximum,
 }
 
 impl Account {
@@ -128,6 +139,9 @@ pub(super) struct NewMatch {
 #[derive(Debug, Clone)]
 pub struct Accounts {
     pub(super) settings: Arc<Settings>,
+    pub(super) subpool: SubpoolId,
+    /// No match may pass a ceiling or a strict quota, as if each had just had a match.
+    pub(super) holds_bounds_exactly: bool,
     pub(super) all: IdVec<AccountId, Account>,
     pub(super) groups: IdVec<GroupId, GroupStatus>,
     pub(super) matches: Vec<NewMatch>,
@@ -137,7 +151,7 @@ pub struct Accounts {
 }
 
 impl Accounts {
-    /// Accounts in which nobody holds anything yet.
+    /// The groups' accounts, in which nobody holds anything yet.
     pub(super) fn new(
         settings: Arc<Settings>,
         groups: IdVec<GroupId, GroupStatus>,
@@ -146,22 +160,39 @@ impl Accounts {
     ) -> Self {
         let mut accounts = Self {
             settings: Arc::clone(&settings),
-            all: IdVec::with_capacity(records.len()),
+            subpool: SubpoolId::FIRST,
+            holds_bounds_exactly: false,
+            all: IdVec::new(),
             groups,
             matches: Vec::new(),
             matched_concurrency_limits: Vec::new(),
-            ids: HashMap::with_capacity_and_hasher(records.len(), Default::default()),
+            ids: HashMap::default(),
             updated_at,
         };
         for group in settings.groups.iter() {
             accounts.open(group.name.as_str().into(), records.get(group.name.as_str()));
         }
+        accounts
+    }
+
+    /// Opens an account for each record.
+    pub(super) fn open_all(&mut self, records: &BTreeMap<Arc<str>, CustomerRecord>) {
+        self.all.reserve(records.len());
+        self.ids.reserve(records.len());
         for (name, record) in records {
-            if !accounts.ids.contains_key(name) {
-                accounts.open(Arc::clone(name), Some(record));
+            if !self.ids.contains_key(name) {
+                self.open(Arc::clone(name), Some(record));
             }
         }
-        accounts
+    }
+
+    /// The name's account, opened from its record if need be.
+    pub(super) fn id_from(&mut self, name: &str, records: &BTreeMap<Arc<str>, CustomerRecord>) -> AccountId {
+        match self.ids.get(name) {
+            Some(id) => *id,
+            None if let Some((name, record)) = records.get_key_value(name) => self.open(Arc::clone(name), Some(record)),
+            None => self.open(name.into(), None),
+        }
     }
 
     /// The settings in force for this cycle.
@@ -187,6 +218,11 @@ impl Accounts {
     /// The ceiling, if there is one.
     pub fn ceiling(&self, name: &str) -> Option<i64> {
         self.account(name)?.ceiling
+    }
+
+    /// What sets [`Self::ceiling`].
+    pub fn ceiling_source(&self, name: &str) -> CeilingSource {
+        self.account(name).map_or(CeilingSource::Ceiling { held_elsewhere: 0 }, |account| account.ceiling_source)
     }
 
     /// The weight that a submitter or a group's own submitters hold, this cycle's matches included.
@@ -248,17 +284,28 @@ impl Accounts {
     }
 
     pub(super) fn charge(&mut self, account: AccountId, charge: &Charge<'_>, now: i64) {
-        self.bill(account, charge.cost, now);
+        let user = Arc::clone(&self[account].name);
+        let resource = ResourceRecord::new(user, charge.cost, now, charge.concurrency_limits);
+        let made = NewMatch { key: charge.slot.key(), consumption_policy: charge.consumption_policy, resource };
+        self.bill_match(account, charge.cost, made);
+    }
+
+    /// Takes over a match that was charged in a subpool.
+    pub(super) fn add_match(&mut self, made: NewMatch) {
+        let account = self.id(&made.resource.user);
+        self.bill_match(account, made.resource.weight, made);
+    }
+
+    fn bill_match(&mut self, account: AccountId, cost: f64, made: NewMatch) {
+        self.bill(account, cost, made.resource.since);
         self[account].matched = true;
         for group in self.settings.groups.lineage_below_root(self[account].group) {
             self.all[AccountId::from(group)].matched = true;
         }
-        let user = Arc::clone(&self[account].name);
-        let resource = ResourceRecord::new(user, charge.cost, now, charge.concurrency_limits);
-        self.matches.push(NewMatch { key: charge.slot.key(), consumption_policy: charge.consumption_policy, resource });
+        self.matches.push(made);
     }
 
-    fn account(&self, name: &str) -> Option<&Account> {
+    pub(super) fn account(&self, name: &str) -> Option<&Account> {
         self.ids.get(name).map(|&id| &self[id])
     }
 
@@ -272,6 +319,7 @@ impl Accounts {
             priority: record.real_priority() * record.factor().unwrap_or_else(|| self.settings.first_factor(&name)),
             floor: record.floor(),
             ceiling: record.ceiling(),
+            ceiling_source: CeilingSource::Ceiling { held_elsewhere: 0 },
             usage: Usage {
                 uncharged: record.number(Field::UnchargedTime),
                 weighted_uncharged: record.number(Field::WeightedUnchargedTime),

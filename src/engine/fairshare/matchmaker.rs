@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::turn::Turn;
-use crate::pool::{GroupId, SubmitterId, TurnLimits};
+use crate::pool::{GroupId, SubmitterId, SubpoolId, TurnLimits};
 
 /// The jobs that a turn is for: those of one submitter ad.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,6 +37,8 @@ pub struct TimeUsed {
 pub struct Entitlement {
     /// Whose it is.
     pub queue: QueueId,
+    /// The subpool that is being shared out.
+    pub subpool: SubpoolId,
     /// Its fraction of `whole`.
     pub share: f64,
     /// The pool's weight, or the group's cap.
@@ -57,6 +59,14 @@ pub struct Entitlement {
     pub capped_group: Option<GroupId>,
     /// All this as matching obeys it.
     pub limits: TurnLimits,
+}
+
+impl Entitlement {
+    /// Whether the headroom is too small for any slot. Under a subpool's maximum a part of a slot may do.
+    pub(super) fn is_at_ceiling(&self) -> bool {
+        let takes_parts = self.limits.maximum.as_ref().is_some_and(|maximum| maximum.binds_preemption_by_rank);
+        self.headroom == 0.0 || self.headroom < self.least_weight && !takes_parts
+    }
 }
 
 /// Why a submitter gets no further match. Amounts are in slot weight.

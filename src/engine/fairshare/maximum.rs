@@ -4,7 +4,7 @@
 //! can pass a bound that is partly used. At stock's pace the jobs that use it may all have ended by the next cycle,
 //! and the bound then holds. Frequent cycles would find it partly used again and again.
 
-use super::accounts::{AccountId, Accounts};
+use super::accounts::{Account, AccountId, Accounts};
 use super::groups::Quota;
 use crate::pool::{GroupId, Maximum};
 
@@ -22,7 +22,7 @@ impl Accounts {
     }
 
     /// What a submitter's ceiling and the strict quotas over `capped_group` leave. Only those count under which there has
-    /// been a recent match; for the others this cycle is as stock's.
+    /// been a recent match; for the others this cycle is as stock's. A subpool's maximum for users always counts.
     pub(super) fn maximum_after_recent_matches(
         &self,
         submitter: AccountId,
@@ -30,14 +30,16 @@ impl Accounts {
     ) -> Option<Maximum> {
         let left = |bound: f64, usage: f64| (bound - usage + TOLERANCE).max(0.0);
         let account = &self[submitter];
-        let ceiling = account.ceiling.filter(|_| account.has_recent_match);
+        let has_user_maximum = self.settings.subpool.user_maximum.is_some();
+        let is_exact = |account: &Account| account.has_recent_match || self.holds_bounds_exactly;
+        let ceiling = account.ceiling.filter(|_| is_exact(account) || has_user_maximum);
         let room = ceiling.map_or(f64::INFINITY, |ceiling| left(ceiling as f64, account.usage.weight));
-        let mut maximum = Maximum { binds_preemption_by_rank: false, ..Maximum::of_submitter(room) };
+        let mut maximum = Maximum { binds_preemption_by_rank: has_user_maximum, ..Maximum::of_submitter(room) };
         let tree = &self.settings.groups;
         let capped_group = capped_group.filter(|_| self.settings.strict_quota);
         for group in capped_group.into_iter().flat_map(|group| tree.lineage_below_root(group)) {
             let account = &self[group.into()];
-            if account.has_recent_match && !tree.get(group).accept_surplus {
+            if is_exact(account) && !tree.get(group).accept_surplus {
                 let quota = match tree.get(group).quota {
                     Quota::Static(weight) => weight,
                     Quota::Dynamic(_) => self.groups[group].subtree_quota,

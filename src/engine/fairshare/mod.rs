@@ -13,6 +13,7 @@
 
 mod accountant;
 mod accounts;
+mod average;
 mod exact;
 mod groups;
 mod journal;
@@ -24,13 +25,15 @@ mod round;
 mod settings;
 mod shares;
 mod sharing;
+mod subpools;
 #[cfg(test)]
 #[path = "../../../tests/unit/engine/fairshare/tests.rs"]
 mod tests;
 mod turn;
 
+pub(crate) use accountant::SubpoolSlots;
 pub use accountant::{Accountant, CustomerRecord, Field, Lease, LeaseError, MIN_PRIORITY, Notes};
-pub use accounts::{Accounts, Charge, GroupFigures, PendingCharge};
+pub use accounts::{Accounts, CeilingSource, Charge, GroupFigures, PendingCharge};
 pub use groups::{
     DEFAULT_SORT_EXPRESSION, GroupLimits, GroupSettings, GroupSkip, GroupStart, GroupStatus, GroupTree, IgnoredGroup,
     Quota, ROOT,
@@ -39,9 +42,10 @@ pub use journal::{Damage, Header, Journal, Loss};
 pub use matchmaker::{Entitlement, JobPriorities, Matchmaker, QueueId, Stop, TimeUsed};
 pub use number::General;
 pub use priority_scale::PriorityScale;
-pub use settings::Settings;
+pub use settings::{Accounting, Settings, SubpoolRules};
 pub use shares::{GroupShare, Shares, Statistics, SubmitterShare};
 pub use sharing::PoolSize;
+pub(crate) use subpools::{PoolAccounts, share_first_choices};
 pub use turn::Turn;
 
 use crate::pool::{IdVec, Submitter, SubmitterId};

@@ -33,6 +33,8 @@ impl Cap {
 enum RoundKind {
     /// One spin for those below their floor.
     Floor,
+    /// One spin for the jobs that prefer this subpool to others that they fit.
+    FirstChoices,
     Main,
 }
 
@@ -113,6 +115,11 @@ impl Sharing<'_> {
         self.round(RoundKind::Main, entries, cap);
     }
 
+    /// Gives each entry one turn, so that nobody gets what others leave of their shares.
+    pub fn spin_once(&mut self, entries: &mut Vec<Entry>, cap: Cap) {
+        self.round(RoundKind::FirstChoices, entries, cap);
+    }
+
     fn round(&mut self, kind: RoundKind, entries: &mut Vec<Entry>, cap: Cap) {
         self.statistics.pies += 1;
         for number in 1u64.. {
@@ -132,7 +139,7 @@ impl Sharing<'_> {
                 }
             }
             let has_progressed = spin.pie < pie_before || entries.len() < entries_before;
-            if kind == RoundKind::Floor || !has_progressed || entries.is_empty() || self.matchmaker.slots_left() == 0 {
+            if kind != RoundKind::Main || !has_progressed || entries.is_empty() || self.matchmaker.slots_left() == 0 {
                 break;
             }
         }
@@ -222,7 +229,7 @@ impl Sharing<'_> {
             info!("  Negotiation with {name} skipped as pieLeft < minSlotWeight");
             self.skip_turn(&entitlement, Stop::Share { usage });
             AfterTurn::Stays
-        } else if headroom == 0.0 || headroom < least_weight {
+        } else if entitlement.is_at_ceiling() {
             info!("  Negotiation with {name} skipped because submitterCeiling remaining is {headroom}");
             self.skip_turn(&entitlement, self.accounts.ceiling_stop(entry.account));
             AfterTurn::Leaves
@@ -239,6 +246,7 @@ impl Sharing<'_> {
     fn entitle(&mut self, entry: &Entry, spin: &Spin) -> Entitlement {
         let Slice { share, mut limit, limit_on_free } = self.slice(entry.account, spin);
         let maximum = self.accounts.maximum_after_recent_matches(entry.account, spin.cap.group).map(Arc::new);
+        let subpool = self.accounts.subpool;
         let account = &mut self.accounts[entry.account];
         if spin.is_first {
             account.share = Some(PublishedShare { fraction: share, weight: share * spin.whole });
@@ -250,6 +258,7 @@ impl Sharing<'_> {
         let usage = account.usage.weight;
         Entitlement {
             queue: entry.queue,
+            subpool,
             share,
             whole: spin.whole,
             usage,

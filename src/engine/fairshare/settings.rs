@@ -1,8 +1,12 @@
 //! The knobs of fair share.
 
+use std::collections::BTreeSet;
+
 use classad::Expr;
+use serde::{Deserialize, Serialize};
 
 use super::groups::{DEFAULT_SORT_EXPRESSION, GroupTree};
+use crate::pool::GroupId;
 
 /// The knobs that decide who gets how much. The default is stock's.
 #[derive(Debug, Clone)]
@@ -43,6 +47,32 @@ pub struct Settings {
     pub weighted_demand: bool,
     /// `NEGOTIATOR_EXACT_SHARES`.
     pub exact_shares: bool,
+    /// What only a subpool has.
+    pub subpool: SubpoolRules,
+}
+
+/// How a subpool is shared, beyond the knobs that a pool has.
+#[derive(Debug, Clone, Default)]
+pub struct SubpoolRules {
+    /// `SUBPOOL_<name>_ACCOUNTING`, else `NEGOTIATOR_SUBPOOL_ACCOUNTING`.
+    pub accounting: Accounting,
+    /// `SUBPOOL_<name>_USER_MAXIMUM`: a weight, or if it is below 1 a fraction of the subpool.
+    pub user_maximum: Option<f64>,
+    /// The groups whose quota is set for this subpool, and so is not a part of the pool's.
+    pub own_quotas: BTreeSet<GroupId>,
+    /// It has a `SLOT_WEIGHT` of its own, by which schedds do not weigh their jobs.
+    pub has_own_weight: bool,
+}
+
+/// Whether use of a subpool counts against a user elsewhere.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Accounting {
+    /// It does: each user has one priority for all such subpools.
+    #[default]
+    Shared,
+    /// The subpool has priorities of its own.
+    Separate,
 }
 
 impl Default for Settings {
@@ -66,6 +96,7 @@ impl Default for Settings {
             strict_quota: true,
             weighted_demand: true,
             exact_shares: false,
+            subpool: SubpoolRules::default(),
         }
     }
 }

@@ -37,7 +37,7 @@ pub struct Statistics {
 }
 
 /// What a group was allowed, in the pass over the groups that allowed it the most. Amounts are in slot weight.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct GroupShare {
     /// The quota of its own submitters.
     pub quota: f64,
@@ -117,6 +117,19 @@ impl SubmitterShare {
         self.bound_that_refuses(cost).unwrap_or(Stop::Share { usage: self.usage })
     }
 
+    /// The same under other ids of the groups. A quota whose group has none counts as the share.
+    pub(super) fn with_groups(&self, new_id: impl Fn(GroupId) -> Option<GroupId>) -> Self {
+        let renamed = |stop| match stop {
+            Stop::GroupQuota { group, cap, usage } => Some(Stop::GroupQuota { group: new_id(group)?, cap, usage }),
+            other => Some(other),
+        };
+        Self {
+            stop: renamed(self.stop).unwrap_or(Stop::Share { usage: self.usage }),
+            quota: self.quota.and_then(|bound| Some(Bound { stop: renamed(bound.stop)?, ..bound })),
+            ..*self
+        }
+    }
+
     fn bound_that_refuses(&self, cost: Option<f64>) -> Option<Stop> {
         [self.ceiling, self.quota].into_iter().flatten().find(|bound| bound.refuses(cost)).map(|bound| bound.stop)
     }
@@ -133,7 +146,7 @@ fn ceiling_bound(id: AccountId, last_turn: Option<&LastTurn>, accounts: &Account
     let ceiling = account.ceiling?;
     let room = match last_turn {
         None => ceiling as f64 - account.held(),
-        Some(turn) if turn.entitlement.headroom < turn.entitlement.least_weight => 0.0,
+        Some(turn) if turn.entitlement.is_at_ceiling() => 0.0,
         Some(turn) => turn.entitlement.headroom - turn.spent,
     };
     Some(Bound { room, stop: accounts.ceiling_stop(id) })

@@ -100,11 +100,9 @@ impl<'a> Sharing<'a> {
                 fullness: 0.0,
             };
             if self.settings.global_job_priorities
-                && let Some(list) = submitter_ad::JOB_PRIO_ARRAY.string(&submitter.ad, self.cx)
+                && let Some(priorities) = submitter.job_priorities(self.cx)
             {
-                for word in list.split([',', ' ', '\t']).filter(|word| !word.is_empty()) {
-                    entries.push(Entry { job_priority: Some(word.parse().unwrap_or(0)), ..entry });
-                }
+                entries.extend(priorities.into_iter().map(|priority| Entry { job_priority: Some(priority), ..entry }));
             } else {
                 entries.push(entry);
             }

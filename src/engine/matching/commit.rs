@@ -67,6 +67,7 @@ impl Matcher<'_> {
     pub fn commit(&mut self, choice: Choice, mut ad: Ad, cx: &dyn Context) -> Committed {
         let Choice { slot: id, candidate } = choice;
         let listed = &mut self.slots[&id];
+        let section = self.sections.of_mut(listed.subpool);
         let was_free = listed.occupant.is_none() && candidate.eviction.is_none();
         let concurrency_limits = slot_ad::MATCHED_CONCURRENCY_LIMITS.string(&ad, cx);
         let counts_before = concurrency_limits.as_ref().map(|limits| self.counts.of_list(limits)).unwrap_or_default();
@@ -80,7 +81,7 @@ impl Matcher<'_> {
         } else if listed.slot.wants_reevaluation() {
             let matches = slot_ad::CUR_MATCHES.integer(&ad, cx).unwrap_or(0);
             slot_ad::CUR_MATCHES.set(&mut ad, matches.saturating_add(1));
-            cost = slot_weight(&ad, self.settings.use_slot_weights, cx);
+            cost = slot_weight(&ad, section.settings.use_slot_weights, cx);
             listed.listing = Listing::At(Position::from(self.positions));
             self.positions += 1;
         } else {
@@ -95,11 +96,10 @@ impl Matcher<'_> {
         }
         listed_ad.extend(slot_ad::CUR_MATCHES.get(&ad).cloned());
         listed.reuse(listed_ad);
-        self.index.outdate(id);
-        self.unindexed.push(id);
+        section.outdate(id);
         if let Some(dynamic) = self.dynamic_slots.get_mut(&id) {
             dynamic.follow_parent(&listed.ad);
-            self.changed_parents.push(id);
+            section.changed_parents.push(id);
         }
         Committed { cost, was_free, concurrency_limits, ad_after: ad }
     }
@@ -107,8 +107,8 @@ impl Matcher<'_> {
     pub(super) fn take_off_list(&mut self, id: SlotId, reason: Listing) {
         if let Some(listed) = self.slots.get_mut(&id).filter(|listed| listed.is_listed()) {
             listed.listing = reason;
-            self.slots_left -= 1;
-            self.index.unlist(id);
+            self.slots_left[listed.subpool] -= 1;
+            self.sections.of_mut(listed.subpool).index.unlist(id);
         }
     }
 }

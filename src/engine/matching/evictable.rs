@@ -9,7 +9,7 @@ use super::eviction::DynamicSlots;
 use super::index::{self, Index, Row};
 use super::judge::Judge;
 use super::{Environment, ListedSlot, Settings};
-use crate::pool::{SlotId, SlotMap};
+use crate::pool::{SlotId, SlotMap, SubpoolId};
 
 #[derive(Debug, Default)]
 pub(super) struct Evictable {
@@ -38,12 +38,13 @@ impl Evictable {
     /// The slots in which some dynamic slot might make way for the request, and which might then suit it.
     pub fn candidates(
         &mut self,
+        subpool: Option<SubpoolId>,
         dynamic: &SlotMap<DynamicSlots>,
         judge: &Judge<'_>,
         lasting: &Environment<'_>,
     ) -> Vec<SlotId> {
         let mut query = self.index.query(&self.slots, lasting);
-        let listed = query.listed();
+        let listed = query.listed_in(subpool);
         let mut rows = query.ranking_above(&listed, |row| dynamic[&row.slot].lowest_rank(), judge);
         if let Some(requirements) = judge.settings.preemption_requirements.as_ref().filter(|_| !judge.limits.rank_only)
         {

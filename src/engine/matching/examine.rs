@@ -17,8 +17,8 @@ impl Matcher<'_> {
         cx: &dyn Context,
     ) -> Result<Key, Refusal> {
         let listed = &self.slots[&id];
-        let position = self.test_listing(listed)?;
-        let judge = self.judge(request, limits, cx);
+        let judge = self.judge(listed.subpool, request, limits, cx);
+        let position = Self::test_listing(listed, judge.settings)?;
         let candidate = self.test_without_promise(&judge, id, listed)?;
         Ok(judge.key_of(listed, &candidate, position))
     }
@@ -35,11 +35,11 @@ impl Matcher<'_> {
         cx: &dyn Context,
     ) -> Refusal {
         let listed = &self.slots[&id];
-        if let Err(refusal) = self.test_listing(listed) {
+        let lifted = limits.lifted();
+        let judge = self.judge(listed.subpool, request, &lifted, cx);
+        if let Err(refusal) = Self::test_listing(listed, judge.settings) {
             return refusal;
         }
-        let lifted = limits.lifted();
-        let judge = self.judge(request, &lifted, cx);
         match self.test_without_promise(&judge, id, listed) {
             Ok(candidate) => Refusal::SubmitterLimit { cost: candidate.cost.weight },
             Err(out_of_reach @ (Refusal::NoCommonIpFamily | Refusal::ClaimedByAnotherSchedd)) => {
@@ -65,11 +65,12 @@ impl Matcher<'_> {
         limits: &TurnLimits,
         cx: &dyn Context,
     ) -> bool {
-        self.slot(id).is_some_and(|listed| self.judge(request, limits, cx).test(&listed.supposing(ad)).is_ok())
+        let listed = self.slot(id).filter(|listed| self.looks_at(listed));
+        listed.is_some_and(|listed| self.judge(listed.subpool, request, limits, cx).test(&listed.supposing(ad)).is_ok())
     }
 
     /// What a whole slot with this ad would be charged at.
     pub fn weight(&self, slot: &Ad, cx: &dyn Context) -> f64 {
-        slot_weight(slot, self.settings.use_slot_weights, cx)
+        slot_weight(slot, self.subpool.map_or(self.settings, |id| self.sections.of(id).settings).use_slot_weights, cx)
     }
 }

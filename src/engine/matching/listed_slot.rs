@@ -10,7 +10,7 @@ use super::consumption::{self, ConsumptionPolicy};
 use super::folded::SlotRequirements;
 use super::{Environment, Mark};
 use crate::pool::attributes::slot_ad;
-use crate::pool::{ClaimId, Claims, CycleSlot, IpFamilies, Refusal, Slot, id_type};
+use crate::pool::{ClaimId, Claims, CycleSlot, IpFamilies, Refusal, Slot, SubpoolId, id_type};
 
 /// What the accounts say of a slot's occupant and its neighbours, such as `RemoteUserPrio`.
 pub type AccountAttributes = Arc<[Attribute]>;
@@ -36,6 +36,9 @@ pub(super) enum Listing {
 #[derive(Debug)]
 pub struct ListedSlot {
     pub(super) slot: Arc<Slot>,
+    pub(super) subpool: SubpoolId,
+    /// Before any match. It changes without the slot's ad if the slot moves to a subpool with another `SLOT_WEIGHT`.
+    pub(super) fetched_weight: f64,
     pub(super) listing: Listing,
     pub(super) ad: Ad,
     /// The ad before the cycle's first match, once there has been one and the slot has stayed on the list.
@@ -77,6 +80,8 @@ impl ListedSlot {
         let consumption = || partitionable.and_then(|ad| ConsumptionPolicy::of(ad, cx));
         Self {
             slot: Arc::clone(slot),
+            subpool: source.subpool,
+            fetched_weight: source.weight,
             // It is off the list until `Matcher::new` gives it a position.
             listing: Listing::Withdrawn,
             requirements,
@@ -149,9 +154,9 @@ impl ListedSlot {
         self.is_listed() && self.occupant.is_none()
     }
 
-    /// Whether no match has changed its ad.
-    pub(super) fn is_untouched(&self) -> bool {
-        self.claims_used == 0
+    /// Whether it was made from this very ad at this `weight`, and no match has changed it.
+    pub(super) fn is_still(&self, slot: &Slot, weight: f64) -> bool {
+        self.slot.revision() == slot.revision() && self.fetched_weight == weight && self.claims_used == 0
     }
 
     /// Whether all that was worked out from the [`Self::lasting_ad`] of `earlier`, which had the same ad in the last

@@ -3,7 +3,7 @@
 use super::judge::Judge;
 use super::listed_slot::Listing;
 use super::{Choice, Environment, Matcher, PreparedRequest};
-use crate::pool::{Outcome, TurnLimits};
+use crate::pool::{Outcome, SubpoolId, TurnLimits};
 
 impl Matcher<'_> {
     /// Whether even a rejected attempt can change the list, by promising dynamic slots.
@@ -16,14 +16,17 @@ impl Matcher<'_> {
     /// A matched slot that no longer passes, as when an expression calls `random()`, just leaves the list.
     pub fn repeat(
         &mut self,
+        subpool: SubpoolId,
         outcome: &Outcome,
         request: &PreparedRequest<'_>,
         limits: &TurnLimits,
         cx: &Environment<'_>,
     ) -> Option<Choice> {
         let may_evict = self.may_evict(request, cx) && self.concurrency_limit_reached(request).is_none();
-        let parents = if may_evict { self.slots_to_evict_from(request, limits, cx) } else { Vec::new() };
-        let judge = Judge { settings: self.settings, counts: &self.counts, request, limits, cx };
+        let section = self.sections.id_of(subpool);
+        let mut parents = if may_evict { self.slots_to_evict_from(section, request, limits, cx) } else { Vec::new() };
+        parents.retain(|parent| self.slots[parent].subpool == subpool);
+        let judge = Judge { settings: self.sections.all[section].settings, counts: &self.counts, request, limits, cx };
         let mut of_winner = None;
         // The search tried all of these, which promised dynamic slots of the losers too.
         for parent in parents.into_iter().filter(|parent| self.slots[parent].is_listed()) {

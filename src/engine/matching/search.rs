@@ -13,7 +13,7 @@ use super::rank::Key;
 use super::slow_clauses::{Expression, PlainEvaluations};
 use super::tiers::{PARALLEL_SHARE, Ranked, Tiers};
 use super::{Choice, ListedSlot};
-use crate::pool::{Refusal, Rejection, SlotId};
+use crate::pool::{Refusal, Rejection, SlotId, SubpoolId};
 
 /// After this many slots that the judge has refused for a clause that the index cannot evaluate, it stops looking.
 const REFUSALS_LOOKED_INTO: usize = 8;
@@ -48,9 +48,9 @@ pub struct Search {
 
 impl Search {
     /// Finds the rows for which both `Requirements` may hold.
-    pub(super) fn filter(query: &mut Query<'_>, judge: &Judge<'_>) -> Self {
+    pub(super) fn filter(query: &mut Query<'_>, subpool: Option<SubpoolId>, judge: &Judge<'_>) -> Self {
         let rank_only = judge.limits.rank_only;
-        let mut rows = query.listed();
+        let mut rows = query.listed_in(subpool);
         // Only an occupied slot can be preempted by rank. But under `ALLOW_PSLOT_PREEMPTION` the free partitionable
         // slots must stay, since the search evicts from those that do not pass.
         if rank_only && !judge.settings.pslot_preemption {

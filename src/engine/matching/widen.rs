@@ -15,9 +15,9 @@ impl Matcher<'_> {
             }
         }
         listed.slot = Arc::clone(wide);
-        if self.index.listed_row_of(id).is_some() {
-            self.index.outdate(id);
-            self.unindexed.push(id);
+        let section = self.sections.of_mut(listed.subpool);
+        if section.index.listed_row_of(id).is_some() {
+            section.outdate(id);
         }
     }
 }

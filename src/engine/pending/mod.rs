@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::fairshare::{Accountant, PendingCharge};
 use crate::policies::Settings;
-use crate::pool::{ClaimDigest, CyclePool, Matched, Request, SentClaim, Slot, SlotId, Submitter};
+use crate::pool::{ClaimDigest, CyclePool, Matched, Request, SentClaim, Slot, SlotId, Submitter, SubpoolId};
 pub use pending_match::ClaimOutcome;
 pub(crate) use pending_match::QueuedJob;
 use pending_match::{PendingMatch, SentMatch};
@@ -42,8 +42,8 @@ pub(crate) struct PendingUse {
     pub charges: Vec<PendingCharge>,
     /// Lists such as `MatchedConcurrencyLimits`.
     pub concurrency_limits: Vec<String>,
-    /// The weight that they take of slots which the collector shows as free.
-    pub free_weight: f64,
+    /// By subpool, the weight that they take of slots which the collector shows as free.
+    pub free_weight: HashMap<SubpoolId, f64>,
     /// What this look at the pool has settled.
     pub outcomes: Vec<ClaimOutcome>,
     /// How many still await an outcome.
@@ -148,7 +148,8 @@ impl PendingUse {
             self.concurrency_limits.extend(sent.concurrency_limits.clone());
         }
         if sent.was_free && shown.is_id_listed {
-            self.free_weight += sent.cost;
+            let subpool = pool.slots.get(&sent.slot).map_or(SubpoolId::FIRST, |each| each.subpool);
+            *self.free_weight.entry(subpool).or_default() += sent.cost;
         }
     }
 }

@@ -50,6 +50,11 @@ impl<'a> KnownPolicy<'a> {
 }
 
 impl Settings {
+    /// Whether a policy acts on requests that fit no slot as it stands, so that each subpool must try them all.
+    pub(crate) fn need_every_attempt(&self) -> bool {
+        self.reservations.is_some()
+    }
+
     /// Every opt-in policy, ready for a cycle, in the order in which they hear of it.
     fn policies(&self) -> Vec<KnownPolicy<'_>> {
         let prefers_online = self.wakes.as_ref().is_some_and(|wakes| wakes.prefer_online);

@@ -76,6 +76,19 @@ impl Rejection {
         true
     }
 
+    /// Takes in the same request's rejection in another subpool.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.concurrency_limits.extend(other.concurrency_limits.iter().cloned());
+        self.concurrency_limits.sort_unstable();
+        self.concurrency_limits.dedup();
+        self.preemption_policy |= other.preemption_policy;
+        self.submitter_limit |= other.submitter_limit;
+        self.too_slow |= other.too_slow;
+        self.restriction = self.restriction.take().max(other.restriction.clone());
+        self.wait = self.wait.take().or_else(|| other.wait.clone());
+        self.hint = self.hint.take().or_else(|| other.hint.clone());
+    }
+
     /// The restriction that refused the request before any slot was looked at.
     pub(crate) fn restriction_of_request(&self) -> Option<&SlotRestriction> {
         self.restriction.as_deref().filter(|restriction| restriction.is_for_all_slots())

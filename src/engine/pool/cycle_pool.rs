@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Claims, IdVec, Slot, SlotId, SlotMap, Submitter, SubmitterId, Trimmed};
+use super::{Claims, IdVec, Slot, SlotId, SlotMap, Submitter, SubmitterId, SubpoolId, Trimmed};
+
+/// The subpool of the slots that `NEGOTIATOR_SUBPOOL` puts in no other.
+pub const DEFAULT_SUBPOOL: &str = "default";
 
 /// The slots and submitters of one cycle, by id.
 #[derive(Debug, Clone, Default)]
@@ -11,6 +14,8 @@ pub struct CyclePool {
     pub slots: SlotMap<CycleSlot>,
     /// The submitters that take part, under the names by which they are charged.
     pub submitters: IdVec<SubmitterId, Submitter>,
+    /// The names of the subpools. There is at least one.
+    pub subpools: IdVec<SubpoolId, Arc<str>>,
 }
 
 /// A fetched slot, with what the cycle has worked out about it before the first turn.
@@ -20,6 +25,8 @@ pub struct CycleSlot {
     pub slot: Arc<Slot>,
     /// Its claim ids.
     pub claims: Option<Arc<Claims>>,
+    /// The subpool in which it is shared out.
+    pub subpool: SubpoolId,
     /// The weight at which it is charged.
     pub weight: f64,
     /// Why it is not on the slot list, if it is not.
@@ -37,6 +44,15 @@ impl CyclePool {
     /// The ids of all slots.
     pub fn slot_ids(&self) -> impl Iterator<Item = SlotId> + Clone {
         self.slots.keys().copied()
+    }
+
+    /// Each subpool's slots.
+    pub fn by_subpool(&self) -> IdVec<SubpoolId, Vec<&CycleSlot>> {
+        let mut slots: IdVec<SubpoolId, Vec<&CycleSlot>> = self.subpools.iter().map(|_| Vec::new()).collect();
+        for each in self.slots.values() {
+            slots[each.subpool].push(each);
+        }
+        slots
     }
 
     /// The slots that are not trimmed.

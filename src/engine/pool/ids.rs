@@ -47,6 +47,16 @@ id_type! {
     pub GroupId
 }
 
+id_type! {
+    /// One of a cycle's subpools. Without `NEGOTIATOR_SUBPOOL` there is only the first.
+    pub SubpoolId
+}
+
+impl SubpoolId {
+    /// Every cycle has this one.
+    pub const FIRST: Self = Self(0);
+}
+
 impl GroupId {
     /// The group `<none>`, which holds everybody who is in no other.
     pub const ROOT: Self = Self(0);

@@ -1,6 +1,6 @@
 //! A submitter ad: one user's (or accounting group's) jobs on one schedd.
 
-use classad::Ad;
+use classad::{Ad, Context};
 
 use super::BadAd;
 use super::attributes::{WhenAdvertised, submitter_ad};
@@ -46,5 +46,12 @@ impl Submitter {
             running_jobs: submitter_ad::RUNNING_JOBS.integer(&ad, cx).unwrap_or(0),
             ad,
         })
+    }
+
+    /// The priorities of its idle jobs, which a schedd lists under `USE_GLOBAL_JOB_PRIOS`.
+    pub(crate) fn job_priorities(&self, cx: &dyn Context) -> Option<Vec<i32>> {
+        let list = submitter_ad::JOB_PRIO_ARRAY.string(&self.ad, cx)?;
+        let words = list.split([',', ' ', '\t']).filter(|word| !word.is_empty());
+        Some(words.map(|word| word.parse().unwrap_or(0)).collect())
     }
 }

@@ -63,7 +63,8 @@ impl Collector {
     pub fn new(config: &Config, settings: &cycle::Settings) -> Result<Self, ConfigError> {
         let accounting_only = Negotiator::default().claimed_slots(settings) == ClaimedSlots::Accounting;
         let projection = accounting_only.then(|| {
-            let of_other_slots: Vec<Name> = attributes::of_claimed_slot().map(Name::new).collect();
+            let mut of_other_slots: Vec<Name> = attributes::of_claimed_slot().map(Name::new).collect();
+            of_other_slots.extend(settings.read_for_subpools());
             let of_dynamic_slots = if has_brief_dynamic_slots(config) {
                 attributes::of_claimed_dynamic_slot().map(Name::new).collect()
             } else {

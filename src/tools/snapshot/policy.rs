@@ -6,6 +6,7 @@ use classad::Name;
 use tracing::warn;
 
 use crate::config::knobs::{self, Support};
+use crate::config::subpools::Override;
 use crate::config::{Config, ConfigError};
 use crate::daemon::peers::ask::Asked;
 
@@ -155,7 +156,7 @@ fn is_policy(knob: &str) -> bool {
     let is_played = PLAYED.split(' ').any(|start| upper.starts_with(start));
     let names_a_file = NAMING_FILES.iter().any(|part| upper.contains(part));
     let is_safe = is_name(knob) && !upper.starts_with("NEGOTIATOR.") && !names_a_file;
-    is_safe && (is_limit || is_played || is_for_matching && is_honoured())
+    is_safe && (is_limit || Override::parse(knob).is_some() || is_played || is_for_matching && is_honoured())
 }
 
 /// Whether an assignment to this name could do more than give a value to an expression of the site's.

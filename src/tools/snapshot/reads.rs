@@ -9,7 +9,7 @@ use classad::{Ad, At, Attribute, BinaryOp, Expr, Name, Node, Reference, Scope};
 use foldhash::HashSet;
 
 use super::copies::{CopiedNames, without_child};
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, subpools};
 use crate::tools::model;
 use engine::pool::{Resources, attributes};
 
@@ -20,7 +20,7 @@ const KNOBS_OF_A_MATCH: &str = "NEGOTIATOR_PRE_JOB_RANK NEGOTIATOR_POST_JOB_RANK
 /// The knobs that are evaluated in a slot, with no job.
 const KNOBS_OF_A_SLOT: &str = "NEGOTIATOR_SLOT_CONSTRAINT NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT \
     GROUP_DYNAMIC_MACH_CONSTRAINT SLOT_WEIGHT STARTD_AD_REEVAL_EXPR NEGOTIATOR_WAKE_DOMAIN \
-    NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD";
+    NEGOTIATOR_TRIM_SHUTDOWN_THRESHOLD NEGOTIATOR_SUBPOOL";
 
 /// The lists of what a simulated startd copies from a job to its slot.
 const KNOBS_THAT_COPY: [&str; 3] = ["STARTD_JOB_ATTRS", "STARTD_JOB_EXPRS", "SYSTEM_STARTD_JOB_ATTRS"];
@@ -44,7 +44,12 @@ impl PolicyExpressions {
             Some(Attribute::new(knob, expression))
         };
         let match_expressions = config.list("NEGOTIATOR_MATCH_EXPRS")?;
-        let of_a_match = KNOBS_OF_A_MATCH.split_whitespace().chain(match_expressions.iter().map(String::as_str));
+        let overrides = subpools::overrides(config);
+        let with_overrides = |knobs: &'static str| {
+            let own = overrides.iter().filter(move |own| knobs.split_whitespace().any(|knob| own.is(knob)));
+            knobs.split_whitespace().chain(own.map(|own| own.written.as_str()))
+        };
+        let of_a_match = with_overrides(KNOBS_OF_A_MATCH).chain(match_expressions.iter().map(String::as_str));
         let mut roundings = config.names();
         roundings.retain(|knob| knob.to_ascii_uppercase().starts_with("MODIFY_REQUEST_EXPR_"));
         let mut copied_to_slots = Vec::new();
@@ -56,9 +61,12 @@ impl PolicyExpressions {
         Ok(Self {
             of_submitters: of_submitters.map(|reference| reference.name.clone()).collect(),
             in_slot_with_job: of_a_match.filter_map(parsed).collect(),
-            in_slot_alone: KNOBS_OF_A_SLOT.split_whitespace().filter_map(parsed).collect(),
+            in_slot_alone: with_overrides(KNOBS_OF_A_SLOT).filter_map(parsed).collect(),
             in_job_with_slot: roundings.iter().filter_map(|knob| parsed(knob)).collect(),
-            in_job_alone: parsed("NEGOTIATOR_JOB_CONSTRAINT").into_iter().collect(),
+            in_job_alone: ["NEGOTIATOR_JOB_CONSTRAINT", "NEGOTIATOR_JOB_RUN_TIME"]
+                .into_iter()
+                .filter_map(parsed)
+                .collect(),
             copied_to_slots,
         })
     }

@@ -6,6 +6,7 @@ mod invariants;
 mod knobs;
 mod pending;
 mod reservations;
+mod subpools;
 mod wakes;
 
 use std::cell::Cell;
@@ -29,6 +30,12 @@ struct Recorded {
     significant: String,
     matches: Vec<(String, Request, Match)>,
     rejections: Vec<String>,
+    /// The cluster of each.
+    rejected: Vec<i64>,
+    /// How many turns have begun.
+    conversations: usize,
+    /// The most jobs that a turn is offered.
+    offer_limit: Option<i64>,
     /// These submitters' schedds cannot be reached.
     down: Vec<String>,
 }
@@ -42,7 +49,14 @@ impl Schedds for Recorded {
 
     fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed> {
         let name = &queue.submitter.advertised_name;
-        let idle = self.queues[name].iter().filter(|request| request.count > 0).cloned().collect();
+        let mut left = self.offer_limit.unwrap_or(i64::MAX);
+        let offered = self.queues[name].iter().map(|request| {
+            let count = request.count.min(left);
+            left -= count;
+            Request { count, ..request.clone() }
+        });
+        let idle = offered.filter(|request| request.count > 0).collect();
+        self.conversations += 1;
         self.turn = (name.clone(), idle);
         if self.down.contains(name) { Err(ScheddFailed) } else { Ok(()) }
     }
@@ -59,7 +73,8 @@ impl Schedds for Recorded {
         Ok(Delivery::Sent)
     }
 
-    fn send_rejection(&mut self, _: &Request, rejection: &Rejection) -> Result<(), ScheddFailed> {
+    fn send_rejection(&mut self, request: &Request, rejection: &Rejection) -> Result<(), ScheddFailed> {
+        self.rejected.push(request.cluster);
         self.rejections.push(rejection.to_string());
         Ok(())
     }
@@ -96,6 +111,7 @@ struct Pool {
     slots: Vec<PoolSlot>,
     queues: Vec<(String, Vec<Request>)>,
     down: Vec<String>,
+    offer_limit: Option<i64>,
     report: Report,
 }
 
@@ -114,6 +130,7 @@ impl Pool {
             slots: Vec::new(),
             queues: Vec::new(),
             down: Vec::new(),
+            offer_limit: None,
             report,
         }
     }
@@ -165,7 +182,8 @@ impl Pool {
         };
         let snapshot = Snapshot { slots: self.slots.clone(), submitters: self.queues.iter().map(submitter).collect() };
         let queues = self.queues.iter().cloned().collect();
-        let mut schedds = Recorded { queues, down: self.down.clone(), ..Recorded::default() };
+        let mut schedds =
+            Recorded { queues, down: self.down.clone(), offer_limit: self.offer_limit, ..Recorded::default() };
         self.run(&snapshot, &mut schedds, clock);
         schedds
     }

@@ -15,7 +15,14 @@ fn busy(name: &str, proc: i64, start: i64, more: &str) -> Arc<Slot> {
 
 fn observe(watch: &mut ClaimWatch, now: i64, slots: &[&Arc<Slot>]) -> ClaimChanges {
     let listed = |slot: &&Arc<Slot>| {
-        let each = CycleSlot { slot: Arc::clone(slot), claims: None, weight: 4.0, trimmed: None, is_pending: false };
+        let each = CycleSlot {
+            slot: Arc::clone(slot),
+            claims: None,
+            subpool: crate::pool::SubpoolId::FIRST,
+            weight: 4.0,
+            trimmed: None,
+            is_pending: false,
+        };
         (slot.id(), each)
     };
     watch.observe(&CyclePool { slots: slots.iter().map(listed).collect(), ..CyclePool::default() }, now)

@@ -53,7 +53,10 @@ impl Selection {
 
     /// The projection with preemption off; slots that can be matched get the attributes `otherwise`.
     pub fn for_accounting(&self, otherwise: &str) -> String {
-        let claimed = spaced(attributes::of_claimed_slot());
+        let mut claimed = spaced(attributes::of_claimed_slot());
+        for name in self.also_of_claimed.iter().filter_map(|name| projection_of([name])) {
+            claimed = format!("{claimed} {name}");
+        }
         let dynamic =
             if self.brief_dynamic_slots { spaced(attributes::of_claimed_dynamic_slot()) } else { claimed.clone() };
         let dynamic = format!(r#""{STAMP_ATTRIBUTES} {dynamic}""#);

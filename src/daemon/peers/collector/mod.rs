@@ -15,9 +15,10 @@ mod statistics;
 #[path = "../../../../tests/unit/daemon/peers/collector/tests/mod.rs"]
 pub(crate) mod tests;
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use classad::Expr;
+use classad::{Expr, Name};
 use tracing::{debug, info, warn};
 
 pub(crate) use self::connection::DC_QUERY_INSTANCE;
@@ -46,6 +47,8 @@ pub struct Settings {
     pub submitter_constraint: Option<Expr>,
     /// No setting reads more of a claimed dynamic slot than its cores, or can hide the slot's parent.
     pub brief_dynamic_slots: bool,
+    /// With preemption off, what is needed of claimed slots besides what accounting reads.
+    pub also_of_claimed: BTreeSet<Name>,
     /// `ALLOW_PSLOT_PREEMPTION`.
     pub pslot_preemption: bool,
     /// `NEGOTIATOR_INCREMENTAL_FETCH`.
@@ -165,6 +168,7 @@ impl Fetcher {
             submitters: self.settings.submitter_constraint.as_ref().map(Expr::to_string),
             claimed: claimed.clone(),
             brief_dynamic_slots: self.settings.brief_dynamic_slots,
+            also_of_claimed: self.settings.also_of_claimed.clone(),
             brief_rolled_up_slots: self.settings.brief_dynamic_slots && self.settings.pslot_preemption,
             with_claims: self.with_claims,
         };

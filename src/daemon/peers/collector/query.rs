@@ -3,6 +3,10 @@
 //! A collector parses a query in its main process, which serves nobody meanwhile. It then writes the constraint on the
 //! last type of ad that the query names to CollectorLog, in full.
 
+use std::collections::BTreeSet;
+
+use classad::Name;
+
 use super::claimed::{CutDown, IS_CLAIMED, TestIn};
 use super::header::STAMP_ATTRIBUTES;
 use super::statistics::STATISTICS_ATTRIBUTES;
@@ -33,6 +37,8 @@ pub(super) struct Selection {
     pub claimed: ClaimedSlots,
     /// With preemption off, whether [`attributes::of_claimed_dynamic_slot`] will do for claimed dynamic slots.
     pub brief_dynamic_slots: bool,
+    /// With preemption off, what the other claimed slots need besides [`attributes::of_claimed_slot`].
+    pub also_of_claimed: BTreeSet<Name>,
     /// With preemption on, whether it will do for those that `ALLOW_PSLOT_PREEMPTION` takes only through their parents.
     pub brief_rolled_up_slots: bool,
     /// Whether private ads and private attributes are asked for, which takes more than READ.
@@ -83,6 +89,7 @@ impl Selection {
     pub fn serves(&self, next: &Self) -> bool {
         self.slots == next.slots
             && self.brief_dynamic_slots == next.brief_dynamic_slots
+            && self.also_of_claimed == next.also_of_claimed
             && self.brief_rolled_up_slots == next.brief_rolled_up_slots
             && match (&self.claimed, &next.claimed) {
                 (ClaimedSlots::Whole, ClaimedSlots::Unpreemptable(_)) => true,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Record, RecordedMark, RecordedRequest};
+use super::{Record, RecordedMark, RecordedRequest, RecordedSubpool};
 use crate::fairshare::Shares;
 use crate::pool::{CyclePool, Decision, IdVec, Outcome, PackedAd, SlotMap};
 
@@ -19,13 +19,14 @@ impl Record {
             + size_of_val(self.marks.as_slice())
             + self.turns.len() * 1000
             + (self.accounts.names().len() + self.pool.submitters.len()) * 250
+            + self.subpools.iter().map(|each| each.accounts.names().len() * 200).sum::<usize>()
             + 10_000
     }
 
     /// What explains the cycle's matches, and little else. `None` if it made none.
     pub(crate) fn matches_only(&self) -> Option<Self> {
         self.decisions.iter().find_map(|decision| decision.outcome.matched())?;
-        let can_evict = self.settings.matching.pslot_preemption;
+        let can_evict = self.settings.may_evict();
         let mut chosen = self.decisions.iter().filter_map(|decision| decision.outcome.slot());
         let has_claimed_slots =
             self.pool.slots.len() <= SMALL_POOL || can_evict || chosen.any(|slot| self.pool.slot(slot).is_in_use());
@@ -59,7 +60,7 @@ impl Record {
         }
         Some(Self {
             settings: Arc::clone(&self.settings),
-            pool: CyclePool { slots, submitters: self.pool.submitters.clone() },
+            pool: CyclePool { slots, submitters: self.pool.submitters.clone(), subpools: self.pool.subpools.clone() },
             accounts: Arc::clone(&self.accounts),
             significant: self.significant.clone(),
             run_times: Arc::new(self.run_times.for_requests()),
@@ -67,6 +68,8 @@ impl Record {
             requests,
             decisions,
             shares: Shares::default(),
+            subpools: self.subpools.iter().map(RecordedSubpool::without_shares).collect(),
+            offered: IdVec::new(),
             restrictions: Vec::new(),
             has_claimed_slots,
             marks,

@@ -4,6 +4,7 @@
 
 mod compact;
 mod recorder;
+mod subpool;
 
 use std::sync::Arc;
 
@@ -16,9 +17,10 @@ use crate::plan::RunTimes;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, RestrictionKind, Slot, SlotId,
-    SlotRestriction, SubmitterId, id_type,
+    SlotRestriction, SubmitterId, SubpoolId, id_type,
 };
 pub(super) use recorder::Recorder;
+pub use subpool::{Offered, RecordedSubpool};
 
 id_type! {
     /// One of a cycle's turns, in their order.
@@ -55,6 +57,10 @@ pub struct Record {
     pub decisions: IdVec<DecisionId, Decision>,
     /// What fair share came to.
     pub shares: Shares,
+    /// Each subpool's own weight, accounts and shares, of which those above are the sums. There is at least one.
+    pub subpools: IdVec<SubpoolId, RecordedSubpool>,
+    /// With several subpools, all that each schedd offered, since a turn gets only what may fit. Otherwise it is empty.
+    pub offered: IdVec<SubmitterId, Offered>,
     /// What policies kept back at the end.
     pub restrictions: Vec<SlotRestriction>,
     /// False if the cycle was too long for its turns, requests and decisions to be noted to the end.
@@ -115,6 +121,11 @@ impl Record {
     /// Whose request it is.
     pub fn submitter_of(&self, request: RequestId) -> SubmitterId {
         self.turns[self.requests[request].turn].submitter()
+    }
+
+    /// The subpool in which a request was tried.
+    pub fn subpool_of(&self, request: RequestId) -> SubpoolId {
+        self.turns[self.requests[request].turn].entitlement.subpool
     }
 
     /// The name under which a submitter is charged.

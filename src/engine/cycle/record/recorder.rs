@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use classad::{Ad, Attribute};
 
-use super::{Record, RecordedMark, RecordedRequest, RecordedTurn};
+use super::{Offered, Record, RecordedMark, RecordedRequest, RecordedTurn};
+use crate::cycle::subpools::SharedOut;
 use crate::cycle::{ClaimedSlots, Settings};
 use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
 use crate::plan::RunTimes;
 use crate::pool::attributes::submitter_ad;
 use crate::pool::{
-    CyclePool, Decision, IdVec, Outcome, PackedAd, Rejection, Request, RequestId, SlotId, SlotRestriction,
+    CyclePool, Decision, IdVec, Outcome, PackedAd, Rejection, Request, RequestId, SlotId, SlotRestriction, SubmitterId,
 };
 
 // A cycle that goes beyond one of these is noted only up to there.
@@ -40,7 +41,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(
         start: i64,
-        accounts: &Accounts,
+        accounts: Arc<Accounts>,
         counts: &LimitCounts,
         significant: String,
         run_times: &Arc<RunTimes>,
@@ -51,13 +52,15 @@ impl Recorder {
             settings: Arc::new(settings.clone()),
             pool: CyclePool::default(),
             weight: 0.0,
-            accounts: Arc::new(accounts.clone()),
+            accounts,
             significant,
             run_times: Arc::clone(run_times),
             turns: IdVec::new(),
             requests: IdVec::new(),
             decisions: IdVec::new(),
             shares: Shares::default(),
+            subpools: IdVec::new(),
+            offered: IdVec::new(),
             restrictions: Vec::new(),
             is_complete: true,
             has_claimed_slots: true,
@@ -138,6 +141,10 @@ impl Recorder {
         }
     }
 
+    pub fn note_offered(&mut self, offered: IdVec<SubmitterId, Offered>) {
+        self.record.offered = offered;
+    }
+
     pub fn note_mark(&mut self, slot: SlotId, mark: Mark) {
         let record = &mut self.record;
         record.is_complete &= record.marks.len() < MOST_MARKS;
@@ -168,7 +175,7 @@ impl Recorder {
                     self.last_rejection = Arc::clone(rejection);
                 }
                 // With `ALLOW_PSLOT_PREEMPTION` even a rejection can promise dynamic slots, so a replay needs its ad.
-                if request.matched == 0 && !record.settings.matching.pslot_preemption {
+                if request.matched == 0 && !record.settings.may_evict() {
                     self.rejected_ads += 1;
                     if self.rejected_ads > MOST_REJECTED_ADS {
                         self.ad_under_way = None;
@@ -188,7 +195,7 @@ impl Recorder {
         mut pool: CyclePool,
         fetched: ClaimedSlots,
         weight: f64,
-        shares: Shares,
+        shared: SharedOut,
         restrictions: Vec<SlotRestriction>,
     ) -> Record {
         self.keep_ad();
@@ -198,6 +205,6 @@ impl Recorder {
         }
         self.record.requests.shrink_to_fit();
         self.record.decisions.shrink_to_fit();
-        Record { pool, fetched, weight, shares, restrictions, ..self.record }
+        Record { pool, fetched, weight, shares: shared.shares, subpools: shared.subpools, restrictions, ..self.record }
     }
 }

@@ -6,6 +6,7 @@ mod notes;
 mod record;
 mod resources;
 mod saving;
+mod subpools;
 #[cfg(test)]
 #[path = "../../../../tests/unit/engine/fairshare/accountant/tests.rs"]
 mod tests;
@@ -23,6 +24,8 @@ pub use notes::Notes;
 pub use record::{CustomerRecord, Field, MIN_PRIORITY};
 pub(super) use resources::ResourceRecord;
 use resources::{InFile, ResourceRecords};
+use subpools::SubpoolRecord;
+pub use subpools::SubpoolSlots;
 
 use super::accounts::{Accounts, PendingCharge, Usage};
 use super::exact::history;
@@ -37,6 +40,8 @@ pub struct Accountant {
     records: BTreeMap<Arc<str>, CustomerRecord>,
     resources: ResourceRecords,
     groups: IdVec<GroupId, GroupStatus>,
+    /// By name in lower case.
+    subpools: BTreeMap<String, SubpoolRecord>,
     concurrency_limits: BTreeMap<String, f64>,
     /// `LastUpdateTime`. As in stock it is 0, which is 1970, until the first update.
     updated_at: i64,
@@ -62,6 +67,7 @@ impl Accountant {
             settings: Arc::new(settings),
             records: BTreeMap::new(),
             resources: ResourceRecords::default(),
+            subpools: BTreeMap::new(),
             concurrency_limits: BTreeMap::new(),
             updated_at: 0,
             unrounded_time: UnroundedTime::default(),
@@ -95,6 +101,9 @@ impl Accountant {
         for status in &mut self.groups {
             *status = GroupStatus { announced_quota: status.announced_quota, ..GroupStatus::default() };
         }
+        for record in self.subpools.values_mut() {
+            record.forget_turns();
+        }
         self.update_priorities(now);
     }
 
@@ -122,6 +131,7 @@ impl Accountant {
         self.expire_leases(now);
         self.update_priorities(now);
         let mut accounts = Accounts::new(Arc::clone(&self.settings), self.groups.clone(), now, &self.records);
+        accounts.open_all(&self.records);
         for charge in pending {
             let account = accounts.id(&charge.submitter);
             accounts.bill(account, charge.weight, now);
@@ -130,8 +140,7 @@ impl Accountant {
         for (slot, weight) in slots {
             // What the ad shows of a pending match, short of a claim, must not count it a second time.
             let is_pending = pending_slots.contains(&slot.id());
-            let is_billed = slot.is_claimed() && !(self.settings.discount_suspended && slot.is_suspended());
-            if let Some(user) = slot.charged_to().filter(|_| is_billed) {
+            if let Some(user) = billed_to(slot, &self.settings) {
                 let account = accounts.id(user);
                 let weight = if weight.is_finite() { weight } else { 1.0 };
                 accounts.bill(account, weight, now);
@@ -258,6 +267,7 @@ impl Accountant {
     /// Forgets a name. A configured group starts afresh.
     pub fn delete(&mut self, name: &str) {
         let removed = self.records.remove_entry(name);
+        self.delete_from_subpools(name);
         self.deleted.extend(removed.filter(|(_, record)| record.is_in_file()).map(|(name, _)| name));
         self.open_group_records();
         self.urgent = true;
@@ -290,4 +300,9 @@ impl Accountant {
         ];
         self.urgent |= changed.contains(&true);
     }
+}
+
+/// Who pays for the slot at present.
+fn billed_to<'a>(slot: &'a Slot, settings: &Settings) -> Option<&'a str> {
+    slot.charged_to().filter(|_| slot.is_claimed() && !(settings.discount_suspended && slot.is_suspended()))
 }

@@ -59,6 +59,7 @@ impl Accountant {
             warn!("The accountant's file has no {LAST_UPDATE}, so its priorities count as decayed since 1970");
         }
         accountant.recount();
+        accountant.restore_subpools();
         accountant
     }
 

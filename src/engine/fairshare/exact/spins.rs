@@ -224,6 +224,7 @@ impl<'a, 'b> Spins<'a, 'b> {
         let node = participant.node;
         Entitlement {
             queue: participant.entry.queue,
+            subpool: self.sharing.accounts.subpool,
             share: self.fraction(node),
             whole: self.tree.parent(node).due,
             usage: self.tree.nodes[node].held,

@@ -39,6 +39,7 @@ fn enlist(sharing: &mut Sharing<'_>, settings: &Settings, entries: Vec<Entry>) -
     let tree = &settings.groups;
     info!("group quotas: assigning {} submitters to accounting groups", entries.len());
     let mut lists: IdVec<GroupId, Vec<Entry>> = tree.ids().map(|_| Vec::new()).collect();
+    let mut idle: IdVec<GroupId, f64> = tree.ids().map(|_| 0.0).collect();
     for status in &mut sharing.accounts.groups {
         status.demand = 0.0;
     }
@@ -48,9 +49,18 @@ fn enlist(sharing: &mut Sharing<'_>, settings: &Settings, entries: Vec<Entry>) -
             continue;
         }
         let group = sharing.accounts[entry.account].group;
-        sharing.accounts.groups[group].demand +=
-            running_weight(submitter, settings, sharing.cx) + idle_weight(submitter, settings, sharing.cx);
+        let wanted = idle_weight(submitter, settings, sharing.cx);
+        idle[group] += wanted;
+        sharing.accounts.groups[group].demand += running_weight(submitter, settings, sharing.cx) + wanted;
         lists[group].push(entry);
+    }
+    // Schedds count cores. A group whose one-core jobs hold four GPUs each would seem to want less than it has.
+    if settings.subpool.has_own_weight {
+        for group in tree.ids() {
+            let least = sharing.accounts.weight(group) + idle[group];
+            let demand = &mut sharing.accounts.groups[group].demand;
+            *demand = demand.max(least);
+        }
     }
     if tree.autoregroup() {
         let named = lists.iter().zip(tree.iter()).skip(1);

@@ -129,7 +129,7 @@ impl GroupTree {
     }
 
     /// The group with this name, which may be the root's.
-    pub(crate) fn named(&self, name: &str) -> Option<GroupId> {
+    pub fn named(&self, name: &str) -> Option<GroupId> {
         if name == ROOT { Some(GroupId::ROOT) } else { self.find(name) }
     }
 
@@ -176,6 +176,11 @@ impl GroupTree {
     /// A group's knobs.
     pub fn get(&self, group: GroupId) -> &GroupSettings {
         &self.nodes[group].settings
+    }
+
+    /// Replaces a group's quota.
+    pub(crate) fn set_quota(&mut self, group: GroupId, quota: Quota) {
+        self.nodes[group].settings.quota = quota;
     }
 
     /// A group's parent; the root has none.

@@ -157,9 +157,9 @@ impl Index {
     }
 
     /// Moves on to a new cycle's `slots`. Returns those that need a new row.
-    pub fn carry_over(
+    pub fn carry_over<'s>(
         &mut self,
-        slots: &SlotMap<ListedSlot>,
+        slots: impl Iterator<Item = (&'s SlotId, &'s ListedSlot)>,
         keeps_its_row: impl Fn(SlotId, &ListedSlot) -> bool,
         settings: &Settings,
         cx: &dyn Context,

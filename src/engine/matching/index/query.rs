@@ -19,6 +19,7 @@ use super::{Results, formula};
 use crate::matching::ListedSlot;
 use crate::matching::judge::{Judge, MatchKind, RANKS_HIGHER, RANKS_NO_LOWER};
 use crate::matching::rank::Score;
+use crate::pool::SubpoolId;
 use crate::pool::attributes::{job_ad, slot_ad};
 
 /// The index, opened on the slots for one request.
@@ -38,6 +39,13 @@ impl<'a> Query<'a> {
     /// The rows that are on the list.
     pub fn listed(&self) -> RowSet {
         self.table.rows.listed.clone()
+    }
+
+    /// Those of them that are in one subpool, if one is given.
+    pub fn listed_in(&self, subpool: Option<SubpoolId>) -> RowSet {
+        let rows = self.table.rows;
+        let Some(subpool) = subpool else { return self.listed() };
+        rows.of_subpools.get(subpool).map(|own| own.and(&rows.listed)).unwrap_or_default()
     }
 
     /// Those of `rows` for which both `Requirements` may hold.
@@ -246,12 +254,13 @@ impl<'a> Query<'a> {
                 None => Scores::default(),
             }),
             ranks_higher: ranks_higher.unwrap_or_default(),
-            job: (!settings.ignore_job_ranks).then(|| self.job_ranks(job_of(judge))),
+            job: (!settings.ignore_job_ranks).then(|| self.job_ranks(judge)),
         }
     }
 
     /// A job without a `Rank` gets the slot's.
-    fn job_ranks(&mut self, job: Job<'_>) -> Scores {
+    pub fn job_ranks(&mut self, judge: &Judge<'_>) -> Scores {
+        let job = job_of(judge);
         let results = &mut *self.results;
         let table = self.table;
         let score = |value: &Value| Score::of_job(value.as_number()).get();

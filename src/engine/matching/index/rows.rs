@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::row_set::RowSet;
 use crate::matching::listed_slot::Position;
 use crate::matching::{Environment, ListedSlot, Readiness, Settings};
-use crate::pool::{IdVec, SlotId, SlotMap, id_type, slot_weight};
+use crate::pool::{IdVec, SlotId, SlotMap, SubpoolId, id_type, slot_weight};
 
 id_type! {
     /// A row of the index.
@@ -28,6 +28,7 @@ id_type! {
 #[derive(Debug, Clone, Copy)]
 pub(in crate::matching) struct Row {
     pub slot: SlotId,
+    pub subpool: SubpoolId,
     pub position: Position,
     pub readiness: Readiness,
     pub is_restricted: bool,
@@ -70,6 +71,8 @@ pub(super) struct Rows {
     pub consuming: RowSet,
     /// Those of slots that a policy keeps from all requests.
     pub restricted: RowSet,
+    /// Each subpool's rows of this cycle.
+    pub of_subpools: IdVec<SubpoolId, RowSet>,
     /// Counts the cycles that the rows have been through.
     pub cycle: usize,
     pub occupants: HashMap<String, OccupantId>,
@@ -89,6 +92,7 @@ impl Rows {
         let occupant = listed.occupant.as_deref().filter(|_| settings.consider_preemption);
         Row {
             slot,
+            subpool: listed.subpool,
             position,
             readiness: listed.mark.readiness,
             is_restricted: listed.mark.restriction.is_some(),
@@ -119,6 +123,10 @@ impl Rows {
         self.occupied.set(id, row.occupant.is_some());
         self.consuming.set(id, row.weight.is_none());
         self.restricted.set(id, row.is_restricted);
+        if self.of_subpools.len() <= row.subpool.into() {
+            self.of_subpools.resize_with(usize::from(row.subpool) + 1, RowSet::default);
+        }
+        self.of_subpools[row.subpool].set(id, true);
         self.row_of.insert(row.slot, id);
     }
 
@@ -146,6 +154,7 @@ impl Rows {
         self.cycle += 1;
         self.current.0.clear();
         self.listed.0.clear();
+        self.of_subpools.clear();
         let empty = HashMap::with_capacity_and_hasher(self.row_of.len(), Default::default());
         std::mem::replace(&mut self.row_of, empty)
     }
@@ -173,6 +182,17 @@ impl<'a> IndexedSlots<'a> {
 
     pub fn restricted(&self) -> &'a RowSet {
         &self.rows.restricted
+    }
+
+    /// `rows`, split by subpool.
+    pub fn by_subpool(&self, mut rows: RowSet) -> impl Iterator<Item = (SubpoolId, RowSet)> + use<'a> {
+        let all = self.rows;
+        std::iter::from_fn(move || {
+            let subpool = all.all[rows.first()?].subpool;
+            let own = rows.and(&all.of_subpools[subpool]);
+            rows.remove_all(&own);
+            Some((subpool, own))
+        })
     }
 
     /// The slot of a row that is not outdated.

@@ -20,7 +20,7 @@ pub fn choose(
     let mut rejection = Rejection::default();
     let mut candidates = Vec::new();
     for (&slot, listed) in &matcher.slots {
-        let Ok(position) = matcher.test_listing(listed) else { continue };
+        let Ok(position) = Matcher::test_listing(listed, matcher.settings) else { continue };
         let result = match matcher.dynamic_slots.get_mut(&slot).filter(|_| may_evict) {
             Some(dynamic) => judge.test_with_eviction(listed, dynamic),
             None => judge.test(listed),

@@ -80,8 +80,15 @@ fn list(slots: &[PoolSlot], priority: i64, kept: &KeptIndex, cx: &Environment<'_
     let mut listed = SlotMap::default();
     for PoolSlot { slot, claims } in slots.iter().cloned() {
         let id = SlotId::of_key(slot.name()).unused_in(&listed);
-        let earlier = kept.unchanged(id, &slot);
-        let source = CycleSlot { slot, claims, weight: 1.0, trimmed: None, is_pending: false };
+        let source = CycleSlot {
+            slot,
+            claims,
+            subpool: crate::pool::SubpoolId::FIRST,
+            weight: 1.0,
+            trimmed: None,
+            is_pending: false,
+        };
+        let earlier = kept.unchanged(id, &source);
         listed.insert(id, ListedSlot::new(&source, source.slot.ad().clone(), earlier, cx, inject));
     }
     listed

@@ -24,6 +24,7 @@ const WHOLE: Selection = Selection {
     slots: None,
     submitters: None,
     claimed: ClaimedSlots::Whole,
+    also_of_claimed: std::collections::BTreeSet::new(),
     brief_dynamic_slots: true,
     brief_rolled_up_slots: false,
     with_claims: true,
