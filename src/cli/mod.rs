@@ -2,6 +2,7 @@
 
 mod check;
 mod config;
+mod demand;
 mod eval;
 mod progress;
 mod shadow;
@@ -34,8 +35,10 @@ enum Command {
     Why(why::Arguments),
     /// Look for mistakes and traps in the configuration
     Check(check::Arguments),
-    /// Negotiate a folder of files: one cycle or many, as it is or with other knobs
+    /// Negotiate a folder of files: one cycle or many, as it is or with other knobs, machines or jobs
     Simulate(simulate::Arguments),
+    /// Tell how many machines of each kind the waiting jobs would fill
+    Demand(demand::Arguments),
     /// Save a live pool in a folder, for simulate
     Snapshot(snapshot::Arguments),
     /// Compare a running condor_negotiator's matches with ours, and change nothing
@@ -66,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::Why(arguments) => why::run(arguments, &mut out),
         Command::Check(arguments) => check::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
+        Command::Demand(arguments) => demand::run(arguments, &mut out),
         Command::Snapshot(arguments) => snapshot::run(arguments, &mut out),
         Command::Shadow(arguments) => shadow::run(arguments, &mut out),
         Command::Eval(arguments) => eval::run(arguments, &mut out),

@@ -24,7 +24,7 @@ use engine::cycle::{ClaimedSlots, Clock, CycleInput, CycleOutput, Negotiator, Re
 use sys::time::{self, unix_time};
 
 /// Expressions are evaluated by recursion. Only the pages that are touched cost memory.
-const STACK_SIZE: usize = 64 << 20;
+pub(super) const STACK_SIZE: usize = 64 << 20;
 
 /// About what a collector spends on taking one ad. We do not wait for that, so it cannot be measured.
 const COST_OF_AN_UPDATE: Duration = Duration::from_micros(150);

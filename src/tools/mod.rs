@@ -4,7 +4,9 @@
 //! `model`, which plays the collector, schedds and startds for the daemon's own cycle.
 
 pub mod check;
+pub mod demand;
 pub mod image;
+mod machines;
 mod model;
 pub mod shadow;
 pub mod simulate;

@@ -1,4 +1,4 @@
-//! The jobs of a submit file, for `why --submit`. HTCondor's own `condor_submit` reads the file.
+//! The jobs of a submit file, for `why --submit` and `simulate --add-jobs`. HTCondor's own `condor_submit` reads the file.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -12,6 +12,9 @@ use crate::config::{self, Config};
 
 const PROGRAM: &str = "condor_submit";
 
+/// A submit file has one of these, and no job ad has.
+const SUBMIT_COMMANDS: [&str; 3] = ["queue", "executable", "include"];
+
 /// What differs among the jobs of one file, and has no bearing on a match.
 const PARTICULARS: &str = "ClusterId ProcId QDate EnteredCurrentStatus Args Arguments In Out Err Iwd UserLog \
     JobBatchName TransferInput TransferOutput TransferOutputRemaps";
@@ -23,7 +26,7 @@ const ENVIRONMENT: [&str; 2] = ["Environment", "Env"];
 pub enum Error {
     #[error(transparent)]
     File(#[from] folder::Error),
-    #[error("cannot run {}: {cause}. Where HTCondor is installed, `{PROGRAM} -dry-run OUT FILE` writes a file that --submit takes too", program.display())]
+    #[error("cannot run {}: {cause}. Where HTCondor is installed, `{PROGRAM} -dry-run OUT FILE` writes a file that will do instead", program.display())]
     NoProgram { program: PathBuf, cause: std::io::Error },
     #[error("{PROGRAM} refuses {}: {complaint}", path.display())]
     Refused { path: PathBuf, complaint: String },
@@ -33,9 +36,9 @@ pub enum Error {
     NoJob(PathBuf),
 }
 
-/// The jobs of a submit file, or of a file that `condor_submit -dry-run` has written. `host` says where that program is.
+/// The jobs of a submit file, or of a file of ads such as `condor_submit -dry-run` writes. `host` says where that program is.
 pub fn read(path: &Path, host: Option<&Config>) -> Result<Vec<Ad>, Error> {
-    let mut file = AdFile::new(path);
+    let mut file = AdFile::required(path);
     let text = std::fs::read(path).map_err(|cause| folder::Error::Read { path: path.to_owned(), cause })?;
     let text = if holds_ads(&text) { text } else { dry_run(path, host)? };
     let jobs = file.read_jobs(&text[..])?;
@@ -48,8 +51,10 @@ pub fn read(path: &Path, host: Option<&Config>) -> Result<Vec<Ad>, Error> {
 
 fn holds_ads(file: &[u8]) -> bool {
     let text = encoding_rs::UTF_8.decode(file).0;
-    let mut names = text.split(['\n', '\r']).filter_map(|line| Some(line.split_once('=')?.0.trim()));
-    names.any(|name| name == "ClusterId")
+    let first_words =
+        || text.split(['\n', '\r']).filter_map(|line| line.trim_start().split([' ', '\t', '=', ':']).next());
+    let is_command = |word: &str| SUBMIT_COMMANDS.iter().any(|command| command.eq_ignore_ascii_case(word));
+    first_words().any(|word| word == "ClusterId") || !first_words().any(is_command)
 }
 
 fn dry_run(path: &Path, host: Option<&Config>) -> Result<Vec<u8>, Error> {

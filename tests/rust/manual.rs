@@ -33,6 +33,11 @@ fn simulate() {
 }
 
 #[test]
+fn demand() {
+    check_examples("docs/demand.md", 1);
+}
+
+#[test]
 fn guide() {
     check_examples("docs/guide.md", 6);
 }

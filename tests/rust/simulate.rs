@@ -159,7 +159,7 @@ fn progress_goes_to_a_terminal_and_leaves_the_result_alone() {
         .expect("util-linux's script is needed");
     let shown = String::from_utf8_lossy(&output.stdout);
     assert!(
-        output.status.success() && shown.contains("Reading the pool") && shown.contains("Playing with --set"),
+        output.status.success() && shown.contains("Reading the pool") && shown.contains("Playing with the changes"),
         "{shown:?}"
     );
     assert!(shown.trim_end_matches('\r').ends_with("\x1b[2K"), "the line is not cleared: {shown:?}");

@@ -1,10 +1,11 @@
-//! Prints what `--set` changes in one cycle.
+//! Prints what `--set` and the like change in one cycle.
 
 use std::io::{self, Write};
 
 use super::values::{amount, change, percent};
 use super::{print_table, slot_of};
-use crate::tools::simulate::{Account, Both, Changes, Matched, Setting};
+use crate::tools::simulate::{Account, Both, Changes, Edited, Matched, Setting};
+use engine::words::count;
 
 const MOST_PLACEMENTS: usize = 20;
 
@@ -12,6 +13,21 @@ pub fn print_settings(settings: &[Setting], out: &mut dyn Write) -> io::Result<(
     let shown = |value: &Option<String>| value.clone().unwrap_or_else(|| "(not set)".into());
     let rows = settings.iter().map(|each| vec![each.knob.clone(), shown(&each.before), shown(&each.after)]);
     print_table(&["KNOB", "BEFORE", "AFTER"], rows.collect(), out)
+}
+
+pub fn print_edits(edited: &Edited, out: &mut dyn Write) -> io::Result<()> {
+    let mut rows = Vec::new();
+    for added in &edited.added_machines {
+        let size = format!("{} with {}", count(added.machines, "machine"), count(amount(added.cores), "core"));
+        rows.push(vec![format!("Add machines like {}", added.like), size]);
+    }
+    for drained in &edited.drained {
+        rows.push(vec![format!("Drain {}", drained.expression), count(drained.slots, "slot")]);
+    }
+    for added in &edited.added_jobs {
+        rows.push(vec![format!("Add the jobs of {}", added.file), count(added.jobs, "job")]);
+    }
+    print_table(&["CHANGE", "SIZE"], rows, out)
 }
 
 pub fn print(changes: &Changes, out: &mut dyn Write) -> io::Result<()> {
@@ -32,8 +48,8 @@ pub fn print(changes: &Changes, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "Evictions: {}", change(changes.evictions))?;
     match changes.placements.len() {
         0 => writeln!(out, "Every job is placed as before."),
-        count @ ..=MOST_PLACEMENTS => writeln!(out, "Jobs placed differently: {count}"),
-        count => writeln!(out, "Jobs placed differently: {count} (--json lists all)"),
+        moved @ ..=MOST_PLACEMENTS => writeln!(out, "Jobs placed differently: {moved}"),
+        moved => writeln!(out, "Jobs placed differently: {moved} (--json lists all)"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `negotiator simulate`: one cycle or many on a folder of files, as it is or with other knobs.
+//! `negotiator simulate`: one cycle or many on a folder of files, as it is or with other knobs, machines or jobs.
 
 mod changes;
 mod played;
@@ -9,19 +9,20 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use classad::Expr;
 use serde::Serialize;
 
-use self::values::parse_duration;
-pub(super) use self::values::parse_setting;
+pub(super) use self::values::{amount, parse_setting};
+use self::values::{parse_copies, parse_duration, parse_expression};
 use super::Outcome;
 use super::progress::Progress;
 use super::table::print_table;
 use super::warnings::printing_warnings;
-use crate::config::ConfigError;
+use crate::config::{Config, ConfigError, LoadOptions};
 use crate::tools::image::Scenario;
 use crate::tools::image::folder::Folder;
 use crate::tools::simulate::play::{Played, Script, play};
-use crate::tools::simulate::{self, Both, Changes, Matched, Setting, Simulation, Span, Trial};
+use crate::tools::simulate::{self, Both, Changes, Copies, Edited, Edits, Matched, Setting, Simulation, Span, Trial};
 use engine::words::count;
 
 #[derive(clap::Args)]
@@ -37,6 +38,15 @@ pub struct Arguments {
     /// Run without and with this knob, and show what changes; may be repeated
     #[arg(long, value_name = "KNOB=VALUE", value_parser = parse_setting)]
     set: Vec<(String, String)>,
+    /// Likewise with N empty copies of this slot's machine, or of the machine whose ads are in this file
+    #[arg(long, value_name = "SLOT=N", value_parser = parse_copies)]
+    add_machines: Vec<Copies>,
+    /// Likewise with the slots drained for which this ClassAd expression is true
+    #[arg(long, value_name = "EXPR", value_parser = parse_expression)]
+    drain: Vec<Expr>,
+    /// Likewise with the jobs of this submit file, or of this file of job ads
+    #[arg(long, value_name = "FILE")]
+    add_jobs: Vec<PathBuf>,
     /// Play many cycles, for this long (such as 90m, 12h or 7d), with jobs starting and finishing
     #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
     duration: Option<u32>,
@@ -50,15 +60,24 @@ pub struct Arguments {
     dir: PathBuf,
 }
 
-/// The JSON of a run with `--set`: that of the run with the knobs, and more.
+/// The JSON of a run with `--set` or the like: that of the run with the changes, and more.
 #[derive(Serialize)]
 struct Compared<'a, T> {
     #[serde(flatten)]
     after: &'a T,
     set: &'a [Setting],
+    #[serde(flatten)]
+    edited: &'a Edited,
     before: &'a T,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<&'a Changes>,
+}
+
+/// What some work gives on the pool as it is, and with the changes if there are any.
+struct Runs<T> {
+    before: T,
+    after: Option<T>,
+    edited: Edited,
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
@@ -70,7 +89,7 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
 
 fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
     let set = simulate::check_overrides(&arguments.dir, &arguments.set, Span::OneCycle)?;
-    let (before, after) = arguments.run_each(|scenario, side| {
+    let Runs { before, after, edited } = arguments.run_each(|scenario, side| {
         let _progress = Progress::spinner(format!("Negotiating{side}"));
         Trial::run(scenario)
     })?;
@@ -80,8 +99,9 @@ fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
     let trials = Both { before, after };
     let changes = Changes::between(&trials);
     let Both { before, after } = trials.map(|trial| &trial.simulation);
-    arguments.print(&Compared { after, set: &set, before, changes: Some(&changes) }, out, |out| {
+    arguments.print(&Compared { after, set: &set, edited: &edited, before, changes: Some(&changes) }, out, |out| {
         changes::print_settings(&set, out)?;
+        changes::print_edits(&edited, out)?;
         print_holds(after, out)?;
         changes::print(&changes, out)
     })
@@ -90,13 +110,14 @@ fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
 fn many_cycles(arguments: &Arguments, duration: u32, out: &mut dyn Write) -> Outcome {
     let set = simulate::check_overrides(&arguments.dir, &arguments.set, Span::ManyCycles)?;
     let script = Script { duration, run_time: arguments.run_time, wake_time: arguments.wake_time };
-    let (before, after) = arguments.run_each(|scenario, side| {
+    let Runs { before, after, edited } = arguments.run_each(|scenario, side| {
         let progress = Progress::bar(format!("Playing{side}"), duration.into());
         play(scenario, script, &|seconds| progress.reach(seconds))
     })?;
     let sides: Both<&Played> = Both { before: &before, after: after.as_ref().unwrap_or(&before) };
     let for_people = |out: &mut dyn Write| {
         changes::print_settings(&set, out)?;
+        changes::print_edits(&edited, out)?;
         played::print(sides, out)?;
         if after.as_ref() == Some(&before) {
             writeln!(out, "Every figure is as before.")?;
@@ -104,30 +125,36 @@ fn many_cycles(arguments: &Arguments, duration: u32, out: &mut dyn Write) -> Out
         Ok(())
     };
     match &after {
-        Some(after) => arguments.print(&Compared { after, set: &set, before: &before, changes: None }, out, for_people),
+        Some(after) => arguments.print(
+            &Compared { after, set: &set, edited: &edited, before: &before, changes: None },
+            out,
+            for_people,
+        ),
         None => arguments.print(&before, out, for_people),
     }
 }
 
 impl Arguments {
-    /// Does `work` on the pool as it is; and again, at the same time of day, if there are knobs to set.
-    fn run_each<T>(
-        &self,
-        work: impl Fn(Scenario, &str) -> Result<T, ConfigError>,
-    ) -> Result<(T, Option<T>), Box<dyn Error>> {
+    /// Does `work` on the pool as it is; and again, at the same time of day, if anything is to be changed.
+    fn run_each<T>(&self, work: impl Fn(Scenario, &str) -> Result<T, ConfigError>) -> Result<Runs<T>, Box<dyn Error>> {
+        let edits = Edits { machines: &self.add_machines, drain: &self.drain, jobs: &self.add_jobs };
         let read = |now, overrides| {
             let _progress = Progress::spinner("Reading the pool");
-            let load = if self.duration.is_some() { Folder::load } else { Folder::load_for_one_cycle };
+            let needs_whole_slots = self.duration.is_some() || edits.read_whole_slots();
+            let load = if needs_whole_slots { Folder::load } else { Folder::load_for_one_cycle };
             load(&self.dir, now, overrides)?.into_scenario()
         };
-        let scenario = read(self.now.map(i64::from), &[])?;
-        if self.set.is_empty() {
-            return Ok((work(scenario, "")?, None));
+        let mut scenario = read(self.now.map(i64::from), &self.set)?;
+        if self.set.is_empty() && edits.is_empty() {
+            return Ok(Runs { before: work(scenario, "")?, after: None, edited: Edited::default() });
         }
+        // The changes come first, so that a mistake in one is told before any long work.
+        let host = self.add_jobs.first().and_then(|_| Config::load(&LoadOptions::default()).ok());
+        let edited = edits.apply(&mut scenario, host.as_ref())?;
         let now = scenario.image.time;
-        let before = work(scenario, " without --set")?;
-        let after = work(read(Some(now), &self.set)?, " with --set")?;
-        Ok((before, Some(after)))
+        let after = work(scenario, " with the changes")?;
+        let before = work(read(Some(now), &[])?, " without the changes")?;
+        Ok(Runs { before, after: Some(after), edited })
     }
 
     fn print(

@@ -1,4 +1,4 @@
-//! Prints what `--for` gives. Without `--set` both sides are the same, and so each figure stands alone.
+//! Prints what `--for` gives. Without `--set` or the like, both sides are the same, and so each figure stands alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -26,13 +26,13 @@ pub fn print(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     print_waits(sides, out)?;
     print_shares("GROUP", sides.map(|played| &played.groups[..]), sides, out)?;
     print_shares("USER", sides.map(|played| &played.users[..]), sides, out)?;
-    let Played { seconds, cores, .. } = sides.after;
     let cycles = change(sides.map(|played| played.cycles));
-    let mut pool = format!("{} cores", amount(*cores));
-    for (resource, count) in device_counts(sides.after) {
-        pool += &format!(" and {} {resource}", amount(count));
+    let mut pool = format!("{} cores", change(sides.map(|played| amount(played.cores))));
+    for resource in device_counts(sides.after).into_keys() {
+        let count = sides.map(|played| amount(device_counts(played).get(resource).copied().unwrap_or(0.0)));
+        pool += &format!(" and {} {resource}", change(count));
     }
-    writeln!(out, "Played {} on {pool}. Cycles run: {cycles}.", duration(*seconds))
+    writeln!(out, "Played {} on {pool}. Cycles run: {cycles}.", duration(sides.after.seconds))
 }
 
 /// By resource.
@@ -44,18 +44,21 @@ fn device_counts(played: &Played) -> BTreeMap<&str, f64> {
     counts
 }
 
-/// Both sides have the same slots, and so the same devices.
+/// Machines are only ever added, so the side after has every model.
 fn print_devices(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let row = |(before, after): (&DeviceUse, &DeviceUse)| {
-        let utilisation = change(Both { before, after }.map(|devices| percent(devices.utilisation)));
+    let row = |after: &DeviceUse| {
+        let before =
+            sides.before.devices.iter().find(|each| each.resource == after.resource && each.model == after.model);
+        let both = Both { before, after: Some(after) };
+        let utilisation = change(both.map(|devices| devices.map_or("-".into(), |each| percent(each.utilisation))));
         vec![
             after.resource.clone(),
             after.model.clone().unwrap_or_else(|| "-".into()),
-            amount(after.count),
+            change(both.map(|devices| amount(devices.map_or(0.0, |each| each.count)))),
             utilisation,
         ]
     };
-    let rows = sides.before.devices.iter().zip(&sides.after.devices).map(row).collect();
+    let rows = sides.after.devices.iter().map(row).collect();
     print_table(&["DEVICES", "MODEL", "COUNT", "UTILISATION"], rows, out)
 }
 

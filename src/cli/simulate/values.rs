@@ -1,10 +1,11 @@
-//! Knobs and durations as they are typed and printed.
+//! Knobs, durations and the like, as they are typed and printed.
 
 use std::fmt::Display;
 
+use classad::Expr;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use crate::tools::simulate::Both;
+use crate::tools::simulate::{Both, Copies};
 use engine::words::rounded;
 
 const DAY: i64 = 86_400;
@@ -18,6 +19,17 @@ pub fn parse_setting(text: &str) -> Result<(String, String), String> {
         return Err("expected KNOB=VALUE, with a knob's name before the =".into());
     }
     Ok((knob.to_owned(), value.trim().to_owned()))
+}
+
+/// `SLOT=N`.
+pub fn parse_copies(text: &str) -> Result<Copies, String> {
+    let (like, count) = text.rsplit_once('=').filter(|(like, _)| !like.trim().is_empty()).ok_or("expected SLOT=N")?;
+    let count = count.trim().parse().map_err(|_| "expected SLOT=N, with a whole number of machines after the =")?;
+    Ok(Copies { like: like.trim().to_owned(), count })
+}
+
+pub fn parse_expression(text: &str) -> Result<Expr, String> {
+    Expr::parse(text).map_err(|error| error.to_string())
 }
 
 /// Such as `90m` or `1d12h`, in seconds.

@@ -30,6 +30,8 @@ pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> R
         patience: seconds(&config, "NEGOTIATOR_NOT_RESPONDING_TIMEOUT", 1)?,
         address_file: config.string("NEGOTIATOR_ADDRESS_FILE")?.map(Into::into),
         http_address: http_address(&config)?,
+        demand_interval: seconds(&config, "NEGOTIATOR_DEMAND_INTERVAL", 0)?,
+        demand_machines: config.list("NEGOTIATOR_DEMAND_MACHINES")?.into_iter().map(Into::into).collect(),
         publishing: publishing(&config)?,
         log: read_log(&config, options)?,
         cedar: security::read(&config)?,

@@ -34,6 +34,10 @@ pub struct Settings {
     pub address_file: Option<PathBuf>,
     /// `NEGOTIATOR_HTTP_ADDRESS`.
     pub http_address: Option<HttpAddress>,
+    /// `NEGOTIATOR_DEMAND_INTERVAL`; zero for no demand metrics.
+    pub demand_interval: Duration,
+    /// `NEGOTIATOR_DEMAND_MACHINES`.
+    pub demand_machines: Vec<PathBuf>,
     /// What is sent to the collectors.
     pub publishing: Publishing,
     /// The logs.

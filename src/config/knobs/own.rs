@@ -14,6 +14,8 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("APPEND_REQUIREMENTS", None),
     ("APPEND_REQ_VANILLA", None),
     ("NEGOTIATOR_HTTP_ADDRESS", None),
+    ("NEGOTIATOR_DEMAND_INTERVAL", Some(Text("60"))),
+    ("NEGOTIATOR_DEMAND_MACHINES", None),
     ("NEGOTIATOR_PENDING_MATCH_TIMEOUT", Some(Text("15"))),
     // Subpools.
     ("NEGOTIATOR_SUBPOOL", None),

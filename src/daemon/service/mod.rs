@@ -16,7 +16,7 @@ use super::monitor::Monitor;
 use super::schedule::Schedule;
 use super::source::Source;
 use super::statistics::History;
-use super::status::HttpServer;
+use super::status::{DemandService, HttpServer};
 use super::systemd::ServiceManager;
 use super::why::WhyService;
 use super::worker::Worker;
@@ -111,8 +111,9 @@ impl Service {
         let why = WhyService::new(node.client(), served_settings.subscribe());
         let command_server =
             commands::CommandServer::new(served_settings.subscribe(), file.clone(), sender, log.clone(), why.clone());
+        let demand = DemandService::new(served_settings.subscribe(), node.client(), file.clone());
         Ok(Self {
-            http: HttpServer::new(why.clone(), node.client()),
+            http: HttpServer::new(why.clone(), Some(demand), node.client()),
             worker: Worker::start(settings.clone(), node.client(), file.clone(), log.clone(), why)?,
             publisher: Publisher::new(node.client(), unix_time()),
             commands: tokio::spawn(command_server.serve(server)),

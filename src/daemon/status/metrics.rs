@@ -16,7 +16,7 @@ use engine::explain::{GroupUsage, Overview, SubmitterUsage};
 use engine::matching::SlowClause;
 
 /// A metric's name, its help, and its value for one `T`.
-type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
+pub(super) type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
 
 const OF_LAST_CYCLE: [Column<Sample>; 3] = [
     ("pending_matches", "Matches whose outcome the pool has not shown yet.", |it| it.pending_matches as f64),
@@ -76,7 +76,7 @@ impl Collector for Scrape {
     }
 }
 
-struct Output<'a>(DescriptorEncoder<'a>);
+pub(super) struct Output<'a>(pub DescriptorEncoder<'a>);
 
 impl Output<'_> {
     fn totals(&mut self, vitals: &Vitals) -> fmt::Result {
@@ -130,12 +130,12 @@ impl Output<'_> {
         self.family("omitted_names", "Submitters and groups that have no series.", "kind", omitted, ConstGauge::new)
     }
 
-    fn single(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
+    pub fn single(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
         metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
     }
 
     /// One series for each of `rows`, made by `metric`.
-    fn family<N: Default, M: EncodeMetric>(
+    pub fn family<N: Default, M: EncodeMetric>(
         &mut self,
         name: &str,
         help: &str,

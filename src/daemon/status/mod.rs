@@ -2,6 +2,7 @@
 //!
 //! A cycle leaves only a few numbers here. All else is worked out when somebody asks, on other threads and at a pace.
 
+mod demand;
 mod listener;
 mod metrics;
 mod pace;
@@ -27,6 +28,7 @@ use super::schedule::Schedule;
 use super::why::WhyService;
 use super::worker::{Aborted, Finished};
 use cedar::{Address, Client};
+pub use demand::DemandService;
 use routes::Site;
 use sys::time::unix_time;
 use vitals::Expected;
@@ -58,8 +60,8 @@ struct Task(JoinHandle<()>);
 
 impl HttpServer {
     /// It is off until it is given settings to [`follow`](Self::follow).
-    pub fn new(why: WhyService, client: Client) -> Self {
-        Self { site: Arc::new(Site::new(why)), client, serving: None, probing: None }
+    pub fn new(why: WhyService, demand: Option<Arc<DemandService>>, client: Client) -> Self {
+        Self { site: Arc::new(Site::new(why, demand)), client, serving: None, probing: None }
     }
 
     /// Starts, moves or stops as `settings` say, and notes what should happen next. To be called before each wait.

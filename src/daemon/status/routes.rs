@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
-use super::{HttpAddress, metrics, page};
+use super::{DemandService, HttpAddress, metrics, page};
 use crate::daemon::why::{Asker, WhyService};
 use engine::cycle::Record;
 use engine::explain::{Overview, Question, Unanswered};
@@ -41,6 +41,7 @@ type Response = hyper::Response<Full<Bytes>>;
 /// What all requests share.
 pub struct Site {
     why: WhyService,
+    demand: Option<Arc<DemandService>>,
     vitals: Mutex<Vitals>,
     /// For what evaluates nothing. It has its own pace, so that a scrape never waits for a question.
     figures: Pace,
@@ -63,10 +64,11 @@ struct Refusal(StatusCode, String);
 
 impl Site {
     /// Before the first cycle.
-    pub fn new(why: WhyService) -> Self {
+    pub fn new(why: WhyService, demand: Option<Arc<DemandService>>) -> Self {
         let vitals = Mutex::new(Vitals::new(Instant::now()));
         Self {
             why,
+            demand,
             vitals,
             figures: Pace::default(),
             questions: Pace::default(),
@@ -116,7 +118,7 @@ impl Site {
         let (kind, body) = match request.uri.path() {
             "/" => (HTML, Bytes::from_static(page::HTML.as_bytes())),
             "/healthz" => (TEXT, self.health()?),
-            "/metrics" => (prometheus_text::CONTENT_TYPE, self.figures(metrics::render).await?),
+            "/metrics" => (prometheus_text::CONTENT_TYPE, self.with_demand(self.figures(metrics::render).await?).await),
             "/why" => return self.why(request.uri.query().unwrap_or_default()).await,
             "/status.json" => (JSON, self.figures(|vitals, pool| page::status(&vitals, pool, unix_time())).await?),
             "/idle.json" => (JSON, self.causes().await?),
@@ -142,6 +144,14 @@ impl Site {
         };
         let text = self.figures.run(async { tokio::task::spawn_blocking(work).await }).await?;
         Ok(text.map_err(|_| Undone::Failed)?.into())
+    }
+
+    async fn with_demand(&self, metrics: Bytes) -> Bytes {
+        let has_idle_jobs = self.last_cycle(|record| record.pool.submitters.iter().any(|each| each.idle_jobs > 0));
+        match self.demand.as_ref().zip(has_idle_jobs) {
+            Some((demand, has_idle_jobs)) => [metrics, demand.metrics(has_idle_jobs).await.into()].concat().into(),
+            None => metrics,
+        }
     }
 
     async fn why(&self, query: &str) -> Result<Response, Refusal> {

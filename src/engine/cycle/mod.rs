@@ -22,8 +22,7 @@ mod schedds;
 mod settings;
 mod significant;
 mod size;
-
-pub(crate) mod startd;
+pub mod startd;
 mod state;
 mod subpools;
 mod time_limits;

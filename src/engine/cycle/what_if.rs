@@ -1,19 +1,21 @@
 //! Further cycles on a recorded pool, with other jobs or other knobs. Nothing leaves them: no match, charge or log line.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
-use classad::{Ad, At, Context};
+use classad::{Ad, At};
 use foldhash::{HashMap, HashSet};
 
-use super::startd::{self, Claimant};
+use super::startd;
 use super::{CycleInput, Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Settings, Stopped};
 use crate::fairshare::{Accountant, Field};
-use crate::pool::attributes::{job_ad, submitter_ad};
+use crate::pool::attributes::{job_ad, slot_ad, submitter_ad};
 use crate::pool::{
     Autocluster, IdVec, JobId, Match, Matched, PoolSlot, Rejection, Request, Slot, SlotId, SlotMap, SlotRestriction,
     Snapshot, Submitter, SubmitterId,
 };
+
+static STARTDS: LazyLock<startd::Settings> = LazyLock::new(startd::Settings::assumed);
 
 /// A pool and its idle jobs, between two cycles. The time stays that of the recorded cycle.
 #[derive(Clone)]
@@ -224,12 +226,13 @@ impl<'a> WhatIf<'a> {
     /// Returns how many of the jobs that wait at `index` start.
     fn claim(&mut self, record: &Record, index: usize, submitter: &Submitter, matched: &Matched) -> i64 {
         let Some(slot) = self.slots.get(&matched.slot).map(|each| Arc::clone(&each.slot)) else { return 0 };
-        let cx = &At(record.start);
         let request = self.waiting[index].request.clone();
         let limits = matched.concurrency_limits.as_deref();
-        let claimant = Claimant { submitter: &submitter.name, job: &request.ad, concurrency_limits: limits };
+        let mut sent = Ad::new();
+        slot_ad::MATCHED_CONCURRENCY_LIMITS.set(&mut sent, limits.unwrap_or_default());
+        let claimant = Claimant { submitter, job: &request.ad, sent, now: record.start };
         if !slot.is_partitionable() {
-            self.replace(matched.slot, claimant.on_whole_slot(slot.ad(), cx));
+            self.replace(matched.slot, claimant.on(slot.ad().clone()));
             return 1;
         }
         if !matched.was_free {
@@ -239,16 +242,21 @@ impl<'a> WhatIf<'a> {
         // A schedd fills a slot that it was given whole with further jobs, unless they have concurrency limits.
         let is_filled = limits.is_none_or(str::is_empty) && matched.cost >= record.pool.slots[&matched.slot].weight;
         let most = if is_filled { 1 + request.count.max(0) } else { 1 };
-        self.split(matched.slot, slot.ad().clone(), &claimant, most, cx)
+        self.split(matched.slot, slot.ad().clone(), &claimant, most)
     }
 
-    fn split(&mut self, id: SlotId, mut left: Ad, claimant: &Claimant<'_>, most: i64, cx: &dyn Context) -> i64 {
+    fn split(&mut self, id: SlotId, mut left: Ad, claimant: &Claimant<'_>, most: i64) -> i64 {
+        let Claimant { job, now, .. } = *claimant;
+        let mut free = startd::resources::free_in(&left, now);
         let mut jobs = 0;
         while jobs < most
-            && (jobs == 0 || startd::is_mutual_match(&left, claimant.job, cx))
-            && let Some(dynamic) = claimant.split_off(&mut left, self.slots.len(), cx)
-            && let Ok(slot) = Slot::new(dynamic)
+            && (jobs == 0 || startd::is_mutual_match(&left, job, &At(now)))
+            && let Ok(number) = self.slots.len().try_into()
+            && let Some(mut dynamic) = startd::split_off(&mut left, &mut free, number, job, &STARTDS, now)
         {
+            // Nothing is to displace a job that has only just started.
+            slot_ad::REQUIREMENTS.set(&mut dynamic.ad, false);
+            let Ok(slot) = Slot::new(claimant.on(dynamic.ad)) else { break };
             self.slots.insert(slot.id().unused_in(&self.slots), PoolSlot { slot: Arc::new(slot), claims: None });
             jobs += 1;
         }
@@ -262,6 +270,25 @@ impl<'a> WhatIf<'a> {
         {
             each.slot = Arc::new(slot);
         }
+    }
+}
+
+/// A job with a match.
+struct Claimant<'a> {
+    submitter: &'a Submitter,
+    job: &'a Ad,
+    /// What a startd reads of the ad that the negotiator has sent.
+    sent: Ad,
+    now: i64,
+}
+
+impl Claimant<'_> {
+    /// The ad of a slot that runs the job.
+    fn on(&self, mut slot: Ad) -> Ad {
+        let schedd = self.submitter.schedd_name.as_deref().unwrap_or_default();
+        startd::claim(&mut slot, &self.sent, schedd, &STARTDS, self.now);
+        startd::show_job(&mut slot, self.job, &self.submitter.name, &STARTDS, self.now);
+        slot
     }
 }
 

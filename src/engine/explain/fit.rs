@@ -1,13 +1,13 @@
 //! Whether a job would fit a slot on which nothing runs: now, later, or never.
 
-use classad::{Ad, BinaryOp, Expr, Name};
+use classad::{Ad, Expr, Name};
 
 use super::devices::startd_refuses;
 use super::operands::{Pair, read_from_other};
 use super::standings::ReplayedAttempt;
 use super::varying::{Forecasts, Reads};
 use super::{NotYet, Side};
-use crate::cycle::Replay;
+use crate::cycle::{Replay, startd};
 use crate::matching::as_consumed;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{Resources, Slot, SlotId, SlotKind, State, conjuncts};
@@ -98,20 +98,6 @@ pub(super) fn emptied(replay: &Replay<'_>, id: SlotId) -> Ad {
         ad.remove(slot_ad::REMOTE_USER.name());
         ad.remove(slot_ad::ACCOUNTING_GROUP.name());
     }
-    // In these states a startd replaces its `Requirements` by false, and may withdraw `Start` too.
-    let is_closed = matches!(slot.state(), State::Matched | State::Preempting) || slot_ad::DRAINING.is_true(&ad, cx);
-    if is_closed && slot_ad::REQUIREMENTS.expr(&ad).and_then(Expr::as_literal) == Some(&false.into()) {
-        let usual = usual_requirements(&ad, &Resources::of_slot(&ad, cx));
-        slot_ad::REQUIREMENTS.set(&mut ad, usual);
-    }
+    startd::reopen(&mut ad, slot.state(), cx);
     ad
-}
-
-/// That the job asks for no more than the slot has, and passes a `Start` that is more than false.
-fn usual_requirements(slot: &Ad, resources: &Resources) -> Expr {
-    let within = |name: &Name| Expr::parse(format!("(TARGET.Request{name} ?: 0) <= MY.{name}")).ok();
-    let start =
-        slot_ad::START.get(slot).filter(|start| !start.is_constant()).map(|start| Expr::reference(start.name()));
-    let clauses = start.into_iter().chain(resources.iter().filter_map(|resource| within(&resource.name)));
-    clauses.reduce(|left, right| Expr::binary(BinaryOp::And, left, right)).unwrap_or_else(|| true.into())
 }

@@ -44,6 +44,7 @@ pub struct AdFile {
     pub remarks: Vec<String>,
     /// Why nothing in it can be used, if it is not empty.
     why_useless: Option<String>,
+    warns_if_empty: bool,
 }
 
 /// Why an ad is left out.
@@ -59,7 +60,12 @@ pub enum Rejected {
 
 impl AdFile {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), rejected: Vec::new(), remarks: Vec::new(), why_useless: None }
+        Self { path: path.into(), rejected: Vec::new(), remarks: Vec::new(), why_useless: None, warns_if_empty: true }
+    }
+
+    /// For a caller that fails if the file is empty, and so needs no warning of that.
+    pub fn required(path: impl Into<PathBuf>) -> Self {
+        Self { warns_if_empty: false, ..Self::new(path) }
     }
 
     pub fn open(&self) -> Result<File, Error> {
@@ -108,6 +114,19 @@ impl AdFile {
             self.remarks.push(format!("no job can match {slots} without Requirements; {}", SLOTS.advice()));
         }
         Ok(slots)
+    }
+
+    /// The slots of a machine that is not in the pool yet, and so may have no names.
+    pub fn read_machine(&mut self, text: impl Read) -> Result<Vec<Arc<Slot>>, Error> {
+        self.read(text, &SLOTS, |mut ad, position| {
+            if !ad.contains("Name") {
+                ad.set("Name", format!("slot{position}@{}", ad.string("Machine").as_deref().unwrap_or("machine")));
+            }
+            if !ad.contains("Requirements") {
+                return Err(format!("it has no Requirements, so no job can match it; {}", SLOTS.advice()));
+            }
+            Slot::new(ad).map(Arc::new).map_err(|cause| cause.to_string())
+        })
     }
 
     pub fn read_submitters(&mut self, text: impl Read) -> Result<Vec<Submitter>, Error> {
@@ -209,6 +228,7 @@ impl AdFile {
         let stray = || Some(format!("line {} is no attribute", odd_lines.stray.first()?));
         match self.rejected.first().map(Rejected::to_string).or_else(stray) {
             Some(cause) => self.why_useless = Some(format!("{cause}; {}", kind.advice())),
+            None if !self.warns_if_empty => {}
             None => tracing::warn!("{} holds no ad: it is empty, or all of it is a comment", self.path.display()),
         }
     }

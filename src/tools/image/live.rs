@@ -7,7 +7,7 @@ use std::time::Duration;
 use cedar::{Address, Client};
 use classad::{Context, Expr, Name, SystemClock};
 use engine::cycle::ClaimedSlots;
-use engine::pool::{Slot, Submitter};
+use engine::pool::{Slot, Submitter, attributes};
 
 use super::PoolImage;
 use super::queues::Queues;
@@ -16,11 +16,18 @@ use crate::daemon::peers::ask::Asked;
 use crate::daemon::peers::collector::{self, FetchError, Fetcher};
 use crate::daemon::peers::locate::{self, Daemon, Kind};
 use crate::daemon::peers::queue::Query;
+use crate::tools::model::READ_OF_JOBS;
 
 /// What the schedds and the cycle read of every job.
 const ALWAYS_NEEDED: &str = "ClusterId ProcId GlobalJobId JobStatus JobUniverse Owner User AccountingGroup JobPrio \
     PreJobPrio1 PreJobPrio2 PostJobPrio1 PostJobPrio2 IsNoopJob JobCoolDownExpiration Requirements Rank \
     ConcurrencyLimits FlockTo RequestCpus RequestMemory";
+
+/// A startd reads these even if no slot's ad refers to them.
+const USUAL_REQUESTS: [&str; 3] = ["RequestDisk", "RequestGPUs", "RequireGPUs"];
+
+/// The knobs that start so may hold expressions that read a job.
+const POLICY_KNOBS: [&str; 4] = ["NEGOTIATOR_", "PREEMPTION_", "RESERVATION_", "SUBPOOL_"];
 
 /// For a sample: somebody is waiting at a terminal.
 const LONGEST_SILENCE: Duration = Duration::from_secs(20);
@@ -47,6 +54,8 @@ pub(super) enum Extent {
     Whole,
     /// What a negotiator with this configuration would be shown now.
     Negotiable,
+    /// All slots, and of all idle jobs what matching reads.
+    Waiting,
     /// All slots, and some of each schedd's jobs as it gives them. The first jobs in the image are whole.
     Sample,
 }
@@ -76,15 +85,23 @@ impl Reader {
     pub fn negotiable(config: &Config) -> Result<Self, ConfigError> {
         let client = Client::new(config::security::read_for_tool(config)?);
         let settings = config::peers::read_collector(config)?;
-        let mut job_attributes: BTreeSet<Name> = ALWAYS_NEEDED.split(' ').map(Name::new).collect();
-        for knob in config.names() {
-            let is_policy =
-                ["NEGOTIATOR_", "PREEMPTION_"].iter().any(|start| knob.to_ascii_uppercase().starts_with(start));
-            if is_policy && let Ok(Some(expression)) = config.expression(&knob) {
-                job_attributes.extend(expression.references().into_iter().map(|reference| reference.name));
-            }
-        }
-        Ok(Self::new(client, settings, Extent::Negotiable, job_attributes))
+        Ok(Self::new(client, settings, Extent::Negotiable, read_under(config)))
+    }
+
+    /// For all slots and submitters, and for what the model of a pool with this `policy` reads of idle jobs. The
+    /// attributes in `more` are read too.
+    pub fn waiting(client: Client, mut settings: collector::Settings, policy: &Config, more: Vec<Name>) -> Self {
+        settings.slot_constraint = None;
+        settings.submitter_constraint = None;
+        let mut job_attributes = read_under(policy);
+        let by_name = attributes::of_queued_job().chain(READ_OF_JOBS.split_whitespace()).chain(USUAL_REQUESTS);
+        job_attributes.extend(by_name.map(Name::new).chain(more));
+        Self::new(client, settings, Extent::Waiting, job_attributes)
+    }
+
+    /// As [`Self::waiting`], for the same pool.
+    pub fn into_waiting(self, policy: &Config, more: Vec<Name>) -> Self {
+        Self::waiting(self.client, self.settings, policy, more)
     }
 
     /// For all slots and submitters, a few whole jobs, and the `job_attributes` of many more.
@@ -121,6 +138,12 @@ impl Reader {
         }
         let query = self.job_query(&image.slots);
         self.queues.read(schedds, &query, &mut image, say).await;
+        if self.extent == Extent::Waiting {
+            // The model would take a job of a schedd whose clock is ahead for one that is still to come.
+            for job in image.jobs.iter_mut().filter(|job| job.integer("QDate") > Some(image.time)) {
+                job.set("QDate", image.time);
+            }
+        }
         Ok(image)
     }
 
@@ -156,7 +179,7 @@ impl Reader {
             Extent::Sample => {
                 Query { constraint: idle_or_running, projection: projection(names), limit: Some(MOST_SAMPLED_JOBS) }
             }
-            Extent::Negotiable => {
+            Extent::Negotiable | Extent::Waiting => {
                 let mut kinds = BTreeSet::new();
                 for slot in slots.iter().filter(|slot| kinds.insert(slot.reference_signature())) {
                     names.extend(slot.external_references().cloned());
@@ -165,4 +188,16 @@ impl Reader {
             }
         }
     }
+}
+
+/// What a cycle with this configuration reads of every job, whatever the slots refer to.
+fn read_under(config: &Config) -> BTreeSet<Name> {
+    let mut names: BTreeSet<Name> = ALWAYS_NEEDED.split(' ').map(Name::new).collect();
+    for knob in config.names() {
+        let is_policy = POLICY_KNOBS.iter().any(|start| knob.to_ascii_uppercase().starts_with(start));
+        if is_policy && let Ok(Some(expression)) = config.expression(&knob) {
+            names.extend(expression.references().into_iter().map(|reference| reference.name));
+        }
+    }
+    names
 }

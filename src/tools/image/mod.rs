@@ -49,6 +49,7 @@ pub struct PoolImage {
 }
 
 /// All that a cycle starts from.
+#[derive(Clone)]
 pub struct Scenario {
     /// The negotiator's configuration. Its constraints apply to the image when that is negotiated.
     pub config: Config,

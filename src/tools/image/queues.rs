@@ -74,7 +74,9 @@ impl Queues {
         for (name, answer) in answers {
             image.jobs.extend(match self.extent {
                 Extent::Sample => answer.jobs,
-                Extent::Whole | Extent::Negotiable => schedds[&name].label(answer.jobs, &name, self.extent),
+                Extent::Whole | Extent::Negotiable | Extent::Waiting => {
+                    schedds[&name].label(answer.jobs, &name, self.extent)
+                }
             });
             if let Some(per_turn) = answer.per_turn {
                 self.per_turn.insert(name, per_turn);
@@ -106,7 +108,9 @@ impl Queues {
                 let Some(schedd) = asked else { return (name, Err("its address is not valid".to_owned())) };
                 let answer = match extent {
                     Extent::Sample => ask_for_sample(&schedd, &query).await,
-                    Extent::Whole | Extent::Negotiable => ask_for_all(&schedd, &query, needs_limit).await,
+                    Extent::Whole | Extent::Negotiable | Extent::Waiting => {
+                        ask_for_all(&schedd, &query, needs_limit).await
+                    }
                 };
                 (name, answer.map_err(|error| error.to_string()))
             });
@@ -183,7 +187,7 @@ fn job_id(job: &Ad) -> [Option<i64>; 2] {
 impl Schedd {
     fn is_wanted(&self, extent: Extent) -> bool {
         match extent {
-            Extent::Whole => true,
+            Extent::Whole | Extent::Waiting => true,
             Extent::Negotiable => !self.submitters.is_empty(),
             Extent::Sample => self.submitters.iter().any(|each| each.idle_jobs > 0 || each.running_jobs > 0),
         }
@@ -204,7 +208,7 @@ impl Schedd {
             advertised.insert(without_domain(&submitter.name), Attribute::new("Submitter", submitter.name.as_str()));
         }
         let schedd_name = Attribute::new("ScheddName", name);
-        let keeps_all = extent == Extent::Whole && self.listed.is_some();
+        let keeps_all = extent != Extent::Negotiable && self.listed.is_some();
         jobs.retain_mut(|job| {
             let submitter = charged_to(job)
                 .and_then(|who| advertised.get(who.as_str()).or_else(|| advertised.get(without_domain(&who))).cloned());

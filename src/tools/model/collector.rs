@@ -91,6 +91,11 @@ impl Collector {
         move |slot| projection.as_ref().and_then(|projection| projection.apply(&slot)).unwrap_or(slot)
     }
 
+    /// From now on nothing is left out of claimed slots' ads.
+    pub fn serve_whole_slots(&mut self) {
+        self.projection = None;
+    }
+
     /// `None` if the slot fails the constraint.
     pub fn fetch(&self, slot: Arc<Slot>, now: i64) -> Option<PoolSlot> {
         self.passes_constraint(slot.ad(), now).then(|| self.serve(slot, now))

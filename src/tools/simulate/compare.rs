@@ -89,7 +89,7 @@ impl<T> Both<T> {
 impl Trial {
     /// Runs one cycle.
     pub fn run(scenario: Scenario) -> Result<Self, ConfigError> {
-        let startds = startd::Settings::read(&scenario.config, &config::cycle::read(&scenario.config)?)?;
+        let startds = startd::read_settings(&scenario.config, &config::cycle::read(&scenario.config)?)?;
         let now = scenario.image.time;
         let single = SingleCycle::run(scenario)?;
         let mut simulation = Simulation::of(&single);

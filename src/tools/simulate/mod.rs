@@ -1,6 +1,7 @@
 //! Negotiation on an image of a pool, with the daemon's own cycle and no network.
 
 mod compare;
+mod edits;
 mod outcome;
 pub mod play;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use engine::fairshare::GroupTree;
 use engine::pool::GroupId;
 
 pub use self::compare::{Account, Both, Changes, Trial};
+pub use self::edits::{Copies, Edited, Edits};
 pub use self::outcome::{Matched, Simulation};
 pub use self::set::{Setting, Span, check_overrides};
 pub use self::why::why;

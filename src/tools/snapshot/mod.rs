@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use classad::forms::{self, Form};
 use classad::{Ad, Name};
+use engine::fairshare::Accountant;
 use engine::pool::Slot;
 use serde::Serialize;
 use tracing::warn;
@@ -18,11 +19,11 @@ use tracing::warn;
 use self::policy::Policy;
 use self::reads::PolicyExpressions;
 use self::secrets::Filter;
-use crate::config::{Config, ConfigError};
+use crate::config::{self, Config, ConfigError};
 use crate::daemon::peers::ask::Asked;
-use crate::tools::image::accounts::{self, Source};
+use crate::tools::image::accounts::{self, Accounts, Source};
 use crate::tools::image::live::{self, Reader};
-use crate::tools::image::{Manifest, PoolImage};
+use crate::tools::image::{Manifest, PoolImage, Scenario};
 
 /// Why the pool could not be read or saved.
 #[derive(Debug, thiserror::Error)]
@@ -87,18 +88,10 @@ pub async fn save(
     say: &dyn Fn(&str),
 ) -> Result<Saved, Error> {
     folder::check(folder)?;
-    let mut reader = Reader::whole(config)?;
+    let reader = Reader::whole(config)?;
     say("Asking the negotiator");
-    let daemon = reader.negotiator(negotiator).await?;
-    let (policy, daemon) = read_policy(config, daemon).await?;
-    let ads = accounts::ask(daemon.as_ref()).await;
-    let image = reader.read(say).await?;
-    for (name, cause) in &image.unreachable_schedds {
-        warn!("the jobs of the schedd {name:?} are left out: {cause}");
-    }
-    let accounts = accounts::load(ads, config, image.time)
-        .inspect_err(|cause| warn!("no priorities are saved, so every submitter counts as new: {cause}"))
-        .ok();
+    let (policy, daemon) = read_policy(config, reader.negotiator(negotiator).await?).await?;
+    let (image, accounts) = read_pool(reader, daemon.as_ref(), config, say).await?;
 
     say("Writing the files");
     let idle_jobs = image.jobs.iter().filter(|job| job.integer("JobStatus") == Some(1)).count();
@@ -115,6 +108,43 @@ pub async fn save(
     };
     folder::write(folder, &contents(&image, &policy, accounts.map(|accounts| accounts.text), keep)?)?;
     Ok(saved)
+}
+
+/// The pool of `config` with its idle jobs, saved nowhere. The job attributes in `more` are read besides those that matching
+/// reads.
+pub async fn waiting_jobs(
+    config: &Config,
+    negotiator: Option<&str>,
+    more: Vec<Name>,
+    say: &dyn Fn(&str),
+) -> Result<Scenario, Error> {
+    let reader = Reader::whole(config)?;
+    say("Asking the negotiator");
+    let (policy, daemon) = read_policy(config, reader.negotiator(negotiator).await?).await?;
+    let policy = Config::from_text(&policy.to_text())?;
+    let (image, accounts) = read_pool(reader.into_waiting(&policy, more), daemon.as_ref(), config, say).await?;
+    let settings = config::fairshare::read(&policy)?;
+    let accountant = match accounts {
+        Some(accounts) => accounts.accountant(settings),
+        None => Accountant::new(settings),
+    };
+    Ok(Scenario { config: policy, accountant, image })
+}
+
+async fn read_pool(
+    mut reader: Reader,
+    daemon: Option<&Asked>,
+    config: &Config,
+    say: &dyn Fn(&str),
+) -> Result<(PoolImage, Option<Accounts>), Error> {
+    let ads = accounts::ask(daemon).await;
+    let image = reader.read(say).await?;
+    for (name, cause) in &image.unreachable_schedds {
+        warn!("the jobs of the schedd {name:?} are left out: {cause}");
+    }
+    let accounts = accounts::load(ads, config, image.time)
+        .inspect_err(|cause| warn!("there are no priorities, so every submitter counts as new: {cause}"));
+    Ok((image, accounts.ok()))
 }
 
 /// The policy in force, and the daemon if it answered.

@@ -20,7 +20,7 @@ pub(super) struct Ageing {
 }
 
 /// The seconds by which priorities have aged since they were last rounded.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct UnroundedTime(f64);
 
 impl UnroundedTime {

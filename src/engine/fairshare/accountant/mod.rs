@@ -34,7 +34,7 @@ use super::settings::Settings;
 use crate::pool::{GroupId, IdVec, Slot, SlotId, State, Submitter, is_valid_name};
 
 /// The records of all submitters and groups.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Accountant {
     settings: Arc<Settings>,
     records: BTreeMap<Arc<str>, CustomerRecord>,

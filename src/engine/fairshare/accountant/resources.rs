@@ -43,7 +43,7 @@ pub enum InFile {
 }
 
 /// The resource records, and which of them the file does not have yet.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ResourceRecords {
     /// Each with its key in the file. Should two slots ever share an id, one record is lost, but no usage.
     by_slot: HashMap<SlotId, (Arc<str>, ResourceRecord)>,

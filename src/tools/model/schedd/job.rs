@@ -7,11 +7,14 @@ use engine::pool::passes;
 
 use crate::config::{Config, ConfigError};
 
-const IDLE: i64 = 1;
+pub const IDLE: i64 = 1;
 pub const RUNNING: i64 = 2;
+pub const HELD: i64 = 5;
+
+pub const PARALLEL: i64 = 11;
 
 /// The scheduler, grid and local universes run without a slot, and the dedicated scheduler asks for parallel jobs.
-const UNIVERSES_NOT_OFFERED: [i64; 4] = [7, 9, 11, 12];
+const UNIVERSES_NOT_OFFERED: [i64; 4] = [7, 9, PARALLEL, 12];
 
 /// A schedd offers the jobs that are greatest in these first.
 const PRIORITIES: [&str; 5] = ["PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2"];

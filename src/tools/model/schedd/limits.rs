@@ -14,7 +14,7 @@ const FIRST_LIMITING_SERIES: u32 = 25;
 /// What keeps a schedd from offering all of a queue.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    per_turn: Option<i64>,
+    pub per_turn: Option<i64>,
     /// How many more jobs than at the start the whole schedd may run.
     more_running: Option<i64>,
 }
@@ -24,6 +24,10 @@ impl Limits {
     pub fn for_turn(self, started: i64) -> Option<i64> {
         let may_start = self.more_running.map(|most| most.saturating_sub(started));
         may_start.into_iter().chain(self.per_turn).min().map(|most| most.max(0))
+    }
+
+    pub fn without_per_turn(self) -> Self {
+        Self { per_turn: None, ..self }
     }
 
     pub fn may_start_another(self, started: i64) -> bool {

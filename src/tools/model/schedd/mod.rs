@@ -18,7 +18,7 @@ use self::autocluster::{AutoclusterId, Autoclusters};
 pub use self::batch::{Batch, BatchId, JobId};
 use self::limits::Limits;
 pub use self::negotiation::{Answers, Negotiation, ReceivedMatch};
-use self::submitters::JobCounts;
+pub use self::submitters::JobCounts;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct QueueId(usize);
@@ -101,6 +101,7 @@ pub struct Schedds {
     /// For each schedd, how many more jobs it has on slots, or matched, than at the start.
     started: Vec<i64>,
     autoclusters: Autoclusters,
+    offers_ahead: bool,
 }
 
 impl Schedds {
@@ -185,6 +186,12 @@ impl Schedds {
         let next = self.batches[batch.0].submit_due(now);
         self.update_queue(batch);
         next
+    }
+
+    /// From now on the limit for a turn counts only the jobs that get no match. One turn then starts the jobs that many
+    /// turns would, and those behind jobs that get none still wait.
+    pub fn offer_ahead(&mut self) {
+        self.offers_ahead = true;
     }
 
     /// Submits every job, whether it is due or not.

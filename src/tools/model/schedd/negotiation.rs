@@ -47,6 +47,8 @@ struct Turn {
     submitter: Submitter,
     /// Each will be one request.
     offered: VecDeque<AlikeJobs>,
+    /// The jobs that have been requested, and have no match.
+    unmatched: i64,
 }
 
 impl<'a> Negotiation<'a> {
@@ -66,7 +68,8 @@ impl<'a> Negotiation<'a> {
                 turn.job_priorities.as_ref().is_none_or(|range| range.contains(&(batch.job.priority() as i32)));
             in_range && !batch.job.is_hidden
         };
-        let mut left = queue.limits.for_turn(self.started_before_spin[queue.schedd.0]);
+        let limits = if self.schedds.offers_ahead { queue.limits.without_per_turn() } else { queue.limits };
+        let mut left = limits.for_turn(self.started_before_spin[queue.schedd.0]);
         let mut offered = VecDeque::new();
         for mut jobs in self.schedds.alike_jobs(queue, is_wanted) {
             if let Some(left) = &mut left {
@@ -115,12 +118,19 @@ impl cycle::Schedds for Negotiation<'_> {
     fn begin_turn(&mut self, turn: &cycle::Queue<'_>) -> Result<(), ScheddFailed> {
         let queue = *self.schedds.queue_ids.get(&QueueName::of(turn.submitter)).ok_or(ScheddFailed)?;
         self.schedds.queues[queue.0].charged_as.clone_from(&turn.submitter.name);
-        self.turn = Some(Turn { queue, submitter: turn.submitter.clone(), offered: self.offer(queue, turn) });
+        self.turn =
+            Some(Turn { queue, submitter: turn.submitter.clone(), offered: self.offer(queue, turn), unmatched: 0 });
         Ok(())
     }
 
     fn next_request(&mut self) -> Result<Option<Request>, ScheddFailed> {
-        let jobs = self.turn.as_mut().ok_or(ScheddFailed)?.offered.pop_front();
+        let turn = self.turn.as_mut().ok_or(ScheddFailed)?;
+        let per_turn = self.schedds.queues[turn.queue.0].limits.per_turn.filter(|_| self.schedds.offers_ahead);
+        if per_turn.is_some_and(|most| turn.unmatched >= most) {
+            turn.offered.retain(|jobs| self.schedds.batch(jobs.first.batch).job.is_request());
+        }
+        let jobs = turn.offered.pop_front();
+        turn.unmatched += jobs.as_ref().map_or(0, |jobs| jobs.count);
         Ok(jobs.and_then(|jobs| self.request(&jobs)))
     }
 
@@ -136,8 +146,9 @@ impl cycle::Schedds for Negotiation<'_> {
             };
             let queued = &self.schedds.batch(batch).job;
             let is_first = queued.cluster == request.cluster && queued.proc + job.index == request.proc;
-            let submitter = &self.turn.as_ref().ok_or(ScheddFailed)?.submitter;
-            let outcome = ClaimOutcome::claimed(request, submitter, &made.slot, is_first);
+            let turn = self.turn.as_mut().ok_or(ScheddFailed)?;
+            turn.unmatched -= 1;
+            let outcome = ClaimOutcome::claimed(request, &turn.submitter, &made.slot, is_first);
             self.answers.matches.push(ReceivedMatch { job, made: made.clone(), outcome });
         }
         Ok(Delivery::Sent)

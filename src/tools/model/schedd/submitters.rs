@@ -32,8 +32,21 @@ impl JobCounts {
         counts
     }
 
+    /// What the submitter's ad says.
+    pub fn advertised(submitter: &Submitter) -> Self {
+        let ad = &submitter.ad;
+        let priorities = ad.string("JobPrioArray").unwrap_or_default();
+        Self {
+            idle_jobs: submitter.idle_jobs,
+            idle_cores: ad.number("WeightedIdleJobs").unwrap_or(submitter.idle_jobs as f64),
+            running_jobs: submitter.running_jobs,
+            running_cores: ad.number("WeightedRunningJobs").unwrap_or(submitter.running_jobs as f64),
+            idle_priorities: priorities.split(',').filter_map(|each| each.trim().parse().ok()).collect(),
+        }
+    }
+
     pub fn add_idle(&mut self, job: &Job, count: i64) {
-        self.idle_jobs += count;
+        self.idle_jobs = self.idle_jobs.saturating_add(count);
         self.idle_cores += count as f64 * job.cores;
         self.idle_priorities.insert(job.priority());
     }

@@ -1,21 +1,24 @@
 //! The pool's startds: their slots are claimed, split, run jobs, and are released.
 
-pub mod ads;
+mod ads;
 pub mod clock;
 mod devices;
-mod resources;
+mod machine;
 mod settings;
 mod slot;
 
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+pub use engine::cycle::startd::Settings;
+use engine::cycle::startd::parent_name;
 use engine::pool::{PoolSlot, Slot};
 use foldhash::HashMap;
 use tracing::warn;
 
-pub use self::devices::{DeviceCounts, DeviceKind};
-pub use self::settings::Settings;
+pub use self::devices::{DeviceCounts, DeviceKind, counts as device_counts};
+pub use self::machine::{Machine, add_copies, by_startd, startd_name};
+pub use self::settings::read_settings;
 use self::slot::with_running_clocks;
 pub use self::slot::{Activation, Claim, ClaimedSlot, ModelSlot};
 use super::collector::Collector;
@@ -58,7 +61,7 @@ impl SlotKey {
         if slot.is_partitionable() || slot.ad().boolean("DynamicSlot") != Some(true) {
             return None;
         }
-        Some(Self::new(&ads::parent_name(slot.name())?, slot.startd_address()))
+        Some(Self::new(&parent_name(slot.name())?, slot.startd_address()))
     }
 }
 
@@ -137,7 +140,7 @@ impl Startds {
     /// The slot that is this one, or that this dynamic slot was split from.
     pub fn find_or_parent(&self, slot: &Slot) -> Option<ModelSlotId> {
         let address = slot.startd_address();
-        self.find(slot.name(), address).or_else(|| self.find(&ads::parent_name(slot.name())?, address))
+        self.find(slot.name(), address).or_else(|| self.find(&parent_name(slot.name())?, address))
     }
 
     /// All slots, as the collector would serve them.

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use classad::{Ad, At};
+use engine::cycle::startd::{self, DynamicSlot, Settings, resources};
 use engine::pool::{Device, PoolSlot, Resources, Slot, State};
 
-use super::devices::{self, Binding, DeviceCounts};
-use super::{Settings, ads, clock, resources};
+use super::devices::{self, DeviceCounts};
+use super::{ads, clock};
 use crate::tools::model::collector::Collector;
 use crate::tools::model::schedd::JobId;
 
@@ -68,7 +69,7 @@ pub struct Activation {
 impl ClaimedSlot {
     /// Whether the schedd may run this job next under the same claim.
     pub fn suits(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
-        suits(job, &self.ad, now) && resources::taken_by(job, &self.ad, &self.resources, settings, now).is_some()
+        startd::suits(job, &self.ad, &self.resources, settings, now)
     }
 
     /// The ids of a dynamic slot's devices.
@@ -78,7 +79,7 @@ impl ClaimedSlot {
 
     /// Whether it is a dynamic slot with a device that the job does not accept.
     pub fn has_wrong_device(&self, job: &Ad, now: i64) -> bool {
-        devices::are_unsuited(&self.resources, job, now)
+        startd::are_unsuited(&self.resources, job, now)
     }
 }
 
@@ -92,7 +93,7 @@ impl ModelSlot {
             free = resources::free_in(&ad, now);
             when_empty = Resources::when_empty(&ad, &At(now));
         } else if slot.is_claimed() || slot.state() == State::Matched {
-            ads::vacate(&mut ad, settings, now);
+            startd::vacate(&mut ad, settings, now);
         }
         Self {
             name: slot.name().to_owned(),
@@ -152,7 +153,7 @@ impl ModelSlot {
 
     /// Whether the schedd may run this job on what is left of the slot.
     pub fn leftovers_suit(&self, job: &Ad, settings: &Settings, now: i64) -> bool {
-        suits(job, &self.ad, now) && resources::taken_by(job, &self.ad, &self.free, settings, now).is_some()
+        startd::suits(job, &self.ad, &self.free, settings, now)
     }
 
     /// A new dynamic slot for a job, or all of a static slot. `None` if the startd would refuse the claim.
@@ -160,24 +161,20 @@ impl ModelSlot {
         if !self.is_partitionable {
             return self.claims.is_empty().then(|| self.whole(self.ad.clone()));
         }
-        let taken = resources::taken_by(job, &self.ad, &self.free, settings, now)?;
-        if taken.iter().all(|resource| resource.amount == 0.0) || self.claims.len() >= MOST_DYNAMIC_SLOTS {
+        if self.claims.len() >= MOST_DYNAMIC_SLOTS {
             return None;
         }
-        let has_policy = resources::has_consumption_policy(&self.ad, &self.free);
-        let binding = if has_policy { Binding::Any } else { Binding::Accepted };
-        let taken = devices::bind(&taken, &self.free, job, binding, now)?;
         let number = (1..).find(|number| !self.claims.contains_key(number))?;
-        let ad = ads::dynamic(self, number, &taken);
-        self.free = resources::minus(&self.free, &taken);
-        self.publish_free();
+        let DynamicSlot { ad, resources } =
+            startd::split_off(&mut self.ad, &mut self.free, number, job, settings, now)?;
+        self.served = None;
         Some(ClaimedSlot {
             number,
             cores: resources::cores(&ad, now),
             devices: devices::counts(&ad, now),
             ad,
-            resources: taken,
             is_for_one_job: false,
+            resources,
         })
     }
 
@@ -198,15 +195,11 @@ impl ModelSlot {
     pub fn release(&mut self, slot: &ClaimedSlot, settings: &Settings, now: i64) {
         if self.is_partitionable {
             self.free = resources::plus(&self.free, &slot.resources, &self.when_empty);
-            self.publish_free();
+            self.served = None;
+            self.free.write_to(&mut self.ad);
         } else {
-            ads::vacate(self.ad_mut(), settings, now);
+            startd::vacate(self.ad_mut(), settings, now);
         }
-    }
-
-    fn publish_free(&mut self) {
-        self.served = None;
-        self.free.write_to(&mut self.ad);
     }
 
     /// The number of the claim on the static or dynamic slot with this name.
@@ -241,19 +234,4 @@ pub(super) fn with_running_clocks(slot: &Slot, now: i64) -> Ad {
     let mut ad = slot.ad().clone();
     clock::start(&mut ad, now);
     ad
-}
-
-/// What is tested, besides resources, before a job gets a slot that the negotiator has not matched it with.
-fn suits(job: &Ad, slot: &Ad, now: i64) -> bool {
-    let context = At(now);
-    let accepts = |my: &Ad, target: &Ad| my.evaluate("Requirements", Some(target), &context).as_bool() == Some(true);
-    if !accepts(job, slot) || !accepts(slot, job) {
-        return false;
-    }
-    let rank = slot.evaluate("Rank", Some(job), &context).as_number();
-    let current_rank = slot.evaluate("CurrentRank", None, &context).as_number();
-    let ranks_as_high = rank.zip(current_rank).is_none_or(|(rank, current_rank)| rank >= current_rank);
-    let jobs_limits = job.evaluate("ConcurrencyLimits", Some(slot), &context);
-    let slots_limits = slot.string("ConcurrencyLimits").unwrap_or_default();
-    ranks_as_high && jobs_limits.as_str().unwrap_or_default().eq_ignore_ascii_case(&slots_limits)
 }

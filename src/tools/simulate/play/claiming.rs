@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use classad::{Ad, At};
-use engine::cycle::ClaimOutcome;
+use engine::cycle::{ClaimOutcome, startd};
 use engine::pool::Match;
 
 use super::{Event, RunningPool};
 use crate::tools::model::collector::preempted_slot;
 use crate::tools::model::schedd::{JobId, QueueId, ReceivedMatch};
-use crate::tools::model::startd::{Activation, Claim, ClaimedSlot, ModelSlotId, ads};
+use crate::tools::model::startd::{Activation, Claim, ClaimedSlot, ModelSlotId};
 use crate::tools::model::time::{Seed, Seeded, seconds};
 
 /// What is left of a partitionable slot after a claim. The startd offers it to the same schedd.
@@ -128,14 +128,14 @@ impl RunningPool {
     fn claim(&mut self, slot: ModelSlotId, mut claimed: ClaimedSlot, job: JobId, matched: &Ad) {
         claimed.is_for_one_job = admits_nobody(matched, &claimed.ad);
         let schedd = &self.schedds.queue_of(job).name.schedd;
-        ads::claim(&mut claimed.ad, matched, schedd, &self.rules.startd, self.now);
+        startd::claim(&mut claimed.ad, matched, schedd, &self.rules.startd, self.now);
         self.start(slot, claimed, job, self.now);
     }
 
     fn start(&mut self, slot: ModelSlotId, mut claimed: ClaimedSlot, job: JobId, claimed_since: i64) {
         let charged_to = &self.schedds.queue_of(job).charged_as;
         let ad = self.schedds.ad(job);
-        ads::show_job(&mut claimed.ad, &ad, charged_to, &self.rules.startd, self.now);
+        startd::show_job(&mut claimed.ad, &ad, charged_to, &self.rules.startd, self.now);
         self.tally.note_start(job, &self.schedds, self.now);
         self.tally.wrong_devices += i64::from(claimed.has_wrong_device(&ad, self.now));
         let run_time = self.stated_run_time(job, &claimed.ad).unwrap_or(self.rules.run_time);

@@ -13,10 +13,11 @@ mod power;
 mod properties;
 mod report;
 mod rules;
+mod settle;
 mod tally;
 #[cfg(test)]
 #[path = "../../../../tests/unit/tools/simulate/play/tests.rs"]
-mod tests;
+pub(crate) mod tests;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -29,6 +30,7 @@ use self::pace::ExtraCycles;
 use self::power::{MachineId, Power};
 pub use self::report::{DeviceUse, JobCounts, Period, Played, Share, Waits, Wakes};
 use self::rules::Rules;
+pub use self::settle::{Settled, settle};
 use self::tally::Tally;
 use crate::config::{Config, ConfigError};
 use crate::tools::image::Scenario;
@@ -141,7 +143,7 @@ impl RunningPool {
         self.startds.advertise(&self.rules.startd, &self.rules.collector, self.now)
     }
 
-    fn cycle(&mut self) {
+    fn cycle(&mut self) -> cycle::Record {
         if std::mem::take(&mut self.may_match_more)
             && let Some(extra_cycles) = &mut self.extra_cycles
         {
@@ -159,6 +161,7 @@ impl RunningPool {
         for merge in &cycle.report.offline_merges {
             self.merge_into_offline_slot(merge);
         }
+        cycle.record
     }
 
     fn merge_into_offline_slot(&mut self, merge: &Ad) {

@@ -31,7 +31,7 @@ impl Rules {
             run_time: script.run_time.max(1).into(),
             wake_time: script.wake_time.into(),
             collector: Collector::new(config, settings)?,
-            startd: startd::Settings::read(config, settings)?,
+            startd: startd::read_settings(config, settings)?,
             claims_leftovers: config.boolean("CLAIM_PARTITIONABLE_LEFTOVERS")?,
             wake_domain: config.expression("NEGOTIATOR_WAKE_DOMAIN")?,
         })

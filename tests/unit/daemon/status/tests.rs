@@ -23,7 +23,7 @@ fn why_service() -> WhyService {
 
 async fn server() -> (SocketAddr, Arc<Site>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let site = Arc::new(Site::new(why_service()));
+    let site = Arc::new(Site::new(why_service(), None));
     let local = listener.local_addr().unwrap();
     let served = site.clone();
     tokio::spawn(async move { listener::serve(listener, &local.to_string().parse().unwrap(), &served).await });
@@ -109,7 +109,7 @@ async fn silent_callers_fill_the_places_only_until_they_are_dropped() {
 #[tokio::test]
 async fn without_a_usable_address_nothing_runs_but_cycles_are_noted() {
     for text in ["", "NEGOTIATOR_HTTP_ADDRESS = true\n"] {
-        let mut server = HttpServer::new(why_service(), client());
+        let mut server = HttpServer::new(why_service(), None, client());
         server.follow(&settings(text), &Schedule::new(Instant::now()));
         server.note_cycle(&Err(Aborted::Stopping));
         assert!(server.serving.is_none() && server.probing.is_none());

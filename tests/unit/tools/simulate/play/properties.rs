@@ -7,8 +7,8 @@ use fastrand::Rng;
 
 use super::tests::{START, advertised, fixed, jobs, partitionable, pool, script};
 use super::*;
-use crate::tools::model::startd::ads;
 use crate::tools::simulate::Trial;
+use engine::cycle::startd::parent_name;
 
 const POOLS: u64 = 40;
 const DURATION: u32 = 1800;
@@ -81,7 +81,7 @@ fn totals(ads: &[Ad]) -> BTreeMap<(String, &'static str), i64> {
     let mut totals = BTreeMap::new();
     for parent in ads.iter().filter(|ad| ad.contains("PartitionableSlot")) {
         let name = parent.string("Name").unwrap();
-        let is_child = |ad: &&Ad| ads::parent_name(&ad.string("Name").unwrap()).as_ref() == Some(&name);
+        let is_child = |ad: &&Ad| parent_name(&ad.string("Name").unwrap()).as_ref() == Some(&name);
         for asset in ["Cpus", "Memory"] {
             let held: Vec<i64> = ads.iter().filter(is_child).map(|ad| ad.integer(asset).unwrap()).collect();
             let free = parent.integer(asset).unwrap();

@@ -20,7 +20,7 @@ fn text(ads: &[String]) -> Vec<u8> {
     ads.join("\n\n").replace("; ", "\n").into_bytes()
 }
 
-pub(super) fn pool(config: &str, slots: &[String], jobs: &[String]) -> Scenario {
+pub fn pool(config: &str, slots: &[String], jobs: &[String]) -> Scenario {
     let mut file = AdFile::new("test");
     let slots = file.read_slots(&text(slots)[..], identity).unwrap();
     let image =
@@ -31,20 +31,20 @@ pub(super) fn pool(config: &str, slots: &[String], jobs: &[String]) -> Scenario 
     Scenario { config, accountant, image }
 }
 
-pub(super) fn fixed(name: &str, more: &str) -> String {
+pub fn fixed(name: &str, more: &str) -> String {
     format!(r#"Name = "{name}"; Cpus = 1; Memory = 1000; {FITS}{more}"#)
 }
 
-pub(super) fn partitionable(name: &str, cores: i64, more: &str) -> String {
+pub fn partitionable(name: &str, cores: i64, more: &str) -> String {
     fixed(name, &format!("; PartitionableSlot = true; Cpus = {cores}{more}"))
 }
 
-pub(super) fn jobs(owner: &str, count: i64, seconds: i64, more: &str) -> String {
+pub fn jobs(owner: &str, count: i64, seconds: i64, more: &str) -> String {
     let job = format!(r#"Owner = "{owner}"; _condor_RESOURCE_COUNT = {count}; SimulatedRunTime = {seconds}"#);
     format!("{job}; RequestCpus = 1; RequestMemory = 1; Requirements = true{more}")
 }
 
-pub(super) fn script(duration: u32) -> Script {
+pub fn script(duration: u32) -> Script {
     Script { duration, run_time: 3600, wake_time: 300 }
 }
 

@@ -4,9 +4,9 @@
 //! in the same order. A static slot divides none.
 
 use classad::{Ad, At, Name, Value};
-use engine::pool::{Device, Resource, Resources};
 
 use super::Settings;
+use crate::pool::{Device, Resource, Resources};
 
 /// Amounts are held within this, so that they stay whole numbers.
 const MOST: f64 = 1e14;
@@ -39,12 +39,12 @@ fn devices_in<'a>(resources: &'a Resources, name: &Name) -> Option<&'a [Device]>
 }
 
 /// Whether the slot says what a job takes of each of these resources.
-pub fn has_consumption_policy(slot: &Ad, resources: &Resources) -> bool {
+pub(super) fn has_consumption_policy(slot: &Ad, resources: &Resources) -> bool {
     resources.iter().all(|resource| slot.contains(format!("Consumption{}", resource.name)))
 }
 
 /// The amounts that a job would take of the `available` resources of `slot`. `None` if that is more than there is.
-pub fn taken_by(job: &Ad, slot: &Ad, available: &Resources, settings: &Settings, now: i64) -> Option<Resources> {
+pub(super) fn taken_by(job: &Ad, slot: &Ad, available: &Resources, settings: &Settings, now: i64) -> Option<Resources> {
     let context = At(now);
     if has_consumption_policy(slot, available) {
         return part_of(available, |name| whole(&slot.evaluate(format!("Consumption{name}"), Some(job), &context)));
@@ -85,7 +85,7 @@ pub fn plus(free: &Resources, more: &Resources, when_empty: &Resources) -> Resou
     free.iter().map(sum).collect()
 }
 
-pub fn minus(free: &Resources, less: &Resources) -> Resources {
+pub(super) fn minus(free: &Resources, less: &Resources) -> Resources {
     let rest = |resource: &Resource| {
         let mut rest = resource.clone();
         rest.amount -= less.amount(&resource.name).unwrap_or(0.0);
