@@ -105,7 +105,7 @@ class TestABusyPool:
         assert server.metric("group_subtree_usage") == {"physics": 3, "physics.cms": 2, GROUP: 0, "<none>": 1}
         assert server.metric("group_quota") == {"physics": 1, "physics.cms": 2, GROUP: 0, "<none>": 2}
         assert server.metric("group_share") == {"physics": 1, "physics.cms": 2, GROUP: 0, "<none>": 2}
-        assert server.metric("idle_jobs") == {"group_quota": 3, "no_free_slot_fits": 2}
+        assert server.metric("idle_jobs") == {"group_quota": 3, "never_fits": 2}
         assert [server.metric(name)[""] for name in ("pool_usage", "pool_slots", "healthy")] == [4, 5, 1]
         assert server.metric("matches_total")[""] >= 4
         assert server.metric("phase_seconds_total")["fetching"] > 0

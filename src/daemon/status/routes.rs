@@ -12,12 +12,13 @@ use hyper::{Method, StatusCode};
 use prometheus_client::encoding::prometheus_text;
 use tokio::sync::watch;
 
+use super::kept::Kept;
 use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
 use super::{DemandService, HttpAddress, metrics, page};
 use crate::daemon::why::{Asker, WhyService};
 use engine::cycle::Record;
-use engine::explain::{Overview, Question, Unanswered};
+use engine::explain::{Effort, Idle, Overview, Question, Unanswered, idle_by_cause, overview};
 use engine::words::printable;
 use sys::lock;
 use sys::time::unix_time;
@@ -33,8 +34,6 @@ const REFUSAL_HEADER: &str = "negotiator-refusal";
 
 /// How long a request may wait for its answer.
 const PATIENCE: Duration = Duration::from_secs(50);
-/// Every open page wants the causes after every cycle, so they are kept this many times as long as they took.
-const CAUSES_KEPT: u32 = 20;
 
 type Response = hyper::Response<Full<Bytes>>;
 
@@ -43,20 +42,15 @@ pub struct Site {
     why: WhyService,
     demand: Option<Arc<DemandService>>,
     vitals: Mutex<Vitals>,
-    /// For what evaluates nothing. It has its own pace, so that a scrape never waits for a question.
+    /// For the figures. They have their own pace, so that a scrape never waits for a question.
     figures: Pace,
     questions: Pace,
-    causes: Mutex<Option<Causes>>,
+    /// The body of `/idle.json`.
+    causes: Kept<Bytes>,
+    /// The same causes for `/metrics`, which must not wait for the queue of questions.
+    idle_jobs: Kept<Vec<Idle>>,
     /// When somebody last asked about our health.
     health_question: watch::Sender<Option<Instant>>,
-}
-
-/// The body of `/idle.json`.
-struct Causes {
-    body: Bytes,
-    /// How many cycles had finished.
-    cycles: u64,
-    kept_until: Instant,
 }
 
 /// An answer of one sentence.
@@ -72,7 +66,8 @@ impl Site {
             vitals,
             figures: Pace::default(),
             questions: Pace::default(),
-            causes: Mutex::default(),
+            causes: Kept::new(),
+            idle_jobs: Kept::new(),
             health_question: watch::Sender::new(None),
         }
     }
@@ -118,9 +113,9 @@ impl Site {
         let (kind, body) = match request.uri.path() {
             "/" => (HTML, Bytes::from_static(page::HTML.as_bytes())),
             "/healthz" => (TEXT, self.health()?),
-            "/metrics" => (prometheus_text::CONTENT_TYPE, self.with_demand(self.figures(metrics::render).await?).await),
+            "/metrics" => (prometheus_text::CONTENT_TYPE, self.with_demand(self.figures(Self::metrics).await?).await),
             "/why" => return self.why(request.uri.query().unwrap_or_default()).await,
-            "/status.json" => (JSON, self.figures(|vitals, pool| page::status(&vitals, pool, unix_time())).await?),
+            "/status.json" => (JSON, self.figures(Self::status).await?),
             "/idle.json" => (JSON, self.causes().await?),
             _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /why?q=12.0")),
         };
@@ -136,12 +131,25 @@ impl Site {
         }
     }
 
-    async fn figures(self: &Arc<Self>, render: fn(Vitals, Option<Overview>) -> String) -> Result<Bytes, Refusal> {
+    fn status(&self) -> String {
+        let vitals = self.vitals().clone();
+        page::status(&vitals, self.why.overview(), unix_time())
+    }
+
+    fn metrics(&self) -> String {
+        let vitals = self.vitals().clone();
+        let cycles = vitals.totals.finished;
+        let pool = self.last_cycle(|record| {
+            let start = Instant::now();
+            let replay = || self.idle_jobs.keep(idle_by_cause(record, Effort::Replayed), cycles, start);
+            Overview { idle: self.idle_jobs.get(cycles).unwrap_or_else(replay), ..overview(record) }
+        });
+        metrics::render(vitals, pool)
+    }
+
+    async fn figures(self: &Arc<Self>, render: fn(&Self) -> String) -> Result<Bytes, Refusal> {
         let site = Arc::clone(self);
-        let work = move || {
-            let vitals = site.vitals().clone();
-            render(vitals, site.why.overview())
-        };
+        let work = move || render(&site);
         let text = self.figures.run(async { tokio::task::spawn_blocking(work).await }).await?;
         Ok(text.map_err(|_| Undone::Failed)?.into())
     }
@@ -183,8 +191,7 @@ impl Site {
 
     fn kept_causes(&self) -> Option<Bytes> {
         let cycles = self.vitals().totals.finished;
-        let kept = lock(&self.causes);
-        kept.as_ref().filter(|kept| kept.cycles == cycles || Instant::now() < kept.kept_until).map(|it| it.body.clone())
+        self.causes.get(cycles)
     }
 
     async fn find_causes(&self) -> Result<Bytes, Unanswered> {
@@ -195,10 +202,7 @@ impl Site {
         let cycles = self.vitals().totals.finished;
         let start = Instant::now();
         let body = Bytes::from(page::causes(&self.why.ask(Asker::Stranger, Question::Pool).await?));
-        let kept_until = Instant::now() + (start.elapsed() * CAUSES_KEPT).min(Duration::from_mins(1));
-        let causes = Causes { body: body.clone(), cycles, kept_until };
-        *lock(&self.causes) = Some(causes);
-        Ok(body)
+        Ok(self.causes.keep(body, cycles, start))
     }
 }
 

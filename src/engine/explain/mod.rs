@@ -37,8 +37,7 @@ pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_schedd};
 pub use standings::{ReplayedAttempt, Standings};
 pub use submission::{AccessPoint, NewJobs, Submission};
-pub use summary::Effort;
-use summary::idle_by_cause;
+pub use summary::{Effort, idle_by_cause};
 pub use verdict::*;
 
 pub use crate::pool::JobId;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::holdings::Holdings;
 use super::summary::bounded;
-use super::{Idle, idle_by_cause};
+use super::{Effort, Idle, idle_by_cause};
 use crate::cycle::Record;
 use crate::fairshare::PriorityScale;
 use crate::pool::{GroupId, IdVec, SlotRestriction};
@@ -98,7 +98,7 @@ pub fn overview(record: &Record) -> Overview {
         weight: record.weight,
         usage,
         share,
-        idle: idle_by_cause(record),
+        idle: idle_by_cause(record, Effort::AsRecorded),
         restrictions: by_policy(&record.restrictions),
         omitted_submitters: all_submitters - submitters.len(),
         omitted_groups: record.shares.groups.len() - groups.len(),

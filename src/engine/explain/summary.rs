@@ -29,9 +29,9 @@ pub enum Effort {
     Replayed,
 }
 
-/// The jobs that the last cycle left idle, from what it noted alone. No `Requirements` are evaluated.
-pub(super) fn idle_by_cause(record: &Record) -> Vec<Idle> {
-    progress(&Sharing::of(record), |_| true, Effort::AsRecorded).idle
+/// The jobs that a cycle left idle, largest cause first.
+pub fn idle_by_cause(record: &Record, effort: Effort) -> Vec<Idle> {
+    progress(&Sharing::of(record), |_| true, effort).idle
 }
 
 pub(super) fn pool(record: &Record) -> PoolVerdict {
