@@ -8,7 +8,7 @@ use super::holdings::Holdings;
 use super::summary::bounded;
 use super::{Effort, Idle, idle_by_cause};
 use crate::cycle::Record;
-use crate::fairshare::PriorityScale;
+use crate::fairshare::{Accounts, PriorityScale, Shares};
 use crate::pool::{GroupId, IdVec, SlotRestriction};
 
 /// How many submitters are listed, and how many groups.
@@ -82,7 +82,7 @@ pub struct Amounts {
 
 /// Sums up a cycle.
 pub fn overview(record: &Record) -> Overview {
-    let group_shares = group_shares(record);
+    let group_shares = group_shares(record.weight, &record.accounts, &record.shares);
     let holdings = &Holdings::of(record);
     let mut submitters = submitters(record, holdings, &group_shares);
     let share = submitters.iter().fold(0.0, |sum, each| sum + each.share);
@@ -115,11 +115,7 @@ fn by_policy(restrictions: &[SlotRestriction]) -> BTreeMap<String, usize> {
     counts
 }
 
-pub(super) fn submitters(
-    record: &Record,
-    holdings: &Holdings<'_>,
-    group_shares: &IdVec<GroupId, f64>,
-) -> Vec<SubmitterUsage> {
+fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<GroupId, f64>) -> Vec<SubmitterUsage> {
     let accounts = &record.accounts;
     let new = |name: &str| SubmitterUsage {
         name: name.to_owned(),
@@ -133,7 +129,9 @@ pub(super) fn submitters(
         sum.idle_jobs += (bounded(ad.idle_jobs) - served).max(0);
         sum.running_jobs += bounded(ad.running_jobs);
     }
-    set_shares(record, group_shares, &mut by_name);
+    for (name, share) in user_shares(accounts, group_shares, by_name.keys().copied()) {
+        by_name.entry(name).and_modify(|each| each.share = share);
+    }
     for name in accounts.names().filter(|name| name.contains('@') && accounts.usage(name) > 0.0) {
         by_name.entry(name).or_insert_with(|| new(name));
     }
@@ -141,34 +139,40 @@ pub(super) fn submitters(
 }
 
 /// The share of each group's own submitters. Without groups the root has all.
-pub(super) fn group_shares(record: &Record) -> IdVec<GroupId, f64> {
-    let settings = record.accounts.settings();
-    let Some(root) = record.shares.groups.first() else { return vec![record.weight].into() };
-    let demand = record.shares.groups.iter().map(|group| group.demand).collect();
+pub(super) fn group_shares(weight: f64, accounts: &Accounts, shares: &Shares) -> IdVec<GroupId, f64> {
+    let settings = accounts.settings();
+    let Some(root) = shares.groups.first() else { return vec![weight].into() };
+    let demand = shares.groups.iter().map(|group| group.demand).collect();
     let parts = settings.groups.pool_parts(root.subtree_quota, settings.oversubscribe, &demand);
-    parts.iter().map(|part| part * weight_per_quota(record)).collect()
+    parts.iter().map(|part| part * weight_per_quota(weight, shares)).collect()
 }
 
 /// With slot weights off, quotas divide the cores and shares the slots.
-pub(super) fn weight_per_quota(record: &Record) -> f64 {
-    let all_quotas = record.shares.groups.first().map_or(0.0, |root| root.subtree_quota);
-    if all_quotas > 0.0 { record.weight / all_quotas } else { 0.0 }
+pub(super) fn weight_per_quota(weight: f64, shares: &Shares) -> f64 {
+    let all_quotas = shares.groups.first().map_or(0.0, |root| root.subtree_quota);
+    if all_quotas > 0.0 { weight / all_quotas } else { 0.0 }
 }
 
-/// Divides each group's share as a first spin does. The cycle has no such figures if a pool or group is full, since that
-/// gets no spin.
-fn set_shares(record: &Record, group_shares: &IdVec<GroupId, f64>, submitters: &mut BTreeMap<&str, SubmitterUsage>) {
-    let tree = &record.accounts.settings().groups;
-    let mut members: BTreeMap<GroupId, Vec<&mut SubmitterUsage>> = BTreeMap::new();
-    for (name, submitter) in submitters {
-        members.entry(tree.group_of(name)).or_default().push(submitter);
+/// Divides each group's share among these `users` as a first spin does. The cycle has no such figures if a pool or group is
+/// full, since that gets no spin.
+pub(super) fn user_shares<'a>(
+    accounts: &Accounts,
+    group_shares: &IdVec<GroupId, f64>,
+    users: impl Iterator<Item = &'a str>,
+) -> Vec<(&'a str, f64)> {
+    let mut members: BTreeMap<GroupId, Vec<&str>> = BTreeMap::new();
+    for name in users {
+        members.entry(accounts.settings().groups.group_of(name)).or_default().push(name);
     }
+    let mut shares = Vec::new();
     for (group, members) in members {
-        let scale = PriorityScale::new(&members.iter().map(|each| each.priority).collect::<Vec<_>>());
-        for member in members {
-            member.share = group_shares.get(group).map_or(0.0, |whole| whole * scale.share(member.priority));
-        }
+        let priorities: Vec<f64> = members.iter().map(|name| accounts.priority(name)).collect();
+        let scale = PriorityScale::new(&priorities);
+        let whole = group_shares.get(group).copied().unwrap_or(0.0);
+        shares
+            .extend(members.into_iter().zip(priorities).map(|(name, priority)| (name, whole * scale.share(priority))));
     }
+    shares
 }
 
 /// Of too many, those over their quota are kept with the groups above them, and then those nearest the root.

@@ -152,6 +152,27 @@ fn a_large_pool_has_the_causes_of_a_small_one() {
     assert_eq!(idle_cores(&pool), "no_demand 100, jobs_fit_nowhere 40, stranded_without_memory 60, limit 20");
 }
 
+#[test]
+fn each_subpool_has_its_own_usage_demand_and_causes() {
+    let pool = Pool::new(
+        r#"NEGOTIATOR_SUBPOOL = Site; NEGOTIATOR_CONSIDER_PREEMPTION = false; SUBPOOL_gpu_SLOT_WEIGHT = GPUs;
+        GROUP_NAMES = a b; GROUP_QUOTA_DYNAMIC_a = 0.5; GROUP_QUOTA_DYNAMIC_b = 0.5"#,
+    );
+    let pool = pool
+        .slots("g1 g2", &format!(r#"{}; Site = "gpu"; GPUs = 2"#, runs("a.ann@x", 1)))
+        .slots("c1 c2", &format!(r#"{}; Site = "cpu""#, runs("a.amy@x", 1)))
+        .slots("c3 c4", r#"Site = "cpu""#)
+        .jobs("a.amy@x", 1, r#"Requirements = TARGET.Site == "cpu""#)
+        .jobs("b.bob@x", 3, r#"RequestGPUs = 2; Requirements = TARGET.Site == "gpu""#);
+    let sample = usage::sample(&pool.cycle_at(NOW).0);
+    let named = |name| sample.subpools.iter().find(|subpool| subpool.name == name).unwrap();
+    assert_eq!(idle(named("cpu"), |amount| amount.cores), "jobs_fit_elsewhere 1, quota 1");
+    assert_eq!(Vec::from_iter(named("cpu").users.keys()), ["a.amy@x"]);
+    assert_eq!(named("gpu").used, Quantity { cores: 2.0, gpus: 4.0, weight: 4.0 });
+    let waiting = &named("gpu").groups["b"];
+    assert_eq!([waiting.demand, waiting.entitlement, waiting.shortfall].map(|amount| amount.weight), [6.0, 2.0, 2.0]);
+}
+
 fn means(first: &Pool, second: &Pool, effort: Effort) -> Sample {
     let mut meter = Meter::default();
     meter.read(&first.cycle_at(NOW).0, Effort::Replayed);

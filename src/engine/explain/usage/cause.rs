@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::explain::Category;
+use crate::fairshare::Stop;
 use crate::pool::RestrictionCategory;
 
 /// Each idle core and GPU has exactly one of these.
@@ -101,6 +102,17 @@ impl IdleCause {
             | Category::BehindOthers
             | Category::NotReached => Self::NotNegotiated,
             _ => Self::Unknown,
+        }
+    }
+
+    /// For capacity that a submitter's jobs fit, and did not get because of this.
+    pub(super) fn of_stop(stop: Stop) -> Self {
+        match stop {
+            Stop::GroupQuota { .. } => Self::Quota,
+            Stop::Ceiling { .. } => Self::Ceiling,
+            Stop::Share { .. } => Self::Share,
+            Stop::OutOfTime | Stop::ScheddFailed | Stop::NotReached => Self::NotNegotiated,
+            Stop::OutOfRequests => Self::Unknown,
         }
     }
 

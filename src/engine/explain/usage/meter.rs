@@ -1,16 +1,18 @@
 //! Following the pool from cycle to cycle.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::slots::{Capacity, size_of, user_of};
-use super::unused::Unused;
+use super::unused::{Unused, by_subpool};
 use super::waiting::Autoclusters;
-use super::{IdleCause, Quantity, Sample, SubpoolSample};
+use super::{IdleCause, Quantity, Sample, SubpoolSample, accounts};
 use crate::cycle::Record;
 use crate::explain::Effort;
 use crate::explain::shares::Sharing;
 use crate::explain::summary::{refine, unmatched};
-use crate::pool::SlotId;
+use crate::pool::{IdVec, SlotId, SubpoolId};
 
 /// Takes samples of cycles, of every one or only of some. It keeps no ad alive.
 #[derive(Debug, Default)]
@@ -20,7 +22,7 @@ pub struct Meter {
     running: HashMap<SlotId, RunningSlot>,
     autoclusters: Autoclusters,
     /// What the last replay found of the free slots, if jobs waited then.
-    replayed_causes: Option<SubpoolSample>,
+    replayed_causes: Option<IdVec<SubpoolId, SubpoolSample>>,
 }
 
 /// What a [`Meter`] makes of a cycle.
@@ -37,12 +39,14 @@ pub struct Reading {
 #[derive(Debug)]
 struct RunningSlot {
     parent: Option<SlotId>,
+    subpool: Arc<str>,
     user: Box<str>,
     size: Quantity,
 }
 
 /// A user's usage has risen or fallen.
 struct Change {
+    subpool: Arc<str>,
     user: Box<str>,
     amount: Quantity,
     /// When, if an ad tells.
@@ -58,16 +62,18 @@ impl Meter {
             return Reading { from: now.time, mean: now.clone(), now };
         };
         let from = std::mem::replace(&mut mean.time, now.time);
-        let subpool = &mut mean.subpools[0];
-        let mut rise = Quantity::default();
-        for change in changes {
-            // An ad that is older than the last reading is not what has changed, or its clock is wrong.
-            let time = change.time.filter(|time| (from..=now.time).contains(time)).unwrap_or(now.time);
-            let amount = change.amount * ((now.time - time) as f64 / (now.time - from) as f64);
-            subpool.change_accounts(record, &change.user, |account| account.add_usage(amount));
-            rise += amount;
+        for sample in &mut mean.subpools {
+            let Some(id) = record.subpools.position(|subpool| *subpool.name == sample.name) else { continue };
+            let mut rise = Quantity::default();
+            for change in changes.iter().filter(|change| change.subpool == record.subpools[id].name) {
+                // An ad that is older than the last reading is not what has changed, or its clock is wrong.
+                let Some(time) = change.time.filter(|time| (from..now.time).contains(time)) else { continue };
+                let amount = change.amount * ((now.time - time) as f64 / (now.time - from) as f64);
+                sample.change_accounts(&record.subpools[id], &change.user, |account| account.add_usage(amount));
+                rise += amount;
+            }
+            sample.shift_to_used(rise, &now.subpools[usize::from(id)]);
         }
-        subpool.shift_to_used(rise, &now.subpools[0]);
         Reading { now, from, mean }
     }
 
@@ -81,7 +87,8 @@ impl Meter {
             Effort::Replayed => {
                 let recorded = unmatched.iter().map(|each| each.category).collect();
                 replayed = refine(sharing, &mut unmatched);
-                self.autoclusters = Autoclusters::after_replay(record, &unmatched, recorded);
+                let afresh = replayed.as_mut().map(|it| Autoclusters::after_replay(it, &unmatched, recorded));
+                self.autoclusters = afresh.unwrap_or_default();
             }
         }
         let waiting = self.autoclusters.waiting(sharing, &unmatched, &capacity);
@@ -89,26 +96,29 @@ impl Meter {
             self.replayed_causes = None;
         }
 
-        let mut subpool = SubpoolSample { name: "default".into(), ..SubpoolSample::default() };
         let free = std::mem::take(&mut capacity.free);
-        if let Some(earlier) = &self.replayed_causes {
-            subpool.add_idle_like(earlier, free.values().copied().sum());
-        } else {
-            let mut unused = Unused::new(free, &waiting);
-            if let Some(replayed) = &mut replayed {
-                unused.examine(replayed);
+        let mut subpools = match &self.replayed_causes {
+            Some(earlier) => {
+                let like = |(subpool, free)| SubpoolSample::empty(subpool).with_idle_like(earlier, free);
+                record.subpools.iter().zip(by_subpool(record, &free)).map(like).collect()
             }
-            for (cause, amount) in unused.finish(record.is_complete) {
-                subpool.add_idle(cause, amount);
+            None => {
+                let mut unused = Unused::new(record, free, &waiting);
+                if let Some(replayed) = &mut replayed {
+                    unused.examine(replayed);
+                }
+                let explained = unused.finish(record);
+                self.replayed_causes = replayed.map(|_| explained.clone());
+                explained
             }
-            self.replayed_causes = replayed.map(|_| subpool.clone());
+        };
+        for (sample, own) in subpools.iter_mut().zip(&capacity.subpools) {
+            for (cause, amount) in &own.withheld {
+                sample.add_idle(*cause, *amount);
+            }
         }
-        for (cause, amount) in &capacity.withheld {
-            subpool.add_idle(*cause, *amount);
-        }
-        subpool.used = capacity.running.values().map(|running| running.size).sum();
-        subpool.add_accounts(sharing, &capacity, &waiting);
-        Sample { time: record.start, subpools: vec![subpool] }
+        accounts::add_to(&mut subpools, record, &capacity, &waiting);
+        Sample { time: record.start, subpools: subpools.into() }
     }
 
     /// The jobs that have begun and ended since the last reading.
@@ -117,13 +127,21 @@ impl Meter {
         let mut changes = Vec::new();
         self.running.retain(|id, earlier| {
             let present = slots.get(id);
-            let goes_on =
-                present.is_some_and(|each| user_of(each) == Some(&earlier.user) && size_of(each) == earlier.size);
+            let goes_on = present.is_some_and(|each| {
+                user_of(each) == Some(&earlier.user)
+                    && size_of(each) == earlier.size
+                    && record.pool.subpools[each.subpool] == earlier.subpool
+            });
             if !goes_on {
                 // A dynamic slot's resources go back to its parent, which then sends a new ad.
                 let witness = present.or_else(|| slots.get(&earlier.parent?));
                 let time = witness.and_then(|each| each.slot.last_heard_from());
-                changes.push(Change { user: std::mem::take(&mut earlier.user), amount: earlier.size * -1.0, time });
+                changes.push(Change {
+                    subpool: Arc::clone(&earlier.subpool),
+                    user: std::mem::take(&mut earlier.user),
+                    amount: earlier.size * -1.0,
+                    time,
+                });
             }
             goes_on
         });
@@ -131,8 +149,10 @@ impl Meter {
             let Some(user) = user_of(each) else { continue };
             self.running.entry(*id).or_insert_with(|| {
                 let size = size_of(each);
-                changes.push(Change { user: user.into(), amount: size, time: each.slot.last_heard_from() });
-                RunningSlot { parent: each.slot.parent(), user: user.into(), size }
+                let subpool = Arc::clone(&record.pool.subpools[each.subpool]);
+                let time = each.slot.last_heard_from();
+                changes.push(Change { subpool: Arc::clone(&subpool), user: user.into(), amount: size, time });
+                RunningSlot { parent: each.slot.parent(), subpool, user: user.into(), size }
             });
         }
         changes
@@ -140,15 +160,18 @@ impl Meter {
 }
 
 impl SubpoolSample {
-    /// Divides `free` among the causes as the idle capacity of `earlier` was.
-    fn add_idle_like(&mut self, earlier: &Self, free: Quantity) {
+    /// Divides `free` among the causes as its namesake's idle capacity was `earlier`.
+    fn with_idle_like(mut self, earlier: &IdVec<SubpoolId, Self>, free: Quantity) -> Self {
         let mut left = free;
-        for (cause, amount) in &earlier.idle {
-            let part = free.in_proportion(*amount, earlier.capacity());
-            self.add_idle(*cause, part);
-            left -= part;
+        if let Some(earlier) = earlier.iter().find(|earlier| earlier.name == self.name) {
+            for (cause, amount) in &earlier.idle {
+                let part = free.in_proportion(*amount, earlier.capacity());
+                self.add_idle(*cause, part);
+                left -= part;
+            }
         }
         self.add_idle(IdleCause::Unknown, left);
+        self
     }
 
     /// Has `rise` more in use, which may be negative. That comes from the causes that have shrunk by the time of `later`,

@@ -8,6 +8,7 @@ mod cause;
 mod meter;
 mod quantity;
 mod slots;
+mod subpools;
 mod unused;
 mod waiting;
 
@@ -18,7 +19,7 @@ pub use meter::{Meter, Reading};
 pub use quantity::Quantity;
 
 use super::{Category, Effort};
-use crate::cycle::Record;
+use crate::cycle::{Record, RecordedSubpool};
 
 /// How the pool stood at one time, or on average over some time.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -36,9 +37,9 @@ pub struct SubpoolSample {
     pub used: Quantity,
     /// All the rest.
     pub idle: BTreeMap<IdleCause, Quantity>,
-    /// Those who have jobs or claims.
+    /// Those whose jobs run or wait here.
     pub users: BTreeMap<String, Account>,
-    /// Those with jobs, claims or a quota. Each includes its subgroups, but `<none>` has only those in no group.
+    /// Those with such jobs, or a quota. Each includes its subgroups, but `<none>` has only those in no group.
     pub groups: BTreeMap<String, Account>,
 }
 
@@ -63,6 +64,10 @@ pub fn sample(record: &Record) -> Sample {
 }
 
 impl SubpoolSample {
+    fn empty(subpool: &RecordedSubpool) -> Self {
+        Self { name: subpool.name.to_string(), ..Self::default() }
+    }
+
     /// All its slots.
     pub fn capacity(&self) -> Quantity {
         self.used + self.idle.values().copied().sum()
@@ -75,8 +80,8 @@ impl SubpoolSample {
     }
 }
 
+/// Each change also sets what follows from it.
 impl Account {
-    /// Changes its usage, and what follows from that.
     fn add_usage(&mut self, amount: Quantity) {
         self.usage += amount;
         self.add_demand(amount);
@@ -84,6 +89,11 @@ impl Account {
 
     fn add_demand(&mut self, amount: Quantity) {
         self.demand += amount;
+        self.set_entitlement(self.entitlement);
+    }
+
+    fn set_entitlement(&mut self, entitlement: Quantity) {
+        self.entitlement = entitlement;
         self.shortfall = self.entitlement.min(self.demand).beyond(self.usage);
     }
 }

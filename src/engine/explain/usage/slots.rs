@@ -6,17 +6,24 @@ use foldhash::{HashMap, HashSet};
 use super::{IdleCause, Quantity};
 use crate::cycle::Record;
 use crate::pool::attributes::{KnownAttribute, slot_ad};
-use crate::pool::{CycleSlot, RestrictionKind, SlotId, SlotMap, State, Trimmed};
+use crate::pool::{CycleSlot, IdVec, RestrictionKind, SlotId, SlotMap, State, SubpoolId, Trimmed};
 
 /// All of a cycle's capacity, each part of it once.
-#[derive(Default)]
 pub(super) struct Capacity<'a> {
+    pub subpools: IdVec<SubpoolId, SubpoolCapacity<'a>>,
+    /// What a job could have been given, and was not.
+    pub free: SlotMap<Quantity>,
+}
+
+/// What is not free of one subpool.
+#[derive(Default)]
+pub(super) struct SubpoolCapacity<'a> {
     /// By the name that is charged.
     pub running: HashMap<&'a str, Running>,
     /// Idle for a reason that lies in the slot.
     pub withheld: Vec<(IdleCause, Quantity)>,
-    /// What a job could have been given, and was not.
-    pub free: SlotMap<Quantity>,
+    /// Of all its slots, the free ones too.
+    pub cores: f64,
 }
 
 /// One user's running jobs.
@@ -38,7 +45,8 @@ pub(super) fn user_of(each: &CycleSlot) -> Option<&str> {
 
 impl<'a> Capacity<'a> {
     pub fn of(record: &'a Record) -> Self {
-        let mut capacity = Self::default();
+        let subpools = record.subpools.iter().map(|_| SubpoolCapacity::default()).collect();
+        let mut capacity = Self { subpools, free: SlotMap::default() };
         let mut split_off: HashMap<SlotId, Quantity> = HashMap::default();
         let mut without_job = Vec::new();
         for (id, each) in &record.pool.slots {
@@ -46,9 +54,11 @@ impl<'a> Capacity<'a> {
             if let Some(parent) = each.slot.parent() {
                 *split_off.entry(parent).or_default() += size;
             }
+            let subpool = &mut capacity.subpools[each.subpool];
+            subpool.cores += size.cores;
             match user_of(each) {
                 Some(user) => {
-                    let running = capacity.running.entry(user).or_default();
+                    let running = subpool.running.entry(user).or_default();
                     running.jobs += 1.0;
                     running.size += size;
                 }
@@ -59,16 +69,17 @@ impl<'a> Capacity<'a> {
         let decided = Decided::of(record);
         let cx = &At(record.start);
         for (id, each) in without_job {
+            let withheld = &mut capacity.subpools[each.subpool].withheld;
             let mut size = size_of(each);
             if each.slot.is_partitionable() {
                 let unlisted = reconcile(each, &mut size, split_off.get(&id).copied().unwrap_or_default(), cx);
-                capacity.withheld.push((IdleCause::Unknown, unlisted));
+                withheld.push((IdleCause::Unknown, unlisted));
             }
             if size.is_nothing() {
                 continue;
             }
             match own_cause(id, each, size, &decided, cx) {
-                Some(cause) => capacity.withheld.push((cause, size)),
+                Some(cause) => withheld.push((cause, size)),
                 None => _ = capacity.free.insert(id, size),
             }
         }

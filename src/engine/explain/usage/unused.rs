@@ -7,13 +7,14 @@
 use classad::Name;
 
 use super::waiting::{Basis, Waiting};
-use super::{IdleCause, Quantity};
-use crate::cycle::Replay;
+use super::{IdleCause, Quantity, SubpoolSample};
+use crate::cycle::{Record, Replay};
 use crate::explain::standings::{ReplayedAttempt, Standings};
 use crate::explain::summary::Replayed;
 use crate::explain::{Side, Standing};
+use crate::fairshare::Stop;
 use crate::pool::attributes::slot_ad;
-use crate::pool::{Resources, RestrictionKind, SlotId, SlotMap};
+use crate::pool::{IdVec, Resources, RestrictionKind, SlotId, SlotMap, SubpoolId};
 
 /// How many pairs of a request and a slot go before the judge. What is left then has an unknown cause.
 const MOST_PAIRS: usize = 50_000;
@@ -22,7 +23,8 @@ const MOST_PAIRS: usize = 50_000;
 pub(super) struct Unused<'w> {
     free: SlotMap<Quantity>,
     wanted: Vec<Wanted<'w>>,
-    explained: Vec<(IdleCause, Quantity)>,
+    /// They have nothing but what is idle and has been given its cause.
+    explained: IdVec<SubpoolId, SubpoolSample>,
     pairs: usize,
 }
 
@@ -42,9 +44,11 @@ enum Pass {
 }
 
 impl<'w> Unused<'w> {
-    pub fn new(free: SlotMap<Quantity>, waiting: &'w [Waiting]) -> Self {
-        let wanted = |waiting: &'w Waiting| Wanted { waiting, left: waiting.each * waiting.jobs, is_examined: false };
-        Self { free, wanted: waiting.iter().map(wanted).collect(), explained: Vec::new(), pairs: 0 }
+    pub fn new(record: &Record, free: SlotMap<Quantity>, waiting: &'w [Waiting]) -> Self {
+        let wanted =
+            |waiting: &'w Waiting| Wanted { waiting, left: waiting.each.size * waiting.jobs, is_examined: false };
+        let explained = record.subpools.iter().map(SubpoolSample::empty).collect();
+        Self { free, wanted: waiting.iter().map(wanted).collect(), explained, pairs: 0 }
     }
 
     /// Puts the rejected requests and the free slots before the judge, at the end of the cycle.
@@ -93,7 +97,7 @@ impl<'w> Unused<'w> {
                 Pass::FitAsTheyStand => wanted.fill(free, room(&attempt, id)),
                 Pass::FitWhenEmpty => wanted.take(free),
             };
-            self.explained.push((cause, taken));
+            self.explained[record.pool.slots[&id].subpool].add_idle(cause, taken);
             if !free.has_cores_or_gpus() {
                 self.free.swap_remove(&id);
             }
@@ -101,24 +105,42 @@ impl<'w> Unused<'w> {
         wanted.is_examined = pass == Pass::FitWhenEmpty;
     }
 
-    /// Gives all that was free its cause. If not `is_complete`, more jobs may wait than are known.
-    pub fn finish(mut self, is_complete: bool) -> Vec<(IdleCause, Quantity)> {
-        let mut free: Quantity = self.free.values().copied().sum();
+    /// Gives all that was free its cause.
+    pub fn finish(mut self, record: &Record) -> IdVec<SubpoolId, SubpoolSample> {
+        let mut free = by_subpool(record, &self.free);
+        let everywhere: Vec<SubpoolId> = free.keys().collect();
+        let mut explain = |cause, wanted: Quantity, subpools: &[SubpoolId]| {
+            let all: Quantity = subpools.iter().map(|id| free[*id]).sum();
+            for id in subpools {
+                let part = free[*id].in_proportion(wanted.min(all), all);
+                self.explained[*id].add_idle(cause, free[*id].take(part));
+            }
+        };
         self.wanted.sort_by_key(|wanted| wanted.is_examined);
-        for wanted in &mut self.wanted {
-            let category = wanted.waiting.category;
-            let cause = match wanted.is_examined {
-                true => IdleCause::of_unsuited_jobs(category),
-                false => IdleCause::of_stopped_jobs(category),
-            };
-            self.explained.push((cause, wanted.take(&mut free)));
+        for Wanted { waiting, left, is_examined } in &self.wanted {
+            match is_examined {
+                true => explain(IdleCause::of_unsuited_jobs(waiting.category), *left, &everywhere),
+                false => explain(IdleCause::of_stopped_jobs(waiting.category), *left, &waiting.subpools),
+            }
         }
         let unknown = self.wanted.iter().filter(|wanted| wanted.waiting.basis == Basis::SubmitterAd);
         let perhaps = Quantity { gpus: unknown.map(|wanted| wanted.waiting.jobs).sum(), ..Quantity::default() };
-        self.explained.push((IdleCause::Unknown, free.take(perhaps)));
-        self.explained.push((if is_complete { IdleCause::NoDemand } else { IdleCause::Unknown }, free));
+        explain(IdleCause::Unknown, perhaps, &everywhere);
+        let cause = if record.is_complete { IdleCause::NoDemand } else { IdleCause::Unknown };
+        for (subpool, rest) in self.explained.iter_mut().zip(free) {
+            subpool.add_idle(cause, rest);
+        }
         self.explained
     }
+}
+
+/// What these slots add up to.
+pub(super) fn by_subpool(record: &Record, slots: &SlotMap<Quantity>) -> IdVec<SubpoolId, Quantity> {
+    let mut sums: IdVec<SubpoolId, Quantity> = record.subpools.iter().map(|_| Quantity::default()).collect();
+    for (id, size) in slots {
+        sums[record.pool.slots[id].subpool] += *size;
+    }
+    sums
 }
 
 /// How many jobs of a request a slot would take.
@@ -139,7 +161,7 @@ impl Wanted<'_> {
 
     /// Takes what the jobs would get of a slot that they fit. If they would fill it, that includes what they leave over.
     fn fill(&mut self, free: &mut Quantity, room: Room) -> Quantity {
-        let each = self.waiting.each;
+        let each = self.waiting.each.size;
         let (jobs, all) = match room {
             Room::WholeSlot => (1.0, *free),
             Room::Jobs(jobs) if !self.left.beyond(each * jobs).has_cores_or_gpus() => return self.take(free),
@@ -172,7 +194,16 @@ fn cause(
     pass: Pass,
 ) -> Option<IdleCause> {
     let (_, standing) = found.of_slots.first()?;
+    let record = attempt.replay.record;
     Some(match (pass, standing) {
+        // The limits of the attempt may be those of another subpool.
+        (Pass::FitAsTheyStand, Standing::SubmitterLimit | Standing::Candidate) if record.subpools.len() > 1 => {
+            let share = record.subpools[record.pool.slots[&id].subpool].shares.submitters.get(waiting.submitter)?;
+            IdleCause::of_stop(match share.stop(found.least_cost) {
+                Stop::OutOfRequests => share.limit(found.least_cost),
+                stop => stop,
+            })
+        }
         (Pass::FitAsTheyStand, Standing::SubmitterLimit) => IdleCause::of_stopped_jobs(waiting.category),
         (Pass::FitAsTheyStand, Standing::ConcurrencyLimit) => IdleCause::Limit,
         (Pass::FitAsTheyStand, Standing::Restricted(RestrictionKind::Reserved)) => IdleCause::Reservation,

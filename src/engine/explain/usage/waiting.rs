@@ -1,27 +1,38 @@
 //! The jobs that a cycle left idle, with what they ask for.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use classad::{Ad, At};
 use foldhash::HashMap;
 
 use super::Quantity;
 use super::slots::Capacity;
-use crate::cycle::{DecisionId, Record};
+use super::subpools::{FittingSubpools, subpools_of_demand};
+use crate::cycle::{DecisionId, Record, Settings};
 use crate::explain::Category;
 use crate::explain::shares::Sharing;
-use crate::explain::summary::{Unmatched, by_submitter};
-use crate::pool::attributes::{TIMELESS, submitter_ad};
-use crate::pool::{IdVec, RequestId, Resources, SubmitterId, attributes::slot_ad, slot_weight};
+use crate::explain::summary::{Replayed, Unmatched, by_submitter};
+use crate::pool::attributes::{TIMELESS, slot_ad, submitter_ad};
+use crate::pool::{IdVec, RequestId, Resource, Resources, SubmitterId, SubpoolId, slot_weight};
 
 /// Idle jobs of one submitter that are taken to be alike.
 pub(super) struct Waiting {
     pub submitter: SubmitterId,
     pub category: Category,
     pub jobs: f64,
-    /// What one asks for.
-    pub each: Quantity,
+    pub each: Asked,
     pub basis: Basis,
+    /// Where they count as demand. There is at least one.
+    pub subpools: Vec<SubpoolId>,
+}
+
+/// What one job asks for.
+#[derive(Debug, Clone)]
+pub(super) struct Asked {
+    /// With its weight by the pool's knobs.
+    pub size: Quantity,
+    resources: Resources,
 }
 
 /// How it is known what some jobs ask for.
@@ -38,7 +49,7 @@ pub(super) enum Basis {
 /// What is remembered of autoclusters from one cycle to the next, so that their ads need not be read again.
 #[derive(Debug, Default)]
 pub(super) struct Autoclusters {
-    sizes: HashMap<AutoclusterKey, Quantity>,
+    sizes: HashMap<AutoclusterKey, Asked>,
     refined: HashMap<AutoclusterKey, Refinement>,
 }
 
@@ -51,6 +62,8 @@ struct AutoclusterKey(u64);
 struct Refinement {
     recorded: Category,
     replayed: Category,
+    /// The names of the subpools that it fits, if there are several.
+    subpools: Vec<Arc<str>>,
 }
 
 impl AutoclusterKey {
@@ -63,10 +76,13 @@ impl AutoclusterKey {
 
 impl Autoclusters {
     /// Starts afresh from a replay, before which the `unmatched` had the `recorded` categories.
-    pub fn after_replay(record: &Record, unmatched: &[Unmatched], recorded: Vec<Category>) -> Self {
+    pub fn after_replay(replayed: &mut Replayed<'_>, unmatched: &[Unmatched], recorded: Vec<Category>) -> Self {
+        let record = replayed.replay.record;
+        let mut fitting = FittingSubpools::new(replayed);
         let refinement = |(each, recorded): (&Unmatched, Category)| {
-            let key = AutoclusterKey::of(record, record.decisions[each.decision].request);
-            (key, Refinement { recorded, replayed: each.category })
+            let request = record.decisions[each.decision].request;
+            let subpools = fitting.of(request);
+            (AutoclusterKey::of(record, request), Refinement { recorded, replayed: each.category, subpools })
         };
         Self { sizes: HashMap::default(), refined: unmatched.iter().zip(recorded).map(refinement).collect() }
     }
@@ -82,9 +98,15 @@ impl Autoclusters {
     }
 
     /// `None` if the request's ad was not kept.
-    fn size(&mut self, record: &Record, request: RequestId) -> Option<Quantity> {
+    fn size(&mut self, record: &Record, request: RequestId) -> Option<Asked> {
         let ad = record.requests[request].ad.as_ref()?;
-        Some(*self.sizes.entry(AutoclusterKey::of(record, request)).or_insert_with(|| asked_by(&ad.unpack(), record)))
+        let asked = || Asked::new(Resources::asked(&ad.unpack(), &Ad::new(), &At(record.start)), record);
+        Some(self.sizes.entry(AutoclusterKey::of(record, request)).or_insert_with(asked).clone())
+    }
+
+    fn fitting(&self, record: &Record, request: Option<RequestId>) -> &[Arc<str>] {
+        let known = request.and_then(|request| self.refined.get(&AutoclusterKey::of(record, request)));
+        known.map_or(&[], |known| &known.subpools)
     }
 
     /// All idle jobs, given those of the rejected requests.
@@ -96,63 +118,78 @@ impl Autoclusters {
         }
         let mut all = Vec::new();
         for own in by_submitter(sharing, unmatched, |_| true) {
+            let submitter = own.submitter;
+            let name = record.name_of(submitter);
             for part in own.idle.iter().filter(|part| part.jobs > 0) {
+                let category = part.cause;
                 let first = all.len();
                 let mut unseen = part.jobs;
-                for each in own.unmatched.iter().filter(|each| each.category == part.cause) {
-                    let Some(size) = self.size(record, record.decisions[each.decision].request) else { continue };
-                    unseen -= each.jobs;
-                    all.push(Waiting {
-                        submitter: own.submitter,
-                        category: part.cause,
-                        jobs: each.jobs as f64,
-                        each: size,
-                        basis: Basis::Request(each.decision),
-                    });
+                for rejected in own.unmatched.iter().filter(|each| each.category == category) {
+                    let request = record.decisions[rejected.decision].request;
+                    let Some(each) = self.size(record, request) else { continue };
+                    let subpools = subpools_of_demand(record, capacity, name, self.fitting(record, Some(request)));
+                    let basis = Basis::Request(rejected.decision);
+                    unseen -= rejected.jobs;
+                    all.push(Waiting { submitter, category, jobs: rejected.jobs as f64, each, basis, subpools });
                 }
                 // A schedd holds back the jobs that are like a rejected one.
-                match all[first..].iter_mut().max_by(|a, b| a.jobs.total_cmp(&b.jobs)) {
-                    Some(largest) => largest.jobs += unseen as f64,
-                    None => {
-                        let offered = last_requests[own.submitter].and_then(|request| self.size(record, request));
-                        let running = capacity.running.get(record.name_of(own.submitter));
-                        let like = offered.or_else(|| running.map(|running| running.size * running.jobs.recip()));
-                        all.push(Waiting {
-                            submitter: own.submitter,
-                            category: part.cause,
-                            jobs: unseen as f64,
-                            each: like.unwrap_or_else(|| advertised(record, own.submitter)),
-                            basis: if like.is_some() { Basis::OtherJobs } else { Basis::SubmitterAd },
-                        });
-                    }
+                if let Some(largest) = all[first..].iter_mut().max_by(|a, b| a.jobs.total_cmp(&b.jobs)) {
+                    largest.jobs += unseen as f64;
+                    continue;
                 }
+                let offered = last_requests[submitter].and_then(|request| self.size(record, request));
+                let (each, basis) = match offered.or_else(|| Asked::like_running(capacity, name)) {
+                    Some(like) => (like, Basis::OtherJobs),
+                    None => (Asked::as_advertised(record, submitter), Basis::SubmitterAd),
+                };
+                let subpools =
+                    subpools_of_demand(record, capacity, name, self.fitting(record, last_requests[submitter]));
+                all.push(Waiting { submitter, category, jobs: unseen as f64, each, basis, subpools });
             }
         }
         all
     }
 }
 
-/// A job's weight is that of a dynamic slot of its size, by the negotiator's `SLOT_WEIGHT`.
-fn asked_by(job: &Ad, record: &Record) -> Quantity {
-    let cx = &At(record.start);
-    let asked = Resources::asked(job, &Ad::new(), cx);
-    let dynamic = asked.in_ad_of(&Ad::from_iter([record.settings.slot_weight.clone()]));
-    let bounded = |amount: f64| amount.min(MOST_OF_ONE_JOB);
-    Quantity {
-        cores: bounded(asked.cores().unwrap_or(1.0)),
-        gpus: bounded(asked.amount(slot_ad::GPUS.name()).unwrap_or(0.0)),
-        weight: bounded(slot_weight(&dynamic, record.settings.matching.use_slot_weights, cx)),
-    }
-}
-
 /// What a job asks for is its user's to write, and is summed.
 const MOST_OF_ONE_JOB: f64 = 1e6;
 
-/// By default a schedd weighs a job by its cores.
-fn advertised(record: &Record, submitter: SubmitterId) -> Quantity {
-    let submitter = &record.pool.submitters[submitter];
-    let all = submitter_ad::WEIGHTED_IDLE_JOBS.number(&submitter.ad, &TIMELESS);
-    let each = all.map(|all| all / submitter.idle_jobs as f64).filter(|each| (1.0..MOST_OF_ONE_JOB).contains(each));
-    let cores = each.unwrap_or(1.0);
-    Quantity { cores, gpus: 0.0, weight: if record.settings.matching.use_slot_weights { cores } else { 1.0 } }
+impl Asked {
+    fn new(resources: Resources, record: &Record) -> Self {
+        let amount = |name| resources.amount(name).unwrap_or(0.0).min(MOST_OF_ONE_JOB);
+        let size = Quantity { cores: amount(slot_ad::CPUS.name()), gpus: amount(slot_ad::GPUS.name()), weight: 0.0 };
+        let mut asked = Self { size, resources };
+        asked.size = asked.size_by(&record.settings, record.start);
+        asked
+    }
+
+    /// Its weight is that of a dynamic slot of its size, by the `SLOT_WEIGHT` of these knobs.
+    pub fn size_by(&self, settings: &Settings, now: i64) -> Quantity {
+        let dynamic = self.resources.in_ad_of(&Ad::from_iter([settings.slot_weight.clone()]));
+        let weight = slot_weight(&dynamic, settings.matching.use_slot_weights, &At(now));
+        Quantity { weight: weight.min(MOST_OF_ONE_JOB), ..self.size }
+    }
+
+    fn of_size(size: Quantity) -> Self {
+        let amounts = [(&slot_ad::CPUS, size.cores), (&slot_ad::GPUS, size.gpus)];
+        let resources = amounts.map(|(resource, amount)| Resource::new(resource.name().clone(), amount));
+        Self { size, resources: resources.into_iter().collect() }
+    }
+
+    /// The mean of a user's running jobs.
+    fn like_running(capacity: &Capacity<'_>, user: &str) -> Option<Self> {
+        let running = || capacity.subpools.iter().filter_map(|subpool| subpool.running.get(user));
+        let jobs: f64 = running().map(|running| running.jobs).sum();
+        (jobs > 0.0).then(|| Self::of_size(running().map(|running| running.size).sum::<Quantity>() * jobs.recip()))
+    }
+
+    /// By default a schedd weighs a job by its cores.
+    fn as_advertised(record: &Record, submitter: SubmitterId) -> Self {
+        let submitter = &record.pool.submitters[submitter];
+        let all = submitter_ad::WEIGHTED_IDLE_JOBS.number(&submitter.ad, &TIMELESS);
+        let each = all.map(|all| all / submitter.idle_jobs as f64).filter(|each| (1.0..MOST_OF_ONE_JOB).contains(each));
+        let cores = each.unwrap_or(1.0);
+        let weight = if record.settings.matching.use_slot_weights { cores } else { 1.0 };
+        Self::of_size(Quantity { cores, gpus: 0.0, weight })
+    }
 }

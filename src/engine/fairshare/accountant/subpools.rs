@@ -33,7 +33,7 @@ pub struct SubpoolSlots<'a> {
     pub pending: &'a [&'a PendingCharge],
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct SubpoolRecord {
     /// The real priorities of separate accounts, and under exact shares each group's average usage.
     averages: BTreeMap<Arc<str>, Ageing>,
