@@ -161,7 +161,13 @@ impl WhyService {
             schedds.sort();
             return Err(Unanswered::SeveralSchedds { id, schedds });
         }
-        found.pop().ok_or(failure.unwrap_or(Unanswered::NoSuchJob(id)))
+        let mut job = found.pop().ok_or(failure.unwrap_or(Unanswered::NoSuchJob(id)))?;
+        if job.ad.integer("JobStatus") == Some(1)
+            && let Ok(schedd) = job.schedd_address.parse()
+        {
+            job.jobs_ahead = queue::jobs_ahead(&self.client, &schedd, &job.ad, PEER_TIMEOUT).await;
+        }
+        Ok(job)
     }
 
     /// The schedds that the collector lists, and those that have only flocked here, by name and address.
@@ -192,7 +198,9 @@ async fn read_job(client: Client, (schedd, address): (String, Address), id: JobI
     let constraint = Expr::parse(format!("ClusterId == {} && ProcId == {}", id.cluster, id.proc)).ok();
     let query = Query { constraint, limit: Some(1), ..Query::default() };
     match queue::jobs(&client, &address, &query, PEER_TIMEOUT).await {
-        Ok(mut jobs) => Ok(jobs.pop().map(|ad| Job { ad, schedd, schedd_address: address.to_string() })),
+        Ok(mut jobs) => {
+            Ok(jobs.pop().map(|ad| Job { ad, schedd, schedd_address: address.to_string(), jobs_ahead: None }))
+        }
         Err(error) => Err(Unanswered::Failed(format!("the negotiator cannot read the queue of {schedd}: {error}"))),
     }
 }

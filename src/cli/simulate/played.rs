@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::print_table;
 use super::values::{amount, change, duration, percent};
 use crate::tools::simulate::Both;
-use crate::tools::simulate::play::{DeviceUse, Played, Share, Waits};
+use crate::tools::simulate::play::{DeviceUse, Played, Share, StartEstimates, Waits};
 
 type Sides<'a> = Both<&'a Played>;
 
@@ -24,6 +24,7 @@ pub fn print(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     print_totals(sides, out)?;
     print_devices(sides, out)?;
     print_waits(sides, out)?;
+    print_estimates(sides, out)?;
     print_shares("GROUP", sides.map(|played| &played.groups[..]), sides, out)?;
     print_shares("USER", sides.map(|played| &played.users[..]), sides, out)?;
     let cycles = change(sides.map(|played| played.cycles));
@@ -94,6 +95,26 @@ fn print_totals(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
         rows.push(row("Most booting in one domain", most));
     }
     print_table(&["POOL", "TOTAL"], rows, out)
+}
+
+fn print_estimates(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
+    if sides.before.start_estimates.score.estimates + sides.after.start_estimates.score.estimates == 0 {
+        return Ok(());
+    }
+    let row = |name: &str, figure: fn(&StartEstimates) -> Option<String>| {
+        vec![name.into(), change(sides.map(|played| figure(&played.start_estimates).unwrap_or_else(|| "-".into())))]
+    };
+    let rows = vec![
+        row("Jobs idle after their first cycle", |all| Some(all.left_idle.to_string())),
+        row("Asked about", |all| Some((all.unknown + all.score.estimates).to_string())),
+        row("Given a time", |all| Some(all.score.estimates.to_string())),
+        row("Still idle within the bound", |all| Some(all.score.open.to_string())),
+        row("The 90% bound held for", |all| all.score.held_fraction.map(percent)),
+        row("Of those that waited over 5m", |all| all.score.held_fraction_of_waiting.map(percent)),
+        row("Median error of the likely time", |all| all.score.median_error.map(duration)),
+        row("Median wait", |all| all.score.median_wait.map(duration)),
+    ];
+    print_table(&["START ESTIMATES", "TOTAL"], rows, out)
 }
 
 fn print_waits(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use classad::{Ad, Expr, Interner};
+use classad::{Ad, Expr, Interner, Value};
 
 use cedar::{self, Address, Client, Options};
+use engine::pool::JobId;
 
 const QUERY_JOB_ADS: i32 = 516;
 
@@ -59,6 +60,28 @@ pub async fn jobs(client: &Client, schedd: &Address, query: &Query, timeout: Dur
             jobs.push(ad);
         }
     }
+}
+
+/// How many idle jobs of the same submitter come before `job`, by `JobPrio` and then by id. The schedd sends only a count.
+pub async fn jobs_ahead(client: &Client, schedd: &Address, job: &Ad, timeout: Duration) -> Option<i64> {
+    let id = JobId { cluster: job.integer("ClusterId")?, proc: job.integer("ProcId")? };
+    let priority = job.integer("JobPrio").unwrap_or(0);
+    let quoted = |name| job.string(name).map(|text| Expr::from(Value::from(text.as_str())));
+    let submitter = match quoted("AccountingGroup") {
+        Some(group) => format!("AccountingGroup =?= {group}"),
+        None => format!("AccountingGroup =?= undefined && User =?= {}", quoted("User")?),
+    };
+    let is_older = format!("ClusterId < {0} || ClusterId == {0} && ProcId < {1}", id.cluster, id.proc);
+    // Jobs of the scheduler, grid, parallel and local universes are not offered.
+    let constraint = format!(
+        "JobStatus == 1 && {submitter} && !member(JobUniverse, {{ 7, 9, 11, 12 }}) \
+         && (JobPrio > {priority} || JobPrio == {priority} && ({is_older}))"
+    );
+    let mut query = Query { constraint: Some(Expr::parse(constraint).ok()?), ..Query::default() }.ad();
+    query.set("SummaryOnly", true);
+    let mut connection = client.start_command(schedd, QUERY_JOB_ADS, Options::timeout(timeout)).await.ok()?;
+    connection.send(connection.message().ad(&query)).await.ok()?;
+    connection.receive().await.ok()?.ad().ok()?.integer("Idle")
 }
 
 impl Query {

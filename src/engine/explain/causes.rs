@@ -274,6 +274,11 @@ impl Cause {
         matches!(self.ends(), Ends::WhenTheJobOrTheSlotsChange | Ends::WhenAKnobChanges)
     }
 
+    /// Whether it lasts until some job ends.
+    pub(super) fn waits_for_jobs(&self) -> bool {
+        matches!(self.ends(), Ends::WhenItsOwnJobsEnd | Ends::WhenAnyJobsEnd)
+    }
+
     fn ends(&self) -> Ends {
         match self {
             Self::Restricted(restriction) if restriction.kind() == RestrictionKind::FailedMatches => {

@@ -112,7 +112,7 @@ fn try_out(
     IdleJob { remedies, ..diagnosis.with_evidence(causes, job, submitter, turn) }
 }
 
-fn unadvertised(job: &Job) -> Submitter {
+pub(super) fn unadvertised(job: &Job) -> Submitter {
     Submitter {
         ad: classad::Ad::new(),
         name: submitter_name(&job.ad),
@@ -146,6 +146,7 @@ impl Diagnosis<'_> {
             unlisted_group: sharing.unlisted_group(&job.ad, &submitter.name),
             share: None,
             reservation: None,
+            start_estimate: None,
             remedies: Vec::new(),
         };
         for cause in causes.iter() {

@@ -28,7 +28,7 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
         REMOVED | COMPLETED => JobState::Finished,
         HELD => JobState::Held { reason: job_ad::HOLD_REASON.string(ad, cx) },
         _ if needs_no_slot => JobState::NeedsNoSlot,
-        IDLE if job_ad::JOB_UNIVERSE.integer(ad, cx) == Some(PARALLEL) => {
+        IDLE if is_parallel(ad) => {
             return Verdict::IdleJob(Box::new(idle::parallel(last, id, job)));
         }
         IDLE => return waiting(memory, last, id, job),
@@ -40,18 +40,40 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
     Verdict::OtherJob { job: id, state }
 }
 
+pub(super) fn is_parallel(job: &Ad) -> bool {
+    job_ad::JOB_UNIVERSE.integer(job, &TIMELESS) == Some(PARALLEL)
+}
+
+/// What a cycle did about one idle job.
+pub(super) struct Attempts {
+    pub submitter: Option<SubmitterId>,
+    pub stands_for_job: IdVec<RequestId, bool>,
+    own_match: Option<DecisionId>,
+    /// The decision that left the last request for such jobs without a slot.
+    pub rejected: Option<DecisionId>,
+}
+
+impl Attempts {
+    pub fn for_job(record: &Record, id: JobId, job: &Job) -> Self {
+        let submitter = submitter(record, job);
+        let is_for_job = |request: RequestId| {
+            Some(record.submitter_of(request)) == submitter && is_alike(&record.requests[request], id, &job.ad, record)
+        };
+        let stands_for_job: IdVec<RequestId, bool> = record.requests.keys().map(is_for_job).collect();
+        let newest_first =
+            || record.decisions.keys().rev().filter(|each| stands_for_job[record.decisions[*each].request]);
+        let own_match = newest_first().find(|decision| record.matched_job(*decision) == Some(id));
+        // Some jobs of a request may have been left for a later cycle before others got a match.
+        let last_request = newest_first().next().map(|decision| record.decisions[decision].request);
+        let mut of_last_request =
+            newest_first().take_while(|each| Some(record.decisions[*each].request) == last_request);
+        let rejected = of_last_request.find(|decision| record.decisions[*decision].outcome.slot().is_none());
+        Self { submitter, stands_for_job, own_match, rejected }
+    }
+}
+
 fn waiting(memory: &Memory, record: &Record, id: JobId, job: &Job) -> Verdict {
-    let submitter = submitter(record, job);
-    let is_for_job = |request: RequestId| {
-        Some(record.submitter_of(request)) == submitter && is_alike(&record.requests[request], id, &job.ad, record)
-    };
-    let stands_for_job: IdVec<RequestId, bool> = record.requests.keys().map(is_for_job).collect();
-    let newest_first = || record.decisions.keys().rev().filter(|each| stands_for_job[record.decisions[*each].request]);
-    let own_match = newest_first().find(|decision| record.matched_job(*decision) == Some(id));
-    // Some jobs of a request may have been left for a later cycle before others got a match.
-    let last_request = newest_first().next().map(|decision| record.decisions[decision].request);
-    let mut of_last_request = newest_first().take_while(|each| Some(record.decisions[*each].request) == last_request);
-    let rejected = of_last_request.find(|decision| record.decisions[*decision].outcome.slot().is_none());
+    let Attempts { submitter, own_match, rejected, .. } = Attempts::for_job(record, id, job);
     let matched = own_match.and_then(|decision| ranking::explain(record, decision));
     if let Some(matched) = matched.or_else(|| rejected.is_none().then(|| pending(memory, record, id, job))?) {
         return match idle::refused(record, id, job, submitter, &matched.slot) {

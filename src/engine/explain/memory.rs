@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::Scores;
 use crate::cycle::Record;
 
 /// About how many bytes earlier cycles may keep alive.
@@ -15,6 +16,8 @@ const LONGEST: i64 = 3600;
 /// What questions are answered from. Clones share the records.
 #[derive(Debug, Clone, Default)]
 pub struct Memory {
+    /// By which start estimates are corrected.
+    pub scores: Arc<Scores>,
     last: Option<Arc<Record>>,
     /// The cycles that made matches, newest first, each with its size.
     earlier: VecDeque<(Arc<Record>, usize)>,

@@ -24,6 +24,7 @@ mod shortlist;
 mod slot;
 mod splitters;
 mod standings;
+mod start;
 mod submission;
 mod summary;
 pub mod usage;
@@ -36,6 +37,7 @@ pub use memory::Memory;
 pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_schedd};
 pub use standings::{ReplayedAttempt, Standings};
+pub use start::{Scored, Scores, StartScore, estimate_start, score_one};
 pub use submission::{AccessPoint, NewJobs, Submission};
 pub use summary::{Effort, idle_by_cause};
 pub use verdict::*;
@@ -47,8 +49,15 @@ pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result
     let last = memory.last().ok_or(Unanswered::NoCycle)?;
     let verdict = match question {
         Question::Pool => Verdict::Pool(summary::pool(last)),
-        Question::Job { id, .. } => job::explain(memory, last, *id, job.ok_or(Unanswered::NoSuchJob(*id))?),
-        Question::Submission(jobs) => Verdict::Submission(submission::explain(last, jobs)?),
+        Question::Job { id, .. } => {
+            let job = job.ok_or(Unanswered::NoSuchJob(*id))?;
+            let mut verdict = job::explain(memory, last, *id, job);
+            if let Verdict::IdleJob(idle) = &mut verdict {
+                idle.start_estimate = Some(estimate_start(last, &memory.scores, *id, job));
+            }
+            verdict
+        }
+        Question::Submission(jobs) => Verdict::Submission(submission::explain(last, &memory.scores, jobs)?),
         Question::Slot(name) => Verdict::Slot(slot::explain(memory, last, name)?),
         Question::User(name) => Verdict::User(summary::user(last, name)?),
         Question::Group(name) => Verdict::Group(summary::group(last, name)?),

@@ -34,6 +34,8 @@ pub struct Job {
     pub schedd: String,
     /// The schedd's address.
     pub schedd_address: String,
+    /// How many of its submitter's idle jobs the schedd would offer first, if that is known.
+    pub jobs_ahead: Option<i64>,
 }
 
 /// Why a question has no answer.

@@ -3,14 +3,16 @@
 use classad::{Ad, At, Expr, forms};
 use serde::{Deserialize, Serialize};
 
+use super::start::waits_until;
+use super::summary::bounded;
 use super::{
-    Cause, IdleJob, Job, JobId, KindOfJob, Memory, Rest, Start, SubmissionVerdict, Unanswered, Verdict, causes, idle,
-    job,
+    Cause, IdleJob, Job, JobId, KindOfJob, Memory, Rest, Scores, Start, StartEstimate, SubmissionVerdict, Unanswered,
+    Unforeseen, Verdict, causes, estimate_start, idle, job,
 };
 use crate::cycle::Record;
 use crate::cycle::what_if::{Claim, WhatIf, request_for};
 use crate::pool::attributes::{job_ad, slot_ad, submitter_ad};
-use crate::pool::{Request, Submitter, is_valid_name, passes};
+use crate::pool::{Request, Submitter, SubmitterId, is_valid_name, passes};
 
 /// Further kinds of job in one file are only counted.
 const MOST_KINDS: usize = 50;
@@ -75,7 +77,11 @@ struct Tried {
     asleep: Option<String>,
 }
 
-pub(super) fn explain(last: &Record, submission: &Submission) -> Result<SubmissionVerdict, Unanswered> {
+pub(super) fn explain(
+    last: &Record,
+    scores: &Scores,
+    submission: &Submission,
+) -> Result<SubmissionVerdict, Unanswered> {
     let schedd = submission.access_point.schedd.clone().or_else(|| only_schedd(last));
     let kinds = submission
         .kinds
@@ -108,8 +114,17 @@ pub(super) fn explain(last: &Record, submission: &Submission) -> Result<Submissi
 
     let mut memory = Memory::default();
     memory.remember(final_cycle);
-    let kinds: Vec<KindOfJob> = kinds.into_iter().map(|kind| kind.outlook(&memory, last)).collect();
-    Ok(totals(kinds, submission.unexamined.clamp(0, MOST_JOBS)))
+    let mut outlooks: Vec<KindOfJob> = Vec::new();
+    for kind in kinds {
+        let own = outlooks.iter().filter(|earlier| earlier.submitter == kind.submitter.name);
+        let earlier_jobs = own.map(|earlier| earlier.count).sum();
+        let mut outlook = kind.outlook(&memory, last);
+        if let Some(Rest::Waits(idle) | Rest::Never(idle)) = &mut outlook.rest {
+            idle.start_estimate = Some(kind.estimate(idle, earlier_jobs, last, scores));
+        }
+        outlooks.push(outlook);
+    }
+    Ok(totals(outlooks, submission.unexamined.clamp(0, MOST_JOBS)))
 }
 
 fn totals(kinds: Vec<KindOfJob>, unexamined: i64) -> SubmissionVerdict {
@@ -153,11 +168,15 @@ impl Tried {
         !is_unknown && causes::hidden_submitter(last, &self.submitter).is_some()
     }
 
-    /// Whether its schedd offers only the submitter's first jobs, and none of those gets a slot.
-    fn is_behind_others(&self, last: &Record) -> bool {
+    fn advertised(&self, last: &Record) -> Option<SubmitterId> {
         let is_own =
             |each: &Submitter| each.name == self.submitter.name && each.schedd_name == self.submitter.schedd_name;
-        let behind = last.pool.submitters.position(is_own).and_then(|id| causes::behind_others(last, id));
+        last.pool.submitters.position(is_own)
+    }
+
+    /// Whether its schedd offers only the submitter's first jobs, and none of those gets a slot.
+    fn is_behind_others(&self, last: &Record) -> bool {
+        let behind = self.advertised(last).and_then(|id| causes::behind_others(last, id));
         matches!(behind, Some(Cause::BehindOthers { offered, rejected, .. }) if rejected >= offered)
             && job_ad::JOB_PRIO.integer(&self.request.ad, &At(last.start)).unwrap_or(0) <= 0
     }
@@ -191,15 +210,49 @@ impl Tried {
     }
 
     /// `memory` holds the last cycle that was tried, and `last` is the last real one.
-    fn outlook(self, memory: &Memory, last: &Record) -> KindOfJob {
+    fn outlook(&self, memory: &Memory, last: &Record) -> KindOfJob {
         let record = if self.is_behind_others(last) { Some(last) } else { memory.last() };
         let rest = record.filter(|_| self.left() > 0).map(|record| self.rest(memory, record));
         KindOfJob {
             first: self.first,
             count: self.request.count,
-            submitter: self.submitter.name,
-            start: self.start,
+            submitter: self.submitter.name.clone(),
+            start: self.start.clone(),
             rest,
+        }
+    }
+
+    /// The first that would not start now.
+    fn first_left(&self) -> JobId {
+        JobId { cluster: self.request.cluster, proc: self.request.count - self.left() }
+    }
+
+    fn job(&self, jobs_ahead: Option<i64>) -> Job {
+        Job {
+            ad: self.request.ad.clone(),
+            schedd: self.submitter.schedd_name.clone().unwrap_or_default(),
+            schedd_address: self.submitter.schedd_address.clone(),
+            jobs_ahead,
+        }
+    }
+
+    /// For the first that would wait, and be `idle` so. The file has `earlier_jobs` of other kinds before these.
+    ///
+    /// It is made from the `last` real cycle, since the tried ones do not know how long their jobs run.
+    fn estimate(&self, idle: &IdleJob, earlier_jobs: i64, last: &Record, scores: &Scores) -> StartEstimate {
+        if let Some(reason) = idle.causes().find_map(|cause| waits_until(cause).err()) {
+            return StartEstimate::Unknown { reason };
+        }
+        let goes_first = job_ad::JOB_PRIO.integer(&self.request.ad, &At(last.start)).unwrap_or(0) > 0;
+        let own = self.advertised(last).filter(|_| !goes_first);
+        let queued = own.map_or(0, |id| bounded(last.pool.submitters[id].idle_jobs) - last.served_by_submitter()[id]);
+        let id = self.first_left();
+        match estimate_start(last, scores, id, &self.job(Some(queued.max(0) + earlier_jobs + id.proc))) {
+            // The forecast has room for it at once, so it lacks something that a forecast does not count.
+            StartEstimate::Estimated(estimate) if estimate.forecast == Some(0) && idle.cause.waits_for_jobs() => {
+                StartEstimate::Unknown { reason: Unforeseen::NoRoomInSight }
+            }
+            estimate => estimate,
         }
     }
 
@@ -207,12 +260,8 @@ impl Tried {
         if let Some(slot) = self.asleep.clone() {
             return Rest::Wakes { slot };
         }
-        let id = JobId { cluster: self.request.cluster, proc: self.request.count - self.left() };
-        let job = Job {
-            ad: self.request.ad.clone(),
-            schedd: self.submitter.schedd_name.clone().unwrap_or_default(),
-            schedd_address: self.submitter.schedd_address.clone(),
-        };
+        let id = self.first_left();
+        let job = self.job(None);
         let refused_by = self.refused_by.as_deref().filter(|_| self.start.is_none());
         let idle = match refused_by.and_then(|slot| idle::refused(record, id, &job, None, slot)) {
             Some(refused) => refused,

@@ -68,6 +68,7 @@ pub struct Account {
     pub name: Arc<str>,
     pub group: GroupId,
     pub priority: f64,
+    pub factor: f64,
     pub floor: i64,
     /// In a subpool, the most that it may hold there.
     pub ceiling: Option<i64>,
@@ -210,6 +211,11 @@ impl Accounts {
         self.account(name).map_or_else(|| MIN_PRIORITY * self.settings.first_factor(name), |account| account.priority)
     }
 
+    /// The priority factor.
+    pub fn factor(&self, name: &str) -> f64 {
+        self.account(name).map_or_else(|| self.settings.first_factor(name), |account| account.factor)
+    }
+
     /// The floor, or 0.
     pub fn floor(&self, name: &str) -> i64 {
         self.account(name).map_or(0, |account| account.floor)
@@ -314,9 +320,11 @@ impl Accounts {
         let record = record.unwrap_or(&blank);
         let id = self.all.next_key();
         self.ids.insert(Arc::clone(&name), id);
+        let factor = record.factor().unwrap_or_else(|| self.settings.first_factor(&name));
         self.all.push(Account {
             group: self.settings.groups.group_of(&name),
-            priority: record.real_priority() * record.factor().unwrap_or_else(|| self.settings.first_factor(&name)),
+            priority: record.real_priority() * factor,
+            factor,
             floor: record.floor(),
             ceiling: record.ceiling(),
             ceiling_source: CeilingSource::Ceiling { held_elsewhere: 0 },

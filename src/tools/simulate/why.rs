@@ -29,11 +29,15 @@ pub fn why(scenario: Scenario, question: &Question) -> Result<Answer, Error> {
     let single = SingleCycle::run(scenario)?;
     let job = match question {
         Question::Job { id, schedd } => {
-            let jobs = single.schedds.batches().iter().map(|batch| &batch.job);
-            let named: Vec<&Job> = jobs.filter(|job| stands_for(job, *id)).collect();
+            let schedds = &single.schedds;
+            let named = schedds.batch_ids().filter(|batch| stands_for(&schedds.batch(*batch).job, *id));
             let simulation = Simulation::of(&single);
             let record = &single.cycle.record;
-            let offered: Vec<_> = named.iter().map(|job| afterwards(job, *id, &simulation, record)).collect();
+            let in_queue = |batch| {
+                let job = &schedds.batch(batch).job;
+                afterwards(job, *id, schedds.jobs_ahead(batch, id.proc - job.proc), &simulation, record)
+            };
+            let offered: Vec<_> = named.map(in_queue).collect();
             // The model's schedds keep no job that is held, parallel or finished.
             Some(choose(if offered.is_empty() { in_queues } else { offered }, *id, schedd.as_deref(), record)?)
         }
@@ -55,6 +59,7 @@ fn as_saved(ad: &Ad, id: JobId) -> Option<explain::Job> {
         ad: ad.clone(),
         schedd: job::schedd(ad).unwrap_or_default(),
         schedd_address: NO_ADDRESS.to_owned(),
+        jobs_ahead: None,
     })
 }
 
@@ -77,7 +82,7 @@ fn choose(
 }
 
 /// The job as its schedd would show it after the cycle.
-fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) -> explain::Job {
+fn afterwards(job: &Job, id: JobId, jobs_ahead: i64, simulation: &Simulation, record: &Record) -> explain::Job {
     let submitter = record.pool.submitters.iter().find(|submitter| {
         submitter.advertised_name == job.submitter && (job.schedd.is_none() || submitter.schedd_name == job.schedd)
     });
@@ -101,5 +106,6 @@ fn afterwards(job: &Job, id: JobId, simulation: &Simulation, record: &Record) ->
         ad,
         schedd: submitter.and_then(|each| each.schedd_name.clone()).or(job.schedd.clone()).unwrap_or_default(),
         schedd_address: submitter.map_or(NO_ADDRESS, |each| &each.schedd_address).to_owned(),
+        jobs_ahead: Some(jobs_ahead),
     }
 }

@@ -9,6 +9,7 @@ mod overview;
 mod puzzles;
 mod sentences;
 mod simulated;
+mod start;
 mod submission;
 mod usage;
 mod waiting;
@@ -22,6 +23,7 @@ use crate::random_pools::{NOW, ad};
 use engine::cycle::{CycleInput, Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Stopped};
 use engine::explain::*;
 use engine::fairshare::Accountant;
+use engine::plan::{FinishedJob, JobSize};
 use engine::pool::{ClaimId, Claims, Match, PoolSlot, Rejection, Request, Slot, Snapshot, Submitter};
 
 const SCHEDD_ADDRESS: &str = "<127.0.0.1:2>";
@@ -35,6 +37,7 @@ struct Pool {
     ceilings: Vec<(String, i64)>,
     /// How many idle jobs each submitter has besides those that its schedd offers.
     not_offered: i64,
+    finished: Vec<FinishedJob>,
     /// How many seconds ago the same pool went through cycles, longest first.
     earlier: Vec<i64>,
 }
@@ -143,6 +146,7 @@ impl Pool {
         };
         let snapshot = Snapshot { slots: self.slots.clone(), submitters: names.into_iter().map(submitter).collect() };
         let mut negotiator = Negotiator::default();
+        negotiator.learn_run_times(self.finished.clone());
         let accountant = Mutex::new(accountant);
         let mut run = |time| {
             let mut schedd = Schedd { requests: self.requests.clone(), ..Schedd::default() };
@@ -186,7 +190,9 @@ impl After<'_> {
             ad.set("JobStatus", 2);
             ad.set("RemoteHost", slot.as_str());
         }
-        Some(Job { ad, schedd: "schedd".into(), schedd_address: SCHEDD_ADDRESS.into() })
+        let own = self.schedd.requests.iter().filter(|(user, each)| user == submitter && each.cluster <= id.cluster);
+        let ahead = own.map(|(_, each)| if each.cluster < id.cluster { each.count } else { id.proc - each.proc });
+        Some(Job { ad, schedd: "schedd".into(), schedd_address: SCHEDD_ADDRESS.into(), jobs_ahead: Some(ahead.sum()) })
     }
 
     fn try_ask(&self, question: &str) -> Result<Answer, Unanswered> {

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     ClauseTable, ConsumptionFlaw, DeviceShortage, LimitUse, Remedy, RestrictionKind, Selection, Side, SlotRestriction,
-    Wait,
+    StartEstimate, Wait,
 };
 use crate::explain::JobId;
 
@@ -52,6 +52,9 @@ pub struct IdleJob {
     /// What `NEGOTIATOR_RESERVE_AFTER` does for the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<Wait>,
+    /// When it will start. An answer about the past has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_estimate: Option<StartEstimate>,
     pub remedies: Vec<Remedy>,
 }
 

@@ -4,6 +4,7 @@ mod advice;
 mod clauses;
 mod idle;
 mod matched;
+mod start;
 mod submission;
 mod summary;
 
@@ -13,6 +14,7 @@ pub use self::advice::*;
 pub use self::clauses::*;
 pub use self::idle::*;
 pub use self::matched::*;
+pub use self::start::*;
 pub use self::submission::*;
 pub use self::summary::*;
 use super::JobId;

@@ -1,7 +1,7 @@
 //! Why a job is idle.
 
 use super::page::{Page, amount, row};
-use super::{advice, blame, causes, clauses, groups};
+use super::{advice, blame, causes, clauses, groups, start};
 use crate::explain::{Cause, IdleJob, Share, Standing, Tally};
 
 /// `now` is when the last cycle began.
@@ -14,6 +14,9 @@ pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
         page.line(format!("Also, {}.", causes::because(cause, job, last_cycle)));
     }
     remarks(job, last_cycle, page);
+    if let Some(estimate) = &job.start_estimate {
+        start::estimate(estimate, last_cycle, page);
+    }
     if let Some(arithmetic) = &job.share {
         share(arithmetic, page);
     }

@@ -9,6 +9,7 @@ mod idle;
 mod matched;
 mod page;
 mod restrictions;
+mod start;
 mod submission;
 mod summary;
 mod times;

@@ -52,6 +52,11 @@ impl Batch {
         self.submitted - self.taken + self.returned.len() as i64
     }
 
+    /// How many, from the first on, have ever been taken for a slot.
+    pub fn taken(&self) -> i64 {
+        self.taken
+    }
+
     /// Submits the jobs that are due, and says when the next one is.
     pub(super) fn submit_due(&mut self, now: i64) -> Option<i64> {
         let arrivals = self.job.arrivals;

@@ -135,6 +135,13 @@ impl Schedds {
         self.batch(job.batch).job.id(job.index)
     }
 
+    /// How many idle jobs of its queue come before the job with this index in a batch.
+    pub fn jobs_ahead(&self, id: BatchId, index: i64) -> i64 {
+        let batch = self.batch(id);
+        let earlier = self.queues[batch.queue.0].idle.range(..id);
+        earlier.map(|each| self.batch(*each).idle()).sum::<i64>() + (index - batch.taken()).max(0)
+    }
+
     pub fn idle_jobs(&self) -> i64 {
         self.batches.iter().map(Batch::idle).sum()
     }

@@ -137,6 +137,7 @@ impl RunningPool {
         let ad = self.schedds.ad(job);
         startd::show_job(&mut claimed.ad, &ad, charged_to, &self.rules.startd, self.now);
         self.tally.note_start(job, &self.schedds, self.now);
+        self.estimates.note_start(job, self.now);
         self.tally.wrong_devices += i64::from(claimed.has_wrong_device(&ad, self.now));
         let run_time = self.stated_run_time(job, &claimed.ad).unwrap_or(self.rules.run_time);
         // A job that passes one of these limits is put on hold.

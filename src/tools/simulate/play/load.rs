@@ -55,6 +55,7 @@ impl RunningPool {
             events: BinaryHeap::new(),
             changed_at: now,
             may_match_more: false,
+            estimates: Default::default(),
         };
         let mut batches = pool.schedds.batch_ids();
         for (busy, batch) in busy_slots.into_iter().zip(&mut batches) {

@@ -5,6 +5,7 @@ mod clocks;
 #[cfg(test)]
 #[path = "../../../../tests/unit/tools/simulate/play/devices_and_clocks.rs"]
 mod devices_and_clocks;
+mod estimates;
 mod load;
 mod pace;
 mod power;
@@ -26,6 +27,8 @@ use classad::Ad;
 use engine::cycle;
 use engine::pool::PoolSlot;
 
+use self::estimates::Estimates;
+pub use self::estimates::StartEstimates;
 use self::pace::ExtraCycles;
 use self::power::{MachineId, Power};
 pub use self::report::{DeviceUse, JobCounts, Period, Played, Share, Waits, Wakes};
@@ -59,7 +62,8 @@ pub fn play(scenario: Scenario, script: Script, progress: &dyn Fn(u64)) -> Resul
     let mut next = pool.rules.start;
     while next < pool.rules.end {
         pool.advance_to(next);
-        pool.cycle();
+        let record = pool.cycle();
+        pool.estimates.ask(&record, &pool.schedds);
         progress(pool.now.abs_diff(pool.rules.start));
         let regular = pool.next_regular_cycle();
         next = pool.advance_to_extra_cycle(regular).unwrap_or(regular);
@@ -104,6 +108,7 @@ struct RunningPool {
     /// Since the last cycle began, a job has arrived, or a slot has been freed, woken or partly claimed.
     may_match_more: bool,
     tally: Tally,
+    estimates: Estimates,
 }
 
 impl RunningPool {
@@ -132,11 +137,14 @@ impl RunningPool {
 
     fn submit(&mut self, batch: BatchId) {
         self.may_match_more = true;
-        if self.now < self.rules.end
-            && let Some(next) = self.schedds.submit_due(batch, self.now)
-        {
+        if self.now >= self.rules.end {
+            return;
+        }
+        let before = self.schedds.batch(batch).submitted;
+        if let Some(next) = self.schedds.submit_due(batch, self.now) {
             self.schedule(next, Event::Submit { batch });
         }
+        self.estimates.note_submitted(batch, before..self.schedds.batch(batch).submitted);
     }
 
     fn advertised_slots(&mut self) -> Vec<PoolSlot> {
@@ -206,6 +214,7 @@ impl RunningPool {
         }
         let mut accountant = self.negotiator.into_accountant();
         accountant.update_priorities(self.now);
-        self.tally.report(&self.startds, &self.schedds, &accountant, self.power.report(&self.startds))
+        let played = self.tally.report(&self.startds, &self.schedds, &accountant, self.power.report(&self.startds));
+        Played { start_estimates: self.estimates.report(self.now), ..played }
     }
 }

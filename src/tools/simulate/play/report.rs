@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::StartEstimates;
+
 /// What happened over the time played.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Played {
@@ -23,6 +25,8 @@ pub struct Played {
     pub jobs: JobCounts,
     /// By job size, smallest first.
     pub waits: Vec<Waits>,
+    /// How good the start times were that `why` would have given.
+    pub start_estimates: StartEstimates,
     /// The time, cut into parts.
     pub periods: Vec<Period>,
     /// By name.

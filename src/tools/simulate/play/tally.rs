@@ -179,6 +179,7 @@ impl Tally {
             evicted_core_hours: self.evicted_core_seconds / 3600.0,
             refused_claims: self.refused_claims,
             wrong_devices: self.wrong_devices,
+            start_estimates: Default::default(),
             reservations: self.reservations,
             passed_over: self.passed_over,
             machines,

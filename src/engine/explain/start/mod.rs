@@ -1,0 +1,140 @@
+//! When will this job start? See `docs/start-times.md`.
+//!
+//! `build` cuts the last cycle down to a `model`, which `forecast` plays forward. `errors` then turns that one time into
+//! a likely time and a bound, by how wrong the forecasts in the [`Scores`] have been.
+
+mod build;
+mod errors;
+mod forecast;
+mod model;
+mod runs;
+mod scores;
+mod watch;
+
+use self::build::Subject;
+use self::forecast::{RunsFor, start_time};
+pub use self::scores::{Scored, Scores, StartScore};
+pub use self::watch::score_one;
+use super::causes::{Diagnosis, behind_others};
+use super::idle::unadvertised;
+use super::job::Attempts;
+use super::shares::Sharing;
+use super::standings::ReplayedAttempt;
+use super::varying::Forecasts;
+use super::{Cause, Estimate, Job, JobId, StartEstimate, Unforeseen};
+use crate::cycle::{Record, Replay};
+use crate::pool::{RestrictionKind, SlotId, SlotKind, SubmitterId, TurnLimits};
+
+/// For an idle job. `why` and all that scores estimates call this.
+pub fn estimate_start(record: &Record, scores: &Scores, id: JobId, job: &Job) -> StartEstimate {
+    match estimate(record, scores, id, job) {
+        Ok(estimate) => StartEstimate::Estimated(estimate),
+        Err(reason) => StartEstimate::Unknown { reason },
+    }
+}
+
+fn estimate(record: &Record, scores: &Scores, id: JobId, job: &Job) -> Result<Estimate, Unforeseen> {
+    if super::job::is_parallel(&job.ad) {
+        return Err(Unforeseen::Parallel);
+    }
+    let attempts = Attempts::for_job(record, id, job);
+    let advertised = attempts.submitter;
+    let submitter = &advertised.map_or_else(|| unadvertised(job), |id| record.pool.submitters[id].clone());
+    let mut replay = Replay::new(record);
+    replay.advance_to(attempts.rejected.unwrap_or(record.decisions.next_key()));
+    let decision = attempts.rejected.map(|id| &record.decisions[id]);
+    let request = decision
+        .and_then(|decision| replay.recorded_request(decision.request))
+        .unwrap_or_else(|| replay.prepare(submitter, &record.injected_for(&submitter.name, advertised), &job.ad));
+    let unlimited = TurnLimits::UNLIMITED;
+    let limits = decision.map_or(&unlimited, |decision| &decision.limits);
+    let attempt = ReplayedAttempt { replay: &replay, request: &request, limits };
+    let is_too_slow = match decision {
+        Some(decision) => decision.outcome.rejection().is_some_and(|rejection| rejection.too_slow),
+        None => attempt.is_too_slow(),
+    };
+    if is_too_slow {
+        return Err(Unforeseen::NeedsAChange);
+    }
+
+    let standings = &attempt.standings_of(whole_slots(record), &mut Forecasts::default());
+    let diagnosis = Diagnosis { id, attempt, standings, sharing: &Sharing::of(record) };
+    let causes = match attempts.rejected {
+        Some(decision) => diagnosis.of_rejection(decision),
+        None => diagnosis.of_untried(job, submitter, advertised),
+    };
+    let mut earliest = record.start;
+    for cause in causes.iter() {
+        earliest = earliest.max(waits_until(cause)?.unwrap_or(earliest));
+    }
+    if attempts.rejected.is_none() && advertised.is_some_and(|id| offers_only_unfit_jobs(&replay, id, job)) {
+        return Err(Unforeseen::BehindOthers);
+    }
+
+    let subject =
+        Subject { id, attempt, standings, submitter, attempts: &attempts, jobs_ahead: job.jobs_ahead, earliest };
+    let model = build::model(&subject);
+    let wait = |runs_for| start_time(&model, runs_for).map(|time| time.saturating_sub(earliest));
+    let forecast = wait(RunsFor::LikelyTime)?;
+    let longest = record.run_times.has_limits().then(|| wait(RunsFor::ItsLimit).ok()).flatten();
+    let mut estimate = Estimate {
+        likely: earliest,
+        bound: earliest,
+        jobs_ahead: model.own_jobs() - 1,
+        like_estimates: 0,
+        seat_in: None,
+        submitter: submitter.name.as_str().into(),
+        cores: model.queued[model.job].size.cores,
+        made: record.start,
+        earliest,
+        forecast: Some(forecast),
+    };
+    let corrected = errors::correct(&estimate, forecast, longest, scores);
+    estimate.likely = earliest.saturating_add(corrected.likely);
+    estimate.bound = earliest.saturating_add(corrected.bound);
+    estimate.like_estimates = corrected.like_estimates;
+    Ok(estimate)
+}
+
+/// A dynamic slot goes back to its parent when its job ends.
+fn whole_slots(record: &Record) -> impl Iterator<Item = SlotId> {
+    record.pool.slot_ids().filter(|id| record.pool.slot(*id).kind() != SlotKind::Dynamic)
+}
+
+/// The time at which a cause ends, if the clock decides; `None` if it ends when jobs do, or in the next cycles.
+pub(super) fn waits_until(cause: &Cause) -> Result<Option<i64>, Unforeseen> {
+    match cause {
+        Cause::Parallel(_) => Err(Unforeseen::Parallel),
+        _ if cause.needs_a_change() => Err(Unforeseen::NeedsAChange),
+        Cause::Ceiling { usage, .. } if *usage == 0.0 => Err(Unforeseen::NeedsAChange),
+        Cause::NotYet(not_yet) if not_yet.waits_for.is_empty() && not_yet.until.is_some() => {
+            Ok(not_yet.until.max(not_yet.deferral_time))
+        }
+        Cause::CoolDown { until } => Ok(Some(*until)),
+        Cause::NotYet(_) | Cause::Draining { .. } | Cause::Chance | Cause::AwaitsRoom { is_offline: true, .. } => {
+            Err(Unforeseen::MachineState)
+        }
+        Cause::Restricted(restriction) => match restriction.kind() {
+            RestrictionKind::Reserved => Ok(None),
+            RestrictionKind::WakeLimit | RestrictionKind::PassedOver => Err(Unforeseen::MachineState),
+            RestrictionKind::FailedMatches => Err(Unforeseen::Failures),
+        },
+        Cause::ScheddFailed | Cause::OutOfTime | Cause::NoClaimId { .. } => Err(Unforeseen::Failures),
+        _ => Ok(None),
+    }
+}
+
+/// Whether the schedd offers only the submitter's first jobs, the job is not among those, and no slot fits any of them.
+fn offers_only_unfit_jobs(replay: &Replay<'_>, submitter: SubmitterId, job: &Job) -> bool {
+    let record = replay.record;
+    let Some(Cause::BehindOthers { offered, rejected, .. }) = behind_others(record, submitter) else { return false };
+    let own = record.requests.keys().filter(|request| record.submitter_of(*request) == submitter);
+    rejected >= offered
+        && job.jobs_ahead.is_none_or(|ahead| ahead >= offered)
+        && own.map(|request| replay.recorded_request(request)).all(|request| {
+            request.is_some_and(|request| {
+                let attempt = ReplayedAttempt { replay, request: &request, limits: &TurnLimits::UNLIMITED };
+                !whole_slots(record).any(|slot| attempt.fits_when_empty(slot))
+            })
+        })
+}
