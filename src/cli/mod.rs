@@ -5,6 +5,7 @@ mod config;
 mod demand;
 mod eval;
 mod progress;
+mod reservations;
 mod shadow;
 mod simulate;
 mod snapshot;
@@ -33,6 +34,8 @@ struct Arguments {
 enum Command {
     /// Explain why a job is idle, or why it got its slot
     Why(why::Arguments),
+    /// List the timed reservations, with the seats that each has secured
+    Reservations(reservations::Arguments),
     /// Look for mistakes and traps in the configuration
     Check(check::Arguments),
     /// Negotiate a folder of files: one cycle or many, as it is or with other knobs, machines or jobs
@@ -67,6 +70,7 @@ pub fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
         Command::Why(arguments) => why::run(arguments, &mut out),
+        Command::Reservations(arguments) => reservations::run(arguments, &mut out),
         Command::Check(arguments) => check::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
         Command::Demand(arguments) => demand::run(arguments, &mut out),

@@ -91,7 +91,7 @@ fn submission(file: &Path, snapshot: Option<&Path>) -> Result<Question, Box<dyn 
     Ok(Question::Submission(Submission::new(jobs, access_point, snapshot.is_some())))
 }
 
-fn ask_offline(
+pub(super) fn ask_offline(
     folder: &Path,
     now: Option<i64>,
     set: &[(String, String)],
@@ -107,7 +107,7 @@ fn ask_offline(
     Ok(Reply { text: answer.to_string(), json, verbose: Some(format!("{answer:#}")) })
 }
 
-async fn ask_daemon(name: Option<&str>, question: &Question) -> Result<Reply, Box<dyn Error>> {
+pub(super) async fn ask_daemon(name: Option<&str>, question: &Question) -> Result<Reply, Box<dyn Error>> {
     let config = Config::load(&LoadOptions::default())?;
     let client = Client::new(config::security::read_for_tool(&config)?);
     let address = match name.filter(|name| name.starts_with('<')) {

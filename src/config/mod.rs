@@ -18,6 +18,7 @@ mod release;
 pub mod security;
 pub mod subpools;
 mod survey;
+pub mod timed;
 mod typed;
 pub mod user_maps;
 mod values;
@@ -33,6 +34,7 @@ use language::{Loaded, Machine};
 pub use load_options::{LoadOptions, Role};
 pub use release::{Recheck, Release, ReleaseChoice};
 pub use survey::Survey;
+pub use typed::parse_duration;
 pub use watch::Watched;
 
 use sys::lock;

@@ -66,7 +66,14 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let pauses = Pauses::read(config)?;
     let stock_period = pauses.prompt.map(|_| pauses.interval.max(pauses.stock.period()).min(LONGEST_STOCK_PERIOD));
     let stock_period = stock_period.map(|period| period.as_secs().cast_signed());
-    Ok(Settings { pending_match_timeout, stock_period, wakes, reservations, run_times: read_run_times(config)? })
+    Ok(Settings {
+        pending_match_timeout,
+        stock_period,
+        wakes,
+        reservations,
+        timed: super::timed::read(config)?,
+        run_times: read_run_times(config)?,
+    })
 }
 
 fn read_run_times(config: &Config) -> Result<RunTimeSettings, ConfigError> {

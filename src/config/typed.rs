@@ -5,9 +5,22 @@ use std::fmt::Display;
 use std::ops::{Bound, RangeBounds};
 
 use classad::Expr;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use super::language::value;
 use super::{Config, ConfigError};
+
+const LONGEST_DAYS: i64 = 366;
+
+/// Such as `90m` or `1d12h`, in seconds.
+pub fn parse_duration(text: &str) -> Result<u32, String> {
+    let span: Option<Span> = text.trim().to_ascii_lowercase().parse().ok();
+    let duration: Option<SignedDuration> =
+        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    let seconds = duration.ok_or("expected a number and a unit, such as 45s, 90m, 12h or 7d")?.as_secs();
+    let allowed = u32::try_from(seconds).ok().filter(|_| (1..=LONGEST_DAYS * 86_400).contains(&seconds));
+    allowed.ok_or(format!("it must be from 1s to {LONGEST_DAYS}d"))
+}
 
 impl Config {
     /// A whole number, or an expression that gives one. It must lie in `range` and fit in 32 bits.

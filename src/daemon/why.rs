@@ -107,7 +107,10 @@ impl WhyService {
     async fn refresh_for(&self, question: &Question, ask_for_cycle: impl Future<Output = cedar::Result<()>>) {
         let has_extra_cycles = self.settings.borrow().pauses.prompt.is_some();
         let mut cycles = self.cycles.subscribe();
-        if matches!(question, Question::Submission(_)) && has_extra_cycles && ask_for_cycle.await.is_ok() {
+        if matches!(question, Question::Submission(_) | Question::Reservations)
+            && has_extra_cycles
+            && ask_for_cycle.await.is_ok()
+        {
             let _ = tokio::time::timeout(NEW_CYCLE_WAIT, cycles.changed()).await;
         }
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use jiff::Timestamp;
+
 /// Replaces control characters, since users' text must not steer a terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
@@ -18,6 +20,11 @@ pub(crate) fn shortened(text: &str, most: usize) -> String {
 /// The one word that a variant is in JSON.
 pub(crate) fn label(variant: impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+/// Such as `2027-01-15 09:00 UTC`, since the reader may be in another zone than the negotiator.
+pub fn date(time: i64) -> String {
+    Timestamp::from_second(time).map_or(time.to_string(), |it| it.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }
 
 /// `1 slot`, `2 slots`.

@@ -41,3 +41,8 @@ fn demand() {
 fn guide() {
     check_examples("docs/guide.md", 6);
 }
+
+#[test]
+fn reservations() {
+    check_examples("docs/reservations.md", 2);
+}

@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use super::print_table;
 use super::values::{amount, change, duration, percent};
 use crate::tools::simulate::Both;
-use crate::tools::simulate::play::{DeviceUse, Played, Share, StartEstimates, Waits};
+use crate::tools::simulate::play::{DeviceUse, Played, SeatUse, Share, StartEstimates, Waits};
+use engine::words::date;
 
 type Sides<'a> = Both<&'a Played>;
 
@@ -24,6 +25,7 @@ pub fn print(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     print_totals(sides, out)?;
     print_devices(sides, out)?;
     print_waits(sides, out)?;
+    print_seats(sides, out)?;
     print_estimates(sides, out)?;
     print_shares("GROUP", sides.map(|played| &played.groups[..]), sides, out)?;
     print_shares("USER", sides.map(|played| &played.users[..]), sides, out)?;
@@ -132,6 +134,25 @@ fn print_waits(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     };
     let headings = ["JOB CORES", "STARTED", "NEVER STARTED", "MEAN WAIT", "LONGEST WAIT"];
     print_table(&headings, sizes.into_iter().map(row).collect(), out)
+}
+
+/// A period that only one side has shows a dash for the other.
+fn print_seats(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let all = sides.before.timed_reservations.iter().chain(&sides.after.timed_reservations);
+    let periods: BTreeSet<(i64, &str)> = all.map(|each| (each.start, each.name.as_str())).collect();
+    let row = |(start, name): (i64, &str)| {
+        let both = sides.map(|played| played.timed_reservations.iter().find(|it| it.start == start && it.name == name));
+        let figure = |of: fn(&SeatUse) -> f64| change(both.map(|side| side.map_or("-".into(), |it| amount(of(it)))));
+        vec![
+            name.into(),
+            date(start),
+            figure(|it| it.seats),
+            figure(|it| it.ready_at_start),
+            figure(|it| it.most_in_use),
+        ]
+    };
+    let headings = ["RESERVATION", "START", "SEATS", "READY THEN", "MOST IN USE"];
+    print_table(&headings, periods.into_iter().map(row).collect(), out)
 }
 
 /// The greatest shares come first.

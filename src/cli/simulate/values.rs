@@ -3,13 +3,12 @@
 use std::fmt::Display;
 
 use classad::Expr;
-use jiff::{SignedDuration, Span, SpanRelativeTo};
 
+pub use crate::config::parse_duration;
 use crate::tools::simulate::{Both, Copies};
 use engine::words::rounded;
 
 const DAY: i64 = 86_400;
-const LONGEST_DAYS: i64 = 366;
 
 /// `KNOB=VALUE`.
 pub fn parse_setting(text: &str) -> Result<(String, String), String> {
@@ -30,16 +29,6 @@ pub fn parse_copies(text: &str) -> Result<Copies, String> {
 
 pub fn parse_expression(text: &str) -> Result<Expr, String> {
     Expr::parse(text).map_err(|error| error.to_string())
-}
-
-/// Such as `90m` or `1d12h`, in seconds.
-pub fn parse_duration(text: &str) -> Result<u32, String> {
-    let span: Option<Span> = text.trim().to_ascii_lowercase().parse().ok();
-    let duration: Option<SignedDuration> =
-        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
-    let seconds = duration.ok_or("expected a number and a unit, such as 45s, 90m, 12h or 7d")?.as_secs();
-    let allowed = u32::try_from(seconds).ok().filter(|_| (1..=LONGEST_DAYS * DAY).contains(&seconds));
-    allowed.ok_or(format!("it must be from 1s to {LONGEST_DAYS}d"))
 }
 
 /// In its two greatest units.

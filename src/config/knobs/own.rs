@@ -31,6 +31,16 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_RESERVE_TIMEOUT", Some(Text("43200"))),
     ("NEGOTIATOR_RESERVE_FRACTION", Some(Text("0.1"))),
     ("NEGOTIATOR_RESERVE_EXCLUDE", None),
+    ("NEGOTIATOR_RESERVATIONS", None),
+    ("RESERVATION_<reservation>_JOBS", None),
+    ("RESERVATION_<reservation>_SEATS", None),
+    ("RESERVATION_<reservation>_SEAT", None),
+    ("RESERVATION_<reservation>_SLOTS", None),
+    ("RESERVATION_<reservation>_START", None),
+    ("RESERVATION_<reservation>_DURATION", None),
+    ("RESERVATION_<reservation>_RELEASE_AFTER", None),
+    // This one is the startds'.
+    ("CLAIM_WORKLIFE", None),
     ("NEGOTIATOR_JOB_RUN_TIME", Some(Text(policies::DEFAULT_JOB_RUN_TIME))),
 ];
 

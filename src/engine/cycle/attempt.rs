@@ -11,10 +11,11 @@ use super::state::CycleState;
 use super::{Delivery, ScheddFailed, Schedds, hint, offline};
 use crate::fairshare::Turn;
 use crate::matching::{Choice, Environment, PreparedRequest, Search};
-use crate::policies::{self, Deferral};
+use crate::policies::{self, Deferral, Policies};
 use crate::pool::attributes::{KnownAttribute, job_ad, slot_ad};
 use crate::pool::{
-    Match, Matched, Outcome, Preempted, Refusal, Rejection, Request, RequestId, Resources, SentClaim, TurnLimits,
+    Match, Matched, Outcome, Preempted, Refusal, Rejection, Request, RequestId, Resources, SentClaim, SlotId,
+    TurnLimits,
 };
 
 /// The request being served.
@@ -71,11 +72,27 @@ pub(super) struct Attempt<'s, 'a, 't> {
 
 impl Attempt<'_, '_, '_> {
     /// Chooses a slot, sends the match and changes the slot list. The rest is left to [`CycleState::apply`].
-    pub fn decide(mut self) -> Result<Outcome, ScheddFailed> {
+    /// `None` if the turn is for seats, and none is open to the request.
+    pub fn decide(mut self) -> Result<Option<Outcome>, ScheddFailed> {
+        if !self.state.is_giving_seats {
+            return self.decide_among(None).map(Some);
+        }
+        let jobs = self.serving.jobs_left();
+        let seat = self.with_view(|policies, attempt| policies.open_seat(attempt, jobs));
+        self.state.apply_policy_actions();
+        seat.map(|slot| self.decide_among(Some(slot))).transpose()
+    }
+
+    /// Among all slots, unless the request has its `seat` on one.
+    fn decide_among(mut self, seat: Option<SlotId>) -> Result<Outcome, ScheddFailed> {
         if let Some(restriction) = self.state.policies.restriction_of_request() {
             return Ok(Outcome::Rejected(Arc::new(Refusal::Restricted(Arc::new(restriction)).into())));
         }
-        let choice = match self.state.matcher.choose(&mut self.serving.search, self.prepared, self.limits, self.cx) {
+        let chosen = match seat {
+            Some(slot) => self.state.matcher.choose_slot(slot, self.prepared, self.limits, self.cx),
+            None => self.state.matcher.choose(&mut self.serving.search, self.prepared, self.limits, self.cx),
+        };
+        let choice = match chosen {
             Ok(choice) => choice,
             Err(rejection) => return Ok(Outcome::Rejected(Arc::new(self.complete_rejection(rejection)))),
         };
@@ -121,6 +138,11 @@ impl Attempt<'_, '_, '_> {
 
     /// Asks the policies whether some of the jobs can do without the offline slot that was chosen.
     fn defer(&mut self) -> Option<Deferral> {
+        let jobs = self.serving.jobs_left();
+        self.with_view(|policies, attempt| policies.defer(attempt, jobs))
+    }
+
+    fn with_view<T>(&mut self, ask: impl FnOnce(&mut Policies<'_>, &policies::AttemptView<'_>) -> T) -> T {
         let attempt = policies::AttemptView {
             pool: self.state.pool,
             submitter: self.turn.queue().submitter,
@@ -130,7 +152,7 @@ impl Attempt<'_, '_, '_> {
             matcher: &self.state.matcher,
             cx: self.cx,
         };
-        self.state.policies.defer(&attempt, self.serving.jobs_left())
+        ask(&mut self.state.policies, &attempt)
     }
 
     /// Sends the match; `None` if the slot turns out to be unusable.

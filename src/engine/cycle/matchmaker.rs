@@ -6,6 +6,7 @@ use super::subpools::{Offer, RequestLists};
 use super::time_limits::TimeBudget;
 use super::{Clock, Queue, Schedds, log, turn};
 use crate::fairshare::{Entitlement, Matchmaker, QueueId, Stop, TimeUsed, Turn};
+use crate::pool::SubpoolId;
 
 pub(super) struct CycleMatchmaker<'s, 'a> {
     state: &'s mut CycleState<'a>,
@@ -27,6 +28,21 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     /// How many matches the cycle has made so far.
     pub fn matches(&self) -> usize {
         self.state.report.matches
+    }
+
+    /// If timed reservations have open seats in the subpool, lets `give_turns` give turns that are for those alone.
+    pub fn with_open_seats(&mut self, subpool: SubpoolId, give_turns: impl FnOnce(&mut Self)) {
+        let state = &mut *self.state;
+        let Some(jobs) = state.policies.jobs_with_open_seats(state.pool, subpool) else { return };
+        tracing::info!("Giving the jobs of timed reservations their seats ...");
+        state.subpool_settings = state.settings.of_subpool(&state.pool.subpools[subpool]);
+        state.matcher.restrict_to((state.pool.subpools.len() > 1).then_some(subpool));
+        state.is_giving_seats = true;
+        self.schedds.ask_only_for(Some(&jobs));
+        give_turns(self);
+        self.schedds.ask_only_for(None);
+        self.state.is_giving_seats = false;
+        self.state.matcher.restrict_to(None);
     }
 
     /// Fetches all requests, to be tried in one subpool after another.
@@ -105,7 +121,9 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
             lists.prepare_turn(entitlement.queue, has_share);
         }
         self.state.recorder.note_turn(entitlement);
-        self.state.policies.begin_turn(entitlement);
+        if !self.state.is_giving_seats {
+            self.state.policies.begin_turn(entitlement);
+        }
     }
 
     fn time_used(&mut self, queue: QueueId) -> Option<TimeUsed> {
@@ -145,5 +163,8 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
         }
         self.state.policies.end_turn(stop);
         self.state.recorder.note_stop(stop);
+        if self.state.is_giving_seats {
+            self.state.recorder.forget_turn_without_decisions();
+        }
     }
 }

@@ -37,7 +37,7 @@ use classad::Ad;
 pub use crate::pending::{ClaimOutcome, NewMatches};
 pub use clock::{Clock, Spent, Stopped};
 pub use fetching::ClaimedSlots;
-pub use prepare::measure;
+pub use prepare::{measure, overbookings};
 pub use record::{DecisionId, Offered, Record, RecordedRequest, RecordedSubpool, RecordedTurn, TurnId};
 pub(crate) use replay::RecordedUsage;
 pub use replay::Replay;
@@ -191,6 +191,7 @@ impl Negotiator {
             pool: &pool,
             settings,
             subpool_settings: settings,
+            is_giving_seats: false,
             now,
             matcher,
             policies,
@@ -216,7 +217,11 @@ impl Negotiator {
         let fetched = widened.apply_to(&mut pool);
         log::slow_clauses(&report.slow_clauses);
         report.complete(&shared.shares.statistics, stopwatch.lap());
-        let record = recorder.finish(pool, fetched, size.shared.weight, shared, report.restrictions.clone());
+        let record = Record {
+            reservations: report.reservations.clone(),
+            seat_notes: Arc::new(policy_notes.of_seats()),
+            ..recorder.finish(pool, fetched, size.shared.weight, shared, report.restrictions.clone())
+        };
         accounts.end_cycle(&mut lock(accountant), limit_counts);
         policy_notes.store(&mut lock(accountant));
         self.failed.store(&mut lock(accountant));

@@ -11,6 +11,7 @@ use super::reevaluation::Reevaluated;
 use super::subpools::{Membership, Warnings};
 use crate::fairshare::{Accounts, PoolAccounts, PoolSize};
 use crate::matching::{Environment, KeptIndex, LimitCounts, ListedSlot, Matcher};
+use crate::policies::{self, Overbooking};
 use crate::pool::attributes::{slot_ad, submitter_ad};
 use crate::pool::{
     CyclePool, CycleSlot, IdVec, PoolSlot, Slot, SlotId, SlotMap, Snapshot, State, Submitter, SubmitterId, SubpoolId,
@@ -48,6 +49,12 @@ pub fn measure(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> (
     let pool = slots(fetched, Membership::of(fetched, settings.subpools.as_deref(), cx), settings, cx);
     let size = super::size::sum(&super::size::of(&pool, settings, cx)).shared;
     (size, pool.slots.values().map(|each| each.weight).collect())
+}
+
+/// The timed reservations that would lack seats on these slots even if those were empty.
+pub fn overbookings(fetched: &[PoolSlot], settings: &Settings, cx: &dyn Context) -> Vec<Overbooking> {
+    let Some(timed) = &settings.policies.timed else { return Vec::new() };
+    policies::overbookings(timed, &slots(fetched, Membership::of(fetched, None, cx), settings, cx), cx)
 }
 
 /// A pool without submitters.

@@ -8,6 +8,7 @@ use super::Spent;
 use super::size::Size;
 use crate::fairshare::{Accounts, Statistics};
 use crate::matching::SlowClause;
+use crate::policies::ReservationStatus;
 use crate::pool::{CyclePool, SlotRestriction};
 
 /// The outcome of one cycle, beyond the answers that the schedds got.
@@ -19,6 +20,8 @@ pub struct Report {
     pub submitters: BTreeSet<String>,
     /// What opt-in policies keep back at the end.
     pub restrictions: Vec<SlotRestriction>,
+    /// How the timed reservations stand at the end.
+    pub reservations: Vec<ReservationStatus>,
     /// The clauses that the index could not evaluate, with their plain evaluations, if those dominated the cycle.
     pub slow_clauses: Vec<(SlowClause, usize)>,
     /// Slots fetched.

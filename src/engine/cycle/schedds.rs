@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use classad::Expr;
+
 use crate::pool::{Match, Rejection, Request, Submitter};
 
 /// The jobs that one turn concerns.
@@ -35,6 +37,10 @@ pub enum Delivery {
 pub trait Schedds {
     /// Gives the significant attributes, joined by commas.
     fn begin_cycle(&mut self, significant_attributes: &str);
+
+    /// Until the next call only these jobs are wanted, so that a schedd's limits on what it offers do not hide them.
+    /// Others may come all the same. No turn is under way.
+    fn ask_only_for(&mut self, _jobs: Option<&Expr>) {}
 
     /// Announces the queues that several spins are going to serve, in order, as when each group has its own.
     fn look_ahead(&mut self, _queues: &[Queue<'_>]) {}

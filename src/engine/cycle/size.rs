@@ -8,6 +8,7 @@ use crate::pool::attributes::slot_ad;
 use crate::pool::{CyclePool, CycleSlot, IdVec, Slot, SubpoolId};
 
 /// The part of the pool that `NEGOTIATOR_SLOT_POOLSIZE_CONSTRAINT` lets count toward shares.
+#[derive(Clone)]
 pub(super) struct Size {
     pub slots: usize,
     pub shared: PoolSize,

@@ -11,7 +11,7 @@ use crate::fairshare::{Charge, Turn};
 use crate::matching::{Environment, KeptIndex, LimitCounts, Matcher, PreparedRequest};
 use crate::pending::{ClaimOutcome, PendingMatches, QueuedJob};
 use crate::plan::RunTimeTracker;
-use crate::policies::{AttemptView, Policies, PolicyNotes};
+use crate::policies::{AttemptView, Policies, PoliciesEnd, PolicyNotes};
 use crate::pool::{CyclePool, Decision, Matched, Outcome, Request, SentClaim};
 
 pub(super) struct CycleState<'a> {
@@ -19,6 +19,8 @@ pub(super) struct CycleState<'a> {
     pub settings: &'a Settings,
     /// Those of the subpool that is being served.
     pub subpool_settings: &'a Settings,
+    /// The turns under way are for the seats of timed reservations.
+    pub is_giving_seats: bool,
     /// The cycle's one reading of the clock.
     pub now: i64,
     pub matcher: Matcher<'a>,
@@ -123,11 +125,11 @@ impl CycleState<'_> {
 
     pub fn finish(mut self) -> Finished {
         self.apply_policy_actions();
-        let (policy_notes, restrictions) = self.policies.end_cycle(self.pool);
+        let PoliciesEnd { notes: policy_notes, restrictions, reservations } = self.policies.end_cycle(self.pool);
         let slow_clauses = self.matcher.slow_clauses();
         let (limit_counts, index) = self.matcher.finish();
         Finished {
-            report: Report { restrictions, slow_clauses, ..self.report },
+            report: Report { restrictions, reservations, slow_clauses, ..self.report },
             recorder: self.recorder,
             policy_notes,
             limit_counts,

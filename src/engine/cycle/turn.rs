@@ -89,7 +89,10 @@ impl Conversation<'_, '_, '_> {
                     self.begin_request(request)
                 }
             };
-            let decision = self.attempt(&mut serving, limits)?;
+            let Some(decision) = self.attempt(&mut serving, limits)? else {
+                self.prepared = None;
+                continue;
+            };
             if let Some(rejection) = decision.outcome.rejection() {
                 self.schedds.send_rejection(&serving.request, rejection)?;
                 if let Some(autocluster) = serving.request.autocluster.filter(|id| *id >= 0) {
@@ -121,7 +124,9 @@ impl Conversation<'_, '_, '_> {
     }
 
     /// Comes to a decision for the request, and applies it. If the chosen slot is withdrawn, it tries again at once.
-    fn attempt(&mut self, serving: &mut Serving, limits: Arc<TurnLimits>) -> Result<Decision, ScheddFailed> {
+    ///
+    /// In a turn for seats there is none if no seat is open to the request. It is then left to its ordinary turn.
+    fn attempt(&mut self, serving: &mut Serving, limits: Arc<TurnLimits>) -> Result<Option<Decision>, ScheddFailed> {
         log::attempt(&serving.request, serving.served);
         let marks_have_changed = self.state.apply_policy_actions();
         if marks_have_changed {
@@ -154,7 +159,7 @@ impl Conversation<'_, '_, '_> {
                 limits: &limits,
                 cx,
             };
-            let outcome = attempt.decide()?;
+            let Some(outcome) = attempt.decide()? else { return Ok(None) };
             serving.has_read_usage |= cx.has_read_usage();
             let mut decision = Decision { request: serving.id, limits: Arc::clone(&limits), outcome };
             self.state.apply(&mut decision, serving.sent_claim.take(), &serving.request, prepared, self.turn);
@@ -169,7 +174,7 @@ impl Conversation<'_, '_, '_> {
                 }
                 Outcome::Matched(_) | Outcome::Withdrawn { .. } | Outcome::Deferred { .. } | Outcome::Rejected(_) => {}
             }
-            return Ok(decision);
+            return Ok(Some(decision));
         }
     }
 }

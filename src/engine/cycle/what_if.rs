@@ -8,7 +8,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::startd;
 use super::{CycleInput, Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Settings, Stopped};
-use crate::fairshare::{Accountant, Field};
+use crate::fairshare::{Accountant, Field, Notes};
+use crate::policies::SEAT_NOTES;
 use crate::pool::attributes::{job_ad, slot_ad, submitter_ad};
 use crate::pool::{
     Autocluster, IdVec, JobId, Match, Matched, PoolSlot, Rejection, Request, Slot, SlotId, SlotMap, SlotRestriction,
@@ -28,6 +29,8 @@ pub(crate) struct WhatIf<'a> {
     slots: SlotMap<PoolSlot>,
     submitters: IdVec<SubmitterId, Submitter>,
     waiting: Vec<Waiting>,
+    /// Which seats of timed reservations are in use.
+    seat_notes: Arc<Notes>,
 }
 
 /// Idle jobs that a schedd offers.
@@ -65,6 +68,7 @@ impl<'a> WhatIf<'a> {
                 .collect(),
             submitters: origin.pool.submitters.iter().map(as_advertised).collect(),
             waiting: Vec::new(),
+            seat_notes: Arc::clone(&origin.seat_notes),
         };
         let mut seen = HashSet::default();
         for (id, recorded) in origin.requests.iter_enumerated() {
@@ -183,6 +187,7 @@ impl<'a> WhatIf<'a> {
                 accountant.set(name, Field::Ceiling, ceiling as f64);
             }
         }
+        accountant.replace_notes(SEAT_NOTES, Notes::clone(&self.seat_notes));
         for (name, ceiling) in &self.ceilings {
             accountant.set(name, Field::Ceiling, *ceiling as f64);
         }
@@ -191,6 +196,7 @@ impl<'a> WhatIf<'a> {
 
     /// Has the schedds claim what a cycle on this pool has matched. Returns the claims for jobs that were added.
     pub fn claim_matches(&mut self, record: &Record) -> Vec<Claim> {
+        self.seat_notes = Arc::clone(&record.seat_notes);
         let key = |each: &Waiting| (each.submitter, Autocluster::of(each.request.autocluster, each.request.job()));
         let places: HashMap<_, usize> = self.waiting.iter().map(key).zip(0..).collect();
         let mut matches = Vec::new();

@@ -1,6 +1,6 @@
 //! Why a job got no slot: all that stood in its way, with the evidence for it.
 
-use classad::At;
+use classad::{Ad, At, Context};
 
 use super::advice::Remedies;
 use super::causes::{Causes, Diagnosis};
@@ -10,6 +10,7 @@ use super::shares::Sharing;
 use super::standings::{self, ReplayedAttempt, Standings};
 use super::{Audience, Cause, Effect, IdleJob, Job, JobId, Standing, parallel};
 use crate::cycle::{DecisionId, Record, RecordedTurn, Replay};
+use crate::policies::ReservationStatus;
 use crate::pool::attributes::job_ad;
 use crate::pool::{Rejection, Submitter, SubmitterId, TurnLimits};
 
@@ -112,9 +113,15 @@ fn try_out(
     IdleJob { remedies, ..diagnosis.with_evidence(causes, job, submitter, turn) }
 }
 
+fn timed_reservations(record: &Record, job: &Ad, cx: &dyn Context) -> Vec<ReservationStatus> {
+    let all = record.settings.policies.timed.iter().flat_map(|timed| &timed.reservations).zip(&record.reservations);
+    let own = all.filter(|(reservation, _)| reservation.seats.as_ref().is_some_and(|seats| seats.is_for(job, cx)));
+    own.map(|(_, status)| status).filter(|status| status.end > record.start).cloned().collect()
+}
+
 pub(super) fn unadvertised(job: &Job) -> Submitter {
     Submitter {
-        ad: classad::Ad::new(),
+        ad: Ad::new(),
         name: submitter_name(&job.ad),
         advertised_name: submitter_name(&job.ad),
         schedd_address: job.schedd_address.clone(),
@@ -146,6 +153,7 @@ impl Diagnosis<'_> {
             unlisted_group: sharing.unlisted_group(&job.ad, &submitter.name),
             share: None,
             reservation: None,
+            timed_reservations: timed_reservations(record, &job.ad, &attempt.replay.context()),
             start_estimate: None,
             remedies: Vec::new(),
         };

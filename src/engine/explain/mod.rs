@@ -58,6 +58,7 @@ pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result
             verdict
         }
         Question::Submission(jobs) => Verdict::Submission(submission::explain(last, &memory.scores, jobs)?),
+        Question::Reservations => Verdict::Reservations { reservations: last.reservations.clone() },
         Question::Slot(name) => Verdict::Slot(slot::explain(memory, last, name)?),
         Question::User(name) => Verdict::User(summary::user(last, name)?),
         Question::Group(name) => Verdict::Group(summary::group(last, name)?),

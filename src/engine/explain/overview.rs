@@ -9,6 +9,7 @@ use super::summary::bounded;
 use super::{Effort, Idle, idle_by_cause};
 use crate::cycle::Record;
 use crate::fairshare::{Accounts, PriorityScale, Shares};
+use crate::policies::ReservationStatus;
 use crate::pool::{GroupId, IdVec, SlotRestriction};
 
 /// How many submitters are listed, and how many groups.
@@ -32,6 +33,8 @@ pub struct Overview {
     /// How many restrictions are in force, by their `policy` in JSON.
     #[serde(rename = "holds")]
     pub restrictions: BTreeMap<String, usize>,
+    /// The timed reservations.
+    pub reservations: Vec<ReservationStatus>,
     /// Those who have jobs or hold slots, largest first.
     pub submitters: Vec<SubmitterUsage>,
     /// Each group before its subgroups, and last the root.
@@ -100,6 +103,7 @@ pub fn overview(record: &Record) -> Overview {
         share,
         idle: idle_by_cause(record, Effort::AsRecorded),
         restrictions: by_policy(&record.restrictions),
+        reservations: record.reservations.clone(),
         omitted_submitters: all_submitters - submitters.len(),
         omitted_groups: record.shares.groups.len() - groups.len(),
         submitters,

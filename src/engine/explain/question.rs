@@ -23,6 +23,8 @@ pub enum Question {
     Group(String),
     /// If these jobs were submitted, would they start now, wait, or never run?
     Submission(super::Submission),
+    /// How do the timed reservations stand?
+    Reservations,
 }
 
 /// A job as its schedd has it now.

@@ -29,7 +29,9 @@ pub(super) fn explain(record: &Record, decision_id: DecisionId) -> Option<Matche
         let key = replay.test(slot, &request, &decision.limits, &replay.context()).ok()?;
         Some(Candidate { slot, key })
     };
-    let mut candidates: Vec<Candidate> = record.pool.slot_ids().filter_map(candidate).collect();
+    let took_seat = replay.matcher.slot(winner).is_some_and(|listed| listed.mark().is_open_seat);
+    let considered = record.pool.slot_ids().filter(|slot| !took_seat || *slot == winner);
+    let mut candidates: Vec<Candidate> = considered.filter_map(candidate).collect();
     candidates.sort_by_key(|candidate| (candidate.slot != winner, Reverse(candidate.key)));
 
     let winning_key = candidates.first().filter(|first| first.slot == winner).map(|first| first.key);
@@ -59,6 +61,7 @@ pub(super) fn explain(record: &Record, decision_id: DecisionId) -> Option<Matche
         made_for: None,
         is_offline: slot.is_offline(),
         wake_timeout: record.settings.policies.wakes.as_ref().filter(|_| slot.is_offline()).map(|it| it.timeout),
+        took_seat,
         is_idle: false,
         preempted: preempts.then(|| slot.occupant().unwrap_or_else(|| "some of its dynamic slots".into())),
         candidates: candidates.len(),

@@ -26,6 +26,16 @@ pub(super) trait TurnRule {
     fn note_match(&mut self, charge: &Charge<'_>, accounts: &Accounts);
 }
 
+impl Charge<'_> {
+    /// The free weight that the match takes off the slot list.
+    pub(super) fn free_weight(&self, accounts: &Accounts) -> f64 {
+        // Such a slot leaves the list whole, even if the submitter pays for a part.
+        let leaves_whole =
+            self.slot.is_partitionable() && !self.consumption_policy && accounts.settings.use_slot_weights;
+        if self.was_free { self.slot.fixed_weight().filter(|_| leaves_whole).unwrap_or(self.cost) } else { 0.0 }
+    }
+}
+
 /// How far a turn has got.
 #[derive(Debug)]
 pub(super) struct TurnProgress {

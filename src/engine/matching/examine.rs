@@ -4,8 +4,8 @@ use classad::{Ad, Context};
 
 use super::judge::{Candidate, Judge};
 
-use super::{Key, ListedSlot, Matcher, PreparedRequest};
-use crate::pool::{Refusal, SlotId, TurnLimits, slot_weight};
+use super::{Choice, Key, ListedSlot, Matcher, PreparedRequest};
+use crate::pool::{Refusal, Rejection, SlotId, TurnLimits, slot_weight};
 
 impl Matcher<'_> {
     /// What a search makes of this slot, which is on the list or has left it.
@@ -21,6 +21,21 @@ impl Matcher<'_> {
         let position = Self::test_listing(listed, judge.settings)?;
         let candidate = self.test_without_promise(&judge, id, listed)?;
         Ok(judge.key_of(listed, &candidate, position))
+    }
+
+    /// As [`Self::choose`], for a request that may have only this slot of the list, and evicts nothing there.
+    pub fn choose_slot(
+        &self,
+        slot: SlotId,
+        request: &PreparedRequest<'_>,
+        limits: &TurnLimits,
+        cx: &dyn Context,
+    ) -> Result<Choice, Rejection> {
+        if let Some(limit) = self.concurrency_limit_reached(request) {
+            return Err(Refusal::ConcurrencyLimit(limit).into());
+        }
+        let listed = &self.slots[&slot];
+        Ok(Choice { slot, candidate: self.judge(listed.subpool, request, limits, cx).test(listed)? })
     }
 
     /// Of the tests that a slot fails, the one that best explains why it is no candidate.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::plan::RunTime;
+use crate::plan::{RunTime, RunTimeSource};
 use crate::pool::{Resources, SlotRestriction};
 
 /// How soon a slot could start a job. It counts before every rank, and greater is preferred.
@@ -29,6 +29,8 @@ pub struct Mark {
     pub restriction: Option<Arc<SlotRestriction>>,
     /// A job must leave each of these alone. If there is any, a match is for one job: no leftovers and no reuse.
     pub kept: Vec<KeptRoom>,
+    /// The request under way has a seat here, which comes before the room that earlier policies keep.
+    pub is_open_seat: bool,
 }
 
 /// Room on a slot that is needed from some time on.
@@ -40,23 +42,57 @@ pub struct KeptRoom {
     pub from: i64,
     /// What a job may take that runs for longer, or for an unknown time.
     pub spare: Resources,
+    /// How run times count that no limit gives.
+    pub guesses: Guesses,
+}
+
+/// The default takes an estimate as it is, and a job of unknown run time never to end.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Guesses {
+    /// The seconds that are taken for a job whose run time is unknown.
+    pub unknown: Option<i64>,
+    /// The part by which an estimate from alike jobs is lengthened.
+    pub margin: f64,
+}
+
+impl Guesses {
+    /// How long a job is taken to run.
+    pub fn seconds(self, run_time: Option<RunTime>) -> i64 {
+        match run_time {
+            Some(RunTime { seconds, source: RunTimeSource::Limit }) => seconds,
+            Some(RunTime { seconds, source: RunTimeSource::AlikeJobs }) => {
+                (seconds as f64 * (1.0 + self.margin)) as i64
+            }
+            None => self.unknown.unwrap_or(i64::MAX),
+        }
+    }
 }
 
 impl KeptRoom {
+    /// Admits every job, but one for each match.
+    pub fn for_one_job(reason: Arc<SlotRestriction>) -> Self {
+        Self { reason, from: i64::MAX, spare: Resources::default(), guesses: Guesses::default() }
+    }
+
     /// Whether a job that starts `now` will have ended when the room is needed.
     pub fn is_left_in_time(&self, run_time: Option<RunTime>, now: i64) -> bool {
-        now.saturating_add(run_time.map_or(i64::MAX, |run_time| run_time.seconds)) <= self.from
+        now.saturating_add(self.guesses.seconds(run_time)) <= self.from
     }
 }
 
 impl Mark {
     /// Two policies' marks on one slot, as one.
     pub fn and(mut self, other: &Self) -> Self {
+        if other.is_open_seat {
+            self.kept.clear();
+            self.restriction.take_if(|restriction| restriction.yields_to_seats());
+        }
         self.kept.extend_from_slice(&other.kept);
         Self {
             readiness: self.readiness.min(other.readiness),
             restriction: self.restriction.max(other.restriction.clone()),
             kept: self.kept,
+            is_open_seat: other.is_open_seat,
         }
     }
 }

@@ -45,7 +45,7 @@ pub use judge::MatchKind;
 pub(crate) use kept::KeptIndex;
 pub(crate) use listed_slot::{AccountAttributes, ListedSlot, UNKNOWABLE};
 pub(crate) use mark::Mark;
-pub use mark::{KeptRoom, Readiness};
+pub use mark::{Guesses, KeptRoom, Readiness};
 pub(crate) use matcher::{Choice, Matcher};
 pub(crate) use prospects::Prospects;
 pub use rank::Key;

@@ -1,13 +1,14 @@
 //! The policies that are on, as one.
 
+use classad::Expr;
 use foldhash::HashMap;
 
 use super::policy::{Actions, AttemptView, CycleStart, Deferral, Policy};
-use super::{FailedMatches, Settings};
+use super::{FailedMatches, ReservationStatus, SEAT_NOTES, Settings};
 use crate::fairshare::{Accountant, Entitlement, Notes, Stop};
 use crate::matching::Mark;
 use crate::pending::ClaimOutcome;
-use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, Wait};
+use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, SubpoolId, Wait};
 
 /// Passes a cycle's events to each policy, and gathers their marks.
 pub struct Policies<'a> {
@@ -29,6 +30,14 @@ struct ActivePolicy<'a> {
 
 /// What all policies remember for the next cycle, each under its kind.
 pub struct PolicyNotes(Vec<(&'static str, Notes)>);
+
+/// What all policies leave at the end of a cycle.
+pub struct PoliciesEnd {
+    pub notes: PolicyNotes,
+    /// Those that stay in force.
+    pub restrictions: Vec<SlotRestriction>,
+    pub reservations: Vec<ReservationStatus>,
+}
 
 impl<'a> ActivePolicy<'a> {
     fn new(policy: Box<dyn Policy + 'a>, kind: Option<&'static str>, accountant: &Accountant) -> Self {
@@ -68,6 +77,14 @@ impl<'a> Policies<'a> {
                 each.policy.hear_of_claim(outcome, &mut each.actions);
             }
         }
+    }
+
+    pub fn jobs_with_open_seats(&self, pool: &CyclePool, subpool: SubpoolId) -> Option<Expr> {
+        self.on.iter().find_map(|each| each.policy.jobs_with_open_seats(pool, subpool))
+    }
+
+    pub fn open_seat(&mut self, attempt: &AttemptView<'_>, jobs: i64) -> Option<SlotId> {
+        self.on.iter_mut().find_map(|each| each.policy.open_seat(attempt, jobs, &mut each.actions))
     }
 
     pub fn begin_turn(&mut self, entitlement: &Entitlement) {
@@ -124,22 +141,28 @@ impl<'a> Policies<'a> {
         self.on.iter_mut().flat_map(|each| std::mem::take(&mut each.actions.wakes_called_off)).collect()
     }
 
-    /// Gives the notes, and the restrictions that stay in force.
-    pub fn end_cycle(self, pool: &CyclePool) -> (PolicyNotes, Vec<SlotRestriction>) {
+    pub fn end_cycle(self, pool: &CyclePool) -> PoliciesEnd {
         // A policy that is off leaves nothing behind.
         let mut notes: Vec<_> = self.off.into_iter().map(|kind| (kind, Notes::new())).collect();
         let mut restrictions = Vec::new();
+        let mut reservations = Vec::new();
         // The last policy's restrictions are shown first.
         for mut each in self.on.into_iter().rev() {
             let end = each.policy.end_cycle(pool);
             notes.extend(each.kind.map(|kind| (kind, end.notes)));
             restrictions.extend(end.restrictions);
+            reservations.extend(end.reservations);
         }
-        (PolicyNotes(notes), restrictions)
+        PoliciesEnd { notes: PolicyNotes(notes), restrictions, reservations }
     }
 }
 
 impl PolicyNotes {
+    /// Those of the timed reservations.
+    pub fn of_seats(&self) -> Notes {
+        self.0.iter().find(|(kind, _)| *kind == SEAT_NOTES).map(|(_, notes)| notes.clone()).unwrap_or_default()
+    }
+
     /// Gives them to the accountant, for its file.
     pub fn store(self, accountant: &mut Accountant) {
         for (kind, notes) in self.0 {

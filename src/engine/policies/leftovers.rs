@@ -99,7 +99,7 @@ impl Policy for Leftovers {
         for served in &self.served {
             self.waiting.remove(&pool.submitters[*served].name);
         }
-        CycleEnd { notes: std::mem::take(&mut self.waiting), restrictions: Vec::new() }
+        CycleEnd { notes: std::mem::take(&mut self.waiting), ..CycleEnd::default() }
     }
 }
 

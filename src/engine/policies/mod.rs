@@ -7,14 +7,21 @@ mod failed_matches;
 mod leftovers;
 mod policy;
 mod reservations;
+mod timed;
 mod wakes;
 
-pub(crate) use active::{Policies, PolicyNotes};
+pub(crate) use active::{Policies, PoliciesEnd, PolicyNotes};
 pub(crate) use failed_matches::FailedMatches;
 use leftovers::Leftovers;
 pub(crate) use policy::{AttemptView, CycleStart, Deferral, Policy, Reads};
 pub use reservations::ReservationSettings;
 use reservations::Reservations;
+use timed::Timed;
+pub use timed::{
+    Overbooking, Period, ReservationState, ReservationStatus, SavedJobs, Schedule, Seats, Start, TimedReservation,
+    TimedSettings,
+};
+pub(crate) use timed::{SEAT_NOTES, overbookings};
 pub use wakes::WakeSettings;
 use wakes::Wakes;
 
@@ -31,6 +38,8 @@ pub struct Settings {
     pub wakes: Option<WakeSettings>,
     /// For wide jobs; `None` unless `NEGOTIATOR_RESERVE_AFTER` is set.
     pub reservations: Option<ReservationSettings>,
+    /// `None` unless `NEGOTIATOR_RESERVATIONS` lists any.
+    pub timed: Option<TimedSettings>,
     /// How long jobs run, for the policies that plan ahead.
     pub run_times: RunTimeSettings,
 }
@@ -62,12 +71,14 @@ impl Settings {
             KnownPolicy::new("Deferred", prefers_online.then(Leftovers::default)),
             KnownPolicy::new("Wake", self.wakes.as_ref().map(Wakes::new)),
             KnownPolicy::new("Waiter", self.reservations.as_ref().map(Reservations::new)),
+            // It comes last, since its seats come before what the others keep.
+            KnownPolicy::new(SEAT_NOTES, self.timed.as_ref().map(Timed::new)),
         ]
     }
 
     /// Whether jobs' limits are wanted. Only then do schedds have to tell jobs apart by them.
     pub fn plans(&self) -> bool {
-        self.run_times.is_sites_own
+        self.run_times.is_sites_own || self.timed.is_some()
     }
 
     /// What the policies that are on read of ads, beyond the table of attributes.

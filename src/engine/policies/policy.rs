@@ -3,13 +3,18 @@
 //! It hears what a cycle decides, and steers later decisions by marks on slots. The matcher obeys those and the record
 //! keeps them, so that a replay needs no policy. All that outlasts a process is in the policy's notes.
 
-use classad::{Context, Name};
+use std::sync::Arc;
 
+use classad::{Context, Expr, Name};
+
+use super::ReservationStatus;
 use crate::fairshare::{Entitlement, Notes, Stop};
 use crate::matching::{Mark, Matcher, PreparedRequest};
 use crate::pending::ClaimOutcome;
 use crate::plan::RunTimes;
-use crate::pool::{CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, SubmitterId, TurnLimits, Wait};
+use crate::pool::{
+    CyclePool, Outcome, Request, SlotId, SlotRestriction, Submitter, SubmitterId, SubpoolId, TurnLimits, Wait,
+};
 
 /// One policy during one cycle. The methods are called in the order in which they stand here.
 pub trait Policy {
@@ -24,11 +29,22 @@ pub trait Policy {
     /// What became of an earlier cycle's match. This may also come just before `begin_request`.
     fn hear_of_claim(&mut self, _outcome: &ClaimOutcome, _actions: &mut Actions) {}
 
+    /// Which jobs may take seats in this subpool, whatever their share. If any may, each submitter gets a turn for those
+    /// before the first spin, without a call of `begin_turn`.
+    fn jobs_with_open_seats(&self, _pool: &CyclePool, _subpool: SubpoolId) -> Option<Expr> {
+        None
+    }
+
     /// A submitter comes up in a spin.
     fn begin_turn(&mut self, _entitlement: &Entitlement) {}
 
     /// The turn's next request is taken up.
     fn begin_request(&mut self, _request: &Request, _submitter: &Submitter, _actions: &mut Actions) {}
+
+    /// In a turn for seats: the slot for the next of the request's `jobs`, which is then open to it until `hear`.
+    fn open_seat(&mut self, _attempt: &AttemptView<'_>, _jobs: i64, _actions: &mut Actions) -> Option<SlotId> {
+        None
+    }
 
     /// What keeps that request from every slot, so that it is rejected without a search.
     fn restriction_of_request(&self) -> Option<SlotRestriction> {
@@ -68,8 +84,7 @@ pub struct CycleStart<'a> {
     pub pool: &'a CyclePool,
     /// Every fetched submitter, also those that take no part since they have no jobs.
     pub advertised: &'a [Submitter],
-    #[allow(dead_code, reason = "no policy plans ahead yet")]
-    pub run_times: &'a RunTimes,
+    pub run_times: &'a Arc<RunTimes>,
     pub cx: &'a dyn Context,
 }
 
@@ -112,4 +127,6 @@ pub struct CycleEnd {
     pub notes: Notes,
     /// Those that stay in force, each once, for `why` and the metrics.
     pub restrictions: Vec<SlotRestriction>,
+    /// How the timed reservations stand.
+    pub reservations: Vec<ReservationStatus>,
 }

@@ -93,6 +93,7 @@ impl Policy for Wakes<'_> {
         CycleEnd {
             notes: self.tries.iter().map(|(name, tries)| (name.clone(), tries.to_note())).collect(),
             restrictions: Vec::from_iter(restrictions),
+            ..CycleEnd::default()
         }
     }
 }

@@ -40,7 +40,7 @@ pub(crate) use request::Autocluster;
 pub use request::{JobId, Request};
 pub(crate) use resources::listed_resources;
 pub use resources::{Device, Resource, Resources};
-pub use restriction::{FailedJob, Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
+pub use restriction::{FailedJob, Reservation, RestrictionCategory, RestrictionKind, SlotRestriction, TimedRoom, Wait};
 pub(crate) use slot::AdRevision;
 pub use slot::{Slot, SlotKind, State, parent_name};
 pub(crate) use stock_order::stock_sort;

@@ -62,6 +62,13 @@ impl Resource {
         Self::new(name.clone(), amount.filter(|amount| *amount > 0.0).unwrap_or(least))
     }
 
+    /// What a startd hands out, by default, if so much is asked for.
+    pub(crate) fn rounded_up(&self) -> Self {
+        let quantum = QUANTA.iter().find(|(name, _)| self.name.as_str().eq_ignore_ascii_case(name));
+        let amount = quantum.map_or(self.amount, |(_, quantum)| (self.amount / quantum).ceil() * quantum);
+        Self::new(self.name.clone(), amount)
+    }
+
     /// The amount as an ad holds it.
     pub(crate) fn value(&self) -> Value {
         if self.is_real { Value::Real(self.amount) } else { whole_if_possible(self.amount) }
@@ -144,9 +151,7 @@ impl Resources {
     pub fn taken(job: &Ad, slot: &Ad, cx: &dyn Context) -> Self {
         let taken = |present: &Resource| {
             let asked = Resource::asked(&present.name, job, slot, cx);
-            let quantum = QUANTA.iter().find(|(name, _)| present.name.as_str().eq_ignore_ascii_case(name));
-            let rounded = quantum.map(|(_, quantum)| (asked.amount / quantum).ceil() * quantum);
-            Resource { amount: rounded.filter(|amount| *amount <= present.amount).unwrap_or(asked.amount), ..asked }
+            Some(asked.rounded_up()).filter(|rounded| rounded.amount <= present.amount).unwrap_or(asked)
         };
         Self::of_slot(slot, cx).iter().map(taken).collect()
     }

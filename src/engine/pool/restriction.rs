@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::words::count;
+use crate::words::{count, date};
 
 /// Why a slot is kept from requests that it would suit. Times are Unix seconds.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,6 +30,21 @@ pub enum SlotRestriction {
     WakeLimit { domain: Option<String>, waking: usize },
     /// It, or its partitionable parent, is kept for a wide job.
     Reserved(Reservation),
+    /// Room on it is kept for a timed reservation, and the job would still hold that then.
+    Timed(TimedRoom),
+}
+
+/// One period of a timed reservation. Times are Unix seconds.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct TimedRoom {
+    /// The reservation's name.
+    pub reservation: String,
+    /// It has no jobs, and keeps its slots empty.
+    pub is_maintenance: bool,
+    /// When it begins.
+    pub start: i64,
+    /// When it ends.
+    pub end: i64,
 }
 
 /// A job whose matches led to no claim.
@@ -75,6 +90,7 @@ pub enum Wait {
 #[serde(rename_all = "snake_case")]
 pub enum RestrictionKind {
     Reserved,
+    Timed,
     WakeLimit,
     PassedOver,
     FailedMatches,
@@ -98,6 +114,7 @@ impl SlotRestriction {
             Self::PassedOver { .. } => RestrictionKind::PassedOver,
             Self::WakeLimit { .. } => RestrictionKind::WakeLimit,
             Self::Reserved(_) => RestrictionKind::Reserved,
+            Self::Timed(_) => RestrictionKind::Timed,
             Self::SlotFails { .. } | Self::JobFailsOnSlot { .. } | Self::JobFailsEverywhere { .. } => {
                 RestrictionKind::FailedMatches
             }
@@ -107,7 +124,7 @@ impl SlotRestriction {
     pub(crate) fn category(&self) -> RestrictionCategory {
         match self {
             Self::PassedOver { .. } | Self::WakeLimit { .. } => RestrictionCategory::NotWoken,
-            Self::Reserved(_) => RestrictionCategory::Reserved,
+            Self::Reserved(_) | Self::Timed(_) => RestrictionCategory::Reserved,
             Self::SlotFails { .. } | Self::JobFailsOnSlot { .. } | Self::JobFailsEverywhere { .. } => {
                 RestrictionCategory::FailedMatches
             }
@@ -117,6 +134,11 @@ impl SlotRestriction {
     /// Whether it refuses a request before any slot is looked at.
     pub(crate) fn is_for_all_slots(&self) -> bool {
         matches!(self, Self::JobFailsEverywhere { .. })
+    }
+
+    /// Whether a job of a timed reservation may take its seat on the slot all the same.
+    pub(crate) fn yields_to_seats(&self) -> bool {
+        matches!(self, Self::Reserved(_))
     }
 
     /// Completes "The job is idle because".
@@ -136,6 +158,7 @@ impl SlotRestriction {
             Self::PassedOver { machine, .. } => format!("{machine} would do, but it did not wake and is passed over"),
             Self::WakeLimit { .. } => "a sleeping machine would do, but must wait for others to wake".into(),
             Self::Reserved(Reservation { slot, .. }) => format!("{slot} would do, but it is reserved for a wider job"),
+            Self::Timed(room) => format!("the free room that would do is kept for {room}"),
         }
     }
 
@@ -149,6 +172,8 @@ impl SlotRestriction {
             Self::PassedOver { .. } => "its machine did not wake, and is passed over",
             Self::WakeLimit { .. } => "its machine must wait for others to wake",
             Self::Reserved(_) => "it is reserved for a wide job",
+            Self::Timed(TimedRoom { is_maintenance: true, .. }) => "it is kept empty for a maintenance window",
+            Self::Timed(_) => "its room is kept for a timed reservation",
         }
     }
 
@@ -186,6 +211,12 @@ impl SlotRestriction {
             Self::Reserved(Reservation { until, .. }) => {
                 format!("Under NEGOTIATOR_RESERVE_AFTER, {self}, for at most another {}.", seconds_until(*until, now))
             }
+            Self::Timed(room) if room.start <= now => format!("Room is kept for {room}."),
+            Self::Timed(room) => format!(
+                "Room is kept for {room}. Only a job that is sure enough to end within {} may take it, such as one with \
+                 that allowed_execute_duration.",
+                seconds_until(room.start, now)
+            ),
         }
     }
 }
@@ -212,7 +243,15 @@ impl fmt::Display for SlotRestriction {
             Self::Reserved(Reservation { slot, job, submitter, .. }) => {
                 write!(f, "{slot} is reserved for job {job} of {submitter}")
             }
+            Self::Timed(room) => write!(f, "the free room is kept for {room}"),
         }
+    }
+}
+
+impl fmt::Display for TimedRoom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.is_maintenance { "maintenance window" } else { "reservation" };
+        write!(f, "the {kind} {}, from {} to {}", self.reservation, date(self.start), date(self.end))
     }
 }
 
@@ -221,6 +260,7 @@ impl RestrictionKind {
     pub(crate) fn words(self) -> &'static str {
         match self {
             Self::Reserved => "reserved for another job",
+            Self::Timed => "kept for a timed reservation",
             Self::WakeLimit => "asleep until other machines have woken",
             Self::PassedOver => "passed over, as its machine did not wake",
             Self::FailedMatches => "kept back, as no claim lasted after earlier matches",

@@ -12,6 +12,7 @@ use crate::tools::image::PoolImage;
 use engine::cycle;
 use engine::fairshare::{Accountant, PoolSize};
 use engine::matching::{Environment, has_consumption_policy};
+use engine::policies::Overbooking;
 use engine::pool::{PoolSlot, Resources, Slot, Submitter, passes};
 
 /// A configuration with its pool.
@@ -81,6 +82,13 @@ impl<'a> Site<'a> {
     /// The slots that this negotiator sees.
     pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
         self.weighed_slots.iter().map(|(slot, _)| &**slot)
+    }
+
+    /// The timed reservations that those slots cannot hold. There are none if the pool is not known.
+    pub fn overbookings(&self) -> Vec<Overbooking> {
+        let unclaimable = |(slot, _): &(Arc<Slot>, f64)| PoolSlot { slot: Arc::clone(slot), claims: None };
+        let slots: Vec<PoolSlot> = self.weighed_slots.iter().map(unclaimable).collect();
+        if slots.is_empty() { Vec::new() } else { cycle::overbookings(&slots, &self.settings.cycle, &self.context()) }
     }
 
     /// The slots that could take a job now, with their weights.

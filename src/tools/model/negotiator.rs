@@ -5,6 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use classad::{Ad, At};
 use engine::cycle::{ClaimOutcome, CycleInput, CycleOutput, Negotiator, Record, Report, Settings, Stopped};
 use engine::fairshare::Accountant;
+use engine::matching::Environment;
+use engine::policies::SavedJobs;
 use engine::pool::{PoolSlot, Snapshot, Submitter};
 
 use super::collector::{self, Collector};
@@ -35,6 +37,18 @@ impl ModelNegotiator {
         Self { settings, negotiator: Negotiator::default(), accountant: Mutex::new(accountant) }
     }
 
+    /// Tells it which seats of timed reservations these jobs hold, as the daemon would remember.
+    pub fn with_seats_of(mut self, schedds: &Schedds, now: i64) -> Self {
+        if let Some(timed) = &self.settings.policies.timed {
+            let jobs = schedds.batches().iter().map(|batch| &batch.job).filter(|job| job.arrivals.first <= now);
+            let saved: Vec<_> =
+                jobs.map(|job| SavedJobs { ad: &job.ad, submitter: &job.submitter, count: job.count }).collect();
+            let accountant = self.accountant.get_mut().unwrap_or_else(PoisonError::into_inner);
+            timed.note_saved_jobs(&saved, accountant, &Environment::new(now, &self.settings.expressions, None));
+        }
+        self
+    }
+
     /// Afterwards the matched jobs are no longer idle in `schedds`.
     pub fn run_cycle(
         &mut self,
@@ -44,7 +58,7 @@ impl ModelNegotiator {
         now: i64,
     ) -> Cycle {
         let snapshot = Snapshot { slots, submitters };
-        let mut negotiation = Negotiation::new(schedds);
+        let mut negotiation = Negotiation::new(schedds, now);
         let CycleOutput { report, record, .. } = self.negotiator.run(CycleInput {
             snapshot: &snapshot,
             settings: &self.settings,
@@ -86,7 +100,7 @@ impl SingleCycle {
         let mut schedds = Schedds::new(jobs, image.submitters, &config, now)?;
         schedds.submit_all();
         let idle_jobs = schedds.idle_jobs();
-        let mut negotiator = ModelNegotiator::new(settings, accountant);
+        let mut negotiator = ModelNegotiator::new(settings, accountant).with_seats_of(&schedds, now);
         let cycle = negotiator.run_cycle(slots, schedds.submitters_at_start(), &mut schedds, now);
         Ok(Self { cycle, idle_jobs, schedds, accountant: negotiator.into_accountant() })
     }

@@ -169,6 +169,9 @@ fn why_ineffective(knob: &str, after: &Config, without: &Config, asked: &BTreeSe
         Some((pattern, _)) if pattern.ends_with("<group>") => {
             Ok("GROUP_NAMES has no such group, or the group's static quota overrules it".into())
         }
+        Some((pattern, _)) if pattern.contains("<reservation>") => {
+            Ok(format!("{} does not list that reservation", config::timed::LIST))
+        }
         None if without.origin(plain).is_none() => {
             let names = knobs::knobs().map(|(name, _)| name).chain(asked.iter().map(String::as_str));
             let hint = nearest(plain, names).map(|name| format!("; did you mean {name}?")).unwrap_or_default();

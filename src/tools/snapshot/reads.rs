@@ -9,7 +9,7 @@ use classad::{Ad, At, Attribute, BinaryOp, Expr, Name, Node, Reference, Scope};
 use foldhash::HashSet;
 
 use super::copies::{CopiedNames, without_child};
-use crate::config::{Config, ConfigError, subpools};
+use crate::config::{Config, ConfigError, subpools, timed};
 use crate::tools::model;
 use engine::pool::{Resources, attributes};
 
@@ -58,14 +58,17 @@ impl PolicyExpressions {
         }
         let submitter_constraint = parsed("NEGOTIATOR_SUBMITTER_CONSTRAINT");
         let of_submitters = submitter_constraint.iter().flat_map(Attribute::references);
+        let reservations = config.list(timed::LIST)?;
+        let of_reservations = |ending| reservations.iter().filter_map(move |name| parsed(&timed::knob(name, ending)));
         Ok(Self {
             of_submitters: of_submitters.map(|reference| reference.name.clone()).collect(),
             in_slot_with_job: of_a_match.filter_map(parsed).collect(),
-            in_slot_alone: with_overrides(KNOBS_OF_A_SLOT).filter_map(parsed).collect(),
+            in_slot_alone: with_overrides(KNOBS_OF_A_SLOT).filter_map(parsed).chain(of_reservations("SLOTS")).collect(),
             in_job_with_slot: roundings.iter().filter_map(|knob| parsed(knob)).collect(),
             in_job_alone: ["NEGOTIATOR_JOB_CONSTRAINT", "NEGOTIATOR_JOB_RUN_TIME"]
                 .into_iter()
                 .filter_map(parsed)
+                .chain(of_reservations("JOBS"))
                 .collect(),
             copied_to_slots,
         })

@@ -94,6 +94,8 @@ pub struct Connections {
     schedds: HashMap<String, Schedd>,
     cycle: u64,
     significant_attributes: String,
+    /// Which jobs are asked for, within `NEGOTIATOR_JOB_CONSTRAINT`.
+    only_jobs: Option<Expr>,
     /// Who has been asked in the latest round of prefetches. They overlap the turns, so the summary has to wait.
     prefetch_round: Option<Vec<Arc<Subject>>>,
     list_window: ListWindow,
@@ -121,6 +123,7 @@ impl Connections {
             schedds: HashMap::default(),
             cycle: 0,
             significant_attributes: String::new(),
+            only_jobs: None,
             prefetch_round: None,
             list_window: ListWindow::default(),
             turn: None,
@@ -184,7 +187,8 @@ impl Connections {
         let subject = match schedd.state.subjects.get(&key(queue)) {
             Some(subject) => subject.clone(),
             None => {
-                let subject = Arc::new(subject(queue, &self.settings, &self.significant_attributes)?);
+                let subject =
+                    Arc::new(subject(queue, &self.settings, &self.significant_attributes, self.only_jobs.as_ref())?);
                 schedd.state.subjects.insert(key(queue), subject.clone());
                 subject
             }
@@ -216,8 +220,14 @@ impl Connections {
 impl Schedds for Connections {
     fn begin_cycle(&mut self, significant_attributes: &str) {
         self.cycle += 1;
-        self.list_window = ListWindow::default();
         significant_attributes.clone_into(&mut self.significant_attributes);
+        self.ask_only_for(None);
+    }
+
+    /// What the schedds have sent so far answers another question.
+    fn ask_only_for(&mut self, jobs: Option<&Expr>) {
+        self.only_jobs = jobs.cloned();
+        self.list_window = ListWindow::default();
         self.schedds.values_mut().for_each(|schedd| schedd.state = ScheddState::default());
     }
 
@@ -310,7 +320,12 @@ fn key(queue: &Queue<'_>) -> QueueKey {
     (queue.submitter.advertised_name.clone(), queue.job_priorities.clone())
 }
 
-fn subject(queue: &Queue<'_>, settings: &Settings, significant_attributes: &str) -> Result<Subject, String> {
+fn subject(
+    queue: &Queue<'_>,
+    settings: &Settings,
+    significant_attributes: &str,
+    only_jobs: Option<&Expr>,
+) -> Result<Subject, String> {
     let submitter = queue.submitter;
     let ad = &submitter.ad;
     let tag = ad.string("SubmitterTag").ok_or("its ad has no SubmitterTag")?;
@@ -321,7 +336,7 @@ fn subject(queue: &Queue<'_>, settings: &Settings, significant_attributes: &str)
     Ok(Subject {
         submitter: submitter.name.clone(),
         address: address.parse().map_err(|error| format!("its address is unusable: {error}"))?,
-        header: wire::header(settings, significant_attributes, &submitter.advertised_name, &tag, priorities),
+        header: wire::header(settings, significant_attributes, &submitter.advertised_name, &tag, priorities, only_jobs),
         capability: ad.string("Capability"),
         batch_size: if has_lists { settings.request_list_size } else { 1 },
         idle_jobs: submitter.idle_jobs,

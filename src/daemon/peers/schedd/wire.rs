@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use classad::{Ad, Value};
+use classad::{Ad, BinaryOp, Expr, Value};
 
 use super::Settings;
 use cedar::{Message, WrittenAd};
@@ -25,6 +25,7 @@ pub(super) fn header(
     owner: &str,
     tag: &str,
     job_priorities: Option<&RangeInclusive<i32>>,
+    only_jobs: Option<&Expr>,
 ) -> Ad {
     let mut ad = Ad::new();
     ad.set("Owner", owner);
@@ -33,8 +34,9 @@ pub(super) fn header(
     ad.set("MatchClaimedPslots", true);
     ad.set("MatchCaps", "MatchDiag3");
     ad.set("NegotiatorName", settings.negotiator_name.as_str());
-    if let Some(constraint) = &settings.job_constraint {
-        ad.set("NegotiatorJobConstraint", constraint.clone());
+    let constraints = settings.job_constraint.iter().chain(only_jobs).cloned();
+    if let Some(constraint) = constraints.reduce(|both, next| Expr::binary(BinaryOp::And, both, next)) {
+        ad.set("NegotiatorJobConstraint", constraint);
     }
     if let Some(range) = job_priorities {
         ad.set("JOBPRIO_MIN", i64::from(*range.start()));

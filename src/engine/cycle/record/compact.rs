@@ -71,6 +71,8 @@ impl Record {
             subpools: self.subpools.iter().map(RecordedSubpool::without_shares).collect(),
             offered: IdVec::new(),
             restrictions: Vec::new(),
+            reservations: Vec::new(),
+            seat_notes: Arc::default(),
             has_claimed_slots,
             marks,
             counts: self.counts.clone(),

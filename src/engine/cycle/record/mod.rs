@@ -11,9 +11,10 @@ use std::sync::Arc;
 use classad::{Ad, Attribute, Name};
 
 use super::{ClaimedSlots, Settings, inject};
-use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
+use crate::fairshare::{Accounts, Entitlement, Notes, Shares, Stop};
 use crate::matching::{LimitCounts, Mark};
 use crate::plan::RunTimes;
+use crate::policies::ReservationStatus;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, RestrictionKind, Slot, SlotId,
@@ -63,6 +64,10 @@ pub struct Record {
     pub offered: IdVec<SubmitterId, Offered>,
     /// What policies kept back at the end.
     pub restrictions: Vec<SlotRestriction>,
+    /// How the timed reservations stood at the end, in the order of their list.
+    pub reservations: Vec<ReservationStatus>,
+    /// What was remembered of their seats then.
+    pub(super) seat_notes: Arc<Notes>,
     /// False if the cycle was too long for its turns, requests and decisions to be noted to the end.
     pub is_complete: bool,
     /// False if the slots that are in use have been left out since.

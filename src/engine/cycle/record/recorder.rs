@@ -62,6 +62,8 @@ impl Recorder {
             subpools: IdVec::new(),
             offered: IdVec::new(),
             restrictions: Vec::new(),
+            reservations: Vec::new(),
+            seat_notes: Arc::default(),
             is_complete: true,
             has_claimed_slots: true,
             marks: Vec::new(),
@@ -94,6 +96,19 @@ impl Recorder {
     pub fn note_stop(&mut self, stop: Stop) {
         if let Some(turn) = self.turn_under_way() {
             turn.stop = stop;
+        }
+    }
+
+    /// A turn for seats in which nothing was decided tells nothing of its submitter.
+    pub fn forget_turn_without_decisions(&mut self) {
+        let record = &mut self.record;
+        let Some(turn) = record.turns.last_key().filter(|_| record.is_complete) else { return };
+        if record.decisions.last().is_none_or(|last| record.requests[last.request].turn != turn) {
+            while record.requests.raw.pop_if(|request| request.turn == turn).is_some() {
+                self.requests -= 1;
+                self.ad_under_way = None;
+            }
+            record.turns.pop();
         }
     }
 

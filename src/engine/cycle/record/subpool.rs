@@ -75,6 +75,8 @@ impl Record {
             subpools: vec![subpool.clone()].into(),
             offered: self.offered.clone(),
             restrictions: self.restrictions.clone(),
+            reservations: self.reservations.clone(),
+            seat_notes: Arc::clone(&self.seat_notes),
             marks: Vec::new(),
             counts: self.counts.clone(),
             fetched: self.fetched.clone(),

@@ -121,6 +121,17 @@ pub(super) fn share_out(
     let mut of_first_choices = Statistics::default();
     let is_divided = pool.subpools.len() > 1;
     let order = if is_divided { rotation.order(pool, sizes) } else { vec![SubpoolId::FIRST] };
+    let mut sizes = sizes.clone();
+    for &id in &order {
+        matchmaker.with_open_seats(id, |matchmaker| {
+            let size = &mut sizes[id].shared;
+            let taken = accounts.share_in(id, |accounts| {
+                before[id].get_or_insert_with(|| Arc::new(accounts.clone()));
+                fairshare::give_seats(size, submitters, accounts, cx, matchmaker)
+            });
+            size.free_weight = (size.free_weight - taken).max(0.0);
+        });
+    }
     if is_divided {
         matchmaker.gather_requests();
     }

@@ -125,7 +125,9 @@ impl Builder<'_> {
         let is_owned = slot_ad::STATE.string(slot.ad(), &At(now)).is_some_and(|state| state == "Owner");
         let suits_job_from = match standing {
             Standing::NotYet if self.subject.earliest > now => Some(now),
-            Standing::Restricted(RestrictionKind::Reserved) | Standing::Taken | Standing::Pending => Some(now),
+            Standing::Restricted(RestrictionKind::Reserved | RestrictionKind::Timed)
+            | Standing::Taken
+            | Standing::Pending => Some(now),
             Standing::Candidate | Standing::SubmitterLimit | Standing::ConcurrencyLimit => Some(now),
             _ if standing.is_busy() => Some(i64::MAX),
             _ => None,

@@ -115,7 +115,7 @@ pub(super) fn waits_until(cause: &Cause) -> Result<Option<i64>, Unforeseen> {
             Err(Unforeseen::MachineState)
         }
         Cause::Restricted(restriction) => match restriction.kind() {
-            RestrictionKind::Reserved => Ok(None),
+            RestrictionKind::Reserved | RestrictionKind::Timed => Ok(None),
             RestrictionKind::WakeLimit | RestrictionKind::PassedOver => Err(Unforeseen::MachineState),
             RestrictionKind::FailedMatches => Err(Unforeseen::Failures),
         },

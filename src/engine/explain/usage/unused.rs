@@ -206,7 +206,9 @@ fn cause(
         }
         (Pass::FitAsTheyStand, Standing::SubmitterLimit) => IdleCause::of_stopped_jobs(waiting.category),
         (Pass::FitAsTheyStand, Standing::ConcurrencyLimit) => IdleCause::Limit,
-        (Pass::FitAsTheyStand, Standing::Restricted(RestrictionKind::Reserved)) => IdleCause::Reservation,
+        (Pass::FitAsTheyStand, Standing::Restricted(RestrictionKind::Reserved | RestrictionKind::Timed)) => {
+            IdleCause::Reservation
+        }
         (Pass::FitAsTheyStand, Standing::Restricted(_)) => IdleCause::Unusable,
         (Pass::FitAsTheyStand, Standing::Candidate) => IdleCause::Unknown,
         (Pass::FitWhenEmpty, Standing::Full) => stranded(attempt.replay, attempt.request.ad(), id),

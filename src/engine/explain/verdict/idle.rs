@@ -7,6 +7,7 @@ use super::{
     StartEstimate, Wait,
 };
 use crate::explain::JobId;
+use crate::policies::ReservationStatus;
 
 /// Why a job got no slot in the last cycle.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -47,6 +48,9 @@ pub struct IdleJob {
     /// The group that it names, if that is not configured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlisted_group: Option<UnlistedGroup>,
+    /// The timed reservations whose `_JOBS` it satisfies, but for those that are over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timed_reservations: Vec<ReservationStatus>,
     /// The submitter's share, if that is part of the cause.
     pub share: Option<Share>,
     /// What `NEGOTIATOR_RESERVE_AFTER` does for the job.

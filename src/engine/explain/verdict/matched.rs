@@ -19,6 +19,9 @@ pub struct MatchedJob {
     /// `NEGOTIATOR_WAKE_TIMEOUT`, if the slot is offline and that is in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wake_timeout: Option<i64>,
+    /// It took a seat of a timed reservation, so no other slot was a candidate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub took_seat: bool,
     /// The job has not started.
     pub is_idle: bool,
     /// Who was displaced.

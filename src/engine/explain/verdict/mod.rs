@@ -18,6 +18,7 @@ pub use self::start::*;
 pub use self::submission::*;
 pub use self::summary::*;
 use super::JobId;
+use crate::policies::ReservationStatus;
 use crate::pool::{ConsumptionFlaw, LimitUse, RestrictionCategory, RestrictionKind, SlotRestriction, Wait};
 
 /// What a question is answered with. Its `Display` is the text for people; `{:#}` adds the clauses that pass.
@@ -52,6 +53,8 @@ pub enum Verdict {
     Pool(PoolVerdict),
     /// Jobs that have not been submitted.
     Submission(SubmissionVerdict),
+    /// The timed reservations.
+    Reservations { reservations: Vec<ReservationStatus> },
 }
 
 /// Why a job is none of the negotiator's business.

@@ -53,6 +53,9 @@ fn remarks(job: &IdleJob, last_cycle: i64, page: &mut Page) {
     if let Some(group) = job.unlisted_group.as_ref().filter(|_| !has_named_it) {
         page.line(groups::unlisted(group));
     }
+    for reservation in &job.timed_reservations {
+        page.line(reservation.for_idle_job());
+    }
     if let Some(wait) = &job.reservation {
         page.line(wait.in_full(last_cycle));
     }

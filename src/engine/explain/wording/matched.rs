@@ -11,6 +11,7 @@ pub(super) fn sentence(matched: &MatchedJob) -> String {
         return format!("Job {job} is idle because it was matched with {slot}, which is offline and has not woken up.");
     }
     let reason = match (&matched.overruled, &matched.decided_by) {
+        _ if matched.took_seat => " on the seats of its timed reservation, where shares and ranks do not count".into(),
         (Some(Overruled { favourite, knob, .. }), _) => {
             format!(" although its own Rank prefers {favourite}, because {knob} counts first")
         }

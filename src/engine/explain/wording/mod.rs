@@ -8,6 +8,7 @@ mod groups;
 mod idle;
 mod matched;
 mod page;
+mod reservations;
 mod restrictions;
 mod start;
 mod submission;
@@ -30,6 +31,7 @@ pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
         Verdict::User(user) => summary::sentence(&user.submitter, &user.progress),
         Verdict::Group(group) => summary::sentence(&format!("Group {}", group.quota.group), &group.progress),
         Verdict::Submission(jobs) => submission::sentence(jobs, now),
+        Verdict::Reservations { reservations } => reservations::sentence(reservations),
         Verdict::Pool(pool) => summary::sentence("The pool", &pool.progress),
     })
 }
@@ -45,6 +47,7 @@ impl fmt::Display for Answer {
             Verdict::User(user) => summary::user(user, &mut page),
             Verdict::Group(group) => summary::group(group, &mut page),
             Verdict::Submission(jobs) => submission::evidence(jobs, self.cycle, &mut page),
+            Verdict::Reservations { reservations } => reservations::evidence(reservations, &mut page),
             Verdict::Pool(pool) => summary::pool(pool, self.cycle, &mut page),
         }
         page.fmt(f)

@@ -89,14 +89,11 @@ impl TurnRule for ExactTurn {
     }
 
     fn note_match(&mut self, charge: &Charge<'_>, accounts: &Accounts) {
-        let Charge { slot, cost, was_free, consumption_policy, .. } = *charge;
-        // Such a slot leaves the list whole, even if the submitter pays for a part.
-        let leaves_whole = slot.is_partitionable() && !consumption_policy && accounts.settings.use_slot_weights;
-        let weight = slot.fixed_weight().filter(|_| leaves_whole).unwrap_or(cost);
+        let Charge { slot, cost, was_free, .. } = *charge;
         let victim = slot.charged_to().filter(|_| !was_free && slot.is_in_use());
         self.matches.push(MadeMatch {
             cost,
-            free_weight: if was_free { weight } else { 0.0 },
+            free_weight: charge.free_weight(accounts),
             victim: victim.map(|name| accounts.settings.groups.group_of(name)),
             is_offline: slot.is_offline(),
         });

@@ -12,6 +12,7 @@ mod policies;
 mod preemption;
 mod quotas;
 mod reading;
+mod reservations;
 mod security;
 mod several;
 mod shares;
@@ -59,6 +60,7 @@ pub fn of_site(site: &Site) -> Vec<Finding> {
         policies::findings,
         preemption::findings,
         quotas::findings,
+        reservations::findings,
         security::findings,
         shares::findings,
     ];

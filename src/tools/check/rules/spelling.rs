@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{Config, Origin, SUBSYSTEM, knobs};
+use crate::config::{Config, Origin, SUBSYSTEM, knobs, timed};
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::{Finding, Location};
 use cedar::security::Level;
@@ -43,6 +43,13 @@ pub fn without_prefix<'a>(config: &Config, name: &'a str) -> Option<&'a str> {
     config.local_name().into_iter().chain([SUBSYSTEM]).any(|ours| ours.eq_ignore_ascii_case(prefix)).then_some(rest)
 }
 
+/// The timed reservation that a knob would be for.
+fn reservation_in(knob: &str) -> Option<&str> {
+    let of_its_kind = knobs::knobs().filter(|(pattern, _)| knobs::matches(pattern, knob));
+    let (before, after) = of_its_kind.filter_map(|(pattern, _)| pattern.split_once("<reservation>")).next()?;
+    knob.get(before.len()..knob.len() - after.len())
+}
+
 struct KnownKnobs<'a> {
     config: &'a Config,
     groups: Vec<String>,
@@ -58,8 +65,13 @@ impl<'a> KnownKnobs<'a> {
     fn new(config: &'a Config) -> Self {
         let groups = config.list("GROUP_NAMES").unwrap_or_default();
         let levels: Vec<String> = Level::ALL.map(Level::name).into_iter().chain(["DEFAULT"]).map(Into::into).collect();
-        let placeholders =
-            [("<group>", &groups[..]), ("<level>", &levels), ("<side>", &["CLIENT".into(), "SERVER".into()])];
+        let reservations = config.list(timed::LIST).unwrap_or_default();
+        let placeholders = [
+            ("<group>", &groups[..]),
+            ("<reservation>", &reservations),
+            ("<level>", &levels),
+            ("<side>", &["CLIENT".into(), "SERVER".into()]),
+        ];
         let mut names = Vec::new();
         let mut patterns = Vec::new();
         let mut group_prefixes = Vec::new();
@@ -107,6 +119,16 @@ impl<'a> KnownKnobs<'a> {
                 problem: format!("{name} is for the group {group}, which GROUP_NAMES does not list."),
                 consequence: "The line has no effect, and that group's jobs count toward its nearest ancestor.".into(),
                 remedy: format!("Add {group} to GROUP_NAMES, or remove the line."),
+            });
+        }
+        if let Some(reservation) = reservation_in(plain) {
+            return (!self.config.mentions(reservation)).then(|| Finding {
+                severity: Warning,
+                rule: "unlisted-reservation",
+                at,
+                problem: format!("{name} is for the reservation {reservation}, which {} does not list.", timed::LIST),
+                consequence,
+                remedy: format!("Add {reservation} to {}, or remove the line.", timed::LIST),
             });
         }
         (unprefixed.is_some() || name.to_ascii_uppercase().starts_with("NEGOTIATOR_")).then(|| Finding {

@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
+use classad::{At, Expr};
 use engine::cycle::{self, ClaimOutcome, Delivery, ScheddFailed};
-use engine::pool::{Match, Rejection, Request, Submitter};
+use engine::pool::{Match, Rejection, Request, Submitter, passes};
 use foldhash::HashMap;
 
 use super::autocluster::AutoclusterId;
@@ -39,6 +40,9 @@ pub struct Negotiation<'a> {
     turn: Option<Turn>,
     /// [`Schedds::started`] when the spin began, which is when the schedds make their lists.
     started_before_spin: Vec<i64>,
+    /// What the negotiator asks for, if not all jobs.
+    only_jobs: Option<Expr>,
+    now: i64,
     answers: Answers,
 }
 
@@ -52,8 +56,15 @@ struct Turn {
 }
 
 impl<'a> Negotiation<'a> {
-    pub fn new(schedds: &'a mut Schedds) -> Self {
-        Self { started_before_spin: schedds.started.clone(), schedds, turn: None, answers: Answers::default() }
+    pub fn new(schedds: &'a mut Schedds, now: i64) -> Self {
+        Self {
+            started_before_spin: schedds.started.clone(),
+            schedds,
+            turn: None,
+            only_jobs: None,
+            now,
+            answers: Answers::default(),
+        }
     }
 
     pub fn finish(self) -> Answers {
@@ -66,7 +77,7 @@ impl<'a> Negotiation<'a> {
         let is_wanted = |batch: &Batch| {
             let in_range =
                 turn.job_priorities.as_ref().is_none_or(|range| range.contains(&(batch.job.priority() as i32)));
-            in_range && !batch.job.is_hidden
+            in_range && !batch.job.is_hidden && passes(&batch.job.ad, self.only_jobs.as_ref(), &At(self.now))
         };
         let limits = if self.schedds.offers_ahead { queue.limits.without_per_turn() } else { queue.limits };
         let mut left = limits.for_turn(self.started_before_spin[queue.schedd.0]);
@@ -109,6 +120,10 @@ impl<'a> Negotiation<'a> {
 impl cycle::Schedds for Negotiation<'_> {
     fn begin_cycle(&mut self, significant_attributes: &str) {
         self.schedds.add_significant(significant_attributes);
+    }
+
+    fn ask_only_for(&mut self, jobs: Option<&Expr>) {
+        self.only_jobs = jobs.cloned();
     }
 
     fn prefetch(&mut self, _: &[cycle::Queue<'_>]) {

@@ -10,6 +10,7 @@ use super::clocks::requirements_read_clock;
 use super::pace::ExtraCycles;
 use super::power::Power;
 use super::rules::Rules;
+use super::seats::SeatWatch;
 use super::tally::Tally;
 use super::{RunningPool, Script};
 use crate::config::{self, ConfigError};
@@ -49,12 +50,13 @@ impl RunningPool {
             tally: Tally::new(&rules, &schedds),
             power: Power::new(&startds, &rules),
             rules,
-            negotiator: ModelNegotiator::new(settings, accountant),
+            negotiator: ModelNegotiator::new(settings, accountant).with_seats_of(&schedds, now),
             startds,
             schedds,
             events: BinaryHeap::new(),
             changed_at: now,
             may_match_more: false,
+            seats: SeatWatch::default(),
             estimates: Default::default(),
         };
         let mut batches = pool.schedds.batch_ids();

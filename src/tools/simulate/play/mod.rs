@@ -14,11 +14,15 @@ mod power;
 mod properties;
 mod report;
 mod rules;
+mod seats;
 mod settle;
 mod tally;
 #[cfg(test)]
 #[path = "../../../../tests/unit/tools/simulate/play/tests.rs"]
 pub(crate) mod tests;
+#[cfg(test)]
+#[path = "../../../../tests/unit/tools/simulate/play/timed.rs"]
+mod timed;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -33,6 +37,8 @@ use self::pace::ExtraCycles;
 use self::power::{MachineId, Power};
 pub use self::report::{DeviceUse, JobCounts, Period, Played, Share, Waits, Wakes};
 use self::rules::Rules;
+pub use self::seats::SeatUse;
+use self::seats::SeatWatch;
 pub use self::settle::{Settled, settle};
 use self::tally::Tally;
 use crate::config::{Config, ConfigError};
@@ -65,7 +71,7 @@ pub fn play(scenario: Scenario, script: Script, progress: &dyn Fn(u64)) -> Resul
         let record = pool.cycle();
         pool.estimates.ask(&record, &pool.schedds);
         progress(pool.now.abs_diff(pool.rules.start));
-        let regular = pool.next_regular_cycle();
+        let regular = pool.next_regular_cycle().min(pool.next_cycle_for_seats().unwrap_or(i64::MAX));
         next = pool.advance_to_extra_cycle(regular).unwrap_or(regular);
     }
     pool.advance_to(pool.rules.end);
@@ -107,6 +113,7 @@ struct RunningPool {
     extra_cycles: Option<ExtraCycles>,
     /// Since the last cycle began, a job has arrived, or a slot has been freed, woken or partly claimed.
     may_match_more: bool,
+    seats: SeatWatch,
     tally: Tally,
     estimates: Estimates,
 }
@@ -161,6 +168,7 @@ impl RunningPool {
         let submitters = self.schedds.submitters();
         let cycle = self.negotiator.run_cycle(slots, submitters, &mut self.schedds, self.now);
         self.tally.cycles += 1;
+        self.seats.note_cycle(&cycle.report.reservations, self.now);
         let holds_have_changed = self.tally.note_holds(&cycle.report.restrictions);
         if holds_have_changed || cycle.report.matches > 0 {
             self.changed_at = self.now;
@@ -195,6 +203,17 @@ impl RunningPool {
         None
     }
 
+    /// Neither a lull nor the rationing of extra cycles may make a timed reservation late.
+    fn next_cycle_for_seats(&self) -> Option<i64> {
+        let Some(prompt) = self.rules.pauses.prompt else {
+            let interval = self.rules.pauses.interval.as_secs().max(1);
+            let until_change = self.seats.next_change?.abs_diff(self.now).next_multiple_of(interval);
+            return Some(self.now.saturating_add_unsigned(until_change));
+        };
+        let earliest = self.now.saturating_add_unsigned(prompt.period().as_secs().max(1));
+        if self.seats.is_filling { Some(earliest) } else { Some(self.seats.next_change?.max(earliest)) }
+    }
+
     /// A multiple of the interval from now.
     fn next_regular_cycle(&self) -> i64 {
         let interval = self.rules.pauses.interval.as_secs().cast_signed().max(1);
@@ -215,6 +234,6 @@ impl RunningPool {
         let mut accountant = self.negotiator.into_accountant();
         accountant.update_priorities(self.now);
         let played = self.tally.report(&self.startds, &self.schedds, &accountant, self.power.report(&self.startds));
-        Played { start_estimates: self.estimates.report(self.now), ..played }
+        Played { start_estimates: self.estimates.report(self.now), timed_reservations: self.seats.periods, ..played }
     }
 }

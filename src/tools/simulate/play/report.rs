@@ -44,6 +44,8 @@ pub struct Played {
     pub wrong_devices: i64,
     /// How often `NEGOTIATOR_RESERVE_AFTER` set a slot aside.
     pub reservations: usize,
+    /// The periods of timed reservations, in order.
+    pub timed_reservations: Vec<super::SeatUse>,
     /// How often `NEGOTIATOR_WAKE_TIMEOUT` gave up on a machine for a while.
     pub passed_over: usize,
     /// The offline machines.

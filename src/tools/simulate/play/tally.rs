@@ -181,6 +181,7 @@ impl Tally {
             wrong_devices: self.wrong_devices,
             start_estimates: Default::default(),
             reservations: self.reservations,
+            timed_reservations: Vec::new(),
             passed_over: self.passed_over,
             machines,
         }

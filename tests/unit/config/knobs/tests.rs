@@ -44,7 +44,9 @@ fn knobs_read() -> BTreeSet<String> {
                 GROUP_NAMES = a b\nGROUP_QUOTA_a = 1\nGROUP_QUOTA_DYNAMIC_b = 1\nCONCURRENCY_LIMIT_DEFAULT_a = 1\n\
                 NEGOTIATOR_CLASSAD_USER_MAP_NAMES = a\nCERTIFICATE_MAPFILE = /dev/null\nUSER_CONFIG_FILE =\n\
                 NEGOTIATOR_LOG =\nMAX_NEGOTIATOR_LOG =\nNEGOTIATOR_JOB_LOG = /job\nGROUP_ACCEPT_SURPLUS_a = true\n\
-                GROUP_AUTOREGROUP_a = true\nNEGOTIATOR_SUBPOOL = Site\nSUBPOOL_a_ACCOUNTING = separate\n";
+                GROUP_AUTOREGROUP_a = true\nNEGOTIATOR_SUBPOOL = Site\nSUBPOOL_a_ACCOUNTING = separate\n\
+                NEGOTIATOR_RESERVATIONS = a\nRESERVATION_a_JOBS = true\n\
+                RESERVATION_a_SEATS = 1\nRESERVATION_a_START = Mon 9:00 UTC\nRESERVATION_a_DURATION = 1h\n";
     let root = folder.path().join("condor_config");
     std::fs::write(&root, text).unwrap();
     READ.take();

@@ -104,9 +104,17 @@ fn mark_some(matcher: &mut Matcher<'_>, seed: u64) {
             random.chance(0.3).then(|| SlotRestriction::WakeLimit { domain: None, waking: number % 5 }.into());
         let spare = Resources::from_iter([Resource::new(Name::new("Cpus"), (number % 3) as f64)]);
         let reason = SlotRestriction::WakeLimit { domain: None, waking: number % 7 }.into();
-        let room = KeptRoom { reason, from: if number % 4 == 0 { i64::MAX } else { 0 }, spare };
-        matcher
-            .set_mark(slot, Mark { readiness, restriction, kept: Vec::from_iter(random.chance(0.3).then_some(room)) });
+        let room =
+            KeptRoom { reason, from: if number % 4 == 0 { i64::MAX } else { 0 }, spare, guesses: Default::default() };
+        matcher.set_mark(
+            slot,
+            Mark {
+                readiness,
+                restriction,
+                kept: Vec::from_iter(random.chance(0.3).then_some(room)),
+                is_open_seat: false,
+            },
+        );
     }
 }
 

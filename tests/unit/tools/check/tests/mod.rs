@@ -4,6 +4,7 @@ mod configuration;
 mod hosts;
 mod pools;
 mod puzzles;
+mod reservations;
 
 use classad::{Ad, Attribute};
 

@@ -1,0 +1,81 @@
+"""Timed reservations, in real pools with default timers and default claim reuse."""
+
+import json
+import time
+from typing import Any
+
+import pytest
+
+from harness import Pool, Pools, Release, stock_is_under_test, wait_for
+from timed_jobs import TimedJobs, most_at_once
+
+pytestmark = pytest.mark.skipif(stock_is_under_test(), reason="stock has no reservations")
+
+SMALL = "request_memory = 1\nrequest_disk = 1\n"
+LEAD = 25
+"""Seconds from a negotiator's start to a reservation's, in which the stream runs."""
+
+
+def reserve(pool: Pool, lead: int, **knobs: str) -> int:
+    """Starts the negotiator with one reservation, and returns when that begins."""
+    start = int(time.time()) + lead
+    lines = [f"RESERVATION_it_{ending} = {value}" for ending, value in {"START": str(start), **knobs}.items()]
+    pool.configure("\n".join(["NEGOTIATOR_RESERVATIONS = it", *lines]))
+    pool.start_negotiator()
+    return start
+
+
+def status(pool: Pool, *options: str) -> dict[str, Any]:
+    reservation: dict[str, Any] = json.loads(pool.run(pool.program, "reservations", "--json", *options))[
+        "reservations"
+    ][0]
+    return reservation
+
+
+def test_a_class_gets_its_seats_under_a_stream_of_other_jobs(pools: Pools, release: Release) -> None:
+    config = "NUM_CPUS = 4\nMEMORY = 4096\nGROUP_NAMES = bulk, course\nGROUP_QUOTA_bulk = 4\nGROUP_QUOTA_course = 0\n"
+    pool = pools.start(config, release=release, negotiator=False, default_timers=True)
+    stream, lesson = TimedJobs(pool, "stream"), TimedJobs(pool, "lesson")
+    stream.submit(4, 100, "accounting_group = bulk\n")
+    # The class's jobs stand behind more of the same submitter's than a schedd offers in a turn.
+    pool.submit(SMALL + "accounting_group = course", 30)
+    lesson.submit(900, 3, "accounting_group = course\n+Lesson = 1\n")
+    pool.wait_for_slots(1)
+    pool.wait_for_idle(133)
+    start = reserve(pool, LEAD, JOBS="Lesson == 1", SEATS="2", DURATION="1h")
+    wait_for("the stream", stream.finished)
+    assert (status(pool)["state"], status(pool)["secured"]) == ("keeping", 2)
+
+    wait_for("the class", lambda: len(lesson.runs()) == 2)
+    assert all(run.start >= start for run in lesson.runs().values())
+    assert most_at_once(stream.runs().values()) == 2
+
+    pool.stop_negotiator()
+    since = len(pool.log())
+    pool.start_negotiator()
+    pool.wait_for_log("Finished Negotiation Cycle", since=since)
+    finished = stream.finished()
+    wait_for("the stream to go on", lambda: stream.finished() > finished + 1)
+    assert (status(pool)["in_use"], status(pool)["warning"], len(lesson.runs())) == (2, None, 2)
+    assert "whose seats are all in use" in pool.run(pool.program, "why", "3.2")
+    assert not pool.jobs("NumJobStarts > 1")
+    pool.run(pool.program, "snapshot", "saved")
+    assert status(pool, "--snapshot", "saved") == status(pool)
+
+
+def test_a_maintenance_window_finds_its_machine_empty(pools: Pools, release: Release) -> None:
+    pool = pools.start("NUM_CPUS = 2\nMEMORY = 4096", release=release, negotiator=False, default_timers=True)
+    short, endless = TimedJobs(pool, "short"), TimedJobs(pool, "endless")
+    short.submit(2, 15, "allowed_execute_duration = 12\n")
+    endless.submit(900, 2)
+    pool.wait_for_slots(1)
+    pool.wait_for_idle(17)
+    start = reserve(pool, LEAD, SLOTS='Machine == "localhost"', DURATION="8")
+    wait_for("the window", lambda: time.time() > start)
+    assert short.finished() == len(short.runs()) > 0
+    assert not endless.runs()
+
+    wait_for("the jobs to go on", lambda: any(run.start > start for run in (short.runs() | endless.runs()).values()))
+    runs = [*short.runs().values(), *endless.runs().values()]
+    assert all(run.start >= start + 8 or (run.end and run.end < start) for run in runs)
+    assert status(pool)["state"] == "over"

@@ -1,0 +1,142 @@
+//! Timed reservations over hours.
+
+use super::tests::{START, fixed, jobs, partitionable, pool, script};
+use super::*;
+use crate::warnings::warnings;
+
+const HOUR: i64 = 3600;
+const DECLARED: &str = "; AllowedExecuteDuration = 4000";
+const VARYING: &str = "; SimulatedRunTime = 1000 + random(3000)";
+
+/// A reservation from the second hour to the third. `more` has further endings and values, each on a line.
+fn reservation(name: &str, more: &str) -> String {
+    let usual = format!("START = {}\nDURATION = 1h\n{more}", START + 2 * HOUR);
+    let lines: String = usual.lines().map(|line| format!("RESERVATION_{name}_{line}\n")).collect();
+    format!("NEGOTIATOR_RESERVATIONS = $(NEGOTIATOR_RESERVATIONS) {name}\n{lines}")
+}
+
+fn class(more: &str) -> String {
+    reservation("class", &format!("JOBS = Owner == \"teacher\"\nSEATS = 2\nSEAT = [ Cpus = 2 ]\n{more}"))
+}
+
+fn lesson(count: i64, more: &str) -> String {
+    jobs("teacher", count, HOUR, &format!("; RequestCpus = 2; QDate = time() + 7200{more}"))
+}
+
+fn machines(more: &str) -> Vec<String> {
+    (1..=4)
+        .map(|n| partitionable(&format!("slot1@node{n}"), 4, &format!("; Memory = 8192; Rack = {n}{more}")))
+        .collect()
+}
+
+fn three_hours(config: &str, slots: &[String], jobs: &[String]) -> Played {
+    let played = play(pool(config, slots, jobs), script(3 * HOUR as u32), &|_| ()).unwrap();
+    assert_eq!(played.evictions, 0);
+    played
+}
+
+/// The mean cores that a user held in each half hour.
+fn cores(played: &Played, user: &str) -> Vec<f64> {
+    played.users.iter().find(|each| each.name.contains(user)).unwrap().cores.clone()
+}
+
+#[track_caller]
+fn assert_class_is_on_time(played: &Played, its_cores: f64) {
+    let held = cores(played, "teacher");
+    assert_eq!((&held[..4], held[5]), (&[0.0; 4][..], its_cores), "{held:?}");
+    assert!(held[4] >= its_cores * 28.0 / 30.0, "{held:?}");
+}
+
+#[test]
+fn the_shipped_class_starts_on_time_in_a_pool_that_stays_full() {
+    let folder = crate::tools::image::folder::Folder::load("config/pools/class".as_ref(), None, &[]).unwrap();
+    let played = play(folder.into_scenario().unwrap(), script(8 * HOUR as u32), &|_| ()).unwrap();
+    let class = played.waits.iter().find(|waits| waits.cores == 4).unwrap();
+    assert_eq!((class.started, class.longest, played.evictions), (4, 0, 0));
+    assert!(played.utilisation >= 0.94, "{}", played.utilisation);
+}
+
+#[test]
+fn seats_are_ready_whatever_is_known_of_the_other_jobs() {
+    let reused = "; SimulatedRunTime = 100 + random(300); AllowedExecuteDuration = 400";
+    for others in [&format!("{VARYING}{DECLARED}"), VARYING, reused] {
+        let played = three_hours(&class(""), &machines(""), &[jobs("ann", 5000, 0, others), lesson(2, "")]);
+        assert_class_is_on_time(&played, 4.0);
+        assert_eq!(played.periods[0].utilisation, 1.0, "room is kept too early for {others}");
+        assert!(cores(&played, "ann")[5] > 11.5, "more than the seats is kept from {others}");
+    }
+}
+
+#[test]
+fn seats_are_ready_on_static_slots_and_under_a_consumption_policy() {
+    let static_slots = (1..=8).map(|n| fixed(&format!("slot{n}@node"), "; Cpus = 2")).collect();
+    let consuming = machines(
+        r#"; MachineResources = "Cpus Memory"; ConsumptionCpus = TARGET.RequestCpus; ConsumptionMemory = 128; SlotWeight = Cpus"#,
+    );
+    for slots in [static_slots, consuming] {
+        let others = jobs("ann", 5000, 0, &format!("{VARYING}{DECLARED}"));
+        assert_class_is_on_time(&three_hours(&class(""), &slots, &[others, lesson(2, "")]), 4.0);
+    }
+}
+
+#[test]
+fn a_class_gets_its_seats_and_no_more_whatever_its_quota() {
+    let quotas = "GROUP_NAMES = bulk course\nGROUP_QUOTA_bulk = 16\nGROUP_QUOTA_course = 0\n";
+    let others = jobs("ann", 5000, 0, &format!(r#"{VARYING}{DECLARED}; AccountingGroup = "bulk.ann""#));
+    let too_many = lesson(5, r#"; AccountingGroup = "course.teacher""#);
+    for exact in [false, true] {
+        let config = format!("{quotas}NEGOTIATOR_EXACT_SHARES = {exact}\n{}", class(""));
+        let played = three_hours(&config, &machines(""), &[others.clone(), too_many.clone()]);
+        assert_class_is_on_time(&played, 4.0);
+        let priority = played.users.iter().find(|each| each.name.contains("teacher")).unwrap().priority;
+        assert!(priority > Some(500.0), "it is not charged: {priority:?}");
+    }
+}
+
+#[test]
+fn a_seat_keeps_gpus_and_its_part_of_the_memory() {
+    let mut slots = machines("; Requirements = TARGET.RequestCpus <= Cpus && TARGET.RequestMemory <= Memory");
+    slots[3] += r#"; MachineResources = "Cpus Memory GPUs"; GPUs = 2"#;
+    let hungry = jobs("ann", 5000, 0, &format!("{VARYING}{DECLARED}; RequestMemory = 4096"));
+    let with_gpus = lesson(2, "; RequestGPUs = 1; RequestMemory = 2000; Requirements = TARGET.GPUs >= 1");
+    let played = three_hours(&class("SEAT = [ Cpus = 2; GPUs = 1 ]"), &slots, &[hungry, with_gpus]);
+    assert_class_is_on_time(&played, 4.0);
+}
+
+#[test]
+fn unused_seats_go_back() {
+    let others = jobs("ann", 5000, 0, &format!("{VARYING}{DECLARED}"));
+    let last_half_hour =
+        |more| cores(&three_hours(&class(more), &machines(""), &[others.clone(), lesson(1, "")]), "ann")[5];
+    assert_eq!([last_half_hour(""), last_half_hour("RELEASE_AFTER = 10m")].map(f64::round), [12.0, 14.0]);
+}
+
+#[test]
+fn a_maintenance_window_finds_its_machines_empty_and_seats_move_out_of_its_way() {
+    let config = reservation("work", "SLOTS = Rack <= 2") + &class("");
+    for others in [&format!("{VARYING}{DECLARED}"), VARYING] {
+        let played = three_hours(&config, &machines(""), &[jobs("ann", 5000, 0, others), lesson(2, "")]);
+        assert_class_is_on_time(&played, 4.0);
+        assert!(cores(&played, "ann")[4..].iter().all(|cores| (3.5..=4.0).contains(cores)), "{played:?}");
+        assert!(played.timed_reservations.iter().all(|each| each.ready_at_start == each.seats), "{played:?}");
+    }
+}
+
+#[test]
+fn a_class_takes_precedence_over_a_wide_jobs_reservation() {
+    let config =
+        format!("NEGOTIATOR_RESERVE_AFTER = 60\nNEGOTIATOR_RESERVE_FRACTION = 1\n{}", class("SLOTS = Rack == 1"));
+    let wide = jobs("bob", 1, 2 * HOUR, "; RequestCpus = 4; Requirements = TARGET.Rack == 1; QDate = time() + 3000");
+    let others = jobs("ann", 5000, 0, &format!("{VARYING}{DECLARED}"));
+    assert_class_is_on_time(&three_hours(&config, &machines(""), &[others, wide, lesson(2, "")]), 4.0);
+}
+
+#[test]
+fn a_job_that_outlasts_the_start_is_warned_of_and_not_evicted() {
+    let running = r#"; State = "Claimed"; RemoteUser = "ann@pool"; Cpus = 2; JobStart = 1799900000"#;
+    let slots = [fixed("slot1@node", running), fixed("slot2@node", "; Cpus = 2")];
+    let said = warnings(|| _ = play(pool(&class(""), &slots, &[lesson(2, "")]), script(60), &|_| ())).join("\n");
+    let expected =
+        "Reservation class is likely to lack 1 of its 2 seats at 2027-01-15 10:00 UTC: jobs that will not be";
+    assert!(said.contains(expected), "{said}");
+}
