@@ -4,6 +4,8 @@ mod check;
 mod config;
 mod demand;
 mod eval;
+mod history;
+mod negotiator;
 mod progress;
 mod reservations;
 mod shadow;

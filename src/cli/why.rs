@@ -5,17 +5,18 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::history::Source;
+use super::negotiator::Asked;
 use super::progress::Progress;
 use super::simulate::parse_setting;
 use super::warnings::printing_warnings;
 use super::{Outcome, runtime};
-use crate::config::{self, Config, LoadOptions};
-use crate::daemon::peers::locate::{self, Daemon, Kind};
+use crate::config::{Config, LoadOptions};
+use crate::daemon::history::{Query, parse_time};
 use crate::daemon::why::{self, Reply};
 use crate::tools::image::folder::{self, Folder};
 use crate::tools::{simulate, submit_file};
-use cedar::{self, Address, Client};
-use engine::explain::{JobId, Question, Submission};
+use engine::explain::{JobId, PastAnswer, Question, Submission};
 
 #[derive(clap::Args)]
 #[command(after_help = "With no JOB, --slot, --user, --group or --submit it sums up the pool's idle jobs by cause.\n\
@@ -46,11 +47,13 @@ pub struct Arguments {
     /// Show the clauses that pass too
     #[arg(long, short, conflicts_with = "json")]
     verbose: bool,
-    /// The negotiator to ask, by name or address, if the pool has several
-    #[arg(long, value_name = "NAME", conflicts_with = "snapshot")]
-    negotiator: Option<String>,
+    /// Answer from the history, for this time: Unix seconds, a date and time, or such as "8h ago"
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["slot", "submit"], allow_hyphen_values = true)]
+    at: Option<String>,
+    #[command(flatten)]
+    source: Source,
     /// Ask about one cycle on this folder, as simulate runs it, and contact no daemon
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["at", "history", "negotiator"])]
     snapshot: Option<PathBuf>,
     /// With --snapshot, negotiate as if it were this time, in Unix seconds [default: when the snapshot was taken]
     #[arg(long, value_name = "SECONDS", requires = "snapshot")]
@@ -61,14 +64,15 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
-    let Arguments { job, name, slot, user, group, submit, json, verbose, negotiator, snapshot, now, set } = arguments;
+    let Arguments { job, name, slot, user, group, submit, json, verbose, at, source, snapshot, now, set } = arguments;
     let job = job.as_deref().map(str::parse::<JobId>).transpose()?.map(|id| Question::Job { id, schedd: name });
     let submission = submit.map(|file| submission(&file, snapshot.as_deref())).transpose()?;
     let subjects = [job, submission, slot.map(Question::Slot), user.map(Question::User), group.map(Question::Group)];
     let question = subjects.into_iter().flatten().next().unwrap_or(Question::Pool);
     let reply = match snapshot {
         Some(folder) => ask_offline(&folder, now.map(i64::from), &set, &question)?,
-        None => runtime()?.block_on(ask_daemon(negotiator.as_deref(), &question))?,
+        None if at.is_some() || source.history.is_some() => ask_history(&source, question, at.as_deref())?,
+        None => runtime()?.block_on(ask_daemon(source.negotiator.as_deref(), &question))?,
     };
     let text = reply.verbose.filter(|_| verbose).unwrap_or(reply.text);
     writeln!(out, "{}", if json { &reply.json } else { text.trim_end() })?;
@@ -108,43 +112,12 @@ pub(super) fn ask_offline(
 }
 
 pub(super) async fn ask_daemon(name: Option<&str>, question: &Question) -> Result<Reply, Box<dyn Error>> {
-    let config = Config::load(&LoadOptions::default())?;
-    let client = Client::new(config::security::read_for_tool(&config)?);
-    let address = match name.filter(|name| name.starts_with('<')) {
-        Some(address) => address.parse()?,
-        None => find(&config, &client, name).await?,
-    };
-    match why::call(&client, &address, question).await {
-        Ok(reply) => Ok(reply?),
-        Err(error @ cedar::Error::Denied(_)) => {
-            Err(format!("why needs READ authorization at the negotiator: {error}").into())
-        }
-        Err(error) => Err(format!("cannot ask the negotiator at {address}: {error}").into()),
-    }
+    let asked = Asked::find(name).await?;
+    Ok(why::call(&asked.client, &asked.address, question).await.map_err(|error| asked.failure("why", &error))??)
 }
 
-async fn find(config: &Config, client: &Client, name: Option<&str>) -> Result<Address, Box<dyn Error>> {
-    let pool = config::peers::read_collector(config)?;
-    let found = locate::daemons(client, &pool.collectors, Kind::Negotiator, pool.timeout).await;
-    let mut found = found.map_err(|error| format!("cannot ask the collector for the negotiator: {error}"))?;
-    let is_ours = |daemon: &Daemon| daemon.ad.contains("NegotiatorVersion");
-    found.retain(|daemon| name.is_none_or(|name| daemon.name.eq_ignore_ascii_case(name)));
-    if found.iter().any(is_ours) {
-        found.retain(is_ours);
-    }
-    let problem = match &found[..] {
-        [only] if is_ours(only) => return Ok(only.address.clone()),
-        [] => match name {
-            Some(name) => format!("the collector lists no negotiator called {name:?}"),
-            None => "the collector lists no negotiator: is it running?".into(),
-        },
-        [first, ..] if !is_ours(first) => {
-            format!("{} is HTCondor's own condor_negotiator, which cannot answer why", first.name)
-        }
-        several => {
-            let names: Vec<&str> = several.iter().map(|daemon| daemon.name.as_str()).collect();
-            format!("the pool has several negotiators, so give --negotiator with one of {}", names.join(", "))
-        }
-    };
-    Err(problem.into())
+fn ask_history(source: &Source, question: Question, at: Option<&str>) -> Result<Reply, Box<dyn Error>> {
+    let at = parse_time(at.unwrap_or("now"))?;
+    let answer: PastAnswer = source.ask(&Query::Why { question, at, jobs: Vec::new() })?;
+    Ok(Reply { text: answer.to_string(), json: serde_json::to_string_pretty(&answer)?, verbose: None })
 }

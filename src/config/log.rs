@@ -75,7 +75,7 @@ fn limit(config: &Config, knob: &str) -> Result<Limit, ConfigError> {
     parse_limit(&config.text(knob)?).ok_or_else(expected)
 }
 
-fn parse_limit(text: &str) -> Option<Limit> {
+pub(super) fn parse_limit(text: &str) -> Option<Limit> {
     let (unit, number) = nom::character::complete::u64::<_, ()>(text.trim().trim_start_matches('+')).ok()?;
     let unit = unit.trim_start();
     let bytes: fn(u64) -> Limit = Limit::Bytes;

@@ -6,6 +6,7 @@ pub mod cycle;
 pub mod daemon;
 mod error;
 pub mod fairshare;
+pub mod history;
 pub mod knobs;
 mod language;
 mod load_options;

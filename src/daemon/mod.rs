@@ -9,6 +9,7 @@ mod ad;
 mod banner;
 mod commands;
 mod files;
+pub mod history;
 mod launch;
 pub mod log;
 mod monitor;

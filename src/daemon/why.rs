@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use classad::Expr;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 
 use super::Settings;
+use super::history::{self, History, Reader};
 use crate::daemon::peers::locate::{self, Daemon, Kind};
 use crate::daemon::peers::queue::{self, Query};
 use cedar::{self, Address, Client, Options, Request};
@@ -33,6 +34,7 @@ pub struct WhyService {
     memory: Arc<Mutex<Memory>>,
     /// Changes with each cycle that is remembered.
     cycles: watch::Sender<()>,
+    history: History,
     client: Client,
     settings: watch::Receiver<Arc<Settings>>,
     /// For each kind of asker one question at a time, so that they take neither the cycle's cores nor the schedds' time.
@@ -49,13 +51,20 @@ pub enum Asker {
     Stranger,
 }
 
+impl Asker {
+    fn of(request: &Request) -> Self {
+        if request.is_authenticated() { Self::Authenticated } else { Self::Stranger }
+    }
+}
+
 impl WhyService {
     /// It knows nothing until it is given a cycle to remember.
-    pub fn new(client: Client, settings: watch::Receiver<Arc<Settings>>) -> Self {
+    pub fn new(client: Client, settings: watch::Receiver<Arc<Settings>>, history: History) -> Self {
         let one_at_a_time = || Arc::new(Semaphore::new(1));
         Self {
             memory: Arc::default(),
             cycles: watch::Sender::new(()),
+            history,
             client,
             settings,
             authenticated: one_at_a_time(),
@@ -63,8 +72,13 @@ impl WhyService {
         }
     }
 
+    /// What questions about the past are answered from.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
     /// Takes in a finished cycle.
-    pub fn remember(&self, record: Record) {
+    pub fn remember(&self, record: impl Into<Arc<Record>>) {
         self.memory().remember(record);
         self.cycles.send_replace(());
     }
@@ -80,16 +94,41 @@ impl WhyService {
         memory.last().map(read)
     }
 
-    /// Answers a question, off the cycle's thread.
-    pub async fn ask(&self, asker: Asker, question: Question) -> Result<Answer, Unanswered> {
+    async fn take_turn(&self, asker: Asker) -> Result<OwnedSemaphorePermit, Unanswered> {
         let queue = match asker {
             Asker::Authenticated => &self.authenticated,
             Asker::Stranger => &self.strangers,
         };
         let turn = tokio::time::timeout(LONGEST_WAIT, Arc::clone(queue).acquire_owned()).await;
-        let Ok(Ok(turn)) = turn else {
-            return Err(Unanswered::Failed("the negotiator is busy with other questions".into()));
-        };
+        turn.ok().and_then(Result::ok).ok_or(Unanswered::Failed("the negotiator is busy with other questions".into()))
+    }
+
+    /// Answers a question about the past as JSON, once the history has all that is known.
+    pub async fn ask_history(&self, asker: Asker, mut query: history::Query) -> Result<String, Unanswered> {
+        let turn = self.take_turn(asker).await?;
+        self.history.flush().await;
+        let path = self.history.path()?;
+        if let history::Query::Why { question: Question::Job { id, schedd }, at, jobs } = &mut query {
+            *jobs = Box::pin(self.find_past(*id, schedd.as_deref(), *at)).await;
+        }
+        let answer = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            query.answer(&Reader::open(&path)?)
+        });
+        let answer =
+            answer.await.map_err(|error| Unanswered::Failed(format!("reading the history failed: {error}")))?;
+        answer.map_err(|error| match error {
+            history::Error::Unanswered(unanswered) => unanswered,
+            unreadable => {
+                self.history.suspect_damage();
+                Unanswered::Failed(unreadable.to_string())
+            }
+        })
+    }
+
+    /// Answers a question, off the cycle's thread.
+    pub async fn ask(&self, asker: Asker, question: Question) -> Result<Answer, Unanswered> {
+        let turn = self.take_turn(asker).await?;
         let job = match &question {
             // Talking to peers makes a large future, which every caller would otherwise copy on its stack.
             Question::Job { id, schedd } => Some(Box::pin(self.find(*id, schedd.as_deref())).await?),
@@ -121,7 +160,7 @@ impl WhyService {
         request: &mut Request,
         ask_for_cycle: impl Future<Output = cedar::Result<()>>,
     ) -> cedar::Result<()> {
-        let asker = if request.is_authenticated() { Asker::Authenticated } else { Asker::Stranger };
+        let asker = Asker::of(request);
         let question = serde_json::from_slice(request.connection.receive().await?.text()?);
         let answer = match question {
             Ok(question) => {
@@ -139,6 +178,16 @@ impl WhyService {
             Err(unanswered) => message.int(0).string(unanswered.to_string()),
         };
         request.connection.send(&message).await
+    }
+
+    /// Serves [`history::COMMAND`].
+    pub(super) async fn serve_history(&self, request: &mut Request) -> cedar::Result<()> {
+        let asker = Asker::of(request);
+        let answer = match serde_json::from_slice(request.connection.receive().await?.text()?) {
+            Ok(query) => request.unless_displaced(self.ask_history(asker, query)).await?,
+            Err(error) => Err(Unanswered::Failed(format!("the negotiator does not understand the question: {error}"))),
+        };
+        history::reply(&mut request.connection, answer).await
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
@@ -171,6 +220,24 @@ impl WhyService {
             job.jobs_ahead = queue::jobs_ahead(&self.client, &schedd, &job.ad, PEER_TIMEOUT).await;
         }
         Ok(job)
+    }
+
+    /// The jobs with this id in the schedds' queues, or in their own histories since a day before `at`. The history
+    /// answers without those of a schedd that cannot be asked.
+    async fn find_past(&self, id: JobId, name: Option<&str>, at: i64) -> Vec<Job> {
+        let mut asking = JoinSet::new();
+        for (schedd, address) in self.schedds(name).await.unwrap_or_default() {
+            let client = self.client.clone();
+            asking.spawn(async move {
+                if let Some(job) = read_job(client.clone(), (schedd.clone(), address.clone()), id).await.ok()? {
+                    return Some(job);
+                }
+                let ad =
+                    queue::past_job(&client, &address, id, at.saturating_sub(86_400), PEER_TIMEOUT).await.ok()??;
+                Some(Job { ad, schedd, schedd_address: address.to_string(), jobs_ahead: None })
+            });
+        }
+        asking.join_all().await.into_iter().flatten().collect()
     }
 
     /// The schedds that the collector lists, and those that have only flocked here, by name and address.
@@ -254,7 +321,9 @@ mod tests {
         let known = Client::new(security);
 
         let settings = config::daemon::read(Config::from_text("").unwrap(), &Default::default(), None).unwrap();
-        let why = WhyService::new(known.clone(), watch::channel(Arc::new(settings)).1);
+        let settings = Arc::new(Settings { history: None, ..settings });
+        let history = History::start(settings.clone()).unwrap();
+        let why = WhyService::new(known.clone(), watch::channel(settings).1, history);
         let ask_as = |client: Client| {
             let address = address.clone();
             tokio::spawn(

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tracing::info;
 
+use super::history::FinishedCycle;
 use super::monitor::Stopwatch;
 use super::quiet::{Outline, Quiet};
 use super::schedule::{CycleKind, Outlook};
@@ -213,6 +214,7 @@ impl Cycles {
         self.fetcher.reconfigure(settings.collector.clone());
         self.schedds.reconfigure(settings.schedd.clone());
         self.file.lock().adopt(settings.cycle.fairshare.clone());
+        self.why.history().adopt(settings.clone());
         self.settings = settings;
     }
 
@@ -224,6 +226,7 @@ impl Cycles {
         self.log.flush();
         let Negotiated { statistics, outline, has_idle_jobs } = self.cycle(kind, own_ad).inspect_err(|_| {
             info!("Aborting negotiation cycle");
+            self.why.history().note_aborted_cycle();
             self.quiet.disturb();
             self.log.release();
             self.log.flush();
@@ -260,8 +263,9 @@ impl Cycles {
         let snapshot =
             time::block_on(&self.runtime, unless_stopping(&mut self.stopping, fetch)).ok_or(Aborted::Stopping)??;
         let fetching = clock.spent();
+        self.negotiator.learn_run_times(self.why.history().take_finished_jobs());
         let mut source = LateFetches { fetcher: &mut self.fetcher, runtime: &self.runtime };
-        let CycleOutput { report, record, .. } = self.negotiator.run_fetching(
+        let CycleOutput { report, record, changes, outcomes } = self.negotiator.run_fetching(
             &mut source,
             CycleInput {
                 snapshot: &snapshot,
@@ -272,6 +276,16 @@ impl Cycles {
                 clock: &clock,
             },
         );
+        let record = Arc::new(record);
+        let claims = self.negotiator.claims();
+        self.why.history().note_cycle(FinishedCycle {
+            record: &record,
+            changes,
+            outcomes,
+            claims,
+            end: unix_time(),
+            cpu: clock.cpu(),
+        });
         self.why.remember(record);
         self.pause_for_tests(self.settings.test_duration);
         Ok(Negotiated {

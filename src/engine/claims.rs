@@ -30,7 +30,7 @@ pub struct ClaimSize {
 pub struct Claim {
     pub slot: SlotId,
     pub slot_name: Box<str>,
-    pub subpool: Box<str>,
+    pub subpool: Arc<str>,
     /// Who is charged.
     pub submitter: Box<str>,
     pub size: ClaimSize,
@@ -184,7 +184,7 @@ impl Observer<'_> {
         let claim = Arc::new(Claim {
             slot: id,
             slot_name: slot.name().into(),
-            subpool: "default".into(),
+            subpool: Arc::clone(&self.pool.subpools[each.subpool]),
             submitter: slot.charged_to().unwrap_or_default().into(),
             size: ClaimSize { cores: slot.cores().unwrap_or(1.0), memory, gpus: slot.gpus(), weight: each.weight },
             start: self.start_at(start),

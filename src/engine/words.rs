@@ -27,6 +27,11 @@ pub fn date(time: i64) -> String {
     Timestamp::from_second(time).map_or(time.to_string(), |it| it.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }
 
+/// As [`date`], with the seconds.
+pub fn utc(time: i64) -> String {
+    Timestamp::from_second(time).map_or(time.to_string(), |it| it.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+}
+
 /// `1 slot`, `2 slots`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();

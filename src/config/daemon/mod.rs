@@ -14,7 +14,7 @@ pub use self::http_address::HttpAddress;
 pub use self::options::{HELP, OptionError, Options};
 pub use self::pauses::{LeastPauses, Pauses};
 pub use self::settings::{Publishing, Settings};
-use super::{Config, ConfigError, cycle, fairshare, log, peers, security};
+use super::{Config, ConfigError, cycle, fairshare, history, log, peers, security};
 use crate::daemon::peers::collector;
 
 /// Reads everything that the daemon needs. `personal_user` is whoever started it, unless that is root or condor.
@@ -42,6 +42,7 @@ pub fn read(config: Config, options: &Options, personal_user: Option<&str>) -> R
         schedd: peers::read_schedd(&config, &name)?,
         cycle,
         accountant_file: fairshare::read_file(&config)?,
+        history: history::read(&config)?,
         name,
         config,
     })

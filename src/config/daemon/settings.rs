@@ -9,7 +9,7 @@ use classad::{Ad, Attribute};
 use super::{HttpAddress, Pauses};
 use crate::config::Config;
 use crate::daemon::peers::{collector, schedd};
-use crate::daemon::{accountant_file, log};
+use crate::daemon::{accountant_file, history, log};
 use engine::cycle;
 
 /// Read whole or not at all, so that a bad configuration changes nothing.
@@ -52,6 +52,8 @@ pub struct Settings {
     pub cycle: cycle::Settings,
     /// Keeping the accounts.
     pub accountant_file: accountant_file::Settings,
+    /// Keeping the history; `None` if that is off.
+    pub history: Option<history::Settings>,
 }
 
 /// What the daemon publishes, and when.

@@ -1,7 +1,7 @@
 //! The knobs that stock does not have.
 
 use super::defaults::Rule::{self, Computed, Text};
-use crate::config::{Config, policies};
+use crate::config::{Config, history, policies};
 
 /// Each with its default, if it has one.
 pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
@@ -17,6 +17,10 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_DEMAND_INTERVAL", Some(Text("60"))),
     ("NEGOTIATOR_DEMAND_MACHINES", None),
     ("NEGOTIATOR_PENDING_MATCH_TIMEOUT", Some(Text("15"))),
+    ("NEGOTIATOR_HISTORY_FILE", Some(Computed(history::default_file))),
+    ("NEGOTIATOR_HISTORY_MAX_SIZE", Some(Text("1000000000"))),
+    ("NEGOTIATOR_HISTORY_DETAIL_DAYS", Some(Text("14"))),
+    ("NEGOTIATOR_HISTORY_DAYS", Some(Text("400"))),
     // Subpools.
     ("NEGOTIATOR_SUBPOOL", None),
     ("NEGOTIATOR_SUBPOOL_ACCOUNTING", Some(Text("shared"))),

@@ -1,4 +1,4 @@
-//! Keeps two of our daemons from sharing one accountant's file.
+//! Keeps two of our daemons from sharing one accountant's file, or one history.
 //!
 //! The file itself cannot carry the lock, since compaction and `condor_replication` replace it, and `condor_preen`
 //! would remove a lock file. So the lock is on its folder, at an offset that stands for the file's name.

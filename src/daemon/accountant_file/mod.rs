@@ -3,7 +3,7 @@
 #[cfg(test)]
 #[path = "../../../tests/unit/daemon/accountant_file/crash_tests.rs"]
 mod crash_tests;
-mod lock;
+pub(super) mod lock;
 #[cfg(test)]
 #[path = "../../../tests/unit/daemon/accountant_file/tests.rs"]
 mod tests;

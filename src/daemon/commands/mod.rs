@@ -13,7 +13,7 @@ use tracing::{debug, warn};
 
 use super::service::Control;
 use super::why::{self, WhyService};
-use super::{Settings, projection, userprio};
+use super::{Settings, history, projection, userprio};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
 use cedar::{self, Commands, Connection, Level, Request, Server};
@@ -35,13 +35,14 @@ enum Action {
     SetKnob(set_knob::Lifetime),
     FetchLog,
     Why,
+    History,
 }
 
 const ADMINISTRATOR: &[Level] = &[Level::Administrator];
 /// The knob decides the level, so anybody may ask.
 const BY_KNOB: &[Level] = &[Level::Daemon, Level::Allow];
 
-const COMMANDS: [(i32, &str, &[Level], Action); 19] = [
+const COMMANDS: [(i32, &str, &[Level], Action); 20] = [
     (421, "RESCHEDULE", &[Level::Daemon, Level::AdvertiseSchedd, Level::Administrator], Action::Reschedule),
     (50, "QUERY_NEGOTIATOR_ADS", &[Level::Read], Action::QueryAd),
     (457, "CONFIG_VAL", &[Level::Read], Action::ConfigValue),
@@ -61,6 +62,7 @@ const COMMANDS: [(i32, &str, &[Level], Action); 19] = [
     (60042, "DC_OFF_FORCE", ADMINISTRATOR, Action::Like(Signal::SIGTERM)),
     (60045, "DC_QUERY_INSTANCE", &[Level::Allow], Action::QueryInstance),
     (why::COMMAND, "NEGOTIATOR_WHY", &[Level::Read], Action::Why),
+    (history::COMMAND, "NEGOTIATOR_HISTORY", &[Level::Read], Action::History),
 ];
 
 /// Every served command with the levels that may give it.
@@ -128,6 +130,7 @@ impl CommandServer {
             Action::ConfigDetails => config_value::detailed(request, &settings.config).await,
             Action::SetKnob(lifetime) => set_knob::serve(request, lifetime, &settings.config, &self.controls).await,
             Action::Why => self.why.serve(request, self.control(Control::Reschedule)).await,
+            Action::History => self.why.serve_history(request).await,
             Action::FetchLog => {
                 self.log.flush();
                 fetch_log::serve(connection, &settings.config).await

@@ -1,12 +1,13 @@
-//! Reading a schedd's job queue, as `condor_q` does.
+//! Reading a schedd's job queue as `condor_q` does, and its history as `condor_history` does.
 
 use std::time::Duration;
 
-use classad::{Ad, Expr, Interner, Value};
+use classad::{Ad, Attribute, Expr, Interner, Value};
 
-use cedar::{self, Address, Client, Options};
+use cedar::{self, Address, Client, Connection, Options};
 use engine::pool::JobId;
 
+const QUERY_SCHEDD_HISTORY: i32 = 515;
 const QUERY_JOB_ADS: i32 = 516;
 
 /// Which jobs are wanted, and how much of each.
@@ -37,6 +38,34 @@ pub enum QueueError {
 pub async fn jobs(client: &Client, schedd: &Address, query: &Query, timeout: Duration) -> Result<Vec<Ad>, QueueError> {
     let mut connection = client.start_command(schedd, QUERY_JOB_ADS, Options::timeout(timeout)).await?;
     connection.send(connection.message().ad(&query.ad())).await?;
+    receive_jobs(&mut connection, schedd, query.limit).await
+}
+
+/// The newest job with this id that has left the queue. The schedd reads its history back to the time `since`.
+pub async fn past_job(
+    client: &Client,
+    schedd: &Address,
+    id: JobId,
+    since: i64,
+    timeout: Duration,
+) -> Result<Option<Ad>, QueueError> {
+    let lines = [
+        format!("Requirements = ClusterId == {} && ProcId == {}", id.cluster, id.proc),
+        format!("Since = EnteredCurrentStatus < {since}"),
+        "NumJobMatches = 1".into(),
+        "StreamResults = true".into(),
+    ];
+    let query: Ad = lines.iter().filter_map(|line| Attribute::parse(line.as_bytes()).ok()).collect();
+    let mut connection = client.start_command(schedd, QUERY_SCHEDD_HISTORY, Options::timeout(timeout)).await?;
+    connection.send(connection.message().ad(&query)).await?;
+    Ok(receive_jobs(&mut connection, schedd, Some(1)).await?.pop())
+}
+
+async fn receive_jobs(
+    connection: &mut Connection,
+    schedd: &Address,
+    limit: Option<u32>,
+) -> Result<Vec<Ad>, QueueError> {
     // The jobs of a cluster repeat nearly every line.
     let mut interner = Interner::default();
     let mut jobs = Vec::new();
@@ -56,7 +85,7 @@ pub async fn jobs(client: &Client, schedd: &Address, query: &Query, timeout: Dur
         if !is_whole {
             let [cluster, proc] = ["ClusterId", "ProcId"].map(|name| ad.integer(name).unwrap_or(-1));
             tracing::warn!("Ignoring job {cluster}.{proc} of the schedd at {schedd}: an attribute does not parse");
-        } else if query.limit.is_none_or(|limit| jobs.len() < limit as usize) {
+        } else if limit.is_none_or(|limit| jobs.len() < limit as usize) {
             jobs.push(ad);
         }
     }

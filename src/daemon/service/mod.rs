@@ -20,7 +20,7 @@ use super::status::{DemandService, HttpServer};
 use super::systemd::ServiceManager;
 use super::why::WhyService;
 use super::worker::Worker;
-use super::{Failure, Settings, Status, commands, signals};
+use super::{Failure, Settings, Status, commands, history, signals};
 use crate::daemon::accountant_file::AccountantFile;
 use crate::daemon::log::Log;
 use crate::daemon::peers::master::Master;
@@ -65,6 +65,7 @@ pub struct Service {
     log: Log,
     node: Node,
     file: Arc<AccountantFile>,
+    past: history::History,
     worker: Worker,
     publisher: Publisher,
     master: Option<Master>,
@@ -108,7 +109,8 @@ impl Service {
         let (sender, controls) = mpsc::channel(WAITING_CONTROLS);
         signals::forward(&sender).map_err(Status::Fatal.because())?;
         let served_settings = watch::Sender::new(settings.clone());
-        let why = WhyService::new(node.client(), served_settings.subscribe());
+        let past = history::History::start(settings.clone()).map_err(Status::Fatal.because())?;
+        let why = WhyService::new(node.client(), served_settings.subscribe(), past.clone());
         let command_server =
             commands::CommandServer::new(served_settings.subscribe(), file.clone(), sender, log.clone(), why.clone());
         let demand = DemandService::new(served_settings.subscribe(), node.client(), file.clone());
@@ -136,6 +138,7 @@ impl Service {
             log,
             node,
             file,
+            past,
             master,
         })
     }
@@ -173,7 +176,7 @@ impl Service {
         let _ = self.commands.await;
         self.log.release();
         self.file.save_all();
-        self.publisher.withdraw(&self.settings.name).await;
+        tokio::join!(self.past.flush(), self.publisher.withdraw(&self.settings.name));
     }
 }
 

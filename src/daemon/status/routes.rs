@@ -16,9 +16,10 @@ use super::kept::Kept;
 use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
 use super::{DemandService, HttpAddress, metrics, page};
+use crate::daemon::history::{Query, parse_time};
 use crate::daemon::why::{Asker, WhyService};
 use engine::cycle::Record;
-use engine::explain::{Effort, Idle, Overview, Question, Unanswered, idle_by_cause, overview};
+use engine::explain::{Effort, Idle, Overview, PastAnswer, Question, Unanswered, idle_by_cause, overview};
 use engine::words::printable;
 use sys::lock;
 use sys::time::unix_time;
@@ -165,15 +166,23 @@ impl Site {
     async fn why(&self, query: &str) -> Result<Response, Refusal> {
         let mut text = Default::default();
         let mut is_verbose = false;
+        let mut at = None;
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
             match &*name {
                 "q" => text = value,
+                "at" => at = Some(parse_time(&value).map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))?),
                 "verbose" => is_verbose = true,
                 _ => return Err(Refusal::new(StatusCode::BAD_REQUEST, "ask as in /why?q=12.0 or /why?q=user+ann")),
             }
         }
         let question = text.parse()?;
         let why = self.why.clone();
+        if let Some(at) = at {
+            let query = Query::Why { question, at, jobs: Vec::new() };
+            let json = self.questions.run(async move { why.ask_history(Asker::Stranger, query).await }).await??;
+            let answer: PastAnswer = serde_json::from_str(&json).map_err(|_| Undone::Failed)?;
+            return Ok(response(StatusCode::OK, TEXT, answer.to_string()));
+        }
         let answer = self.questions.run(async move { why.ask(Asker::Stranger, question).await }).await??;
         let text = if is_verbose { format!("{answer:#}") } else { answer.to_string() };
         let mut response = response(StatusCode::OK, TEXT, text);
@@ -241,7 +250,9 @@ impl From<Undone> for Refusal {
 impl From<Unanswered> for Refusal {
     fn from(unanswered: Unanswered) -> Self {
         let status = match unanswered {
-            Unanswered::NoSuchJob(_) | Unanswered::Unknown { .. } => StatusCode::NOT_FOUND,
+            Unanswered::NoSuchJob(_) | Unanswered::Unknown { .. } | Unanswered::NotInHistory(_) => {
+                StatusCode::NOT_FOUND
+            }
             Unanswered::NoCycle | Unanswered::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -132,7 +132,13 @@ pub(super) fn unadvertised(job: &Job) -> Submitter {
 }
 
 impl Diagnosis<'_> {
-    fn with_evidence(&self, causes: Causes, job: &Job, submitter: &Submitter, turn: Option<&RecordedTurn>) -> IdleJob {
+    pub(super) fn with_evidence(
+        &self,
+        causes: Causes,
+        job: &Job,
+        submitter: &Submitter,
+        turn: Option<&RecordedTurn>,
+    ) -> IdleJob {
         let Self { attempt, standings, sharing, .. } = *self;
         let record = sharing.record;
         let mut idle = IdleJob {

@@ -10,10 +10,10 @@ use crate::pool::attributes::{TIMELESS, job_ad};
 use crate::pool::{IdVec, RequestId, Submitter, SubmitterId, parent_name};
 
 // Values of `JobStatus`.
-const IDLE: i64 = 1;
-const REMOVED: i64 = 3;
-const COMPLETED: i64 = 4;
-const HELD: i64 = 5;
+pub(super) const IDLE: i64 = 1;
+pub(super) const REMOVED: i64 = 3;
+pub(super) const COMPLETED: i64 = 4;
+pub(super) const HELD: i64 = 5;
 
 /// A value of `JobUniverse`.
 const PARALLEL: i64 = 11;
@@ -23,11 +23,10 @@ const UNIVERSES_WITHOUT_SLOTS: [i64; 3] = [7, 9, 12];
 pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> Verdict {
     let ad = &job.ad;
     let cx = &At(last.start);
-    let needs_no_slot = job_ad::JOB_UNIVERSE.integer(ad, cx).is_some_and(|it| UNIVERSES_WITHOUT_SLOTS.contains(&it));
     let state = match job_ad::JOB_STATUS.integer(ad, cx).unwrap_or(IDLE) {
         REMOVED | COMPLETED => JobState::Finished,
         HELD => JobState::Held { reason: job_ad::HOLD_REASON.string(ad, cx) },
-        _ if needs_no_slot => JobState::NeedsNoSlot,
+        _ if needs_no_slot(ad, cx) => JobState::NeedsNoSlot,
         IDLE if is_parallel(ad) => {
             return Verdict::IdleJob(Box::new(idle::parallel(last, id, job)));
         }
@@ -38,6 +37,10 @@ pub(super) fn explain(memory: &Memory, last: &Record, id: JobId, job: &Job) -> V
         },
     };
     Verdict::OtherJob { job: id, state }
+}
+
+pub(super) fn needs_no_slot(job: &Ad, cx: &At) -> bool {
+    job_ad::JOB_UNIVERSE.integer(job, cx).is_some_and(|it| UNIVERSES_WITHOUT_SLOTS.contains(&it))
 }
 
 pub(super) fn is_parallel(job: &Ad) -> bool {
@@ -163,8 +166,12 @@ fn is_alike(request: &RecordedRequest, id: JobId, job: &Ad, record: &Record) -> 
         return true;
     }
     let ad = ad.unpack();
-    let agree = |name: &str| ad.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
     let sent = ad.iter().map(|each| each.name()).filter(|name| record.is_common(name, &ad));
-    let significant = record.significant.split(',');
-    sent.map(Name::as_str).chain(significant).chain([job_ad::RANK.text(), job_ad::CONCURRENCY_LIMITS.text()]).all(agree)
+    agrees(&ad, sent.map(Name::as_str), &record.significant, job)
+}
+
+/// Whether the job is as the request in the attributes that were `sent`, and in all that make an autocluster.
+pub(super) fn agrees<'a>(request: &Ad, sent: impl Iterator<Item = &'a str>, significant: &'a str, job: &Ad) -> bool {
+    let agree = |name: &str| request.get(name).map(|each| each.text()) == job.get(name).map(|each| each.text());
+    sent.chain(significant.split(',')).chain([job_ad::RANK.text(), job_ad::CONCURRENCY_LIMITS.text()]).all(agree)
 }

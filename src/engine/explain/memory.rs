@@ -25,7 +25,8 @@ pub struct Memory {
 
 impl Memory {
     /// Takes in a finished cycle. One that matches nothing pushes out no earlier match.
-    pub fn remember(&mut self, record: Record) {
+    pub fn remember(&mut self, record: impl Into<Arc<Record>>) {
+        let record = record.into();
         if let Some(matches) = self.last.take().and_then(|last| last.matches_only()) {
             let size = size(&matches, &record);
             // One that is too large by itself must not push out the others.
@@ -38,7 +39,7 @@ impl Memory {
             total += size;
             total <= BUDGET && record.start - earlier.start <= LONGEST
         });
-        self.last = Some(Arc::new(record));
+        self.last = Some(record);
     }
 
     /// The last cycle.

@@ -61,6 +61,9 @@ pub enum Unanswered {
     /// The id is in use in several queues.
     #[error("several schedds have a job {id}, so name one of {}", .schedds.join(", "))]
     SeveralSchedds { id: JobId, schedds: Vec<String> },
+    /// The history holds nothing on it, as this sentence says.
+    #[error("{0}")]
+    NotInHistory(String),
     /// A daemon could not be asked, or the work failed.
     #[error("{0}")]
     Failed(String),
@@ -107,6 +110,22 @@ impl TryFrom<String> for JobId {
 /// The schedd that is meant by `wanted`, which may lack the host or the domain.
 pub fn resolve_schedd<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Result<&'a str, Unanswered> {
     resolve("schedd", wanted, names, |name| name.strip_prefix(wanted).is_some_and(|rest| rest.starts_with(['@', '.'])))
+}
+
+/// The submitter that is meant by `wanted`, which may lack the domain and the group.
+pub fn resolve_user<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Result<&'a str, Unanswered> {
+    let is_short_for = |name: &str| {
+        let local = name.rsplit_once('@').map_or(name, |(local, _)| local);
+        [name, local]
+            .iter()
+            .any(|form| *form == wanted || form.strip_suffix(wanted).is_some_and(|group| group.ends_with('.')))
+    };
+    resolve("submitter", wanted, names, is_short_for)
+}
+
+/// The group that is meant by `wanted`, which may lack the groups above it.
+pub fn resolve_group<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Result<&'a str, Unanswered> {
+    resolve("group", wanted, names, |name| name.rsplit('.').next() == Some(wanted))
 }
 
 /// The one name that is `wanted`, or else the one for which `is_short_for` holds.

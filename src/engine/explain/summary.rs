@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::causes::{Diagnosis, behind_others};
-use super::question::resolve;
+use super::question::{resolve_group, resolve_user};
 use super::shares::Sharing;
 use super::shortlist::{EmptyPool, few_of};
 use super::splitters::splitters;
@@ -46,17 +46,11 @@ pub(super) fn pool(record: &Record) -> PoolVerdict {
 }
 
 pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswered> {
-    let is_short_for = |name: &str| {
-        let local = name.rsplit_once('@').map_or(name, |(local, _)| local);
-        [name, local]
-            .iter()
-            .any(|form| *form == wanted || form.strip_suffix(wanted).is_some_and(|group| group.ends_with('.')))
-    };
     let accounts = &record.accounts;
     let sharing = Sharing::of(record);
     let with_jobs = record.pool.submitters.iter().map(|each| each.name.as_str());
     let known = with_jobs.chain(accounts.names().filter(|name| name.contains('@')));
-    let name = resolve("submitter", wanted, known, is_short_for)?;
+    let name = resolve_user(wanted, known)?;
     let is_own = |submitter: SubmitterId| record.name_of(submitter) == name;
     let last_turn = record.turns.iter().rfind(|turn| is_own(turn.submitter()));
     Ok(UserVerdict {
@@ -76,7 +70,7 @@ pub(super) fn group(record: &Record, wanted: &str) -> Result<GroupVerdict, Unans
     let name_of = |group: GroupId| tree.get(group).name.as_str();
     let unknown = || Unanswered::Unknown { kind: "group", name: wanted.to_owned() };
     let names = record.shares.groups.keys().map(name_of);
-    let name = resolve("group", wanted, names, |name| name.rsplit('.').next() == Some(wanted))?;
+    let name = resolve_group(wanted, names)?;
     let group = tree.named(name).ok_or_else(unknown)?;
     let sharing = Sharing::of(record);
     let is_member = |submitter: SubmitterId| sharing.is_within(tree.group_of(record.name_of(submitter)), group);

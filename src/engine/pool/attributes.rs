@@ -173,6 +173,12 @@ pub(crate) mod job_ad {
         USER = "User",
         WANT_PSLOT_PREEMPTION = "WantPslotPreemption",
     }
+
+    // These are read only for a question about the past, so a snapshot need not have them.
+    attributes! {
+        LAST_HOLD_REASON = "LastHoldReason",
+        LAST_REMOTE_HOST = "LastRemoteHost",
+    }
 }
 
 /// Of a submitter ad, which is fetched whole.

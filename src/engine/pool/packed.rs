@@ -1,6 +1,7 @@
 //! An ad that is kept for a question which may never come.
 
-use std::sync::Arc;
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
 
 use classad::{Ad, Attribute};
 
@@ -21,6 +22,17 @@ impl PackedAd {
         let mut others = self.0.others.iter().cloned();
         let attribute = |line: &[u8]| if line.is_empty() { others.next() } else { Attribute::parse(line).ok() };
         self.0.lines.split(|byte| *byte == 0).filter_map(attribute).collect()
+    }
+
+    /// Within this process it is equal for ads whose lines are, those aside whose names `is_ignored`. Nothing is parsed.
+    pub fn digest(&self, is_ignored: impl Fn(&[u8]) -> bool) -> u64 {
+        static STATE: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+        let mut start = 0;
+        let lines =
+            memchr::memchr_iter(0, &self.0.lines).map(|end| &self.0.lines[std::mem::replace(&mut start, end + 1)..end]);
+        let counts = |line: &&[u8]| !is_ignored(line[..memchr::memchr(b'=', line).unwrap_or(0)].trim_ascii());
+        let counted = lines.chain(self.0.others.iter().map(Attribute::line)).filter(counts);
+        counted.fold(0, |sum, line| sum.wrapping_add(STATE.hash_one(line)))
     }
 
     /// The size of its text, which is about the memory that it takes.

@@ -89,6 +89,12 @@ impl Request {
         JobId { cluster: self.cluster, proc: self.proc }
     }
 
+    /// Whether the attribute with this name only says which jobs a request is for.
+    pub fn is_of_one_job(name: &[u8]) -> bool {
+        let names = ["AutoClusterId", "ClusterId", "GlobalJobId", "ProcId", "_condor_RESOURCE_COUNT"];
+        names.iter().any(|each| each.as_bytes().eq_ignore_ascii_case(name))
+    }
+
     /// Whether all jobs of an autocluster agree in this attribute of a request.
     pub(crate) fn is_common(name: &Name) -> bool {
         !PARTICULARS.iter().any(|particular| particular.eq_ignore_ascii_case(name.as_str()))

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::words::{count, date};
 
@@ -97,7 +97,7 @@ pub enum RestrictionKind {
 }
 
 /// The heading under which jobs are counted that restrictions keep idle.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RestrictionCategory {
     /// The free slots that fit are reserved for other jobs.

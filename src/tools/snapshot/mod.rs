@@ -17,8 +17,10 @@ use serde::Serialize;
 use tracing::warn;
 
 use self::policy::Policy;
+pub(crate) use self::policy::is_policy;
 use self::reads::PolicyExpressions;
 use self::secrets::Filter;
+pub(crate) use self::secrets::may_be_secret;
 use crate::config::{self, Config, ConfigError};
 use crate::daemon::peers::ask::Asked;
 use crate::tools::image::accounts::{self, Accounts, Source};

@@ -146,7 +146,8 @@ impl Policy {
     }
 }
 
-fn is_policy(knob: &str) -> bool {
+/// Whether the knob may decide matches.
+pub fn is_policy(knob: &str) -> bool {
     let upper = knob.to_ascii_uppercase();
     let is_honoured =
         || knobs::knobs().any(|(pattern, support)| support == Support::Honoured && knobs::matches(pattern, knob));

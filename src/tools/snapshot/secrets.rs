@@ -215,6 +215,19 @@ impl<'a> Filter<'a> {
     }
 }
 
+/// Whether an attribute that matching reads must be left out of a file that nobody has asked for.
+pub fn may_be_secret(attribute: &Attribute) -> bool {
+    let name = attribute.name().as_str();
+    attribute.is_private()
+        || has_string(attribute)
+            && match Kind::of(name) {
+                Kind::Capability | Kind::Secret => true,
+                // These name a proxy's holder and its organisation.
+                Kind::Sensitive => !is_listed(name, "x509*"),
+                Kind::Harmless | Kind::HarmlessInSlots | Kind::Unknown => false,
+            }
+}
+
 /// At any depth of lists, records and expressions. A name in single quotes can hold any text too.
 fn has_string(attribute: &Attribute) -> bool {
     attribute.text() != b"\"\"" && attribute.text().iter().any(|byte| matches!(byte, b'"' | b'\''))

@@ -250,4 +250,4 @@ def _as_account() -> list[str]:
 
 def _is_log(path: Path) -> bool:
     """A daemon that crashes leaves a core file of gigabytes there."""
-    return path.is_file() and not path.name.startswith("core")
+    return path.is_file() and not path.name.startswith("core") and "history.db" not in path.name

@@ -25,7 +25,14 @@ fn observe(watch: &mut ClaimWatch, now: i64, slots: &[&Arc<Slot>]) -> ClaimChang
         };
         (slot.id(), each)
     };
-    watch.observe(&CyclePool { slots: slots.iter().map(listed).collect(), ..CyclePool::default() }, now)
+    watch.observe(
+        &CyclePool {
+            slots: slots.iter().map(listed).collect(),
+            subpools: vec![Arc::from("default")].into(),
+            ..CyclePool::default()
+        },
+        now,
+    )
 }
 
 fn ends(changes: &ClaimChanges) -> Vec<(i64, Ending)> {

@@ -44,9 +44,9 @@ struct Pool {
 
 /// One schedd, which keeps what it is told.
 #[derive(Default)]
-struct Schedd {
+pub(crate) struct Schedd {
     /// The jobs that are still idle.
-    requests: Vec<(String, Request)>,
+    pub requests: Vec<(String, Request)>,
     turn: VecDeque<Request>,
     matches: Vec<(JobId, String)>,
     rejections: Vec<String>,
@@ -86,7 +86,7 @@ fn kind(cause: &Cause) -> String {
     serde_json::to_value(cause).unwrap()["kind"].as_str().unwrap().to_owned()
 }
 
-fn lines(text: &str) -> classad::Ad {
+pub(crate) fn lines(text: &str) -> classad::Ad {
     ad(text.split(';').filter(|line| !line.trim().is_empty()))
 }
 

@@ -186,7 +186,7 @@ impl Record {
     }
 
     /// The job that a decision matched, supposing that its request's jobs are numbered in a row.
-    pub(crate) fn matched_job(&self, decision: DecisionId) -> Option<JobId> {
+    pub fn matched_job(&self, decision: DecisionId) -> Option<JobId> {
         let decision = &self.decisions[decision];
         let first = self.requests[decision.request].job;
         Some(JobId { proc: first.proc.saturating_add(decision.outcome.matched()?.number.into()), ..first })
@@ -228,7 +228,8 @@ impl RecordedTurn {
 }
 
 impl RecordedRequest {
-    pub(crate) fn autocluster(&self) -> Autocluster {
+    /// The jobs that its schedd holds to be like it.
+    pub fn autocluster(&self) -> Autocluster {
         Autocluster::of(self.autocluster, self.job)
     }
 }

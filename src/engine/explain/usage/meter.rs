@@ -9,9 +9,9 @@ use super::unused::{Unused, by_subpool};
 use super::waiting::Autoclusters;
 use super::{IdleCause, Quantity, Sample, SubpoolSample, accounts};
 use crate::cycle::Record;
-use crate::explain::Effort;
 use crate::explain::shares::Sharing;
 use crate::explain::summary::{refine, unmatched};
+use crate::explain::{Effort, RequestVerdict, requests};
 use crate::pool::{IdVec, SlotId, SubpoolId};
 
 /// Takes samples of cycles, of every one or only of some. It keeps no ad alive.
@@ -34,6 +34,8 @@ pub struct Reading {
     pub from: i64,
     /// How the pool stood on average since then. Jobs begin and end when their slots' ads say.
     pub mean: Sample,
+    /// Why its jobs stayed idle.
+    pub verdicts: Vec<RequestVerdict>,
 }
 
 #[derive(Debug)]
@@ -56,10 +58,10 @@ struct Change {
 impl Meter {
     /// With [`Effort::AsRecorded`] no `Requirements` are evaluated, and the causes that the last replay found stand in.
     pub fn read(&mut self, record: &Record, effort: Effort) -> Reading {
-        let now = self.sample(record, effort);
+        let (now, verdicts) = self.sample(record, effort);
         let changes = self.follow_jobs(record);
         let Some(mut mean) = self.last.replace(now.clone()).filter(|last| last.time < now.time) else {
-            return Reading { from: now.time, mean: now.clone(), now };
+            return Reading { from: now.time, mean: now.clone(), now, verdicts };
         };
         let from = std::mem::replace(&mut mean.time, now.time);
         for sample in &mut mean.subpools {
@@ -74,10 +76,10 @@ impl Meter {
             }
             sample.shift_to_used(rise, &now.subpools[usize::from(id)]);
         }
-        Reading { now, from, mean }
+        Reading { now, from, mean, verdicts }
     }
 
-    pub(super) fn sample(&mut self, record: &Record, effort: Effort) -> Sample {
+    pub(super) fn sample(&mut self, record: &Record, effort: Effort) -> (Sample, Vec<RequestVerdict>) {
         let sharing = &Sharing::of(record);
         let mut capacity = Capacity::of(record);
         let mut unmatched = unmatched(sharing, |_| true);
@@ -118,7 +120,7 @@ impl Meter {
             }
         }
         accounts::add_to(&mut subpools, record, &capacity, &waiting);
-        Sample { time: record.start, subpools: subpools.into() }
+        (Sample { time: record.start, subpools: subpools.into() }, requests::verdicts(sharing, &unmatched))
     }
 
     /// The jobs that have begun and ended since the last reading.

@@ -60,7 +60,7 @@ pub struct Account {
 
 /// How the pool stands after a cycle. If jobs are left idle, that costs as much as `why` for the pool.
 pub fn sample(record: &Record) -> Sample {
-    Meter::default().sample(record, Effort::Replayed)
+    Meter::default().sample(record, Effort::Replayed).0
 }
 
 impl SubpoolSample {

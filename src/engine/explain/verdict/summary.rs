@@ -1,6 +1,6 @@
 //! A cycle from the side of a slot, a submitter, a group or the pool.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{ClauseTable, MatchedJob, Quota, RestrictionCategory, Share, SlotRestriction, Standing, Tally};
 use crate::explain::JobId;
@@ -30,7 +30,7 @@ pub struct SlotVerdict {
 }
 
 /// A kind of cause, for counting.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Category {
     NoSlots,

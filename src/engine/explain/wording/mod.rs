@@ -8,6 +8,7 @@ mod groups;
 mod idle;
 mod matched;
 mod page;
+mod past;
 mod reservations;
 mod restrictions;
 mod start;
@@ -18,8 +19,8 @@ mod times;
 use std::fmt;
 
 use self::page::Page;
-use super::{Answer, JobId, JobState, Verdict};
-use crate::words::printable;
+use super::{Answer, IdleJob, JobId, JobState, Verdict};
+use crate::words::{printable, shortened};
 
 /// The first sentence. `now` is when the last cycle began.
 pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
@@ -34,6 +35,11 @@ pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
         Verdict::Reservations { reservations } => reservations::sentence(reservations),
         Verdict::Pool(pool) => summary::sentence("The pool", &pool.progress),
     })
+}
+
+/// What follows "because" in the sentence on an idle job.
+pub(super) fn reason(job: &IdleJob, now: i64) -> String {
+    shortened(&causes::because(&job.cause, job, now), 1000)
 }
 
 impl fmt::Display for Answer {

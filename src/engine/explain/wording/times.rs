@@ -7,13 +7,18 @@ const UNITS: [(i64, &str); 4] = [(86_400, "day"), (3600, "hour"), (60, "minute")
 /// Such as `2027-01-15 09:00 UTC (in 1 hour 5 minutes)`.
 pub(super) fn moment(time: i64, now: i64) -> String {
     let date = date(time);
-    let mut left = time.saturating_sub(now);
+    if time > now { format!("{date} (in {})", length(time.saturating_sub(now))) } else { date }
+}
+
+/// Such as `1 hour 5 minutes`.
+pub(super) fn length(seconds: i64) -> String {
+    let mut left = seconds;
     let mut parts = Vec::new();
-    for (seconds, unit) in UNITS.into_iter().skip_while(move |(seconds, _)| *seconds > left).take(2) {
-        if left >= seconds {
-            parts.push(count(left / seconds, unit));
+    for (size, unit) in UNITS.into_iter().skip_while(|(size, _)| *size > seconds).take(2) {
+        if left >= size {
+            parts.push(count(left / size, unit));
         }
-        left %= seconds;
+        left %= size;
     }
-    if parts.is_empty() { date } else { format!("{date} (in {})", parts.join(" ")) }
+    if parts.is_empty() { count(0, "second") } else { parts.join(" ") }
 }

@@ -18,7 +18,9 @@ fn client() -> Client {
 }
 
 fn why_service() -> WhyService {
-    WhyService::new(client(), watch::channel(settings("")).1)
+    let settings = settings("NEGOTIATOR_HISTORY_DAYS = 0");
+    let history = crate::daemon::history::History::start(settings.clone()).unwrap();
+    WhyService::new(client(), watch::channel(settings).1, history)
 }
 
 async fn server() -> (SocketAddr, Arc<Site>) {

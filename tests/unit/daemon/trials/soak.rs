@@ -33,6 +33,7 @@ NEGOTIATOR_DEBUG = D_MATCH
 NEGOTIATOR_MATCH_LOG = $(LOG)/MatchLog
 MAX_NEGOTIATOR_LOG = 50 Kb
 MAX_NEGOTIATOR_MATCH_LOG = 50 Kb
+NEGOTIATOR_HISTORY_MAX_SIZE = 1 Mb
 NEGOTIATOR_WAKE_TIMEOUT = 1
 NEGOTIATOR_RESERVE_AFTER = 1
 PREEMPTION_REQUIREMENTS = RemoteUserPrio > 1.2 * SubmitterUserPrio
@@ -42,8 +43,8 @@ const CLAIMS_TIME_PER_CYCLE: Duration = Duration::from_secs(4);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Rare enough that the caches which it empties would show a leak.
 const CYCLES_PER_RECONFIGURATION: u64 = 3000;
-/// Two logs, each with an old one; and the accountant's file, with its next version.
-const MOST_FILE_BYTES: u64 = 300 << 10;
+/// Two logs, each with an old one; the accountant's file, with its next version; and the history.
+const MOST_FILE_BYTES: u64 = (300 + 1024) << 10;
 /// For about half of these the caches fill, and the allocator's pages settle.
 const LEAST_CYCLES_FOR_MEMORY: u64 = 20_000;
 /// What the allocator's own ways may add to the memory.

@@ -21,6 +21,7 @@ use super::schedd::Heard;
 use super::world::{CANARY, LICENCE, World};
 use crate::config::{self, Config};
 use crate::daemon::accountant_file::AccountantFile;
+use crate::daemon::history::History;
 use crate::daemon::log::Log;
 use crate::daemon::schedule::CycleKind;
 use crate::daemon::why::WhyService;
@@ -56,6 +57,7 @@ pub struct Stage {
     pub log: Log,
     /// `None` only during a restart.
     running: Option<(Cycles, Arc<AccountantFile>)>,
+    pub history: Option<History>,
     base: String,
     runtime: Handle,
     stopping: watch::Sender<bool>,
@@ -84,14 +86,16 @@ impl Stage {
             let (folder, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
             let world = simulated::block_on(World::start(rng.fork()));
             let collectors = Vec::from([(); 2].map(|()| simulated::block_on(Collector::start(rng.fork()))));
-            let base = configuration(folder.path(), &collectors) + "MAX_NEGOTIATOR_LOG = 0\n";
+            let base =
+                configuration(folder.path(), &collectors) + "MAX_NEGOTIATOR_LOG = 0\nNEGOTIATOR_HISTORY_DAYS = 0\n";
             let settings = read(&base, knobs);
             let (node, log) = (Node::new(settings.cedar.clone()), Log::open(&settings.log).unwrap());
             // While there is just one subscriber, a test on another thread can switch a log line off for all of them.
             let _second = Dispatch::new(tracing_subscriber::registry());
             let _logging = tracing::subscriber::set_default(tracing_subscriber::registry().with(log.clone()));
             let stopping = watch::Sender::new(false);
-            let mut stage = Self { world, collectors, settings, node, log, running: None, base, runtime, stopping };
+            let mut stage =
+                Self { world, collectors, settings, node, log, running: None, history: None, base, runtime, stopping };
             stage.restart();
             // It comes last, so that it waits for all the others.
             stage.file().lock().set(CANARY, Field::PriorityFactor, 1e5);
@@ -107,10 +111,15 @@ impl Stage {
     /// As after a crash: only the file is left.
     pub fn restart(&mut self) {
         self.running = None;
+        if let Some(history) = self.history.take() {
+            history.end();
+        }
         let settings = &self.settings;
         let file = AccountantFile::open(&settings.accountant_file, settings.cycle.fairshare.clone(), time::unix_time());
         let (file, client) = (Arc::new(file.unwrap()), self.node.client());
-        let why_service = WhyService::new(client.clone(), watch::channel(settings.clone()).1);
+        let history = History::start(settings.clone()).unwrap();
+        self.history = Some(history.clone());
+        let why_service = WhyService::new(client.clone(), watch::channel(settings.clone()).1, history);
         let _entered = self.runtime.enter();
         let cycles = Cycles::new(
             settings.clone(),
