@@ -7,6 +7,7 @@ mod eval;
 mod history;
 mod negotiator;
 mod progress;
+mod report;
 mod reservations;
 mod shadow;
 mod simulate;
@@ -36,6 +37,8 @@ struct Arguments {
 enum Command {
     /// Explain why a job is idle, or why it got its slot
     Why(why::Arguments),
+    /// Tell who used the pool, and why the rest of it was idle
+    Report(report::Arguments),
     /// List the timed reservations, with the seats that each has secured
     Reservations(reservations::Arguments),
     /// Look for mistakes and traps in the configuration
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
     let mut out = BufWriter::new(io::stdout());
     let outcome = match Arguments::parse().command {
         Command::Why(arguments) => why::run(arguments, &mut out),
+        Command::Report(arguments) => report::run(arguments, &mut out),
         Command::Reservations(arguments) => reservations::run(arguments, &mut out),
         Command::Check(arguments) => check::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),

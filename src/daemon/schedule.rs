@@ -1,7 +1,7 @@
 //! When the next cycle is due. Pure: every time is an argument.
 //!
 //! A *regular* cycle is one that stock's timers call for. With prompt cycles, *extra* ones run in between, while there
-//! may be something to match and as far as the peers can afford them.
+//! may be something to match or to note in the history, and as far as the peers can afford them.
 
 #[cfg(test)]
 #[path = "../../tests/unit/daemon/schedule.rs"]
@@ -17,6 +17,8 @@ const LEAST_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const SHORT_PERIOD: Duration = Duration::from_millis(250);
 /// From start to start while jobs wait. Startds report no more often than this.
 const WAITING_PERIOD: Duration = Duration::from_secs(1);
+/// From start to start while only the history needs cycles. Several jobs of one machine that end within it seem to end at once.
+const WATCHING_PERIOD: Duration = Duration::from_secs(5);
 /// A peer is to work for at most one part in ten. The rest is for what a wait does not show, such as a worker's exit.
 const TIME_PER_COST: u32 = 12;
 /// How much unused time can be made up for, so that one costly fetch among cheap ones causes no long pause.
@@ -38,6 +40,8 @@ pub struct Outlook {
     pub has_idle_jobs: bool,
     /// The pool has yet to show the outcome of some match.
     pub has_pending_matches: bool,
+    /// Some slot is in use, and the history is to know when that ends.
+    pub has_watched_claims: bool,
     /// The time that the cycle took of the collector or of the busiest schedd, whichever is more.
     pub cost: Duration,
 }
@@ -155,9 +159,11 @@ impl Schedule {
         let State::Running { start, was_requested, timed_from } = self.state else { return };
         let period = if outlook.has_pending_matches {
             Some(SHORT_PERIOD)
-        } else {
+        } else if outlook.has_idle_jobs || was_requested {
             // A schedd's request can overtake the ad that shows its new jobs, so one more cycle follows.
-            (outlook.has_idle_jobs || was_requested).then_some(WAITING_PERIOD)
+            Some(WAITING_PERIOD)
+        } else {
+            outlook.has_watched_claims.then_some(WATCHING_PERIOD)
         };
         let last = Span { start, end: now };
         self.state = State::Finished { last, timed_from: timed_from.filter(|_| !was_logged).unwrap_or(last), period };

@@ -49,6 +49,7 @@ struct Negotiated {
     statistics: CycleStatistics,
     outline: Outline,
     has_idle_jobs: bool,
+    has_claims: bool,
 }
 
 /// Why a cycle has not negotiated.
@@ -224,13 +225,14 @@ impl Cycles {
         }
         info!("---------- Started Negotiation Cycle ----------");
         self.log.flush();
-        let Negotiated { statistics, outline, has_idle_jobs } = self.cycle(kind, own_ad).inspect_err(|_| {
-            info!("Aborting negotiation cycle");
-            self.why.history().note_aborted_cycle();
-            self.quiet.disturb();
-            self.log.release();
-            self.log.flush();
-        })?;
+        let Negotiated { statistics, outline, has_idle_jobs, has_claims } =
+            self.cycle(kind, own_ad).inspect_err(|_| {
+                info!("Aborting negotiation cycle");
+                self.why.history().note_aborted_cycle();
+                self.quiet.disturb();
+                self.log.release();
+                self.log.flush();
+            })?;
         info!("---------- Finished Negotiation Cycle ----------");
         let is_news = self.quiet.is_news(kind, outline, time::now(), self.settings.quiet_interval);
         if is_news {
@@ -243,6 +245,7 @@ impl Cycles {
         let publishing_time = COST_OF_AN_UPDATE.saturating_mul(accounting_ads.len().try_into().unwrap_or(u32::MAX));
         let outlook = Outlook {
             has_idle_jobs,
+            has_watched_claims: has_claims && self.settings.history.is_some(),
             has_pending_matches: statistics.report.pending_matches > 0,
             cost: self.schedds.busiest_time().max(self.fetcher.collector_time() + publishing_time),
         };
@@ -290,6 +293,7 @@ impl Cycles {
         self.pause_for_tests(self.settings.test_duration);
         Ok(Negotiated {
             outline: Outline::of(&snapshot, &report),
+            has_claims: snapshot.slots.iter().any(|each| each.slot.is_in_use()),
             has_idle_jobs: snapshot.submitters.iter().any(|submitter| submitter.idle_jobs > 0),
             statistics: CycleStatistics {
                 start: clock.start(),

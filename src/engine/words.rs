@@ -32,6 +32,20 @@ pub fn utc(time: i64) -> String {
     Timestamp::from_second(time).map_or(time.to_string(), |it| it.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
 }
 
+/// Such as `1 hour 5 minutes`.
+pub fn length(seconds: i64) -> String {
+    const UNITS: [(i64, &str); 4] = [(86_400, "day"), (3600, "hour"), (60, "minute"), (1, "second")];
+    let mut left = seconds;
+    let mut parts = Vec::new();
+    for (size, unit) in UNITS.into_iter().skip_while(|(size, _)| *size > seconds).take(2) {
+        if left >= size {
+            parts.push(count(left / size, unit));
+        }
+        left %= size;
+    }
+    if parts.is_empty() { count(0, "second") } else { parts.join(" ") }
+}
+
 /// `1 slot`, `2 slots`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();

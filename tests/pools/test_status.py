@@ -158,7 +158,7 @@ class TestABusyPool:
             assert page.locator(ANY_MARKUP).count() == 0
 
     def test_it_refreshes_and_takes_keys(self, page: Page) -> None:
-        chart, job = page.get_by_role("slider"), page.get_by_role("button", name="4.0")
+        chart, job = page.get_by_role("slider", name="Cycle"), page.get_by_role("button", name="4.0")
         job.focus()
         expect(page.locator("#cycle")).not_to_have_text(page.locator("#cycle").text_content())
         page.keyboard.press("Enter")
@@ -207,7 +207,7 @@ class TestABusyPool:
 
         keep_cycles(range(10, 20))
         serve_changed(page, status)
-        chart, described = page.get_by_role("slider"), page.locator("#cycle p")
+        chart, described = page.get_by_role("slider", name="Cycle"), page.locator("#cycle p")
         expect(described).to_contain_text("with 19 matches")
         chart.click(position={"x": 110, "y": 50})
         page.mouse.move(0, 0)

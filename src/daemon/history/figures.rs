@@ -181,7 +181,7 @@ impl Integral {
     }
 }
 
-fn rates(sample: &Sample) -> Rates {
+pub(super) fn rates(sample: &Sample) -> Rates {
     let mut rates = Rates::new();
     for subpool in &sample.subpools {
         let series = |kind, name: &str| Series::new(&subpool.name, kind, name);

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::matches::MadeMatch;
+use super::totals::Totals;
 use super::writer::Writer;
+use super::{Figures, Series};
 use crate::config::daemon::Settings;
 use engine::claims::{ClaimChanges, ClaimWatch};
 use engine::cycle::{ClaimOutcome, Record};
@@ -31,6 +33,7 @@ pub(super) struct Sender(pub Arc<Shared>);
 pub(super) struct Shared {
     pub inbox: Mutex<Inbox>,
     pub has_mail: Condvar,
+    pub totals: Totals,
 }
 
 pub(super) struct Inbox {
@@ -113,7 +116,7 @@ impl History {
     pub fn start(settings: Arc<Settings>) -> std::io::Result<Self> {
         let mail = Mail { has_new_settings: true, ..Mail::default() };
         let inbox = Inbox { settings, mail, wants_all_claims: true, finished_jobs: Vec::new(), refusal: None };
-        let shared = Arc::new(Shared { inbox: Mutex::new(inbox), has_mail: Condvar::new() });
+        let shared = Arc::new(Shared { inbox: Mutex::new(inbox), has_mail: Condvar::new(), totals: Totals::default() });
         let writer = Writer::new(Arc::clone(&shared));
         std::thread::Builder::new().name("history".into()).stack_size(STACK_SIZE).spawn(move || writer.work())?;
         Ok(Self(Arc::new(Sender(shared))))
@@ -162,6 +165,11 @@ impl History {
         let (done, is_done) = oneshot::channel();
         self.0.post(|inbox| inbox.mail.flushes.push(done));
         is_done
+    }
+
+    /// The sums since the daemon started.
+    pub fn totals(&self) -> Vec<(Arc<Series>, Figures)> {
+        self.0.0.totals.all()
     }
 
     /// The file that answers questions.

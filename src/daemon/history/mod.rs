@@ -10,16 +10,19 @@ mod figures;
 mod inbox;
 mod jobs;
 mod matches;
+pub mod plots;
 mod policy;
 mod prune;
 mod query;
 mod reader;
 mod recorder;
+pub mod report;
 mod store;
 #[cfg(test)]
 #[path = "../../../tests/unit/daemon/history/mod.rs"]
 mod tests;
 mod time;
+mod totals;
 mod verdicts;
 mod why;
 mod writer;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::plots::{Choices, Plots};
+use super::report::Report;
 use super::{Error, Reader, why};
 use cedar::{Address, Client, Connection, Options};
 use engine::explain::{Job, Question, Unanswered};
@@ -28,6 +30,10 @@ pub enum Query {
         #[serde(skip)]
         jobs: Vec<Job>,
     },
+    /// It is answered with a [`Report`].
+    Report { since: i64, until: i64 },
+    /// It is answered with what the status page draws.
+    Plots(Choices),
 }
 
 impl Query {
@@ -35,6 +41,8 @@ impl Query {
     pub fn answer(&self, reader: &Reader) -> Result<String, Error> {
         match self {
             Self::Why { question, at, jobs } => json(&why::answer(reader, question, *at, jobs)?),
+            Self::Report { since, until } => json(&Report::read(reader, *since, *until)?),
+            Self::Plots(choices) => json(&Plots::read(reader, choices)?),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::figures::Integral;
 use super::inbox::PostedCycle;
 use super::matches::OpenMatches;
 use super::policy::Priorities;
+use super::totals::Totals;
 use super::verdicts::OpenVerdicts;
 use super::{Figures, HOUR, MINUTE, Series, SeriesKind};
 use engine::claims::{ClaimChanges, StartedJob};
@@ -33,6 +34,7 @@ struct Covered {
 pub(super) struct Recorder {
     /// What is yet to be committed, besides the figures.
     pub entries: Vec<Entry>,
+    pub totals: Totals,
     /// `None` in a gap.
     covered: Option<Covered>,
     /// The newest cycle, if the budget has not allowed a look at it.
@@ -163,6 +165,7 @@ impl Recorder {
         let is_replayed = !waiting.is_empty() && (self.replays.has_plenty() || has_news && self.replays.allows_work());
         let reading = covered.meter.read(record, if is_replayed { Effort::Replayed } else { Effort::AsRecorded });
         self.integral.read(time, &reading.mean, &reading.now);
+        self.totals.add(&reading);
         self.verdicts.update(record, time, &reading.verdicts, &mut self.ads, &mut self.entries);
         self.priorities.update(record, time, &mut self.entries);
         if is_replayed {

@@ -136,6 +136,7 @@ impl Writer {
                     lock(&self.shared.inbox).finished_jobs = jobs;
                 }
                 let mut recorder = Recorder::after(end);
+                recorder.totals = self.shared.totals.clone();
                 recorder.entries.push(Entry::Knobs { time: now, knobs: policy::knobs(&self.settings.config) });
                 self.open = Some(OpenFile { store, recorder, has_all_claims: false, tidied_at: now });
             }

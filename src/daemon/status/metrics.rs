@@ -11,6 +11,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
+use super::counters::Counters;
 use super::vitals::{PHASES, Sample, Vitals};
 use engine::explain::{GroupUsage, Overview, SubmitterUsage};
 use engine::matching::SlowClause;
@@ -48,12 +49,13 @@ const OF_GROUP: [Column<GroupUsage>; 6] = [
 ];
 
 /// In Prometheus's text format. `pool` is `None` before the first cycle.
-pub fn render(vitals: Vitals, pool: Option<Overview>) -> String {
+pub fn render(vitals: Vitals, pool: Option<Overview>, counters: Counters) -> String {
     let mut registry = Registry::with_prefix("negotiator");
     let build = [("version", env!("CARGO_PKG_VERSION").to_owned()), ("name", vitals.name.clone())];
     registry.register("build", "The version and the negotiator's name", Info::new(build));
     registry.register("cycle_duration_seconds", "How long finished cycles took", vitals.durations.clone());
     registry.register_collector(Box::new(Scrape { vitals, pool }));
+    registry.register_collector(Box::new(counters));
     let mut text = String::new();
     // Writing to a string does not fail.
     let _ = prometheus_text::encode(&mut text, &registry);
@@ -162,7 +164,7 @@ mod tests {
         let mut vitals = Vitals::new(Instant::now());
         vitals.finish(&CycleStatistics::default());
         let submitters = vec![SubmitterUsage { name: name.into(), usage: 2.5, ..SubmitterUsage::default() }];
-        render(vitals, Some(Overview { submitters, ..Overview::default() }))
+        render(vitals, Some(Overview { submitters, ..Overview::default() }), Counters::default())
     }
 
     #[test]
@@ -179,7 +181,7 @@ mod tests {
         let mut vitals = Vitals::new(Instant::now());
         vitals.finish(&cycle);
         let series = r#"_slow_clause_evaluations{submitter="ann",source="the job's Rank",clause="eval(\"a\")"} 4000"#;
-        assert!(render(vitals, None).contains(series));
+        assert!(render(vitals, None, Counters::default()).contains(series));
     }
 
     #[test]

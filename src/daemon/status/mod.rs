@@ -2,6 +2,7 @@
 //!
 //! A cycle leaves only a few numbers here. All else is worked out when somebody asks, on other threads and at a pace.
 
+mod counters;
 mod demand;
 mod kept;
 mod listener;

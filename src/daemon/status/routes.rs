@@ -12,10 +12,12 @@ use hyper::{Method, StatusCode};
 use prometheus_client::encoding::prometheus_text;
 use tokio::sync::watch;
 
+use super::counters::Counters;
 use super::kept::Kept;
 use super::pace::{Pace, Undone};
 use super::vitals::{Health, Vitals};
 use super::{DemandService, HttpAddress, metrics, page};
+use crate::daemon::history::plots::Choices;
 use crate::daemon::history::{Query, parse_time};
 use crate::daemon::why::{Asker, WhyService};
 use engine::cycle::Record;
@@ -46,6 +48,8 @@ pub struct Site {
     /// For the figures. They have their own pace, so that a scrape never waits for a question.
     figures: Pace,
     questions: Pace,
+    /// A click on a plot asks a question, which should not wait for the rest after drawing it.
+    plots: Pace,
     /// The body of `/idle.json`.
     causes: Kept<Bytes>,
     /// The same causes for `/metrics`, which must not wait for the queue of questions.
@@ -67,6 +71,7 @@ impl Site {
             vitals,
             figures: Pace::default(),
             questions: Pace::default(),
+            plots: Pace::default(),
             causes: Kept::new(),
             idle_jobs: Kept::new(),
             health_question: watch::Sender::new(None),
@@ -117,6 +122,7 @@ impl Site {
             "/metrics" => (prometheus_text::CONTENT_TYPE, self.with_demand(self.figures(Self::metrics).await?).await),
             "/why" => return self.why(request.uri.query().unwrap_or_default()).await,
             "/status.json" => (JSON, self.figures(Self::status).await?),
+            "/history.json" => (JSON, self.plots(request.uri.query().unwrap_or_default()).await?),
             "/idle.json" => (JSON, self.causes().await?),
             _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /why?q=12.0")),
         };
@@ -145,7 +151,7 @@ impl Site {
             let replay = || self.idle_jobs.keep(idle_by_cause(record, Effort::Replayed), cycles, start);
             Overview { idle: self.idle_jobs.get(cycles).unwrap_or_else(replay), ..overview(record) }
         });
-        metrics::render(vitals, pool)
+        metrics::render(vitals, pool, Counters(self.why.history().totals()))
     }
 
     async fn figures(self: &Arc<Self>, render: fn(&Self) -> String) -> Result<Bytes, Refusal> {
@@ -188,6 +194,12 @@ impl Site {
         let mut response = response(StatusCode::OK, TEXT, text);
         response.headers_mut().insert(CYCLE_HEADER, answer.cycle.into());
         Ok(response)
+    }
+
+    async fn plots(&self, query: &str) -> Result<Bytes, Refusal> {
+        let choices = Choices::parse(query).map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))?;
+        let why = self.why.clone();
+        Ok(self.plots.run(async move { why.ask_history(Asker::Stranger, Query::Plots(choices)).await }).await??.into())
     }
 
     async fn causes(self: &Arc<Self>) -> Result<Bytes, Refusal> {

@@ -35,7 +35,7 @@ mod wording;
 
 pub use devices::startd_refuses;
 pub use memory::Memory;
-pub use overview::{Amounts, GroupUsage, Overview, SubmitterUsage, overview};
+pub use overview::{Amounts, GroupUsage, LONGEST_NAME, Overview, SubmitterUsage, overview};
 pub use question::{Job, Question, Unanswered, resolve_group, resolve_schedd, resolve_user};
 pub use requests::{JobFacts, RequestVerdict, is_request_for, reason_as_recorded, reasons};
 pub use standings::{ReplayedAttempt, Standings};

@@ -15,7 +15,7 @@ use crate::pool::{GroupId, IdVec, SlotRestriction};
 /// How many submitters are listed, and how many groups.
 const MOST_LISTED: usize = 500;
 /// In bytes. A longer name is left out, since a shortened one might be another's.
-const LONGEST_NAME: usize = 256;
+pub const LONGEST_NAME: usize = 256;
 
 /// How the pool stood at the end of a cycle. Amounts are in slot weight.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]

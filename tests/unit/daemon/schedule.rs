@@ -2,7 +2,8 @@ use super::*;
 use crate::config::Config;
 
 const STOCK: &str = "NEGOTIATOR_PROMPT_CYCLES = false\n";
-const IDLE_JOBS: Outlook = Outlook { has_idle_jobs: true, has_pending_matches: false, cost: Duration::ZERO };
+const IDLE_JOBS: Outlook =
+    Outlook { has_idle_jobs: true, has_pending_matches: false, has_watched_claims: false, cost: Duration::ZERO };
 const PENDING: Outlook = Outlook { has_pending_matches: true, ..NO_JOBS };
 const NO_JOBS: Outlook = Outlook { has_idle_jobs: false, ..IDLE_JOBS };
 
@@ -69,6 +70,15 @@ fn starts(cycles: &[Cycle]) -> Vec<f64> {
 
 fn costing(seconds: f64) -> Outlook {
     Outlook { cost: Duration::from_secs_f64(seconds), ..PENDING }
+}
+
+#[test]
+fn claims_are_watched_within_the_pauses_and_the_cost() {
+    let due = |knobs, cost| {
+        let outlook = Outlook { has_watched_claims: true, cost: Duration::from_secs(cost), ..NO_JOBS };
+        Timeline::new(knobs).finish(0.0, outlook).due()
+    };
+    assert_eq!([due("", 0), due("", 3), due("NEGOTIATOR_CYCLE_DELAY = 30", 0), due(STOCK, 0)], [5.0, 26.0, 30.0, 60.0]);
 }
 
 #[test]

@@ -132,6 +132,18 @@ fn a_reserved_slot_is_idle_for_that() {
 }
 
 #[test]
+fn empty_seats_are_idle_for_their_reservation() {
+    let start = jiff::Timestamp::from_second(NOW - 60).unwrap();
+    let pool = Pool::new(&format!(
+        r#"NEGOTIATOR_RESERVATIONS = class; RESERVATION_class_JOBS = Owner == "teacher"; RESERVATION_class_SEATS = 2;
+        RESERVATION_class_SEAT = [ Cpus = 3 ]; RESERVATION_class_START = {start}; RESERVATION_class_DURATION = 2h"#
+    ));
+    let pool = pool.slots("slot1@a", &left(8, 8000));
+    assert_eq!(idle_cores(&pool), "no_demand 2, reservation 6");
+    assert_eq!(idle_cores(&pool.jobs("ann@x", 1, "RequestCpus = 4")), "reservation 8");
+}
+
+#[test]
 fn a_machine_keeps_its_size_while_its_ads_disagree() {
     let pool = |cores| Pool::new("").slots("slot1@a", &left(cores, 500)).slots("slot1_1@a", &runs("bob@x", 2));
     assert_eq!([idle_cores(&pool(8)), idle_cores(&pool(5))], ["no_demand 6", "no_demand 5, unknown 1"]);

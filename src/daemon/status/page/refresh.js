@@ -90,6 +90,7 @@ const refresh = oneAtATime(async () => {
   if (!hasAnswered) return;
   // These take evaluating and may wait behind other questions, so the next status does not wait for them.
   refreshAnswer();
+  refreshHistory();
   if (lastStatus.pool !== null) await Promise.race([refreshCauses(), pause(SILENCE_MILLISECONDS / 2)]);
 });
 

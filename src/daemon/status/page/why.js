@@ -10,7 +10,10 @@ let asked = null;
 const introduction = [...byId("answer").childNodes];
 
 /** The same for the page and for `/why`. */
-const searchFor = (question) => `?${new URLSearchParams({ q: question })}${byId("verbose").checked ? "&verbose" : ""}`;
+function searchFor(question) {
+  const at = byId("at").value.trim();
+  return `?${new URLSearchParams({ q: question, ...(at && { at }) })}${byId("verbose").checked ? "&verbose" : ""}`;
+}
 
 /** Asks what the form says, and makes that the page's address. */
 function askFromForm() {
@@ -28,7 +31,7 @@ async function askFromAddress() {
   const question = parameters.get("q");
   byId("verbose").checked = parameters.has("verbose");
   const [, kind = "job", subject] = /^\s*(?:-*(user|group|slot)\s+)?(.*)$/is.exec(question ?? "");
-  fillForm(kind.toLowerCase(), subject);
+  fillForm(kind.toLowerCase(), subject, parameters.get("at") ?? "");
   if (question !== null) return ask(question);
   asked = null;
   show("answer", ...introduction);
@@ -96,7 +99,8 @@ function showHint() {
   byId("subject").placeholder = byId("kind").selectedOptions[0].dataset.hint;
 }
 
-function fillForm(kind, subject) {
+function fillForm(kind, subject, at = "") {
+  byId("at").value = at;
   byId("kind").value = kind;
   byId("subject").value = subject;
   showHint();

@@ -12,13 +12,13 @@ use classad::{Ad, Attribute, Name};
 
 use super::{ClaimedSlots, Settings, inject};
 use crate::fairshare::{Accounts, Entitlement, Notes, Shares, Stop};
-use crate::matching::{LimitCounts, Mark};
+use crate::matching::{KeptRoom, LimitCounts, Mark};
 use crate::plan::RunTimes;
 use crate::policies::ReservationStatus;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
-    Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, RestrictionKind, Slot, SlotId,
-    SlotRestriction, SubmitterId, SubpoolId, id_type,
+    Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, Resources, RestrictionCategory,
+    RestrictionKind, Slot, SlotId, SlotRestriction, SubmitterId, SubpoolId, id_type,
 };
 pub(super) use recorder::Recorder;
 pub use subpool::{Offered, RecordedSubpool};
@@ -203,10 +203,23 @@ impl Record {
         inject::for_requests(name, &accounts, groups.in_force().then(|| groups.group_of(name)))
     }
 
-    /// The slots on which a policy has put a restriction of this kind at some point of the cycle, with repeats.
-    pub(crate) fn slots_restricted_as(&self, kind: RestrictionKind) -> impl Iterator<Item = SlotId> {
-        let is_so = move |mark: &Mark| mark.restriction.as_ref().is_some_and(|restriction| restriction.kind() == kind);
-        self.marks.iter().filter(move |marked| is_so(&marked.mark)).map(|marked| marked.slot)
+    /// The slots with room that is kept for a waiting wide job, or for a reservation that has begun; and what is spare on
+    /// each. A slot's mark is lifted while the holder's own request is tried, so the last that keeps room counts.
+    pub(crate) fn reserved_slots(&self) -> foldhash::HashMap<SlotId, Vec<Resources>> {
+        let mut reserved = foldhash::HashMap::default();
+        for RecordedMark { slot, mark, .. } in &self.marks {
+            let is_needed = |kept: &&KeptRoom| match kept.reason.kind() {
+                RestrictionKind::Reserved => kept.from < i64::MAX,
+                _ => kept.from <= self.start,
+            };
+            let whole = mark.restriction.iter().filter(|it| it.category() == RestrictionCategory::Reserved);
+            let spare = mark.kept.iter().filter(is_needed).map(|kept| kept.spare.clone());
+            let spare: Vec<Resources> = spare.chain(whole.map(|_| Resources::default())).collect();
+            if !spare.is_empty() {
+                reserved.insert(*slot, spare);
+            }
+        }
+        reserved
     }
 
     /// Whether `slot` may have an attribute `name` that was not fetched.

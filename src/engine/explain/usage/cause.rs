@@ -1,5 +1,6 @@
 //! Why a core or a GPU runs no job.
 
+use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
 
 use crate::explain::Category;
@@ -60,6 +61,11 @@ impl IdleCause {
     /// Its name in JSON, in metrics and in the history.
     pub fn label(self) -> String {
         crate::words::label(self)
+    }
+
+    /// The one with this label.
+    pub fn of_label(label: &str) -> Self {
+        Self::deserialize(StrDeserializer::<Error>::new(label)).unwrap_or(Self::Unknown)
     }
 
     /// Completes "It was idle because".

@@ -6,6 +6,8 @@ use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
 use serde::{Deserialize, Serialize};
 
 use crate::explain::holdings::TOLERANCE;
+use crate::pool::Resources;
+use crate::pool::attributes::slot_ad;
 
 /// Some part of the pool.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +19,12 @@ pub struct Quantity {
 }
 
 impl Quantity {
+    /// The cores and GPUs among these, with no weight.
+    pub(super) fn of(resources: &Resources) -> Self {
+        let gpus = resources.amount(slot_ad::GPUS.name());
+        Self { cores: resources.cores().unwrap_or(0.0), gpus: gpus.unwrap_or(0.0), weight: 0.0 }
+    }
+
     /// Whether there is nothing of any unit, errors of rounding aside.
     pub fn is_nothing(self) -> bool {
         [self.cores, self.gpus, self.weight].iter().all(|amount| amount.abs() <= TOLERANCE)

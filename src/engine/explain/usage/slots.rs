@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::{IdleCause, Quantity};
 use crate::cycle::Record;
 use crate::pool::attributes::{KnownAttribute, slot_ad};
-use crate::pool::{CycleSlot, IdVec, RestrictionKind, SlotId, SlotMap, State, SubpoolId, Trimmed};
+use crate::pool::{CycleSlot, IdVec, Resources, SlotId, SlotMap, State, SubpoolId, Trimmed};
 
 /// All of a cycle's capacity, each part of it once.
 pub(super) struct Capacity<'a> {
@@ -78,9 +78,22 @@ impl<'a> Capacity<'a> {
             if size.is_nothing() {
                 continue;
             }
-            match own_cause(id, each, size, &decided, cx) {
-                Some(cause) => withheld.push((cause, size)),
-                None => _ = capacity.free.insert(id, size),
+            if let Some(cause) = cause_of_state(id, each, &decided, cx) {
+                withheld.push((cause, size));
+                continue;
+            }
+            let is_without_cores = size.cores <= 0.0;
+            for spare in decided.reserved.get(&id).into_iter().flatten() {
+                withheld.push((IdleCause::Reservation, size.take(size.beyond(Quantity::of(spare)))));
+            }
+            if is_without_cores {
+                withheld.push((IdleCause::StrandedWithoutCores, size));
+            } else if each.slot.is_partitionable() && slot_ad::MEMORY.number(each.slot.ad(), cx) == Some(0.0) {
+                withheld.push((IdleCause::StrandedWithoutMemory, size));
+            } else if decided.withdrawn.contains(&id) {
+                withheld.push((IdleCause::Unusable, size));
+            } else if !size.is_nothing() {
+                capacity.free.insert(id, size);
             }
         }
         capacity
@@ -106,7 +119,8 @@ fn reconcile(parent: &CycleSlot, left: &mut Quantity, split_off: Quantity, cx: &
 struct Decided {
     matched: HashSet<SlotId>,
     withdrawn: HashSet<SlotId>,
-    reserved: HashSet<SlotId>,
+    /// What is spare beside each room that is kept.
+    reserved: HashMap<SlotId, Vec<Resources>>,
 }
 
 impl Decided {
@@ -115,13 +129,13 @@ impl Decided {
         Self {
             matched: outcomes().filter_map(|outcome| Some(outcome.matched()?.slot)).collect(),
             withdrawn: outcomes().filter(|it| it.matched().is_none()).filter_map(|outcome| outcome.slot()).collect(),
-            reserved: record.slots_restricted_as(RestrictionKind::Reserved).collect(),
+            reserved: record.reserved_slots(),
         }
     }
 }
 
-/// Why this `size` of a slot runs no job, if that does not depend on which jobs wait.
-fn own_cause(id: SlotId, each: &CycleSlot, size: Quantity, decided: &Decided, cx: &At) -> Option<IdleCause> {
+/// Why a slot runs no job, if its state tells.
+fn cause_of_state(id: SlotId, each: &CycleSlot, decided: &Decided, cx: &At) -> Option<IdleCause> {
     let slot = &each.slot;
     let ad = slot.ad();
     let is_in_state = |state| slot_ad::STATE.value(ad, cx).as_str() == Some(state);
@@ -140,14 +154,6 @@ fn own_cause(id: SlotId, each: &CycleSlot, size: Quantity, decided: &Decided, cx
         IdleCause::Draining
     } else if is_in_state("Owner") || never_starts() {
         IdleCause::Owner
-    } else if decided.reserved.contains(&id) {
-        IdleCause::Reservation
-    } else if size.cores <= 0.0 {
-        IdleCause::StrandedWithoutCores
-    } else if slot.is_partitionable() && slot_ad::MEMORY.number(ad, cx).is_some_and(|memory| memory <= 0.0) {
-        IdleCause::StrandedWithoutMemory
-    } else if decided.withdrawn.contains(&id) {
-        IdleCause::Unusable
     } else {
         return None;
     };

@@ -156,8 +156,8 @@ const MOST_OF_ONE_JOB: f64 = 1e6;
 
 impl Asked {
     fn new(resources: Resources, record: &Record) -> Self {
-        let amount = |name| resources.amount(name).unwrap_or(0.0).min(MOST_OF_ONE_JOB);
-        let size = Quantity { cores: amount(slot_ad::CPUS.name()), gpus: amount(slot_ad::GPUS.name()), weight: 0.0 };
+        let size =
+            Quantity::of(&resources).min(Quantity { cores: MOST_OF_ONE_JOB, gpus: MOST_OF_ONE_JOB, weight: 0.0 });
         let mut asked = Self { size, resources };
         asked.size = asked.size_by(&record.settings, record.start);
         asked

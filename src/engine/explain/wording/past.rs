@@ -7,13 +7,12 @@ use serde::de::IntoDeserializer;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::page::{Page, amount, row};
-use super::times::length;
 use crate::explain::usage::{IdleCause, Quantity};
 use crate::explain::{
     Basis, Category, JobPast, Past, PastAccount, PastAnswer, PastCause, PastIdle, PastMatch, PastState, PolicyChange,
 };
 use crate::pool::RestrictionCategory;
-use crate::words::{count, printable, shortened, utc};
+use crate::words::{count, length, printable, shortened, utc};
 
 impl PastAnswer {
     /// Puts its sentence to what was found.
@@ -64,7 +63,7 @@ impl PastCause {
 
     /// For idle capacity, by its cause's label.
     pub fn of_capacity(label: &str) -> Self {
-        Self::new(label, IdleCause::deserialize(of_label(label)).unwrap_or(IdleCause::Unknown).words())
+        Self::new(label, IdleCause::of_label(label).words())
     }
 
     /// For a job that has just got this match.
