@@ -6,8 +6,11 @@ from typing import Any
 
 import pytest
 
-from harness import Pool, Pools, stock_is_under_test, wait_for, wait_until_equal
+from harness import Pool, Pools, Release, stock_is_under_test, wait_for, wait_until_equal
 from status_page import Server
+from test_simulated_devices import CONFIG as WITH_GPUS
+from test_simulated_devices import INVENTORY
+from test_simulated_devices import JOB as A100_JOB
 
 pytestmark = pytest.mark.skipif(stock_is_under_test(), reason="stock has no demand")
 
@@ -75,3 +78,17 @@ def test_the_jobs_of_a_submit_file_are_added(pools: Pools, program: Path) -> Non
     changes = ["--add-jobs", str(file), "--add-machines", "slot1_1@localhost=3"]
     played = json.loads(pool.run(program, "simulate", "--json", "--for", "5m", "saved", *changes))
     assert (played["before"]["jobs"]["queued"], played["jobs"]["queued"], played["jobs"]["started"]) == (0, 30, 15)
+
+
+def test_a_copy_of_a_busy_and_draining_gpu_machine_has_all_its_gpus(
+    pools: Pools, program: Path, release: Release
+) -> None:
+    pool = pools.create(WITH_GPUS + "MAXJOBRETIREMENTTIME = 3600", release=release)
+    pool.write("gpus", INVENTORY)
+    pool.start()
+    pool.submit(A100_JOB, 7)
+    settle(pool, 2)
+    pool.run("condor_drain", "-graceful", "slot1@localhost")
+    pool.wait_for_slots(3, "Draining")
+    demand = json.loads(pool.run(program, "demand", "--json", "--like", "slot1_2@localhost"))
+    assert [(each["wanted"], each["jobs"], each["gpus"]) for each in demand["machines"]] == [(3, 5, 4)]

@@ -12,15 +12,15 @@ use std::process::ExitCode;
 use classad::Expr;
 use serde::Serialize;
 
-pub(super) use self::values::{amount, parse_setting};
+pub(super) use self::values::{amount, duration, parse_setting};
 use self::values::{parse_copies, parse_duration, parse_expression};
 use super::Outcome;
 use super::progress::Progress;
 use super::table::print_table;
 use super::warnings::printing_warnings;
 use crate::config::{Config, ConfigError, LoadOptions};
-use crate::tools::image::Scenario;
 use crate::tools::image::folder::Folder;
+use crate::tools::image::{Manifest, Scenario};
 use crate::tools::simulate::play::{Played, Script, play};
 use crate::tools::simulate::{self, Both, Changes, Copies, Edited, Edits, Matched, Setting, Simulation, Span, Trial};
 use engine::words::count;
@@ -88,6 +88,9 @@ pub fn run(arguments: Arguments, out: &mut dyn Write) -> Outcome {
 }
 
 fn one_cycle(arguments: &Arguments, out: &mut dyn Write) -> Outcome {
+    if Manifest::read(&arguments.dir)?.is_some_and(|manifest| manifest.replay_until.is_some()) {
+        tracing::warn!("this folder is a replay, and without --for all its jobs count as submitted at once");
+    }
     let set = simulate::check_overrides(&arguments.dir, &arguments.set, Span::OneCycle)?;
     let Runs { before, after, edited } = arguments.run_each(|scenario, side| {
         let _progress = Progress::spinner(format!("Negotiating{side}"));

@@ -17,6 +17,7 @@ mod query;
 mod reader;
 mod recorder;
 pub mod report;
+mod runs;
 mod store;
 #[cfg(test)]
 #[path = "../../../tests/unit/daemon/history/mod.rs"]
@@ -34,6 +35,7 @@ pub use inbox::{FinishedCycle, History};
 pub use jobs::{PastJob, PastPriority};
 pub use query::{COMMAND, Query, call, reply};
 pub use reader::{Gap, Kept, Period, Reader};
+pub use runs::Runs;
 pub use time::parse_time;
 
 use engine::explain::Unanswered;

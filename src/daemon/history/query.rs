@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plots::{Choices, Plots};
 use super::report::Report;
-use super::{Error, Reader, why};
+use super::{Error, Reader, Runs, why};
 use cedar::{Address, Client, Connection, Options};
 use engine::explain::{Job, Question, Unanswered};
 
@@ -34,6 +34,8 @@ pub enum Query {
     Report { since: i64, until: i64 },
     /// It is answered with what the status page draws.
     Plots(Choices),
+    /// It is answered with [`Runs`].
+    Runs { since: i64 },
 }
 
 impl Query {
@@ -43,6 +45,7 @@ impl Query {
             Self::Why { question, at, jobs } => json(&why::answer(reader, question, *at, jobs)?),
             Self::Report { since, until } => json(&Report::read(reader, *since, *until)?),
             Self::Plots(choices) => json(&Plots::read(reader, choices)?),
+            Self::Runs { since } => json(&Runs::since(reader, *since)?),
         }
     }
 }

@@ -128,7 +128,7 @@ impl DemandService {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let image = runtime.block_on(reader.read(&|_| ()))?;
         let accountant = self.file.lock().clone();
-        Ok(demand::demand(&Scenario { config, accountant, image }, &candidates, Some(Instant::now() + LONGEST_SEARCH))?)
+        Ok(demand::demand(&Scenario { config, accountant, image }, &candidates, Some(LONGEST_SEARCH))?)
     }
 }
 

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::startd;
 use super::{CycleInput, Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Settings, Stopped};
-use crate::fairshare::{Accountant, Field, Notes};
+use crate::fairshare::{Accountant, Accounting, Field, Notes};
 use crate::policies::SEAT_NOTES;
 use crate::pool::attributes::{job_ad, slot_ad, submitter_ad};
 use crate::pool::{
@@ -188,6 +188,12 @@ impl<'a> WhatIf<'a> {
             }
         }
         accountant.replace_notes(SEAT_NOTES, Notes::clone(&self.seat_notes));
+        for subpool in &self.origin.subpools {
+            let settings = subpool.accounts.settings();
+            for name in subpool.accounts.names().filter(|_| settings.subpool.accounting == Accounting::Separate) {
+                accountant.set_priority_in(&subpool.name, name, subpool.accounts.priority(name), settings.half_life);
+            }
+        }
         for (name, ceiling) in &self.ceilings {
             accountant.set(name, Field::Ceiling, *ceiling as f64);
         }

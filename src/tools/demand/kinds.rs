@@ -149,18 +149,22 @@ fn looks(machine: &Machine, names: &[Name], settings: &cycle::Settings, now: i64
             ad.set(format!("{}_{}", kind.resource, kind.model.unwrap_or_default()).as_str(), count);
         }
         ad.set("Disk", in_steps(slot, "Disk", STEPS_OF_DISK));
-        with_size(ad, slot, settings, now)
+        completed(ad, slot, settings, now)
     };
     machine.slots().iter().map(|slot| looks(slot)).collect()
 }
 
-/// For each slot, only the attributes with these `names`, and its memory.
+/// For each slot, only the attributes with these `names`.
 fn sizes(machine: &Machine, names: &[Name], settings: &cycle::Settings, now: i64) -> Vec<Signature> {
     let own = |slot: &Slot| names.iter().filter_map(|name| slot.ad().get(name).cloned()).collect();
-    machine.slots().iter().map(|slot| with_size(own(slot), slot, settings, now)).collect()
+    machine.slots().iter().map(|slot| completed(own(slot), slot, settings, now)).collect()
 }
 
-fn with_size(mut ad: Ad, slot: &Slot, _settings: &cycle::Settings, _now: i64) -> Signature {
+/// Adds the slot's subpool, and roughly its memory.
+fn completed(mut ad: Ad, slot: &Slot, settings: &cycle::Settings, now: i64) -> Signature {
+    if let Some(subpools) = &settings.subpools {
+        ad.set("Subpool", classad::evaluate(&subpools.expression, slot.ad(), None, &At(now)));
+    }
     ad.set("Memory", in_steps(slot, "Memory", STEPS_OF_MEMORY));
     Signature::of(&ad)
 }

@@ -11,7 +11,7 @@ mod tests;
 mod trials;
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::Duration;
 
 use classad::Name;
 use foldhash::HashSet;
@@ -45,8 +45,8 @@ impl Candidates {
     }
 }
 
-/// After the `deadline` no further numbers of machines are tried, and the answer is the best so far.
-pub fn demand(scenario: &Scenario, candidates: &Candidates, deadline: Option<Instant>) -> Result<Demand, Error> {
+/// Once machines have been tried for the `longest` time, the answer is the best so far.
+pub fn demand(scenario: &Scenario, candidates: &Candidates, longest: Option<Duration>) -> Result<Demand, Error> {
     let mut given = Vec::new();
     for name in &candidates.like {
         given.push((name.clone(), machines::named(name, scenario)?));
@@ -69,6 +69,6 @@ pub fn demand(scenario: &Scenario, candidates: &Candidates, deadline: Option<Ins
         given.into_iter().map(|(like, machine)| Kind::new(like, machine, &jobs, &startds, now)).collect()
     };
     let mut trials = Trials::new(scenario, &kinds, &jobs, &today);
-    let plan = Plan::find(&mut trials, deadline)?;
+    let plan = Plan::find(&mut trials, longest)?;
     Ok(Demand::new(&today, &plan, &mut trials)?)
 }

@@ -3,7 +3,7 @@
 //! Each trial adds all machines at once to today's pool, since jobs are then placed otherwise than if they came one by one.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::trials::Trials;
 use crate::config::ConfigError;
@@ -31,7 +31,8 @@ struct Search<'s, 'a> {
 }
 
 impl Plan {
-    pub fn find(trials: &mut Trials<'_>, deadline: Option<Instant>) -> Result<Self, ConfigError> {
+    pub fn find(trials: &mut Trials<'_>, longest: Option<Duration>) -> Result<Self, ConfigError> {
+        let deadline = longest.map(|longest| Instant::now() + longest);
         let kinds = trials.kinds;
         let plan = Self { counts: vec![0; kinds.len()], order: Vec::new(), is_complete: true };
         let classes = trials.idle_by_class(&plan.counts)?.len();

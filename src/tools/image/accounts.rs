@@ -63,6 +63,11 @@ pub struct Accounts {
 }
 
 impl Accounts {
+    pub fn of(mut accountant: Accountant, source: Source) -> Self {
+        let updated_at = accountant.updated_at();
+        Self { text: accountant.take_snapshot(Header { sequence: 1, created_at: updated_at }), updated_at, source }
+    }
+
     /// A new accountant with these accounts.
     pub fn accountant(&self, settings: fairshare::Settings) -> Accountant {
         match Journal::read(self.text.as_bytes()) {
@@ -81,7 +86,7 @@ pub async fn ask(daemon: Option<&Asked>) -> Result<Vec<Ad>, String> {
 /// The accounts in `ads`, else those in the file that `config` names, aged up to `time` unless they are newer.
 pub fn load(ads: Result<Vec<Ad>, String>, config: &Config, time: i64) -> Result<Accounts, Unavailable> {
     let settings = config::fairshare::read(config)?;
-    let (mut accountant, source) = match ads {
+    let (accountant, source) = match ads {
         Ok(ads) => (from_ads(&ads, settings, time), Source::Negotiator),
         Err(cause) => {
             let loaded = accountant_file::load(&config::fairshare::read_file(config)?.path, settings);
@@ -91,8 +96,7 @@ pub fn load(ads: Result<Vec<Ad>, String>, config: &Config, time: i64) -> Result<
             (accountant, Source::Files)
         }
     };
-    let updated_at = accountant.updated_at();
-    Ok(Accounts { text: accountant.take_snapshot(Header { sequence: 1, created_at: updated_at }), updated_at, source })
+    Ok(Accounts::of(accountant, source))
 }
 
 /// An ad for each account, from the one ad with `Name1`, `Name2` and so on that older releases' `condor_userprio` prints.

@@ -15,6 +15,9 @@ pub struct Manifest {
     pub format: u32,
     /// When the pool was read, in Unix seconds.
     pub time: u32,
+    /// If it is a replay: until when its jobs arrive. `time` is then the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_until: Option<i64>,
     /// The release that wrote it.
     #[serde(default)]
     pub written_by: String,

@@ -21,6 +21,7 @@ use engine::pool::{Slot, Submitter};
 pub(crate) use self::ad_file::{AdFile, Rejected};
 pub use self::manifest::Manifest;
 pub(super) use self::schedd_addresses::{DEFAULT_SCHEDD, ScheddAddresses};
+pub(super) use self::stated_time::set_clocks;
 use crate::config::Config;
 
 /// In a submitter's ad: how many jobs its schedd offers in a turn, or 0 for no limit.

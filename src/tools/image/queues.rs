@@ -15,6 +15,7 @@ use super::{JOBS_PER_TURN, MAX_JOBS_RUNNING, PER_TURN_KNOB, PER_TURN_SWITCH, Poo
 use crate::daemon::peers::ask::Asked;
 use crate::daemon::peers::locate::Daemon;
 use crate::daemon::peers::queue::{self, Query, QueueError};
+use crate::tools::model::schedd::job::REPLAYED;
 
 const SCHEDDS_AT_ONCE: usize = 16;
 
@@ -22,7 +23,7 @@ const SCHEDDS_AT_ONCE: usize = 16;
 const WHOLE_JOBS: u32 = 20;
 
 /// The model takes these at their word, so a job must not set them itself.
-const SET_BY_READER: [&str; 3] = ["Submitter", "ScheddName", "_condor_RESOURCE_COUNT"];
+const SET_BY_READER: [&str; 4] = ["Submitter", "ScheddName", "_condor_RESOURCE_COUNT", REPLAYED];
 
 pub(super) struct Queues {
     client: Client,

@@ -47,7 +47,7 @@ fn time_in(ad: &Ad, name: &str) -> Option<i64> {
 }
 
 /// Sets the clocks of a slot that was saved at `saved_at` to `now`.
-pub(super) fn set_clocks(slot: &mut Arc<Slot>, saved_at: i64, now: i64) {
+pub fn set_clocks(slot: &mut Arc<Slot>, saved_at: i64, now: i64) {
     let mut ad = slot.ad().clone();
     clock::start(&mut ad, saved_at);
     for name in clock::ATTRIBUTES.into_iter().filter(|name| slot.ad().contains(*name)) {

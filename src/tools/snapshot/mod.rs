@@ -5,9 +5,11 @@ mod folder;
 mod policy;
 mod reads;
 mod records;
+mod replay;
 mod secrets;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use classad::forms::{self, Form};
 use classad::{Ad, Name};
@@ -19,9 +21,11 @@ use tracing::warn;
 use self::policy::Policy;
 pub(crate) use self::policy::is_policy;
 use self::reads::PolicyExpressions;
-use self::secrets::Filter;
+use self::replay::Replayed;
 pub(crate) use self::secrets::may_be_secret;
+use self::secrets::{Filter, Omitted};
 use crate::config::{self, Config, ConfigError};
+use crate::daemon::history::Runs;
 use crate::daemon::peers::ask::Asked;
 use crate::tools::image::accounts::{self, Accounts, Source};
 use crate::tools::image::live::{self, Reader};
@@ -78,26 +82,34 @@ pub struct Saved {
     pub unreachable_schedds: Vec<String>,
     /// The user maps whose files were not saved.
     pub missing_user_maps: Vec<String>,
+    /// With `--since`. The other figures are of the pool as it was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replayed>,
 }
 
-/// Saves the pool of `config` in `folder`. `negotiator` picks one of several. The attributes in `keep` are saved
-/// although matching may not read them. `say` is told what is being done.
-pub async fn save(
-    config: &Config,
-    negotiator: Option<&str>,
-    keep: &[Name],
-    folder: &Path,
-    say: &dyn Fn(&str),
-) -> Result<Saved, Error> {
+/// What is to be saved.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// Picks one of several.
+    pub negotiator: Option<&'a str>,
+    /// These attributes are saved although matching may not read them.
+    pub keep: &'a [Name],
+    /// Makes the snapshot a replay of these.
+    pub runs: Option<&'a Runs>,
+}
+
+/// Saves the pool of `config` in `folder`. `say` is told what is being done.
+pub async fn save(config: &Config, options: Options<'_>, folder: &Path, say: &dyn Fn(&str)) -> Result<Saved, Error> {
+    let Options { negotiator, keep, runs } = options;
     folder::check(folder)?;
     let reader = Reader::whole(config)?;
     say("Asking the negotiator");
     let (policy, daemon) = read_policy(config, reader.negotiator(negotiator).await?).await?;
-    let (image, accounts) = read_pool(reader, daemon.as_ref(), config, say).await?;
+    let (mut image, mut accounts) = read_pool(reader, daemon.as_ref(), config, say).await?;
 
     say("Writing the files");
     let idle_jobs = image.jobs.iter().filter(|job| job.integer("JobStatus") == Some(1)).count();
-    let saved = Saved {
+    let mut saved = Saved {
         time: image.time,
         slots: image.slots.len(),
         submitters: image.submitters.len(),
@@ -107,8 +119,24 @@ pub async fn save(
         priorities_from: accounts.as_ref().map(|accounts| accounts.source),
         unreachable_schedds: image.unreachable_schedds.keys().cloned().collect(),
         missing_user_maps: policy.missing_user_maps.clone(),
+        replay: None,
     };
-    folder::write(folder, &contents(&image, &policy, accounts.map(|accounts| accounts.text), keep)?)?;
+    let knobs = Config::from_text(&policy.to_text())?;
+    let mut requests = runs.map(replay::requests).unwrap_or_default();
+    // This comes before any slot is emptied, since what a slot without a job shows is taken for its machine's own.
+    let omitted = filter(&mut image, &mut requests, &knobs, keep)?;
+    if let Some(runs) = runs {
+        let (rewound, replayed) = replay::rewind(image, runs, requests, &knobs)?;
+        image = rewound;
+        saved.replay = Some(replayed);
+        if let Some(today) = accounts {
+            let accountant = today.accountant(config::fairshare::read(&knobs)?);
+            accounts = Some(Accounts::of(replay::accounts(&accountant, &runs.priorities, image.time), today.source));
+        }
+    }
+    let mut contents = contents(&image, &policy, accounts.map(|accounts| accounts.text), &omitted);
+    contents.manifest.replay_until = saved.replay.as_ref().map(|replay| replay.until);
+    folder::write(folder, &contents)?;
     Ok(saved)
 }
 
@@ -162,35 +190,44 @@ async fn read_policy(config: &Config, daemon: Option<Asked>) -> Result<(Policy, 
     Ok((Policy::of_config(config).await?, None))
 }
 
-fn contents(
-    image: &PoolImage,
-    policy: &Policy,
-    accounts: Option<String>,
-    keep: &[Name],
-) -> Result<folder::Contents, Error> {
-    let config = policy.to_text();
-    let expressions = PolicyExpressions::read(&Config::from_text(&config)?)?;
-    let slots: Vec<&Slot> = image.slots.iter().map(|slot| &**slot).collect();
-    let mut filter = Filter::new(&slots, &image.jobs, expressions, keep);
-    let slots: Vec<Ad> = slots.iter().map(|slot| filter.slot(slot)).collect();
-    let jobs: Vec<Ad> = image.jobs.iter().map(|job| filter.job(job)).collect();
-    let submitters: Vec<Ad> = image.submitters.iter().map(|submitter| filter.submitter(&submitter.ad)).collect();
-    let omitted = filter.finish();
+/// Takes out of the pool's ads, and of further `requests`, what is not to be saved.
+fn filter(image: &mut PoolImage, requests: &mut [Ad], policy: &Config, keep: &[Name]) -> Result<Omitted, Error> {
+    let mut jobs = std::mem::take(&mut image.jobs);
+    let queued = jobs.len();
+    jobs.extend_from_slice(requests);
+    let slots = std::mem::take(&mut image.slots);
+    let slots: Vec<&Slot> = slots.iter().map(|slot| &**slot).collect();
+    let mut filter = Filter::new(&slots, &jobs, PolicyExpressions::read(policy)?, keep);
+    image.slots = slots.iter().flat_map(|slot| Slot::new(filter.slot(slot))).map(Arc::new).collect();
+    image.jobs = jobs[..queued].iter().map(|job| filter.job(job)).collect();
+    for request in requests {
+        *request = filter.job(request);
+    }
+    for submitter in &mut image.submitters {
+        submitter.ad = filter.submitter(&submitter.ad);
+    }
+    Ok(filter.finish())
+}
+
+fn contents(image: &PoolImage, policy: &Policy, accounts: Option<String>, omitted: &Omitted) -> folder::Contents {
+    let slots: Vec<Ad> = image.slots.iter().map(|slot| slot.ad().clone()).collect();
+    let submitters: Vec<Ad> = image.submitters.iter().map(|submitter| submitter.ad.clone()).collect();
     let manifest = Manifest {
         format: Manifest::FORMAT,
         time: image.time.try_into().unwrap_or_default(),
+        replay_until: None,
         written_by: concat!("negotiator ", env!("CARGO_PKG_VERSION")).to_owned(),
         htcondor_version: policy.version.map(|version| version.to_string()),
         unreachable_schedds: image.unreachable_schedds.keys().cloned().collect(),
         omitted_attributes: omitted.names.iter().map(Name::to_string).collect(),
         omitted_but_read: omitted.read_by_matching.iter().map(Name::to_string).collect(),
     };
-    Ok(folder::Contents {
+    folder::Contents {
         manifest,
-        config,
+        config: policy.to_text(),
         slots: forms::write(Form::Long, &slots),
-        jobs: forms::write(Form::Long, &jobs),
+        jobs: forms::write(Form::Long, &image.jobs),
         submitters: (!submitters.is_empty()).then(|| forms::write(Form::Long, &submitters)),
         accounts,
-    })
+    }
 }

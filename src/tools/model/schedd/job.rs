@@ -16,6 +16,9 @@ pub const PARALLEL: i64 = 11;
 /// The scheduler, grid and local universes run without a slot, and the dedicated scheduler asks for parallel jobs.
 const UNIVERSES_NOT_OFFERED: [i64; 4] = [7, 9, PARALLEL, 12];
 
+/// In an ad with a count: it is no schedd's request, but stands for jobs that were submitted together.
+pub const REPLAYED: &str = "SnapshotReplayed";
+
 /// A schedd offers the jobs that are greatest in these first.
 const PRIORITIES: [&str; 5] = ["PreJobPrio1", "PreJobPrio2", "JobPrio", "PostJobPrio1", "PostJobPrio2"];
 
@@ -118,7 +121,7 @@ impl Job {
 
     /// Whether the ad is a request that a schedd has made, and so is within that schedd's limits already.
     pub fn is_request(&self) -> bool {
-        self.ad.contains("_condor_RESOURCE_COUNT")
+        self.ad.contains("_condor_RESOURCE_COUNT") && !self.ad.contains(REPLAYED)
     }
 
     /// `cluster.proc` of one of the ad's jobs, counted from 0.

@@ -104,6 +104,14 @@ fn machines_that_differ_only_in_what_no_job_tells_apart_are_one_kind() {
 }
 
 #[test]
+fn machines_are_wanted_in_the_subpool_whose_maximum_leaves_room() {
+    let config = "NEGOTIATOR_SUBPOOL = Site\nSUBPOOL_x_USER_MAXIMUM = 4";
+    let machine = |name, site| partitionable(name, 4, &format!("; SlotWeight = Cpus; Site = \"{site}\""));
+    let demand = found(config, &[machine("slot1@a", "x"), machine("slot1@b", "y")], &[jobs("ann", 20, DAY, "")]);
+    assert_eq!(wanted(&demand), [("slot1@a", 0, 0), ("slot1@b", 3, 12)]);
+}
+
+#[test]
 fn a_kind_may_admit_jobs_by_what_only_the_cycle_adds() {
     let slot = partitionable("slot1@a", 4, "; Requirements = TARGET.SubmitterGroup == \"lab\" && Cpus > 0");
     let config = "GROUP_NAMES = lab\nGROUP_QUOTA_DYNAMIC_lab = 1\nCLAIM_PARTITIONABLE_LEFTOVERS = false";
@@ -157,6 +165,6 @@ fn a_pool_without_slots_wants_the_machine_of_a_file() {
 #[test]
 fn an_answer_that_ran_out_of_time_says_so() {
     let scenario = pool("", &four_cores(), &[jobs("ann", 13, DAY, "")]);
-    let demand = demand(&scenario, &Candidates::default(), Some(Instant::now())).unwrap();
+    let demand = demand(&scenario, &Candidates::default(), Some(Duration::ZERO)).unwrap();
     assert_eq!((demand.complete, wanted(&demand), demand.unhelped_jobs), (false, vec![("slot1@a", 0, 0)], 9));
 }

@@ -8,7 +8,8 @@ use crate::tools::simulate::{Copies, Edits};
 
 const POOLS: u64 = 40;
 
-const KNOBS: [&str; 8] = [
+const KNOBS: [&str; 9] = [
+    "NEGOTIATOR_SUBPOOL = Site\nSUBPOOL_x_USER_MAXIMUM = 8",
     "X_LIMIT = 7",
     "GROUP_NAMES = lab\nGROUP_QUOTA_lab = 9",
     "GROUP_NAMES = lab\nGROUP_QUOTA_DYNAMIC_lab = 0.5",

@@ -240,3 +240,19 @@ fn a_snapshot_is_negotiated_as_of_its_time() {
     write(r#"{"format": 1, "ti"#);
     assert!(simulate(folder.path(), None).unwrap_err().to_string().contains("snapshot.json"));
 }
+
+#[test]
+fn jobs_that_are_not_submitted_yet_are_tried_with_their_priority_in_a_separate_subpool() {
+    use super::play::tests::{fixed, jobs, pool};
+    use engine::explain::{AccessPoint, NewJobs, Question, Submission, Verdict};
+
+    let slots: Vec<String> = (0..10).map(|number| fixed(&format!("slot{number}@a"), "; Site = \"x\"")).collect();
+    let config = "NEGOTIATOR_SUBPOOL = Site\nSUBPOOL_x_ACCOUNTING = separate";
+    let mut scenario = pool(config, &slots, &[jobs("bob", 50, 60, ""), jobs("ann", 1, 60, "; Requirements = false")]);
+    scenario.accountant.update_priorities(scenario.image.time);
+    scenario.accountant.set_priority_in("x", "ann@pool", 2.0, 86_400.0);
+    let ann = NewJobs { ad: "User = \"ann@pool\"\nRequestCpus = 1\nRequirements = true".into(), first: 0, count: 50 };
+    let question = Question::Submission(Submission::new(vec![ann], AccessPoint::default(), true));
+    let Verdict::Submission(verdict) = why(scenario, &question).unwrap().verdict else { panic!("another verdict") };
+    assert_eq!(verdict.start, 2);
+}

@@ -9,7 +9,7 @@ use crate::tools::image::{AdFile, PoolImage};
 use crate::warnings::warnings;
 use engine::fairshare::Accountant;
 
-pub(super) const START: i64 = 1_800_000_000;
+pub const START: i64 = 1_800_000_000;
 
 pub(super) const STOCK_PACE: &str = "NEGOTIATOR_PROMPT_CYCLES = false";
 
