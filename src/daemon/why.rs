@@ -134,10 +134,20 @@ impl WhyService {
             Question::Job { id, schedd } => Some(Box::pin(self.find(*id, schedd.as_deref())).await?),
             _ => None,
         };
+        if job.is_some() {
+            self.history.flush().await;
+        }
+        let history_file = self.history.path().ok();
         let memory = self.memory().clone();
         let answer = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            explain::answer(&memory, &question, job.as_ref())
+            let mut answer = explain::answer(&memory, &question, job.as_ref())?;
+            if let (Question::Job { id, .. }, Some(job), Some(path)) = (&question, &job, history_file) {
+                // The answer stands without it.
+                answer.waited =
+                    Reader::open(&path).and_then(|reader| history::waited(&reader, *id, job)).ok().flatten();
+            }
+            Ok(answer)
         });
         answer.await.map_err(|error| Unanswered::Failed(format!("the explanation failed: {error}")))?
     }

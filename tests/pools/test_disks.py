@@ -3,10 +3,11 @@
 import errno
 import re
 import shutil
+import sqlite3
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -113,6 +114,41 @@ class TestSmallDisk:
             assert re.search("Cannot write the accountant's file .*Read-only file system", pool.log())
             mount(disk, "rw")
             wait_for("the write to be made good", lambda: f"{DAN} Floor 5\n" in file.read_text())
+
+    def test_a_full_or_locked_history(self, pool: Pool, disk: Path) -> None:
+        mount(disk, "size=2m")
+        file, since = disk / "history.db", len(pool.log())
+
+        def runs(cluster: int) -> bool:
+            """Asking has the daemon write, and the file must then have the job."""
+            pool.try_run(pool.program, "why", "--at", "now")
+            done = pool.try_run(pool.program, "why", f"{cluster}.0", "--history", file)
+            return "was running on" in done.stdout
+
+        def start_a_job() -> int:
+            pool.remove_jobs()
+            cluster = pool.submit("request_memory = 1")
+            pool.wait_for_running(1)
+            return cluster
+
+        with running(pool, NEGOTIATOR_HISTORY_FILE=file, ACCOUNTANT_DATABASE_FILE=pool.folder / FILE):
+            wait_for("the history", lambda: pool.try_run(pool.program, "why", "--at", "now").returncode == 0)
+            with closing(sqlite3.connect(file, isolation_level=None)) as other:
+                other.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                filler = fill(disk)
+                first = start_a_job()
+                pool.wait_for_log("Cannot write the history .*disk is full", since=since)
+                filler.unlink()
+                wait_for("the write to be made good", lambda: runs(first))
+
+                other.execute("BEGIN IMMEDIATE")
+                second = start_a_job()
+                pool.wait_for_log("Cannot write the history .*locked", since=since)
+                other.execute("ROLLBACK")
+                wait_for("the write to be made good", lambda: runs(second))
+                assert other.execute("SELECT count(*) FROM coverage").fetchall() == [(1,)]
+                assert other.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        pool.remove_jobs()
 
     def test_a_full_log_disk(self, pool: Pool, disk: Path) -> None:
         log, filler = disk / "NegotiatorLog", fill(disk)

@@ -10,37 +10,45 @@ const SHARE_OF_CYCLES: f64 = 0.015;
 /// The part of one core that it earns besides, in a pool of up to [`SMALL_POOL`] slots. A larger pool earns less.
 const SHARE_OF_A_CORE: f64 = 0.01;
 const SMALL_POOL: f64 = 500.0;
-/// The most that can be saved up, in seconds.
+/// For how many seconds a budget has earned before the first cycle.
+const HEAD_START: i64 = 50;
+/// How many CPU seconds can be saved up, besides what the next piece of work is expected to cost.
 const MOST_SAVED: f64 = 0.5;
 
-/// CPU seconds. Work may overdraw them, and the next then waits for longer.
-pub(super) struct Budget(f64);
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self(MOST_SAVED)
-    }
+/// CPU seconds. Work that costs more than was expected overdraws them, and the next then waits for longer.
+#[derive(Default)]
+pub(super) struct Budget {
+    saved: f64,
+    expected_cost: f64,
+    has_begun: bool,
 }
 
 impl Budget {
     /// For a cycle that took so much `cpu`, some `seconds` after the one before it.
     pub fn earn(&mut self, cpu: Duration, seconds: i64, slots: usize) {
+        let seconds = if std::mem::replace(&mut self.has_begun, true) { seconds.max(0) } else { HEAD_START };
         let share = SHARE_OF_A_CORE * (SMALL_POOL / slots.max(1) as f64).min(1.0);
-        self.0 = (self.0 + cpu.as_secs_f64() * SHARE_OF_CYCLES + seconds.max(0) as f64 * share).min(MOST_SAVED);
+        let earned = cpu.as_secs_f64() * SHARE_OF_CYCLES + seconds as f64 * share;
+        self.saved = (self.saved + earned).min(MOST_SAVED + self.expected_cost);
+    }
+
+    /// Work begins only once so many seconds have been saved for it.
+    pub fn expect_cost(&mut self, seconds: f64) {
+        self.expected_cost = seconds;
     }
 
     pub fn allows_work(&self) -> bool {
-        self.0 > 0.0
+        self.saved > self.expected_cost
     }
 
-    /// Work that can wait leaves half for that which cannot.
+    /// Work that can wait leaves some for that which cannot.
     pub fn has_plenty(&self) -> bool {
-        self.0 > MOST_SAVED / 2.0
+        self.saved > self.expected_cost + MOST_SAVED / 2.0
     }
 
     /// Pays for what this thread has done since [`thread_time`] gave `start`.
     pub fn pay_since(&mut self, start: f64) {
-        self.0 -= thread_time() - start;
+        self.saved -= thread_time() - start;
     }
 }
 

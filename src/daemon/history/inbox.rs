@@ -161,7 +161,7 @@ impl History {
         let _ = tokio::time::timeout(LONGEST_FLUSH, self.ask_for_flush()).await;
     }
 
-    pub(in crate::daemon) fn ask_for_flush(&self) -> oneshot::Receiver<()> {
+    pub(super) fn ask_for_flush(&self) -> oneshot::Receiver<()> {
         let (done, is_done) = oneshot::channel();
         self.0.post(|inbox| inbox.mail.flushes.push(done));
         is_done

@@ -37,6 +37,7 @@ pub use query::{COMMAND, Query, call, reply};
 pub use reader::{Gap, Kept, Period, Reader};
 pub use runs::Runs;
 pub use time::parse_time;
+pub use why::waited;
 
 use engine::explain::Unanswered;
 

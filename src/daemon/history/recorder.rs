@@ -16,11 +16,15 @@ use super::totals::Totals;
 use super::verdicts::OpenVerdicts;
 use super::{Figures, HOUR, MINUTE, Series, SeriesKind};
 use engine::claims::{ClaimChanges, StartedJob};
-use engine::cycle::Record;
+use engine::cycle::{Record, RecordedRequest};
 use engine::explain::Effort;
 use engine::explain::usage::Meter;
 use engine::fairshare::Accounts;
 use engine::pool::GroupId;
+
+// About what a replay takes, in CPU seconds. A large pool saves up for its first, which would slow its first cycles.
+const REPLAY_COST_OF_A_SLOT: f64 = 10e-6;
+const REPLAY_COST_OF_A_REQUEST: f64 = 100e-6;
 
 /// A span of time without a gap.
 struct Covered {
@@ -161,6 +165,8 @@ impl Recorder {
         let Some(covered) = &mut self.covered else { return };
         let time = record.start.max(self.integral.settled());
         let waiting = waiting_autoclusters(record);
+        let pool = record.pool.slots.len() as f64 * REPLAY_COST_OF_A_SLOT;
+        self.replays.expect_cost(pool + waiting.len() as f64 * REPLAY_COST_OF_A_REQUEST);
         let has_news = !waiting.is_subset(&self.replayed);
         let is_replayed = !waiting.is_empty() && (self.replays.has_plenty() || has_news && self.replays.allows_work());
         let reading = covered.meter.read(record, if is_replayed { Effort::Replayed } else { Effort::AsRecorded });
@@ -181,7 +187,7 @@ impl Recorder {
 /// Those with jobs that got no match.
 fn waiting_autoclusters(record: &Record) -> HashSet<u64> {
     let waiting = record.requests.iter_enumerated().filter(|(_, request)| i64::from(request.served) < request.count);
-    let hash = |(id, request): (_, &engine::cycle::RecordedRequest)| {
+    let hash = |(id, request): (_, &RecordedRequest)| {
         let submitter = &record.pool.submitters[record.submitter_of(id)];
         let key = (&submitter.name, &submitter.schedd_name, request.autocluster());
         foldhash::quality::FixedState::default().hash_one(key)

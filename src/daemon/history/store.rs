@@ -100,7 +100,7 @@ impl Store {
             entries.retain(|entry| !entry.is_detail());
         }
         // A transaction must fit into the log's part of the bound, even if each entry changes pages of its own.
-        let most = (self.log_limit() / PAGE_SIZE / 2).max(16) as usize;
+        let most = (self.log_limit() / PAGE_SIZE / 4) as usize;
         let mut written = 0;
         let outcome = entries.chunks(most).try_for_each(|some| {
             self.write_at_once(some, now)?;
@@ -109,6 +109,8 @@ impl Store {
         });
         entries.drain(..written);
         entries.shrink_to(1000);
+        // The entries are safe in the log, whether or not this works.
+        let _ = self.checkpoint();
         outcome
     }
 
@@ -149,8 +151,6 @@ impl Store {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let written = entries.iter().try_for_each(|entry| entry.write(&transaction, &mut self.series));
         written.and_then(|()| transaction.commit()).inspect_err(|_| self.series.clear())?;
-        // The entries are safe in the log, whether or not this works.
-        let _ = self.checkpoint();
         Ok(())
     }
 
@@ -167,18 +167,24 @@ impl Store {
         fs::metadata(beside(&self.settings.path, "-wal")).map_or(0, |log| log.len())
     }
 
-    fn pages(&self, pragma: &str) -> rusqlite::Result<u64> {
-        self.connection.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0).map(u64::from))
-    }
-
-    /// Removes the oldest rows until a tenth of the bound is free, and has SQLite refuse to grow beyond the bound.
-    fn make_room(&mut self, now: i64) -> Result<(), StoreError> {
+    /// If it is half full.
+    fn empty_log(&self) -> Result<(), StoreError> {
         if self.log_size() > self.log_limit() / 2 {
             self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
             if self.log_size() > self.log_limit() / 2 {
                 return Err(StoreError::HeldByReader);
             }
         }
+        Ok(())
+    }
+
+    fn pages(&self, pragma: &str) -> rusqlite::Result<u64> {
+        self.connection.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0).map(u64::from))
+    }
+
+    /// Removes the oldest rows until a tenth of the bound is free, and has SQLite refuse to grow beyond the bound.
+    fn make_room(&mut self, now: i64) -> Result<(), StoreError> {
+        self.empty_log()?;
         let most = (self.settings.max_size - self.log_limit()) / PAGE_SIZE;
         let wanted = most - most / 10;
         while self.pages("page_count")? - self.pages("freelist_count")? > wanted {
@@ -188,13 +194,13 @@ impl Store {
                 return Err(StoreError::TooSmall);
             }
             transaction.commit()?;
-            self.checkpoint()?;
+            self.empty_log()?;
         }
         // The bound has been lowered.
         while self.pages("page_count")? > most {
             let step = self.log_limit() / PAGE_SIZE / 4;
             self.connection.pragma(None, "incremental_vacuum", step as i64, |_| Ok(()))?;
-            self.checkpoint()?;
+            self.empty_log()?;
             if self.pages("freelist_count")? == 0 {
                 break;
             }

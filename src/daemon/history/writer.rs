@@ -39,7 +39,7 @@ struct OpenFile {
     recorder: Recorder,
     /// Until the claims have been listed once, their changes tell only a part.
     has_all_claims: bool,
-    /// When it was opened or last tidied.
+    /// When it was last tidied. That is also done at the first commit, since a daemon may be restarted often.
     tidied_at: i64,
 }
 
@@ -138,7 +138,7 @@ impl Writer {
                 let mut recorder = Recorder::after(end);
                 recorder.totals = self.shared.totals.clone();
                 recorder.entries.push(Entry::Knobs { time: now, knobs: policy::knobs(&self.settings.config) });
-                self.open = Some(OpenFile { store, recorder, has_all_claims: false, tidied_at: now });
+                self.open = Some(OpenFile { store, recorder, has_all_claims: false, tidied_at: 0 });
             }
             Err(error) => self.complain(&error),
         }

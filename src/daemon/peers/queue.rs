@@ -58,7 +58,8 @@ pub async fn past_job(
     let query: Ad = lines.iter().filter_map(|line| Attribute::parse(line.as_bytes()).ok()).collect();
     let mut connection = client.start_command(schedd, QUERY_SCHEDD_HISTORY, Options::timeout(timeout)).await?;
     connection.send(connection.message().ad(&query)).await?;
-    Ok(receive_jobs(&mut connection, schedd, Some(1)).await?.pop())
+    // The first ad only says that each has a message of its own.
+    Ok(receive_jobs(&mut connection, schedd, Some(2)).await?.pop().filter(|job| job.contains("ClusterId")))
 }
 
 async fn receive_jobs(

@@ -65,5 +65,5 @@ pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result
         Question::User(name) => Verdict::User(summary::user(last, name)?),
         Question::Group(name) => Verdict::Group(summary::group(last, name)?),
     };
-    Ok(Answer { sentence: wording::sentence(&verdict, last.start), cycle: last.start, verdict })
+    Ok(Answer { sentence: wording::sentence(&verdict, last.start), cycle: last.start, verdict, waited: None })
 }

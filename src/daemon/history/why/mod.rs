@@ -8,7 +8,7 @@ use rusqlite::{Params, Row};
 use super::entry::Verdict;
 use super::jobs::job_id;
 use super::{DAY, Error, Kept, Reader};
-use engine::explain::{Job, Past, PastAnswer, PolicyChange, Question};
+use engine::explain::{Job, JobId, Past, PastAnswer, PolicyChange, Question, Waited};
 
 /// How many changes of policy an answer lists.
 const MOST_CHANGES: i64 = 5;
@@ -32,6 +32,12 @@ pub(super) fn answer(reader: &Reader, question: &Question, at: i64, jobs: &[Job]
         _ => return Err(Error::not_in_history("the history answers for a job, a user, a group or the pool".into())),
     };
     Ok(PastAnswer::new(at, past, changes_before(reader, at)?))
+}
+
+/// How long a job that is in a queue has waited so far, or did before its run.
+pub fn waited(reader: &Reader, id: JobId, job: &Job) -> Result<Option<Waited>, Error> {
+    let now = reader.whole(Kept::Details)?.end;
+    Ok(job::answer(reader, id, Some(&job.schedd), now, std::slice::from_ref(job))?.waited)
 }
 
 /// The last ones of the day before, newest first.

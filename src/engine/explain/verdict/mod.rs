@@ -33,6 +33,9 @@ pub struct Answer {
     /// The evidence.
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// For a job, what the daemon's history tells of its wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited: Option<Waited>,
 }
 
 /// What was found, by what was asked about.

@@ -56,6 +56,10 @@ impl fmt::Display for Answer {
             Verdict::Reservations { reservations } => reservations::evidence(reservations, &mut page),
             Verdict::Pool(pool) => summary::pool(pool, self.cycle, &mut page),
         }
+        if let Some(waited) = &self.waited {
+            let is_waiting = matches!(self.verdict, Verdict::IdleJob(_));
+            past::waited(waited, if is_waiting { "It has waited" } else { "It waited" }, &mut page);
+        }
         page.fmt(f)
     }
 }

@@ -10,6 +10,7 @@ use super::page::{Page, amount, row};
 use crate::explain::usage::{IdleCause, Quantity};
 use crate::explain::{
     Basis, Category, JobPast, Past, PastAccount, PastAnswer, PastCause, PastIdle, PastMatch, PastState, PolicyChange,
+    Waited,
 };
 use crate::pool::RestrictionCategory;
 use crate::words::{count, length, printable, shortened, utc};
@@ -169,12 +170,16 @@ fn job(job: &JobPast, page: &mut Page) {
         let outcome = if outcome.as_deref() == Some("failed") { ", and led to no claim" } else { "" };
         page.line(format!("Its last match was with {slot}, at {}{outcome}.", utc(*time)));
     }
-    if let Some(waited) = &job.waited {
-        let at_least = if waited.is_at_least { "at least " } else { "" };
-        page.paragraph(format!("It had waited {at_least}{}, from {}:", length(waited.seconds), utc(waited.since)));
-        let rows: Vec<_> = waited.causes.iter().map(|wait| row([&length(wait.seconds), &wait.cause.reason])).collect();
-        page.table("><", &rows);
+    if let Some(wait) = &job.waited {
+        waited(wait, "It had waited", page);
     }
+}
+
+pub(super) fn waited(waited: &Waited, opening: &str, page: &mut Page) {
+    let at_least = if waited.is_at_least { "at least " } else { "" };
+    page.paragraph(format!("{opening} {at_least}{}, from {}:", length(waited.seconds), utc(waited.since)));
+    let rows: Vec<_> = waited.causes.iter().map(|wait| row([&length(wait.seconds), &wait.cause.reason])).collect();
+    page.table("><", &rows);
 }
 
 fn account(account: &PastAccount, entitlement: &str, page: &mut Page) {

@@ -140,10 +140,10 @@ fn a_clock_that_jumps_ahead_does_not_empty_the_file() {
 #[test]
 fn four_hundred_days_stay_within_a_bound_that_is_too_small_for_them_and_within_a_lower_one() {
     let mut pool = Pool::new("NEGOTIATOR_HISTORY_MAX_SIZE = 2 Mb");
-    let greatest = Load { days: 400, submitters: 3, jobs_a_day: 24, period: 4 * DAY }.record(&pool);
+    let greatest = Load { days: 400, submitters: 2, jobs_a_day: 6, period: 8 * DAY }.record(&pool);
     assert!((3 << 19..=2 << 20).contains(&greatest), "{greatest}");
     let [details, hours] = days_kept(&pool);
-    assert!(details >= 4 && (150..400).contains(&hours), "{details} {hours}");
+    assert!(details >= 4 && (200..400).contains(&hours), "{details} {hours}");
 
     pool.settings = settings(&pool.folder, "NEGOTIATOR_HISTORY_MAX_SIZE = 1 Mb");
     Recording::open(&pool).cycles(&mut pool, [400 * DAY]);

@@ -7,14 +7,10 @@ use rusqlite::Connection;
 
 use super::*;
 
-fn flush(history: &History) {
-    history.ask_for_flush().blocking_recv().unwrap();
-}
-
 fn cycles(history: &History, pool: &mut Pool, times: impl IntoIterator<Item = i64>) {
     for time in times {
         pool.cycle(time, |cycle| history.note_cycle(cycle));
-        flush(history);
+        history.wait_until_written();
     }
 }
 
@@ -61,7 +57,7 @@ fn nothing_is_lost_while_another_program_holds_the_lock() {
     cycles(&history, &mut pool, [60, 120]);
     assert_eq!(pool.rows("SELECT proc FROM jobs"), ["0"]);
     drop(other);
-    flush(&history);
+    history.wait_until_written();
     assert_eq!(pool.rows("SELECT proc FROM jobs"), ["0", "1"]);
     assert_eq!(super::figures::usage(&pool.reader(), 0, 120, SeriesKind::User), 240.0);
 }
@@ -125,12 +121,12 @@ fn another_programs_file_and_a_later_format_are_left_alone() {
 #[test]
 fn negotiators_that_share_a_folder_never_share_a_file() {
     let (pool, first) = started("");
-    flush(&first);
+    first.wait_until_written();
     let second = History::start(pool.settings.clone()).unwrap();
-    flush(&second);
+    second.wait_until_written();
     assert!(second.path().unwrap_err().to_string().contains("another negotiator writes it"));
     second.adopt(settings(&pool.folder, "NEGOTIATOR_NAME = gpu@hardcore.example.org"));
-    flush(&second);
+    second.wait_until_written();
     assert_eq!(second.path().unwrap(), pool.folder.path().join("negotiator_gpu_hardcore_example_org_history.db"));
 }
 
@@ -151,7 +147,7 @@ fn zero_turns_it_off_and_an_aborted_cycle_leaves_a_gap() {
 fn a_new_process_gets_the_run_times_of_the_last() {
     let pool = super::why::story();
     let history = History::start(pool.settings.clone()).unwrap();
-    flush(&history);
+    history.wait_until_written();
     let jobs = history.take_finished_jobs();
     assert_eq!(jobs.iter().map(|job| (job.size.cores, job.seconds)).collect::<Vec<_>>(), [(2, 190), (2, 60)]);
 }

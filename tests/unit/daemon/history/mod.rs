@@ -3,6 +3,7 @@
 mod bounds;
 mod faults;
 mod figures;
+mod format;
 mod time;
 mod why;
 
@@ -60,7 +61,7 @@ impl Pool {
         let ad = lines(&format!(
             r#"Name = "{name}"; MyAddress = "<127.0.0.1:1>"; StartdIpAddr = "<127.0.0.1:1>"; State = "Unclaimed";
             Activity = "Idle"; Cpus = 2; Memory = 1000; SlotWeight = Cpus; Rank = 0.0; CurrentRank = 0.0;
-            Requirements = TARGET.RequestMemory <= MY.Memory; {more}"#
+            Requirements = WithinResourceLimits; WithinResourceLimits = TARGET.RequestMemory <= MY.Memory; {more}"#
         ));
         let claims = Claims::new(vec![ClaimId::new(format!("{name}#1#{SECRET}"))], Vec::new());
         self.slots.retain(|each| each.slot.name() != name);
@@ -200,6 +201,13 @@ impl Recording {
 }
 
 impl History {
+    pub(crate) fn wait_until_written(&self) {
+        let mut is_done = self.ask_for_flush();
+        while is_done.try_recv() == Err(tokio::sync::oneshot::error::TryRecvError::Empty) {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
     /// Waits until the thread has ended, and so has given up the file. This must be the last clone.
     pub(crate) fn end(self) {
         let shared = Arc::downgrade(&self.0.0);

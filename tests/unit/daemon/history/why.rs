@@ -57,7 +57,6 @@ fn a_job_is_told_its_cause_at_each_time_and_how_long_each_lasted() {
     assert!(pool.why("1.0", 320).sentence.contains("the concurrency limit db is reached: 1 of 1 in use"));
 
     let running = pool.why("1.0", 400);
-    println!("{running}");
     assert!(running.sentence.ends_with("job 1.0 was running on large, since 2027-01-15 08:05:52 UTC."));
     assert_eq!(job(running.clone()).last_match.unwrap().outcome.as_deref(), Some("claimed"));
     assert_eq!(waits(running), ["busy 200", "never_fits 90", "concurrency_limit 50", "gap 10", "claiming 2"]);
@@ -70,7 +69,6 @@ fn users_groups_and_the_pool_are_told_their_causes_and_figures() {
     let tail = "had 3 idle jobs because the slots that fit are in use.";
     for (question, subject) in [("user ann", "g.ann@x"), ("group g", "group g"), ("", "the pool")] {
         let answer = pool.why(question, 150);
-        println!("{answer}");
         assert_eq!(answer.sentence, format!("At 2027-01-15 08:02:30 UTC, {subject} {tail}"));
     }
     let Past::Pool(whole) = pool.why("", 150).past else { panic!() };

@@ -11,7 +11,7 @@ use super::fault::{BREAKING, Fault, Plan};
 use super::invariants::{self, EarlierMatch, Verdict};
 use super::stage::{Seen, Stage};
 use super::world::SCHEDDS;
-use super::{locked, seeds, variable};
+use super::{history, locked, seeds, variable};
 use crate::daemon::Settings;
 use crate::daemon::schedule::CycleKind;
 use engine::fairshare::Field;
@@ -23,6 +23,7 @@ const PAUSES: [u64; 10] = [0, 1, 1, 2, 4, 8, 20, 60, 300, 3600];
 /// A cycle that follows sooner is an extra one.
 const STOCK_CYCLE_DELAY: u64 = 20;
 
+const ALWAYS: &str = "NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE = 5\nNEGOTIATOR_HISTORY_DAYS = 400";
 /// A reconfiguration takes each of these, or leaves it, at random.
 const KNOBS: &[&str] = &[
     "NEGOTIATOR_CONSIDER_PREEMPTION = false",
@@ -63,7 +64,7 @@ struct Life<'a> {
 
 /// Gives a line on each cycle.
 fn live(seed: u64, length: Duration, tally: &mut Tally) -> Vec<String> {
-    Stage::run(seed, "NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE = 5", |stage, rng| {
+    Stage::run(seed, ALWAYS, |stage, rng| {
         let claims = Claims::default();
         let mut life = Life { stage, rng, tally, events: Vec::new(), lull: 0, claims, earlier_matches: Vec::new() };
         let began = time::now();
@@ -113,6 +114,7 @@ impl Life<'_> {
             self.stage.world.schedds.iter().filter_map(|each| locked(&each.state).meanwhile.take()).collect();
         late.into_iter().for_each(|event| event());
         let mut verdict = invariants::check(self.stage, &seen, deleted.as_deref(), &mut self.earlier_matches);
+        verdict = verdict.and(history::check(self.stage, &seen));
         if shows_the_pool {
             self.count("cycles whose limits were checked", 1);
             verdict = verdict.and(self.claims.check(&self.stage.world, &bounds, start));
@@ -191,7 +193,7 @@ impl Life<'_> {
         let settings = self.happens(10, "reconfigurations").then(|| {
             let knobs: Vec<_> = KNOBS.iter().copied().filter(|_| self.rng.u8(..3) == 0).collect();
             self.events.push(knobs.join("; "));
-            self.stage.read(&format!("NEGOTIATOR_RESOURCE_REQUEST_LIST_SIZE = 5\n{}", knobs.join("\n")))
+            self.stage.read(&format!("{ALWAYS}\n{}", knobs.join("\n")))
         });
         let user = self.rng.choice(&self.stage.world.users).unwrap().clone();
         let factor = self.happens(10, "factors set").then(|| f64::from(self.rng.u32(1..10_000)));

@@ -8,6 +8,7 @@ mod days;
 mod each_second;
 mod extra_cycles;
 mod fault;
+mod history;
 mod invariants;
 mod schedd;
 mod shares;

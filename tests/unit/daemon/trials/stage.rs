@@ -118,6 +118,8 @@ impl Stage {
         let file = AccountantFile::open(&settings.accountant_file, settings.cycle.fairshare.clone(), time::unix_time());
         let (file, client) = (Arc::new(file.unwrap()), self.node.client());
         let history = History::start(settings.clone()).unwrap();
+        // What it reads of earlier jobs must not reach the cycles at a time that differs from run to run.
+        history.wait_until_written();
         self.history = Some(history.clone());
         let why_service = WhyService::new(client.clone(), watch::channel(settings.clone()).1, history);
         let _entered = self.runtime.enter();
