@@ -6,7 +6,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
 /// The part of the cycles' own CPU time that a budget earns.
-const SHARE_OF_CYCLES: f64 = 0.015;
+const SHARE_OF_CYCLES: f64 = 0.01;
 /// The part of one core that it earns besides, in a pool of up to [`SMALL_POOL`] slots. A larger pool earns less.
 const SHARE_OF_A_CORE: f64 = 0.01;
 const SMALL_POOL: f64 = 500.0;

@@ -25,8 +25,8 @@ _REFILL_SECONDS = 20
 _SETTLING_SECONDS = 30
 """For the first fetch and cycle, which are not measured."""
 _BASELINE_SECONDS = 15
-_ROW = "{:<11}{:>13}{:>11}{:>14}{:>9}{:>12}"
-_HEADINGS = ("pool", "collector %", "schedds %", "negotiator %", "matches", "rejections")
+_ROW = "{:<11}{:>13}{:>11}{:>14}{:>11}{:>9}{:>12}"
+_HEADINGS = ("pool", "collector %", "schedds %", "negotiator %", "history %", "matches", "rejections")
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,13 @@ def _measure(pool: _Pool, negotiator: Daemon, tally: _Tally, seconds: float, bus
     pool.run(_SETTLING_SECONDS, busy)
     tally.matches = tally.rejections = 0
     cpu = negotiator.cpu_seconds()
+    history_cpu = negotiator.thread_cpu_seconds("history")
     began = time.monotonic()
     shares = pool.run(seconds, busy)
     negotiator.check_alive()
     own = (negotiator.cpu_seconds() - cpu) / (time.monotonic() - began)
-    percents = (f"{100 * share:.1f}" for share in (shares.collector - baseline, shares.schedds, own))
+    history = (negotiator.thread_cpu_seconds("history") - history_cpu) / (time.monotonic() - began)
+    percents = (f"{100 * share:.2f}" for share in (shares.collector - baseline, shares.schedds, own, history))
     print(_ROW.format("busy" if busy else "unchanged", *percents, tally.matches, tally.rejections), flush=True)
 
 
