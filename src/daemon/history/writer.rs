@@ -1,5 +1,6 @@
 //! The history's thread. It alone waits for the disk, and whatever goes wrong there costs only a gap.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -59,6 +60,8 @@ impl Writer {
     }
 
     pub fn work(mut self) {
+        // Replays then keep to this thread, where their time is counted, and leave the matcher's to the cycles.
+        let _alone = rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build();
         loop {
             let mail = self.wait_for_mail();
             if mail.has_overflowed || mail.is_damage_suspected && self.set_aside_if_damaged() {
@@ -72,7 +75,9 @@ impl Writer {
                 self.open_file();
             }
             for cycle in mail.cycles {
-                self.note_cycle(cycle);
+                if catch_unwind(AssertUnwindSafe(|| self.note_cycle(cycle))).is_err() {
+                    self.open = None;
+                }
             }
             if is_due {
                 self.commit();

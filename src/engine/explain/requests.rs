@@ -140,9 +140,9 @@ impl JobFacts {
         self.status == job::IDLE
     }
 
-    /// Since when it is known not to have been on hold, if that was so at this time.
-    pub fn released_by(&self, at: i64) -> Option<i64> {
-        if self.was_held { self.entered.filter(|time| self.is_idle() && *time <= at) } else { self.submitted }
+    /// The earliest start of a wait at this time. `None` if the job may have been on hold then.
+    pub fn waiting_since(&self, at: i64) -> Option<i64> {
+        self.entered.filter(|time| self.is_idle() && *time <= at).or(self.submitted.filter(|_| !self.was_held))
     }
 
     /// When its last wait ended.

@@ -18,6 +18,7 @@ use crate::daemon::history::{Error, Gap, Kept, PastJob, Reader};
 use engine::explain::{
     self, Basis, Job, JobFacts, JobId, JobPast, PastCause, PastMatch, PastState, PastWait, Unanswered, Waited,
 };
+use engine::words::utc;
 
 /// For so many seconds after a match its job is taken to wait for the claim.
 const LONGEST_CLAIMING: i64 = 15;
@@ -52,7 +53,7 @@ pub(super) fn answer(
     if at < details.start {
         return Err(Error::not_in_history(format!(
             "the history has single jobs only since {}, so ask about the job's user",
-            engine::words::utc(details.start)
+            utc(details.start)
         )));
     }
     let (schedd, traces) = choose(id, find_traces(reader, id, jobs)?, schedd, at)?;
@@ -68,7 +69,7 @@ pub(super) fn answer(
     let until = facts.as_ref().and_then(JobFacts::stopped_waiting).map_or(until, |time| until.min(time));
     let run_before =
         traces.runs.iter().filter_map(|run| run.end.filter(|end| run.start < until && *end <= until)).max();
-    let released = facts.as_ref().map_or(submitted, |facts| facts.released_by(at));
+    let released = facts.as_ref().map_or(submitted, |facts| facts.waiting_since(at));
     let known_since = released.map(|released| released.max(run_before.unwrap_or(released)));
     let first_known = known_since.or(run_before).or(traces.seen(id).map(|seen| *seen.start()));
     let since = first_known.unwrap_or(until).min(until);
@@ -81,6 +82,8 @@ pub(super) fn answer(
     let is_named = present.is_some_and(|each| each.basis.is_some_and(Basis::names_the_job));
     let state = match (run, facts.as_ref().and_then(|facts| facts.state_at(at)), present) {
         _ if let Some(submitted) = submitted.filter(|time| *time > at) => PastState::NotSubmitted { submitted },
+        // Its schedd knows of that sooner than its slot shows it.
+        (_, Some(over @ (PastState::Removed { .. } | PastState::Completed { .. } | PastState::Held { .. })), _) => over,
         (Some(run), ..) if run.end.is_none_or(|end| end >= least_end) => {
             PastState::Running { slot: Some(run.slot.clone()), since: run.start }
         }
@@ -200,10 +203,13 @@ impl Traces<'_> {
 
     /// Whether the run was over by `at`, and the job is known to have waited again until then.
     fn waits_after(&self, id: JobId, run: &PastJob, facts: Option<&JobFacts>, at: i64) -> bool {
-        let Some(end) = run.end.filter(|end| *end <= at && run.ending.as_deref() != Some("gap")) else { return false };
-        self.runs.iter().any(|later| later.start > run.start)
-            || self.named(id).any(|held| held.start >= end && held.end.is_none_or(|end| end > at))
-            || facts.is_some_and(JobFacts::is_idle)
+        let Some(end) = run.end.filter(|end| *end <= at) else { return false };
+        let is_seen_again = self.named(id).any(|held| held.start >= end && held.end.is_none_or(|end| end > at));
+        let idle = facts.filter(|facts| facts.is_idle());
+        // After a gap has begun, it may have run on for any time.
+        let has_ended =
+            run.ending.as_deref() != Some("gap") || idle.is_some_and(|it| it.waiting_since(at) >= Some(end));
+        is_seen_again || has_ended && (idle.is_some() || self.runs.iter().any(|later| later.start > run.start))
     }
 
     fn submitter(&self, reader: &Reader, schedd: &str, facts: Option<&JobFacts>) -> Result<String, Error> {

@@ -159,6 +159,29 @@ fn a_restart_leaves_a_gap_and_takes_up_what_still_runs() {
 }
 
 #[test]
+fn what_its_schedd_knows_of_a_hold_an_eviction_or_a_removal_goes_first() {
+    let mut pool = Pool::new("");
+    let mut recording = Recording::open(&pool);
+    pool.run("a", "ann@x", "2.0", 0, "");
+    let ad = pool.submit("ann@x", 1, 1, "RequestMemory = 2000");
+    recording.cycles(&mut pool, [0, 100]);
+    drop(recording);
+    pool.negotiator = Negotiator::default();
+    pool.slot("a", "");
+    Recording::open(&pool).cycles(&mut pool, [160, 300]);
+    let ask = |id, status: i64, entered, more: &str, time| {
+        let mut jobs = removed_job(ad.clone(), "ann@x", entered);
+        jobs[0].ad.extend(lines(&format!("JobStatus = {status}; {more}")).iter().cloned());
+        pool.try_why(id, time, jobs).unwrap()
+    };
+    assert_eq!(job(ask("2.0", 3, 40, "", 50)).state, PastState::Removed { time: START + 40 });
+    assert_eq!(waits(ask("2.0", 1, 150, "", 200)), ["never_fits 40", "gap 10"]);
+    let released = r#"LastHoldReason = "by request""#;
+    assert!(matches!(job(ask("3.0", 1, 200, released, 50)).state, PastState::Unknown { .. }));
+    assert_eq!(waits(ask("3.0", 1, 200, released, 250)), ["never_fits 50"]);
+}
+
+#[test]
 fn a_run_gets_the_ad_of_its_request_and_no_secret_is_stored() {
     let mut pool = Pool::new("");
     let mut recording = Recording::open(&pool);
