@@ -5,8 +5,11 @@ import time
 from typing import Any
 
 import pytest
+from playwright.sync_api import expect
 
-from harness import Pool, Pools, Release, stock_is_under_test, wait_for
+from harness import Pool, Pools, Release, stock_is_under_test, wait_for, wait_until_equal
+from layouts import partitionable_slot
+from status_page import Server, chromium, opened
 from timed_jobs import TimedJobs, most_at_once
 
 pytestmark = pytest.mark.skipif(stock_is_under_test(), reason="stock has no reservations")
@@ -66,7 +69,7 @@ def test_a_class_gets_its_seats_under_a_stream_of_other_jobs(pools: Pools, relea
 def test_a_maintenance_window_finds_its_machine_empty(pools: Pools, release: Release) -> None:
     pool = pools.start("NUM_CPUS = 2\nMEMORY = 4096", release=release, negotiator=False, default_timers=True)
     short, endless = TimedJobs(pool, "short"), TimedJobs(pool, "endless")
-    short.submit(2, 15, "allowed_execute_duration = 12\n")
+    short.submit(2, 15, "allowed_execute_duration = 8\n")
     endless.submit(900, 2)
     pool.wait_for_slots(1)
     pool.wait_for_idle(17)
@@ -79,3 +82,32 @@ def test_a_maintenance_window_finds_its_machine_empty(pools: Pools, release: Rel
     runs = [*short.runs().values(), *endless.runs().values()]
     assert all(run.start >= start + 8 or (run.end and run.end < start) for run in runs)
     assert status(pool)["state"] == "over"
+
+
+def test_seats_with_gpus_are_kept_and_shown(pools: Pools, release: Release) -> None:
+    port = pools.port()
+    config = f"""
+    NEGOTIATOR_HTTP_ADDRESS = {port}
+    NUM_CPUS = 4
+    MEMORY = 4096
+    MACHINE_RESOURCE_GPUs = GPU-a GPU-b GPU-c
+    SLOT_TYPE_2 = cpus=1, memory=1024, gpus=1
+    NUM_SLOTS_TYPE_2 = 1
+    SLOT_TYPE_2_PARTITIONABLE = false
+    """
+    config += partitionable_slot(1, "cpus=3, memory=3072, gpus=2")
+    pool = pools.start(config, release=release, negotiator=False, default_timers=True)
+    stream, lesson = TimedJobs(pool, "stream"), TimedJobs(pool, "lesson")
+    stream.submit(1, 100, "request_gpus = 1\nallowed_execute_duration = 6\n")
+    pool.wait_for_slots(2)
+    pool.wait_for_idle(100)
+    start = reserve(pool, LEAD, JOBS="Lesson == 1", SEATS="3", SEAT="[ GPUs = 1 ]", DURATION="1h")
+    wait_for("the start", lambda: time.time() > start)
+    assert stream.finished() == len(stream.runs()) > 3
+
+    lesson.submit(900, 3, "request_gpus = 1\n+Lesson = 1\n")
+    wait_for("the class", lambda: len(lesson.runs()) == 3)
+    assert all(run.start < start for run in stream.runs().values())
+    wait_until_equal(lambda: Server(pool, port).metric("reservation_seats_in_use"), {"it": 3})
+    with chromium() as browser, opened(browser, f"http://127.0.0.1:{port}/") as page:
+        expect(page.locator("#timed")).to_contain_text("it (open): 3 of 3 seats secured")

@@ -15,6 +15,7 @@ use super::counters::Counters;
 use super::vitals::{PHASES, Sample, Vitals};
 use engine::explain::{GroupUsage, Overview, SubmitterUsage};
 use engine::matching::SlowClause;
+use engine::policies::ReservationStatus;
 
 /// A metric's name, its help, and its value for one `T`.
 pub(super) type Column<T> = (&'static str, &'static str, fn(&T) -> f64);
@@ -46,6 +47,14 @@ const OF_GROUP: [Column<GroupUsage>; 6] = [
     ("group_demand", "What its own submitters run and ask for.", |it| it.own.demand),
     ("group_subtree_usage", "The slot weight that it and its subgroups hold.", |it| it.subtree.usage),
     ("group_subtree_quota", "The quota that it shares with its subgroups.", |it| it.subtree.quota),
+];
+
+const OF_RESERVATION: [Column<ReservationStatus>; 5] = [
+    ("reservation_start_timestamp_seconds", "When its present or next period begins.", |it| it.start as f64),
+    ("reservation_seats", "Its seats, or a maintenance window's slots.", |it| it.seats),
+    ("reservation_seats_secured", "Those that are in use, free, or sure to be free in time.", |it| it.secured),
+    ("reservation_seats_in_use", "Those that its jobs hold.", |it| it.in_use),
+    ("reservation_seats_short", "Those that are not expected to be there in time.", ReservationStatus::short),
 ];
 
 /// In Prometheus's text format. `pool` is `None` before the first cycle.
@@ -115,6 +124,10 @@ impl Output<'_> {
         self.family("idle_jobs", "Jobs that the last cycle left idle.", "cause", idle, ConstGauge::new)?;
         let holds = pool.restrictions.iter().map(|(policy, count)| (policy, *count));
         self.family("holds", "What policies keep back.", "policy", holds, ConstGauge::new)?;
+        for (name, help, value) in OF_RESERVATION {
+            let rows = pool.reservations.iter().map(|each| (&each.name, value(each)));
+            self.family(name, help, "reservation", rows, ConstGauge::new)?;
+        }
         for (name, help, value) in OF_SUBMITTER {
             let rows = pool.submitters.iter().map(|each| (&each.name, value(each)));
             self.family(name, help, "submitter", rows, ConstGauge::new)?;

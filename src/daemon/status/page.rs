@@ -19,6 +19,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/requests.js"),
     include_str!("page/why.js"),
     include_str!("page/cycles.js"),
+    include_str!("page/reservations.js"),
     include_str!("page/bars.js"),
     include_str!("page/history.js"),
     include_str!("page/refresh.js"),

@@ -43,6 +43,7 @@ function drawStatus(status) {
   if (cause === null) drawHealth("good", status.last_cycle === null ? "Starting" : "Healthy", null);
   else drawHealth(is_healthy ? "warning" : "bad", word, sentence(cause));
   drawFigures(status);
+  drawReservations(status.pool);
   drawPool(status.pool);
   Object.assign(plot, { phases: status.phases, cycles: status.cycles });
   drawCycles();

@@ -6,7 +6,7 @@ use classad::Context;
 use foldhash::HashMap;
 
 use super::memory::PeriodMemory;
-use super::outlook::{Basis, Outlook, WholeSlot};
+use super::outlook::{Basis, Caution, Outlook, WholeSlot};
 use super::placement::{Placed, Placement, TOLERANCE, Usable};
 use super::{Period, Seats, TimedReservation};
 use crate::matching::{Guesses, KeptRoom};
@@ -19,6 +19,9 @@ const MARGIN_FOR_SEATS: f64 = 0.25;
 const MARGIN_FOR_MAINTENANCE: f64 = 1.0;
 /// For the same reason, the machines of a maintenance window are closed to claim reuse at least so many seconds ahead.
 const LEAST_LEAD_FOR_MAINTENANCE: i64 = 86_400;
+
+/// A job's run time counts from its start, which is some seconds after its match.
+const TIME_TO_START: i64 = 5;
 
 pub(super) struct Booking<'a> {
     pub reservation: &'a TimedReservation,
@@ -123,9 +126,9 @@ impl<'a> Booking<'a> {
     /// `others` have been placed already.
     fn place(&mut self, others: &[Self], outlook: &Outlook, cx: &dyn Context) {
         let from = self.period.start.max(outlook.now);
-        let margin = self.margin();
+        let caution = Caution::Margin(self.margin());
         let Some(seats) = self.seats() else {
-            self.placed = self.eligible.iter().map(|index| outlook.placed_whole(*index, from, margin)).collect();
+            self.placed = self.eligible.iter().map(|index| outlook.placed_whole(*index, from, caution)).collect();
             return;
         };
         let sample = seats.sample_job();
@@ -143,7 +146,7 @@ impl<'a> Booking<'a> {
             }
         };
         let usable: Vec<Usable<'_>> = self.eligible.iter().map(usable).collect();
-        self.placed = Placement { outlook, seats, from, margin }.place(self.unused(), &usable);
+        self.placed = Placement { outlook, seats, from, caution }.place(self.unused(), &usable);
         for remembered in self.memory.slots.values_mut() {
             remembered.kept = 0.0;
         }
@@ -165,13 +168,15 @@ impl<'a> Booking<'a> {
     /// What a job must leave alone on each of its slots, by their places in [`Outlook::slots`].
     pub fn kept_rooms(&self, all: &[Self], outlook: &Outlook) -> Vec<(usize, KeptRoom)> {
         let reason = Arc::new(self.restriction());
-        let from = self.period.start;
+        let start = self.period.start;
+        // Seats may be ready a moment late, but machines must be empty on time.
+        let from = if self.seats().is_some() { start } else { start - TIME_TO_START };
         let guesses = self.guesses(outlook);
         let kept_room = |placed: &Placed| {
             let slot = &outlook.slots[placed.index];
-            let in_force = all.iter().filter(|each| each.period.contains(from.max(outlook.now)));
+            let in_force = all.iter().filter(|each| each.period.contains(start.max(outlook.now)));
             // A job beside the seats must not take free room in the hope that a guess comes true.
-            let free = outlook.free_at(slot, from, Basis::AlikeJobs, self.margin());
+            let free = outlook.free_at(slot, start, Basis::AlikeJobs, Caution::Margin(self.margin()));
             let spare = free.minus(&kept_on(placed.index, slot, in_force));
             (placed.index, KeptRoom { reason: Arc::clone(&reason), from, spare, guesses })
         };

@@ -109,7 +109,8 @@ impl SlotMemory {
             let jobs = slot.jobs.iter().filter(|job| job.submitter == *submitter && job.start >= since);
             let held: f64 = jobs.map(|job| slot.seats_taken(seats, &job.resources)).sum();
             let age = now.saturating_sub(given.last_match);
-            let is_unseen = slot.is_pending || age < UNSEEN_AFTER_MATCH;
+            let is_unseen =
+                slot.is_pending || slot.jobs.iter().any(|job| job.slot.is_none()) || age < UNSEEN_AFTER_MATCH;
             given.in_use = if is_unseen { given.seats } else { given.seats.min(held) };
             if age >= SETTLED_AFTER_MATCH {
                 given.seats = given.in_use;

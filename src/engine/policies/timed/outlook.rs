@@ -46,6 +46,15 @@ pub(super) struct ExpectedEnd {
     pub basis: Basis,
 }
 
+/// How much is allowed for going wrong.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Caution {
+    /// For keeping room. A run time from alike jobs is lengthened by this part, and any submitter may queue further jobs.
+    Margin(f64),
+    /// For telling what is likely, so that a warning is no false alarm.
+    None,
+}
+
 /// What an [`ExpectedEnd`] rests on, the surest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Basis {
@@ -129,12 +138,15 @@ impl Outlook {
         jobs.map(run_time).max().unwrap_or(0)
     }
 
-    /// A run time from alike jobs is lengthened by the part `margin`. A claim that may be reused is taken to get one more
-    /// such job at the last moment.
-    pub fn end_of(&self, job: &TimelineJob, margin: f64) -> ExpectedEnd {
+    /// A claim that may be reused is taken to get one more such job at the last moment.
+    pub fn end_of(&self, job: &TimelineJob, caution: Caution) -> ExpectedEnd {
+        let (margin, may_have_next_job) = match caution {
+            Caution::Margin(margin) => (margin, true),
+            Caution::None => (0.0, self.with_idle_jobs.contains(&job.submitter)),
+        };
         let (seconds, basis) = self.run_time(job, margin);
         let reusable_until = job.start.saturating_add(self.claim_worklife());
-        if !job.is_last_on_claim && reusable_until > self.now && self.with_idle_jobs.contains(&job.submitter) {
+        if !job.is_last_on_claim && reusable_until > self.now && may_have_next_job {
             return ExpectedEnd { time: reusable_until.saturating_add(seconds), basis: basis.max(Basis::AlikeJobs) };
         }
         ExpectedEnd { time: job.start.saturating_add(seconds).max(self.now + 1), basis }
@@ -154,10 +166,10 @@ impl Outlook {
     }
 }
 
-/// A running job is on average halfway, so this is twice the age that nine in ten such jobs are within.
+/// A running job is on average halfway, so this is twice the age that nine in ten are within.
 fn unknown_run_time(slots: &[WholeSlot], now: i64) -> i64 {
-    let unknown = slots.iter().flat_map(|slot| &slot.jobs).filter(|job| job.ends_by.is_none());
-    let mut ages: Vec<i64> = unknown.map(|job| now.saturating_sub(job.start)).collect();
+    let mut ages: Vec<i64> =
+        slots.iter().flat_map(|slot| &slot.jobs).map(|job| now.saturating_sub(job.start)).collect();
     ages.sort_unstable();
     ages.get(ages.len() * 9 / 10).map_or(0, |age| age.saturating_mul(2)).max(LEAST_UNKNOWN_RUN_TIME)
 }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use super::Seats;
-use super::outlook::{Basis, ExpectedEnd, Outlook, WholeSlot};
+use super::outlook::{Basis, Caution, ExpectedEnd, Outlook, WholeSlot};
 use crate::plan::TimelineJob;
 use crate::pool::{Resource, Resources};
 
@@ -49,8 +49,7 @@ pub(super) struct Placement<'o> {
     pub outlook: &'o Outlook,
     pub seats: &'o Seats,
     pub from: i64,
-    /// As in [`Outlook::end_of`].
-    pub margin: f64,
+    pub caution: Caution,
 }
 
 /// Seats of one slot that come free together.
@@ -139,7 +138,7 @@ impl Placement<'_> {
     fn candidates(&self, position: usize, usable: &Usable<'_>) -> Vec<Candidate> {
         let slot = usable.slot;
         let mut ends: Vec<_> =
-            slot.jobs.iter().map(|job| (self.outlook.end_of(job, self.margin), &job.resources)).collect();
+            slot.jobs.iter().map(|job| (self.outlook.end_of(job, self.caution), &job.resources)).collect();
         ends.sort_by_key(|(end, _)| {
             (end.time > self.from, end.time <= self.from && end.basis == Basis::Guess, end.time)
         });
@@ -174,7 +173,7 @@ impl Placement<'_> {
     }
 
     fn placed(&self, usable: &Usable<'_>, seats: f64) -> Placed {
-        let in_time = |basis| self.outlook.free_at(usable.slot, self.from, basis, self.margin);
+        let in_time = |basis, caution| self.outlook.free_at(usable.slot, self.from, basis, caution);
         let fitting = |free: &Resources| usable.seats_in(free, self.seats).min(seats);
         let times_seats = |each: &Resource| Resource::new(each.name.clone(), each.amount * seats);
         Placed {
@@ -182,35 +181,35 @@ impl Placement<'_> {
             seats,
             resources: usable.slot.seat(self.seats).iter().map(times_seats).collect(),
             free_now: fitting(&usable.slot.free),
-            secured: if usable.may_refuse { 0.0 } else { fitting(&in_time(Basis::Limit)) },
-            expected: fitting(&in_time(Basis::Guess)),
+            secured: if usable.may_refuse { 0.0 } else { fitting(&in_time(Basis::Limit, self.caution)) },
+            expected: fitting(&in_time(Basis::Guess, Caution::None)),
         }
     }
 }
 
 impl Outlook {
     /// What the slot has free at that time, counting only on ends that are as sure as `basis`.
-    pub fn free_at(&self, slot: &WholeSlot, time: i64, basis: Basis, margin: f64) -> Resources {
-        let ended = slot.jobs.iter().filter(|job| self.has_ended(job, time, basis, margin));
+    pub fn free_at(&self, slot: &WholeSlot, time: i64, basis: Basis, caution: Caution) -> Resources {
+        let ended = slot.jobs.iter().filter(|job| self.has_ended(job, time, basis, caution));
         ended.fold(slot.free.clone(), |free, job| free.plus(&job.resources))
     }
 
     /// A whole slot, as the one seat that a maintenance window keeps there.
-    pub fn placed_whole(&self, index: usize, from: i64, margin: f64) -> Placed {
+    pub fn placed_whole(&self, index: usize, from: i64, caution: Caution) -> Placed {
         let slot = &self.slots[index];
-        let is_empty_by = |basis| slot.jobs.iter().all(|job| self.has_ended(job, from, basis, margin));
+        let is_empty_by = |basis, caution| slot.jobs.iter().all(|job| self.has_ended(job, from, basis, caution));
         Placed {
             index,
             seats: 1.0,
             resources: slot.whole.clone(),
             free_now: slot.jobs.is_empty().into(),
-            secured: is_empty_by(Basis::Limit).into(),
-            expected: is_empty_by(Basis::Guess).into(),
+            secured: is_empty_by(Basis::Limit, caution).into(),
+            expected: is_empty_by(Basis::Guess, Caution::None).into(),
         }
     }
 
-    fn has_ended(&self, job: &TimelineJob, time: i64, basis: Basis, margin: f64) -> bool {
-        let end = self.end_of(job, margin);
+    fn has_ended(&self, job: &TimelineJob, time: i64, basis: Basis, caution: Caution) -> bool {
+        let end = self.end_of(job, caution);
         end.time <= time && end.basis <= basis
     }
 }

@@ -140,3 +140,26 @@ fn a_job_that_outlasts_the_start_is_warned_of_and_not_evicted() {
         "Reservation class is likely to lack 1 of its 2 seats at 2027-01-15 10:00 UTC: jobs that will not be";
     assert!(said.contains(expected), "{said}");
 }
+
+#[test]
+fn a_seat_that_its_job_waits_for_does_not_go_back() {
+    let holder = jobs("ann", 1, 9000, "; AllowedExecuteDuration = 9000; RequestCpus = 2; QDate = 1; JobStatus = 2");
+    let holder = format!(r#"{holder}; RemoteHost = "slot1@node""#);
+    let busy = format!(r#"; Cpus = 2; State = "Claimed"; RemoteUser = "ann@pool"; JobStart = {START}"#);
+    let config = format!("GROUP_NAMES = course\nGROUP_QUOTA_course = 0\n{}", class("SEATS = 1\nRELEASE_AFTER = 5m"));
+    let queue = [holder, jobs("bob", 9, HOUR, ""), lesson(1, r#"; AccountingGroup = "course.teacher""#)];
+    let played = three_hours(&config, &[fixed("slot1@node", &busy)], &queue);
+    assert_eq!(played.timed_reservations[0].ready_at_start, 0.0);
+    assert_eq!(played.timed_reservations[0].most_in_use, 1.0);
+}
+
+#[test]
+fn a_reservation_recurs_with_all_its_seats() {
+    let config = class("START = Mon-Sun 10:00 UTC\nRELEASE_AFTER = 10m");
+    let others = jobs("ann", 500, 6 * HOUR, "; AllowedExecuteDuration = 21600");
+    let queue = [others, lesson(1, ""), lesson(2, "; QDate = time() + 93600")];
+    let played = play(pool(&config, &machines("")[..2], &queue), script(27 * HOUR as u32), &|_| ()).unwrap();
+    let periods =
+        played.timed_reservations.iter().map(|each| (each.start - START, each.ready_at_start, each.most_in_use));
+    assert_eq!(Vec::from_iter(periods), [(2 * HOUR, 2.0, 1.0), (26 * HOUR, 2.0, 2.0)]);
+}
