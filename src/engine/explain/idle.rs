@@ -12,7 +12,7 @@ use super::{Audience, Cause, Effect, IdleJob, Job, JobId, Standing, parallel};
 use crate::cycle::{DecisionId, Record, RecordedTurn, Replay};
 use crate::policies::ReservationStatus;
 use crate::pool::attributes::job_ad;
-use crate::pool::{Rejection, Submitter, SubmitterId, TurnLimits};
+use crate::pool::{Rejection, SlotRestriction, Submitter, SubmitterId, TurnLimits};
 
 /// For a job whose request was rejected, or left for a later cycle, by this decision.
 pub(super) fn rejected(record: &Record, id: JobId, job: &Job, decision_id: DecisionId) -> IdleJob {
@@ -119,6 +119,12 @@ fn timed_reservations(record: &Record, job: &Ad, cx: &dyn Context) -> Vec<Reserv
     own.map(|(_, status)| status).filter(|status| status.end > record.start).cloned().collect()
 }
 
+/// A job's own seats refuse it in its ordinary turn, and would not in the turn for seats.
+fn is_own_seat(cause: &Cause, own: &[ReservationStatus], now: i64) -> bool {
+    let Cause::Restricted(SlotRestriction::Timed(room)) = cause else { return false };
+    room.start <= now && own.iter().any(|status| status.name == room.reservation)
+}
+
 pub(super) fn unadvertised(job: &Job) -> Submitter {
     Submitter {
         ad: Ad::new(),
@@ -163,6 +169,7 @@ impl Diagnosis<'_> {
             start_estimate: None,
             remedies: Vec::new(),
         };
+        idle.further_causes.retain(|cause| !is_own_seat(cause, &idle.timed_reservations, record.start));
         for cause in causes.iter() {
             match cause {
                 Cause::NeverFits => attempt.show_unfit(&mut idle),

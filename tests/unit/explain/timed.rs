@@ -75,3 +75,13 @@ fn idle_seats_are_put_down_to_their_reservation() {
     assert_eq!(idle_seats(class(600, "").slots("a", "")), 0.0);
     assert_eq!(idle_seats(class(0, "").slots("a b", "")), 1.0);
 }
+
+#[test]
+fn a_distant_reservation_keeps_nothing_until_a_job_could_reach_it() {
+    let state = |limit: i64| {
+        let pool = class(5 * 86_400, "").slots("a", "").jobs("ann@x", 1, &format!("AllowedJobDuration = {limit}"));
+        let (record, schedd) = pool.cycle_at(NOW);
+        (record.reservations[0].state.label(), schedd.matches.len())
+    };
+    assert_eq!([state(4 * 86_400), state(6 * 86_400)], [("planned", 1), ("keeping", 0)]);
+}

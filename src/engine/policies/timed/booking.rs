@@ -17,9 +17,8 @@ use crate::pool::{Autocluster, Resources, SlotRestriction, SubmitterId, TimedRoo
 /// can move to another slot, and a maintenance window cannot.
 const MARGIN_FOR_SEATS: f64 = 0.25;
 const MARGIN_FOR_MAINTENANCE: f64 = 1.0;
-/// For the same reason, the machines of a maintenance window are closed to claim reuse at least so many seconds ahead.
-const LEAST_LEAD_FOR_MAINTENANCE: i64 = 86_400;
-
+/// A schedd may give leftovers or a reused claim to a job that was never offered, and is taken to run so many seconds.
+const UNSEEN_RUN_TIME: i64 = 86_400;
 /// A job's run time counts from its start, which is some seconds after its match.
 const TIME_TO_START: i64 = 5;
 
@@ -88,8 +87,8 @@ impl<'a> Booking<'a> {
 
     /// Whether a job of this run time could be in the way, if it were the last to start on a claim that is made now.
     pub fn is_within_reach(&self, run_time: i64, outlook: &Outlook) -> bool {
-        let least = if self.seats().is_some() { 0 } else { LEAST_LEAD_FOR_MAINTENANCE };
-        outlook.now.saturating_add(outlook.claim_worklife()).saturating_add(run_time.max(least)) >= self.period.start
+        outlook.now.saturating_add(outlook.claim_worklife()).saturating_add(run_time.max(UNSEEN_RUN_TIME))
+            >= self.period.start
     }
 
     /// Whether its jobs may take seats now.

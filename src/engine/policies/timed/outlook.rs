@@ -22,7 +22,7 @@ pub(super) struct WholeSlot {
     pub whole: Resources,
     pub free: Resources,
     pub jobs: Vec<TimelineJob>,
-    /// It is asleep, draining, about to shut down, or in use by its owner.
+    /// It is asleep, draining, about to shut down, in use by its owner, or claimed whole by a schedd.
     pub is_closed: bool,
     empty_ad: Ad,
 }
@@ -75,8 +75,9 @@ impl WholeSlot {
             is_pending: in_cycle.is_pending,
             is_closed: is_withheld
                 || slot.is_offline()
+                || slot.is_partitionable() && slot.is_claimed()
                 || slot_ad::DRAINING.is_true(slot.ad(), cx)
-                || matches!(in_cycle.trimmed, Some(Trimmed::ShuttingDown | Trimmed::KeptBySchedd)),
+                || in_cycle.trimmed == Some(Trimmed::ShuttingDown),
             empty_ad: if slot.is_partitionable() { whole.in_ad_of(slot.ad()) } else { slot.ad().clone() },
             whole,
             free: timeline.free,
@@ -138,7 +139,8 @@ impl Outlook {
         jobs.map(run_time).max().unwrap_or(0)
     }
 
-    /// A claim that may be reused is taken to get one more such job at the last moment.
+    /// A claim that may be reused is taken to get one more such job at the last moment. That is a guess, since its
+    /// schedd may have far longer ones.
     pub fn end_of(&self, job: &TimelineJob, caution: Caution) -> ExpectedEnd {
         let (margin, may_have_next_job) = match caution {
             Caution::Margin(margin) => (margin, true),
@@ -147,7 +149,7 @@ impl Outlook {
         let (seconds, basis) = self.run_time(job, margin);
         let reusable_until = job.start.saturating_add(self.claim_worklife());
         if !job.is_last_on_claim && reusable_until > self.now && may_have_next_job {
-            return ExpectedEnd { time: reusable_until.saturating_add(seconds), basis: basis.max(Basis::AlikeJobs) };
+            return ExpectedEnd { time: reusable_until.saturating_add(seconds), basis: Basis::Guess };
         }
         ExpectedEnd { time: job.start.saturating_add(seconds).max(self.now + 1), basis }
     }

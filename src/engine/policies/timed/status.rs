@@ -46,7 +46,7 @@ pub struct ReservationStatus {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReservationState {
-    /// No job runs long enough to be in its way yet.
+    /// It is too far off for any job to be in its way.
     Planned,
     /// Jobs that would be in its way are kept off its seats.
     Keeping,

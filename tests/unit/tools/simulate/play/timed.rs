@@ -163,3 +163,12 @@ fn a_reservation_recurs_with_all_its_seats() {
         played.timed_reservations.iter().map(|each| (each.start - START, each.ready_at_start, each.most_in_use));
     assert_eq!(Vec::from_iter(periods), [(2 * HOUR, 2.0, 1.0), (26 * HOUR, 2.0, 2.0)]);
 }
+
+#[test]
+fn long_jobs_behind_short_ones_get_no_seat_as_leftovers_or_by_reuse() {
+    for short_jobs in [5, 40] {
+        let short = jobs("ann", short_jobs, 300, "; AllowedExecuteDuration = 300");
+        let long = jobs("ann", 50, 9 * HOUR, "; AllowedExecuteDuration = 36000");
+        assert_class_is_on_time(&three_hours(&class(""), &machines(""), &[short, long, lesson(2, "")]), 4.0);
+    }
+}
