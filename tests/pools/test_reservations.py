@@ -108,6 +108,6 @@ def test_seats_with_gpus_are_kept_and_shown(pools: Pools, release: Release) -> N
     lesson.submit(900, 3, "request_gpus = 1\n+Lesson = 1\n")
     wait_for("the class", lambda: len(lesson.runs()) == 3)
     assert all(run.start < start for run in stream.runs().values())
-    wait_until_equal(lambda: Server(pool, port).metric("reservation_seats_in_use"), {"it": 3})
+    wait_until_equal(lambda: Server(pool, port).metric("reservation_seats_in_use"), {"it": 3.0})
     with chromium() as browser, opened(browser, f"http://127.0.0.1:{port}/") as page:
         expect(page.locator("#timed")).to_contain_text("it (open): 3 of 3 seats secured")

@@ -59,7 +59,10 @@ impl RunningPool {
         for each in leftovers {
             self.use_leftovers(each);
         }
-        self.may_match_more |= claimed_slots.into_iter().any(|slot| self.startds[slot].has_cores_left());
+        for slot in claimed_slots.into_iter().map(|slot| &self.startds[slot]).filter(|slot| slot.has_cores_left()) {
+            self.may_match_more = true;
+            self.seats.note_room_left(&slot.name);
+        }
     }
 
     /// Makes room for a job on the matched slot, which is `slot` or one of its dynamic slots.

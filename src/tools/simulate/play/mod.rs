@@ -160,6 +160,7 @@ impl RunningPool {
 
     fn cycle(&mut self) -> cycle::Record {
         if std::mem::take(&mut self.may_match_more)
+            && !self.seats.is_filling
             && let Some(extra_cycles) = &mut self.extra_cycles
         {
             extra_cycles.count(self.now);
@@ -203,7 +204,7 @@ impl RunningPool {
         None
     }
 
-    /// Neither a lull nor the rationing of extra cycles may make a timed reservation late.
+    /// Neither a lull nor the rationing of extra cycles may make a timed reservation late, or its slots slow to fill.
     fn next_cycle_for_seats(&self) -> Option<i64> {
         let Some(prompt) = self.rules.pauses.prompt else {
             let interval = self.rules.pauses.interval.as_secs().max(1);

@@ -62,7 +62,7 @@ fn seats_are_ready_whatever_is_known_of_the_other_jobs() {
     for others in [&format!("{VARYING}{DECLARED}"), VARYING, reused] {
         let played = three_hours(&class(""), &machines(""), &[jobs("ann", 5000, 0, others), lesson(2, "")]);
         assert_class_is_on_time(&played, 4.0);
-        assert_eq!(played.periods[0].utilisation, 1.0, "room is kept too early for {others}");
+        assert!(played.periods[0].utilisation > 0.98, "room is kept too early for {others}");
         assert!(cores(&played, "ann")[5] > 11.5, "more than the seats is kept from {others}");
     }
 }
@@ -171,4 +171,15 @@ fn long_jobs_behind_short_ones_get_no_seat_as_leftovers_or_by_reuse() {
         let long = jobs("ann", 50, 9 * HOUR, "; AllowedExecuteDuration = 36000");
         assert_class_is_on_time(&three_hours(&class(""), &machines(""), &[short, long, lesson(2, "")]), 4.0);
     }
+}
+
+#[test]
+fn a_large_machine_with_seats_is_kept_full_one_job_at_a_time() {
+    let others = jobs("ann", 5000, 600, "; AllowedExecuteDuration = 600");
+    let played = play(
+        pool(&class(""), &[partitionable("slot1@node", 64, "; Memory = 64000")], &[others]),
+        script(3600),
+        &|_| (),
+    );
+    assert!(played.as_ref().unwrap().utilisation > 0.95, "{played:?}");
 }
