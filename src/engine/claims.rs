@@ -161,7 +161,7 @@ impl Observer<'_> {
         }
         let mut watched = before.unwrap_or_else(|| self.begin_claim(id, each));
         let job = global_job(slot, &WhenAdvertised(slot.ad()));
-        let job_start = time(slot, &slot_ad::JOB_START);
+        let job_start = slot.job_start();
         let goes_on = |running: &StartedJob| slot.runs_a_job() && running.job == job && watched.job_start == job_start;
         if let Some(what) = watched.job.take_if(|running| !goes_on(running)) {
             let next = if slot.runs_a_job() { job_start } else { slot.last_heard_from() };
@@ -180,7 +180,7 @@ impl Observer<'_> {
         let entered_state = time(slot, &slot_ad::ENTERED_CURRENT_STATE);
         let memory = slot_ad::MEMORY.number(slot.ad(), &WhenAdvertised(slot.ad())).unwrap_or(0.0);
         // A slot that is `Preempting` entered that state after its job began.
-        let start = entered_state.into_iter().chain(time(slot, &slot_ad::JOB_START)).min();
+        let start = entered_state.into_iter().chain(slot.job_start()).min();
         let claim = Arc::new(Claim {
             slot: id,
             slot_name: slot.name().into(),
@@ -244,7 +244,7 @@ fn time(slot: &Slot, attribute: &KnownAttribute) -> Option<i64> {
 }
 
 /// From `GlobalJobId`, which is `schedd#12.0#QDate`. A simulated job may have none.
-fn global_job(slot: &Slot, cx: &dyn Context) -> Option<GlobalJob> {
+pub(crate) fn global_job(slot: &Slot, cx: &dyn Context) -> Option<GlobalJob> {
     let text = |attribute: &KnownAttribute| attribute.string(slot.ad(), cx);
     let Some(global) = text(&slot_ad::GLOBAL_JOB_ID) else {
         let id = text(&slot_ad::JOB_ID)?.parse().ok()?;

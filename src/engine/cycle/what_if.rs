@@ -57,7 +57,8 @@ impl<'a> WhatIf<'a> {
     pub fn before(origin: &'a Record) -> Self {
         let mut settings = Settings::clone(&origin.settings);
         settings.policies.pending_match_timeout = None;
-        let as_advertised = |each: &Submitter| Submitter { name: each.advertised_name.clone(), ..each.clone() };
+        let as_advertised =
+            |each: &Submitter| Submitter { name: each.advertised_name.clone(), advertised_at: None, ..each.clone() };
         let fetched = origin.pool.slots.iter();
         let mut pool = Self {
             settings,

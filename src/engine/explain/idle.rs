@@ -134,6 +134,7 @@ pub(super) fn unadvertised(job: &Job) -> Submitter {
         schedd_name: Some(job.schedd.clone()),
         idle_jobs: 0,
         running_jobs: 0,
+        advertised_at: None,
     }
 }
 

@@ -12,6 +12,7 @@ mod evidence;
 mod fit;
 mod holdings;
 mod idle;
+mod idle_jobs;
 mod job;
 mod memory;
 mod operands;

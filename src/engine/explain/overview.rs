@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::holdings::Holdings;
 use super::summary::bounded;
-use super::{Effort, Idle, idle_by_cause};
+use super::{Effort, Idle, idle_by_cause, idle_jobs};
 use crate::cycle::Record;
 use crate::fairshare::{Accounts, PriorityScale, Shares};
 use crate::policies::ReservationStatus;
@@ -128,9 +128,10 @@ fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<Gro
         ..SubmitterUsage::default()
     };
     let mut by_name = BTreeMap::new();
-    for (ad, served) in record.pool.submitters.iter().zip(record.served_by_submitter()) {
+    let idle_jobs = idle_jobs::of_submitters(record);
+    for ((id, ad), served) in record.pool.submitters.iter_enumerated().zip(record.served_by_submitter()) {
         let sum = by_name.entry(ad.name.as_str()).or_insert_with(|| new(&ad.name));
-        sum.idle_jobs += (bounded(ad.idle_jobs) - served).max(0);
+        sum.idle_jobs += (idle_jobs[id] - served).max(0);
         sum.running_jobs += bounded(ad.running_jobs);
     }
     for (name, share) in user_shares(accounts, group_shares, by_name.keys().copied()) {

@@ -327,5 +327,6 @@ fn submitter(last: &Record, job: &Ad, schedd: Option<&str>) -> Submitter {
         schedd_name: Some(schedd.unwrap_or(UNKNOWN_SCHEDD).to_owned()),
         idle_jobs: 0,
         running_jobs: 0,
+        advertised_at: None,
     }
 }

@@ -162,11 +162,12 @@ pub(super) fn by_submitter<'u>(
         ran_out[turn.submitter()] = turn.stop == Stop::OutOfRequests;
     }
     let served = record.served_by_submitter();
+    let advertised = super::idle_jobs::of_submitters(record);
     let mut all = Vec::new();
     for (id, unmatched) in sorted.into_iter_enumerated().filter(|(id, _)| is_wanted(*id)) {
         let offered = served[id] + unmatched.iter().map(|each| each.jobs).sum::<i64>();
         // The ad may be older than the requests.
-        let idle_jobs = bounded(record.pool.submitters[id].idle_jobs).max(offered);
+        let idle_jobs = advertised[id].max(offered);
         let idle = by_category(sharing, id, &unmatched, idle_jobs - offered, ran_out[id]);
         all.push(OwnJobs { submitter: id, idle_jobs, unmatched, idle });
     }

@@ -67,6 +67,7 @@ pub struct Slot {
     state: State,
     suspended: bool,
     is_idle: bool,
+    job_start: Option<i64>,
     cores: Option<f64>,
     gpus: f64,
     offline: bool,
@@ -118,6 +119,7 @@ impl Slot {
             state,
             suspended: activity.as_str() == Some("Suspended"),
             is_idle: activity.as_str() == Some("Idle"),
+            job_start: slot_ad::JOB_START.integer(&ad, cx).filter(|time| *time > 0),
             cores: amount(&slot_ad::CPUS),
             gpus: amount(&slot_ad::GPUS).unwrap_or(0.0),
             offline: slot_ad::OFFLINE.is_true(&ad, cx),
@@ -160,6 +162,11 @@ impl Slot {
     /// Whether it is in use, and its claim is not idle. A job that is suspended or being evicted still counts.
     pub fn runs_a_job(&self) -> bool {
         self.is_in_use() && !self.is_idle
+    }
+
+    /// `JobStart`, by the startd's clock.
+    pub(crate) fn job_start(&self) -> Option<i64> {
+        self.job_start
     }
 
     /// Tells this ad from the slot's earlier and later ones.

@@ -27,6 +27,8 @@ pub struct Submitter {
     pub idle_jobs: i64,
     /// `RunningJobs`.
     pub running_jobs: i64,
+    /// When the collector got the ad.
+    pub advertised_at: Option<i64>,
 }
 
 impl Submitter {
@@ -44,6 +46,7 @@ impl Submitter {
             schedd_name: submitter_ad::SCHEDD_NAME.string(&ad, cx),
             idle_jobs: submitter_ad::IDLE_JOBS.integer(&ad, cx).unwrap_or(0),
             running_jobs: submitter_ad::RUNNING_JOBS.integer(&ad, cx).unwrap_or(0),
+            advertised_at: submitter_ad::LAST_HEARD_FROM.integer(&ad, cx),
             ad,
         })
     }

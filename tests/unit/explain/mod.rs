@@ -36,6 +36,8 @@ struct Pool {
     slots: Vec<PoolSlot>,
     requests: Vec<(String, Request)>,
     ceilings: Vec<(String, i64)>,
+    /// Further lines of each submitter's ad.
+    submitter_ad: String,
     /// How many idle jobs each submitter has besides those that its schedd offers.
     not_offered: i64,
     finished: Vec<FinishedJob>,
@@ -141,7 +143,8 @@ impl Pool {
             let own = self.requests.iter().filter(|(user, _)| user == name);
             let idle = own.map(|(_, request)| request.count).sum::<i64>() + self.not_offered;
             let text = format!(
-                r#"Name = "{name}"; ScheddName = "schedd"; ScheddIpAddr = "{SCHEDD_ADDRESS}"; IdleJobs = {idle}"#
+                r#"Name = "{name}"; ScheddName = "schedd"; ScheddIpAddr = "{SCHEDD_ADDRESS}"; IdleJobs = {idle}; {}"#,
+                self.submitter_ad
             );
             Submitter::new(lines(&text)).unwrap()
         };

@@ -79,6 +79,23 @@ fn a_quota_is_the_cause_whether_or_not_the_jobs_were_offered() {
 }
 
 #[test]
+fn jobs_that_have_started_since_their_submitters_ad_wait_no_longer() {
+    let waiting = |started: i64, advertised: &str| {
+        let pool = Pool::new("GROUP_NAMES = a; GROUP_QUOTA_a = 2; NEGOTIATOR_CONSIDER_PREEMPTION = false");
+        let running = format!("{}; JobStart = {}", runs("a.ann@x", 1), NOW - 60 + started);
+        let pool = pool.slots("a b c", &running).slots("d e f g h", "").jobs("a.ann@x", 4, "");
+        let pool = Pool { submitter_ad: format!("LastHeardFrom = {}; {advertised}", NOW - 60), ..pool };
+        let overview = overview(&pool.cycle_at(NOW).0);
+        assert_eq!(overview.idle[0].jobs, overview.submitters[0].idle_jobs);
+        idle_cores(&pool)
+    };
+    let cases = [(0, "RunningJobs = 0"), (9, "RunningJobs = 3")];
+    assert_eq!(cases.map(|(started, advertised)| waiting(started, advertised)), ["no_demand 4, quota 1"; 2]);
+    let cases = [(0, "RunningJobs = 3"), (-99, "RunningJobs = 0")];
+    assert_eq!(cases.map(|(started, advertised)| waiting(started, advertised)), ["no_demand 1, quota 4"; 2]);
+}
+
+#[test]
 fn a_group_falls_short_only_of_what_it_both_wants_and_is_due() {
     let pool = Pool::new("GROUP_NAMES = a a.x b; GROUP_QUOTA_a = 3; GROUP_QUOTA_a.x = 3; GROUP_QUOTA_b = 1");
     let subpool = of(&pool.slots("a b c d", &runs("b.bob@x", 1)).jobs("a.x.ann@x", 2, ""));

@@ -46,8 +46,9 @@ async function ask(question) {
   await fetchAnswer(asked);
 }
 
-/** An answer changes with each cycle, and one about a job also with the queue. */
+/** An answer changes with each cycle, and one about a job also with the queue. One about the past does not. */
 function refreshAnswer() {
+  if (asked?.hasAnswer && new URLSearchParams(asked.search).has("at")) return;
   if (asked !== null && asked.dueAt !== null && asked.dueAt <= performance.now()) fetchAnswer(asked);
 }
 

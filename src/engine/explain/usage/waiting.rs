@@ -104,9 +104,14 @@ impl Autoclusters {
         Some(self.sizes.entry(AutoclusterKey::of(record, request)).or_insert_with(asked).clone())
     }
 
-    fn fitting(&self, record: &Record, request: Option<RequestId>) -> &[Arc<str>] {
-        let known = request.and_then(|request| self.refined.get(&AutoclusterKey::of(record, request)));
-        known.map_or(&[], |known| &known.subpools)
+    /// The names of the subpools that a request is known to fit.
+    fn fitting<'a>(&'a self, record: &'a Record, request: Option<RequestId>) -> &'a [Arc<str>] {
+        let Some(request) = request else { return &[] };
+        match self.refined.get(&AutoclusterKey::of(record, request)) {
+            Some(known) => &known.subpools,
+            None if record.requests[request].matched == 0 => &[],
+            None => std::slice::from_ref(&record.pool.subpools[record.subpool_of(request)]),
+        }
     }
 
     /// All idle jobs, given those of the rejected requests.
