@@ -70,7 +70,7 @@ def check_capacity(figures: Any) -> None:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("groups", ["", GROUPS], ids=["plain", "groups"])
-def test_ten_minutes_of_jobs_are_reported_as_in_condor_history(pools: Pools, groups: str) -> None:
+def test_usage_is_reported_as_in_condor_history(pools: Pools, groups: str) -> None:
     pool = start(pools, groups, default_timers=True)
     prefix = {"physics": "physics.", "art": "art."} if groups else {"physics": "", "art": ""}
     submit(pool, prefix["physics"] + "ann", 28, "40 + $(Process) * 7 % 50")

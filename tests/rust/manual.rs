@@ -46,3 +46,8 @@ fn guide() {
 fn reservations() {
     check_examples("docs/reservations.md", 2);
 }
+
+#[test]
+fn report() {
+    check_examples("docs/report.md", 1);
+}
