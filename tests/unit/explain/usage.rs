@@ -115,6 +115,17 @@ fn cores_are_stranded_by_what_their_slot_lacks() {
 }
 
 #[test]
+fn a_limit_explains_only_the_cores_that_its_jobs_would_get() {
+    let pool = |jobs| {
+        let pool = Pool::new("DB_LIMIT = 0").slots("slot1@a", &left(7, 250)).slots("slot1_1@a", &runs("bob@x", 1));
+        pool.jobs("ann@x", jobs, r#"ConcurrencyLimits = "db""#)
+    };
+    assert_eq!(idle_cores(&pool(1)), "no_demand 6, limit 1");
+    assert_eq!(idle_cores(&pool(3)), "no_demand 4, stranded_without_memory 1, limit 2");
+    assert_eq!(idle_cores(&pool(99)), "stranded_without_memory 5, limit 2");
+}
+
+#[test]
 fn only_jobs_that_ask_for_gpus_explain_idle_gpus() {
     let machine = |cores| {
         let pool = Pool::new("").slots("slot1@a", &format!("{}; GPUs = 3; TotalSlotGPUs = 4", left(cores, 50)));

@@ -54,11 +54,6 @@ impl Quantity {
         self.combine(fraction, f64::mul)
     }
 
-    /// Only the GPUs. Slot weight goes with the cores.
-    pub(super) fn only_gpus(self) -> Self {
-        Self { gpus: self.gpus, ..Self::default() }
-    }
-
     /// Takes out as much as there is of the `wanted` cores and GPUs. The cores take their part of the weight with them.
     pub(super) fn take(&mut self, wanted: Self) -> Self {
         let mut taken = self.min(wanted);

@@ -8,7 +8,7 @@ use classad::Name;
 
 use super::waiting::{Basis, Waiting};
 use super::{IdleCause, Quantity, SubpoolSample};
-use crate::cycle::{Record, Replay};
+use crate::cycle::Record;
 use crate::explain::standings::{ReplayedAttempt, Standings};
 use crate::explain::summary::Replayed;
 use crate::explain::{Side, Standing};
@@ -83,6 +83,7 @@ impl<'w> Unused<'w> {
             }
         };
         let attempt = ReplayedAttempt { replay, request: &request, limits: &decision.limits };
+        let mut filled = Vec::new();
         for id in slots {
             let Some(free) = self.free.get_mut(&id).filter(|free| free.min(wanted.left).has_cores_or_gpus()) else {
                 continue;
@@ -94,12 +95,23 @@ impl<'w> Unused<'w> {
             let found = attempt.standings_of([id].into_iter(), forecasts);
             let Some(cause) = cause(&attempt, id, &found, wanted.waiting, pass) else { continue };
             let taken = match pass {
-                Pass::FitAsTheyStand => wanted.fill(free, room(&attempt, id)),
+                Pass::FitAsTheyStand if record.pool.slot(id).is_partitionable() => {
+                    let (jobs, then) = room(&attempt, id);
+                    filled.push((id, then));
+                    wanted.take_at_most(jobs, free)
+                }
+                Pass::FitAsTheyStand => wanted.take_whole(free),
                 Pass::FitWhenEmpty => wanted.take(free),
             };
             self.explained[record.pool.slots[&id].subpool].add_idle(cause, taken);
             if !free.has_cores_or_gpus() {
                 self.free.swap_remove(&id);
+            }
+        }
+        // Jobs are left only if they would have filled all these slots, whose rest would then be stranded.
+        for (id, cause) in filled {
+            if let Some(free) = self.free.get_mut(&id) {
+                self.explained[record.pool.slots[&id].subpool].add_idle(cause, wanted.take(free));
             }
         }
         wanted.is_examined = pass == Pass::FitWhenEmpty;
@@ -143,46 +155,40 @@ pub(super) fn by_subpool(record: &Record, slots: &SlotMap<Quantity>) -> IdVec<Su
     sums
 }
 
-/// How many jobs of a request a slot would take.
-#[derive(Clone, Copy)]
-enum Room {
-    /// One, which gets all of it.
-    WholeSlot,
-    Jobs(f64),
-}
-
 impl Wanted<'_> {
     /// Takes what is still wanted out of `free`.
     fn take(&mut self, free: &mut Quantity) -> Quantity {
-        let taken = free.take(self.left);
+        self.take_part(self.left, free)
+    }
+
+    /// The same for so many jobs at most.
+    fn take_at_most(&mut self, jobs: f64, free: &mut Quantity) -> Quantity {
+        self.take_part(self.left.min(self.waiting.each.size * jobs), free)
+    }
+
+    fn take_part(&mut self, part: Quantity, free: &mut Quantity) -> Quantity {
+        let taken = free.take(part);
         self.left = self.left.beyond(taken);
         taken
     }
 
-    /// Takes what the jobs would get of a slot that they fit. If they would fill it, that includes what they leave over.
-    fn fill(&mut self, free: &mut Quantity, room: Room) -> Quantity {
-        let each = self.waiting.each.size;
-        let (jobs, all) = match room {
-            Room::WholeSlot => (1.0, *free),
-            Room::Jobs(jobs) if !self.left.beyond(each * jobs).has_cores_or_gpus() => return self.take(free),
-            Room::Jobs(jobs) if each.gpus > 0.0 => (jobs, *free),
-            Room::Jobs(jobs) => (jobs, *free - free.only_gpus()),
-        };
-        let taken = free.take(all);
-        self.left = self.left.beyond(taken.min(each * jobs));
+    /// One job gets all of a static slot.
+    fn take_whole(&mut self, free: &mut Quantity) -> Quantity {
+        let taken = std::mem::take(free);
+        self.left = self.left.beyond(taken.min(self.waiting.each.size));
         taken
     }
 }
 
-fn room(attempt: &ReplayedAttempt<'_>, id: SlotId) -> Room {
-    let slot = attempt.replay.record.pool.slot(id);
-    if !slot.is_partitionable() {
-        return Room::WholeSlot;
-    }
+/// How many jobs of the request a partitionable slot has room for, and why it would take no more.
+fn room(attempt: &ReplayedAttempt<'_>, id: SlotId) -> (f64, IdleCause) {
+    let slot = attempt.replay.record.pool.slot(id).ad();
     let job = attempt.request.ad();
     let cx = &attempt.replay.context();
-    let each = Resources::asked(job, slot.ad(), cx);
-    Room::Jobs(Resources::of_slot(slot.ad(), cx).room_for(&each, job, cx).max(1) as f64)
+    let each = Resources::asked(job, slot, cx);
+    let left = Resources::of_slot(slot, cx);
+    let jobs = left.room_for(&each, job, cx).max(1);
+    (jobs as f64, stranded(&each, &left.after(jobs, &each, job, cx)))
 }
 
 /// What the judge has `found` of one slot, as the cause of its being idle. `None` if these jobs do not explain that.
@@ -211,7 +217,11 @@ fn cause(
         }
         (Pass::FitAsTheyStand, Standing::Restricted(_)) => IdleCause::Unusable,
         (Pass::FitAsTheyStand, Standing::Candidate) => IdleCause::Unknown,
-        (Pass::FitWhenEmpty, Standing::Full) => stranded(attempt.replay, attempt.request.ad(), id),
+        (Pass::FitWhenEmpty, Standing::Full) => {
+            let slot = record.pool.slot(id).ad();
+            let cx = &attempt.replay.context();
+            stranded(&Resources::asked(attempt.request.ad(), slot, cx), &Resources::of_slot(slot, cx))
+        }
         (Pass::FitWhenEmpty, Standing::Unreachable | Standing::BadConsumption) => IdleCause::Unusable,
         (Pass::FitWhenEmpty, Standing::NotYet) if found.not_yet.as_ref()?.side == Side::Slot => IdleCause::Owner,
         _ => return None,
@@ -219,11 +229,7 @@ fn cause(
 }
 
 /// For a partitionable slot that would fit the job if it had more left.
-fn stranded(replay: &Replay<'_>, job: &classad::Ad, id: SlotId) -> IdleCause {
-    let slot = replay.record.pool.slot(id).ad();
-    let cx = &replay.context();
-    let left = Resources::of_slot(slot, cx);
-    let asked = Resources::asked(job, slot, cx);
+fn stranded(asked: &Resources, left: &Resources) -> IdleCause {
     let lacks = |name: &Name| asked.amount(name) > left.amount(name);
     if lacks(slot_ad::CPUS.name()) {
         IdleCause::StrandedWithoutCores
