@@ -13,7 +13,9 @@ use crate::daemon::peers::locate::{self, Daemon, Kind};
 use crate::daemon::peers::queue::{self, Query};
 use cedar::{self, Address, Client, Options, Request};
 use engine::cycle::Record;
-use engine::explain::{self, Answer, Job, JobId, Memory, Overview, Question, Unanswered};
+use engine::explain::{
+    self, Answer, Job, JobId, Memory, Overview, Question, Scored, StartEstimate, Unanswered, Verdict,
+};
 use sys::lock;
 
 /// Our own command, far from HTCondor's numbers. It takes a question as JSON, and gives 1 and the answer as text, as
@@ -138,7 +140,9 @@ impl WhyService {
             self.history.flush().await;
         }
         let history_file = self.history.path().ok();
-        let memory = self.memory().clone();
+        let mut memory = self.memory().clone();
+        memory.scores = self.history.scores();
+        let history = self.history.clone();
         let answer = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             let mut answer = explain::answer(&memory, &question, job.as_ref())?;
@@ -146,6 +150,11 @@ impl WhyService {
                 // The answer stands without it.
                 answer.waited =
                     Reader::open(&path).and_then(|reader| history::waited(&reader, *id, job)).ok().flatten();
+            }
+            if let (Verdict::IdleJob(idle), Some(job)) = (&answer.verdict, &job)
+                && let Some(StartEstimate::Estimated(estimate)) = &idle.start_estimate
+            {
+                history.note_estimate(Scored::new(&job.schedd, idle.job, estimate.clone()));
             }
             Ok(answer)
         });

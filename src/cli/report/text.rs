@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use crate::cli::table::{escaped, print_table};
 use crate::daemon::history::report::{AccountReport, Report, Seconds, Usage, Waiting};
-use engine::explain::Category;
+use engine::explain::{Category, StartScore};
 use engine::words::{count, length, rounded, utc};
 
 /// Further gaps are only counted.
@@ -19,7 +19,32 @@ pub fn print(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     for subpool in report.several_subpools() {
         print_usage(&format!("Subpool {}", escaped(&subpool.name)), &subpool.usage, out)?;
     }
-    Ok(())
+    print_estimates(&report.start_estimates, out)
+}
+
+fn print_estimates(score: &StartScore, out: &mut dyn Write) -> io::Result<()> {
+    let StartScore { estimates, held, missed, open, .. } = *score;
+    if estimates == 0 {
+        return Ok(());
+    }
+    write!(
+        out,
+        "Start times were estimated for {}, and for {open} the outcome is not known.",
+        count(estimates, "job")
+    )?;
+    if held + missed > 0 {
+        let part = percent(held as u64, (held + missed) as u64);
+        write!(out, " The 90% bound held for {held} of {} ({part}).", held + missed)?;
+    }
+    if let Some((error, wait)) = score.median_error.zip(score.median_wait) {
+        write!(
+            out,
+            " The likely time was off by a median of {}, with a median wait of {}.",
+            length(error),
+            length(wait)
+        )?;
+    }
+    writeln!(out)
 }
 
 fn print_gaps(report: &Report, out: &mut dyn Write) -> io::Result<()> {

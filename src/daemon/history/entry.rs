@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use rusqlite::{Connection, Params, params};
 
 use super::ads::{AdId, StoredAd};
-use super::{Figures, MINUTE, Series};
+use super::{Figures, MINUTE, Series, estimates};
 use engine::claims::{Claim, ClaimSize, Ended, Ending, StartedJob};
+use engine::explain::Scored;
 use engine::pool::JobId;
 
 /// The key of a verdict's or a match's row.
@@ -91,6 +92,8 @@ pub(super) enum Entry {
     ClaimEnded(Ended<Claim>),
     JobBegan(Arc<StartedJob>),
     JobEnded(Ended<StartedJob>),
+    /// A start estimate, or what has become of it.
+    Estimate(Box<Scored>),
 }
 
 /// The ids of the series that have been written lately.
@@ -137,6 +140,7 @@ impl Entry {
                 "UPDATE matches SET outcome = ? WHERE time = ? AND number = ?",
                 params![if *was_claimed { "claimed" } else { "failed" }, key.time, key.number],
             ),
+            Self::Estimate(scored) => estimates::write(file, scored),
             Self::ClaimBegan(claim) => write_claim(file, claim),
             Self::ClaimEnded(Ended { what, end, ending }) => run(
                 file,

@@ -13,12 +13,13 @@ use super::{Figures, Series};
 use crate::config::daemon::Settings;
 use engine::claims::{ClaimChanges, ClaimWatch};
 use engine::cycle::{ClaimOutcome, Record};
-use engine::explain::Unanswered;
+use engine::explain::{Scored, Scores, Unanswered};
 use engine::plan::FinishedJob;
 use sys::lock;
 
 /// How many rows may wait for a thread that hangs, or for a file that cannot be written. Then they become a gap.
 pub(super) const MOST_WAITING_ROWS: usize = 200_000;
+const MOST_WAITING_ESTIMATES: usize = 1000;
 /// How long a question, or the daemon's end, waits for what is not written yet.
 const LONGEST_FLUSH: Duration = Duration::from_secs(3);
 /// Expressions are evaluated by recursion.
@@ -43,6 +44,8 @@ pub(super) struct Inbox {
     pub wants_all_claims: bool,
     /// Those of earlier processes, until the cycles have taken them.
     pub finished_jobs: Vec<FinishedJob>,
+    /// By which start estimates are corrected.
+    pub scores: Arc<Scores>,
     /// Why the file is not ours to read, if it is not.
     pub refusal: Option<String>,
 }
@@ -52,6 +55,8 @@ pub(super) struct Inbox {
 pub(super) struct Mail {
     /// `None` stands for a cycle that was aborted.
     pub cycles: Vec<Option<PostedCycle>>,
+    /// Those that questions have been answered with.
+    pub estimates: Vec<Scored>,
     rows: usize,
     /// Earlier cycles have been dropped.
     pub has_overflowed: bool,
@@ -115,7 +120,14 @@ impl History {
     /// Starts the thread, which opens the file.
     pub fn start(settings: Arc<Settings>) -> std::io::Result<Self> {
         let mail = Mail { has_new_settings: true, ..Mail::default() };
-        let inbox = Inbox { settings, mail, wants_all_claims: true, finished_jobs: Vec::new(), refusal: None };
+        let inbox = Inbox {
+            settings,
+            mail,
+            wants_all_claims: true,
+            finished_jobs: Vec::new(),
+            scores: Arc::default(),
+            refusal: None,
+        };
         let shared = Arc::new(Shared { inbox: Mutex::new(inbox), has_mail: Condvar::new(), totals: Totals::default() });
         let writer = Writer::new(Arc::clone(&shared));
         std::thread::Builder::new().name("history".into()).stack_size(STACK_SIZE).spawn(move || writer.work())?;
@@ -144,6 +156,20 @@ impl History {
     /// The jobs that ended before this process began, once they have been read. They are given only once.
     pub fn take_finished_jobs(&self) -> Vec<FinishedJob> {
         self.0.with(|inbox| std::mem::take(&mut inbox.finished_jobs))
+    }
+
+    /// The start estimates that have been scored lately.
+    pub fn scores(&self) -> Arc<Scores> {
+        self.0.with(|inbox| Arc::clone(&inbox.scores))
+    }
+
+    /// Has an estimate scored that a question was answered with.
+    pub fn note_estimate(&self, scored: Scored) {
+        self.0.with(|inbox| {
+            if inbox.mail.estimates.len() < MOST_WAITING_ESTIMATES {
+                inbox.mail.estimates.push(scored);
+            }
+        });
     }
 
     /// A cycle has not seen the pool, so a gap begins.

@@ -6,6 +6,7 @@
 mod ads;
 mod budget;
 mod entry;
+mod estimates;
 mod figures;
 mod inbox;
 mod jobs;

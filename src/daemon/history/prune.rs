@@ -7,12 +7,13 @@ use super::entry::run;
 use super::{DAY, HOUR, MINUTE, Settings, floor};
 
 /// Each removes the details from before a time. What was going on then stays.
-const DETAILS: [&str; 5] = [
+const DETAILS: [&str; 6] = [
     "DELETE FROM verdicts WHERE start < ?1 AND end < ?1",
     "DELETE FROM matches WHERE time < ?",
     "DELETE FROM claims WHERE start < ?1 AND end < ?1",
     "DELETE FROM jobs WHERE start < ?1 AND end < ?1",
     "DELETE FROM priorities WHERE time < ?",
+    "DELETE FROM estimates WHERE made < ?1 AND waited_until < ?1",
 ];
 
 /// The tables with a row for each minute or hour, and about the bytes of an hour's row.

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use super::ads::Ads;
 use super::budget::{Budget, thread_time};
 use super::entry::Entry;
+use super::estimates::Estimates;
 use super::figures::Integral;
 use super::inbox::PostedCycle;
 use super::matches::OpenMatches;
@@ -39,6 +40,7 @@ pub(super) struct Recorder {
     /// What is yet to be committed, besides the figures.
     pub entries: Vec<Entry>,
     pub totals: Totals,
+    pub estimates: Estimates,
     /// `None` in a gap.
     covered: Option<Covered>,
     /// The newest cycle, if the budget has not allowed a look at it.
@@ -88,6 +90,8 @@ impl Recorder {
         let earliest_start = covered.start.max(cycle_before - MINUTE);
         self.readings.earn(cpu, time - cycle_before, slots);
         self.replays.earn(cpu, time - cycle_before, slots);
+        self.estimates.earn(cpu, time - cycle_before, slots);
+        self.estimates.note_starts(&changes.new_jobs, &mut self.entries);
 
         self.ads.use_significant(&significant);
         for outcome in &outcomes {
@@ -95,6 +99,7 @@ impl Recorder {
         }
         self.matches.add(time, matches, &mut self.ads, &mut self.entries);
         if let Some(record) = record {
+            self.estimates.examine(&record, &mut self.entries);
             self.accounts = Some(Arc::clone(&record.accounts));
             self.unexamined = Some(record);
         }

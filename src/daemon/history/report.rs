@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Figures, Gap, HOUR, Kept, Reader, Series, SeriesKind};
-use engine::explain::PastCause;
+use super::{Error, Figures, Gap, HOUR, Kept, Reader, Series, SeriesKind, estimates};
 use engine::explain::usage::{IdleCause, Quantity};
+use engine::explain::{PastCause, StartScore};
 
 /// Times are Unix seconds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Report {
     #[serde(flatten)]
     pub pool: Usage,
     pub subpools: Vec<SubpoolUsage>,
+    /// Of those that were made in the period, and are still among the history's details.
+    pub start_estimates: StartScore,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,6 +104,7 @@ impl Report {
             since: period.start,
             until: period.end,
             recorded_seconds: period.recorded_seconds(),
+            start_estimates: StartScore::of(&estimates::read(reader.connection(), period.start, period.end)?),
             gaps: period.gaps,
             pool: pool.finish(),
             subpools: subpools.into_iter().map(subpool).collect(),

@@ -71,3 +71,11 @@ CREATE TABLE jobs (
     PRIMARY KEY (start, slot)
 ) WITHOUT ROWID;
 CREATE INDEX jobs_by_cluster ON jobs (cluster) WHERE cluster IS NOT NULL;
+
+CREATE TABLE estimates (
+    made INTEGER NOT NULL, schedd TEXT NOT NULL, cluster INTEGER NOT NULL, proc INTEGER NOT NULL,
+    submitter TEXT NOT NULL, cores REAL NOT NULL, jobs_ahead INTEGER NOT NULL,
+    earliest INTEGER NOT NULL, forecast INTEGER, likely INTEGER NOT NULL, bound INTEGER NOT NULL,
+    waited_until INTEGER NOT NULL, started INTEGER NOT NULL,
+    PRIMARY KEY (made, schedd, cluster, proc)
+) WITHOUT ROWID;

@@ -14,6 +14,7 @@ use tracing::warn;
 use super::entry::{Entry, SeriesIds, run};
 use super::{APPLICATION_ID, FORMAT, Settings, beside, prune};
 use crate::daemon::accountant_file::lock::{LockedFolder, lock_alone};
+use engine::explain::Scores;
 use engine::plan::{FinishedJob, JobSize};
 
 const PAGE_SIZE: u64 = 4096;
@@ -137,6 +138,11 @@ impl Store {
             Ok(FinishedJob { submitter: row.get(0)?, size, seconds: row.get(3)?, limit: None })
         })?;
         Ok(jobs.collect::<Result<_, _>>()?)
+    }
+
+    /// The start estimates that earlier processes have scored.
+    pub fn scores(&self) -> Result<Scores, StoreError> {
+        Ok(Scores::of(super::estimates::read(&self.connection, i64::MIN, i64::MAX)?))
     }
 
     /// Gives up a damaged file.

@@ -74,10 +74,18 @@ impl Writer {
             if self.open.is_none() && (is_due || mail.has_new_settings) && !mail.is_closed {
                 self.open_file();
             }
+            if let Some(OpenFile { recorder, .. }) = &mut self.open {
+                for scored in mail.estimates {
+                    recorder.estimates.add(scored, &mut recorder.entries);
+                }
+            }
             for cycle in mail.cycles {
                 if catch_unwind(AssertUnwindSafe(|| self.note_cycle(cycle))).is_err() {
                     self.open = None;
                 }
+            }
+            if let Some(open) = &self.open {
+                lock(&self.shared.inbox).scores = Arc::clone(&open.recorder.estimates.scores);
             }
             if is_due {
                 self.commit();
@@ -142,6 +150,7 @@ impl Writer {
                 }
                 let mut recorder = Recorder::after(end);
                 recorder.totals = self.shared.totals.clone();
+                recorder.estimates.scores = Arc::new(store.scores().unwrap_or_default());
                 recorder.entries.push(Entry::Knobs { time: now, knobs: policy::knobs(&self.settings.config) });
                 self.open = Some(OpenFile { store, recorder, has_all_claims: false, tidied_at: 0 });
             }

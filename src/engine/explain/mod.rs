@@ -40,7 +40,7 @@ pub use overview::{Amounts, GroupUsage, LONGEST_NAME, Overview, SubmitterUsage, 
 pub use question::{Job, Question, Unanswered, resolve_group, resolve_schedd, resolve_user};
 pub use requests::{JobFacts, RequestVerdict, is_request_for, reason_as_recorded, reasons};
 pub use standings::{ReplayedAttempt, Standings};
-pub use start::{Scored, Scores, StartScore, estimate_start, score_one};
+pub use start::{OfferedJobs, Scored, Scores, StartScore, estimate_start, score_one};
 pub use submission::{AccessPoint, NewJobs, Submission};
 pub use summary::{Effort, idle_by_cause};
 pub use verdict::*;

@@ -182,7 +182,8 @@ fn the_estimate_that_the_daemon_scores_is_the_one_that_why_gives() {
         scores.add(scored);
     }
     assert_eq!(score_one(record, &scores, 0), None);
-    assert_eq!(scores.offered_in(record).count(), 2);
+    let is_offered = |proc| OfferedJobs::of(record).has("schedd", JobId { cluster: 1, proc });
+    assert_eq!([2, 3].map(is_offered), [true, false]);
 }
 
 #[test]
@@ -193,4 +194,31 @@ fn a_submit_files_first_job_that_would_wait_comes_after_those_that_are_queued() 
     let answer = answer(&pool.cycle().memory, &Question::Submission(jobs), None).unwrap();
     let json = serde_json::to_value(&answer).unwrap();
     assert_eq!(json["kinds"][0]["rest"]["start_estimate"]["likely"], NOW + 1800 + 2 * HOUR, "{answer}");
+}
+
+/// Knobs for a reservation that opens in so many seconds, for two hours.
+fn reservation(after: i64, more: &str) -> String {
+    let start = NOW + after;
+    format!("NEGOTIATOR_RESERVATIONS = r; RESERVATION_r_START = {start}; RESERVATION_r_DURATION = 2h; {more}")
+}
+
+#[test]
+fn a_job_that_would_outlast_the_start_of_a_maintenance_window_waits_for_its_end() {
+    let knobs = reservation(HOUR, "RESERVATION_r_SLOTS = true");
+    let free = Pool::new(&knobs).slots("a", "").jobs("ann@pool", 1, "AllowedExecuteDuration = 7200");
+    assert_eq!(free.wait("1.0"), Ok(3 * HOUR));
+    let busy = |limit: i64| two_busy_slots(&knobs).jobs("ann@pool", 1, &format!("AllowedExecuteDuration = {limit}"));
+    assert_eq!([busy(600).wait("1.0"), busy(7200).wait("1.0")], [Ok(1800), Ok(3 * HOUR)]);
+}
+
+#[test]
+fn a_job_with_a_seat_starts_when_its_reservation_opens_at_the_latest() {
+    let knobs = reservation(2 * HOUR, r#"RESERVATION_r_JOBS = Owner == "ann"; RESERVATION_r_SEATS = 1"#);
+    let slot = format!("{}; AllowedExecuteDuration = {}", running("bob@pool", 600), 2 * HOUR);
+    let pool = Pool::new(&knobs).slots("a", &slot).jobs("ann@pool", 2, r#"Owner = "ann""#);
+    let pool = Pool { ceilings: vec![("ann@pool".into(), 0)], ..pool };
+    let estimate = pool.estimate("1.0").unwrap();
+    assert_eq!(estimate.seat_in.as_deref(), Some("r"));
+    assert!(estimate.likely - NOW <= 2 * HOUR && estimate.bound - NOW == 2 * HOUR + 120, "{estimate:?}");
+    assert!(pool.estimate("1.1").ok().and_then(|estimate| estimate.seat_in).is_none());
 }

@@ -4,10 +4,10 @@ use classad::{Ad, At};
 use foldhash::{HashMap, HashSet};
 
 use super::model::{
-    Account, AccountIndex, Group, LimitIndex, Machine, MachineIndex, Model, Queued, QueuedIndex, RunningJob,
+    Account, AccountIndex, Group, LimitIndex, Machine, MachineIndex, Model, Queued, QueuedIndex, RunningJob, Window,
 };
 use super::runs::Runs;
-use super::whole_slots;
+use super::{timed, whole_slots};
 use crate::claims::ClaimSize;
 use crate::cycle::{DecisionId, Record};
 use crate::explain::job::Attempts;
@@ -84,8 +84,10 @@ pub(super) fn model(subject: &Subject<'_>) -> Model {
         accounts: HashMap::default(),
         limits,
     };
+    let mut windows = timed::windows(record);
     for (id, standing) in &subject.standings.of_slots {
-        builder.add_machine(*id, &timelines[id], *standing);
+        let windows = windows.remove(record.pool.slot(*id).name()).unwrap_or_default();
+        builder.add_machine(*id, &timelines[id], *standing, windows);
     }
     let unused = builder.unused_room();
     builder.add_matches();
@@ -117,7 +119,7 @@ impl Builder<'_> {
         amounts_in(list).filter_map(counted).min_by_key(|(limit, _)| *limit)
     }
 
-    fn add_machine(&mut self, id: SlotId, timeline: &Timeline, standing: Standing) {
+    fn add_machine(&mut self, id: SlotId, timeline: &Timeline, standing: Standing, windows: Vec<Window>) {
         let record = self.record;
         let now = record.start;
         let listed = &record.pool.slots[&id];
@@ -125,9 +127,8 @@ impl Builder<'_> {
         let is_owned = slot_ad::STATE.string(slot.ad(), &At(now)).is_some_and(|state| state == "Owner");
         let suits_job_from = match standing {
             Standing::NotYet if self.subject.earliest > now => Some(now),
-            Standing::Restricted(RestrictionKind::Reserved | RestrictionKind::Timed)
-            | Standing::Taken
-            | Standing::Pending => Some(now),
+            Standing::Restricted(RestrictionKind::Timed) => windows.iter().map(|window| window.end).min(),
+            Standing::Restricted(RestrictionKind::Reserved) | Standing::Taken | Standing::Pending => Some(now),
             Standing::Candidate | Standing::SubmitterLimit | Standing::ConcurrencyLimit => Some(now),
             _ if standing.is_busy() => Some(i64::MAX),
             _ => None,
@@ -163,7 +164,7 @@ impl Builder<'_> {
             jobs: 0,
             suits_job_from,
             reserved_for: None,
-            windows: Vec::new(),
+            windows,
         });
     }
 
@@ -208,6 +209,7 @@ impl Builder<'_> {
             limit: job_ad::CONCURRENCY_LIMITS.string(job, cx).and_then(|list| self.limit_in(&list)),
             is_choosy: false,
             holds_reservation: false,
+            seat: timed::seat_for(self.record, job),
         }
     }
 
@@ -304,7 +306,11 @@ impl Builder<'_> {
                 self.add_request(each.decision, ahead, unused);
             }
         }
-        let queued = self.like(&subject.submitter.name, subject.attempt.request.ad());
+        let mut queued = self.like(&subject.submitter.name, subject.attempt.request.ad());
+        if subject.standings.first(Standing::Restricted(RestrictionKind::Timed)).is_some() {
+            // The policy has found it too long, and has less time left with each cycle.
+            queued.longest_run = i64::MAX;
+        }
         self.model.job = self.enqueue(Queued { count: alike + left + 1, ..queued });
         for each in unserved.iter().filter(|each| is_alike(each)) {
             self.add_reservations(self.model.job, &subject.submitter.name, request_of(each).job);

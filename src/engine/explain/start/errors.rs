@@ -9,7 +9,7 @@ use crate::explain::Estimate;
 /// The part of the jobs that may start after their bound.
 const MISSES: f64 = 0.1;
 /// Added to both waits before they are divided, since a few cycles pass even when there is room.
-const SLACK: f64 = 120.0;
+pub(super) const SLACK: i64 = 120;
 /// An estimate counts 1/e as much if its forecast, or its cores, differ by this logarithm: about sevenfold.
 const UNLIKE: f64 = 2.0;
 /// How much more one counts that was for the same submitter.
@@ -45,19 +45,23 @@ pub(super) struct Corrected {
 pub(super) fn correct(new: &Estimate, forecast: i64, longest: Option<i64>, scores: &Scores) -> Corrected {
     let mut errors: Vec<Error> = scores.iter().filter_map(|scored| error_of(scored, new, forecast)).collect();
     let like_estimates = errors.iter().filter(|error| error.is_final).count();
-    let greatest = longest.map_or(f64::INFINITY, |longest| logarithm(longest.saturating_add(SLACK as i64), forecast));
+    let greatest = longest.map_or(f64::INFINITY, |longest| logarithm(longest.saturating_add(SLACK), forecast));
     errors.extend((0..PRIOR_POINTS).map(|point| {
         let below = (f64::from(point) + 0.5) / f64::from(PRIOR_POINTS);
         let logarithm = (PRIOR_SCALE * (below / (1.0 - below)).ln()).min(greatest.max(0.0));
         Error { logarithm, is_final: true, weight: PRIOR_WEIGHT / f64::from(PRIOR_POINTS) }
     }));
     errors.sort_unstable_by(|a, b| a.logarithm.total_cmp(&b.logarithm).then(b.is_final.cmp(&a.is_final)));
-    let wait = |beyond| ((forecast as f64 + SLACK) * passed_by(&errors, beyond).exp() - SLACK).round().max(0.0) as i64;
-    Corrected { likely: wait(0.5), bound: wait(misses_to_aim_at(scores)).max(SLACK as i64), like_estimates }
+    let wait = |beyond| ((with_slack(forecast) * passed_by(&errors, beyond).exp()).round() as i64 - SLACK).max(0);
+    Corrected { likely: wait(0.5), bound: wait(misses_to_aim_at(scores)).max(SLACK), like_estimates }
 }
 
 fn logarithm(wait: i64, forecast: i64) -> f64 {
-    ((wait.max(0) as f64 + SLACK) / (forecast as f64 + SLACK)).ln()
+    (with_slack(wait) / with_slack(forecast)).ln()
+}
+
+fn with_slack(seconds: i64) -> f64 {
+    seconds.max(0).saturating_add(SLACK) as f64
 }
 
 fn error_of(scored: &Scored, new: &Estimate, forecast: i64) -> Option<Error> {

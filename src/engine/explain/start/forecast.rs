@@ -64,8 +64,8 @@ pub(super) fn start_time(model: &Model, runs_for: RunsFor) -> Result<i64, Unfore
 impl Forecast {
     fn new(mut model: Model, runs_for: RunsFor) -> Self {
         let running = std::mem::take(&mut model.running);
-        let ends_of_windows = model.machines.iter().flat_map(|machine| &machine.windows).map(|window| window.end);
-        let openings: BTreeSet<i64> = ends_of_windows.chain([model.now, model.earliest]).collect();
+        let windows = model.machines.iter().flat_map(|machine| &machine.windows);
+        let openings: BTreeSet<i64> = windows.map(|window| window.end).chain([model.now, model.earliest]).collect();
         let mut forecast = Self {
             runs_for,
             now: model.now,
@@ -199,7 +199,7 @@ impl Forecast {
         };
         let is_kept_for = |holder: QueuedIndex| holder != index && self.model.queued[holder].holds_reservation;
         let ends_by = self.now.saturating_add(queued.longest_run);
-        let mut windows = machine.windows.iter().filter(|window| !(is_the_job && window.admits_job));
+        let mut windows = machine.windows.iter().filter(|window| !queued.has_seat_in(window));
         fits && machine.takes_jobs()
             && !machine.reserved_for.is_some_and(is_kept_for)
             && windows.all(|window| {
@@ -229,6 +229,9 @@ impl Forecast {
         }
         let Queued { account, limit, run, .. } = queued;
         let size = self.model.machines[on].take(queued.size);
+        for window in self.model.machines[on].windows.iter_mut().filter(|window| queued.has_seat_in(window)) {
+            window.kept = window.kept.plus(size.times(-1.0));
+        }
         self.run(RunningJob { machine: on, account, size, limit, start: self.now, run });
     }
 

@@ -9,12 +9,15 @@ mod forecast;
 mod model;
 mod runs;
 mod scores;
+mod timed;
 mod watch;
 
 use self::build::Subject;
+use self::errors::SLACK;
 use self::forecast::{RunsFor, start_time};
+use self::model::Model;
 pub use self::scores::{Scored, Scores, StartScore};
-pub use self::watch::score_one;
+pub use self::watch::{OfferedJobs, score_one};
 use super::causes::{Diagnosis, behind_others};
 use super::idle::unadvertised;
 use super::job::Attempts;
@@ -63,8 +66,11 @@ fn estimate(record: &Record, scores: &Scores, id: JobId, job: &Job) -> Result<Es
         Some(decision) => diagnosis.of_rejection(decision),
         None => diagnosis.of_untried(job, submitter, advertised),
     };
+    // A seat is given whatever the quota or the ceiling.
+    let has_seat = timed::seat_for(record, request.ad()).is_some();
+    let is_waived = |cause: &Cause| has_seat && matches!(cause, Cause::GroupQuota(_) | Cause::Ceiling { .. });
     let mut earliest = record.start;
-    for cause in causes.iter() {
+    for cause in causes.iter().filter(|cause| !is_waived(cause)) {
         earliest = earliest.max(waits_until(cause)?.unwrap_or(earliest));
     }
     if attempts.rejected.is_none() && advertised.is_some_and(|id| offers_only_unfit_jobs(&replay, id, job)) {
@@ -74,10 +80,7 @@ fn estimate(record: &Record, scores: &Scores, id: JobId, job: &Job) -> Result<Es
     let subject =
         Subject { id, attempt, standings, submitter, attempts: &attempts, jobs_ahead: job.jobs_ahead, earliest };
     let model = build::model(&subject);
-    let wait = |runs_for| start_time(&model, runs_for).map(|time| time.saturating_sub(earliest));
-    let forecast = wait(RunsFor::LikelyTime)?;
-    let longest = record.run_times.has_limits().then(|| wait(RunsFor::ItsLimit).ok()).flatten();
-    let mut estimate = Estimate {
+    let at_once = Estimate {
         likely: earliest,
         bound: earliest,
         jobs_ahead: model.own_jobs() - 1,
@@ -87,13 +90,34 @@ fn estimate(record: &Record, scores: &Scores, id: JobId, job: &Job) -> Result<Es
         cores: model.queued[model.job].size.cores,
         made: record.start,
         earliest,
-        forecast: Some(forecast),
+        forecast: None,
     };
+    let in_turn = causes.iter().try_for_each(|cause| waits_until(cause).map(drop));
+    let in_turn = in_turn.and_then(|()| forecast(&model, at_once.clone(), record, scores));
+    let Some(reservation) = timed::awaited(record, &model) else { return in_turn };
+    let bound = reservation.start.saturating_add(SLACK);
+    match in_turn {
+        Ok(sooner) if sooner.bound <= bound => Ok(sooner),
+        _ => {
+            let likely = in_turn.map_or(reservation.start, |estimate| estimate.likely.min(reservation.start));
+            Ok(Estimate { likely, bound, seat_in: Some(reservation.name.clone()), ..at_once })
+        }
+    }
+}
+
+/// Fills in the times of an `estimate`.
+fn forecast(model: &Model, estimate: Estimate, record: &Record, scores: &Scores) -> Result<Estimate, Unforeseen> {
+    let wait = |runs_for| start_time(model, runs_for).map(|time| time.saturating_sub(model.earliest).max(0));
+    let forecast = wait(RunsFor::LikelyTime)?;
+    let longest = record.run_times.has_limits().then(|| wait(RunsFor::ItsLimit).ok()).flatten();
     let corrected = errors::correct(&estimate, forecast, longest, scores);
-    estimate.likely = earliest.saturating_add(corrected.likely);
-    estimate.bound = earliest.saturating_add(corrected.bound);
-    estimate.like_estimates = corrected.like_estimates;
-    Ok(estimate)
+    Ok(Estimate {
+        likely: model.earliest.saturating_add(corrected.likely),
+        bound: model.earliest.saturating_add(corrected.bound),
+        like_estimates: corrected.like_estimates,
+        forecast: Some(forecast),
+        ..estimate
+    })
 }
 
 /// A dynamic slot goes back to its parent when its job ends.

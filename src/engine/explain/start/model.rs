@@ -69,11 +69,19 @@ pub(super) struct Machine {
 /// What a timed reservation keeps of a machine.
 #[derive(Clone, Copy)]
 pub(super) struct Window {
+    /// Its place in the record's list.
+    pub reservation: usize,
     pub start: i64,
     pub end: i64,
     pub kept: ClaimSize,
-    /// The job in question is one of the reservation's.
-    pub admits_job: bool,
+}
+
+/// What a job of a timed reservation takes of that.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    pub reservation: usize,
+    /// In seats, or a fraction of one.
+    pub taken: f64,
 }
 
 /// How many seconds a job runs in all.
@@ -130,6 +138,7 @@ pub(super) struct Queued {
     /// They were refused a slot that was large enough, so they are taken to suit only those that their account uses now.
     pub is_choosy: bool,
     pub holds_reservation: bool,
+    pub seat: Option<Seat>,
 }
 
 impl Model {
@@ -137,6 +146,12 @@ impl Model {
     pub fn own_jobs(&self) -> i64 {
         let queue = &self.accounts[self.queued[self.job].account].queue;
         queue.iter().map(|each| self.queued[*each].count).sum()
+    }
+}
+
+impl Queued {
+    pub fn has_seat_in(&self, window: &Window) -> bool {
+        self.seat.is_some_and(|seat| seat.reservation == window.reservation)
     }
 }
 

@@ -64,6 +64,16 @@ impl Scored {
         Self { schedd: schedd.into(), job, waited_until: estimate.made, has_started: false, in_burst: 1, estimate }
     }
 
+    /// Whether both are for one job.
+    pub fn is_for_job_of(&self, other: &Self) -> bool {
+        self.job == other.job && self.schedd == other.schedd
+    }
+
+    /// Forecasts of one order are within a factor of four.
+    fn order(&self) -> Option<u32> {
+        self.estimate.forecast.map(|seconds| (seconds / 60).max(1).ilog(4))
+    }
+
     /// Whether the bound has held, once that is known.
     pub fn has_held(&self) -> Option<bool> {
         if self.waited_until > self.estimate.bound { Some(false) } else { self.has_started.then_some(true) }
@@ -77,13 +87,30 @@ impl Scored {
 }
 
 impl Scores {
+    /// Keeps the newest of `all`, which are oldest first.
+    pub fn of(all: Vec<Scored>) -> Self {
+        let mut left: BTreeMap<Option<u32>, usize> = BTreeMap::new();
+        for scored in &all {
+            *left.entry(scored.order()).or_default() += 1;
+        }
+        let mut scores = Self::default();
+        for scored in all {
+            let left = left.entry(scored.order()).or_default();
+            *left -= 1;
+            if *left < MOST_OF_AN_ORDER {
+                scores.add(scored);
+            }
+        }
+        scores
+    }
+
     /// Takes in an estimate. They must come oldest first.
     pub fn add(&mut self, mut scored: Scored) {
-        let Estimate { made, submitter, forecast, .. } = &scored.estimate;
+        let Estimate { made, submitter, .. } = &scored.estimate;
         let is_recent = |earlier: &&Scored| made.saturating_sub(earlier.estimate.made) < BURST;
         let recent = self.orders.values().flat_map(|order| order.iter().rev().take_while(is_recent));
         scored.in_burst = 1 + recent.filter(|earlier| earlier.estimate.submitter == *submitter).count() as u32;
-        let order = self.orders.entry(forecast.map(|seconds| (seconds / 60).max(1).ilog(4))).or_default();
+        let order = self.orders.entry(scored.order()).or_default();
         if order.len() == MOST_OF_AN_ORDER {
             order.remove(0);
         }

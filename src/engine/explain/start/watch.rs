@@ -34,22 +34,27 @@ pub fn score_one(record: &Record, scores: &Scores, turn: usize) -> Option<Scored
     }
 }
 
-impl Scores {
-    /// Those whose jobs were offered in this cycle, and so were idle then.
-    pub fn offered_in<'a>(&'a mut self, record: &'a Record) -> impl Iterator<Item = &'a mut Scored> {
-        let mut by_cluster: HashMap<(&str, i64), Vec<&RecordedRequest>> = HashMap::default();
+/// The jobs that one cycle was offered, as far as its requests name them. They were idle then.
+pub struct OfferedJobs<'a> {
+    /// By schedd and cluster.
+    requests: HashMap<(&'a str, i64), Vec<&'a RecordedRequest>>,
+}
+
+impl<'a> OfferedJobs<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let mut requests: HashMap<(&str, i64), Vec<&RecordedRequest>> = HashMap::default();
         for (id, request) in record.requests.iter_enumerated() {
             if let Some(schedd) = schedd_of(record, id) {
-                by_cluster.entry((schedd, request.job.cluster)).or_default().push(request);
+                requests.entry((schedd, request.job.cluster)).or_default().push(request);
             }
         }
-        self.unstarted().filter(move |scored| {
-            let has_job = |request: &&RecordedRequest| {
-                (0..request.count).contains(&scored.job.proc.saturating_sub(request.job.proc))
-            };
-            let requests = by_cluster.get(&(&*scored.schedd, scored.job.cluster));
-            requests.is_some_and(|requests| requests.iter().any(has_job))
-        })
+        Self { requests }
+    }
+
+    /// Supposes that a request's jobs are numbered in a row.
+    pub fn has(&self, schedd: &str, job: JobId) -> bool {
+        let mut of_cluster = self.requests.get(&(schedd, job.cluster)).into_iter().flatten();
+        of_cluster.any(|request| (0..request.count).contains(&job.proc.saturating_sub(request.job.proc)))
     }
 }
 

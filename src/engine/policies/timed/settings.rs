@@ -72,7 +72,7 @@ impl Seats {
     }
 
     /// How many seats a job asks for, as far as that does not depend on the slot.
-    pub(super) fn asked_by(&self, job: &Ad, cx: &dyn Context) -> f64 {
+    pub(crate) fn asked_by(&self, job: &Ad, cx: &dyn Context) -> f64 {
         self.taken_by(&self.each.iter().map(|each| Resource::asked(&each.name, job, &Ad::new(), cx)).collect())
     }
 

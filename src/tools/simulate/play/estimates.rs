@@ -50,7 +50,7 @@ impl Estimates {
         let Some(place) = self.idle.remove(&(job.batch.position(), job.index)) else { return };
         let started = &mut self.all[place];
         started.note_start(now);
-        for scored in self.recent.unstarted().filter(|it| it.job == started.job && it.schedd == started.schedd) {
+        for scored in self.recent.unstarted().filter(|each| each.is_for_job_of(started)) {
             scored.note_start(now);
         }
     }

@@ -1,6 +1,7 @@
 //! Real cycles on a small pool in memory, recorded in a real file.
 
 mod bounds;
+mod estimates;
 mod faults;
 mod figures;
 mod format;
@@ -181,7 +182,9 @@ struct Recording {
 impl Recording {
     fn open(pool: &Pool) -> Self {
         let (store, end) = Store::open(pool.settings.history.as_ref().unwrap(), START).unwrap();
-        Self { store, recorder: Recorder::after(end), is_new: true }
+        let mut recorder = Recorder::after(end);
+        recorder.estimates.scores = Arc::new(store.scores().unwrap());
+        Self { store, recorder, is_new: true }
     }
 
     /// Runs, records and commits a cycle at each of these times after `START`.
