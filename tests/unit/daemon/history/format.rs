@@ -24,7 +24,7 @@ fn a_file_of_format_1_is_read_and_written_on() {
     };
     check(&pool);
     pool.submit("cyd@x", 9, 1, "");
-    Recording::open(&pool).cycles(&mut pool, [2 * HOUR]);
+    Recording::open(&pool).cycles(&mut pool, [2 * HOUR, 2 * HOUR + 10]);
     check(&pool);
     assert!(pool.why("user cyd", 2 * HOUR).sentence.contains("the collector lists no slots"));
     assert_eq!(tables(&pool.reader()), tables(&super::why::story().reader()), "a new table needs a new format");
