@@ -19,20 +19,9 @@ const LONGEST_STOCK_PERIOD: Duration = Duration::from_mins(10);
 /// HTCondor puts a job on hold that passes either limit. `min` leaves out what is undefined.
 pub(super) const DEFAULT_JOB_RUN_TIME: &str = "min({AllowedExecuteDuration, AllowedJobDuration})";
 
-/// Attributes in which jobs differ however alike they are. A schedd keeps a significant attribute until it restarts.
-const OF_ONE_JOB: [&str; 11] = [
-    "Args",
-    "Arguments",
-    "ClusterId",
-    "EnteredCurrentStatus",
-    "Err",
-    "GlobalJobId",
-    "JobCurrentStartDate",
-    "JobStartDate",
-    "Out",
-    "ProcId",
-    "QDate",
-];
+/// Attributes in which nearly every job, or every submission, differs from the others.
+pub const OF_ONE_JOB: &str =
+    "GlobalJobId ClusterId ProcId QDate EnteredCurrentStatus Args Arguments In Out Err UserLog";
 
 /// The wake time-out that the other wake knobs ask for. Their own reader reports a broken one.
 pub(super) fn implied_wake_timeout(config: &Config) -> Option<i64> {
@@ -55,12 +44,16 @@ pub fn read(config: &Config) -> Result<Settings, ConfigError> {
     let timeout = config.integer("NEGOTIATOR_RESERVE_TIMEOUT", 1..)?;
     let fraction = config.real("NEGOTIATOR_RESERVE_FRACTION", 0.0..=1.0)?;
     let exclude = config.expression("NEGOTIATOR_RESERVE_EXCLUDE")?;
-    let reserving = |after| ReservationSettings { after, timeout, fraction, exclude };
+    let backfill = config.boolean("NEGOTIATOR_BACKFILL")?;
+    let reserving = |after| ReservationSettings { after, timeout, fraction, exclude, backfill };
     let reservations = unless_zero("NEGOTIATOR_RESERVE_AFTER")?.map(reserving);
     for knob in ["NEGOTIATOR_RESERVE_TIMEOUT", "NEGOTIATOR_RESERVE_FRACTION", "NEGOTIATOR_RESERVE_EXCLUDE"] {
         if reservations.is_none() && config.is_set(knob) {
             config.warn(knob, "it has no effect without NEGOTIATOR_RESERVE_AFTER");
         }
+    }
+    if backfill && reservations.is_none() {
+        config.warn("NEGOTIATOR_BACKFILL", "it has no effect without NEGOTIATOR_RESERVE_AFTER");
     }
     let pending_match_timeout = unless_zero("NEGOTIATOR_PENDING_MATCH_TIMEOUT")?;
     let pauses = Pauses::read(config)?;
@@ -81,7 +74,8 @@ fn read_run_times(config: &Config) -> Result<RunTimeSettings, ConfigError> {
     let limit = config.expression(knob)?;
     let is_sites_own = limit.is_some() && limit != Expr::parse(DEFAULT_JOB_RUN_TIME).ok();
     let settings = RunTimeSettings { limit, is_sites_own };
-    let is_of_one_job = |name: &Name| OF_ONE_JOB.iter().any(|each| name.as_str().eq_ignore_ascii_case(each));
+    // A warning would come too late: a schedd keeps a significant attribute until it restarts.
+    let is_of_one_job = |name: &Name| OF_ONE_JOB.split(' ').any(|each| name.as_str().eq_ignore_ascii_case(each));
     match settings.attributes().into_iter().find(is_of_one_job) {
         Some(name) => {
             Err(config.invalid(knob, format!("it reads {name}, which would give each job an autocluster of its own")))

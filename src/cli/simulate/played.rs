@@ -77,6 +77,8 @@ fn print_totals(sides: Sides<'_>, out: &mut dyn Write) -> io::Result<()> {
     ];
     let if_any = [
         row("Reservations made", |played| played.reservations.to_string()),
+        row("Jobs started on reserved slots", |played| played.backfilled.to_string()),
+        row("Jobs that overstayed", |played| played.overstays.to_string()),
         row("Times a machine was passed over", |played| played.passed_over.to_string()),
         row("Core hours lost to evictions", |played| amount(played.evicted_core_hours)),
         row("Matches that started no job", |played| played.refused_claims.to_string()),

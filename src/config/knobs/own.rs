@@ -33,7 +33,7 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("NEGOTIATOR_WAKE_DOMAIN", None),
     ("NEGOTIATOR_RESERVE_AFTER", Some(Text("0"))),
     ("NEGOTIATOR_RESERVE_TIMEOUT", Some(Text("43200"))),
-    ("NEGOTIATOR_RESERVE_FRACTION", Some(Text("0.1"))),
+    ("NEGOTIATOR_RESERVE_FRACTION", Some(Computed(reserve_fraction))),
     ("NEGOTIATOR_RESERVE_EXCLUDE", None),
     ("NEGOTIATOR_RESERVATIONS", None),
     ("RESERVATION_<reservation>_JOBS", None),
@@ -45,8 +45,14 @@ pub(super) const OWN_KNOBS: &[(&str, Option<Rule>)] = &[
     ("RESERVATION_<reservation>_RELEASE_AFTER", None),
     // This one is the startds'.
     ("CLAIM_WORKLIFE", None),
+    ("NEGOTIATOR_BACKFILL", Some(Text("false"))),
     ("NEGOTIATOR_JOB_RUN_TIME", Some(Text(policies::DEFAULT_JOB_RUN_TIME))),
 ];
+
+/// A reserved slot that is backfilled does not stand idle, so more can be afforded.
+fn reserve_fraction(config: &Config) -> String {
+    if config.boolean("NEGOTIATOR_BACKFILL") == Ok(true) { "0.2" } else { "0.1" }.into()
+}
 
 fn wake_timeout(config: &Config) -> String {
     policies::implied_wake_timeout(config).unwrap_or(0).to_string()

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::vitals::{PHASES, Vitals};
 use engine::explain::{Answer, Idle, Overview, Verdict};
 
-/// How many reserved slots and sleeping machines are named.
+/// How many reserved slots and sleeping machines are named, and how many jobs that overstay.
 const MOST_HOLDS: usize = 10;
 
 const STYLE: &str = include_str!("page/style.css");
@@ -56,8 +56,8 @@ pub fn status(vitals: &Vitals, pool: Option<Overview>, now: i64) -> String {
 
 /// `/idle.json`, from the answer about the pool.
 pub fn causes(answer: &Answer) -> String {
-    let (idle, holds) = match &answer.verdict {
-        Verdict::Pool(pool) => (&pool.progress.idle[..], &pool.restrictions[..]),
+    let (idle, holds, overstays) = match &answer.verdict {
+        Verdict::Pool(pool) => (&pool.progress.idle[..], &pool.restrictions[..], &pool.overstays[..]),
         _ => Default::default(),
     };
     let worded = |Idle { cause, jobs, submitter, example, .. }: &Idle| {
@@ -69,6 +69,8 @@ pub fn causes(answer: &Answer) -> String {
         "cycle": answer.cycle,
         "idle": idle.iter().map(worded).collect::<Vec<_>>(),
         "holds": holds.iter().rev().take(MOST_HOLDS).map(ToString::to_string).collect::<Vec<_>>(),
+        "overstays": overstays.iter().take(MOST_HOLDS).map(ToString::to_string).collect::<Vec<_>>(),
+        "omitted_overstays": overstays.len().saturating_sub(MOST_HOLDS),
         "omitted_holds": holds.len().saturating_sub(MOST_HOLDS),
     });
     causes.to_string()

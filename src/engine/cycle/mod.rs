@@ -219,7 +219,7 @@ impl Negotiator {
         report.complete(&shared.shares.statistics, stopwatch.lap());
         let record = Record {
             reservations: report.reservations.clone(),
-            seat_notes: Arc::new(policy_notes.of_seats()),
+            plan_notes: Arc::new(policy_notes.of_plans(&settings.policies)),
             ..recorder.finish(pool, fetched, size.shared.weight, shared, report.restrictions.clone())
         };
         accounts.end_cycle(&mut lock(accountant), limit_counts);

@@ -8,8 +8,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::startd;
 use super::{CycleInput, Delivery, Negotiator, Queue, Record, ScheddFailed, Schedds, Settings, Stopped};
-use crate::fairshare::{Accountant, Accounting, Field, Notes};
-use crate::policies::SEAT_NOTES;
+use crate::fairshare::{Accountant, Accounting, Field};
+use crate::plan::RunTimeTracker;
+use crate::policies::PolicyNotes;
 use crate::pool::attributes::{job_ad, slot_ad, submitter_ad};
 use crate::pool::{
     Autocluster, IdVec, JobId, Match, Matched, PoolSlot, Rejection, Request, Slot, SlotId, SlotMap, SlotRestriction,
@@ -29,8 +30,8 @@ pub(crate) struct WhatIf<'a> {
     slots: SlotMap<PoolSlot>,
     submitters: IdVec<SubmitterId, Submitter>,
     waiting: Vec<Waiting>,
-    /// Which seats of timed reservations are in use.
-    seat_notes: Arc<Notes>,
+    /// Which seats of timed reservations are in use, and which slots are being backfilled.
+    plan_notes: Arc<PolicyNotes>,
 }
 
 /// Idle jobs that a schedd offers.
@@ -69,7 +70,7 @@ impl<'a> WhatIf<'a> {
                 .collect(),
             submitters: origin.pool.submitters.iter().map(as_advertised).collect(),
             waiting: Vec::new(),
-            seat_notes: Arc::clone(&origin.seat_notes),
+            plan_notes: Arc::clone(&origin.plan_notes),
         };
         let mut seen = HashSet::default();
         for (id, recorded) in origin.requests.iter_enumerated() {
@@ -93,11 +94,14 @@ impl<'a> WhatIf<'a> {
         pool
     }
 
-    /// Policies and pending matches start afresh here, so the slots that they keep back count as in use.
+    /// Pending matches and the policies that do not plan ahead start afresh here, so the slots that they keep back count as in use.
     fn withhold_slots(&mut self) {
         let last_marks: SlotMap<_> = self.origin.marks.iter().map(|each| (each.slot, &each.mark)).collect();
-        let keeps_from_all = |restriction: &SlotRestriction| {
-            !matches!(restriction, SlotRestriction::JobFailsOnSlot { .. } | SlotRestriction::JobFailsEverywhere { .. })
+        let backfills = self.settings.policies.backfills();
+        let keeps_from_all = |restriction: &SlotRestriction| match restriction {
+            SlotRestriction::JobFailsOnSlot { .. } | SlotRestriction::JobFailsEverywhere { .. } => false,
+            SlotRestriction::Reserved(_) => !backfills,
+            _ => true,
         };
         for (id, each) in &self.origin.pool.slots {
             let restriction = last_marks.get(id).and_then(|mark| mark.restriction.as_deref());
@@ -133,7 +137,8 @@ impl<'a> WhatIf<'a> {
     pub fn run(&self) -> Record {
         let snapshot = Snapshot { slots: self.slots.values().cloned().collect(), submitters: self.submitter_ads() };
         let cycle = || {
-            Negotiator::default().run(CycleInput {
+            let run_times = RunTimeTracker::fixed(&self.origin.run_times);
+            Negotiator { run_times, ..Negotiator::default() }.run(CycleInput {
                 snapshot: &snapshot,
                 settings: &self.settings,
                 own_ad: &Ad::new(),
@@ -188,7 +193,7 @@ impl<'a> WhatIf<'a> {
                 accountant.set(name, Field::Ceiling, ceiling as f64);
             }
         }
-        accountant.replace_notes(SEAT_NOTES, Notes::clone(&self.seat_notes));
+        PolicyNotes::clone(&self.plan_notes).store(&mut accountant);
         for subpool in &self.origin.subpools {
             let settings = subpool.accounts.settings();
             for name in subpool.accounts.names().filter(|_| settings.subpool.accounting == Accounting::Separate) {
@@ -203,7 +208,7 @@ impl<'a> WhatIf<'a> {
 
     /// Has the schedds claim what a cycle on this pool has matched. Returns the claims for jobs that were added.
     pub fn claim_matches(&mut self, record: &Record) -> Vec<Claim> {
-        self.seat_notes = Arc::clone(&record.seat_notes);
+        self.plan_notes = Arc::clone(&record.plan_notes);
         let key = |each: &Waiting| (each.submitter, Autocluster::of(each.request.autocluster, each.request.job()));
         let places: HashMap<_, usize> = self.waiting.iter().map(key).zip(0..).collect();
         let mut matches = Vec::new();

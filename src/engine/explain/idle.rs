@@ -8,7 +8,7 @@ use super::devices::startd_refuses;
 use super::job::submitter_name;
 use super::shares::Sharing;
 use super::standings::{self, ReplayedAttempt, Standings};
-use super::{Audience, Cause, Effect, IdleJob, Job, JobId, Standing, parallel};
+use super::{Audience, Cause, Effect, IdleJob, Job, JobId, JobRunTime, Standing, parallel};
 use crate::cycle::{DecisionId, Record, RecordedTurn, Replay};
 use crate::policies::ReservationStatus;
 use crate::pool::attributes::job_ad;
@@ -167,6 +167,7 @@ impl Diagnosis<'_> {
             share: None,
             reservation: None,
             timed_reservations: timed_reservations(record, &job.ad, &attempt.replay.context()),
+            run_time: None,
             start_estimate: None,
             remedies: Vec::new(),
         };
@@ -190,6 +191,10 @@ impl Diagnosis<'_> {
                 }
                 Cause::NotAdvertised if submitter.idle_jobs == 0 => {
                     idle.submitter_constraint = record.settings.submitter_constraint.as_ref().map(ToString::to_string);
+                }
+                Cause::Restricted(restriction) if restriction.admits_short_jobs() => {
+                    let stretch = record.run_times.stretch(&submitter.name);
+                    idle.run_time = Some(JobRunTime { at_most: attempt.request.run_time(), stretch });
                 }
                 Cause::Share { .. } => idle.share = turn.map(|turn| sharing.share(turn)),
                 _ => {}

@@ -39,7 +39,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
         format!("{} of {}", record.requests[request].job, record.name_of(record.submitter_of(request)))
     };
     let latest = memory.cycles().find_map(|cycle| Some((cycle, matches(cycle, slot.name()).next_back()?)));
-    let restriction = replay.matcher.slot(id).and_then(|listed| listed.mark().restriction.as_deref());
+    let restriction = replay.matcher.slot(id).and_then(|listed| listed.mark().reason());
     let pending = record.pool.slots[&id].is_pending.then_some(Standing::Pending);
     Ok(Box::new(SlotVerdict {
         slot: slot.name().to_owned(),

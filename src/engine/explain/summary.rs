@@ -42,6 +42,7 @@ pub(super) fn pool(record: &Record) -> PoolVerdict {
         autoclusters,
         splitters,
         restrictions: record.restrictions.clone(),
+        overstays: record.run_times.overstays().to_vec(),
     }
 }
 

@@ -51,9 +51,9 @@ pub struct Entitlement {
     pub headroom: f64,
     /// After the first spin, a smaller limit gets no turn. A smaller headroom never does.
     pub least_weight: f64,
-    /// How far it is below its share of the whole pool; negative if it is above.
+    /// How far it is below its share of the whole pool, with its part of what others do not ask for. Negative if above.
     pub below_share: f64,
-    /// The most that it could spend on free slots in this turn, however many were free.
+    /// The most that its group's cap leaves for free slots in this turn.
     pub most_for_free_slots: f64,
     /// The group whose cap applies; none without groups and in the autoregroup stage.
     pub capped_group: Option<GroupId>,

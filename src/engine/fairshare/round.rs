@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 use tracing::{debug, info};
 
 use super::accounts::{AccountId, Accounts, Charge, PublishedShare};
+use super::exact::level::{Demand, divide};
+use super::groups::idle_weight;
 use super::matchmaker::{Entitlement, Stop};
 use super::number::General;
 use super::priority_scale::PriorityScale;
@@ -59,6 +62,8 @@ struct Spin {
     scale: PriorityScale,
     /// What is left of the sum of all limits.
     pie: f64,
+    /// In the first spin of a main round, each account's part of `whole` once what others do not ask for is passed on.
+    parts: HashMap<AccountId, f64>,
 }
 
 /// A submitter's part of a spin's pie.
@@ -179,7 +184,11 @@ impl Sharing<'_> {
             whole: self.pool.weight.min(cap.weight),
             scale: PriorityScale::new(&priorities),
             pie: 0.0,
+            parts: HashMap::default(),
         };
+        if is_first && kind != RoundKind::Floor {
+            spin.parts = self.parts_by_demand(entries, &spin);
+        }
         for entry in entries.iter_mut() {
             let usage = self.accounts.weight(entry.account);
             let limit = self.slice(entry.account, &spin).limit;
@@ -195,6 +204,23 @@ impl Sharing<'_> {
             return None;
         }
         Some(spin)
+    }
+
+    /// A newcomer's share is nearly all of the pool, however few its jobs. Later spins hand that out again, but only
+    /// while there are free slots, and a reservation needs to know before there are.
+    fn parts_by_demand(&self, entries: &[Entry], spin: &Spin) -> HashMap<AccountId, f64> {
+        let mut demands: IndexMap<AccountId, Demand, foldhash::fast::RandomState> = IndexMap::default();
+        let mut counted = HashSet::default();
+        for entry in entries.iter().filter(|entry| counted.insert(entry.queue.submitter)) {
+            let account = &self.accounts[entry.account];
+            let held =
+                Demand { weight: spin.scale.share(account.priority), least: 0.0, most: account.usage.weight.max(0.0) };
+            let demand = demands.entry(entry.account).or_insert(held);
+            demand.most += idle_weight(self.submitter(entry), &self.settings, self.cx);
+            demand.most = account.ceiling.map_or(demand.most, |ceiling| demand.most.min(ceiling.max(0) as f64));
+        }
+        let parts = divide(spin.whole, &Vec::from_iter(demands.values().copied()));
+        demands.into_keys().zip(parts).collect()
     }
 
     fn slice(&self, account: AccountId, spin: &Spin) -> Slice {
@@ -256,6 +282,7 @@ impl Sharing<'_> {
         }
         limit = limit.min(spin.pie);
         let usage = account.usage.weight;
+        let below_own_share = if limit > 0.0 { limit } else { (share * spin.whole - usage).min(0.0) };
         Entitlement {
             queue: entry.queue,
             subpool,
@@ -265,8 +292,11 @@ impl Sharing<'_> {
             limit,
             headroom: account.ceiling.map_or(STOCK_UNLIMITED, |ceiling| (ceiling as f64 - usage.trunc()).max(0.0)),
             least_weight: self.pool.least_weight,
-            below_share: if limit > 0.0 { limit } else { (share * spin.whole - usage).min(0.0) },
-            most_for_free_slots: limit_on_free,
+            below_share: spin
+                .parts
+                .get(&entry.account)
+                .map_or(below_own_share, |part| below_own_share.max(part - usage)),
+            most_for_free_slots: spin.free_room.unwrap_or(f64::INFINITY),
             capped_group: spin.cap.group,
             limits: TurnLimits {
                 maximum,

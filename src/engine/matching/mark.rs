@@ -81,6 +81,11 @@ impl KeptRoom {
 }
 
 impl Mark {
+    /// Why the slot refuses all jobs, or else some.
+    pub fn reason(&self) -> Option<&SlotRestriction> {
+        self.restriction.as_deref().or_else(|| self.kept.iter().map(|kept| &*kept.reason).max())
+    }
+
     /// Two policies' marks on one slot, as one.
     pub fn and(mut self, other: &Self) -> Self {
         if other.is_open_seat {

@@ -6,7 +6,8 @@ mod samples;
 mod timeline;
 mod tracker;
 
-pub use run_times::{RunTime, RunTimeSettings, RunTimeSource, RunTimes};
+pub(crate) use run_times::GRACE;
+pub use run_times::{Overstay, RunTime, RunTimeSettings, RunTimeSource, RunTimes};
 pub use samples::{FinishedJob, JobSize, Sample, Samples};
 pub use timeline::{Timeline, TimelineJob, Timelines};
 pub(crate) use tracker::RunTimeTracker;

@@ -10,7 +10,9 @@ use crate::pool::{JobId, parent_name};
 
 /// An offer or a match is remembered for this many seconds: longer than a claim is reused by default.
 const KEPT_FOR: i64 = 3600;
-/// Of one submitter. Further ones take the place of the oldest.
+/// A job that starts more seconds after a match is taken to be of another.
+const STARTS_WITHIN: u64 = 300;
+/// Of one submitter. At twice as many, the older half is forgotten.
 const MOST_OFFERS: usize = 1000;
 
 /// A request that a cycle has tried.
@@ -31,12 +33,12 @@ pub(super) struct OneJobMatch {
     pub admitted_for: Option<i64>,
 }
 
-/// What one submitter has offered.
+/// What one submitter has offered on one schedd.
 #[derive(Debug, Default)]
 pub(super) struct Offers {
     by_first_job: HashMap<JobId, Offer>,
     /// By the name of the matched slot, until the job shows.
-    matches: Vec<(String, OneJobMatch)>,
+    matches: HashMap<String, Vec<OneJobMatch>>,
 }
 
 impl Offer {
@@ -57,27 +59,31 @@ impl Offers {
     }
 
     pub fn add_match(&mut self, slot: &str, made: OneJobMatch) {
-        self.matches.push((slot.to_owned(), made));
+        self.matches.entry(slot.to_owned()).or_default().push(made);
     }
 
     /// Forgets what is old, and tells whether anything is left.
     pub fn expire(&mut self, now: i64) -> bool {
         self.by_first_job.retain(|_, offer| now.saturating_sub(offer.time) < KEPT_FOR);
-        self.matches.retain(|(_, made)| now.saturating_sub(made.offer.time) < KEPT_FOR);
+        for matches in self.matches.values_mut() {
+            matches.retain(|made| now.saturating_sub(made.offer.time) < KEPT_FOR);
+        }
+        self.matches.retain(|_, matches| !matches.is_empty());
         !self.by_first_job.is_empty()
     }
 
     /// The match for one job that has led to this job on a static or dynamic slot: that which names it, or else the
     /// latest that could have.
-    pub fn take_match(&mut self, slot: &str, job: JobId, size: JobSize) -> Option<OneJobMatch> {
-        let parent = parent_name(slot);
-        let could_be = |(name, made): &(String, OneJobMatch)| {
-            name == slot || Some(name) == parent.as_ref() && made.offer.size.fits_in(size)
-        };
-        let possible = self.matches.iter().enumerate().filter(|(_, each)| could_be(each));
-        let (position, _) = possible.max_by_key(|(_, (_, made))| made.offer.has(job))?;
-        let is_of_another_request = !self.matches[position].1.offer.has(job) && self.of_job(job).is_some();
-        (!is_of_another_request).then(|| self.matches.remove(position).1)
+    pub fn take_match(&mut self, slot: &str, job: JobId, size: JobSize, start: i64) -> Option<OneJobMatch> {
+        let matched_slot = if self.matches.contains_key(slot) { slot.to_owned() } else { parent_name(slot)? };
+        let could_be =
+            |made: &OneJobMatch| made.offer.size.fits_in(size) && start.abs_diff(made.offer.time) < STARTS_WITHIN;
+        let possible = self.matches.get(&matched_slot)?.iter().enumerate().filter(|(_, made)| could_be(made));
+        let (position, made) = possible.max_by_key(|(_, made)| made.offer.has(job))?;
+        if !made.offer.has(job) && self.of_job(job).is_some() {
+            return None;
+        }
+        Some(self.matches.get_mut(&matched_slot)?.remove(position))
     }
 
     /// The request that the job was offered in. One that begins nearer to it is the surer.

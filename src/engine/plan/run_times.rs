@@ -1,5 +1,6 @@
 //! What one cycle knows of how long jobs run.
 
+use std::fmt;
 use std::sync::Arc;
 
 use classad::{Ad, Context, Expr, Name};
@@ -8,13 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::samples::{AllSamples, JobSize, Samples};
 use crate::pool::{JobId, SlotId};
+use crate::words::count;
 
 /// A job without a limit is expected to end within the time in which this part of the alike jobs did.
 pub(super) const HIGH_PERCENTILE: f64 = 0.95;
 /// The longest of fewer finished jobs is passed too often to count as a bound.
 const FEWEST_FOR_A_BOUND: usize = 10;
 /// A shadow looks at a job's limit once a minute, and the collector hears of the job's end later still.
-pub(super) const GRACE: i64 = 120;
+pub(crate) const GRACE: i64 = 120;
 /// A longer limit is taken as this: a hundred years.
 const LONGEST_LIMIT: f64 = 3.2e9;
 
@@ -60,6 +62,28 @@ pub(super) struct KnownJob {
     pub has_overstayed: bool,
 }
 
+/// A job that still runs well after it was to end.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Overstay {
+    /// Which job.
+    pub job: JobId,
+    /// Whose that is.
+    pub submitter: String,
+    /// The name of its slot.
+    pub slot: String,
+    /// When it began, in Unix seconds.
+    pub start: i64,
+    /// The seconds within which it was to end.
+    pub expected: i64,
+}
+
+impl fmt::Display for Overstay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { job, submitter, slot, expected, .. } = self;
+        write!(f, "Job {job} of {submitter} was to end within {}, but still runs on {slot}.", count(expected, "second"))
+    }
+}
+
 /// Limits, and the run times of finished jobs. It does not change during a cycle.
 #[derive(Debug, Clone, Default)]
 pub struct RunTimes {
@@ -71,6 +95,7 @@ pub struct RunTimes {
     pub(super) running: HashMap<SlotId, KnownJob>,
     /// By how much the run times of a submitter that has overstayed are multiplied.
     pub(super) stretches: HashMap<String, f64>,
+    pub(super) overstays: Vec<Overstay>,
 }
 
 impl RunTimeSettings {
@@ -78,6 +103,17 @@ impl RunTimeSettings {
     pub fn attributes(&self) -> Vec<Name> {
         self.limit.iter().flat_map(Expr::references).map(|reference| reference.name).collect()
     }
+
+    /// A job's limit in seconds.
+    pub fn limit_of(&self, job: &Ad, cx: &dyn Context) -> Option<i64> {
+        evaluate_limit(self.limit.as_ref()?, job, cx)
+    }
+}
+
+/// The job is both `MY` and `TARGET`, as a site may write either.
+fn evaluate_limit(limit: &Expr, job: &Ad, cx: &dyn Context) -> Option<i64> {
+    let seconds = classad::evaluate(limit, job, Some(job), cx).as_number()?;
+    (seconds > 0.0).then(|| seconds.min(LONGEST_LIMIT).ceil() as i64)
 }
 
 impl RunTimes {
@@ -100,10 +136,14 @@ impl RunTimes {
         self.stretches.get(submitter).copied().unwrap_or(1.0)
     }
 
-    /// A job's limit in seconds. The job is both `MY` and `TARGET`, as a site may write either.
+    /// The jobs that overstay now.
+    pub fn overstays(&self) -> &[Overstay] {
+        &self.overstays
+    }
+
+    /// A job's limit in seconds, if something plans ahead.
     pub fn limit(&self, job: &Ad, cx: &dyn Context) -> Option<i64> {
-        let seconds = classad::evaluate(self.limit.as_ref()?, job, Some(job), cx).as_number()?;
-        (seconds > 0.0).then(|| seconds.min(LONGEST_LIMIT).ceil() as i64)
+        evaluate_limit(self.limit.as_ref()?, job, cx)
     }
 
     /// The last finished jobs of that submitter and size.
@@ -119,6 +159,7 @@ impl RunTimes {
             running_for: self.running_for.clone(),
             running: HashMap::default(),
             stretches: self.stretches.clone(),
+            overstays: Vec::new(),
         }
     }
 

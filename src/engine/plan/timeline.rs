@@ -44,6 +44,23 @@ pub struct Timelines<'a> {
 }
 
 impl Timeline {
+    /// Of a static slot, or of a partitionable one with these `dynamic_slots`. It is as the collector shows the slot, so
+    /// without this cycle's matches or pending ones.
+    pub fn new(id: SlotId, dynamic_slots: &[SlotId], pool: &CyclePool, run_times: &RunTimes, cx: &dyn Context) -> Self {
+        let reader = JobReader { pool, run_times, cx };
+        let slot = pool.slot(id);
+        let present = Resources::of_slot(slot.ad(), cx);
+        let free: Resources = present.iter().map(|each| Resource::new(each.name.clone(), each.amount)).collect();
+        if slot.is_partitionable() {
+            return Self { jobs: reader.jobs_within(slot, dynamic_slots, &free), free };
+        }
+        let mut timeline = Self { free: free.clone(), jobs: Vec::new() };
+        if slot.is_in_use() {
+            timeline.add(reader.job_on(id, free));
+        }
+        timeline
+    }
+
     /// What is free at that time. A job whose end is unknown still holds its part.
     pub fn free_at(&self, time: i64) -> Resources {
         let ended = self.jobs.iter().filter(|job| job.ends_by.is_some_and(|end| end <= time));
@@ -90,27 +107,25 @@ impl<'a> Timelines<'a> {
         self.dynamic_slots.get(&parent.id()).map_or(&[], Vec::as_slice)
     }
 
-    /// As the collector shows the slot, so without this cycle's matches or pending ones.
+    /// Of a static or a partitionable slot.
     pub fn of(&self, id: SlotId, cx: &dyn Context) -> Timeline {
-        let slot = self.pool.slot(id);
-        let present = Resources::of_slot(slot.ad(), cx);
-        let free: Resources = present.iter().map(|each| Resource::new(each.name.clone(), each.amount)).collect();
-        if slot.is_partitionable() {
-            return Timeline { jobs: self.jobs_within(slot, &free, cx), free };
-        }
-        let mut timeline = Timeline { free: free.clone(), jobs: Vec::new() };
-        if slot.is_in_use() {
-            timeline.add(self.job_on(id, free, cx));
-        }
-        timeline
+        Timeline::new(id, self.dynamic_slots(self.pool.slot(id)), self.pool, self.run_times, cx)
     }
+}
 
+struct JobReader<'a> {
+    pool: &'a CyclePool,
+    run_times: &'a RunTimes,
+    cx: &'a dyn Context,
+}
+
+impl JobReader<'_> {
     /// The parent's `Child...` lists agree with what it has `free`, which its dynamic slots' own ads may not yet.
-    fn jobs_within(&self, parent: &Slot, free: &Resources, cx: &dyn Context) -> Vec<TimelineJob> {
-        let shown = self.dynamic_slots(parent);
+    fn jobs_within(&self, parent: &Slot, shown: &[SlotId], free: &Resources) -> Vec<TimelineJob> {
+        let cx = self.cx;
         if slot_ad::CHILD_NAME.get(parent.ad()).is_none() {
             let held = |id: SlotId| Resources::of_slot(self.pool.slot(id).ad(), cx);
-            return shown.iter().map(|id| self.job_on(*id, held(*id), cx)).collect();
+            return shown.iter().map(|id| self.job_on(*id, held(*id))).collect();
         }
         let ids: HashMap<&str, SlotId> = shown.iter().map(|id| (self.pool.slot(*id).name(), *id)).collect();
         let list_of = |resource: &Resource| parent.ad().evaluate(format!("Child{}", resource.name), None, cx);
@@ -122,14 +137,15 @@ impl<'a> Timelines<'a> {
             };
             let resources = free.iter().zip(&lists).map(held).collect();
             match name.as_str().and_then(|name| ids.get(name)) {
-                Some(id) => self.job_on(*id, resources, cx),
+                Some(id) => self.job_on(*id, resources),
                 None => TimelineJob { resources, start: cx.now(), ..TimelineJob::default() },
             }
         };
         slot_ad::CHILD_NAME.list(parent.ad(), cx).iter().enumerate().map(job).collect()
     }
 
-    fn job_on(&self, id: SlotId, resources: Resources, cx: &dyn Context) -> TimelineJob {
+    fn job_on(&self, id: SlotId, resources: Resources) -> TimelineJob {
+        let cx = self.cx;
         let slot = self.pool.slot(id);
         let submitter = slot.charged_to().unwrap_or_default();
         let known = self.run_times.running.get(&id);

@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::offers::{Offer, Offers, OneJobMatch};
-use super::run_times::{GRACE, HIGH_PERCENTILE, KnownJob, RunTimeSettings, RunTimes};
+use super::run_times::{GRACE, HIGH_PERCENTILE, KnownJob, Overstay, RunTimeSettings, RunTimes};
 use super::samples::{self, AllSamples, FinishedJob, JobSize};
-use crate::claims::{ClaimChanges, ClaimWatch, Ending};
+use crate::claims::{ClaimChanges, ClaimWatch, Ending, GlobalJob};
 use crate::fairshare::Accountant;
 use crate::policies::AttemptView;
 use crate::pool::stored_ad::{from_note, to_note};
-use crate::pool::{CyclePool, Outcome, Slot};
+use crate::pool::{CyclePool, Outcome};
 
 /// The kinds of its notes in the accountant's file.
 const JOB_NOTES: &str = "JobLimit";
@@ -44,14 +44,16 @@ struct Distrust {
 #[derive(Debug, Default)]
 pub(crate) struct RunTimeTracker {
     samples: Arc<AllSamples>,
-    /// By submitter.
-    offers: HashMap<String, Offers>,
+    /// By the names of submitter and schedd.
+    offers: HashMap<(String, String), Offers>,
     /// By the slot's name, which outlasts our restart.
     jobs: HashMap<String, TrackedJob>,
     /// By submitter.
     distrust: HashMap<String, Distrust>,
     has_read_notes: bool,
     current: Arc<RunTimes>,
+    /// It learns nothing, and gives every cycle `current`.
+    is_fixed: bool,
 }
 
 impl Distrust {
@@ -62,6 +64,11 @@ impl Distrust {
 }
 
 impl RunTimeTracker {
+    /// For further cycles on a recorded pool, which are to know what that cycle did.
+    pub fn fixed(known: &Arc<RunTimes>) -> Self {
+        Self { current: Arc::clone(known), is_fixed: true, ..Self::default() }
+    }
+
     /// Takes in jobs that have ended, oldest first.
     pub fn learn(&mut self, jobs: impl IntoIterator<Item = FinishedJob>) {
         for job in jobs {
@@ -92,6 +99,9 @@ impl RunTimeTracker {
         accountant: &mut Accountant,
         cx: &dyn Context,
     ) -> Arc<RunTimes> {
+        if self.is_fixed {
+            return Arc::clone(&self.current);
+        }
         let now = cx.now();
         if !std::mem::replace(&mut self.has_read_notes, true) {
             self.read_notes(accountant, now);
@@ -113,7 +123,7 @@ impl RunTimeTracker {
             return;
         }
         let AttemptView { request, prepared, cx, .. } = *attempt;
-        let submitter = &attempt.pool.submitters[attempt.submitter].name;
+        let submitter = &attempt.pool.submitters[attempt.submitter];
         let offer = Offer {
             first: request.job(),
             count: request.count,
@@ -121,7 +131,8 @@ impl RunTimeTracker {
             limit: self.current.limit(prepared.ad(), cx),
             time: cx.now(),
         };
-        let offers = self.offers.entry(submitter.clone()).or_default();
+        let offers =
+            self.offers.entry((submitter.name.clone(), submitter.schedd_name.clone().unwrap_or_default())).or_default();
         offers.add(offer);
         if let Some(listed) = outcome.matched().and_then(|matched| attempt.matcher.slot(matched.slot))
             && !listed.mark().kept.is_empty()
@@ -157,7 +168,8 @@ impl RunTimeTracker {
             let slot = &*each.slot;
             let Some(submitter) = slot.charged_to() else { continue };
             let Some(started) = claims.job_on(*id) else { continue };
-            let Some(job) = started.job.as_ref().map(|job| job.id) else { continue };
+            let Some(GlobalJob { schedd, id: job, .. }) = &started.job else { continue };
+            let job = *job;
             let start = started.start;
             let size = JobSize::of_slot(slot);
             let before = self.jobs.get(slot.name()).map(|tracked| tracked.known);
@@ -175,10 +187,24 @@ impl RunTimeTracker {
                         is_last_on_claim: false,
                         has_overstayed: false,
                     };
-                    self.with_what_was_offered(new, slot.name(), submitter, size)
+                    match self.offers.get_mut(&(submitter.to_owned(), schedd.to_string())) {
+                        Some(offers) => with_what_was_offered(new, offers, slot.name(), size),
+                        None => new,
+                    }
                 });
-            self.note_any_overstay(&mut known, slot, submitter, accountant, now);
-            if before != Some(known) {
+            if let Some(expected) = known.expected.filter(|it| now.saturating_sub(start) > it.saturating_add(GRACE)) {
+                let overstay = Overstay { job, submitter: submitter.into(), slot: slot.name().into(), start, expected };
+                if !std::mem::replace(&mut known.has_overstayed, true) {
+                    tracing::warn!("WARNING: {overstay} That submitter's run times now count as longer.");
+                }
+                self.distrust(&overstay, accountant, now);
+                run_times.overstays.push(overstay);
+            }
+            if known.limit.is_none() && !known.is_last_on_claim {
+                if before.is_some_and(|before| before != known) {
+                    accountant.remove_note(JOB_NOTES, slot.name());
+                }
+            } else if before != Some(known) {
                 accountant.set_note(JOB_NOTES, slot.name(), &to_note(&known));
             }
             let tracked = TrackedJob { known, last_seen: now };
@@ -196,41 +222,11 @@ impl RunTimeTracker {
         }
     }
 
-    /// Completes what a slot's ad says of a job that is seen for the first time.
-    fn with_what_was_offered(&mut self, new: KnownJob, slot: &str, submitter: &str, size: JobSize) -> KnownJob {
-        let Some(offers) = self.offers.get_mut(submitter) else { return new };
-        if let Some(OneJobMatch { offer, admitted_for }) = offers.take_match(slot, new.job, size) {
-            KnownJob { limit: offer.limit, expected: offer.limit.or(admitted_for), is_last_on_claim: true, ..new }
-        } else if new.limit.is_some() {
-            new
-        } else if let Some(offer) = offers.of_job(new.job) {
-            // A request's later jobs may be of other clusters, so only its first is certain.
-            KnownJob { limit: offer.limit, expected: offer.limit.filter(|_| offer.first == new.job), ..new }
-        } else {
-            KnownJob { limit: offers.longest_limit(size), ..new }
-        }
-    }
-
-    fn note_any_overstay(
-        &mut self,
-        known: &mut KnownJob,
-        slot: &Slot,
-        submitter: &str,
-        accountant: &mut Accountant,
-        now: i64,
-    ) {
-        let has_run = now.saturating_sub(known.start);
-        let Some(expected) = known.expected.filter(|expected| has_run > expected.saturating_add(GRACE)) else { return };
-        if !std::mem::replace(&mut known.has_overstayed, true) {
-            tracing::warn!(
-                "Job {} of {submitter} has overstayed on {}: it was to end within {expected} seconds, and has run for \
-                 {has_run}. That submitter's run times now count as longer.",
-                known.job,
-                slot.name()
-            );
-        }
+    fn distrust(&mut self, overstay: &Overstay, accountant: &mut Accountant, now: i64) {
+        let Overstay { submitter, start, expected, .. } = overstay;
         // In whole steps, so that the note is not written again in each cycle.
-        let stretch = (has_run as f64 / expected.max(1) as f64).ceil().clamp(LEAST_STRETCH, MOST_STRETCH);
+        let stretch =
+            (now.saturating_sub(*start) as f64 / (*expected).max(1) as f64).ceil().clamp(LEAST_STRETCH, MOST_STRETCH);
         if self.distrust.get(submitter).is_none_or(|earlier| earlier.stretch_at(now) <= stretch - 0.5) {
             let distrust = Distrust { stretch, since: now };
             accountant.set_note(OVERSTAY_NOTES, submitter, &to_note(&distrust));
@@ -247,5 +243,19 @@ impl RunTimeTracker {
         for (submitter, _) in self.distrust.extract_if(|_, distrust| is_over(distrust)) {
             accountant.remove_note(OVERSTAY_NOTES, &submitter);
         }
+    }
+}
+
+/// Completes what a slot's ad says of a job that is seen for the first time.
+fn with_what_was_offered(new: KnownJob, offers: &mut Offers, slot: &str, size: JobSize) -> KnownJob {
+    if let Some(OneJobMatch { offer, admitted_for }) = offers.take_match(slot, new.job, size, new.start) {
+        KnownJob { limit: offer.limit, expected: offer.limit.or(admitted_for), is_last_on_claim: true, ..new }
+    } else if new.limit.is_some() {
+        new
+    } else if let Some(offer) = offers.of_job(new.job) {
+        // A request's later jobs may be of other clusters, so only its first is certain.
+        KnownJob { limit: offer.limit, expected: offer.limit.filter(|_| offer.first == new.job), ..new }
+    } else {
+        KnownJob { limit: offers.longest_limit(size), ..new }
     }
 }

@@ -4,7 +4,7 @@ use classad::Expr;
 use foldhash::HashMap;
 
 use super::policy::{Actions, AttemptView, CycleStart, Deferral, Policy};
-use super::{FailedMatches, ReservationStatus, SEAT_NOTES, Settings};
+use super::{FailedMatches, ReservationStatus, SEAT_NOTES, Settings, WAITER_NOTES};
 use crate::fairshare::{Accountant, Entitlement, Notes, Stop};
 use crate::matching::Mark;
 use crate::pending::ClaimOutcome;
@@ -29,6 +29,7 @@ struct ActivePolicy<'a> {
 }
 
 /// What all policies remember for the next cycle, each under its kind.
+#[derive(Debug, Clone, Default)]
 pub struct PolicyNotes(Vec<(&'static str, Notes)>);
 
 /// What all policies leave at the end of a cycle.
@@ -158,9 +159,10 @@ impl<'a> Policies<'a> {
 }
 
 impl PolicyNotes {
-    /// Those of the timed reservations.
-    pub fn of_seats(&self) -> Notes {
-        self.0.iter().find(|(kind, _)| *kind == SEAT_NOTES).map(|(_, notes)| notes.clone()).unwrap_or_default()
+    /// Those of the policies that keep a slot from only some jobs, which further cycles on a record must do too.
+    pub fn of_plans(&self, settings: &Settings) -> Self {
+        let plans = |kind: &str| kind == SEAT_NOTES || kind == WAITER_NOTES && settings.backfills();
+        Self(self.0.iter().filter(|(kind, _)| plans(kind)).cloned().collect())
     }
 
     /// Gives them to the accountant, for its file.

@@ -15,7 +15,7 @@ pub(crate) use failed_matches::FailedMatches;
 use leftovers::Leftovers;
 pub(crate) use policy::{AttemptView, CycleStart, Deferral, Policy, Reads};
 pub use reservations::ReservationSettings;
-use reservations::Reservations;
+use reservations::{Reservations, WAITER_NOTES};
 use timed::Timed;
 pub use timed::{
     Overbooking, Period, ReservationState, ReservationStatus, SavedJobs, Schedule, Seats, Start, TimedReservation,
@@ -70,7 +70,7 @@ impl Settings {
         vec![
             KnownPolicy::new("Deferred", prefers_online.then(Leftovers::default)),
             KnownPolicy::new("Wake", self.wakes.as_ref().map(Wakes::new)),
-            KnownPolicy::new("Waiter", self.reservations.as_ref().map(Reservations::new)),
+            KnownPolicy::new(WAITER_NOTES, self.reservations.as_ref().map(Reservations::new)),
             // It comes last, since its seats come before what the others keep.
             KnownPolicy::new(SEAT_NOTES, self.timed.as_ref().map(Timed::new)),
         ]
@@ -78,7 +78,11 @@ impl Settings {
 
     /// Whether jobs' limits are wanted. Only then do schedds have to tell jobs apart by them.
     pub fn plans(&self) -> bool {
-        self.run_times.is_sites_own || self.timed.is_some()
+        self.run_times.is_sites_own || self.timed.is_some() || self.backfills()
+    }
+
+    pub(crate) fn backfills(&self) -> bool {
+        self.reservations.as_ref().is_some_and(|reservations| reservations.backfill)
     }
 
     /// What the policies that are on read of ads, beyond the table of attributes.

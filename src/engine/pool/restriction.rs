@@ -69,8 +69,13 @@ pub struct Reservation {
     pub job: String,
     /// Whose that is.
     pub submitter: String,
-    /// When it times out, in Unix seconds.
+    /// When it was made, in Unix seconds.
+    pub since: i64,
+    /// When it times out.
     pub until: i64,
+    /// Under `NEGOTIATOR_BACKFILL`, when the slot is expected to have room, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub room_at: Option<i64>,
 }
 
 /// How far a request that lacks room is from a slot of its own.
@@ -141,6 +146,11 @@ impl SlotRestriction {
         matches!(self, Self::Reserved(_))
     }
 
+    /// Whether a job that ends sooner might get the slot.
+    pub(crate) fn admits_short_jobs(&self) -> bool {
+        matches!(self, Self::Reserved(Reservation { room_at: Some(_), .. }))
+    }
+
     /// Completes "The job is idle because".
     pub(crate) fn why_job_is_idle(&self) -> String {
         match self {
@@ -207,6 +217,11 @@ impl SlotRestriction {
                 domain.as_ref().map_or_else(String::new, |domain| format!(" in {domain}")),
                 count(waking, "machine"),
                 if *waking == 1 { "is" } else { "are" }
+            ),
+            Self::Reserved(Reservation { room_at: Some(room_at), .. }) => format!(
+                "Under NEGOTIATOR_BACKFILL, {self}, and is to have room within {}. It takes only jobs that will have ended by \
+                 then, or that fit beside that job.",
+                seconds_until(*room_at, now)
             ),
             Self::Reserved(Reservation { until, .. }) => {
                 format!("Under NEGOTIATOR_RESERVE_AFTER, {self}, for at most another {}.", seconds_until(*until, now))
@@ -287,6 +302,10 @@ impl Wait {
                 format!("If it still lacks room in {}, it reserves a slot.", seconds_until(*due, now))
             }
             Self::Queued => "It is due a reservation, but NEGOTIATOR_RESERVE_FRACTION allows no further one.".into(),
+            Self::Reserved(Reservation { slot, room_at: Some(room_at), .. }) => format!(
+                "{slot} is reserved for it, and is to have room within {}, by the run times of the jobs there.",
+                seconds_until(*room_at, now)
+            ),
             Self::Reserved(Reservation { slot, until, .. }) => format!(
                 "{slot} is reserved for it, and gets no other job for at most another {}.",
                 seconds_until(*until, now)

@@ -1,5 +1,6 @@
 //! Whole cycles, on pools and schedds that live in memory.
 
+mod backfill;
 mod costly;
 mod exact_shares;
 mod invariants;

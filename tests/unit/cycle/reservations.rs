@@ -164,6 +164,49 @@ fn a_reservation_counts_against_the_share_at_its_slots_weight() {
 }
 
 #[test]
+fn a_heavy_user_may_reserve_the_share_that_others_do_not_ask_for() {
+    let reserved = |newcomers_jobs| {
+        let mut pool = Pool::new(AFTER).machine("a", 4, "").machine("b", 4, "");
+        let running = r#"State = "Claimed"; RemoteUser = "wide@x"; Cpus = 4; Requirements = false"#;
+        pool = pool.slot("own", running).jobs("wide@x", 3, WIDE).jobs("new@x", newcomers_jobs, "");
+        pool.accountant.lock().unwrap().set("wide@x", fairshare::Field::PriorityFactor, 300_000.0);
+        pool.reserved_in_time().len()
+    };
+    assert_eq!([2, 12].map(reserved), [1, 0]);
+}
+
+#[test]
+fn each_of_a_requests_jobs_may_reserve_a_slot() {
+    let pool = Pool::new(&format!("{AFTER}NEGOTIATOR_RESERVE_FRACTION = 1"));
+    let mut pool = ["a", "b", "c"].iter().fold(pool, |pool, host| pool.machine(host, 4, "")).jobs("wide@x", 2, WIDE);
+    assert_eq!(pool.reserved_in_time(), ["2.0 on slot1@a", "2.0 on slot1@b"]);
+    pool.restart();
+    pool = pool.machine("a", 0, "");
+    assert_eq!(pool.reserved_at(101), ["2.0 on slot1@b"]);
+}
+
+#[test]
+fn the_oldest_job_reserves_next_but_keeps_another_submitter_waiting_for_only_three_days() {
+    let mut pool = Pool::new("NEGOTIATOR_RESERVE_AFTER = 100\nNEGOTIATOR_RESERVE_TIMEOUT = 999999");
+    pool = ["a", "b", "c", "d"].iter().fold(pool, |pool, host| pool.machine(host, 4, "")).jobs("wide@x", 99, WIDE);
+    assert_eq!(pool.reserved_in_time(), ["2.0 on slot1@a"]);
+    pool = pool.jobs("late@x", 1, "ClusterId = 3; AutoClusterId = 3; RequestCpus = 4");
+    pool.accountant.lock().unwrap().set("wide@x", fairshare::Field::PriorityFactor, 2000.0);
+    pool.reserved_at(200);
+    pool.reserved_at(300);
+    pool.restart();
+    pool = pool.machine("a", 0, "");
+    assert_eq!(pool.reserved_at(301), ["2.0 on slot1@b"]);
+
+    pool = pool.machine("a", 4, "");
+    pool.reserved_at(200 + 3 * 86_400);
+    pool = pool.machine("b", 0, "");
+    assert_eq!(pool.reserved_at(201 + 3 * 86_400), [""; 0]);
+    pool = pool.machine("b", 4, "");
+    assert_eq!(pool.reserved_at(202 + 3 * 86_400), ["3.0 on slot1@c"]);
+}
+
+#[test]
 fn a_reservation_ends_when_the_job_is_removed() {
     for other_jobs in [0, 1] {
         let mut pool = starving("");
@@ -172,7 +215,7 @@ fn a_reservation_ends_when_the_job_is_removed() {
         pool = pool.jobs("wide@x", 1, "Requirements = false");
         pool.queues[1].1.truncate(other_jobs);
         assert_eq!(pool.reserved_at(101), [""; 0]);
-        assert!(pool.accountant.lock().unwrap().notes("Waiter").is_empty());
+        assert!(pool.accountant.lock().unwrap().notes("Waiter").values().all(|note| !note.contains("Job")));
     }
 }
 
@@ -221,7 +264,7 @@ fn a_job_that_no_slot_suits_does_not_queue_for_a_reservation() {
     assert_eq!(pool.reserved_in_time().len(), 1);
     pool.reserved_at(101);
     let notes = pool.accountant.lock().unwrap().notes("Waiter");
-    let other = notes.values().find(|note| note.string("Job").unwrap() == "3.0").unwrap();
+    let other = notes.values().find(|note| note.string("Job").as_deref() == Some("3.0")).unwrap();
     assert_eq!(other.integer("WaitingSince"), Some(NOW + 100), "it is tried again only after another wait");
 }
 

@@ -110,6 +110,25 @@ fn a_slot_that_is_reserved() {
 }
 
 #[test]
+fn a_slot_that_is_backfilled() {
+    let job = |cluster: i64, cores: i64, limit: i64| {
+        format!(
+            r#"{CLAIMED}; DynamicSlot = true; Cpus = {cores}; Memory = 1500; GlobalJobId = "s#{cluster}.0#1";
+            JobStart = {}; AllowedJobDuration = {limit}"#,
+            NOW - 1000
+        )
+    };
+    let pool = Pool::new("NEGOTIATOR_RESERVE_AFTER = 600; NEGOTIATOR_BACKFILL = true");
+    let pool = pool.slots("slot1@a", &format!("{PARTITIONABLE}; Cpus = 2")).slots("slot1_1@a", &job(70, 2, 4600));
+    let pool = pool
+        .slots("slot1@b", &format!("{}; Requirements = false", job(71, 1, 400)).replace("DynamicSlot = true; ", ""));
+    let pool = pool.jobs("ann@pool", 1, "RequestCpus = 4").jobs("ann@pool", 1, "");
+    let pool = pool.jobs("ann@pool", 1, "AllowedJobDuration = 7200").jobs("bob@pool", 1, "AllowedJobDuration = 3000");
+    let pool = Pool { earlier: vec![700, 100], ..pool };
+    check("backfilled", &pool, &["1.0", "2.0", "3.0", "4.0", "slot slot1@a", ""]);
+}
+
+#[test]
 fn questions_without_an_answer() {
     let pool = Pool::new("").slots("slot1@a slot2@a", "").jobs("x.ann@pool", 1, "").jobs("y.ann@pool", 1, "");
     check("unanswered", &pool, &["9.0", "1.x", "slot b", "slot a", "user ann", "user cy", "group lab"]);

@@ -122,7 +122,7 @@ function drawPool(pool) {
   }
 }
 
-function drawCauses({ sentence, idle, holds, omitted_holds }) {
+function drawCauses({ sentence, idle, holds, omitted_holds, overstays, omitted_overstays }) {
   const most = Math.max(...idle.map((each) => each.jobs));
   const row = ({ cause, words, jobs, submitter, example }) => {
     const job = example === null ? [] : [askButton("job", example, example, `${cause} job`), " of "];
@@ -134,7 +134,10 @@ function drawCauses({ sentence, idle, holds, omitted_holds }) {
     };
   };
   const table = idle.length > 0 ? barTable(["They stay idle because", "Jobs"], idle.map(row)) : null;
-  const lines = omitted_holds > 0 ? [...holds, `${amount(omitted_holds)} more`] : holds;
-  const kept = [note("Kept back:"), html("ul", {}, ...lines.map((line) => html("li", {}, line)))];
-  show("causes", html("p", { class: "sentence" }, sentence), table, ...(holds.length > 0 ? kept : []));
+  const list = (heading, named, omitted) => {
+    const lines = omitted > 0 ? [...named, `${amount(omitted)} more`] : named;
+    return lines.length > 0 ? [note(heading), html("ul", {}, ...lines.map((line) => html("li", {}, line)))] : [];
+  };
+  const lists = [...list("Kept back:", holds, omitted_holds), ...list("Overstaying:", overstays, omitted_overstays)];
+  show("causes", html("p", { class: "sentence" }, sentence), table, ...lists);
 }

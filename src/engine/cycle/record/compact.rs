@@ -72,7 +72,7 @@ impl Record {
             offered: IdVec::new(),
             restrictions: Vec::new(),
             reservations: Vec::new(),
-            seat_notes: Arc::default(),
+            plan_notes: Arc::default(),
             has_claimed_slots,
             marks,
             counts: self.counts.clone(),

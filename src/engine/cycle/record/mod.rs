@@ -11,10 +11,10 @@ use std::sync::Arc;
 use classad::{Ad, Attribute, Name};
 
 use super::{ClaimedSlots, Settings, inject};
-use crate::fairshare::{Accounts, Entitlement, Notes, Shares, Stop};
+use crate::fairshare::{Accounts, Entitlement, Shares, Stop};
 use crate::matching::{KeptRoom, LimitCounts, Mark};
 use crate::plan::RunTimes;
-use crate::policies::ReservationStatus;
+use crate::policies::{PolicyNotes, ReservationStatus};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     Autocluster, CyclePool, Decision, IdVec, JobId, PackedAd, Request, RequestId, Resources, RestrictionCategory,
@@ -66,8 +66,8 @@ pub struct Record {
     pub restrictions: Vec<SlotRestriction>,
     /// How the timed reservations stood at the end, in the order of their list.
     pub reservations: Vec<ReservationStatus>,
-    /// What was remembered of their seats then.
-    pub(super) seat_notes: Arc<Notes>,
+    /// What was remembered then of their seats, and of the slots that are backfilled.
+    pub(super) plan_notes: Arc<PolicyNotes>,
     /// False if the cycle was too long for its turns, requests and decisions to be noted to the end.
     pub is_complete: bool,
     /// False if the slots that are in use have been left out since.

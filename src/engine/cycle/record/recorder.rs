@@ -63,7 +63,7 @@ impl Recorder {
             offered: IdVec::new(),
             restrictions: Vec::new(),
             reservations: Vec::new(),
-            seat_notes: Arc::default(),
+            plan_notes: Arc::default(),
             is_complete: true,
             has_claimed_slots: true,
             marks: Vec::new(),

@@ -76,7 +76,7 @@ impl Record {
             offered: self.offered.clone(),
             restrictions: self.restrictions.clone(),
             reservations: self.reservations.clone(),
-            seat_notes: Arc::clone(&self.seat_notes),
+            plan_notes: Arc::clone(&self.plan_notes),
             marks: Vec::new(),
             counts: self.counts.clone(),
             fetched: self.fetched.clone(),

@@ -7,6 +7,7 @@ use super::{
     StartEstimate, Wait,
 };
 use crate::explain::JobId;
+use crate::plan::RunTime;
 use crate::policies::ReservationStatus;
 
 /// Why a job got no slot in the last cycle.
@@ -59,7 +60,19 @@ pub struct IdleJob {
     /// When it will start. An answer about the past has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_estimate: Option<StartEstimate>,
+    /// If it is kept off a slot that takes shorter jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_time: Option<JobRunTime>,
     pub remedies: Vec<Remedy>,
+}
+
+/// How long a job is taken to run.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct JobRunTime {
+    /// `None` if that is unknown.
+    pub at_most: Option<RunTime>,
+    /// What it has been multiplied by, since a job of the submitter has overstayed. Otherwise 1.
+    pub stretch: f64,
 }
 
 impl IdleJob {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{ClauseTable, MatchedJob, Quota, RestrictionCategory, Share, SlotRestriction, Standing, Tally};
 use crate::explain::JobId;
+use crate::plan::Overstay;
 
 /// What became of a slot.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -136,6 +137,9 @@ pub struct PoolVerdict {
     /// What opt-in policies keep back.
     #[serde(rename = "holds", skip_serializing_if = "Vec::is_empty")]
     pub restrictions: Vec<SlotRestriction>,
+    /// The jobs that run on past their limit, or past the time for which they were backfilled.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overstays: Vec<Overstay>,
 }
 
 /// A job attribute that splits jobs into autoclusters.

@@ -1,7 +1,7 @@
 //! Why a job is idle.
 
 use super::page::{Page, amount, row};
-use super::{advice, blame, causes, clauses, groups, start};
+use super::{advice, blame, causes, clauses, groups, restrictions, start};
 use crate::explain::{Cause, IdleJob, Share, Standing, Tally};
 
 /// `now` is when the last cycle began.
@@ -61,6 +61,9 @@ fn remarks(job: &IdleJob, last_cycle: i64, page: &mut Page) {
     }
     for text in job.causes().filter_map(|cause| causes::background(cause, job, last_cycle)) {
         page.line(text);
+    }
+    if let Some(run_time) = &job.run_time {
+        page.line(restrictions::run_time(run_time));
     }
 }
 

@@ -68,6 +68,7 @@ fn causes(progress: &Progress, page: &mut Page) {
 pub(super) fn pool(pool: &PoolVerdict, last_cycle: i64, page: &mut Page) {
     causes(&pool.progress, page);
     restrictions::list(&pool.restrictions, last_cycle, page);
+    restrictions::overstays(&pool.overstays, page);
     let Some(first) = pool.splitters.first() else { return };
     let autoclusters = count(pool.autoclusters, "autocluster");
     let attribute = &first.attribute;

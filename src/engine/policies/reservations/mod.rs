@@ -1,27 +1,33 @@
-//! Keeping a partitionable slot for a request that smaller jobs would overtake for ever.
+//! Keeping a partitionable slot for a request that smaller jobs would overtake for ever, and backfilling it meanwhile.
 
+mod arrivals;
 mod request;
 mod reserve;
 mod slots;
 mod waiter;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use classad::{Expr, Scope};
 use foldhash::{HashMap, HashSet};
 
+use self::arrivals::Arrivals;
 use self::request::ReservationRequest;
 use self::reserve::Reserver;
-use self::slots::ReservableSlots;
+use self::slots::{Forecast, ReservableSlots};
 use self::waiter::Waiter;
 use super::policy::{Actions, AttemptView, CycleEnd, CycleStart, Policy, Reads};
 use crate::fairshare::{Entitlement, Notes, Stop};
 use crate::matching::Mark;
-use crate::pool::{CyclePool, Matched, Outcome, Request, SlotRestriction, Submitter, SubmitterId, Wait};
+use crate::plan::RunTimes;
+use crate::pool::{CyclePool, Matched, Outcome, Request, SlotRestriction, Submitter, SubmitterId, SubpoolId, Wait};
 
+/// What its keys in the accountant's file begin with.
+pub(super) const WAITER_NOTES: &str = "Waiter";
 /// Further requests wait without being remembered.
 const MOST_WAITERS: usize = 10_000;
-/// A waiter is kept for up to this many seconds after a cycle last found it lacking only room, since shares vary
+/// A waiter is kept for up to this many seconds after a cycle last found it lacking only room, since quotas vary
 /// from cycle to cycle and a schedd may miss one.
 const LONGEST_UNCONFIRMED: i64 = 600;
 
@@ -36,6 +42,8 @@ pub struct ReservationSettings {
     pub fraction: f64,
     /// `NEGOTIATOR_RESERVE_EXCLUDE`.
     pub exclude: Option<Expr>,
+    /// `NEGOTIATOR_BACKFILL`.
+    pub backfill: bool,
 }
 
 /// A job, across the pool.
@@ -50,6 +58,8 @@ struct CurrentRequest {
     /// Its [`waiter::key`].
     key: String,
     job: String,
+    /// How many of its jobs have no match yet.
+    jobs: usize,
 }
 
 pub(super) struct Reservations<'a> {
@@ -58,14 +68,16 @@ pub(super) struct Reservations<'a> {
     waiters: BTreeMap<String, Waiter>,
     /// The waiters' keys, to find one whose job has been edited.
     keys: HashMap<ScheddJob, String>,
+    arrivals: Arrivals,
+    run_times: Arc<RunTimes>,
     without_idle_jobs: Vec<Submitter>,
     turn: Option<Entitlement>,
     serving: Option<CurrentRequest>,
     /// What is done for the request that was rejected last.
     wait: Option<Wait>,
-    /// How far each submitter was below its share when it first came up. Later spins only pass on what others could not
-    /// use, and those others would have the room first.
-    below_share: HashMap<SubmitterId, f64>,
+    /// How far each submitter was below its share when it first came up, less its matches since. Later spins also pass on
+    /// what others wait for, and those others would have the room first.
+    below_share: HashMap<(SubmitterId, SubpoolId), f64>,
     /// The submitters whose schedd ran out of requests in a turn.
     offered_all: HashSet<SubmitterId>,
     /// The submitters that got a match, after which a schedd may hold jobs back.
@@ -87,9 +99,12 @@ impl Policy for Reservations<'_> {
         self.reserver.now = start.cx.now();
         self.reserver.slots = ReservableSlots::new(start.pool, start.cx);
         self.without_idle_jobs = start.advertised.iter().filter(|each| each.idle_jobs <= 0).cloned().collect();
+        self.arrivals = Arrivals::from_notes(&notes);
+        self.run_times = Arc::clone(start.run_times);
+        let forecast = Forecast { pool: start.pool, run_times: start.run_times, cx: start.cx };
         for (key, note) in notes {
             if let Some(mut waiter) = Waiter::from_note(&note, self.reserver.now) {
-                self.reserver.resume(&mut waiter, actions);
+                self.reserver.resume(&key, &mut waiter, &forecast, actions);
                 self.keys.insert(ScheddJob { schedd: waiter.schedd.clone(), job: waiter.job.clone() }, key.clone());
                 self.waiters.insert(key, waiter);
             }
@@ -97,11 +112,11 @@ impl Policy for Reservations<'_> {
     }
 
     fn begin_turn(&mut self, entitlement: &Entitlement) {
-        self.below_share.entry(entitlement.queue.submitter).or_insert(entitlement.below_share);
+        self.below_share.entry((entitlement.queue.submitter, entitlement.subpool)).or_insert(entitlement.below_share);
         self.turn = Some(entitlement.clone());
     }
 
-    /// Opens the request's own slot to it, until the next request.
+    /// Opens the request's own slots to it, until the next request.
     fn begin_request(&mut self, request: &Request, submitter: &Submitter, actions: &mut Actions) {
         self.end_request(actions);
         let key = waiter::key(submitter, request);
@@ -116,11 +131,9 @@ impl Policy for Reservations<'_> {
                 waiter.was_offered = true;
                 waiter.job.clone_from(&job);
             }
-            if let Some(own) = self.reserver.slot_of(waiter) {
-                actions.marks.push((own.id, Mark::default()));
-            }
+            actions.marks.extend(self.reserver.slots_of(waiter).map(|own| (own.id, Mark::default())));
         }
-        self.serving = Some(CurrentRequest { key, job });
+        self.serving = Some(CurrentRequest { key, job, jobs: request.count.try_into().unwrap_or(usize::MAX) });
     }
 
     fn hear(&mut self, outcome: &Outcome, attempt: &AttemptView<'_>, actions: &mut Actions) {
@@ -161,16 +174,21 @@ impl Policy for Reservations<'_> {
         let mut end = CycleEnd::default();
         for (key, mut waiter) in std::mem::take(&mut self.waiters) {
             let now = self.reserver.now;
+            if waiter.found_no_slot && !waiter.is_confirmed {
+                // Trying every slot again in each cycle would be wasted on a job that none suits.
+                waiter.since = now;
+            }
             waiter.unconfirmed_since = if waiter.is_confirmed { None } else { waiter.unconfirmed_since.or(Some(now)) };
             let submitter = ids.get(&(&*waiter.submitter, Some(&*waiter.schedd))).copied();
             match self.reason_to_forget(&waiter, submitter, pool) {
-                Some(cause) => self.reserver.release(&mut waiter, cause, &mut Actions::default()),
+                Some(cause) => self.reserver.release_from(0, &mut waiter, cause, &mut Actions::default()),
                 None => {
-                    end.restrictions.extend(self.reserver.reservation(&waiter).map(SlotRestriction::Reserved));
+                    end.restrictions.extend(self.reserver.reservations(&waiter).map(SlotRestriction::Reserved));
                     end.notes.insert(key, waiter.to_note());
                 }
             }
         }
+        end.notes.extend(std::mem::take(&mut self.arrivals).into_notes(pool));
         end
     }
 }
@@ -181,6 +199,8 @@ impl<'a> Reservations<'a> {
             reserver: Reserver::new(settings),
             waiters: BTreeMap::new(),
             keys: HashMap::default(),
+            arrivals: Arrivals::default(),
+            run_times: Arc::default(),
             without_idle_jobs: Vec::new(),
             turn: None,
             serving: None,
@@ -197,13 +217,12 @@ impl<'a> Reservations<'a> {
         if self.waiters.get(&old_key)?.is_of(submitter) { self.waiters.remove(&old_key) } else { None }
     }
 
-    /// Closes the request's slot to others again.
+    /// Closes the request's slots to others again.
     fn end_request(&mut self, actions: &mut Actions) {
         if let Some(serving) = self.serving.take()
             && let Some(waiter) = self.waiters.get(&serving.key)
-            && let Some(own) = self.reserver.slot_of(waiter)
         {
-            actions.marks.push((own.id, own.mark()));
+            actions.marks.extend(self.reserver.slots_of(waiter).map(|own| (own.id, own.mark())));
         }
     }
 
@@ -212,27 +231,43 @@ impl<'a> Reservations<'a> {
         let slot = attempt.pool.slot(matched.slot).name();
         if let Some(reservable) = self.reserver.slots.named_mut(slot) {
             reservable.charge(&attempt.pool.submitters[attempt.submitter].name, matched.cost);
+            reservable.note_match(actions);
         }
-        if let Some(mut waiter) = self.serving.as_ref().and_then(|serving| self.waiters.remove(&serving.key)) {
-            self.reserver.release(&mut waiter, &format!("the job was matched with {slot}"), actions);
+        if let Some(below_share) =
+            self.below_share.get_mut(&(attempt.submitter, attempt.pool.slots[&matched.slot].subpool))
+        {
+            *below_share -= matched.cost;
+        }
+        let Some(serving) = &mut self.serving else { return };
+        serving.jobs = serving.jobs.saturating_sub(matched.jobs.max(1) as usize);
+        if let Some(waiter) = self.waiters.get_mut(&serving.key) {
+            self.reserver.note_match(waiter, slot, serving.jobs, actions);
         }
     }
 
     /// Remembers the request if room may be all that it lacks, and gives it a reservation once that is due.
     fn note_lack_of_room(&mut self, attempt: &AttemptView<'_>, actions: &mut Actions) -> Option<Wait> {
-        let CurrentRequest { key, job } = self.serving.as_ref()?;
+        let CurrentRequest { key, job, jobs } = self.serving.as_ref()?;
         let submitter = &attempt.pool.submitters[attempt.submitter];
-        let share = self.below_share.get(&attempt.submitter)?.min(self.turn.as_ref()?.most_for_free_slots);
+        let schedd = submitter.schedd_name.as_deref().unwrap_or_default();
+        let arrival = self.arrivals.note(schedd, attempt.request.cluster, self.reserver.now);
+        let turn = self.turn.as_ref()?;
+        let quota_left = turn.most_for_free_slots - attempt.limits.spent_on_free;
         let request = ReservationRequest {
             attempt,
             settings: self.reserver.settings,
             submitter: &submitter.name,
-            share_left: share - attempt.limits.spent_on_free,
+            subpool: turn.subpool,
+            share_left: self.below_share.get(&(attempt.submitter, turn.subpool))?.min(quota_left),
+            quota_left,
+            jobs: *jobs,
             asked: self.reserver.slots.asked_by(attempt.prepared.ad(), attempt.cx),
+            forecast: Forecast { pool: attempt.pool, run_times: &self.run_times, cx: attempt.cx },
         };
-        let is_reserved = self.waiters.get(key).is_some_and(|waiter| waiter.reserved.is_some());
+        let is_reserved = self.waiters.get(key).is_some_and(|waiter| !waiter.reserved.is_empty());
         let can_be_remembered = self.waiters.len() < MOST_WAITERS || self.waiters.contains_key(key);
-        let could_gain = || self.reserver.slots.iter().any(|reservable| request.is_worth_waiting_for(reservable));
+        let could_gain =
+            || self.reserver.slots.within(turn.subpool).any(|reservable| request.is_worth_waiting_for(reservable));
         if !(is_reserved || can_be_remembered && could_gain()) {
             return None;
         }
@@ -244,7 +279,11 @@ impl<'a> Reservations<'a> {
             was_offered: true,
             ..Waiter::default()
         });
-        let wait = self.reserver.keep_or_reserve(waiter, &request, actions);
+        waiter.arrival = arrival;
+        if std::mem::take(&mut waiter.is_served) {
+            waiter.job.clone_from(job);
+        }
+        let wait = self.reserver.keep_or_reserve(key, waiter, &request, actions);
         waiter.is_confirmed |= wait.is_some();
         wait
     }
@@ -266,7 +305,7 @@ impl<'a> Reservations<'a> {
         let is_stale = waiter
             .unconfirmed_since
             .is_some_and(|since| self.reserver.now.saturating_sub(since) >= longest_unconfirmed);
-        if is_gone {
+        if is_gone || waiter.is_served {
             Some("the job is no longer offered")
         } else if is_stale && waiter.was_offered {
             Some("room is no longer all that the job lacks")

@@ -33,6 +33,7 @@ const EXPRESSIONS: &[(&str, AdKind, Option<AdKind>)] = &[
     ("NEGOTIATOR_RESERVE_EXCLUDE", AdKind::Slot, Some(AdKind::Job)),
     ("NEGOTIATOR_SUBMITTER_CONSTRAINT", AdKind::Submitter, None),
     ("NEGOTIATOR_JOB_CONSTRAINT", AdKind::Job, None),
+    ("NEGOTIATOR_JOB_RUN_TIME", AdKind::Job, Some(AdKind::Job)),
     ("GROUP_SORT_EXPR", AdKind::Group, None),
 ];
 

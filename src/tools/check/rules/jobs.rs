@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use classad::{Ad, At, Expr, Name};
 use engine::pool::{GroupId, Resource, Resources, Slot, passes};
 
+use crate::config::policies::OF_ONE_JOB;
 use crate::tools::check::Severity::Warning;
 use crate::tools::check::site::{job_id, uses_consumption_policy};
 use crate::tools::check::words::some_of;
 use crate::tools::check::{Finding, Site};
-
-/// Attributes in which nearly every job, or every submission, differs from the others.
-const PARTICULAR: &str = "GlobalJobId ClusterId ProcId QDate EnteredCurrentStatus Args Arguments In Out Err UserLog";
 
 pub fn findings(site: &Site) -> Vec<Finding> {
     let mut findings = unlisted_groups(site);
@@ -106,7 +104,7 @@ fn split_autoclusters(site: &Site) -> Vec<Finding> {
             remedy: format!("Take {name} out of the expression, and test an attribute that many jobs share."),
         })
     };
-    let particular = PARTICULAR.split_whitespace().map(Name::new);
+    let particular = OF_ONE_JOB.split_whitespace().map(Name::new);
     particular.filter(|name| !cycle.significant.is_removed(name)).filter_map(finding).collect()
 }
 

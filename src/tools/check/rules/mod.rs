@@ -30,7 +30,8 @@ use crate::tools::image::PoolImage;
 
 /// What the rules read of every job, besides what the site's expressions mention.
 const JOB_ATTRIBUTES: &str = "ClusterId ProcId JobStatus Owner Rank ConcurrencyLimits LastRejMatchReason AccountingGroup \
-    AcctGroup AcctGroupUser RequireGPUs GPUsMinCapability GPUsMaxCapability GPUsMinMemory GPUsMinRuntime";
+    AcctGroup AcctGroupUser RequireGPUs GPUsMinCapability GPUsMaxCapability GPUsMinMemory GPUsMinRuntime \
+    AllowedExecuteDuration AllowedJobDuration";
 
 /// The rules that need no more than the configuration's text. `daemon` is the negotiator's name in `DAEMON_LIST`.
 pub fn of_text(survey: &Survey, daemon: &str) -> Vec<Finding> {

@@ -1,13 +1,18 @@
 //! What keeps the opt-in policies from working.
 
+use std::collections::BTreeSet;
+
 use crate::tools::check::Severity::{Note, Warning};
 use crate::tools::check::words::some_of;
 use crate::tools::check::{Finding, Site};
 
 const WORKLIFE: &str = "CLAIM_WORKLIFE";
+const RUN_TIME: &str = "NEGOTIATOR_JOB_RUN_TIME";
+/// Users who choose their limits by hand come to far fewer different ones.
+const MOST_LIMITS: usize = 100;
 
 pub fn findings(site: &Site) -> Vec<Finding> {
-    [claim_reuse, wide_jobs_unseen, nothing_to_reserve, short_wake_timeout]
+    [claim_reuse, wide_jobs_unseen, nothing_to_reserve, no_run_times, many_run_times, short_wake_timeout]
         .iter()
         .filter_map(|rule| rule(site))
         .collect()
@@ -66,6 +71,41 @@ fn nothing_to_reserve(site: &Site) -> Option<Finding> {
         problem: "The pool has no partitionable slot.".into(),
         consequence: "Nothing is ever reserved.".into(),
         remedy: format!("Remove {KNOB}."),
+    })
+}
+
+/// Each idle job's limit, if something plans ahead.
+fn limits(site: &Site) -> Option<Vec<Option<i64>>> {
+    let policies = Some(&site.settings.cycle.policies).filter(|policies| policies.plans())?;
+    Some(site.idle_jobs().map(|job| policies.run_times.limit_of(job, &site.context())).collect())
+}
+
+fn no_run_times(site: &Site) -> Option<Finding> {
+    let limits = limits(site)?;
+    (!limits.is_empty() && limits.iter().all(Option::is_none)).then(|| Finding {
+        severity: Note,
+        rule: "no-run-times",
+        at: site.at(RUN_TIME),
+        problem: format!("{RUN_TIME} gives none of the idle jobs a limit."),
+        consequence: "Such a job is backfilled only once 10 alike jobs have ended, and may overstay.".into(),
+        remedy: format!("Have users set allowed_execute_duration, or name your site's own attribute in {RUN_TIME}."),
+    })
+}
+
+fn many_run_times(site: &Site) -> Option<Finding> {
+    let different = limits(site)?.into_iter().flatten().collect::<BTreeSet<i64>>().len();
+    let attributes = site.settings.cycle.policies.run_times.attributes();
+    let mut in_use = attributes.iter().filter(|name| site.idle_jobs().any(|job| job.contains(*name)));
+    let attribute = in_use.next().filter(|_| different > MOST_LIMITS)?;
+    Some(Finding {
+        severity: Warning,
+        rule: "many-run-times",
+        at: site.at(RUN_TIME),
+        problem: format!("The idle jobs have {different} different limits."),
+        consequence: "Each limit makes an autocluster of its own, which slows the schedds and every cycle.".into(),
+        remedy: format!(
+            "Set SCHEDD_ROUND_ATTR_{attribute} = 25% on the schedds, which then round new jobs' limits up."
+        ),
     })
 }
 

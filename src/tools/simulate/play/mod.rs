@@ -1,5 +1,8 @@
 //! Many cycles of the real negotiator, against the model of the startds and schedds.
 
+#[cfg(test)]
+#[path = "../../../../tests/unit/tools/simulate/play/backfill.rs"]
+mod backfill;
 mod claiming;
 mod clocks;
 #[cfg(test)]
@@ -170,6 +173,7 @@ impl RunningPool {
         let cycle = self.negotiator.run_cycle(slots, submitters, &mut self.schedds, self.now);
         self.tally.cycles += 1;
         self.seats.note_cycle(&cycle.report.reservations, self.now);
+        self.tally.note_overstays(cycle.record.run_times.overstays());
         let holds_have_changed = self.tally.note_holds(&cycle.report.restrictions);
         if holds_have_changed || cycle.report.matches > 0 {
             self.changed_at = self.now;

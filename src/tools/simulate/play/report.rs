@@ -46,6 +46,10 @@ pub struct Played {
     pub reservations: usize,
     /// The periods of timed reservations, in order.
     pub timed_reservations: Vec<super::SeatUse>,
+    /// The jobs that started on a slot on which room was kept, for a wide job or a timed reservation.
+    pub backfilled: i64,
+    /// The jobs that ran on past their limit, or past the time for which they were backfilled.
+    pub overstays: usize,
     /// How often `NEGOTIATOR_WAKE_TIMEOUT` gave up on a machine for a while.
     pub passed_over: usize,
     /// The offline machines.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use engine::fairshare::Accountant;
+use engine::plan::Overstay;
 use engine::pool::SlotRestriction;
 
 use super::rules::Rules;
@@ -29,6 +30,9 @@ pub(super) struct Tally {
     holds: BTreeSet<SlotRestriction>,
     reservations: usize,
     passed_over: usize,
+    /// Each by its slot and its start.
+    overstays: BTreeSet<(String, i64)>,
+    pub backfilled: i64,
     pub jobs: JobCounts,
     pub cycles: u64,
     pub refused_claims: i64,
@@ -71,6 +75,8 @@ impl Tally {
             holds: BTreeSet::new(),
             reservations: 0,
             passed_over: 0,
+            overstays: BTreeSet::new(),
+            backfilled: 0,
             jobs: JobCounts::default(),
             cycles: 0,
             refused_claims: 0,
@@ -84,7 +90,7 @@ impl Tally {
         // A reservation passes to the next job when the jobs before it have started elsewhere.
         let is_same = |one: &SlotRestriction, other: &SlotRestriction| match (one, other) {
             (SlotRestriction::Reserved(one), SlotRestriction::Reserved(other)) => {
-                one.slot == other.slot && one.until == other.until
+                one.slot == other.slot && one.since == other.since
             }
             _ => false,
         };
@@ -93,6 +99,10 @@ impl Tally {
             self.passed_over += usize::from(matches!(new, SlotRestriction::PassedOver { .. }));
         }
         self.holds != earlier
+    }
+
+    pub fn note_overstays(&mut self, overstays: &[Overstay]) {
+        self.overstays.extend(overstays.iter().map(|each| (each.slot.clone(), each.start)));
     }
 
     pub fn note_start(&mut self, job: JobId, schedds: &Schedds, now: i64) {
@@ -182,6 +192,8 @@ impl Tally {
             start_estimates: Default::default(),
             reservations: self.reservations,
             timed_reservations: Vec::new(),
+            backfilled: self.backfilled,
+            overstays: self.overstays.len(),
             passed_over: self.passed_over,
             machines,
         }

@@ -78,6 +78,19 @@ fn what_defeats_a_reservation() {
 }
 
 #[test]
+fn limits_that_are_missing_or_too_many() {
+    let config = "NEGOTIATOR_RESERVE_AFTER = 600\nNEGOTIATOR_BACKFILL = true\nCLAIM_WORKLIFE = 0";
+    let own = Case { jobs: &["MaxTime = 60"], ..pool(config, &[WIDE]) };
+    own.finds_until("no-run-times", "none of the idle jobs", "NEGOTIATOR_JOB_RUN_TIME = MaxTime");
+    let has_many = |jobs: &[&str]| {
+        let findings = Case { jobs, ..pool(config, &[WIDE]) }.findings();
+        findings.iter().any(|each| each.remedy.contains("SCHEDD_ROUND_ATTR_AllowedJobDuration"))
+    };
+    assert!(has_many(&["AllowedJobDuration = 3600 + ClusterId"; 101]));
+    assert!(!has_many(&["AllowedJobDuration = 3600"; 101]));
+}
+
+#[test]
 fn traps_of_slots() {
     pool("", &[CONSUMED, CONSUMED]).finds_until(
         "differs-from-cache",
