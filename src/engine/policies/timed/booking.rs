@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::memory::PeriodMemory;
 use super::outlook::{Basis, Caution, Outlook, WholeSlot};
 use super::placement::{Placed, Placement, TOLERANCE, Usable};
+use super::seating::Seat;
 use super::{Period, Seats, TimedReservation};
 use crate::matching::{Guesses, KeptRoom};
 use crate::pool::attributes::slot_ad;
@@ -96,10 +97,11 @@ impl<'a> Booking<'a> {
         self.seats().is_some() && self.period.contains(now) && self.unused() > TOLERANCE
     }
 
-    /// Notes that a submitter has been given so many seats on a slot.
-    pub fn give(&mut self, seats: f64, submitter: &str, index: usize, outlook: &Outlook) {
+    /// Notes that a submitter has been matched there.
+    pub fn give(&mut self, seat: Seat, submitter: &str, outlook: &Outlook) {
+        let Seat { index, seats, with_leftovers } = seat;
         let remembered = self.memory.slots.entry(outlook.slots[index].name().to_owned()).or_default();
-        remembered.give(submitter, seats, outlook.now);
+        remembered.give(submitter, seats, with_leftovers, outlook.now);
         if let Some(placed) = self.placed.iter_mut().find(|placed| placed.index == index) {
             for unused in [&mut placed.seats, &mut placed.free_now, &mut placed.secured, &mut placed.expected] {
                 *unused = (*unused - seats).max(0.0);

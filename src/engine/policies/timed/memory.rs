@@ -50,6 +50,8 @@ struct Given {
     seats: f64,
     first_match: i64,
     last_match: i64,
+    /// The schedd may not have had jobs for all of them, so only those count that the pool shows.
+    with_leftovers: bool,
     /// How many of them are in use in this cycle.
     #[serde(skip)]
     in_use: f64,
@@ -109,22 +111,22 @@ impl SlotMemory {
             let jobs = slot.jobs.iter().filter(|job| job.submitter == *submitter && job.start >= since);
             let held: f64 = jobs.map(|job| slot.seats_taken(seats, &job.resources)).sum();
             let age = now.saturating_sub(given.last_match);
-            let is_unseen =
-                slot.is_pending || slot.jobs.iter().any(|job| job.slot.is_none()) || age < UNSEEN_AFTER_MATCH;
+            let is_unseen = slot.is_pending || !given.with_leftovers && age < UNSEEN_AFTER_MATCH;
             given.in_use = if is_unseen { given.seats } else { given.seats.min(held) };
-            if age >= SETTLED_AFTER_MATCH {
+            if age >= SETTLED_AFTER_MATCH && slot.jobs.iter().all(|job| job.slot.is_some()) {
                 given.seats = given.in_use;
             }
             given.seats > 0.0
         });
     }
 
-    pub fn give(&mut self, submitter: &str, seats: f64, now: i64) {
-        let new = Given { seats: 0.0, first_match: now, last_match: now, in_use: 0.0 };
+    pub fn give(&mut self, submitter: &str, seats: f64, with_leftovers: bool, now: i64) {
+        let new = Given { seats: 0.0, first_match: now, last_match: now, with_leftovers, in_use: 0.0 };
         let given = self.given.entry(submitter.to_owned()).or_insert(new);
         given.in_use += seats;
         given.seats = given.in_use;
         given.last_match = now;
+        given.with_leftovers = with_leftovers;
         self.kept = (self.kept - seats).max(0.0);
     }
 }

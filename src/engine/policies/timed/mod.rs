@@ -160,7 +160,7 @@ impl Policy for Timed<'_> {
                     let submitter = &attempt.pool.submitters[attempt.submitter].name;
                     let booking = &mut self.bookings[position];
                     info!("      That is on the seats of the reservation {}", booking.reservation.name);
-                    booking.give(seat.seats, submitter, seat.index, &self.outlook);
+                    booking.give(seat, submitter, &self.outlook);
                 }
                 None => self.note_other_match(matched.slot, attempt, actions),
             }

@@ -41,7 +41,7 @@ impl TimedSettings {
                     None => wanted += asked * job.count as f64,
                     Some(host) if began >= period.start && memory.in_use() < f64::from(seats.count) => {
                         let (slot, taken) = parent_name(&host).map_or((host, 1.0), |parent| (parent, asked));
-                        memory.slots.entry(slot).or_default().give(job.submitter, taken, period.start);
+                        memory.slots.entry(slot).or_default().give(job.submitter, taken, false, period.start);
                         wanted += taken;
                     }
                     Some(_) => {}

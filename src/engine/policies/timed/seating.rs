@@ -75,8 +75,8 @@ impl Seating<'_> {
         windows.all(|kept| KeptRoom { guesses, ..kept.clone() }.is_left_in_time(self.attempt.prepared.run_time(), now))
     }
 
-    /// A partitionable slot takes one match in a cycle. So its schedd may fill it, if all that is free there is within
-    /// the seats and the submitter has no other kind of job to put there. Gives the seats that this takes.
+    /// A partitionable slot takes one match in a cycle. So its schedd may fill it, if all that is free there is
+    /// kept for the seats and the submitter has no other kind of job to put there. Gives the seats that this takes.
     fn seats_with_leftovers(&self, index: usize, listed: &ListedSlot) -> Option<f64> {
         let slot = &self.outlook.slots[index];
         let AttemptView { pool, submitter, request, .. } = *self.attempt;
@@ -93,7 +93,7 @@ impl Seating<'_> {
             && !listed.has_consumption_policy()
             && request.count > 1
             && has_only_such_jobs
-            && seats <= self.booking.unused() + TOLERANCE
+            && self.booking.placed_on(index).is_some_and(|placed| seats <= placed.free_now + TOLERANCE)
             && !self.all.iter().any(is_shared);
         may_fill.then_some(seats)
     }

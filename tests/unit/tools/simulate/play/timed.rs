@@ -183,3 +183,12 @@ fn a_large_machine_with_seats_is_kept_full_one_job_at_a_time() {
     );
     assert!(played.as_ref().unwrap().utilisation > 0.95, "{played:?}");
 }
+
+#[test]
+fn seats_that_a_schedd_leaves_of_its_leftovers_stay_kept() {
+    let config = class("SEATS = 4\nSEAT = [ Cpus = 1 ]\nSLOTS = Rack == 1");
+    let others = jobs("ann", 500, 9 * HOUR, "; AllowedExecuteDuration = 36000");
+    let first = lesson(2, "; RequestCpus = 1");
+    let latecomers = lesson(2, "; RequestCpus = 1; QDate = time() + 7260");
+    assert_class_is_on_time(&three_hours(&config, &machines(""), &[others, first, latecomers]), 4.0);
+}
