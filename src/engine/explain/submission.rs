@@ -4,10 +4,9 @@ use classad::{Ad, At, Expr, forms};
 use serde::{Deserialize, Serialize};
 
 use super::start::waits_until;
-use super::summary::bounded;
 use super::{
     Cause, IdleJob, Job, JobId, KindOfJob, Memory, Rest, Scores, Start, StartEstimate, SubmissionVerdict, Unanswered,
-    Unforeseen, Verdict, causes, estimate_start, idle, job,
+    Unforeseen, Verdict, causes, estimate_start, idle, idle_jobs, job,
 };
 use crate::cycle::Record;
 use crate::cycle::what_if::{Claim, WhatIf, request_for};
@@ -245,7 +244,7 @@ impl Tried {
         }
         let goes_first = job_ad::JOB_PRIO.integer(&self.request.ad, &At(last.start)).unwrap_or(0) > 0;
         let own = self.advertised(last).filter(|_| !goes_first);
-        let queued = own.map_or(0, |id| bounded(last.pool.submitters[id].idle_jobs) - last.served_by_submitter()[id]);
+        let queued = own.map_or(0, |id| idle_jobs::of_submitters(last)[id] - last.served_by_submitter()[id]);
         let id = self.first_left();
         match estimate_start(last, scores, id, &self.job(Some(queued.max(0) + earlier_jobs + id.proc))) {
             // The forecast has room for it at once, so it lacks something that a forecast does not count.

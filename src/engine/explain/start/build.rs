@@ -13,7 +13,7 @@ use crate::cycle::{DecisionId, Record};
 use crate::explain::job::Attempts;
 use crate::explain::standings::{ReplayedAttempt, Standings, is_draining};
 use crate::explain::summary::bounded;
-use crate::explain::{JobId, Standing};
+use crate::explain::{JobId, Standing, idle_jobs};
 use crate::fairshare::Stop;
 use crate::matching::LimitCounts;
 use crate::plan::{JobSize, Timeline, TimelineJob, Timelines};
@@ -232,10 +232,11 @@ impl Builder<'_> {
             }
         }
         let served = record.served_by_submitter();
+        let idle_jobs = idle_jobs::of_submitters(record);
         let mut own_idle = 0;
         for (id, submitter) in record.pool.submitters.iter_enumerated() {
             let seen: i64 = unserved[id].iter().map(|each| each.jobs).sum();
-            let idle = (bounded(submitter.idle_jobs) - served[id]).max(seen);
+            let idle = (idle_jobs[id] - served[id]).max(seen);
             if Some(id) == self.subject.attempts.submitter {
                 own_idle = idle;
             } else if submitter.name != self.subject.submitter.name {

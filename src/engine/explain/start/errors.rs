@@ -8,6 +8,8 @@ use crate::explain::Estimate;
 
 /// The part of the jobs that may start after their bound.
 const MISSES: f64 = 0.1;
+/// The rate of known misses that is steered toward. It is less, since a burst's bounds are all given before any is missed.
+const KNOWN_MISSES: f64 = 0.08;
 /// Added to both waits before they are divided, since a few cycles pass even when there is room.
 pub(super) const SLACK: i64 = 120;
 /// An estimate counts 1/e as much if its forecast, or its cores, differ by this logarithm: about sevenfold.
@@ -99,6 +101,6 @@ fn passed_by(sorted: &[Error], part: f64) -> f64 {
 fn misses_to_aim_at(scores: &Scores) -> f64 {
     let outcomes = scores.iter().filter_map(Scored::has_held);
     let missed = outcomes.clone().filter(|has_held| !has_held).count();
-    let rate = (missed as f64 + MISSES * PRIOR_BOUNDS) / (outcomes.count() as f64 + PRIOR_BOUNDS);
-    (MISSES * MISSES / rate).clamp(MISSES / 5.0, MISSES * 2.5)
+    let rate = (missed as f64 + KNOWN_MISSES * PRIOR_BOUNDS) / (outcomes.count() as f64 + PRIOR_BOUNDS);
+    (MISSES * KNOWN_MISSES / rate).clamp(MISSES / 5.0, MISSES * 2.5)
 }
