@@ -92,3 +92,30 @@ def test_a_copy_of_a_busy_and_draining_gpu_machine_has_all_its_gpus(
     pool.wait_for_slots(3, "Draining")
     demand = json.loads(pool.run(program, "demand", "--json", "--like", "slot1_2@localhost"))
     assert [(each["wanted"], each["jobs"], each["gpus"]) for each in demand["machines"]] == [(3, 5, 4)]
+
+
+def test_a_pool_without_machines_has_metrics_for_the_machine_of_a_file(pools: Pools) -> None:
+    port = pools.port()
+    knobs = f"NEGOTIATOR_HTTP_ADDRESS = {port}\nNEGOTIATOR_DEMAND_INTERVAL = 1\n"
+    pool = pools.start(knobs + "NEGOTIATOR_DEMAND_MACHINES = $(LOCAL_DIR)/cloud.ad", daemons=["SCHEDD"])
+    server = Server(pool, port)
+    pool.submit(SMALL + '+Project = "x"', 50)
+    pool.submit(SMALL, 3, "bob")
+    wait_for("a warning", lambda: server.get("/metrics") and "no demand metrics: cannot read" in pool.log())
+    assert server.metric("demand_waiting_jobs") == {}
+
+    ad = """
+    PartitionableSlot = true
+    Arch = "{arch}"
+    OpSys = "LINUX"
+    HasFileTransfer = true
+    Cpus = 8
+    Memory = 8000
+    Disk = 1000000
+    Requirements = TARGET.Project == "x" && Cpus > 0
+    """
+    file = pool.write("cloud.ad", ad.format(arch=pool.run("condor_config_val", "ARCH").strip()))
+    wait_until_equal(lambda: server.metric("demand_machines_wanted"), {str(file): 7})
+    assert server.metric("demand_unhelped_jobs") == {"never_fits": 3}
+    pool.remove_jobs()
+    wait_until_equal(lambda: server.metric("demand_machines_wanted"), {str(file): 0})
