@@ -108,6 +108,7 @@ def test_a_pool_without_machines_has_metrics_for_the_machine_of_a_file(pools: Po
     PartitionableSlot = true
     Arch = "{arch}"
     OpSys = "LINUX"
+    CondorVersion = "$CondorVersion: 25.14.1 $"
     HasFileTransfer = true
     Cpus = 8
     Memory = 8000

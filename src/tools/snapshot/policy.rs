@@ -67,16 +67,36 @@ impl Policy {
         let wanted: BTreeSet<Name> = plain.flatten().filter(|name| is_policy(name)).map(Name::new).collect();
         let version = value("CONDOR_VERSION").await?.as_deref().and_then(cedar::Version::parse);
         let mut policy = Self { version, ..Self::default() };
+        let mut usual = Vec::new();
         for name in wanted.iter().map(Name::as_str) {
             let found = value(name).await?;
             // The default of `UID_DOMAIN` depends on the host.
             if found != default(name) || name.eq_ignore_ascii_case("UID_DOMAIN") {
                 policy.set(name, found.unwrap_or_default());
+            } else {
+                usual.push((name, found));
             }
         }
+        policy.keep_what_would_change(usual);
         policy.gather_match_expressions(&value).await?;
         policy.gather_user_maps(&value, local).await?;
         Ok(policy)
+    }
+
+    /// Saves those of the knobs with their `usual` values whose defaults follow a knob that is saved. So a group's
+    /// `GROUP_ACCEPT_SURPLUS_<group> = false` is kept beside `GROUP_ACCEPT_SURPLUS = true`.
+    fn keep_what_would_change(&mut self, mut usual: Vec<(&str, Option<String>)>) {
+        while let Ok(saved) = Config::from_text(&self.to_text()) {
+            let would_change =
+                |(name, value): &mut (&str, Option<String>)| saved.string(name).is_ok_and(|read| read != *value);
+            let changing: Vec<_> = usual.extract_if(.., would_change).collect();
+            if changing.is_empty() {
+                return;
+            }
+            for (name, value) in changing {
+                self.set(name, value.unwrap_or_default());
+            }
+        }
     }
 
     /// The daemon can list any knob there, even `LOCAL_CONFIG_FILE`, which must not take effect in the saved file.

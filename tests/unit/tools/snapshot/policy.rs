@@ -23,6 +23,16 @@ async fn only_the_policy_is_saved_and_it_reads_back_the_same() {
 }
 
 #[tokio::test]
+async fn a_knob_is_saved_that_overrules_what_it_would_inherit() {
+    let site = "GROUP_NAMES = a b\nGROUP_ACCEPT_SURPLUS = true\nGROUP_ACCEPT_SURPLUS_b = false\n\
+                GROUP_AUTOREGROUP = true\nGROUP_AUTOREGROUP_b = false\n";
+    let copy = Config::from_text(&saved(site).await).unwrap();
+    for knob in ["GROUP_ACCEPT_SURPLUS", "GROUP_AUTOREGROUP"] {
+        assert_eq!(["a", "b"].map(|group| copy.boolean(&format!("{knob}_{group}")).unwrap()), [true, false]);
+    }
+}
+
+#[tokio::test]
 async fn a_map_file_moves_into_the_configuration() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "# people\r\n* /^a.n$/ physics\r\n@end\r\n* eve odd\\\r\n* bob $(HOME)\r\n").unwrap();
