@@ -10,6 +10,7 @@ mod progress;
 mod report;
 mod reservations;
 mod shadow;
+mod shares;
 mod simulate;
 mod snapshot;
 mod table;
@@ -41,6 +42,8 @@ enum Command {
     Report(report::Arguments),
     /// List the timed reservations, with the seats that each has secured
     Reservations(reservations::Arguments),
+    /// Print usage, share, quota and priority by subpool, group and user
+    Shares(shares::Arguments),
     /// Look for mistakes and traps in the configuration
     Check(check::Arguments),
     /// Negotiate a folder of files: one cycle or many, as it is or with other knobs, machines or jobs
@@ -77,6 +80,7 @@ pub fn main() -> ExitCode {
         Command::Why(arguments) => why::run(arguments, &mut out),
         Command::Report(arguments) => report::run(arguments, &mut out),
         Command::Reservations(arguments) => reservations::run(arguments, &mut out),
+        Command::Shares(arguments) => shares::run(arguments, &mut out),
         Command::Check(arguments) => check::run(arguments, &mut out),
         Command::Simulate(arguments) => simulate::run(arguments, &mut out),
         Command::Demand(arguments) => demand::run(arguments, &mut out),

@@ -76,13 +76,26 @@ impl Override {
         self.knob.eq_ignore_ascii_case(knob)
     }
 
-    /// The group, if it sets a quota of this kind.
+    /// The group that it is for, if it is one of a group's knobs.
+    pub fn group(&self) -> Option<&str> {
+        let starts = [
+            "GROUP_QUOTA_DYNAMIC_",
+            "GROUP_QUOTA_",
+            "GROUP_ACCEPT_SURPLUS_",
+            "GROUP_AUTOREGROUP_",
+            "GROUP_PRIO_FACTOR_",
+        ];
+        let is_for_all = self.is("GROUP_QUOTA_MAX_ALLOCATION_ROUNDS") || self.is("GROUP_QUOTA_ROUND_ROBIN_RATE");
+        starts.into_iter().find_map(|start| self.group_after(start)).filter(|_| !is_for_all)
+    }
+
     fn group_after(&self, start: &str) -> Option<&str> {
         self.knob.get(start.len()..).filter(|_| self.knob[..start.len()].eq_ignore_ascii_case(start))
     }
 }
 
-fn has_prefix(knob: &str) -> bool {
+/// Whether a name begins as an override does.
+pub fn has_prefix(knob: &str) -> bool {
     knob.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }
 
@@ -112,7 +125,8 @@ pub(super) fn add_to(mut pool: Settings, config: &Config) -> Result<Settings, Co
     Ok(Settings { subpools: Some(Arc::new(SubpoolSettings { expression, overrides })), ..pool })
 }
 
-fn ends_in_a_knob(name: &str) -> bool {
+/// Whether such a name goes on with a subpool's name and any knob.
+pub fn ends_in_a_knob(name: &str) -> bool {
     let mut endings = name.match_indices('_').skip(1).map(|(at, _)| &name[at + 1..]);
     endings.any(|ending| knobs::knobs().any(|(pattern, _)| knobs::matches(pattern, ending)))
 }
@@ -143,8 +157,7 @@ fn of_subpool(config: &Config, own: &[Override], pool: &Settings) -> Result<Sett
     if let Some(knob) = written("USER_MAXIMUM") {
         rules.user_maximum = user_maximum(config, knob)?;
     }
-    let groups =
-        own.iter().filter_map(|each| each.group_after("GROUP_QUOTA_DYNAMIC_").or(each.group_after("GROUP_QUOTA_")));
+    let groups = own.iter().filter(|each| each.group_after("GROUP_QUOTA_").is_some()).filter_map(Override::group);
     rules.own_quotas = groups.filter_map(|group| fairshare.groups.named(group)).collect();
     Ok(settings)
 }

@@ -9,6 +9,7 @@ import pytest
 
 from harness import REPOSITORY
 from harness.programs import program_under_test
+from negotiator_arena import subpools
 from negotiator_arena.families import FAMILIES
 
 
@@ -23,6 +24,17 @@ def arena(*arguments: str) -> None:
 @pytest.mark.parametrize("family", FAMILIES)
 def test_decisions_are_those_of_stock(family: str, seeds: str) -> None:
     arena("compare", program_under_test(), family, "--strict", "--seeds", seeds)
+
+
+@pytest.mark.parametrize("seeds", ["1", pytest.param("2-10", marks=pytest.mark.slow)])
+def test_one_subpool_decides_as_stock(seeds: str) -> None:
+    arena("compare", program_under_test(), "--strict", "--seeds", seeds, "--set", 'NEGOTIATOR_SUBPOOL="all"')
+
+
+@pytest.mark.parametrize("seeds", ["1-2", pytest.param("3-10", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("family", subpools.FAMILIES)
+def test_each_subpool_decides_as_a_stock_negotiator_of_its_own(family: str, seeds: str) -> None:
+    arena("subpools", program_under_test(), family, "--seeds", seeds)
 
 
 def test_the_benchmark_agrees_with_encryption_on() -> None:

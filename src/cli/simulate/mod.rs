@@ -192,8 +192,11 @@ fn slot_of(made: &Matched) -> String {
 }
 
 fn print(simulation: &Simulation, out: &mut dyn Write) -> io::Result<()> {
-    let matches = simulation.matches.iter().map(|made| vec![made.job.clone(), made.submitter.clone(), slot_of(made)]);
-    print_table(&["JOB", "SUBMITTER", "SLOT"], matches.collect(), out)?;
+    let matches = simulation.matches.iter().map(|made| {
+        vec![made.job.clone(), made.submitter.clone(), slot_of(made), made.subpool.clone().unwrap_or_default()]
+    });
+    let headings = ["JOB", "SUBMITTER", "SLOT", "SUBPOOL"];
+    print_table(&headings[..if simulation.subpools.is_empty() { 3 } else { 4 }], matches.collect(), out)?;
     let unmatched = simulation.rejections.iter().chain(&simulation.waiting).map(|run| {
         let reason = run.reason.as_deref().unwrap_or("waits for a later cycle");
         vec![run.job.clone(), run.submitter.clone(), run.count.to_string(), reason.to_owned()]

@@ -141,8 +141,19 @@ impl Output<'_> {
                 ConstGauge::new,
             )?;
         }
-        let omitted = [("submitter", pool.omitted_submitters), ("group", pool.omitted_groups)];
-        self.family("omitted_names", "Submitters and groups that have no series.", "kind", omitted, ConstGauge::new)
+        self.subpools(&pool.subpools)?;
+        let omitted = [
+            ("submitter", pool.omitted_submitters),
+            ("group", pool.omitted_groups),
+            ("subpool", pool.omitted_subpools),
+        ];
+        self.family(
+            "omitted_names",
+            "Submitters, groups and subpools that have no series.",
+            "kind",
+            omitted,
+            ConstGauge::new,
+        )
     }
 
     pub fn single(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {

@@ -11,6 +11,7 @@ mod pace;
 mod page;
 mod probes;
 mod routes;
+mod subpool_metrics;
 #[cfg(test)]
 #[path = "../../../tests/unit/daemon/status/tests.rs"]
 mod tests;

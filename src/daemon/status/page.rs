@@ -22,6 +22,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/reservations.js"),
     include_str!("page/bars.js"),
     include_str!("page/history.js"),
+    include_str!("page/subpools.js"),
     include_str!("page/refresh.js"),
 );
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use classad::{Ad, Attribute, Context};
+use classad::{Ad, Attribute, Context, Expr};
 
 use crate::daemon::projection;
 use engine::fairshare::{Accountant, CustomerRecord, Field};
@@ -162,6 +162,13 @@ fn describe(accountant: &Accountant, name: &str, record: &CustomerRecord, mut ad
     ad.set("Priority", record.effective_priority());
     ad.set("Ceiling", record.ceiling().unwrap_or(-1));
     ad.set("Floor", record.floor());
+    let in_subpool = |(subpool, priority): (&str, f64)| {
+        Expr::record(Ad::from_iter([Attribute::new("Subpool", subpool), Attribute::new("RealPriority", priority)]))
+    };
+    let separate: Vec<Expr> = accountant.priorities_in_subpools(name).map(in_subpool).collect();
+    if !separate.is_empty() {
+        ad.set("SubpoolPriorities", Expr::list(separate));
+    }
     ad
 }
 

@@ -65,7 +65,7 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
         let mut stopwatch = Stopwatch::start(self.clock);
         self.state.matcher.restrict_to(None);
         self.state.report.rejections += lists.answer(self.state.pool.subpools.len(), self.schedds);
-        self.state.recorder.note_offered(lists.offered());
+        self.state.recorder.note_offered(lists.offered(self.state.pool.subpools.len()));
         self.state.report.negotiating += stopwatch.lap();
     }
 

@@ -7,7 +7,7 @@ use classad::{Ad, Attribute};
 use foldhash::HashMap;
 
 use super::inject::MatchAttributes;
-use super::record::{DecisionId, Record};
+use super::record::{DecisionId, Record, RecordedTurn};
 use super::{Settings, prepare};
 use crate::fairshare::Accounts;
 use crate::matching::{Draw, Environment, KeptIndex, Key, ListedSlot, LiveUsage, Matcher, PreparedRequest};
@@ -142,6 +142,12 @@ impl<'a> Replay<'a> {
         self.trimmed(slot).unwrap_or_else(|| self.matcher.underlying_refusal(slot, request, limits, &self.context()))
     }
 
+    /// Whether the next decision is a rejection in another subpool than the slot's, and so says nothing of that.
+    pub(crate) fn is_passed_over(&self, slot: SlotId) -> bool {
+        let rejection = self.record.decisions.get(self.next).filter(|next| next.outcome.rejection().is_some());
+        rejection.is_some_and(|next| self.record.subpool_of(next.request) != self.record.pool.slots[&slot].subpool)
+    }
+
     /// Why the slot has never been on the list, if so.
     pub(crate) fn trimmed(&self, slot: SlotId) -> Option<Refusal> {
         self.record.pool.slots[&slot].trimmed.filter(|_| self.matcher.slot(slot).is_none()).map(Refusal::Trimmed)
@@ -194,10 +200,10 @@ impl<'a> Replay<'a> {
 }
 
 impl<'a> RecordedUsage<'a> {
-    /// At the end of the cycle.
-    pub fn after(record: &'a Record) -> Self {
-        let mut usage = Self { accounts: &record.accounts, added: HashMap::default() };
-        for turn in &record.turns {
+    /// What these `turns` have made of the `accounts` by the end of the cycle.
+    pub fn after(record: &'a Record, accounts: &'a Accounts, turns: &[&'a RecordedTurn]) -> Self {
+        let mut usage = Self { accounts, added: HashMap::default() };
+        for turn in turns {
             usage.add(record.name_of(turn.submitter()), turn.spent);
         }
         usage

@@ -1,5 +1,7 @@
 //! All that keeps one job idle, the most lasting first.
 
+use std::collections::BTreeSet;
+
 use classad::{Ad, At};
 
 use super::devices::{DeviceRequest, startd_refuses};
@@ -8,9 +10,9 @@ use super::shares::Sharing;
 use super::standings::{ReplayedAttempt, Standings};
 use super::summary::bounded;
 use super::{Category, Cause, Job, JobId, Side, Standing};
-use crate::cycle::{DecisionId, Record, TurnId};
+use crate::cycle::{DecisionId, Offered, Record, TurnId};
 use crate::pool::attributes::{job_ad, slot_ad, submitter_ad};
-use crate::pool::{Outcome, Resources, RestrictionKind, SlotId, SlotKind, Submitter, SubmitterId, passes};
+use crate::pool::{Outcome, Resources, RestrictionKind, SlotId, SlotKind, Submitter, SubmitterId, SubpoolId, passes};
 
 /// One job, and how the slots stood toward it.
 pub(super) struct Diagnosis<'a> {
@@ -31,6 +33,24 @@ impl Diagnosis<'_> {
         self.sharing.record
     }
 
+    /// Fair share in the subpool whose slots come nearest to a match. `None` if no slot suits the job.
+    pub fn nearest_subpool(&self, submitter: &str) -> Option<&Sharing<'_>> {
+        let subpools_with = |is_wanted: fn(Standing) -> bool| -> BTreeSet<SubpoolId> {
+            self.standings.slots_where(is_wanted).map(|slot| self.record().pool.slots[&slot].subpool).collect()
+        };
+        if self.sharing.subpools.is_empty() {
+            return None;
+        }
+        let would_do = subpools_with(|it| matches!(it, Standing::Candidate | Standing::SubmitterLimit));
+        let nearest = if would_do.is_empty() { subpools_with(Standing::suits) } else { would_do };
+        self.sharing.most_open(nearest, submitter)
+    }
+
+    /// The shares, ceilings and quotas that concern the job.
+    pub fn limits(&self, submitter: &str) -> &Sharing<'_> {
+        self.nearest_subpool(submitter).unwrap_or(self.sharing)
+    }
+
     /// For a job whose request was rejected, or left for a later cycle, by this decision.
     pub fn of_rejection(&self, decision: DecisionId) -> Causes {
         let record = self.record();
@@ -46,7 +66,7 @@ impl Diagnosis<'_> {
             }
             _ if let Some(cause) = self.among_slots() => cause,
             _ if self.standings.first(Standing::Candidate).is_some() => Cause::Chance,
-            _ => self.sharing.cause_of_limit(submitter, self.standings.least_cost),
+            _ => self.limits(record.name_of(submitter)).cause_of_limit(submitter, self.standings.least_cost),
         };
         self.with_limits(direct, None, record.name_of(submitter))
     }
@@ -75,8 +95,10 @@ impl Diagnosis<'_> {
             return causes;
         }
         let limit = self.standings.concurrency_limit.clone().map(Cause::ConcurrencyLimit);
-        let ceiling = self.sharing.reached_ceiling(submitter);
-        let quota = self.sharing.reached_quota(submitter);
+        // The sums over subpools bind nobody.
+        let limits = Some(self.limits(submitter)).filter(|limits| limits.subpools.is_empty());
+        let ceiling = limits.and_then(|limits| limits.reached_ceiling(submitter));
+        let quota = limits.and_then(|limits| limits.reached_quota(submitter));
         for cause in [self.refused_claim(), limit, ceiling, quota, other].into_iter().flatten() {
             causes.add(cause);
         }
@@ -191,7 +213,7 @@ impl Diagnosis<'_> {
         let Some(id) = advertised.filter(|_| submitter.idle_jobs > 0) else {
             return if is_new { Cause::TooNew } else { Cause::NotAdvertised };
         };
-        match self.sharing.cause_of_stop(id, self.standings.least_cost) {
+        match self.limits(&submitter.name).cause_of_stop(id, self.standings.least_cost) {
             Some(cause) => cause,
             None if is_new => Cause::TooNew,
             None => behind_others(record, id)
@@ -218,6 +240,13 @@ pub(super) fn hidden_submitter(record: &Record, submitter: &Submitter) -> Option
 
 /// If the schedd offered fewer jobs than are idle in the submitter's last turn, and some of those got no slot.
 pub(super) fn behind_others(record: &Record, submitter: SubmitterId) -> Option<Cause> {
+    if let Some(Offered { jobs, matched, first_unmatched, .. }) = record.offered.get(submitter) {
+        let served_earlier = record.matches_by_submitter()[submitter] - matched;
+        let idle = bounded(record.pool.submitters[submitter].idle_jobs) - served_earlier;
+        let cause =
+            Cause::BehindOthers { offered: *jobs, idle, rejected: jobs - matched, example: (*first_unmatched)? };
+        return (*jobs < idle).then_some(cause);
+    }
     let is_own = |turn: &TurnId| record.turns[*turn].submitter() == submitter;
     let turn = record.requests.iter().map(|request| request.turn).rfind(is_own)?;
     let requests = || record.requests.iter().filter(|request| request.turn == turn);

@@ -7,7 +7,9 @@ use classad::At;
 use foldhash::HashMap;
 
 use super::WholeSlotCharge;
+use super::scope::{Scope, settings_of};
 use crate::cycle::{Record, RecordedUsage};
+use crate::fairshare::Accounts;
 use crate::matching::{LiveUsage, has_consumption_policy};
 use crate::pool::{GroupId, IdVec, RequestId, Resources, SlotId, slot_weight};
 
@@ -17,6 +19,7 @@ pub(super) const TOLERANCE: f64 = 1e-6;
 /// Amounts are in slot weight.
 pub(super) struct Holdings<'a> {
     record: &'a Record,
+    accounts: &'a Accounts,
     charged: RecordedUsage<'a>,
     /// By submitter, what is charged and not held.
     excess: HashMap<&'a str, Excess>,
@@ -35,24 +38,29 @@ struct Excess {
 
 impl<'a> Holdings<'a> {
     pub fn of(record: &'a Record) -> Self {
-        let free = record.pool.slots.values().filter(|each| !each.slot.is_in_use() && !each.is_pending);
+        Self::within(record, &Scope::of_pool(record))
+    }
+
+    pub fn within(record: &'a Record, scope: &Scope<'a>) -> Self {
+        let free = scope.slots.iter().filter(|each| !each.slot.is_in_use() && !each.is_pending);
         let mut holdings = Self {
             record,
-            charged: RecordedUsage::after(record),
+            accounts: scope.accounts,
+            charged: RecordedUsage::after(record, scope.accounts, &scope.turns),
             excess: HashMap::default(),
-            of_groups: record.shares.groups.iter().map(|group| group.held).collect(),
+            of_groups: scope.shares.groups.iter().map(|group| group.held).collect(),
             matched_partitionable: HashMap::default(),
             free: free.map(|each| each.weight).sum(),
         };
-        holdings.note_matches();
-        holdings.note_pending_matches();
+        holdings.note_matches(scope);
+        holdings.note_pending_matches(scope);
         holdings
     }
 
-    fn note_matches(&mut self) {
+    fn note_matches(&mut self, scope: &Scope<'a>) {
         let record = self.record;
         let cx = &At(record.start);
-        for decision in &record.decisions {
+        for decision in &scope.matches {
             let Some(matched) = decision.outcome.matched().filter(|matched| matched.was_free) else { continue };
             self.free -= matched.cost;
             let slot = record.pool.slot(matched.slot);
@@ -62,10 +70,11 @@ impl<'a> Holdings<'a> {
             self.matched_partitionable.insert(matched.slot, decision.request);
             let Some(job) = &record.requests[decision.request].ad else { continue };
             let mut dynamic = Resources::asked(&job.unpack(), slot.ad(), cx).in_ad_of(slot.ad());
-            if record.settings.force_slot_weight || !dynamic.contains(record.settings.slot_weight.name()) {
-                dynamic.insert(record.settings.slot_weight.clone());
+            let settings = settings_of(record, decision);
+            if settings.force_slot_weight || !dynamic.contains(settings.slot_weight.name()) {
+                dynamic.insert(settings.slot_weight.clone());
             }
-            let taken = slot_weight(&dynamic, record.settings.matching.use_slot_weights, cx);
+            let taken = slot_weight(&dynamic, settings.matching.use_slot_weights, cx);
             let excess = matched.cost - taken * f64::from(matched.jobs.max(1));
             self.free += excess.max(0.0);
             self.add(record.name_of(record.submitter_of(decision.request)), excess, slot.name(), matched.cost);
@@ -73,16 +82,15 @@ impl<'a> Holdings<'a> {
     }
 
     /// Earlier cycles' matches are charged likewise. What their jobs take is not remembered, so they count for nothing.
-    fn note_pending_matches(&mut self) {
-        let record = self.record;
-        let slots = record.pool.slots.values();
+    fn note_pending_matches(&mut self, scope: &Scope<'a>) {
+        let slots = scope.slots.iter();
         let Some(pending) = slots.clone().find(|each| each.is_pending && each.slot.is_partitionable()) else { return };
         let mut claimed: HashMap<&str, f64> = HashMap::default();
         for each in slots.filter(|each| each.slot.is_claimed()) {
             *claimed.entry(each.slot.charged_to().unwrap_or_default()).or_default() += each.weight;
         }
-        for name in record.accounts.names().filter(|name| name.contains('@')) {
-            let excess = record.accounts.usage(name) - claimed.get(name).unwrap_or(&0.0);
+        for name in scope.accounts.names().filter(|name| name.contains('@')) {
+            let excess = scope.accounts.usage(name) - claimed.get(name).unwrap_or(&0.0);
             self.add(name, excess, pending.slot.name(), excess);
         }
     }
@@ -93,7 +101,7 @@ impl<'a> Holdings<'a> {
         }
         let example = WholeSlotCharge { submitter: submitter.to_owned(), slot: slot.to_owned(), charged };
         self.excess.entry(submitter).or_insert(Excess { weight: 0.0, example }).weight += excess;
-        if let Some(held) = self.of_groups.get_mut(self.record.accounts.settings().groups.group_of(submitter)) {
+        if let Some(held) = self.of_groups.get_mut(self.accounts.settings().groups.group_of(submitter)) {
             *held = (*held - excess).max(0.0);
         }
     }

@@ -148,7 +148,11 @@ impl Diagnosis<'_> {
     ) -> IdleJob {
         let Self { attempt, standings, sharing, .. } = *self;
         let record = sharing.record;
+        let limits = self.limits(&submitter.name);
+        let is_own = |id: SubmitterId| turn.is_some_and(|turn| turn.submitter() == id);
+        let turn = if limits.scope.subpool.is_some() { limits.last_turn(is_own) } else { turn };
         let mut idle = IdleJob {
+            subpool: limits.subpool_name(),
             job: self.id,
             submitter: submitter.name.clone(),
             cause: causes.first.clone(),
@@ -186,8 +190,8 @@ impl Diagnosis<'_> {
                 }
                 Cause::Busy { .. } => {
                     attempt.show_busy(standings, &mut idle);
-                    let group = record.accounts.settings().groups.group_of(&submitter.name);
-                    idle.under_served_group = sharing.quota(group).filter(|quota| !quota.held_by.is_empty());
+                    let group = limits.scope.accounts.settings().groups.group_of(&submitter.name);
+                    idle.under_served_group = limits.quota(group).filter(|quota| !quota.held_by.is_empty());
                 }
                 Cause::NotAdvertised if submitter.idle_jobs == 0 => {
                     idle.submitter_constraint = record.settings.submitter_constraint.as_ref().map(ToString::to_string);
@@ -196,7 +200,7 @@ impl Diagnosis<'_> {
                     let stretch = record.run_times.stretch(&submitter.name);
                     idle.run_time = Some(JobRunTime { at_most: attempt.request.run_time(), stretch });
                 }
-                Cause::Share { .. } => idle.share = turn.map(|turn| sharing.share(turn)),
+                Cause::Share { .. } => idle.share = turn.map(|turn| limits.share(turn)),
                 _ => {}
             }
             if matches!(cause, Cause::NoSlots | Cause::NeverFits | Cause::Parallel(_)) {

@@ -21,6 +21,7 @@ mod parallel;
 mod question;
 mod ranking;
 mod requests;
+mod scope;
 mod shares;
 mod shortlist;
 mod slot;
@@ -28,6 +29,7 @@ mod splitters;
 mod standings;
 mod start;
 mod submission;
+mod subpools;
 mod summary;
 pub mod usage;
 mod varying;
@@ -42,6 +44,7 @@ pub use requests::{JobFacts, RequestVerdict, is_request_for, reason_as_recorded,
 pub use standings::{ReplayedAttempt, Standings};
 pub use start::{OfferedJobs, Scored, Scores, StartScore, estimate_start, score_one};
 pub use submission::{AccessPoint, NewJobs, Submission};
+pub use subpools::shares;
 pub use summary::{Effort, idle_by_cause};
 pub use verdict::*;
 
@@ -61,6 +64,7 @@ pub fn answer(memory: &Memory, question: &Question, job: Option<&Job>) -> Result
             verdict
         }
         Question::Submission(jobs) => Verdict::Submission(submission::explain(last, &memory.scores, jobs)?),
+        Question::Shares => Verdict::Shares(SharesVerdict { subpools: shares(last) }),
         Question::Reservations => Verdict::Reservations { reservations: last.reservations.clone() },
         Question::Slot(name) => Verdict::Slot(slot::explain(memory, last, name)?),
         Question::User(name) => Verdict::User(summary::user(last, name)?),

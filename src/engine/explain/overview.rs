@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::holdings::Holdings;
 use super::summary::bounded;
-use super::{Effort, Idle, idle_by_cause, idle_jobs};
+use super::{Effort, Idle, SubpoolShares, idle_by_cause, idle_jobs, subpools};
 use crate::cycle::Record;
 use crate::fairshare::{Accounts, PriorityScale, Shares};
 use crate::policies::ReservationStatus;
@@ -14,6 +15,8 @@ use crate::pool::{GroupId, IdVec, SlotRestriction};
 
 /// How many submitters are listed, and how many groups.
 const MOST_LISTED: usize = 500;
+/// How many groups are listed in all subpools together, and how many users.
+const MOST_IN_SUBPOOLS: usize = 5000;
 /// In bytes. A longer name is left out, since a shortened one might be another's.
 pub const LONGEST_NAME: usize = 256;
 
@@ -43,6 +46,10 @@ pub struct Overview {
     pub omitted_submitters: usize,
     /// The groups that are not listed.
     pub omitted_groups: usize,
+    /// With `NEGOTIATOR_SUBPOOL`, the heaviest subpools. Of each, the groups and users that hold most are listed.
+    pub subpools: Vec<SubpoolShares>,
+    /// The subpools that are not listed.
+    pub omitted_subpools: usize,
 }
 
 /// One submitter, over all its schedds.
@@ -88,13 +95,17 @@ pub fn overview(record: &Record) -> Overview {
     let group_shares = group_shares(record.weight, &record.accounts, &record.shares);
     let holdings = &Holdings::of(record);
     let mut submitters = submitters(record, holdings, &group_shares);
+    let mut groups = groups(record, holdings, &group_shares, MOST_LISTED);
+    let mut subpools = if record.has_subpools() { subpools::shares(record) } else { Vec::new() };
+    add_up_shares(&subpools, &mut submitters, &mut groups);
+    let all_subpools = subpools.len();
+    shorten(&mut subpools);
     let share = submitters.iter().fold(0.0, |sum, each| sum + each.share);
     let usage = submitters.iter().fold(0.0, |sum, each| sum + each.usage);
     let all_submitters = submitters.len();
     submitters.retain(|each| each.name.len() <= LONGEST_NAME);
     submitters.sort_by(|a, b| b.usage.max(b.share).total_cmp(&a.usage.max(a.share)));
     submitters.truncate(MOST_LISTED);
-    let mut groups = groups(record, holdings, &group_shares);
     groups.retain(|each| each.name.len() <= LONGEST_NAME);
     Overview {
         slots: record.pool.slots.len(),
@@ -106,8 +117,53 @@ pub fn overview(record: &Record) -> Overview {
         reservations: record.reservations.clone(),
         omitted_submitters: all_submitters - submitters.len(),
         omitted_groups: record.shares.groups.len() - groups.len(),
+        omitted_subpools: all_subpools - subpools.len(),
         submitters,
         groups,
+        subpools,
+    }
+}
+
+/// With subpools, a share of the pool is the sum of the shares in each.
+fn add_up_shares(subpools: &[SubpoolShares], submitters: &mut [SubmitterUsage], groups: &mut [GroupUsage]) {
+    if subpools.is_empty() {
+        return;
+    }
+    let mut sums: HashMap<&str, f64> = HashMap::default();
+    for subpool in subpools {
+        let of_users = subpool.users.iter().map(|user| (&user.name, user.share));
+        for (name, share) in of_users.chain(subpool.groups.iter().map(|group| (&group.name, group.share))) {
+            *sums.entry(name).or_default() += share;
+        }
+    }
+    let sum = |name: &str| sums.get(name).copied().unwrap_or(0.0);
+    for submitter in submitters {
+        submitter.share = sum(&submitter.name);
+    }
+    let of_subgroups = |parent: &str| {
+        let is_child = |name: &str| name.rsplit_once('.').is_some_and(|(above, _)| above.eq_ignore_ascii_case(parent));
+        groups.iter().filter(|each| is_child(&each.name)).map(|each| sum(&each.name)).sum::<f64>()
+    };
+    let below: Vec<f64> = groups.iter().map(|group| of_subgroups(&group.name)).collect();
+    for (group, below) in groups.iter_mut().zip(below) {
+        group.subtree.share = sum(&group.name);
+        group.own.share = (group.subtree.share - below).max(0.0);
+    }
+}
+
+fn shorten(subpools: &mut Vec<SubpoolShares>) {
+    subpools.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    subpools.truncate(MOST_LISTED);
+    let most = (MOST_IN_SUBPOOLS / subpools.len().max(1)).min(MOST_LISTED);
+    for SubpoolShares { groups, users, .. } in subpools {
+        users.retain(|each| each.name.len() <= LONGEST_NAME);
+        users.sort_by(|a, b| b.usage.total_cmp(&a.usage).then(b.share.total_cmp(&a.share)));
+        users.truncate(most);
+        groups.retain(|each| each.name.len() <= LONGEST_NAME);
+        if groups.len() > most {
+            groups.sort_by(|a, b| b.usage.total_cmp(&a.usage));
+            groups.truncate(most);
+        }
     }
 }
 
@@ -119,7 +175,11 @@ fn by_policy(restrictions: &[SlotRestriction]) -> BTreeMap<String, usize> {
     counts
 }
 
-fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<GroupId, f64>) -> Vec<SubmitterUsage> {
+pub(super) fn submitters(
+    record: &Record,
+    holdings: &Holdings<'_>,
+    group_shares: &IdVec<GroupId, f64>,
+) -> Vec<SubmitterUsage> {
     let accounts = &record.accounts;
     let new = |name: &str| SubmitterUsage {
         name: name.to_owned(),
@@ -133,6 +193,10 @@ fn submitters(record: &Record, holdings: &Holdings<'_>, group_shares: &IdVec<Gro
         let sum = by_name.entry(ad.name.as_str()).or_insert_with(|| new(&ad.name));
         sum.idle_jobs += (idle_jobs[id] - served).max(0);
         sum.running_jobs += bounded(ad.running_jobs);
+    }
+    // One whose jobs all run in other subpools wants nothing of this one.
+    if record.is_of_one_subpool {
+        by_name.retain(|_, each| each.idle_jobs > 0 || each.usage > 0.0);
     }
     for (name, share) in user_shares(accounts, group_shares, by_name.keys().copied()) {
         by_name.entry(name).and_modify(|each| each.share = share);
@@ -181,7 +245,12 @@ pub(super) fn user_shares<'a>(
 }
 
 /// Of too many, those over their quota are kept with the groups above them, and then those nearest the root.
-fn groups(record: &Record, holdings: &Holdings<'_>, shares: &IdVec<GroupId, f64>) -> Vec<GroupUsage> {
+pub(super) fn groups(
+    record: &Record,
+    holdings: &Holdings<'_>,
+    shares: &IdVec<GroupId, f64>,
+    most: usize,
+) -> Vec<GroupUsage> {
     let tree = &record.accounts.settings().groups;
     let named_ancestors = |id| tree.ancestors(id).filter(|above| *above != GroupId::ROOT);
     let mut groups: IdVec<GroupId, GroupUsage> = IdVec::new();
@@ -199,7 +268,7 @@ fn groups(record: &Record, holdings: &Holdings<'_>, shares: &IdVec<GroupId, f64>
     let over_quota = groups.iter_enumerated().filter(|(_, group)| group.subtree.usage > group.subtree.quota);
     let first: BTreeSet<GroupId> = over_quota.flat_map(|(id, _)| named_ancestors(id).chain([id])).collect();
     let others = groups.keys().filter(|id| !first.contains(id));
-    let kept: BTreeSet<GroupId> = first.iter().copied().chain(others).take(MOST_LISTED).collect();
+    let kept: BTreeSet<GroupId> = first.iter().copied().chain(others).take(most).collect();
     let mut order = tree.depth_first();
     // The root goes last.
     order.rotate_left(1);

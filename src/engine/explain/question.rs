@@ -21,6 +21,8 @@ pub enum Question {
     User(String),
     /// The same for an accounting group.
     Group(String),
+    /// Who holds what, and is due what?
+    Shares,
     /// If these jobs were submitted, would they start now, wait, or never run?
     Submission(super::Submission),
     /// How do the timed reservations stand?

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use classad::Ad;
 
+use super::scope::settings_of;
 use super::{Component, DecidedBy, MatchedJob, Overruled, Ranked};
 use crate::cycle::{DecisionId, Record, Replay};
 use crate::matching::{self, Key, MatchKind};
@@ -30,7 +31,8 @@ pub(super) fn explain(record: &Record, decision_id: DecisionId) -> Option<Matche
         Some(Candidate { slot, key })
     };
     let took_seat = replay.matcher.slot(winner).is_some_and(|listed| listed.mark().is_open_seat);
-    let considered = record.pool.slot_ids().filter(|slot| !took_seat || *slot == winner);
+    let is_in_subpool = |slot: &SlotId| record.pool.slots[slot].subpool == record.subpool_of(decision.request);
+    let considered = record.pool.slot_ids().filter(is_in_subpool).filter(|slot| !took_seat || *slot == winner);
     let mut candidates: Vec<Candidate> = considered.filter_map(candidate).collect();
     candidates.sort_by_key(|candidate| (candidate.slot != winner, Reverse(candidate.key)));
 
@@ -51,12 +53,13 @@ pub(super) fn explain(record: &Record, decision_id: DecisionId) -> Option<Matche
     }
 
     let slot = record.pool.slot(winner);
-    let expression = |component| expression(component, &record.settings.matching, request.ad());
+    let expression = |component| expression(component, &settings_of(record, decision).matching, request.ad());
     let preempts = winning_key.is_some_and(|key| key.kind() != MatchKind::Free);
     Some(MatchedJob {
         job: record.matched_job(decision_id)?,
         submitter: record.name_of(record.submitter_of(decision.request)).to_owned(),
         slot: name(winner),
+        subpool: record.subpool_name_of(winner),
         matched_at: record.start,
         made_for: None,
         is_offline: slot.is_offline(),

@@ -43,6 +43,7 @@ pub(super) fn explain(memory: &Memory, record: &Record, wanted: &str) -> Result<
     let pending = record.pool.slots[&id].is_pending.then_some(Standing::Pending);
     Ok(Box::new(SlotVerdict {
         slot: slot.name().to_owned(),
+        subpool: record.subpool_name_of(id),
         state: slot_ad::STATE.string(slot.ad(), &replay.context()),
         occupant: slot.occupant().filter(|name| !name.is_empty()),
         is_draining: standings::is_draining(&replay, id),

@@ -96,7 +96,11 @@ impl ReplayedAttempt<'_> {
     pub(super) fn standings_of(&self, slots: impl Iterator<Item = SlotId>, forecasts: &mut Forecasts) -> Standings {
         let mut found = Standings::default();
         for slot in slots {
-            let standing = self.with_luck(slot, &mut found, forecasts);
+            let standing = match self.with_luck(slot, &mut found, forecasts) {
+                // The slot's own subpool would have matched it, had fair share there given the request a try.
+                Standing::Candidate if self.replay.is_passed_over(slot) => Standing::SubmitterLimit,
+                standing => standing,
+            };
             found.of_slots.push((slot, standing));
         }
         self.follow_parents(&mut found);

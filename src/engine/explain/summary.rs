@@ -10,7 +10,7 @@ use super::shortlist::{EmptyPool, few_of};
 use super::splitters::splitters;
 use super::standings::ReplayedAttempt;
 use super::varying::Forecasts;
-use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, Unanswered, UserVerdict};
+use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, Unanswered, UserVerdict, subpools};
 use crate::cycle::{DecisionId, Record, Replay};
 use crate::fairshare::Stop;
 use crate::pool::{Decision, GroupId, IdVec, Outcome, SlotId, SubmitterId};
@@ -53,7 +53,7 @@ pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswe
     let known = with_jobs.chain(accounts.names().filter(|name| name.contains('@')));
     let name = resolve_user(wanted, known)?;
     let is_own = |submitter: SubmitterId| record.name_of(submitter) == name;
-    let last_turn = record.turns.iter().rfind(|turn| is_own(turn.submitter()));
+    let last_turn = sharing.last_turn(is_own).filter(|_| !record.has_subpools());
     Ok(UserVerdict {
         submitter: name.to_owned(),
         priority: accounts.priority(name),
@@ -62,6 +62,7 @@ pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswe
         ceiling: accounts.ceiling(name),
         share: last_turn.map(|turn| sharing.share(turn)),
         quota: sharing.quota(accounts.settings().groups.group_of(name)),
+        subpools: subpools::in_each(record, |subpool| subpool.users.into_iter().find(|user| user.name == name)),
         progress: progress(&sharing, is_own, Effort::Replayed),
     })
 }
@@ -81,6 +82,7 @@ pub(super) fn group(record: &Record, wanted: &str) -> Result<GroupVerdict, Unans
         quota: sharing.quota_with_subgroups(group).ok_or_else(unknown)?,
         own: sharing.quota(group).filter(|_| !below.is_empty()),
         subgroups: below.into_iter().filter_map(|each| sharing.quota_with_subgroups(each)).collect(),
+        subpools: subpools::in_each(record, |subpool| subpool.groups.into_iter().find(|each| each.name == name)),
         progress: progress(&sharing, is_member, Effort::Replayed),
     })
 }
@@ -162,6 +164,10 @@ pub(super) fn by_submitter<'u>(
     for turn in &record.turns {
         ran_out[turn.submitter()] = turn.stop == Stop::OutOfRequests;
     }
+    // With several subpools the last turn was in only one of them.
+    for (id, _) in record.offered.iter_enumerated() {
+        ran_out[id] = sharing.that_held_back(id).is_none_or(|limits| limits.cause_of_stop(id, None).is_none());
+    }
     let served = record.served_by_submitter();
     let advertised = super::idle_jobs::of_submitters(record);
     let mut all = Vec::new();
@@ -198,6 +204,7 @@ fn by_category(
             None => parts.push(idle(each.category, each.jobs, Some(each.example))),
         }
     }
+    let limits = sharing.that_held_back(submitter);
     let met_limit =
         || matches!(behind_others(record, submitter), Some(Cause::BehindOthers { offered: USUAL_JOBS_PER_TURN.., .. }));
     let category = match parts.iter().max_by_key(|part| part.jobs) {
@@ -205,14 +212,18 @@ fn by_category(
         Some(_) if ran_out && met_limit() => {
             // A ceiling or a quota stops all of a submitter's jobs, so it would not help them to be offered.
             let name = record.name_of(submitter);
-            let reached = sharing.reached_ceiling(name).or_else(|| sharing.reached_quota(name));
+            let reached = limits.and_then(|it| it.reached_ceiling(name).or_else(|| it.reached_quota(name)));
             let mut of_offered = parts.iter().map(|part| part.cause);
             let met = of_offered.find(|cause| matches!(cause, Category::Ceiling | Category::GroupQuota));
             reached.map(|cause| cause.category()).or(met).unwrap_or(Category::BehindOthers)
         }
         // A schedd holds back the jobs that are like a rejected one, and does not say how many they are.
         Some(largest) if ran_out => largest.cause,
-        _ => category_of_stop(sharing, submitter, sharing.cause_of_stop(submitter, None)),
+        _ => match limits {
+            Some(limits) => category_of_stop(limits, submitter, limits.cause_of_stop(submitter, None)),
+            None if record.offered[submitter].jobs == 0 => Category::NotOffered,
+            None => Category::NoFreeSlotFits,
+        },
     };
     match parts.iter_mut().find(|part| part.cause == category) {
         Some(part) => part.jobs += unseen,
@@ -274,6 +285,7 @@ fn category_as_recorded(sharing: &Sharing<'_>, decision: &Decision) -> Option<Ca
         Category::ConcurrencyLimit
     } else if rejection.submitter_limit || decision.limits.rank_only {
         let submitter = sharing.record.submitter_of(decision.request);
+        let sharing = sharing.in_subpool(sharing.record.subpool_of(decision.request));
         category_of_stop(sharing, submitter, Some(sharing.cause_of_limit(submitter, None)))
     } else if let Some(restriction) = &rejection.restriction {
         Category::Restricted(restriction.category())
@@ -302,7 +314,9 @@ pub(super) fn refine<'a>(sharing: &Sharing<'a>, unmatched: &mut [Unmatched]) -> 
             None => record.pool.slot_ids().collect(),
             Some(empty_pool) => {
                 // Unless the rejection names nothing, a slot as it stands may show why.
-                let suiting = (each.category != Category::NoFreeSlotFits).then(|| replay.may_suit(&request));
+                // So may one in another subpool.
+                let may_show = each.category != Category::NoFreeSlotFits || record.subpools.len() > 1;
+                let suiting = may_show.then(|| replay.may_suit(&request));
                 let attempt = ReplayedAttempt { replay: &replay, request: &request, limits: &decision.limits };
                 let requester = (&record.pool.submitters[each.submitter]).into();
                 let Some(fitting) = empty_pool.shortlist(&attempt, requester, &sharing.holdings, &mut forecasts) else {

@@ -140,7 +140,7 @@ impl Slot {
     }
 
     /// The id that follows from [`Self::key`].
-    pub(crate) fn id(&self) -> SlotId {
+    pub fn id(&self) -> SlotId {
         self.id
     }
 

@@ -10,10 +10,11 @@ use crate::config::Config;
 use crate::config::daemon::Settings;
 use crate::tools::image::PoolImage;
 use engine::cycle;
+use engine::cycle::Membership;
 use engine::fairshare::{Accountant, PoolSize};
 use engine::matching::{Environment, has_consumption_policy};
 use engine::policies::Overbooking;
-use engine::pool::{PoolSlot, Resources, Slot, Submitter, passes};
+use engine::pool::{IdVec, PoolSlot, Resources, Slot, Submitter, SubpoolId, passes};
 
 /// A configuration with its pool.
 pub struct Site<'a> {
@@ -26,6 +27,8 @@ pub struct Site<'a> {
     pub is_this_host: bool,
     /// `None` if this negotiator sees no slot.
     pub pool_size: Option<PoolSize>,
+    /// The subpools of the slots that it sees.
+    pub membership: Membership,
     /// The slots that pass `NEGOTIATOR_SLOT_CONSTRAINT`, each with its weight.
     weighed_slots: Vec<(Arc<Slot>, f64)>,
 }
@@ -49,8 +52,18 @@ impl<'a> Site<'a> {
         let context = Environment::new(image.time, &settings.cycle.expressions, None);
         let (size, weights) = cycle::measure(&seen, &settings.cycle, &context);
         let pool_size = (!seen.is_empty()).then_some(size);
+        let membership = Membership::of(&seen, settings.cycle.subpools.as_deref(), &context);
         let weighed_slots = seen.into_iter().map(|each| each.slot).zip(weights).collect();
-        Self { config, settings, image, accountant, is_this_host, pool_size, weighed_slots }
+        Self { config, settings, image, accountant, is_this_host, pool_size, membership, weighed_slots }
+    }
+
+    /// The weight of each subpool's slots.
+    pub fn subpool_weights(&self) -> IdVec<SubpoolId, f64> {
+        let mut weights: IdVec<SubpoolId, f64> = self.membership.names.iter().map(|_| 0.0).collect();
+        for ((_, weight), subpool) in self.weighed_slots.iter().zip(&self.membership.of_slots) {
+            weights[*subpool] += weight;
+        }
+        weights
     }
 
     pub fn at(&self, knob: &str) -> Location {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use classad::Ad;
+use classad::{Ad, At, Value};
 use serde::Serialize;
 
 use crate::config::{self, Config, ConfigError};
@@ -115,6 +115,7 @@ pub(super) fn split_numbered(all: &Ad) -> Vec<Ad> {
 }
 
 pub(super) fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> Accountant {
+    let half_life = settings.half_life;
     let mut accountant = Accountant::new(settings);
     let updated_at = ads.iter().find_map(|ad| ad.integer("LastUpdate")).unwrap_or(time);
     accountant.update_priorities(updated_at);
@@ -128,6 +129,14 @@ pub(super) fn from_ads(ads: &[Ad], settings: fairshare::Settings, time: i64) -> 
         // The ad has the effective priority, and the record the real one.
         let factor = ad.number("PriorityFactor").unwrap_or(1.0).max(1.0);
         accountant.set(&name, Field::Priority, ad.number("Priority").unwrap_or(0.0) / factor);
+        let separate = ad.evaluate("SubpoolPriorities", None, &At(time));
+        for own in separate.as_list().unwrap_or_default() {
+            if let Value::Record(own) = own
+                && let Some((subpool, priority)) = own.string("Subpool").zip(own.number("RealPriority"))
+            {
+                accountant.set_priority_in(&subpool, &name, priority, half_life);
+            }
+        }
     }
     accountant.update_priorities(time.max(updated_at));
     for (name, _) in named() {

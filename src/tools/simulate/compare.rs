@@ -97,9 +97,10 @@ impl Trial {
         let accountant = &single.accountant;
         let tree = &accountant.settings().groups;
         let mut users: BTreeMap<String, Allocation> = BTreeMap::new();
+        let in_separate_accounts = single.cycle.record.charged_separately();
         for (name, record) in accountant.records() {
             let is_group = tree.iter().any(|group| group.name == name);
-            let weight = record.number(Field::WeightedResourcesUsed);
+            let weight = record.number(Field::WeightedResourcesUsed) + in_separate_accounts.get(name).unwrap_or(&0.0);
             if !is_group && weight > 0.0 {
                 users.insert(name.to_owned(), Allocation { weight, ..Allocation::default() });
             }
@@ -129,7 +130,8 @@ impl Trial {
         for made in &self.simulation.matches {
             let numbers = made.job.split('.').filter_map(|number| number.parse().ok()).collect();
             let key = JobKey { submitter: &made.submitter, numbers, job: &made.job };
-            placements.entry(key).or_default().push(made.clone());
+            // A job that gets the same slot is placed as before, whatever that slot's subpool is called.
+            placements.entry(key).or_default().push(Matched { subpool: None, ..made.clone() });
         }
         placements
     }

@@ -1,6 +1,8 @@
 //! What one cycle decided, in the terms of jobs and slots.
 
 use classad::At;
+use engine::cycle::Record;
+use engine::explain::{self, SubpoolShares};
 use engine::pool::{Resources, SlotRestriction};
 use foldhash::HashMap;
 use serde::Serialize;
@@ -26,6 +28,9 @@ pub struct Simulation {
     /// What opt-in policies hold back at the end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<SlotRestriction>,
+    /// How each subpool is shared at the end, if the pool has subpools.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subpools: Vec<SubpoolShares>,
 }
 
 /// A job and its slot.
@@ -37,6 +42,9 @@ pub struct Matched {
     pub job: String,
     /// The slot's name.
     pub slot: String,
+    /// The slot's subpool, if the pool has subpools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subpool: Option<String>,
     /// The machine would have to be woken first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub offline: bool,
@@ -74,8 +82,14 @@ impl Simulation {
         let mut simulation = Self {
             slots: cycle.slots,
             idle_jobs: single.idle_jobs,
-            matches: cycle.answers.matches.iter().map(|received| Matched::of(received, schedds)).collect(),
+            matches: cycle
+                .answers
+                .matches
+                .iter()
+                .map(|received| Matched::of(received, schedds, &cycle.record))
+                .collect(),
             holds: cycle.report.restrictions.clone(),
+            subpools: if cycle.record.has_subpools() { explain::shares(&cycle.record) } else { Vec::new() },
             ..Self::default()
         };
         for jobs in schedds.idle_by_submitter() {
@@ -119,7 +133,7 @@ impl Matched {
         !self.offline && !self.refused
     }
 
-    fn of(received: &ReceivedMatch, schedds: &Schedds) -> Self {
+    fn of(received: &ReceivedMatch, schedds: &Schedds, record: &Record) -> Self {
         let slot = &received.made.slot;
         let mut preempts: Vec<String> = received.made.preempted.iter().map(preempted_slot).collect();
         if !slot.is_partitionable() {
@@ -129,6 +143,7 @@ impl Matched {
             submitter: schedds.queue_of(received.job).charged_as.clone(),
             job: schedds.job_name(received.job),
             slot: slot.name().to_owned(),
+            subpool: record.subpool_name_of(slot.id()),
             offline: slot.is_offline(),
             preempts,
             devices: Vec::new(),

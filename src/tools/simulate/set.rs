@@ -9,6 +9,7 @@ use tracing::warn;
 
 use super::{play, unused};
 use crate::config::knobs::{self, Support};
+use crate::config::subpools::{self, Override};
 use crate::config::{self, Config, ConfigError, Place};
 use crate::tools::image::Manifest;
 use crate::tools::image::folder::{self, load_config, priorities_file};
@@ -161,6 +162,14 @@ fn why_ineffective(knob: &str, after: &Config, without: &Config, asked: &BTreeSe
     }
     if unused::is_of_startd(plain) {
         return Ok("a startd reads it, and its effect is in the slots' ads; edit those in slots.ads".into());
+    }
+    if Override::parse(plain).is_some() {
+        return Ok("NEGOTIATOR_SUBPOOL is not set".into());
+    }
+    if subpools::has_prefix(plain) && without.origin(plain).is_none() {
+        return Err(Error::Setting(format!(
+            "{knob}: a subpool has no such knob, and the configuration does not use it"
+        )));
     }
     let listed = knobs::knobs().find(|(pattern, _)| knobs::matches(pattern, plain));
     match listed {

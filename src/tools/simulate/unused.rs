@@ -4,9 +4,12 @@ use std::path::Path;
 
 use classad::{Ad, At};
 
-use crate::config::{Config, knobs};
+use crate::config::subpools::Override;
+use crate::config::{self, Config, knobs};
 use crate::tools::image::PoolImage;
 use crate::tools::image::folder::{Error, Folder};
+use engine::cycle::{Membership, SubpoolSettings};
+use engine::pool::PoolSlot;
 
 /// How the knobs start whose effect a slot's ad has already.
 const OF_STARTDS: &str = "CONSUMPTION_ SLOT_TYPE_ NUM_SLOTS NUM_CPUS MACHINE_RESOURCE_ NUM_CLAIMS";
@@ -44,7 +47,9 @@ fn reason(
 ) -> Result<Option<String>, Error> {
     let is_of_weights = knob == "SLOT_WEIGHT";
     let is_of_groups = knob.starts_with("GROUP_") && !["GROUP_NAMES", "GROUP_DYNAMIC_MACH_CONSTRAINT"].contains(&knob);
-    Ok(if OF_PREEMPTION.contains(&knob) && !config.boolean("NEGOTIATOR_CONSIDER_PREEMPTION")? {
+    let preempts_nowhere =
+        || config::cycle::read(config).map(|all| all.with_overrides().all(|own| !own.matching.consider_preemption));
+    Ok(if OF_PREEMPTION.contains(&knob) && preempts_nowhere()? {
         Some("NEGOTIATOR_CONSIDER_PREEMPTION is false".into())
     } else if is_of_groups && config.list("GROUP_NAMES")?.is_empty() {
         Some("GROUP_NAMES lists no group".into())
@@ -53,6 +58,10 @@ fn reason(
             "every slot has a SlotWeight from its startd; add --set FORCE_NEGOTIATOR_SLOT_WEIGHT=true to replace it"
                 .into(),
         )
+    } else if let Some(own) = Override::parse(knob)
+        && !has_subpool(&load_image()?, config, &own.subpool)?
+    {
+        Some(format!("no slot is in the subpool {}", own.subpool.to_lowercase()))
     } else if let Some(limit) = limit_of(knob)
         && !load_image()?.jobs.iter().any(|job| may_use(job, limit))
     {
@@ -60,6 +69,12 @@ fn reason(
     } else {
         None
     })
+}
+
+fn has_subpool(image: &PoolImage, config: &Config, name: &str) -> Result<bool, Error> {
+    let slots: Vec<PoolSlot> = image.slots.iter().map(|slot| PoolSlot { slot: slot.clone(), claims: None }).collect();
+    let found = Membership::of(&slots, config::cycle::read(config)?.subpools.as_deref(), &At(image.time));
+    Ok(found.names.iter().any(|each| SubpoolSettings::key(each) == SubpoolSettings::key(name)))
 }
 
 fn all_have_weights(image: &PoolImage) -> bool {

@@ -11,6 +11,7 @@ mod sentences;
 mod simulated;
 mod start;
 mod submission;
+mod subpools;
 mod timed;
 mod usage;
 mod waiting;

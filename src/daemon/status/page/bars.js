@@ -119,6 +119,7 @@ function drawPool(pool) {
   } else {
     drawUsers(pool);
     drawGroups(pool);
+    drawSubpools(pool);
   }
 }
 

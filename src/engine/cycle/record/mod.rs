@@ -70,6 +70,8 @@ pub struct Record {
     pub(super) plan_notes: Arc<PolicyNotes>,
     /// False if the cycle was too long for its turns, requests and decisions to be noted to the end.
     pub is_complete: bool,
+    /// It is only a part of a cycle, from [`Self::of_subpool`].
+    pub is_of_one_subpool: bool,
     /// False if the slots that are in use have been left out since.
     pub has_claimed_slots: bool,
     pub(super) marks: Vec<RecordedMark>,

@@ -65,6 +65,7 @@ impl Recorder {
             reservations: Vec::new(),
             plan_notes: Arc::default(),
             is_complete: true,
+            is_of_one_subpool: false,
             has_claimed_slots: true,
             marks: Vec::new(),
             counts: counts.clone(),

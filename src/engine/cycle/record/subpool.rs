@@ -1,12 +1,13 @@
 //! One subpool's part of a cycle.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{DecisionId, Record, RecordedMark, RecordedRequest, RecordedTurn, TurnId};
 use crate::cycle::Settings;
-use crate::fairshare::{Accounts, Entitlement, Shares};
-use crate::pool::{CyclePool, CycleSlot, Decision, IdVec, JobId, RequestId, SlotMap, SubpoolId};
+use crate::fairshare::{Accounting, Accounts, Entitlement, Shares};
+use crate::pool::{CyclePool, CycleSlot, Decision, IdVec, JobId, RequestId, SlotId, SlotMap, SubpoolId};
 
 /// How one subpool was shared out.
 #[derive(Debug, Clone)]
@@ -22,7 +23,7 @@ pub struct RecordedSubpool {
 }
 
 /// The jobs that a submitter's schedd offered last in a cycle.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Offered {
     /// How many they are.
     pub jobs: i64,
@@ -30,6 +31,8 @@ pub struct Offered {
     pub matched: i64,
     /// The first that got none.
     pub first_unmatched: Option<JobId>,
+    /// The subpools in which those that got none may have had a slot, or else those in which any had.
+    pub subpools: BTreeSet<SubpoolId>,
 }
 
 impl RecordedSubpool {
@@ -42,6 +45,27 @@ impl Record {
     /// Whether `NEGOTIATOR_SUBPOOL` was set.
     pub fn has_subpools(&self) -> bool {
         self.settings.subpools.is_some()
+    }
+
+    /// The name of a slot's subpool, if the pool has subpools.
+    pub fn subpool_name_of(&self, slot: SlotId) -> Option<String> {
+        let each = self.pool.slots.get(&slot).filter(|_| self.has_subpools())?;
+        Some(self.pool.subpools[each.subpool].to_string())
+    }
+
+    /// What each name is charged at the end in the subpools with separate accounts, which the accountant's records lack.
+    pub fn charged_separately(&self) -> BTreeMap<&str, f64> {
+        let is_separate = |each: &RecordedSubpool| each.accounts.settings().subpool.accounting == Accounting::Separate;
+        let mut sums: BTreeMap<&str, f64> = BTreeMap::new();
+        for accounts in self.subpools.iter().filter(|each| is_separate(each)).map(|each| &each.accounts) {
+            for name in accounts.names() {
+                *sums.entry(name).or_default() += accounts.usage(name);
+            }
+        }
+        for turn in self.turns.iter().filter(|turn| is_separate(&self.subpools[turn.entitlement.subpool])) {
+            *sums.entry(self.name_of(turn.submitter())).or_default() += turn.spent;
+        }
+        sums
     }
 
     /// The cycle as a negotiator for that subpool alone would have recorded it: its slots, turns, knobs and accounts.
@@ -77,6 +101,7 @@ impl Record {
             restrictions: self.restrictions.clone(),
             reservations: self.reservations.clone(),
             plan_notes: Arc::clone(&self.plan_notes),
+            is_of_one_subpool: true,
             marks: Vec::new(),
             counts: self.counts.clone(),
             fetched: self.fetched.clone(),
@@ -88,7 +113,7 @@ impl Record {
     }
 
     /// The ids in the whole cycle of the decisions that [`Self::of_subpool`] has, in their order there.
-    pub fn decisions_in(&self, id: SubpoolId) -> IdVec<DecisionId, DecisionId> {
+    fn decisions_in(&self, id: SubpoolId) -> IdVec<DecisionId, DecisionId> {
         self.decisions.keys().filter(|each| self.subpool_of(self.decisions[*each].request) == id).collect()
     }
 

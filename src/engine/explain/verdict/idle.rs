@@ -15,6 +15,9 @@ use crate::policies::ReservationStatus;
 pub struct IdleJob {
     pub job: JobId,
     pub submitter: String,
+    /// The subpool with the slots that come nearest to a match. Its shares and quotas are the ones that are told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subpool: Option<String>,
     /// The most lasting of the things that stop it.
     pub cause: Cause,
     /// The others, in the same order.
@@ -120,8 +123,13 @@ pub enum Cause {
     ConcurrencyLimit(LimitUse),
     /// The submitter's fair share cannot pay for a slot; the cheapest that fits costs `cost`.
     Share { cost: Option<f64> },
-    /// The submitter's ceiling leaves no room.
-    Ceiling { ceiling: i64, usage: f64 },
+    /// The submitter's ceiling leaves no room, or else the `USER_MAXIMUM` of the subpool.
+    Ceiling {
+        ceiling: i64,
+        usage: f64,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_user_maximum: bool,
+    },
     /// The group's quota leaves no room.
     GroupQuota(Quota),
     /// The job's expressions take so many steps that it is given up.

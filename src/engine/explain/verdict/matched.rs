@@ -11,6 +11,9 @@ pub struct MatchedJob {
     pub job: JobId,
     pub submitter: String,
     pub slot: String,
+    /// The slot's subpool. The other candidates are those in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subpool: Option<String>,
     /// When that cycle began, in Unix seconds.
     pub matched_at: i64,
     /// The job that the match was made for, if the schedd used it for this one instead or as well.

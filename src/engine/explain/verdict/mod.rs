@@ -5,6 +5,7 @@ mod clauses;
 mod idle;
 mod matched;
 mod past;
+mod shares;
 mod start;
 mod submission;
 mod summary;
@@ -16,6 +17,7 @@ pub use self::clauses::*;
 pub use self::idle::*;
 pub use self::matched::*;
 pub use self::past::*;
+pub use self::shares::*;
 pub use self::start::*;
 pub use self::submission::*;
 pub use self::summary::*;
@@ -56,6 +58,8 @@ pub enum Verdict {
     Group(GroupVerdict),
     /// The pool.
     Pool(PoolVerdict),
+    /// How the pool is shared.
+    Shares(SharesVerdict),
     /// Jobs that have not been submitted.
     Submission(SubmissionVerdict),
     /// The timed reservations.

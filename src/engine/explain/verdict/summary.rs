@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{ClauseTable, MatchedJob, Quota, RestrictionCategory, Share, SlotRestriction, Standing, Tally};
+use super::{
+    ClauseTable, GroupShare, InSubpool, MatchedJob, Quota, RestrictionCategory, Share, SlotRestriction, Standing,
+    Tally, UserShare,
+};
 use crate::explain::JobId;
 use crate::plan::Overstay;
 
@@ -10,6 +13,8 @@ use crate::plan::Overstay;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct SlotVerdict {
     pub slot: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subpool: Option<String>,
     /// `State`, as the last cycle saw it.
     pub state: Option<String>,
     pub occupant: Option<String>,
@@ -105,6 +110,9 @@ pub struct UserVerdict {
     pub ceiling: Option<i64>,
     pub share: Option<Share>,
     pub quota: Option<Quota>,
+    /// Those in which it holds slots or has a share.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subpools: Vec<InSubpool<UserShare>>,
     #[serde(flatten)]
     pub progress: Progress,
 }
@@ -119,6 +127,9 @@ pub struct GroupVerdict {
     pub own: Option<Quota>,
     /// Its descendants, depth first, each with its own descendants.
     pub subgroups: Vec<Quota>,
+    /// Its figures in each subpool. Those above are their sums.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subpools: Vec<InSubpool<GroupShare>>,
     /// Of its own and its descendants' submitters.
     #[serde(flatten)]
     pub progress: Progress,

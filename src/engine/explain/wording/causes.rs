@@ -65,13 +65,16 @@ pub(super) fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {
             }
         }
         Cause::Share { cost } => lack_of_share(submitter, job.share.as_ref(), *cost),
-        Cause::Ceiling { ceiling, usage } if *usage < *ceiling as f64 => {
+        Cause::Ceiling { ceiling, usage, is_user_maximum: true } => {
+            format!("no user may hold more than {ceiling}, and {submitter} holds {}", amount(*usage))
+        }
+        Cause::Ceiling { ceiling, usage, .. } if *usage < *ceiling as f64 => {
             format!(
                 "the ceiling of {submitter} has no room for it: it holds {}, and may hold {ceiling}",
                 amount(*usage)
             )
         }
-        Cause::Ceiling { ceiling, usage } => {
+        Cause::Ceiling { ceiling, usage, .. } => {
             format!("{submitter} has reached its ceiling: it holds {}, and may hold {ceiling}", amount(*usage))
         }
         Cause::GroupQuota(quota) => groups::lack_of_quota(quota, job.unlisted_group.as_ref()),

@@ -6,12 +6,20 @@ use crate::explain::{Cause, IdleJob, Share, Standing, Tally};
 
 /// `now` is when the last cycle began.
 pub(super) fn sentence(job: &IdleJob, now: i64) -> String {
-    format!("Job {} is idle because {}.", job.job, causes::because(&job.cause, job, now))
+    format!("Job {} is idle because {}.", job.job, because(&job.cause, job, now))
+}
+
+/// Shares and quotas are those of one subpool. A ceiling is the pool's.
+fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {
+    let is_local =
+        matches!(cause, Cause::Share { .. } | Cause::GroupQuota(_) | Cause::Ceiling { is_user_maximum: true, .. });
+    let place = job.subpool.as_ref().filter(|_| is_local).map(|name| format!("in the subpool {name}, "));
+    place.unwrap_or_default() + &causes::because(cause, job, now)
 }
 
 pub(super) fn evidence(job: &IdleJob, last_cycle: i64, page: &mut Page) {
     for cause in &job.further_causes {
-        page.line(format!("Also, {}.", causes::because(cause, job, last_cycle)));
+        page.line(format!("Also, {}.", because(cause, job, last_cycle)));
     }
     remarks(job, last_cycle, page);
     if let Some(estimate) = &job.start_estimate {

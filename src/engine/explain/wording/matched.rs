@@ -48,6 +48,9 @@ pub(super) fn evidence(matched: &MatchedJob, last_cycle: i64, page: &mut Page) {
     } else if matched.is_idle {
         page.line("Its schedd has not started it yet. If that lasts, SchedLog and the slot's StartLog tell why the claim fails.");
     }
+    if let Some(subpool) = &matched.subpool {
+        page.line(format!("The slot is in the subpool {subpool}, and was compared with the others in that."));
+    }
     if let Some(victim) = &matched.preempted {
         page.line(format!("It preempts {victim}."));
     }

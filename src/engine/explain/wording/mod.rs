@@ -11,6 +11,7 @@ mod page;
 mod past;
 mod reservations;
 mod restrictions;
+mod shares;
 mod start;
 mod submission;
 mod summary;
@@ -31,6 +32,7 @@ pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
         Verdict::Slot(slot) => summary::slot_sentence(slot),
         Verdict::User(user) => summary::sentence(&user.submitter, &user.progress),
         Verdict::Group(group) => summary::sentence(&format!("Group {}", group.quota.group), &group.progress),
+        Verdict::Shares(all) => shares::sentence(all),
         Verdict::Submission(jobs) => submission::sentence(jobs, now),
         Verdict::Reservations { reservations } => reservations::sentence(reservations),
         Verdict::Pool(pool) => summary::sentence("The pool", &pool.progress),
@@ -52,6 +54,7 @@ impl fmt::Display for Answer {
             Verdict::Slot(slot) => summary::slot(slot, self.cycle, &mut page),
             Verdict::User(user) => summary::user(user, &mut page),
             Verdict::Group(group) => summary::group(group, &mut page),
+            Verdict::Shares(all) => shares::tables(all, &mut page),
             Verdict::Submission(jobs) => submission::evidence(jobs, self.cycle, &mut page),
             Verdict::Reservations { reservations } => reservations::evidence(reservations, &mut page),
             Verdict::Pool(pool) => summary::pool(pool, self.cycle, &mut page),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::page::{Page, amount, row};
-use super::{clauses, groups, idle, matched, restrictions};
+use super::{clauses, groups, idle, matched, restrictions, shares};
 use crate::explain::{Category, GroupVerdict, Idle, PoolVerdict, Progress, Side, SlotVerdict, Standing, UserVerdict};
 use crate::words::{count, shortened};
 
@@ -84,6 +84,7 @@ pub(super) fn user(user: &UserVerdict, page: &mut Page) {
     let usage = amount(user.usage);
     let priority = amount(user.priority);
     page.line(format!("It holds {usage} in slot weight, at effective priority {priority}.{floor}{ceiling}"));
+    shares::of_user(&user.subpools, page);
     causes(&user.progress, page);
     if let Some(share) = &user.share {
         idle::share(share, page);
@@ -98,6 +99,7 @@ pub(super) fn user(user: &UserVerdict, page: &mut Page) {
 
 pub(super) fn group(group: &GroupVerdict, page: &mut Page) {
     groups::group(group, page);
+    shares::of_group(&group.subpools, page);
     causes(&group.progress, page);
 }
 
@@ -145,6 +147,9 @@ fn unused(slot: &SlotVerdict) -> String {
 }
 
 pub(super) fn slot(slot: &SlotVerdict, last_cycle: i64, page: &mut Page) {
+    if let Some(subpool) = &slot.subpool {
+        page.line(format!("It is in the subpool {subpool}."));
+    }
     if let Some(restriction) = &slot.restriction {
         page.line(restriction.in_full(last_cycle));
     }

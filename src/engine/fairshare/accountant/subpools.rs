@@ -168,6 +168,14 @@ impl Accountant {
         });
     }
 
+    /// A submitter's real priority in each subpool in which it has a separate account.
+    pub fn priorities_in_subpools<'a>(&'a self, name: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
+        let of_submitter = self.subpools.iter().filter(move |_| name.contains('@'));
+        of_submitter.filter_map(move |(subpool, record)| {
+            Some((subpool.as_str(), record.averages.get(name)?.at(self.updated_at).max(MIN_PRIORITY)))
+        })
+    }
+
     /// Gives a submitter this real priority in a subpool with separate accounts.
     pub fn set_priority_in(&mut self, subpool: &str, name: &str, priority: f64, half_life: f64) {
         let subpool = subpool.to_ascii_lowercase();

@@ -57,7 +57,7 @@ fn overruled(site: &Site) -> Vec<Finding> {
         }
     };
     add(
-        !matching.consider_preemption,
+        site.settings.cycle.with_overrides().all(|own| !own.matching.consider_preemption),
         "PREEMPTION_REQUIREMENTS PREEMPTION_RANK ALLOW_PSLOT_PREEMPTION NEGOTIATOR_CONSIDER_EARLY_PREEMPTION \
          NEGOTIATOR_CROSS_SLOT_PRIOS",
         "NEGOTIATOR_CONSIDER_PREEMPTION is false",
@@ -68,7 +68,7 @@ fn overruled(site: &Site) -> Vec<Finding> {
         "NEGOTIATOR_IGNORE_JOB_RANKS is true",
     );
     add(
-        !fairshare.groups.in_force(),
+        site.settings.cycle.with_overrides().all(|own| !own.fairshare.groups.in_force()),
         "GROUP_ACCEPT_SURPLUS GROUP_AUTOREGROUP GROUP_SORT_EXPR GROUP_QUOTA_MAX_ALLOCATION_ROUNDS \
          GROUP_QUOTA_ROUND_ROBIN_RATE",
         "GROUP_NAMES lists no group",

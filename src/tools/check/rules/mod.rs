@@ -17,6 +17,7 @@ mod security;
 mod several;
 mod shares;
 mod spelling;
+mod subpools;
 
 use std::collections::BTreeSet;
 
@@ -64,6 +65,7 @@ pub fn of_site(site: &Site) -> Vec<Finding> {
         reservations::findings,
         security::findings,
         shares::findings,
+        subpools::findings,
     ];
     areas.iter().flat_map(|findings| findings(site)).collect()
 }

@@ -10,7 +10,7 @@ use engine::pool::{GroupId, IdVec};
 type Quotas = IdVec<GroupId, f64>;
 
 /// Thirds are written as 0.33 or 0.3334.
-const FRACTIONS: std::ops::RangeInclusive<f64> = 0.98..=1.001;
+pub const FRACTIONS: std::ops::RangeInclusive<f64> = 0.98..=1.001;
 
 pub fn findings(site: &Site) -> Vec<Finding> {
     let tree = &site.settings.cycle.fairshare.groups;
@@ -50,7 +50,7 @@ pub fn is_capped(group: &GroupSettings) -> bool {
 }
 
 /// The groups whose own submitters have idle jobs, without the root.
-fn waiting_groups(site: &Site) -> std::collections::BTreeSet<GroupId> {
+pub fn waiting_groups(site: &Site) -> std::collections::BTreeSet<GroupId> {
     let tree = &site.settings.cycle.fairshare.groups;
     site.waiting().into_iter().map(|name| tree.group_of(name)).filter(|group| tree.parent(*group).is_some()).collect()
 }

@@ -156,7 +156,7 @@ fn limits(pair: &Pair<'_>) -> Option<Finding> {
         problem: format!("{} have different slots, and each applies {} in full.", pair.names(), some_of(&knobs)?),
         consequence: "Each counts only the jobs on its own slots, so together they can start twice the limit.".into(),
         remedy: format!(
-            "Divide each limit: give {} its part in {}, and lower {knob} by that.",
+            "Divide each limit: give {} its part in {}, and lower {knob} by that. Or run one negotiator with NEGOTIATOR_SUBPOOL.",
             pair.second(),
             pair.own(knob)
         ),

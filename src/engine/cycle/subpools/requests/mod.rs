@@ -18,7 +18,7 @@ use crate::cycle::{Clock, Delivery, Queue, ScheddFailed, Schedds, inject};
 use crate::fairshare::QueueId;
 use crate::matching::{Environment, UNKNOWABLE};
 use crate::pool::{IdVec, JobId, Match, Rejection, Request, SubmitterId, SubpoolId};
-use list::RequestList;
+use list::{HeldRequest, RequestList};
 
 /// Which requests the turns are offered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -155,7 +155,7 @@ impl<'a> RequestLists<'a> {
     }
 
     /// What each submitter's schedd offered last, and what became of that.
-    pub fn offered(&self) -> IdVec<SubmitterId, Offered> {
+    pub fn offered(&self, subpools: usize) -> IdVec<SubmitterId, Offered> {
         let sum = |lists: &Vec<RequestList<'_>>| {
             let mut offered = Offered::default();
             for held in lists.iter().flat_map(|list| &list.requests) {
@@ -164,6 +164,15 @@ impl<'a> RequestLists<'a> {
                 offered.matched += i64::from(held.matched);
                 let first_idle = JobId { cluster, proc: proc.saturating_add(held.matched.into()) };
                 offered.first_unmatched = offered.first_unmatched.or((held.jobs_left() > 0).then_some(first_idle));
+            }
+            let counts = |held: &&HeldRequest| held.jobs_left() > 0 || offered.first_unmatched.is_none();
+            for list in lists {
+                for held in list.requests.iter().filter(counts) {
+                    match &list.autoclusters[held.autocluster].prospects {
+                        Some(prospects) => offered.subpools.extend(&prospects.subpools),
+                        None => offered.subpools.extend((0..subpools).map(SubpoolId::from)),
+                    }
+                }
             }
             offered
         };

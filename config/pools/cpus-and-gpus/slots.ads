@@ -1,0 +1,13 @@
+# Four machines with 16 cores, and eight slots with a GPU each.
+[ Name = "slot1@cpu1"; MachineResources = "Cpus Memory GPUs"; Cpus = 16; Memory = 64000; GPUs = 0; TotalGPUs = 0; Rank = 0; Requirements = true ]
+[ Name = "slot1@cpu2"; MachineResources = "Cpus Memory GPUs"; Cpus = 16; Memory = 64000; GPUs = 0; TotalGPUs = 0; Rank = 0; Requirements = true ]
+[ Name = "slot1@cpu3"; MachineResources = "Cpus Memory GPUs"; Cpus = 16; Memory = 64000; GPUs = 0; TotalGPUs = 0; Rank = 0; Requirements = true ]
+[ Name = "slot1@cpu4"; MachineResources = "Cpus Memory GPUs"; Cpus = 16; Memory = 64000; GPUs = 0; TotalGPUs = 0; Rank = 0; Requirements = true ]
+[ Name = "slot1@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot2@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot3@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot4@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot5@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot6@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot7@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]
+[ Name = "slot8@gpu"; MachineResources = "Cpus Memory GPUs"; Cpus = 1; Memory = 16000; GPUs = 1; TotalGPUs = 8; Rank = 0; Requirements = true ]

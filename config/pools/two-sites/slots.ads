@@ -1,0 +1,13 @@
+# Four slots at one site, and eight at the other.
+[ Name = "slot1@east"; GLIDEIN_Site = "East"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot2@east"; GLIDEIN_Site = "East"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot3@east"; GLIDEIN_Site = "East"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot4@east"; GLIDEIN_Site = "East"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot1@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot2@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot3@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot4@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot5@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot6@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot7@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
+[ Name = "slot8@west"; GLIDEIN_Site = "West"; Cpus = 1; Memory = 2000; Rank = 0; Requirements = true ]
