@@ -17,7 +17,6 @@ use crate::matching::{Draw, PreparedRequest, as_consumed};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     ConsumptionFlaw, LimitUse, Refusal, Rejection, Slot, SlotId, SlotKind, SlotRestriction, State, Trimmed, TurnLimits,
-    parent_name,
 };
 
 /// What `random()` is tried at: both ends of its range, and each tenth of it.
@@ -140,7 +139,7 @@ impl ReplayedAttempt<'_> {
         let unsuited = found.slots_where(|standing| !standing.suits()).map(|id| pool.slot(id));
         let parents: HashSet<&str> = unsuited.filter(|slot| slot.is_partitionable()).map(Slot::name).collect();
         for (id, standing) in found.of_slots.iter_mut().filter(|(_, standing)| standing.is_busy()) {
-            if parent_name(pool.slot(*id).name()).is_some_and(|parent| parents.contains(parent.as_str())) {
+            if pool.slot(*id).parent_name().is_some_and(|parent| parents.contains(parent.as_str())) {
                 *standing = Standing::Dynamic;
             }
         }

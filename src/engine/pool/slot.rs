@@ -93,7 +93,7 @@ impl Slot {
             _ => State::Other,
         };
         // `DynamicSlot` is not fetched of every claimed slot, so the name may have to tell.
-        let is_named_as_dynamic = || state.is_claimed() && split_dynamic_name(&name).is_some();
+        let is_named_as_dynamic = || state.is_claimed() && parent_name(&name).is_some();
         let kind = if slot_ad::PARTITIONABLE_SLOT.is_true(&ad, cx) {
             SlotKind::Partitionable
         } else if slot_ad::DYNAMIC_SLOT.boolean(&ad, cx).unwrap_or_else(is_named_as_dynamic) {
@@ -104,7 +104,7 @@ impl Slot {
         let startd_address = slot_ad::STARTD_IP_ADDR.string(&ad, cx);
         let charged_to = slot_ad::ACCOUNTING_GROUP.string(&ad, cx).or_else(|| slot_ad::REMOTE_USER.string(&ad, cx));
         let public_claim_id = state.is_claimed().then(|| slot_ad::PUBLIC_CLAIM_ID.value(&ad, cx));
-        let parent = (kind == SlotKind::Dynamic).then(|| parent_name(&name)).flatten();
+        let parent = (kind == SlotKind::Dynamic).then(|| without_last_number(&name)).flatten();
         let activity = slot_ad::ACTIVITY.value(&ad, cx);
         let amount = |resource: &KnownAttribute| resource.number(&ad, cx).filter(|amount| (0.0..1e15).contains(amount));
         Ok(Self {
@@ -147,6 +147,11 @@ impl Slot {
     /// The partitionable slot that this dynamic one was split off. It may not be among the fetched slots.
     pub fn parent(&self) -> Option<SlotId> {
         self.parent
+    }
+
+    /// The name of its [`Self::parent`].
+    pub fn parent_name(&self) -> Option<String> {
+        self.parent.and_then(|_| without_last_number(&self.name))
     }
 
     /// `Cpus`, if that was fetched. For a partitionable slot it is what is left.
@@ -307,17 +312,17 @@ impl Slot {
     }
 }
 
-/// `slot1@host` for the dynamic slot `slot1_7@host`.
+/// `slot1@host` for `slot1_7@host`, if a startd would give this name to a dynamic slot. It is for when only the name is known.
 pub fn parent_name(name: &str) -> Option<String> {
-    split_dynamic_name(name).map(|(parent, host)| format!("{parent}@{host}"))
+    let is_numbered = |(local, _): (&str, &str)| local.ends_with(|last: char| last.is_ascii_digit());
+    without_last_number(name).filter(|parent| parent.split_once('@').is_some_and(is_numbered))
 }
 
-/// `slot1` and `host` for `slot1_7@host`.
-fn split_dynamic_name(name: &str) -> Option<(&str, &str)> {
-    let (local, host) = name.split_once('@')?;
+/// `big@host` for `big_7@host`, and `big` for `big_7`: ads that people write for `simulate` have any names.
+fn without_last_number(name: &str) -> Option<String> {
+    let (local, host) = name.split_at(name.find('@').unwrap_or(name.len()));
     let (parent, number) = local.rsplit_once('_')?;
-    let is_dynamic = number.parse::<u32>().is_ok() && parent.ends_with(|last: char| last.is_ascii_digit());
-    is_dynamic.then_some((parent, host))
+    number.parse::<u32>().is_ok().then(|| format!("{parent}{host}"))
 }
 
 static SIGNER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);

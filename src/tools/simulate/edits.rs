@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use classad::{Ad, At, Expr};
-use engine::cycle::startd::parent_name;
 use engine::pool::{Slot, SlotKind, Submitter, passes};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
@@ -130,7 +129,7 @@ fn drain(selector: &Expr, image: &mut PoolImage) -> Drained {
         warn!("--drain {selector} changes nothing: it is true for no static or partitionable slot");
     }
     for slot in &mut image.slots {
-        let parent = parent_name(slot.name()).filter(|_| slot.kind() == SlotKind::Dynamic);
+        let parent = slot.parent_name();
         if !selected.contains(parent.as_deref().unwrap_or(slot.name())) {
             continue;
         }

@@ -27,7 +27,7 @@ fn a_quota_in_one_subpool_stops_a_job_although_the_group_is_below_its_quota_of_t
         assert_eq!(after.kinds("1.4"), ["group_quota"]);
         assert_eq!(
             after.ask("1.4").sentence,
-            "Job 1.4 is idle because in the subpool east, group a has reached its quota: it holds 2, and may hold 2."
+            "Job 1.4 is idle because in the subpool east, its group a has reached its quota: it holds 2, and may hold 2."
         );
         assert_eq!(summary(&after)[0].0, Category::GroupQuota, "{held}");
     }

@@ -87,7 +87,7 @@ pub(super) fn dynamic(parent: &Ad, number: u32, resources: &Resources) -> Ad {
         ad.remove(name);
     }
     let name = slot_ad::NAME.string(parent, &TIMELESS).unwrap_or_default();
-    let (local, host) = split_at_host(&name);
+    let (local, host) = name.split_at(name.find('@').unwrap_or(name.len()));
     ad.set("Name", format!("{local}_{number}{host}"));
     ad.set("DynamicSlot", true);
     ad.set("SlotType", "Dynamic");
@@ -101,15 +101,4 @@ pub(super) fn dynamic(parent: &Ad, number: u32, resources: &Resources) -> Ad {
         devices::describe(resource, &mut ad);
     }
     ad
-}
-
-/// The name of the partitionable slot that a dynamic slot was split from.
-pub fn parent_name(name: &str) -> Option<String> {
-    let (local, host) = split_at_host(name);
-    Some(format!("{}{host}", local.rsplit_once('_')?.0))
-}
-
-/// The second part starts with `@`, or is empty.
-fn split_at_host(name: &str) -> (&str, &str) {
-    name.split_at(name.find('@').unwrap_or(name.len()))
 }

@@ -9,7 +9,7 @@ mod settings;
 
 use classad::{Ad, At, BinaryOp, Context, Expr, Name};
 
-pub use self::ads::{claim, listed_of_children, parent_name, show_job, vacate};
+pub use self::ads::{claim, listed_of_children, show_job, vacate};
 use self::devices::Binding;
 pub use self::devices::are_unsuited;
 pub use self::settings::Settings;

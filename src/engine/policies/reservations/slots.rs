@@ -12,7 +12,6 @@ use crate::policies::policy::{Actions, AttemptView};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{
     CyclePool, CycleSlot, Reservation, Resource, Resources, Slot, SlotId, SlotMap, SlotRestriction, SubpoolId,
-    parent_name,
 };
 
 /// An online partitionable slot with its dynamic slots.
@@ -88,7 +87,7 @@ impl ReservableSlots {
             slots.add(id, each, cx);
         }
         for (id, each) in &pool.slots {
-            if let Some(parent) = parent_name(each.slot.name()).and_then(|name| slots.named_mut(&name)) {
+            if let Some(parent) = each.slot.parent_name().and_then(|name| slots.named_mut(&name)) {
                 parent.dynamic_slots.push(*id);
                 if let Some(submitter) = each.slot.charged_to() {
                     parent.charge(submitter, each.weight);

@@ -51,7 +51,7 @@ impl Machine {
         for slot in whole {
             let mut ad = slot.ad().clone();
             if slot.is_partitionable() {
-                let is_child = |each: &&Slot| startd::parent_name(each.name()).as_deref() == Some(slot.name());
+                let is_child = |each: &&Slot| each.parent_name().as_deref() == Some(slot.name());
                 take_back(&mut ad, &dynamic.iter().copied().filter(is_child).collect::<Vec<_>>(), now);
             }
             startd::reopen(&mut ad, slot.state(), &At(now));

@@ -11,7 +11,6 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 pub use engine::cycle::startd::Settings;
-use engine::cycle::startd::parent_name;
 use engine::pool::{PoolSlot, Slot};
 use foldhash::HashMap;
 use tracing::warn;
@@ -58,10 +57,10 @@ impl SlotKey {
     }
 
     fn of_parent(slot: &Slot) -> Option<Self> {
-        if slot.is_partitionable() || slot.ad().boolean("DynamicSlot") != Some(true) {
+        if slot.ad().boolean("DynamicSlot") != Some(true) {
             return None;
         }
-        Some(Self::new(&parent_name(slot.name())?, slot.startd_address()))
+        Some(Self::new(&slot.parent_name()?, slot.startd_address()))
     }
 }
 
@@ -140,7 +139,7 @@ impl Startds {
     /// The slot that is this one, or that this dynamic slot was split from.
     pub fn find_or_parent(&self, slot: &Slot) -> Option<ModelSlotId> {
         let address = slot.startd_address();
-        self.find(slot.name(), address).or_else(|| self.find(&parent_name(slot.name())?, address))
+        self.find(slot.name(), address).or_else(|| self.find(&slot.parent_name()?, address))
     }
 
     /// All slots, as the collector would serve them.

@@ -130,7 +130,9 @@ impl RunningPool {
 
     fn claim(&mut self, slot: ModelSlotId, mut claimed: ClaimedSlot, job: JobId, matched: &Ad) {
         claimed.is_for_one_job = admits_nobody(matched, &claimed.ad);
-        self.tally.backfilled += i64::from(claimed.is_for_one_job);
+        if claimed.is_for_one_job {
+            self.tally.note_single_job(&self.startds[slot].name);
+        }
         let schedd = &self.schedds.queue_of(job).name.schedd;
         startd::claim(&mut claimed.ad, matched, schedd, &self.rules.startd, self.now);
         self.start(slot, claimed, job, self.now);

@@ -32,7 +32,7 @@ pub(super) struct Tally {
     passed_over: usize,
     /// Each by its slot and its start.
     overstays: BTreeSet<(String, i64)>,
-    pub backfilled: i64,
+    backfilled: i64,
     pub jobs: JobCounts,
     pub cycles: u64,
     pub refused_claims: i64,
@@ -99,6 +99,13 @@ impl Tally {
             self.passed_over += usize::from(matches!(new, SlotRestriction::PassedOver { .. }));
         }
         self.holds != earlier
+    }
+
+    /// Notes a claim for one job. Slots that keep seats give those too, and are not counted.
+    pub fn note_single_job(&mut self, slot: &str) {
+        let is_its_reservation =
+            |hold: &SlotRestriction| matches!(hold, SlotRestriction::Reserved(it) if it.slot == slot);
+        self.backfilled += i64::from(self.holds.iter().any(is_its_reservation));
     }
 
     pub fn note_overstays(&mut self, overstays: &[Overstay]) {

@@ -5,6 +5,7 @@ mod hosts;
 mod pools;
 mod puzzles;
 mod reservations;
+mod subpools;
 
 use classad::{Ad, Attribute};
 

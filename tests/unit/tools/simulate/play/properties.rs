@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::tests::{START, advertised, fixed, jobs, partitionable, pool, script};
 use super::*;
 use crate::tools::simulate::Trial;
-use engine::cycle::startd::parent_name;
+use engine::pool::parent_name;
 
 const POOLS: u64 = 40;
 const DURATION: u32 = 1800;
