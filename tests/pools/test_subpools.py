@@ -20,7 +20,8 @@ ANN, BOB = "ann@localdomain", "bob@localdomain"
 CPUS_AND_GPUS = """
 H1.NUM_CPUS = 4
 H2.NUM_CPUS = 4
-H2.MACHINE_RESOURCE_INVENTORY_GPUs = $(LIBEXEC)/condor_gpu_discovery -properties -extra -sim:4,4
+GPU_DISCOVERY = $(LIBEXEC)/condor_gpu_discovery -properties -extra -sim:4,4
+STARTD_H2_ENVIRONMENT = "_CONDOR_MACHINE_RESOURCE_INVENTORY_GPUs='$(GPU_DISCOVERY)'"
 H2.SLOT_TYPE_1 = cpus=1, gpus=1
 H2.NUM_SLOTS_TYPE_1 = 4
 H2.SLOT_TYPE_1_PARTITIONABLE = false
@@ -72,10 +73,11 @@ def test_a_heavy_user_of_the_cores_gets_half_of_the_gpus(pools: Pools, release: 
     weeks_on_the_cores = f"101 Customer.{ANN} * *\n103 Customer.{ANN} Priority 400.0\n"
     pool.write(FILE, f"101 Accountant. * *\n103 Accountant. LastUpdateTime {now}\n{weeks_on_the_cores}", 0o600)
     pool.wait_for_slots(5)
-    pool.submit(JOB + "requirements = (TotalGPUs ?: 0) == 0", 4, "ann")
+    # More than a 25.14 schedd offers at a time.
+    pool.submit(JOB + "requirements = (TotalGPUs ?: 0) == 0", 40, "ann")
     for user in ("ann", "bob"):
         pool.submit(JOB + "request_gpus = 1", 6, user)
-    start_negotiating(pool, 16)
+    start_negotiating(pool, 52)
     wait_until_equal(lambda: holders(pool, "GPUs"), {("ann", 0): 4, ("ann", 1): 2, ("bob", 1): 2})
 
     wait_until_equal(lambda: column(shares(pool)["gpu"]["users"], "usage"), {ANN: 2, BOB: 2})
@@ -119,6 +121,7 @@ def test_each_site_is_split_between_the_groups(pools: Pools, release: Release, p
     wait_until_equal(lambda: {key: n for key, n in server.metric("subpool_group_usage").items() if n}, usage)
     assert why(pool, "1.9")["cause"]["kind"] == "group_quota"
     assert "Subpool west: sharing out a slot weight of 4" in pool.log()
+    assert sum(len(cycle.matches) for cycle in pool.cycles()) == 8
 
 
 def test_the_page_shows_each_subpool(pools: Pools) -> None:

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use tracing::{debug, info, warn};
 
-use super::subpools::Offer;
 use crate::fairshare::{Accounts, General, PoolSize};
 use crate::matching::SlowClause;
 use crate::pool::{CyclePool, Matched, Outcome, Preempted, Rejection, Request, Slot, Submitter};
@@ -14,13 +13,11 @@ pub(super) fn silence() -> tracing::dispatcher::DefaultGuard {
     tracing::dispatcher::set_default(&tracing::Dispatch::none())
 }
 
-pub(super) fn subpool(name: &str, size: &PoolSize, offer: Offer) {
+pub(super) fn subpool(name: &str, size: &PoolSize, is_provisional: bool) {
     let weight = General(size.weight);
     let free = General(size.free_weight);
-    match offer {
-        Offer::FirstChoices(_) => info!("Subpool {name}: serving the jobs that prefer it to other subpools"),
-        Offer::All(_) => info!("Subpool {name}: sharing out a slot weight of {weight}, of which {free} is free"),
-    }
+    let but = if is_provisional { ", without the jobs that prefer other subpools" } else { "" };
+    info!("Subpool {name}: sharing out a slot weight of {weight}, of which {free} is free{but}");
 }
 
 /// `served` of the request's jobs have been dealt with.

@@ -8,6 +8,19 @@ use super::{Clock, Queue, Schedds, log, turn};
 use crate::fairshare::{Entitlement, Matchmaker, QueueId, Stop, TimeUsed, Turn};
 use crate::pool::SubpoolId;
 
+/// What there is to do in a subpool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Work {
+    /// No request may fit it.
+    NoRequests,
+    /// Requests are withheld from it, and it has tried all the others.
+    Later,
+    /// Requests are withheld from it, and others are new to it.
+    Provisional,
+    /// It is offered all that may fit it.
+    Final,
+}
+
 pub(super) struct CycleMatchmaker<'s, 'a> {
     state: &'s mut CycleState<'a>,
     schedds: &'s mut dyn Schedds,
@@ -15,6 +28,8 @@ pub(super) struct CycleMatchmaker<'s, 'a> {
     time: TimeBudget<'a>,
     /// With several subpools, the turns are taken with these in place of the schedds.
     lists: Option<RequestLists<'a>>,
+    /// Requests are withheld from the subpool that is being served.
+    is_provisional: bool,
     /// The turn under way has no request that fits its subpool. Most are such, so they are neither logged nor recorded.
     empty_turn: Option<tracing::dispatcher::DefaultGuard>,
 }
@@ -22,7 +37,7 @@ pub(super) struct CycleMatchmaker<'s, 'a> {
 impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     pub fn new(state: &'s mut CycleState<'a>, schedds: &'s mut dyn Schedds, clock: &'s dyn Clock) -> Self {
         let time = TimeBudget::new(state.settings.time_limits, &state.pool.submitters);
-        Self { state, schedds, clock, time, lists: None, empty_turn: None }
+        Self { state, schedds, clock, time, lists: None, is_provisional: false, empty_turn: None }
     }
 
     /// How many matches the cycle has made so far.
@@ -50,13 +65,37 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
         self.prefetching(|this| this.lists = Some(RequestLists::gather(this.state, this.schedds, this.clock)));
     }
 
-    /// Has the next turns taken in a subpool, and tells whether any request may be for that.
-    pub fn serve(&mut self, offer: Offer) -> bool {
+    /// Has the next turns taken in a subpool.
+    pub fn serve(&mut self, offer: Offer) -> Work {
         let state = &mut *self.state;
-        state.subpool_settings = state.settings.of_subpool(&state.pool.subpools[offer.subpool()]);
-        let Some(lists) = &mut self.lists else { return true };
-        state.matcher.restrict_to(Some(offer.subpool()));
-        lists.set_offer(offer)
+        state.subpool_settings = state.settings.of_subpool(&state.pool.subpools[offer.subpool]);
+        let Some(lists) = &mut self.lists else { return Work::Final };
+        state.matcher.restrict_to(Some(offer.subpool));
+        lists.set_offer(offer);
+        let queues: Vec<QueueId> = lists.queues().collect();
+        lists.top_up(&queues, state, self.schedds, self.clock);
+        self.is_provisional = queues.iter().any(|queue| lists.withholds(*queue));
+        match self.is_provisional {
+            true if queues.iter().any(|queue| lists.has_untried(*queue)) => Work::Provisional,
+            true => Work::Later,
+            false if queues.iter().any(|queue| lists.has_news(*queue, true)) => Work::Final,
+            false => Work::NoRequests,
+        }
+    }
+
+    /// Notes that the subpool has been shared out, and tells whether requests were withheld from it.
+    pub fn end_subpool(&mut self) -> bool {
+        let Some(lists) = &mut self.lists else { return false };
+        lists.note_shared_out(self.state);
+        self.is_provisional || lists.queues().any(|queue| lists.withholds(queue))
+    }
+
+    /// Puts first the subpools that the waiting requests prefer.
+    pub fn sort_by_preference(&self, subpools: &mut [SubpoolId]) {
+        if let Some(lists) = self.lists.as_ref().filter(|_| subpools.len() > 1) {
+            let tiers_ahead = lists.tiers_ahead(self.state.pool.subpools.len());
+            subpools.sort_by_key(|id| tiers_ahead[*id]);
+        }
     }
 
     /// Sends the answers to the requests that were gathered.
@@ -64,14 +103,14 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
         let Some(mut lists) = self.lists.take() else { return };
         let mut stopwatch = Stopwatch::start(self.clock);
         self.state.matcher.restrict_to(None);
-        self.state.report.rejections += lists.answer(self.state.pool.subpools.len(), self.schedds);
-        self.state.recorder.note_offered(lists.offered(self.state.pool.subpools.len()));
+        self.state.report.rejections += lists.answer(self.schedds);
+        self.state.recorder.note_offered(lists.offered());
         self.state.report.negotiating += stopwatch.lap();
     }
 
     fn queue(&self, id: QueueId) -> Queue<'a> {
         let job_priorities = id.job_priorities.map(|range| range.least..=range.most);
-        Queue { submitter: &self.state.pool.submitters[id.submitter], job_priorities }
+        Queue::new(&self.state.pool.submitters[id.submitter], job_priorities)
     }
 
     fn announce(&mut self, queues: &[QueueId], tell: impl FnOnce(&mut dyn Schedds, &[Queue<'_>])) {
@@ -96,6 +135,14 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
 
     fn slots_left(&self) -> usize {
         self.state.matcher.slots_left()
+    }
+
+    fn is_provisional(&self) -> bool {
+        self.is_provisional
+    }
+
+    fn withholds(&self, queue: QueueId) -> bool {
+        self.lists.as_ref().is_some_and(|lists| lists.withholds(queue))
     }
 
     fn begin_pass(&mut self, queues: &[QueueId]) {

@@ -1,5 +1,6 @@
 //! What a cycle needs of the schedds while it runs: requests, and somewhere to send answers.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use classad::Expr;
@@ -13,6 +14,20 @@ pub struct Queue<'a> {
     pub submitter: &'a Submitter,
     /// With `USE_GLOBAL_JOB_PRIOS`, only those of these priorities.
     pub job_priorities: Option<RangeInclusive<i32>>,
+    /// The jobs with these values of `AutoClusterId` are not wanted. They may come all the same.
+    pub except_autoclusters: BTreeSet<i64>,
+}
+
+impl<'a> Queue<'a> {
+    /// Of all autoclusters.
+    pub fn new(submitter: &'a Submitter, job_priorities: Option<RangeInclusive<i32>>) -> Self {
+        Self { submitter, job_priorities, except_autoclusters: BTreeSet::new() }
+    }
+
+    /// Whether the jobs of an autocluster are wanted.
+    pub fn includes(&self, autocluster: Option<i64>) -> bool {
+        autocluster.is_none_or(|id| !self.except_autoclusters.contains(&id))
+    }
 }
 
 /// The conversation broke. The cause has been logged, and the submitter gets nothing more in this cycle.

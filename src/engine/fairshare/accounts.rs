@@ -74,6 +74,8 @@ pub struct Account {
     pub ceiling: Option<i64>,
     pub ceiling_source: CeilingSource,
     pub usage: Usage,
+    /// With shared accounts, what it holds in other subpools. It breaks ties, or one user would win them in every subpool.
+    pub held_elsewhere: f64,
     /// The weight of the slots that are on their way to it. Stock's arithmetic does not count those, and has 0.
     pub promised: f64,
     /// Once the account has come up in a first spin.
@@ -333,6 +335,7 @@ impl Accounts {
                 weighted_uncharged: record.number(Field::WeightedUnchargedTime),
                 ..Usage::default()
             },
+            held_elsewhere: 0.0,
             promised: 0.0,
             share: None,
             matched: false,

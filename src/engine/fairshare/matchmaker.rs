@@ -100,6 +100,17 @@ pub trait Matchmaker {
     /// How many slots are still on the list.
     fn slots_left(&self) -> usize;
 
+    /// Whether the subpool will be shared out again in this cycle, with requests that are withheld now. Nobody then gets
+    /// more than a share, by surplus, rounding or autoregroup, since that could be the share of those requests.
+    fn is_provisional(&self) -> bool {
+        false
+    }
+
+    /// Whether the queue has such requests. It then keeps its share when its other requests run out.
+    fn withholds(&self, _queue: QueueId) -> bool {
+        false
+    }
+
     /// A pass over the groups begins, whose spins may give these queues a turn.
     fn begin_pass(&mut self, _queues: &[QueueId]) {}
 

@@ -47,7 +47,7 @@ pub(crate) use seats::give_seats;
 pub use settings::{Accounting, Settings, SubpoolRules};
 pub use shares::{GroupShare, Shares, Statistics, SubmitterShare};
 pub use sharing::PoolSize;
-pub(crate) use subpools::{PoolAccounts, share_first_choices};
+pub(crate) use subpools::PoolAccounts;
 pub use turn::Turn;
 
 use crate::pool::{IdVec, Submitter, SubmitterId};
@@ -62,6 +62,7 @@ pub fn share_out(
     cx: &dyn classad::Context,
     matchmaker: &mut dyn Matchmaker,
 ) -> Shares {
+    accounts.holds_bounds_exactly = matchmaker.is_provisional();
     let mut sharing = Sharing::new(pool, submitters, accounts, cx, matchmaker);
     let mut entries = sharing.entries();
     if sharing.settings.exact_shares {

@@ -36,8 +36,6 @@ impl Cap {
 enum RoundKind {
     /// One spin for those below their floor.
     Floor,
-    /// One spin for the jobs that prefer this subpool to others that they fit.
-    FirstChoices,
     Main,
 }
 
@@ -118,11 +116,6 @@ impl Sharing<'_> {
             self.round(RoundKind::Floor, &mut below_floor, cap);
         }
         self.round(RoundKind::Main, entries, cap);
-    }
-
-    /// Gives each entry one turn, so that nobody gets what others leave of their shares.
-    pub fn spin_once(&mut self, entries: &mut Vec<Entry>, cap: Cap) {
-        self.round(RoundKind::FirstChoices, entries, cap);
     }
 
     fn round(&mut self, kind: RoundKind, entries: &mut Vec<Entry>, cap: Cap) {
@@ -315,6 +308,7 @@ impl Sharing<'_> {
         }
         match stop {
             Stop::OutOfRequests if progress.met_limit || progress.limits.spent >= entitlement.limit => AfterTurn::Stays,
+            Stop::OutOfRequests if self.matchmaker.withholds(entry.queue) => AfterTurn::Stays,
             Stop::OutOfRequests | Stop::ScheddFailed => AfterTurn::Leaves,
             Stop::Share { .. }
             | Stop::Ceiling { .. }

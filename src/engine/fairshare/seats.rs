@@ -9,20 +9,14 @@ use super::sharing::{PoolSize, Sharing};
 use super::turn::{Next, TurnProgress, TurnRule};
 use crate::pool::{IdVec, Limit, Submitter, SubmitterId, TurnLimits};
 
-/// Adds up the free weight that its matches take.
-#[derive(Default)]
-struct SeatRule {
-    taken: f64,
-}
+struct SeatRule;
 
 impl TurnRule for SeatRule {
     fn next(&self, _: &TurnProgress) -> Next {
         Next::AnyMatch
     }
 
-    fn note_match(&mut self, charge: &Charge<'_>, accounts: &Accounts) {
-        self.taken += charge.free_weight(accounts);
-    }
+    fn note_match(&mut self, _: &Charge<'_>, _: &Accounts) {}
 }
 
 /// Gives each submitter with idle jobs one such turn, by priority. Returns the free weight that has left the slot list.
@@ -38,7 +32,6 @@ pub fn give_seats(
     entries.retain(|entry| sharing.submitter(entry).idle_jobs > 0 && sharing.submitter(entry).schedd_name.is_some());
     sharing.arrange(&mut entries);
     sharing.matchmaker.begin_spin(&entries.iter().map(|entry| entry.queue).collect::<Vec<_>>());
-    let mut rule = SeatRule::default();
     for entry in &entries {
         let entitlement = Entitlement {
             queue: entry.queue,
@@ -55,8 +48,8 @@ pub fn give_seats(
             limits: TurnLimits::new(Limit::Unlimited, Limit::Nothing),
         };
         if sharing.begin_turn(&entitlement) {
-            sharing.give_turn(entry, &entitlement, &mut rule);
+            sharing.give_turn(entry, &entitlement, &mut SeatRule);
         }
     }
-    rule.taken
+    sharing.free_weight_taken
 }

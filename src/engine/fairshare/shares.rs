@@ -15,6 +15,8 @@ pub struct Shares {
     pub groups: IdVec<GroupId, GroupShare>,
     /// For the negotiator's ad.
     pub statistics: Statistics,
+    /// What the matches have taken off the slot list.
+    pub free_weight_taken: f64,
 }
 
 /// Counts of a cycle's sharing.

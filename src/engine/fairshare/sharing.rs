@@ -61,6 +61,8 @@ pub(super) struct Sharing<'a> {
     /// Set by the arithmetic, if there are groups.
     pub group_shares: IdVec<GroupId, GroupShare>,
     last_turns: IdVec<SubmitterId, Option<LastTurn>>,
+    /// What the turns so far have taken off the slot list.
+    pub free_weight_taken: f64,
 }
 
 impl<'a> Sharing<'a> {
@@ -81,6 +83,7 @@ impl<'a> Sharing<'a> {
             statistics: Statistics::default(),
             group_shares: IdVec::new(),
             last_turns: submitters.iter().map(|_| None).collect(),
+            free_weight_taken: 0.0,
         }
     }
 
@@ -128,7 +131,8 @@ impl<'a> Sharing<'a> {
     fn sort(&self, entries: &mut [Entry]) {
         let key = |entry: &Entry| {
             let job_priority = Reverse(entry.job_priority.unwrap_or(i32::MIN));
-            (self.accounts[entry.account].priority, job_priority, entry.fullness, entry.tie_breaker)
+            let account = &self.accounts[entry.account];
+            (account.priority, job_priority, entry.fullness, account.held_elsewhere, entry.tie_breaker)
         };
         stock_sort(entries, |a, b| key(a) < key(b));
     }
@@ -199,7 +203,11 @@ impl<'a> Sharing<'a> {
             account: entry.account,
             capped_group: entitlement.capped_group,
             started_at: self.matchmaker.now(),
-            progress: TurnProgress { limits: Arc::new(entitlement.limits.clone()), met_limit: false },
+            progress: TurnProgress {
+                limits: Arc::new(entitlement.limits.clone()),
+                met_limit: false,
+                free_weight_taken: 0.0,
+            },
             rule,
         };
         let stop = self.matchmaker.take_turn(&mut turn);
@@ -208,6 +216,7 @@ impl<'a> Sharing<'a> {
             info!("  Error: Ignoring submitter for this cycle");
             note(&mut self.statistics.failed, &submitter.name);
         }
+        self.free_weight_taken += turn.progress.free_weight_taken;
         // Requests that ran out while only preemption by rank was left were held back by the share.
         let spent = turn.progress.limits.spent;
         let was_held_back = stop == Stop::OutOfRequests && turn.progress.limits.rank_only && spent >= entitlement.limit;
@@ -230,7 +239,12 @@ impl<'a> Sharing<'a> {
             let account = self.accounts.id(&submitter.name);
             submitters.push(SubmitterShare::new(account, last_turn.as_ref(), self.accounts, &self.group_shares));
         }
-        Shares { submitters, groups: self.group_shares, statistics: self.statistics }
+        Shares {
+            submitters,
+            groups: self.group_shares,
+            statistics: self.statistics,
+            free_weight_taken: self.free_weight_taken,
+        }
     }
 }
 

@@ -43,6 +43,8 @@ pub(super) struct TurnProgress {
     pub limits: Arc<TurnLimits>,
     /// A request was rejected for a slot that these limits did not allow.
     pub met_limit: bool,
+    /// What its matches have taken off the slot list.
+    pub free_weight_taken: f64,
 }
 
 /// A turn that is being taken.
@@ -101,6 +103,7 @@ impl Turn<'_> {
     pub fn charge(&mut self, charge: Charge<'_>) {
         self.accounts.charge(self.account, &charge, self.started_at);
         Arc::make_mut(&mut self.progress.limits).spend(charge.cost, charge.was_free);
+        self.progress.free_weight_taken += charge.free_weight(self.accounts);
         self.rule.note_match(&charge, self.accounts);
     }
 

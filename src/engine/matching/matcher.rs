@@ -131,6 +131,15 @@ impl<'a> Matcher<'a> {
         self.free_slots().map(matches).fold(0, usize::saturating_add)
     }
 
+    /// For each subpool, whether a slot on the list is free.
+    pub fn subpools_with_free_slots(&self) -> IdVec<SubpoolId, bool> {
+        let mut has_free: IdVec<SubpoolId, bool> = self.slots_left.iter().map(|_| false).collect();
+        for listed in self.slots.values().filter(|listed| listed.is_free()) {
+            has_free[listed.subpool] = true;
+        }
+        has_free
+    }
+
     /// A slot that is on the list or has left it. `None` if it was trimmed.
     pub fn slot(&self, id: SlotId) -> Option<&ListedSlot> {
         self.slots.get(&id)

@@ -1,5 +1,7 @@
 //! In which subpools a request may get a slot, from one look at the whole index. So it need not be tried in the others.
 
+use std::cmp::Reverse;
+
 use super::estimates::Estimates;
 use super::index::{Query, RowSet};
 use super::judge::Judge;
@@ -11,11 +13,27 @@ use crate::pool::{SubpoolId, TurnLimits};
 #[derive(Debug, Default)]
 pub struct Prospects {
     /// Those in which the index cannot rule out a match, in the order of their ids.
-    pub subpools: Vec<SubpoolId>,
-    /// Those of them that have its best slots. Empty if all are equally good.
-    pub first_choices: Vec<SubpoolId>,
+    pub subpools: Vec<Prospect>,
     /// Some claimed slot would do, but `PREEMPTION_REQUIREMENTS` refuses.
     pub is_refused_by_policy: bool,
+}
+
+/// A subpool that may have a slot for a request.
+#[derive(Debug, Clone, Copy)]
+pub struct Prospect {
+    pub subpool: SubpoolId,
+    /// 0 for those that have its best slots, 1 for the next best, and so on. `None` if it has no choice, or if a
+    /// restriction or a concurrency limit keeps it from all of this one's slots.
+    pub tier: Option<usize>,
+}
+
+impl Prospects {
+    /// Adds the other subpools, of so many in all.
+    pub fn add_others(&mut self, subpools: usize) {
+        let mut known = std::mem::take(&mut self.subpools).into_iter().peekable();
+        let prospect = |subpool| known.next_if(|it| it.subpool == subpool).unwrap_or(Prospect { subpool, tier: None });
+        self.subpools = (0..subpools).map(SubpoolId::from).map(prospect).collect();
+    }
 }
 
 /// How much a job wants a slot. The negotiator's ranks have no part in it, since each subpool may have its own.
@@ -24,6 +42,11 @@ struct Preference {
     readiness: Readiness,
     is_free: bool,
     job_rank: Score,
+}
+
+impl Preference {
+    /// For dynamic slots that would have to make way.
+    const EVICTION: Self = Self { readiness: Readiness::Ready, is_free: false, job_rank: Score::WORST };
 }
 
 impl Matcher<'_> {
@@ -36,7 +59,7 @@ impl Matcher<'_> {
         for id in self.sections.ids_for(None) {
             if self.may_evict(request, cx) {
                 let parents = self.slots_to_evict_from(id, request, limits, cx);
-                best.extend(parents.iter().map(|parent| (self.slots[parent].subpool, None)));
+                best.extend(parents.iter().map(|parent| (self.slots[parent].subpool, Some(Preference::EVICTION))));
             }
             let is_only_section = self.sections.all.len() == 1;
             let section = &mut self.sections.all[id];
@@ -63,13 +86,14 @@ impl Matcher<'_> {
         }
         self.subpool = served;
         // Each subpool's best comes first.
-        best.sort_unstable_by_key(|(subpool, preference)| (*subpool, std::cmp::Reverse(*preference)));
+        best.sort_unstable_by_key(|(subpool, preference)| (*subpool, Reverse(*preference)));
         best.dedup_by_key(|(subpool, _)| *subpool);
-        let highest = best.iter().map(|(_, preference)| *preference).max();
-        prospects.subpools = best.iter().map(|(subpool, _)| *subpool).collect();
-        best.retain(|(_, preference)| Some(*preference) == highest);
-        if best.len() < prospects.subpools.len() {
-            prospects.first_choices = best.into_iter().map(|(subpool, _)| subpool).collect();
+        let mut tiers: Vec<_> = best.iter().filter_map(|(_, preference)| preference.map(Reverse)).collect();
+        tiers.sort_unstable();
+        tiers.dedup();
+        for (subpool, preference) in best {
+            let tier = preference.and_then(|preference| tiers.binary_search(&Reverse(preference)).ok());
+            prospects.subpools.push(Prospect { subpool, tier });
         }
         prospects
     }

@@ -51,7 +51,7 @@ impl Schedds for Recorded {
     fn begin_turn(&mut self, queue: &Queue<'_>) -> Result<(), ScheddFailed> {
         let name = &queue.submitter.advertised_name;
         let mut left = self.offer_limit.unwrap_or(i64::MAX);
-        let offered = self.queues[name].iter().map(|request| {
+        let offered = self.queues[name].iter().filter(|request| queue.includes(request.autocluster)).map(|request| {
             let count = request.count.min(left);
             left -= count;
             Request { count, ..request.clone() }

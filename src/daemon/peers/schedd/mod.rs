@@ -317,7 +317,7 @@ impl Schedds for Connections {
 }
 
 fn key(queue: &Queue<'_>) -> QueueKey {
-    (queue.submitter.advertised_name.clone(), queue.job_priorities.clone())
+    (queue.submitter.advertised_name.clone(), queue.job_priorities.clone(), queue.except_autoclusters.clone())
 }
 
 fn subject(
@@ -332,11 +332,10 @@ fn subject(
     let address = ad.string("MyAddress").unwrap_or_else(|| submitter.schedd_address.clone());
     let version = ad.string("CondorVersion").and_then(|text| Version::parse(&text));
     let has_lists = settings.use_request_counts && version.is_some_and(|version| version >= FIRST_WITH_REQUEST_LISTS);
-    let priorities = queue.job_priorities.as_ref();
     Ok(Subject {
         submitter: submitter.name.clone(),
         address: address.parse().map_err(|error| format!("its address is unusable: {error}"))?,
-        header: wire::header(settings, significant_attributes, &submitter.advertised_name, &tag, priorities, only_jobs),
+        header: wire::header(settings, significant_attributes, queue, &tag, only_jobs),
         capability: ad.string("Capability"),
         batch_size: if has_lists { settings.request_list_size } else { 1 },
         idle_jobs: submitter.idle_jobs,

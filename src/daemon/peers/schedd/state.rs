@@ -3,6 +3,7 @@
 //! Stock asks for every batch again at the start of each spin. We keep one for as long as the schedd would send the
 //! same, and two things can change that: a match for its submitter, and the schedd's running out of room for jobs.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -17,8 +18,8 @@ use sys::time;
 /// The most requests in a whole list, which is asked for in place of the further batches of a turn.
 const WHOLE_LIST_SIZE: u32 = 5000;
 
-/// A submitter's advertised name, and the priorities of the jobs concerned.
-pub(super) type QueueKey = (String, Option<RangeInclusive<i32>>);
+/// A submitter's advertised name, the priorities of the jobs concerned, and the autoclusters that are left out.
+pub(super) type QueueKey = (String, Option<RangeInclusive<i32>>, BTreeSet<i64>);
 
 /// When a queue's turn is due. The sooner sorts first, and the number is its place among those announced.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,11 +1,12 @@
 //! The messages of NEGOTIATE.
 
-use std::ops::RangeInclusive;
+use std::collections::BTreeSet;
 
 use classad::{Ad, BinaryOp, Expr, Value};
 
 use super::Settings;
 use cedar::{Message, WrittenAd};
+use engine::cycle::Queue;
 use engine::pool::{ClaimId, Rejection, Request};
 
 pub(super) const NEGOTIATE: i32 = 416;
@@ -22,27 +23,37 @@ pub(super) const SEND_RESOURCE_REQUEST_LIST: i32 = 518;
 pub(super) fn header(
     settings: &Settings,
     significant_attributes: &str,
-    owner: &str,
+    queue: &Queue<'_>,
     tag: &str,
-    job_priorities: Option<&RangeInclusive<i32>>,
     only_jobs: Option<&Expr>,
 ) -> Ad {
     let mut ad = Ad::new();
-    ad.set("Owner", owner);
+    ad.set("Owner", queue.submitter.advertised_name.as_str());
     ad.set("AutoClusterAttrs", significant_attributes);
     ad.set("SubmitterTag", tag);
     ad.set("MatchClaimedPslots", true);
     ad.set("MatchCaps", "MatchDiag3");
     ad.set("NegotiatorName", settings.negotiator_name.as_str());
-    let constraints = settings.job_constraint.iter().chain(only_jobs).cloned();
+    let constraints =
+        settings.job_constraint.iter().chain(only_jobs).cloned().chain(outside(&queue.except_autoclusters));
     if let Some(constraint) = constraints.reduce(|both, next| Expr::binary(BinaryOp::And, both, next)) {
         ad.set("NegotiatorJobConstraint", constraint);
     }
-    if let Some(range) = job_priorities {
+    if let Some(range) = &queue.job_priorities {
         ad.set("JOBPRIO_MIN", i64::from(*range.start()));
         ad.set("JOBPRIO_MAX", i64::from(*range.end()));
     }
     ad
+}
+
+/// True of the jobs that are in none of these autoclusters.
+fn outside(autoclusters: &BTreeSet<i64>) -> Option<Expr> {
+    if autoclusters.is_empty() {
+        return None;
+    }
+    let ids = Expr::list(autoclusters.iter().map(|id| Expr::from(*id)).collect());
+    let is_among = Expr::call("member", [Expr::parse("AutoClusterId").expect("fixed text"), ids]);
+    Some(Expr::binary(BinaryOp::Isnt, is_among, true.into()))
 }
 
 /// What is said to a schedd about one request. It is encoded only once the connection's encoding is known.

@@ -17,11 +17,14 @@ pub use membership::{MOST_SUBPOOLS, Membership};
 pub(super) use requests::{Offer, RequestLists};
 pub use settings::SubpoolSettings;
 
-use super::matchmaker::CycleMatchmaker;
+use super::matchmaker::{CycleMatchmaker, Work};
 use super::size::Size;
 use super::{RecordedSubpool, Settings};
 use crate::fairshare::{self, Accountant, Accounting, PendingCharge, PoolAccounts, Shares, Statistics, SubpoolSlots};
 use crate::pool::{CyclePool, IdVec, SlotId, SubpoolId};
+
+/// The most times that a subpool is shared out in a cycle. In the last pass no request is withheld.
+const PASSES: usize = 3;
 
 /// Rebuilds everybody's usage, in the pool and in each subpool.
 pub(super) fn open_accounts(
@@ -118,9 +121,9 @@ pub(super) fn share_out(
     let submitters = &pool.submitters;
     let mut before: IdVec<SubpoolId, _> = pool.subpools.iter().map(|_| None).collect();
     let mut shares: IdVec<SubpoolId, Shares> = pool.subpools.iter().map(|_| Shares::default()).collect();
-    let mut of_first_choices = Statistics::default();
+    let mut of_earlier_passes = Statistics::default();
     let is_divided = pool.subpools.len() > 1;
-    let order = if is_divided { rotation.order(pool, sizes) } else { vec![SubpoolId::FIRST] };
+    let mut order = if is_divided { rotation.order(pool, sizes) } else { vec![SubpoolId::FIRST] };
     let mut sizes = sizes.clone();
     for &id in &order {
         matchmaker.with_open_seats(id, |matchmaker| {
@@ -135,36 +138,38 @@ pub(super) fn share_out(
     if is_divided {
         matchmaker.gather_requests();
     }
-    let first_choices = order.iter().filter(|_| is_divided).map(|id| Offer::FirstChoices(*id));
-    for offer in first_choices.chain(order.iter().map(|id| Offer::All(*id))) {
-        let id = offer.subpool();
-        let size = &sizes[id].shared;
-        let has_requests = matchmaker.serve(offer);
-        if !has_requests && offer == Offer::FirstChoices(id) {
-            continue;
-        }
-        // Its quotas are worked out all the same, but of a hundred subpools only those with requests fill the log.
-        let _silence = (!has_requests).then(super::log::silence);
-        if is_divided {
-            super::log::subpool(&pool.subpools[id], size, offer);
-        }
-        let matches_before = matchmaker.matches();
-        accounts.share_in(id, |accounts| {
-            before[id].get_or_insert_with(|| Arc::new(accounts.clone()));
-            match offer {
-                Offer::FirstChoices(_) => {
-                    of_first_choices.add(&fairshare::share_first_choices(size, submitters, accounts, cx, matchmaker))
-                }
-                Offer::All(_) => shares[id] = fairshare::share_out(size, submitters, accounts, cx, matchmaker),
+    for pass in 1..=PASSES {
+        for id in std::mem::take(&mut order) {
+            let work = matchmaker.serve(Offer { subpool: id, may_withhold: pass < PASSES });
+            if work == Work::Later {
+                order.push(id);
+                continue;
             }
-        });
-        if is_divided && matchmaker.matches() > matches_before {
-            rotation.note_match(&pool.subpools[id]);
+            // Its quotas are worked out all the same, but of a hundred subpools only those with requests fill the log.
+            let _silence = (work == Work::NoRequests).then(super::log::silence);
+            let size = &mut sizes[id].shared;
+            if is_divided {
+                super::log::subpool(&pool.subpools[id], size, work == Work::Provisional);
+            }
+            let matches_before = matchmaker.matches();
+            of_earlier_passes.add(&shares[id].statistics);
+            shares[id] = accounts.share_in(id, |accounts| {
+                before[id].get_or_insert_with(|| Arc::new(accounts.clone()));
+                fairshare::share_out(size, submitters, accounts, cx, matchmaker)
+            });
+            size.free_weight = (size.free_weight - shares[id].free_weight_taken).max(0.0);
+            if is_divided && matchmaker.matches() > matches_before {
+                rotation.note_match(&pool.subpools[id]);
+            }
+            if matchmaker.end_subpool() {
+                order.push(id);
+            }
         }
+        matchmaker.sort_by_preference(&mut order);
     }
     matchmaker.answer_requests();
     let mut sum = accounts.sum_of(&shares);
-    sum.statistics.add(&of_first_choices);
+    sum.statistics.add(&of_earlier_passes);
     let recorded = shares.into_iter_enumerated().filter_map(|(id, shares)| {
         let name = Arc::clone(&pool.subpools[id]);
         Some(RecordedSubpool { name, weight: sizes[id].shared.weight, accounts: before[id].take()?, shares })

@@ -25,7 +25,7 @@ pub fn serve(sharing: &mut Sharing<'_>, remaining: &mut Remaining, mut entries: 
 
     entries.retain(|entry| settings.groups.get(sharing.accounts[entry.account].group).autoregroup);
     let before_regrouping = usage_of_groups(sharing);
-    if !entries.is_empty() {
+    if !entries.is_empty() && !sharing.matchmaker.is_provisional() {
         info!("Exact shares: autoregroup: {} submitters share what is left", entries.len());
         super::serve_without_groups(sharing, remaining, entries);
     }

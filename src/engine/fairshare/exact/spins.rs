@@ -79,9 +79,11 @@ impl<'a, 'b> Spins<'a, 'b> {
         self.publish_shares();
         self.fill_floors();
         self.fill_parts();
-        self.round_up();
-        if self.sharing.settings.consider_preemption && self.has_slots() {
-            self.preempt();
+        if !self.sharing.matchmaker.is_provisional() {
+            self.round_up();
+            if self.sharing.settings.consider_preemption && self.has_slots() {
+                self.preempt();
+            }
         }
         for held_back in self.participants.iter().filter(|participant| participant.takes_anything()) {
             self.sharing.note_limited(&held_back.entry);
@@ -295,7 +297,9 @@ impl<'a, 'b> Spins<'a, 'b> {
         self.remaining.take(submitter, &turn.matches);
         self.remaining.is_finished[submitter] |= stop == Stop::ScheddFailed;
         let ran_out = stop == Stop::OutOfRequests && !progress.met_limit && !turn.is_used_up(&progress);
-        if ran_out || self.remaining.is_finished[submitter] {
+        if ran_out && !self.sharing.matchmaker.withholds(participant.entry.queue)
+            || self.remaining.is_finished[submitter]
+        {
             return Need::Nothing;
         }
         let got_nothing = turn.matches.is_empty();

@@ -45,6 +45,8 @@ pub struct Node {
     pub demand: f64,
     /// What a group has held of late.
     pub average_usage: f64,
+    /// What a group holds in other subpools with shared accounts.
+    held_elsewhere: f64,
     /// Its part in the last division.
     pub due: f64,
     /// Its greatest part in any division of free weight.
@@ -65,6 +67,7 @@ impl Node {
             held: 0.0,
             demand: 0.0,
             average_usage: 0.0,
+            held_elsewhere: 0.0,
             due: 0.0,
             best_due: 0.0,
             fair_due: 0.0,
@@ -95,6 +98,7 @@ struct Neediness {
     average_usage: Reverse<f64>,
     /// In units of [`TOLERANCE`], so that rounding errors tie.
     lack: f64,
+    held_elsewhere: Reverse<f64>,
 }
 
 /// Parents come before their children.
@@ -136,6 +140,7 @@ impl ShareTree {
                 node.held += accounts[group.into()].held();
                 node.demand += status.demand;
                 node.average_usage += status.average_usage;
+                node.held_elsewhere += accounts[group.into()].held_elsewhere;
             }
         }
         tree
@@ -276,7 +281,7 @@ impl ShareTree {
             }
         }
         let need = |id: NodeId| {
-            let Node { weight, average_usage, .. } = self.nodes[id];
+            let Node { weight, average_usage, held_elsewhere, .. } = self.nodes[id];
             let lack = (self.nodes[id].lack() / TOLERANCE).round();
             let fullness = if weight > 0.0 { average_usage / weight } else { f64::MAX };
             Neediness {
@@ -284,6 +289,7 @@ impl ShareTree {
                 fullness: Reverse(fullness),
                 average_usage: Reverse(average_usage),
                 lack,
+                held_elsewhere: Reverse(held_elsewhere),
             }
         };
         let best_child = |id: &NodeId| {

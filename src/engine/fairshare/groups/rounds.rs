@@ -23,7 +23,7 @@ pub fn serve(sharing: &mut Sharing<'_>, entries: Vec<Entry>) {
         rounds.allocation_round(number);
         let totals = rounds.limits.review(&|group| rounds.sharing.accounts.weight(group));
         info!("Round {number} totals: allocated= {}  usage= {}", General(totals.allocated), General(totals.used));
-        if totals.is_used_up() {
+        if totals.is_used_up() || rounds.sharing.matchmaker.is_provisional() {
             break;
         }
         if number >= settings.allocation_rounds {
@@ -173,8 +173,10 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
         for &group in &order {
             self.sharing.accounts.groups[group].sort_key = self.limits.sort_key(group, self.sharing.cx);
         }
-        let statuses = &self.sharing.accounts.groups;
-        let key = |group: GroupId| (self.limits.is_regrouping(group), statuses[group].sort_key);
+        let accounts = &*self.sharing.accounts;
+        let key = |group: GroupId| {
+            (self.limits.is_regrouping(group), accounts.groups[group].sort_key, accounts[group.into()].held_elsewhere)
+        };
         stock_sort(&mut order, |&a, &b| key(a) < key(b));
         order
     }
@@ -200,6 +202,7 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
                 );
             }
             None if self.lists[group].is_empty() => info!("Group {name} - skipping, no submitters (usage={usage})"),
+            None if self.limits.is_regrouping(group) && self.sharing.matchmaker.is_provisional() => {}
             None => {
                 info!("Group {name} - BEGIN NEGOTIATION with a quota limit of {}", General(limit));
                 let cap = Cap { group: (!self.limits.is_regrouping(group)).then_some(group), weight: limit.trunc() };
@@ -225,8 +228,9 @@ impl<'a, 'b> AllocationRounds<'a, 'b> {
 
     fn finish(self) {
         let now = self.sharing.matchmaker.now();
+        let is_final = !self.sharing.matchmaker.is_provisional();
         for (status, portion) in self.sharing.accounts.groups.iter_mut().zip(&self.limits.allocation.portions) {
-            if portion.got_leftover || portion.unmet <= 0.0 {
+            if is_final && (portion.got_leftover || portion.unmet <= 0.0) {
                 status.served_at = now;
             }
         }

@@ -4,13 +4,11 @@
 //! The whole pool's accounts are what the accountant keeps and `condor_userprio` shows. They are billed for the subpools
 //! with shared accounting, and so tell how much of its ceiling and floor a submitter has used elsewhere.
 
-mod first_choices;
 mod static_quotas;
 mod sums;
 
 use std::sync::Arc;
 
-pub use first_choices::share_first_choices;
 use static_quotas::StaticQuotas;
 
 use super::accountant::{Accountant, SubpoolSlots};
@@ -106,9 +104,9 @@ impl PoolAccounts {
 
     /// Sets each submitter's floor and ceiling in a subpool, and each group's part of a static quota.
     fn set_bounds(&mut self, id: SubpoolId) {
+        self.static_quotas.apply(id, &mut self.subpools, &self.whole);
         let subpool = &mut self.subpools[id];
         let whole = subpool.is_shared().then_some(&self.whole);
-        self.static_quotas.apply(id, &mut subpool.accounts, whole);
         let user_maximum = subpool.accounts.settings.subpool.user_maximum;
         let user_maximum = user_maximum.map(|most| if most < 1.0 { most * subpool.weight } else { most });
         // A third of two GPUs is one, or else nobody could run.
@@ -116,6 +114,7 @@ impl PoolAccounts {
         for account in &mut subpool.accounts.all {
             let in_pool = whole.and_then(|whole| whole.account(&account.name));
             let elsewhere = in_pool.map_or(0.0, |all| (all.held() - account.held()).max(0.0));
+            account.held_elsewhere = elsewhere;
             let held_elsewhere = (elsewhere - TOLERANCE).ceil() as i64;
             let left = |bound: i64| bound.saturating_sub(held_elsewhere).max(0);
             account.floor = in_pool.map_or(0, |all| left(all.floor));

@@ -77,7 +77,11 @@ impl<'a> Negotiation<'a> {
         let is_wanted = |batch: &Batch| {
             let in_range =
                 turn.job_priorities.as_ref().is_none_or(|range| range.contains(&(batch.job.priority() as i32)));
-            in_range && !batch.job.is_hidden && passes(&batch.job.ad, self.only_jobs.as_ref(), &At(self.now))
+            let is_included = turn.includes(batch.autocluster.as_ref().map(|autocluster| autocluster.id.0));
+            in_range
+                && is_included
+                && !batch.job.is_hidden
+                && passes(&batch.job.ad, self.only_jobs.as_ref(), &At(self.now))
         };
         let limits = if self.schedds.offers_ahead { queue.limits.without_per_turn() } else { queue.limits };
         let mut left = limits.for_turn(self.started_before_spin[queue.schedd.0]);

@@ -134,3 +134,33 @@ fn a_group_whose_jobs_hold_more_gpus_than_cores_still_gets_its_quota() {
     let pool = Pool::new(&knobs).site("gpu", 2, &format!("GPUs = 4; {}", held_by("a.ann@x")));
     assert_eq!(placed(&pool.site("gpu", 2, "GPUs = 4").jobs("a.ann@x", 1, "").cycle()), "a.ann@gpu=1");
 }
+
+#[test]
+fn static_quotas_are_rounded_up_in_different_subpools() {
+    let pool =
+        Pool::new(&format!("{BY_SITE}GROUP_NAMES = a b c\nGROUP_QUOTA_a = 2\nGROUP_QUOTA_b = 2\nGROUP_QUOTA_c = 2"));
+    let pool = pool.site("x", 2, "").site("y", 2, "").site("z", 2, "");
+    assert_eq!(pool.jobs("a.u@x", 9, "").jobs("b.u@x", 9, "").jobs("c.u@x", 9, "").cycle().matches.len(), 6);
+
+    let nested = "GROUP_NAMES = a a.x a.y\nGROUP_QUOTA_a = 10\nGROUP_QUOTA_a.x = 5\nGROUP_QUOTA_a.y = 5";
+    let pool = Pool::new(&format!("{BY_SITE}{nested}")).site("x", 9, "").site("y", 9, "").site("z", 9, "");
+    assert_eq!(pool.jobs("a.x.u@x", 9, "").jobs("a.y.u@x", 9, "").cycle().matches.len(), 10);
+}
+
+#[test]
+fn a_quota_of_its_own_in_one_subpool_takes_nothing_from_the_part_in_another() {
+    let pool = Pool::new(&format!("{BY_SITE}GROUP_NAMES = a\nGROUP_QUOTA_a = 4\nSUBPOOL_east_GROUP_QUOTA_a = 8"));
+    let pool = pool.site("east", 8, &held_by("a.ann@x")).site("east", 2, "").site("west", 10, "");
+    assert_eq!(placed(&pool.jobs("a.ann@x", 30, "").cycle()), "a.ann@west=2");
+}
+
+#[test]
+fn equal_users_and_groups_take_turns_at_subpools_of_one_slot() {
+    let groups = "GROUP_NAMES = a b\nGROUP_QUOTA_DYNAMIC_a = 0.5\nGROUP_QUOTA_DYNAMIC_b = 0.5\n";
+    let exact = "NEGOTIATOR_EXACT_SHARES = true\n";
+    for knobs in [String::new(), exact.into(), format!("{groups}{exact}")] {
+        let pool = (0..10).fold(Pool::new(&format!("{BY_SITE}{knobs}")), |pool, n| pool.site(&format!("s{n}"), 1, ""));
+        let recorded = pool.jobs("a.ann@x", 20, "").jobs("b.bob@x", 20, "").cycle();
+        assert_eq!(recorded.matches.iter().filter(|(user, ..)| user == "a.ann@x").count(), 5, "{knobs}");
+    }
+}

@@ -68,3 +68,85 @@ fn a_rejection_tells_of_a_claimed_slot_in_any_subpool() {
     let pool = Pool::new(BY_SITE).site("east", 1, &held_by("bob@x")).site("west", 5, "");
     assert_eq!(pool.jobs("ann@x", 1, &only_at("east")).cycle().rejections, ["PREEMPTION_REQUIREMENTS == False"]);
 }
+
+const ARITHMETICS: [&str; 4] = [
+    "",
+    "NEGOTIATOR_EXACT_SHARES = true",
+    "GROUP_NAMES = a b\nGROUP_QUOTA_DYNAMIC_a = 0.5\nGROUP_QUOTA_DYNAMIC_b = 0.5\nGROUP_ACCEPT_SURPLUS = true",
+    "NEGOTIATOR_RESERVE_AFTER = 1800",
+];
+
+fn prefers(site: &str) -> String {
+    format!("Rank = Site == \"{site}\"")
+}
+
+#[test]
+fn nobody_is_evicted_while_another_subpool_has_free_slots_for_the_jobs() {
+    for knobs in ARITHMETICS {
+        let pool = Pool::new(&format!("{BY_SITE}PREEMPTION_REQUIREMENTS = true\n{knobs}"));
+        let pool = pool.site("east", 30, &held_by("b.bob@x")).site("east", 20, "Requirements = false");
+        let pool = pool.site("west", 10, "").jobs("a.ann@x", 10, "");
+        let mut pool = pool.jobs("b.cy@x", 9, "Requirements = false").jobs("b.di@x", 9, "Requirements = false");
+        assert_eq!(placed(&pool.cycle()), "a.ann@west=10", "{knobs}");
+    }
+}
+
+#[test]
+fn jobs_fill_the_subpools_in_the_order_of_their_rank() {
+    for [first, second, third] in [["a", "b", "c"], ["c", "b", "a"], ["b", "c", "a"]] {
+        let pool =
+            Pool::new(BY_SITE).site(first, 2, "Speed = 3").site(second, 3, "Speed = 2").site(third, 9, "Speed = 1");
+        let recorded = pool.jobs("ann@x", 6, "Rank = Speed").cycle();
+        let count = |site| recorded.slots().iter().filter(|slot| slot.ends_with(site)).count();
+        assert_eq!([first, second, third].map(count), [2, 3, 1]);
+    }
+}
+
+#[test]
+fn with_opposite_preferences_each_keeps_a_share_of_the_other_subpool() {
+    for knobs in ARITHMETICS {
+        let placed_with = |ann, bob| {
+            let pool = Pool::new(&format!("{BY_SITE}{knobs}")).site("east", 6, "").site("west", 6, "");
+            placed(&pool.jobs("a.ann@x", ann, &prefers("east")).jobs("b.bob@x", bob, &prefers("west")).cycle())
+        };
+        assert_eq!(placed_with(3, 3), "a.ann@east=3 b.bob@west=3", "{knobs}");
+        for (ann, bob) in [(20, 6), (6, 20)] {
+            assert_eq!(placed_with(ann, bob), "a.ann@east=3 a.ann@west=3 b.bob@east=3 b.bob@west=3", "{knobs}");
+        }
+    }
+}
+
+#[test]
+fn a_preference_gains_nothing_at_a_limit() {
+    let pool = Pool::new(&format!("{BY_SITE}DB_LIMIT = 2")).site("east", 9, "").site("west", 4, "");
+    let pool = pool.jobs("ann@x", 9, &format!("ConcurrencyLimits = \"db\"; {}", prefers("east")));
+    let mut pool = pool.jobs("bob@x", 9, &format!("ConcurrencyLimits = \"db\"; {}", only_at("west")));
+    assert_eq!([placed(&pool.cycle()), placed(&pool.cycle())], ["ann@east=2", "bob@west=2"]);
+}
+
+#[test]
+fn a_preference_does_not_put_a_job_before_its_submitters_earlier_ones() {
+    for (earlier, later) in [(String::new(), prefers("east")), (prefers("west"), String::new())] {
+        let pool = Pool::new(BY_SITE).site("east", 1, "").site("east", 5, "Requirements = false");
+        let pool = pool.site("west", 1, "Requirements = TARGET.Owner == \"bob\"").jobs("bob@x", 1, "Owner = \"bob\"");
+        let pool = pool.jobs("ann@x", 1, &format!("ClusterId = 2; AutoClusterId = 2; {earlier}"));
+        let recorded = pool.jobs("ann@x", 1, &format!("ClusterId = 3; AutoClusterId = 3; {later}")).cycle();
+        assert!(recorded.matches.iter().all(|(_, request, _)| request.cluster != 3));
+    }
+}
+
+#[test]
+fn jobs_that_a_schedd_offers_late_wait_for_the_subpool_that_they_prefer() {
+    let mut pool = Pool::new(BY_SITE).site("east", 100, "").site("west", 100, "").jobs("ann@x", 60, &prefers("east"));
+    pool.offer_limit = Some(20);
+    assert_eq!(placed(&pool.cycle()), "ann@east=20");
+}
+
+#[test]
+fn jobs_for_a_subpool_with_free_slots_are_found_behind_those_for_a_full_one() {
+    let pool = Pool::new(BY_SITE).site("cpu", 2, &held_by("ann@x")).site("gpu", 8, "");
+    let pool = pool.jobs("ann@x", 40, &only_at("cpu")).jobs("bob@x", 9, &only_at("gpu"));
+    let mut pool = pool.jobs("ann@x", 9, &format!("ClusterId = 2; AutoClusterId = 2; {}", only_at("gpu")));
+    pool.offer_limit = Some(20);
+    assert_eq!(placed(&pool.cycle()), "ann@gpu=4 bob@gpu=4");
+}

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use foldhash::{HashMap, HashSet};
 
 use super::Offer;
+use super::preferences::{Offering, Preferences};
 use crate::cycle::{Queue, ScheddFailed, Schedds, log};
-use crate::matching::Prospects;
-use crate::pool::{Autocluster, Match, Rejection, Request, Submitter, SubpoolId};
+use crate::pool::{Autocluster, IdVec, Match, Rejection, Request, Submitter, SubpoolId};
 
 /// A schedd that sends more requests than this for one queue may never stop. The rest wait for a later cycle.
 const MOST_REQUESTS: usize = 200_000;
@@ -19,7 +19,7 @@ pub(super) struct RequestList<'a> {
     /// The conversation with its schedd has broken down.
     pub has_failed: bool,
     /// Its schedd may have further jobs to offer, once it has had matches for these.
-    may_have_more: bool,
+    pub may_have_more: bool,
     /// With the place of each one's request.
     unsent: Vec<(usize, Match)>,
     /// The matches that have been sent in this cycle.
@@ -38,7 +38,9 @@ pub(super) struct HeldRequest {
 #[derive(Default)]
 pub(super) struct AutoclusterState {
     /// Worked out once for the cycle.
-    pub prospects: Option<Prospects>,
+    pub preferences: Option<Preferences>,
+    /// Where the last of them got a match.
+    last_match: Option<SubpoolId>,
     /// The subpools whose last answer was a rejection.
     rejections: Vec<(SubpoolId, Rejection)>,
 }
@@ -51,32 +53,33 @@ impl HeldRequest {
 
 impl AutoclusterState {
     /// Whether a turn is to try these requests. One that fits nowhere is tried once, so that the cycle knows why.
-    pub fn is_for(&self, offer: Offer, has_share: bool) -> bool {
-        let Some(prospects) = &self.prospects else { return matches!(offer, Offer::All(_)) };
-        match offer {
-            Offer::FirstChoices(subpool) => prospects.first_choices.binary_search(&subpool).is_ok(),
-            Offer::All(_) if prospects.subpools.is_empty() => has_share && self.rejections.is_empty(),
-            Offer::All(subpool) => prospects.subpools.binary_search(&subpool).is_ok(),
+    pub fn offering(&self, offer: Offer, has_share: bool) -> Offering {
+        match self.preferences.as_ref().filter(|preferences| preferences.subpools().next().is_some()) {
+            Some(preferences) => preferences.offering(offer.subpool, offer.may_withhold),
+            None if has_share && self.rejections.is_empty() => Offering::Again,
+            None => Offering::No,
         }
+    }
+
+    pub fn subpools(&self) -> impl Iterator<Item = SubpoolId> {
+        self.preferences.iter().flat_map(Preferences::subpools)
     }
 
     pub fn note_answer(&mut self, subpool: SubpoolId, rejection: Option<&Rejection>) {
         self.rejections.retain(|(other, _)| *other != subpool);
         self.rejections.extend(rejection.map(|rejection| (subpool, rejection.clone())));
+        self.last_match = rejection.is_none().then_some(subpool).or(self.last_match);
     }
 
-    /// What the schedd is told, if every subpool that the requests may fit has refused them. There are `subpools` in all.
-    fn rejection(&self, subpools: usize) -> Option<Rejection> {
-        let has_refused = |subpool: &SubpoolId| self.rejections.iter().any(|(other, _)| other == subpool);
-        let all_have_refused = match &self.prospects {
-            Some(prospects) => prospects.subpools.iter().all(has_refused),
-            None => self.rejections.len() == subpools,
-        };
+    /// What the schedd is told, if every subpool that the requests may fit has refused them.
+    fn rejection(&self) -> Option<Rejection> {
+        let has_refused = |subpool: SubpoolId| self.rejections.iter().any(|(other, _)| *other == subpool);
+        let all_have_refused = self.subpools().all(has_refused);
         let mut sum = self.rejections.first().filter(|_| all_have_refused)?.1.clone();
         for (_, rejection) in &self.rejections {
             sum.merge(rejection);
         }
-        sum.preemption_policy |= self.prospects.as_ref().is_some_and(|prospects| prospects.is_refused_by_policy);
+        sum.preemption_policy |= self.preferences.as_ref().is_some_and(|it| it.prospects.is_refused_by_policy);
         Some(sum)
     }
 }
@@ -84,7 +87,7 @@ impl AutoclusterState {
 impl<'a> RequestList<'a> {
     pub fn new(submitter: &'a Submitter, job_priorities: Option<RangeInclusive<i32>>) -> Self {
         Self {
-            queue: Queue { submitter, job_priorities },
+            queue: Queue::new(submitter, job_priorities),
             requests: Vec::new(),
             autoclusters: Vec::new(),
             has_failed: false,
@@ -109,22 +112,73 @@ impl<'a> RequestList<'a> {
         self.unsent.push((place, made.clone()));
     }
 
+    /// Notes that the requests that are offered to a subpool have had their turns there.
+    pub fn note_shared_out(&mut self, offer: Offer, has_free_slots: &dyn Fn() -> bool) {
+        let is_withheld = |held: &&HeldRequest| {
+            held.jobs_left() > 0 && self.autoclusters[held.autocluster].offering(offer, true) == Offering::Withheld
+        };
+        let mut has_jobs_left = vec![None; self.autoclusters.len()];
+        for held in self.requests.iter().take_while(|held| !is_withheld(held)) {
+            *has_jobs_left[held.autocluster].get_or_insert(false) |= held.jobs_left() > 0;
+        }
+        for (autocluster, has_jobs_left) in self.autoclusters.iter_mut().zip(has_jobs_left) {
+            let (Some(preferences), Some(has_jobs_left)) = (&mut autocluster.preferences, has_jobs_left) else {
+                continue;
+            };
+            preferences.note_tried(offer.subpool);
+            if !has_jobs_left && self.may_have_more && autocluster.last_match == Some(offer.subpool) && has_free_slots()
+            {
+                preferences.keep_to(offer.subpool);
+            }
+        }
+    }
+
+    /// Whether its schedd holds jobs back, while none of those that it has offered may fit one of these subpools.
+    pub fn may_hide_jobs_for(&self, subpools: &IdVec<SubpoolId, bool>) -> bool {
+        if !self.may_have_more || self.has_failed {
+            return false;
+        }
+        let mut is_lacking = subpools.clone();
+        for subpool in self.requests.iter().flat_map(|held| self.autoclusters[held.autocluster].subpools()) {
+            is_lacking[subpool] = false;
+        }
+        is_lacking.contains(&true)
+    }
+
+    /// The queue without the autoclusters that are in the list.
+    pub fn rest_of_queue(&self) -> Queue<'a> {
+        let except_autoclusters = self.requests.iter().filter_map(|held| held.request.autocluster).collect();
+        Queue { except_autoclusters, ..self.queue.clone() }
+    }
+
     /// Replaces the requests by those that the schedd offers now, or as many as come while `has_time`.
     pub fn read(&mut self, schedds: &mut dyn Schedds, has_time: &dyn Fn() -> bool) {
         let known_jobs = self.jobs_left();
         self.requests.clear();
-        self.has_failed = self.has_failed || self.read_requests(schedds, has_time).is_err();
+        self.read_more(&self.queue.clone(), schedds, has_time);
         let jobs = self.jobs_left();
         self.may_have_more = jobs > known_jobs && jobs < self.queue.submitter.idle_jobs.saturating_sub(self.sent);
     }
 
-    fn read_requests(&mut self, schedds: &mut dyn Schedds, has_time: &dyn Fn() -> bool) -> Result<(), ScheddFailed> {
-        schedds.begin_turn(&self.queue)?;
+    /// Adds the requests of a part of the queue, and tells whether there were any.
+    pub fn read_more(&mut self, part: &Queue<'_>, schedds: &mut dyn Schedds, has_time: &dyn Fn() -> bool) -> bool {
+        let before = self.requests.len();
+        self.has_failed = self.has_failed || self.read_requests(part, schedds, has_time).is_err();
+        self.requests.len() > before
+    }
+
+    fn read_requests(
+        &mut self,
+        part: &Queue<'_>,
+        schedds: &mut dyn Schedds,
+        has_time: &dyn Fn() -> bool,
+    ) -> Result<(), ScheddFailed> {
+        schedds.begin_turn(part)?;
         // After a batch that was fetched ahead, a schedd that has had no answer starts again from its first job.
-        let mut seen = HashSet::default();
+        let mut seen: HashSet<_> = self.requests.iter().map(|held| held.request.job()).collect();
         for _ in 0..MOST_REQUESTS {
             let Some(request) = schedds.next_request()? else { break };
-            if seen.insert(request.job()) {
+            if part.includes(request.autocluster) && seen.insert(request.job()) {
                 let next = self.autoclusters.len();
                 let id = Autocluster::of(request.autocluster.filter(|id| *id >= 0), request.job());
                 let autocluster = *self.places.entry(id).or_insert(next);
@@ -139,13 +193,13 @@ impl<'a> RequestList<'a> {
         Ok(())
     }
 
-    /// The requests that still have jobs and that all of so many `subpools` have refused, one for each autocluster.
-    pub fn rejections(&self, subpools: usize) -> Vec<(usize, Rejection)> {
+    /// The requests that still have jobs and that all their subpools have refused, one for each autocluster.
+    pub fn rejections(&self) -> Vec<(usize, Rejection)> {
         let mut seen = HashSet::default();
         let idle = self.requests.iter().enumerate().filter(|(_, held)| held.jobs_left() > 0);
         let first_of_each = idle.filter(|(_, held)| seen.insert(held.autocluster));
         first_of_each
-            .filter_map(|(place, held)| Some((place, self.autoclusters[held.autocluster].rejection(subpools)?)))
+            .filter_map(|(place, held)| Some((place, self.autoclusters[held.autocluster].rejection()?)))
             .collect()
     }
 

@@ -4,36 +4,31 @@
 //! jobs that other subpools have left.
 
 mod list;
+mod preferences;
+mod reading;
 
 use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
-use classad::{At, Attribute};
+use classad::At;
 
 use crate::cycle::record::Offered;
 use crate::cycle::state::CycleState;
-use crate::cycle::{Clock, Delivery, Queue, ScheddFailed, Schedds, inject};
+use crate::cycle::{Clock, Delivery, Queue, ScheddFailed, Schedds};
 use crate::fairshare::QueueId;
-use crate::matching::{Environment, UNKNOWABLE};
 use crate::pool::{IdVec, JobId, Match, Rejection, Request, SubmitterId, SubpoolId};
 use list::{HeldRequest, RequestList};
+use preferences::Offering;
+use reading::read;
 
 /// Which requests the turns are offered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Offer {
-    /// Those that fit several subpools, and prefer this one.
-    FirstChoices(SubpoolId),
-    /// All that may fit this one.
-    All(SubpoolId),
-}
-
-impl Offer {
-    pub fn subpool(self) -> SubpoolId {
-        let (Self::FirstChoices(subpool) | Self::All(subpool)) = self;
-        subpool
-    }
+pub struct Offer {
+    /// Those that may fit this.
+    pub subpool: SubpoolId,
+    /// Less those that prefer a subpool which has yet to try them.
+    pub may_withhold: bool,
 }
 
 /// Where a request is: the place of its list among the submitter's, and its own in that.
@@ -70,18 +65,53 @@ impl<'a> RequestLists<'a> {
         Self {
             is_failure_told: lists.iter().map(|_| false).collect(),
             lists,
-            offer: Offer::All(SubpoolId::FIRST),
+            offer: Offer { subpool: SubpoolId::FIRST, may_withhold: false },
             submitter: SubmitterId::from(0),
             offered: VecDeque::new(),
             current: None,
         }
     }
 
-    /// Sets what the next turns are offered, and tells whether that is anything.
-    pub fn set_offer(&mut self, offer: Offer) -> bool {
+    /// Sets what the next turns are offered.
+    pub fn set_offer(&mut self, offer: Offer) {
         self.offer = offer;
-        let whole_queue = |submitter| QueueId { submitter, job_priorities: None };
-        self.lists.keys().any(|submitter| self.has_news(whole_queue(submitter), true))
+    }
+
+    /// Every submitter's jobs.
+    pub fn queues(&self) -> impl Iterator<Item = QueueId> + use<> {
+        self.lists.keys().map(|submitter| QueueId { submitter, job_priorities: None })
+    }
+
+    /// Whether any of the queue's requests is withheld from the subpool.
+    pub fn withholds(&self, queue: QueueId) -> bool {
+        self.offer.may_withhold && self.offerings(queue, true).any(|(_, offering)| offering == Offering::Withheld)
+    }
+
+    /// Whether the subpool is offered a request of the queue that it has not tried.
+    pub fn has_untried(&self, queue: QueueId) -> bool {
+        self.places(queue, true).any(|(_, offering)| offering == Offering::First)
+    }
+
+    /// Notes that the subpool has been shared out.
+    pub fn note_shared_out(&mut self, state: &CycleState<'_>) {
+        let has_free_slots = LazyCell::new(|| state.matcher.free_slots().next().is_some());
+        for list in self.lists.iter_mut().flatten() {
+            list.note_shared_out(self.offer, &|| *has_free_slots);
+        }
+    }
+
+    /// For each of so many `subpools`, how far down the waiting requests put it among those yet to try them.
+    pub fn tiers_ahead(&self, subpools: usize) -> IdVec<SubpoolId, usize> {
+        let mut sums: IdVec<SubpoolId, usize> = vec![0; subpools].into();
+        for list in self.lists.iter().flatten() {
+            let waiting = list.requests.iter().filter(|held| held.jobs_left() > 0 || list.could_grow());
+            for preferences in waiting.filter_map(|held| list.autoclusters[held.autocluster].preferences.as_ref()) {
+                for (subpool, tiers) in preferences.tiers_ahead() {
+                    sums[subpool] += tiers;
+                }
+            }
+        }
+        sums
     }
 
     /// Before a spin, asks again for the queues whose schedds held jobs back, if the subpool has slots for more.
@@ -109,18 +139,24 @@ impl<'a> RequestLists<'a> {
         read(short, state, schedds, clock);
     }
 
-    fn places(&self, queue: QueueId, has_share: bool) -> impl Iterator<Item = Place> {
+    /// The requests that a turn is offered. Those behind one that is withheld would take the share that it may need.
+    fn places(&self, queue: QueueId, has_share: bool) -> impl Iterator<Item = (Place, Offering)> {
+        self.offerings(queue, has_share).take_while(|(_, offering)| *offering != Offering::Withheld)
+    }
+
+    /// The queue's requests that have jobs left, and may fit the subpool.
+    fn offerings(&self, queue: QueueId, has_share: bool) -> impl Iterator<Item = (Place, Offering)> {
         let is_in_range = move |list: &RequestList<'_>| match (queue.job_priorities, &list.queue.job_priorities) {
             (Some(wanted), Some(own)) => (wanted.least..=wanted.most).contains(own.start()),
             _ => true,
         };
         let lists = self.lists[queue.submitter].iter().enumerate().filter(move |(_, list)| is_in_range(list));
         lists.flat_map(move |(number, list)| {
-            let is_offered = move |place: &usize| {
-                let held = &list.requests[*place];
-                held.jobs_left() > 0 && list.autoclusters[held.autocluster].is_for(self.offer, has_share)
-            };
-            (0..list.requests.len()).filter(is_offered).map(move |request| Place { list: number, request })
+            let waiting = list.requests.iter().enumerate().filter(|(_, held)| held.jobs_left() > 0);
+            waiting.filter_map(move |(request, held)| {
+                let offering = list.autoclusters[held.autocluster].offering(self.offer, has_share);
+                (offering != Offering::No).then_some((Place { list: number, request }, offering))
+            })
         })
     }
 
@@ -132,7 +168,7 @@ impl<'a> RequestLists<'a> {
     /// Whether a turn for this queue has a request to try, or a failure to tell of.
     pub fn has_news(&self, queue: QueueId, has_share: bool) -> bool {
         match self.has_failed(queue.submitter) {
-            true => !self.is_failure_told[queue.submitter] && matches!(self.offer, Offer::All(_)),
+            true => !self.is_failure_told[queue.submitter],
             false => self.places(queue, has_share).next().is_some(),
         }
     }
@@ -140,14 +176,14 @@ impl<'a> RequestLists<'a> {
     /// Chooses the requests for the turn that is about to begin.
     pub fn prepare_turn(&mut self, queue: QueueId, has_share: bool) {
         self.submitter = queue.submitter;
-        self.offered = self.places(queue, has_share).collect();
+        self.offered = self.places(queue, has_share).map(|(place, _)| place).collect();
     }
 
-    /// Sends every schedd its matches, and the rejections that all of so many `subpools` agree in. Gives their number.
-    pub fn answer(&mut self, subpools: usize, schedds: &mut dyn Schedds) -> usize {
+    /// Sends every schedd its matches, and the rejections that all subpools agree in. Gives their number.
+    pub fn answer(&mut self, schedds: &mut dyn Schedds) -> usize {
         let mut count = 0;
         for list in self.lists.iter_mut().flatten() {
-            let rejections = list.rejections(subpools);
+            let rejections = list.rejections();
             count += rejections.len();
             list.send(&rejections, schedds);
         }
@@ -155,7 +191,7 @@ impl<'a> RequestLists<'a> {
     }
 
     /// What each submitter's schedd offered last, and what became of that.
-    pub fn offered(&self, subpools: usize) -> IdVec<SubmitterId, Offered> {
+    pub fn offered(&self) -> IdVec<SubmitterId, Offered> {
         let sum = |lists: &Vec<RequestList<'_>>| {
             let mut offered = Offered::default();
             for held in lists.iter().flat_map(|list| &list.requests) {
@@ -168,10 +204,7 @@ impl<'a> RequestLists<'a> {
             let counts = |held: &&HeldRequest| held.jobs_left() > 0 || offered.first_unmatched.is_none();
             for list in lists {
                 for held in list.requests.iter().filter(counts) {
-                    match &list.autoclusters[held.autocluster].prospects {
-                        Some(prospects) => offered.subpools.extend(&prospects.subpools),
-                        None => offered.subpools.extend((0..subpools).map(SubpoolId::from)),
-                    }
+                    offered.subpools.extend(list.autoclusters[held.autocluster].subpools());
                 }
             }
             offered
@@ -183,7 +216,7 @@ impl<'a> RequestLists<'a> {
         let place = self.current.ok_or(ScheddFailed)?;
         let list = &mut self.lists[self.submitter][place.list];
         let autocluster = list.requests[place.request].autocluster;
-        list.autoclusters[autocluster].note_answer(self.offer.subpool(), answer.err());
+        list.autoclusters[autocluster].note_answer(self.offer.subpool, answer.err());
         if let Ok(made) = answer {
             list.note_match(place.request, made);
         }
@@ -197,46 +230,6 @@ fn job_priorities(priorities: Option<Vec<i32>>) -> Vec<Option<RangeInclusive<i32
     priorities.sort_unstable_by(|a, b| b.cmp(a));
     priorities.dedup();
     priorities.into_iter().map(|priority| Some(priority..=priority)).collect()
-}
-
-/// Has the schedds fill these lists, and works out where their requests may fit.
-fn read(
-    mut lists: Vec<&mut RequestList<'_>>,
-    state: &mut CycleState<'_>,
-    schedds: &mut dyn Schedds,
-    clock: &dyn Clock,
-) {
-    schedds.prefetch(&lists.iter().map(|list| list.queue.clone()).collect::<Vec<_>>());
-    let limits = state.settings.time_limits;
-    for list in &mut lists {
-        let deadline: Duration = limits.cycle.min(clock.elapsed() + limits.turn);
-        list.read(schedds, &|| clock.elapsed() < deadline);
-        for held in &list.requests {
-            state.widening.note_request(&held.request);
-        }
-    }
-    if state.widening.is_due() {
-        state.widening.widen(&mut state.matcher, schedds, state.pool, state.settings);
-    }
-    state.apply_policy_actions();
-    if state.settings.policies.need_every_attempt() {
-        return;
-    }
-    let unknown: Vec<Attribute> =
-        inject::FOR_REQUESTS.iter().map(|name| Attribute::new(*name, UNKNOWABLE.clone())).collect();
-    for list in lists {
-        for held in &list.requests {
-            let prospects = &mut list.autoclusters[held.autocluster].prospects;
-            if prospects.is_none() {
-                let cx = &Environment::new(state.now, &state.settings.expressions, None).for_attempt();
-                let mut ad = held.request.ad.clone();
-                ad.extend(unknown.iter().cloned());
-                let prepared = state.matcher.prepare_unfolded(list.queue.submitter.into(), ad, cx);
-                // Evaluations that were cut off prove nothing, so such a request is tried everywhere.
-                *prospects = Some(state.matcher.prospects(&prepared, cx)).filter(|_| !cx.is_out_of_steps());
-            }
-        }
-    }
 }
 
 impl Schedds for RequestLists<'_> {

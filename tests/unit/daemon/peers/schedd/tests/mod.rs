@@ -83,7 +83,7 @@ fn submitter(name: &str, address: &str) -> Submitter {
 }
 
 fn queue(submitter: &Submitter) -> Queue<'_> {
-    Queue { submitter, job_priorities: None }
+    Queue::new(submitter, None)
 }
 
 fn made(startd: &str, claim: Option<&str>, preempted: &[&str]) -> Match {
