@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import Pool, Pools, Release, stock_is_under_test, wait_for, wait_until_equal
-from layouts import partitionable_slot
+from layouts import partitionable_slot, static_slots
 from status_page import Server, chromium, opened
 from timed_jobs import TimedJobs, most_at_once
 
@@ -82,6 +82,26 @@ def test_a_maintenance_window_finds_its_machine_empty(pools: Pools, release: Rel
     runs = [*short.runs().values(), *endless.runs().values()]
     assert all(run.start >= start + 8 or (run.end and run.end < start) for run in runs)
     assert status(pool)["state"] == "over"
+
+
+@pytest.mark.parametrize("kind", ["partitionable", "static"])
+def test_one_cycle_fills_all_slots_before_a_window_each_with_one_short_job(
+    pools: Pools, release: Release, kind: str
+) -> None:
+    slots = "".join(partitionable_slot(number, "cpus=1") for number in (1, 2, 3))
+    config = f"NUM_CPUS = 3\nMEMORY = 3072{slots}" if kind == "partitionable" else static_slots(3)
+    pool = pools.start(config + "CLAIM_WORKLIFE = 1200", release=release, negotiator=False, default_timers=True)
+    # These come first in the queue, so the schedd would give them any match or claim that admits them.
+    endless, short = TimedJobs(pool, "endless"), TimedJobs(pool, "short")
+    endless.submit(900, 2, "allowed_execute_duration = 7200\n")
+    short.submit(3, 6, "allowed_execute_duration = 60\n")
+    pool.wait_for_slots(3)
+    pool.wait_for_idle(8)
+    reserve(pool, 3600, SLOTS="true", DURATION="1h")
+    wait_for("the short jobs", lambda: short.finished() == 6)
+    assert most_at_once(short.runs().values()) == 3
+    assert pool.log("MatchLog").count("Matched 2.") >= 6
+    assert not endless.runs()
 
 
 def test_seats_with_gpus_are_kept_and_shown(pools: Pools, release: Release) -> None:

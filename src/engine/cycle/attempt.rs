@@ -169,7 +169,8 @@ impl Attempt<'_, '_, '_> {
             let merges = offline::record_match(&made.slot, &mut made.ad, request, schedd, self.state.now);
             self.state.report.offline_merges.extend(merges);
         }
-        match self.schedds.send_match(request, &made)? {
+        let for_one_job = self.state.matcher.for_one_job(&made, request.autocluster, self.cx);
+        match self.schedds.send_match(request, for_one_job.as_ref().unwrap_or(&made))? {
             Delivery::Sent => Ok(Some(made)),
             Delivery::StartdUnreachable => Ok(None),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use classad::{Ad, Context};
 
-use super::cost::{keep_for_one_job, restore_identity, withhold_leftovers};
+use super::cost::{keep_for_one_job, withhold_leftovers};
 use super::listed_slot::{Listing, Position};
 use super::{Choice, Matcher, PreparedRequest};
 use crate::pool::attributes::{job_ad, slot_ad};
@@ -36,9 +36,7 @@ impl Matcher<'_> {
             Some(limits) => slot_ad::MATCHED_CONCURRENCY_LIMITS.set(&mut ad, limits.to_ascii_lowercase()),
             None => _ = ad.remove(slot_ad::MATCHED_CONCURRENCY_LIMITS.name()),
         }
-        if !listed.mark.kept.is_empty() {
-            keep_for_one_job(&mut ad, cx);
-        } else if choice.candidate.cost.is_for_one_job {
+        if choice.candidate.cost.is_for_one_job && listed.mark.kept.is_empty() {
             withhold_leftovers(&mut ad, cx);
         }
         let preempted = match &choice.candidate.eviction {
@@ -46,6 +44,16 @@ impl Matcher<'_> {
             _ => Vec::new(),
         };
         Some(Match { slot: Arc::clone(&listed.slot), ad, claim, preempted })
+    }
+
+    /// What is sent in place of a `draft` for a slot on which room is kept. The slot's next match may be an ordinary one,
+    /// so the list goes on with the draft.
+    pub fn for_one_job(&self, draft: &Match, autocluster: Option<i64>, cx: &dyn Context) -> Option<Match> {
+        (!self.slots[&draft.slot.id()].mark.kept.is_empty()).then(|| {
+            let mut sent = draft.clone();
+            keep_for_one_job(&mut sent.ad, autocluster, cx);
+            sent
+        })
     }
 
     /// Takes the slots that wait for the outcome of an earlier cycle's match off the list.
@@ -91,9 +99,6 @@ impl Matcher<'_> {
         }
         // The slot stays on the list. Evicted slots' resources go to this match alone, so later ones do not see them.
         let mut listed_ad = if candidate.eviction.is_some() { listed.ad.clone() } else { ad.clone() };
-        if !listed.mark.kept.is_empty() {
-            restore_identity(&mut listed_ad, listed.slot.ad());
-        }
         listed_ad.extend(slot_ad::CUR_MATCHES.get(&ad).cloned());
         listed.reuse(listed_ad);
         section.outdate(id);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use classad::{Ad, Context, Expr};
+use classad::{Ad, BinaryOp, Context, Expr};
 
 use super::ListedSlot;
 use super::judge::{Judge, MatchKind};
@@ -15,8 +15,9 @@ const IS_LEFTOVERS: &str = "MY.PartitionableSlot =?= true && MY._condor_RESOURCE
 static ON_LEFTOVERS: LazyLock<Expr> = LazyLock::new(|| Expr::parse(IS_LEFTOVERS).expect("fixed text"));
 
 /// True when a schedd reads the slot's ad by itself, and false when a job's `Requirements` do.
-static WITHOUT_A_JOB: LazyLock<Expr> =
-    LazyLock::new(|| Expr::parse("TARGET.ClusterId =?= undefined").expect("fixed text"));
+const WITHOUT_A_JOB: &str = "TARGET.ClusterId =?= undefined";
+/// True in the ads that the startd sends once it is claimed.
+const AFTER_THE_CLAIM: &str = "MY._condor_RESOURCE_CLUSTER =?= undefined";
 
 /// What a submitter pays for a slot, and for how much of it.
 #[derive(Debug, Clone, Copy)]
@@ -108,28 +109,32 @@ impl Judge<'_> {
 /// Changes a match's ad so that the schedd starts no job on the leftovers.
 ///
 /// A schedd copies these two attributes from a match to its leftovers, and then gives those only to the jobs of that
-/// identity. No user's name has a blank. For the match itself and its dynamic slot, both keep their values.
+/// identity.
 pub(super) fn withhold_leftovers(ad: &mut Ad, cx: &dyn Context) {
-    let nobody =
-        [("RestrictToAuthenticatedIdentity", Expr::from(true)), ("AuthenticatedIdentity", "no leftovers".into())];
-    for (name, on_leftovers) in nobody {
-        let otherwise = ad.evaluate(name, None, cx).into();
-        ad.set(name, Expr::call("ifThenElse", [ON_LEFTOVERS.clone(), on_leftovers, otherwise]));
+    admit_nobody_while(ad, &ON_LEFTOVERS, "no leftovers", cx);
+}
+
+/// Changes a match's ad so that the schedd starts one job of this `autocluster` or none: no other in its place, on the
+/// leftovers, or after it under the same claim. The schedd reads the same two attributes whenever it looks for a job.
+///
+/// It looks for one for each of a request's matches but the first too. So until the claim it is `Requirements` that keep
+/// other jobs out.
+pub(super) fn keep_for_one_job(ad: &mut Ad, autocluster: Option<i64>, cx: &dyn Context) {
+    let fixed = |text: &str| Expr::parse(text).expect("fixed text");
+    let mut is_closed = fixed(WITHOUT_A_JOB);
+    if let Some((id, requirements)) = autocluster.filter(|id| *id >= 0).zip(slot_ad::REQUIREMENTS.expr(ad).cloned()) {
+        let is_alike = Expr::binary(BinaryOp::Is, fixed("TARGET.AutoClusterId"), id.into());
+        slot_ad::REQUIREMENTS.set(ad, Expr::call("ifThenElse", [is_alike, requirements, false.into()]));
+        is_closed = Expr::binary(BinaryOp::And, is_closed, fixed(AFTER_THE_CLAIM));
     }
+    admit_nobody_while(ad, &is_closed, "one job only", cx);
 }
 
-/// Changes a match's ad so that the schedd starts the matched job or none: no other in its place, on the leftovers, or
-/// after it under the same claim. The schedd reads the same two attributes whenever it looks for such a job.
-pub(super) fn keep_for_one_job(ad: &mut Ad, cx: &dyn Context) {
-    let identity = ad.evaluate("AuthenticatedIdentity", None, cx).into();
-    ad.set("AuthenticatedIdentity", Expr::call("ifThenElse", [WITHOUT_A_JOB.clone(), "one job only".into(), identity]));
-    ad.set("RestrictToAuthenticatedIdentity", true);
-}
-
-/// Undoes that in the ad of a slot that stays on the list, since its next match may be an ordinary one.
-pub(super) fn restore_identity(ad: &mut Ad, fetched: &Ad) {
-    for name in ["AuthenticatedIdentity", "RestrictToAuthenticatedIdentity"] {
-        ad.remove(name);
-        ad.extend(fetched.get(name).cloned());
+/// Restricts the slot to an `identity` that no user has, since it has a blank. Otherwise both attributes keep their values.
+fn admit_nobody_while(ad: &mut Ad, condition: &Expr, identity: &str, cx: &dyn Context) {
+    for (name, value) in [("RestrictToAuthenticatedIdentity", true.into()), ("AuthenticatedIdentity", identity.into())]
+    {
+        let otherwise = ad.evaluate(name, None, cx).into();
+        ad.set(name, Expr::call("ifThenElse", [condition.clone(), value, otherwise]));
     }
 }

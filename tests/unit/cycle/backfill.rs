@@ -132,10 +132,21 @@ fn the_match_is_for_one_job_and_is_charged_only_that() {
     let mut pool = half_full("").jobs("small@x", 9, "AllowedExecuteDuration = 60");
     let cycle = pool.cycle_by(&Stopped(NOW + 200));
     let [(_, request, made)] = &cycle.matches[..] else { panic!("{:?}", cycle.slots()) };
-    assert_eq!(made.ad.boolean("RestrictToAuthenticatedIdentity"), Some(true));
-    assert_eq!(made.ad.string("AuthenticatedIdentity").unwrap(), "one job only");
-    let seen_by_job = made.ad.evaluate("AuthenticatedIdentity", Some(&request.ad), &classad::At(NOW));
-    assert_eq!(seen_by_job, classad::Value::Undefined);
+    assert_eq!(
+        made.ad.boolean("RestrictToAuthenticatedIdentity"),
+        None,
+        "the schedd would drop a request's later matches"
+    );
+    let cx = &classad::At(NOW);
+    let mut job = request.ad.clone();
+    assert_eq!(made.ad.evaluate("Requirements", Some(&job), cx).as_bool(), Some(true));
+    job.set("AutoClusterId", 999);
+    assert_eq!(made.ad.evaluate("Requirements", Some(&job), cx).as_bool(), Some(false));
+    let mut claimed = made.ad.clone();
+    claimed.remove("_condor_RESOURCE_CLUSTER");
+    assert_eq!(claimed.boolean("RestrictToAuthenticatedIdentity"), Some(true));
+    assert_eq!(claimed.string("AuthenticatedIdentity").unwrap(), "one job only");
+    assert_eq!(claimed.evaluate("AuthenticatedIdentity", Some(&job), cx), classad::Value::Undefined);
     assert_eq!(usage(&pool.accountant.lock().unwrap(), "small@x"), 5.0);
 }
 
