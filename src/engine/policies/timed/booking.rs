@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use classad::Context;
 use foldhash::HashMap;
+use tracing::info;
 
 use super::memory::PeriodMemory;
 use super::outlook::{Basis, Caution, Outlook, WholeSlot};
@@ -13,6 +14,7 @@ use super::{Period, Seats, TimedReservation};
 use crate::matching::{Guesses, KeptRoom};
 use crate::pool::attributes::slot_ad;
 use crate::pool::{Autocluster, Resources, SlotRestriction, SubmitterId, TimedRoom, passes};
+use crate::words::{count, rounded};
 
 /// By how much a run time from alike jobs is lengthened, since one job in twenty passes it. A seat that such a job holds
 /// can move to another slot, and a maintenance window cannot.
@@ -48,7 +50,9 @@ impl<'a> Booking<'a> {
     ) -> Self {
         let seats = reservation.seats.as_ref();
         let is_eligible = |slot: &WholeSlot| {
-            seats.is_none_or(|seats| !slot.is_closed && slot.capacity(seats) > 0.0)
+            let has_room =
+                |seats: &Seats| slot.capacity(seats) > 0.0 && !seats.are_refused_by(slot.empty_ad(), &slot.whole, cx);
+            seats.is_none_or(|seats| !slot.is_closed && has_room(seats))
                 && passes(slot.empty_ad(), reservation.slots.as_ref(), cx)
         };
         let eligible: Vec<usize> =
@@ -111,9 +115,18 @@ impl<'a> Booking<'a> {
 
     /// Notes how many seats were wanted in this cycle. A job that leaves a free seat alone does not want it.
     pub fn end_cycle(&mut self, now: i64) {
-        if let Some(after) = self.seats().and_then(|seats| seats.release_after)
+        if let Some(seats) = self.seats()
+            && let Some(after) = seats.release_after
             && self.period.contains(now)
         {
+            let released = f64::from(seats.count) - self.unreleased;
+            if released > std::mem::replace(&mut self.memory.released, released) + TOLERANCE {
+                let name = &self.reservation.name;
+                info!(
+                    "Giving {} of the reservation {name} back to the pool",
+                    count(rounded(released, 2), "unused seat")
+                );
+            }
             let not_free = self.unused() - self.placed.iter().map(|placed| placed.free_now).sum::<f64>();
             let waiting = self.waiting.values().sum::<f64>().min(not_free).max(0.0);
             self.memory.note_wanted(self.memory.in_use() + waiting, after, now);

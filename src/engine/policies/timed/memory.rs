@@ -23,6 +23,8 @@ pub(super) struct PeriodMemory {
     pub is_keeping: bool,
     /// When a shortfall was last warned of.
     pub warned_at: Option<i64>,
+    /// The seats that had gone back by the last cycle.
+    pub released: f64,
     /// The seats that were in use or waited for at the end of the last cycle. `None` before the period's first.
     wanted: Option<f64>,
     /// Greater numbers that were wanted within `_RELEASE_AFTER`, each with the time at which that ended.

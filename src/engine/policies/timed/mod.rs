@@ -41,7 +41,9 @@ use crate::pool::{Autocluster, CyclePool, Outcome, Request, Resources, SlotId, S
 /// The kind of its notes in the accountant's file.
 pub const SEAT_NOTES: &str = "Timed";
 /// A shortfall that lasts is warned of again after so many seconds.
-const WARNING_INTERVAL: i64 = 3600;
+const WARNING_INTERVAL: u64 = 3600;
+/// One that comes and goes, after so many.
+const LEAST_WARNING_INTERVAL: u64 = 300;
 
 pub(super) struct Timed<'a> {
     settings: &'a TimedSettings,
@@ -183,11 +185,15 @@ impl Policy for Timed<'_> {
                 continue;
             };
             let status = ReservationStatus::of(booking, &self.outlook);
-            if let Some(warning) = &status.warning
-                && booking.memory.warned_at.is_none_or(|then| then.abs_diff(now) >= WARNING_INTERVAL.cast_unsigned())
-            {
-                warn!("WARNING: {warning}");
-                booking.memory.warned_at = Some(now);
+            let has_passed = |seconds| booking.memory.warned_at.is_none_or(|then| then.abs_diff(now) >= seconds);
+            match &status.warning {
+                // A collector that has just started lists no slots.
+                Some(warning) if has_passed(WARNING_INTERVAL) && !self.outlook.slots.is_empty() => {
+                    warn!("WARNING: {warning}");
+                    booking.memory.warned_at = Some(now);
+                }
+                None if has_passed(LEAST_WARNING_INTERVAL) => booking.memory.warned_at = None,
+                _ => {}
             }
             end.reservations.push(status);
         }

@@ -11,6 +11,9 @@ use crate::pool::{Resources, SlotRestriction};
 /// All jobs of one submitter agree in these.
 const OF_THE_SUBMITTER: [&str; 5] = ["AccountingGroup", "AcctGroup", "AcctGroupUser", "Owner", "User"];
 
+/// A job whose limit is as long as its reservation starts a little late, and may hold the next one's seat so many seconds.
+const HANDOVER: i64 = 120;
+
 /// Where a job is to start.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Seat {
@@ -42,7 +45,8 @@ impl Seating<'_> {
         let AttemptView { prepared, limits, matcher, cx, .. } = *self.attempt;
         let slot = &self.outlook.slots[index];
         let listed = matcher.slot(slot.id).filter(|listed| listed.is_free() && !slot.free.is_used_up())?;
-        let seats = slot.seats_taken(self.seats, &Resources::asked(prepared.ad(), listed.ad(), cx));
+        let asked = Resources::asked(prepared.ad(), listed.ad(), cx);
+        let seats = slot.seats_taken(self.seats, &asked);
         let has_own_room = self.booking.placed_on(index).is_some_and(|placed| seats <= placed.free_now + TOLERANCE);
         let is_allowed = match listed.mark().restriction.as_deref() {
             None => has_own_room || !self.is_kept_for_others(listed),
@@ -50,7 +54,7 @@ impl Seating<'_> {
         };
         let fits = seats <= self.booking.unused() + TOLERANCE
             && is_allowed
-            && self.ends_before_maintenance(listed)
+            && self.is_out_of_the_way(listed, &asked)
             && matcher.would_pass(slot.id, listed.ad().clone(), prepared, limits, cx);
         fits.then(|| match self.seats_with_leftovers(index, listed) {
             Some(all) => Seat { index, seats: all.max(seats), with_leftovers: true },
@@ -65,14 +69,23 @@ impl Seating<'_> {
         !listed.mark().kept.iter().all(is_own)
     }
 
-    /// A job whose run time is unknown is taken to end with its reservation.
-    fn ends_before_maintenance(&self, listed: &ListedSlot) -> bool {
+    /// Whether the job leaves alone what is kept for maintenance, and for other reservations that begin after its own.
+    /// One whose run time is unknown is taken to end with its reservation.
+    fn is_out_of_the_way(&self, listed: &ListedSlot, asked: &Resources) -> bool {
         let now = self.outlook.now;
-        let guesses = Guesses { unknown: Some(self.booking.period.end - now), margin: 0.0 };
-        let is_maintenance =
-            |kept: &&KeptRoom| matches!(&*kept.reason, SlotRestriction::Timed(room) if room.is_maintenance);
-        let mut windows = listed.mark().kept.iter().filter(is_maintenance);
-        windows.all(|kept| KeptRoom { guesses, ..kept.clone() }.is_left_in_time(self.attempt.prepared.run_time(), now))
+        let Booking { reservation, period, .. } = self.booking;
+        let guesses = Guesses { unknown: Some(period.end - now), margin: 0.0 };
+        listed.mark().kept.iter().all(|kept| {
+            let SlotRestriction::Timed(room) = &*kept.reason else { return true };
+            let ends_by = |from| {
+                KeptRoom { guesses, from, ..kept.clone() }.is_left_in_time(self.attempt.prepared.run_time(), now)
+            };
+            if room.is_maintenance {
+                return ends_by(kept.from);
+            }
+            let is_later = room.start >= period.end && room.reservation != reservation.name;
+            !is_later || ends_by(kept.from.saturating_add(HANDOVER)) || kept.spare.covers(asked)
+        })
     }
 
     /// A partitionable slot takes one match in a cycle. So its schedd may fill it, if all that is free there is

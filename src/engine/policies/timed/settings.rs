@@ -1,10 +1,15 @@
 //! Timed reservations as the configuration gives them.
 
-use classad::{Ad, BinaryOp, Context, Expr, Name, Node};
+use std::sync::LazyLock;
+
+use classad::{Ad, BinaryOp, Context, Expr, Name, Node, Reference, Scope};
 
 use super::Schedule;
 use crate::pool::attributes::slot_ad;
 use crate::pool::{Resource, Resources, passes};
+
+/// What every job asks for besides cores.
+static NEEDED_BY_ALL: LazyLock<[Name; 2]> = LazyLock::new(|| ["Memory", "Disk"].map(Name::new));
 
 /// `NEGOTIATOR_RESERVATIONS`.
 #[derive(Debug, Clone)]
@@ -52,17 +57,14 @@ impl Seats {
         if self.jobs.walk().any(is_map) { true.into() } else { self.jobs.clone() }
     }
 
-    /// What is kept for one seat on a partitionable slot of this size. Cores without memory would be of no use, so a
-    /// seat that names none gets its cores' part of it.
+    /// What is kept for one seat on a partitionable slot of this size. Cores without memory or disk would be of no use, so
+    /// a seat that names none gets its cores' part of them.
     pub(super) fn on_slot(&self, whole: &Resources) -> Resources {
-        let memory = slot_ad::MEMORY.name();
-        let part = || Some(whole.amount(memory)? * self.each.cores()? / whole.cores()?);
-        let implied = part().filter(|part| part.is_finite() && self.each.amount(memory).is_none());
-        self.each
-            .iter()
-            .map(Resource::rounded_up)
-            .chain(implied.map(|part| Resource::new(memory.clone(), part.floor())))
-            .collect()
+        let implied = NEEDED_BY_ALL.iter().filter(|name| self.each.amount(name).is_none()).filter_map(|name| {
+            let part = whole.amount(name)? * self.each.cores()? / whole.cores()?;
+            part.is_finite().then(|| Resource::new(name.clone(), part.floor()))
+        });
+        self.each.iter().map(Resource::rounded_up).chain(implied).collect()
     }
 
     /// How many seats these resources take up. That is a fraction for a job that is smaller than a seat.
@@ -76,12 +78,35 @@ impl Seats {
         self.taken_by(&self.each.iter().map(|each| Resource::asked(&each.name, job, &Ad::new(), cx)).collect())
     }
 
-    /// All that is known of a job for one seat: its size, and the values that `_JOBS` demands.
+    /// Whether a clause of the slot's `Start` refuses all of its jobs, such as `RequestGPUs > 0` if the seat has no GPU.
+    pub(super) fn are_refused_by(&self, slot: &Ad, has: &Resources, cx: &dyn Context) -> bool {
+        let Some(start) = slot_ad::START.expr(slot).filter(|start| start.as_literal().is_none()) else { return false };
+        let mut job = self.demanded_of_jobs();
+        let is_unasked = |name: &Name| self.each.amount(name).is_none() && !NEEDED_BY_ALL.contains(name);
+        for unasked in has.iter().filter(|each| is_unasked(&each.name)) {
+            job.set(format!("Request{}", unasked.name).as_str(), 0);
+        }
+        let is_known =
+            |each: &Reference| job.contains(&each.name) && (each.scope == Scope::Target || !slot.contains(&each.name));
+        start.conjuncts().into_iter().any(|clause| {
+            let read = clause.references();
+            !read.is_empty()
+                && read.iter().all(is_known)
+                && classad::evaluate(clause, slot, Some(&job), cx).as_bool() == Some(false)
+        })
+    }
+
+    /// What a job for one seat is likely to be: of its size, and with the values that `_JOBS` demands.
     pub(super) fn sample_job(&self) -> Ad {
-        let mut job = Ad::new();
+        let mut job = self.demanded_of_jobs();
         for each in self.each.iter() {
             job.set(format!("Request{}", each.name).as_str(), each.value());
         }
+        job
+    }
+
+    fn demanded_of_jobs(&self) -> Ad {
+        let mut job = Ad::new();
         for clause in self.jobs.conjuncts() {
             if let Some((BinaryOp::Equal | BinaryOp::Is, attribute, value)) = clause.as_binary()
                 && let Node::Reference(_, name) = attribute.node()

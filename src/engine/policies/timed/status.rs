@@ -139,7 +139,7 @@ impl ReservationStatus {
             };
         }
         let cause = if self.overbooked >= self.short() {
-            "those of its slots that are online have no room for them, even when empty"
+            "those of its slots that are online and take its jobs have no room for them, even when empty"
         } else if self.overbooked > 0.0 {
             "its slots are too few, and jobs that will not be evicted hold some"
         } else {

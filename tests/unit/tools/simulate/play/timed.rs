@@ -192,3 +192,43 @@ fn seats_that_a_schedd_leaves_of_its_leftovers_stay_kept() {
     let latecomers = lesson(2, "; RequestCpus = 1; QDate = time() + 7260");
     assert_class_is_on_time(&three_hours(&config, &machines(""), &[others, first, latecomers]), 4.0);
 }
+
+#[test]
+fn no_seat_is_kept_on_a_machine_that_takes_only_jobs_with_gpus() {
+    let mut slots = machines("");
+    slots[0] += r#"; MachineResources = "Cpus Memory GPUs"; GPUs = 2; Start = TARGET.RequestGPUs > 0;
+        Requirements = Start && TARGET.RequestCpus <= Cpus"#;
+    let others = jobs("ann", 5000, 0, &format!("{VARYING}{DECLARED}"));
+    assert_class_is_on_time(&three_hours(&class(""), &slots, &[others, lesson(2, "")]), 4.0);
+    let said = warnings(|| _ = play(pool(&class(""), &slots[..1], &[lesson(2, "")]), script(60), &|_| ())).join("\n");
+    assert!(said.contains("likely to lack 2 of its 2 seats"), "{said}");
+}
+
+#[test]
+fn a_seat_keeps_its_part_of_the_disk() {
+    let slots = machines(
+        r#"; MachineResources = "Cpus Memory Disk"; Disk = 4096000;
+        Requirements = TARGET.RequestCpus <= Cpus && TARGET.RequestDisk <= Disk"#,
+    );
+    let hungry = jobs("ann", 500, 9 * HOUR, "; AllowedExecuteDuration = 36000; RequestDisk = 4096000");
+    assert_class_is_on_time(&three_hours(&class(""), &slots, &[hungry, lesson(2, "; RequestDisk = 1024")]), 4.0);
+}
+
+#[test]
+fn one_reservations_job_does_not_take_the_seat_of_the_next() {
+    let before = format!("JOBS = Owner == \"ann\"\nSEATS = 1\nSEAT = [ Cpus = 4 ]\nSTART = {}", START + HOUR);
+    let config = reservation("before", &before) + &class("");
+    let job = |seconds| {
+        jobs(
+            "ann",
+            1,
+            seconds,
+            &format!("; RequestCpus = 4; QDate = time() + 3610; AllowedExecuteDuration = {seconds}"),
+        )
+    };
+    let played = |seconds| three_hours(&config, &machines("")[..1], &[job(seconds), lesson(2, "")]);
+    assert_class_is_on_time(&played(3 * HOUR), 4.0);
+    let as_long_as_its_own = played(HOUR);
+    assert_eq!(cores(&as_long_as_its_own, "ann")[3], 4.0);
+    assert_class_is_on_time(&as_long_as_its_own, 4.0);
+}
