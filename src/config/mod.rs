@@ -20,6 +20,7 @@ pub mod security;
 pub mod subpools;
 mod survey;
 pub mod timed;
+pub mod times;
 mod typed;
 pub mod user_maps;
 mod values;

@@ -1,11 +1,11 @@
 //! `NEGOTIATOR_RESERVATIONS`, and the `RESERVATION_<name>_...` knobs of each.
 
 use classad::{Ad, At, Attribute, Expr, Name, Scope, Value};
-use jiff::civil::{DateTime, Time, Weekday};
+use jiff::civil::Weekday;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::{Config, ConfigError, parse_duration};
+use super::{Config, ConfigError, parse_duration, times};
 use engine::policies::{Schedule, Seats, Start, TimedReservation, TimedSettings};
 use engine::pool::{Resource, Resources};
 
@@ -163,11 +163,11 @@ fn parse_start(text: &str) -> Result<Start, String> {
     if let Some(time) = exact {
         return Ok(Start::Once(time.as_second()));
     }
-    if text.parse::<DateTime>().is_ok() {
+    if times::date_and_time(text).is_some() {
         return Err(NEEDS_ZONE.into());
     }
     let (local, zone) = text.rsplit_once(char::is_whitespace).ok_or(EXPECTED_START)?;
-    let local: DateTime = local.trim().parse().map_err(|_| EXPECTED_START)?;
+    let local = times::date_and_time(local).ok_or(EXPECTED_START)?;
     let time = parse_zone(zone)?.to_timestamp(local).map_err(|error| error.to_string())?;
     Ok(Start::Once(time.as_second()))
 }
@@ -178,9 +178,7 @@ fn parse_weekly(text: &str) -> Result<Start, String> {
     let words: Vec<&str> = text.split([' ', '\t', ',']).filter(|word| !is_filler(word)).collect();
     let clock = words.iter().position(|word| word.contains(':')).filter(|at| *at > 0).ok_or(EXPECTED_START)?;
     let time = words[clock];
-    let time = Time::strptime("%H:%M", time)
-        .or_else(|_| Time::strptime("%H:%M:%S", time))
-        .map_err(|_| format!("{time} is not a time of day from 00:00 to 23:59"))?;
+    let time = times::time_of_day(time).ok_or_else(|| format!("{time} is not a time of day from 00:00 to 23:59"))?;
     let zone = match words[clock + 1..] {
         [] => return Err(NEEDS_ZONE.into()),
         [zone] => parse_zone(zone)?,
@@ -203,7 +201,7 @@ fn parse_day(word: &str) -> Result<Weekday, String> {
 }
 
 fn parse_zone(name: &str) -> Result<TimeZone, String> {
-    TimeZone::get(name).map_err(|_| format!("this host knows no time zone {name}; expected one such as Europe/Berlin"))
+    times::zone(name).ok_or_else(|| format!("this host knows no time zone {name}; expected one such as Europe/Berlin"))
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime, civil};
 
+use crate::config::times;
+
 const EXPECTED: &str = "give Unix seconds, a date and time such as \"2027-01-15 22:30\", or such as \"8h ago\"";
 
 /// In Unix seconds. A date or time that names no zone is in the local one.
@@ -27,30 +29,27 @@ pub(super) fn parse(text: &str, now: &ZonedDateTime) -> Option<i64> {
             Err(_) => now.checked_sub(span.abs()),
         };
         Some(earlier.ok()?.timestamp().as_second())
+    } else if let Some((rest, zone)) = text.rsplit_once(' ').and_then(|(rest, last)| Some((rest, times::zone(last)?))) {
+        parse(rest, &now.with_time_zone(zone))
     } else if let Some(time) = lower.strip_prefix("yesterday") {
         local(now.date().yesterday().ok()?.to_datetime(time_of_day(time)?))
     } else if let Some(time) = lower.strip_prefix("today") {
         local(now.date().to_datetime(time_of_day(time)?))
-    } else if let Some(in_utc) = lower.strip_suffix("utc") {
-        let time: civil::DateTime = in_utc.trim_end().parse().ok()?;
-        Some(time.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp().as_second())
-    } else if let Ok(exact) = text.replace(" +", "+").replace(" -", "-").parse::<Timestamp>() {
+    } else if let Ok(exact) = text.parse::<Timestamp>() {
         Some(exact.as_second())
     } else if let Ok(zoned) = text.parse::<ZonedDateTime>() {
         Some(zoned.timestamp().as_second())
-    } else if let Ok(time) = text.parse() {
+    } else if let Some(time) = times::date_and_time(text) {
         local(time)
     } else {
         // The last time that the clock showed this.
-        let time = time_of_day(text).filter(|_| text.contains(':'))?;
+        let time = times::time_of_day(text)?;
         let date = if time <= now.time() { now.date() } else { now.date().yesterday().ok()? };
         local(date.to_datetime(time))
     }
 }
 
-/// Such as `2:30` or `22:30:15`. An empty text is midnight.
+/// An empty text is midnight.
 fn time_of_day(text: &str) -> Option<civil::Time> {
-    let text = text.trim();
-    let read = |format| civil::Time::strptime(format, text).ok();
-    if text.is_empty() { Some(civil::Time::midnight()) } else { read("%H:%M").or_else(|| read("%H:%M:%S")) }
+    if text.is_empty() { Some(civil::Time::midnight()) } else { times::time_of_day(text) }
 }

@@ -29,6 +29,8 @@ fn one_time_may_be_written_in_several_ways() {
         "2027-01-15 13:00 Europe/Berlin",
         "2027-01-15T06:00[America/Chicago]",
         "2027-01-15 12:00:00 utc",
+        "2027-01-15 6:00 America/Chicago",
+        "2027-01-15 13:00 +0100",
         "1800014400",
     ];
     for start in ways {

@@ -13,6 +13,7 @@ fn times_are_read_as_people_type_them() {
     for (texts, ago) in [
         ("now|NOW |1800000000|1800000000.7|@1800000000|2027-01-15T09:00|2027-01-15 09:00:00|9:00|today 9:00", 0),
         ("2027-01-15T08:00:00Z|2027-01-15 08:00:00 UTC|2027-01-15 03:00:00-05:00|2027-01-15 03:00:00 -0500", 0),
+        ("2027-01-15 9:00|2027-01-15 2:00 America/Chicago|8:00 UTC|today 8:00 utc|9:00 +01:00", 0),
         ("8h ago|8h|8 hours ago|480m|-8h|8H AGO|7.5h ago", 8 * HOUR),
         ("30d|30 days ago|4w 2d ago", 30 * DAY),
         ("1 month ago", 31 * DAY),
