@@ -69,6 +69,8 @@ pub struct Reader {
     extent: Extent,
     /// What is wanted of jobs that are not read whole, besides what the slots refer to.
     job_attributes: BTreeSet<Name>,
+    /// Running jobs are read with the idle ones, since they tell which seats of timed reservations are in use.
+    with_running_jobs: bool,
 }
 
 impl Reader {
@@ -96,7 +98,8 @@ impl Reader {
         let mut job_attributes = read_under(policy);
         let by_name = attributes::of_queued_job().chain(READ_OF_JOBS.split_whitespace()).chain(USUAL_REQUESTS);
         job_attributes.extend(by_name.map(Name::new).chain(more));
-        Self::new(client, settings, Extent::Waiting, job_attributes)
+        let with_running_jobs = policy.is_set(config::timed::LIST);
+        Self { with_running_jobs, ..Self::new(client, settings, Extent::Waiting, job_attributes) }
     }
 
     /// As [`Self::waiting`], for the same pool.
@@ -116,7 +119,7 @@ impl Reader {
     fn new(client: Client, settings: collector::Settings, extent: Extent, job_attributes: BTreeSet<Name>) -> Self {
         let fetcher = Fetcher::new(client.clone(), settings.clone()).without_claims();
         let queues = Queues::new(client.clone(), settings.timeout, extent);
-        Self { client, settings, fetcher, queues, extent, job_attributes }
+        Self { client, settings, fetcher, queues, extent, job_attributes, with_running_jobs: false }
     }
 
     /// Reads the slots and submitters, and then the schedds' queues. `say` is told what is being done.
@@ -184,7 +187,9 @@ impl Reader {
                 for slot in slots.iter().filter(|slot| kinds.insert(slot.reference_signature())) {
                     names.extend(slot.external_references().cloned());
                 }
-                Query { constraint: Expr::parse("JobStatus == 1").ok(), projection: projection(names), limit: None }
+                let constraint =
+                    if self.with_running_jobs { idle_or_running } else { Expr::parse("JobStatus == 1").ok() };
+                Query { constraint, projection: projection(names), limit: None }
             }
         }
     }

@@ -168,3 +168,12 @@ fn an_answer_that_ran_out_of_time_says_so() {
     let demand = demand(&scenario, &Candidates::default(), Some(Duration::ZERO)).unwrap();
     assert_eq!((demand.complete, wanted(&demand), demand.unhelped_jobs), (false, vec![("slot1@a", 0, 0)], 9));
 }
+
+#[test]
+fn a_jobs_ad_is_no_machine() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "RequestCpus = 8\nRequirements = true\n").unwrap();
+    let candidates = Candidates { files: vec![file.path().to_owned()], ..Candidates::default() };
+    let error = demand(&pool("", &four_cores(), &[jobs("ann", 5, DAY, "")]), &candidates, None).unwrap_err();
+    assert!(error.to_string().ends_with("it has no Cpus, so it is no slot's ad"), "{error}");
+}
