@@ -30,7 +30,7 @@ pub struct Site<'a> {
     /// The subpools of the slots that it sees.
     pub membership: Membership,
     /// The slots that pass `NEGOTIATOR_SLOT_CONSTRAINT`, each with its weight.
-    weighed_slots: Vec<(Arc<Slot>, f64)>,
+    pub weighed_slots: Vec<(Arc<Slot>, f64)>,
 }
 
 /// Whether a slot is split by the negotiator, which then charges only what each job takes.

@@ -1,5 +1,7 @@
 //! Subpools that are not as the site means them, and their knobs that change nothing.
 
+use classad::At;
+
 use super::quotas::{FRACTIONS, waiting_groups};
 use crate::config::subpools::{self, OVERRIDABLE, Override};
 use crate::tools::check::Severity::{Note, Warning};
@@ -7,7 +9,7 @@ use crate::tools::check::words::{amount, some_of};
 use crate::tools::check::{Finding, Site};
 use engine::cycle::{MOST_SUBPOOLS, SubpoolSettings};
 use engine::fairshare::{Accounting, Quota};
-use engine::pool::{DEFAULT_SUBPOOL, GroupId};
+use engine::pool::{DEFAULT_SUBPOOL, GroupId, Slot};
 use engine::words::nearest;
 
 const KNOB: &str = "NEGOTIATOR_SUBPOOL";
@@ -28,11 +30,16 @@ pub fn findings(site: &Site) -> Vec<Finding> {
         findings.extend(
             unknown_subpool(site, each)
                 .or_else(|| unlisted_group(site, each))
-                .or_else(|| shared_priorities(site, each)),
+                .or_else(|| shared_priorities(site, each))
+                .or_else(|| no_weight(site, each)),
         );
     }
     findings.extend(dynamic_excess(site, &overrides));
-    findings.extend([faulty(site), too_many(site), undivided(site), below_one(site)].into_iter().flatten());
+    findings.extend(
+        [faulty(site), too_many(site), undivided(site), below_one(site), small_static_parts(site)]
+            .into_iter()
+            .flatten(),
+    );
     findings
 }
 
@@ -104,6 +111,25 @@ fn shared_priorities(site: &Site, own: &Override) -> Option<Finding> {
     let is_of_priorities = OF_PRIORITIES.iter().any(|part| own.knob.to_ascii_uppercase().contains(part));
     (is_of_priorities && accounting == Accounting::Shared)
         .then(|| overruled(site, &own.written, &format!("SUBPOOL_{}_ACCOUNTING is shared", own.subpool)))
+}
+
+fn no_weight(site: &Site, own: &Override) -> Option<Finding> {
+    if !own.knob.eq_ignore_ascii_case("SLOT_WEIGHT") || site.pool_size.is_none() {
+        return None;
+    }
+    let key = SubpoolSettings::key(&own.subpool);
+    let expression = site.settings.cycle.of_subpool(&own.subpool).slot_weight.expr();
+    let slots = site.weighed_slots.iter().zip(&site.membership.of_slots);
+    let mut own_slots = slots.filter(|(_, subpool)| SubpoolSettings::key(&site.membership.names[**subpool]) == key);
+    let has_weight = |slot: &Slot| classad::evaluate(expression, slot.ad(), None, &At(0)).as_number() > Some(0.0);
+    (!own_slots.any(|((slot, _), _)| has_weight(slot))).then(|| Finding {
+        severity: Warning,
+        rule: "subpool-weight",
+        at: site.at(&own.written),
+        problem: format!("{} is not a number above 0 for any slot of that subpool.", own.written),
+        consequence: "Shares and quotas there are not in the unit that it names.".into(),
+        remedy: "Name an attribute that those slots have, such as GPUs.".into(),
+    })
 }
 
 /// A group's own quota in a subpool leaves its siblings' as they are.
@@ -201,5 +227,31 @@ fn below_one(site: &Site) -> Option<Finding> {
         problem: format!("The quota of {} is less than one slot.", some_of(&small)?),
         consequence: "Quotas are rounded down, so without surplus such a group gets nothing there.".into(),
         remedy: "Set NEGOTIATOR_EXACT_SHARES = true.".into(),
+    })
+}
+
+/// A static quota is divided in whole slots, so a small one is 0 in some subpools.
+fn small_static_parts(site: &Site) -> Option<Finding> {
+    let pool_tree = &site.settings.cycle.fairshare.groups;
+    let weights = site.subpool_weights();
+    let total: f64 = weights.iter().sum();
+    let mut small = Vec::new();
+    for group in waiting_groups(site).into_iter().map(|id| pool_tree.get(id)) {
+        let Quota::Static(quota @ 1.0..) = group.quota else { continue };
+        for (name, weight) in site.membership.names.iter().zip(&weights) {
+            let own = &site.settings.cycle.of_subpool(name).fairshare;
+            let is_divided = own.groups.named(&group.name).is_some_and(|id| !own.subpool.own_quotas.contains(&id));
+            if is_divided && quota * weight < total && !group.accept_surplus && !group.autoregroup {
+                small.push(format!("{} in {name}", group.name));
+            }
+        }
+    }
+    Some(Finding {
+        severity: Note,
+        rule: "quota-below-one",
+        at: site.at(KNOB),
+        problem: format!("The part of the static quota of {} is less than one slot.", some_of(&small)?),
+        consequence: "It may be rounded to 0, and then the group's jobs that fit only there never start.".into(),
+        remedy: "Give the group a quota there, with SUBPOOL_<name>_GROUP_QUOTA_<group>.".into(),
     })
 }

@@ -51,3 +51,18 @@ fn a_quota_of_less_than_a_slot_in_a_subpool_is_noted() {
         case.finds_until("quota-below-one", "a in east", "NEGOTIATOR_EXACT_SHARES = true");
     });
 }
+
+#[test]
+fn a_static_quota_that_is_too_small_for_all_subpools_is_noted() {
+    with("GROUP_NAMES = a\nGROUP_QUOTA_a = 1", |case| {
+        let case = Case { submitters: &["Name = \"a.ann@x\""], ..case };
+        case.finds_until("quota-below-one", "a in east", "GROUP_QUOTA_a = 2");
+    });
+}
+
+#[test]
+fn a_weight_that_no_slot_of_its_subpool_has_is_found() {
+    with("SUBPOOL_east_SLOT_WEIGHT = GPUs", |case| {
+        case.finds_until("subpool-weight", "not a number above 0", "SUBPOOL_east_SLOT_WEIGHT = 2");
+    });
+}
