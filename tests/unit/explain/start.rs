@@ -91,6 +91,20 @@ fn a_ceiling_a_quota_or_a_limit_waits_for_the_jobs_that_use_it_up() {
 }
 
 #[test]
+fn a_maximum_or_a_quota_in_a_subpool_waits_for_the_jobs_there() {
+    let quota = "GROUP_NAMES = lab; GROUP_QUOTA_DYNAMIC_lab = 0.5";
+    for knobs in ["SUBPOOL_east_USER_MAXIMUM = 1", quota] {
+        let pool = Pool::new(&format!("NEGOTIATOR_SUBPOOL = Site; {knobs}"))
+            .slots("e1", &format!(r#"Site = "east"; {}"#, running("lab.ann@pool", 600)))
+            .slots("e2", r#"Site = "east""#)
+            .slots("w1", &format!(r#"Site = "west"; {}"#, running("lab.ann@pool", 3000)))
+            .slots("w2 w3 w4 w5 w6", r#"Site = "west""#);
+        let pool = pool.ran("lab.ann@pool", HOUR).jobs("lab.ann@pool", 2, r#"Requirements = Site == "east""#);
+        assert_eq!([pool.wait("1.0"), pool.wait("1.1")], [Ok(3000), Ok(3000 + HOUR)], "{knobs}");
+    }
+}
+
+#[test]
 fn a_limit_tells_when_no_alike_job_has_ended_and_caps_the_first_bound() {
     let slot = format!("{}; AllowedExecuteDuration = {HOUR}", running("bob@pool", 600));
     let pool = Pool::new("NEGOTIATOR_JOB_RUN_TIME = AllowedExecuteDuration").slots("a", &slot);

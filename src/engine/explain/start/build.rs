@@ -4,9 +4,10 @@ use classad::{Ad, At};
 use foldhash::{HashMap, HashSet};
 
 use super::model::{
-    Account, AccountIndex, Group, LimitIndex, Machine, MachineIndex, Model, Queued, QueuedIndex, RunningJob, Window,
+    Account, AccountIndex, LimitIndex, Machine, MachineIndex, Model, Queued, QueuedIndex, RunningJob, Weight, Window,
 };
 use super::runs::Runs;
+use super::subpools::SuitingSubpools;
 use super::{timed, whole_slots};
 use crate::claims::ClaimSize;
 use crate::cycle::{DecisionId, Record};
@@ -18,9 +19,7 @@ use crate::fairshare::Stop;
 use crate::matching::LimitCounts;
 use crate::plan::{JobSize, Timeline, TimelineJob, Timelines};
 use crate::pool::attributes::{job_ad, slot_ad};
-use crate::pool::{
-    GroupId, IdVec, Resources, RestrictionKind, SlotId, SlotMap, SlotRestriction, Submitter, SubmitterId,
-};
+use crate::pool::{IdVec, Resources, RestrictionKind, SlotId, SlotMap, SlotRestriction, Submitter, SubmitterId};
 
 /// Whether a rejected request was refused room that is free is looked for on so many slots.
 const MOST_FREE_SLOTS: usize = 200;
@@ -40,6 +39,7 @@ pub(super) struct Subject<'a> {
 struct Builder<'a> {
     record: &'a Record,
     subject: &'a Subject<'a>,
+    subpools: SuitingSubpools<'a>,
     runs: Runs<'a>,
     model: Model,
     machines: HashMap<SlotId, MachineIndex>,
@@ -63,18 +63,19 @@ pub(super) fn model(subject: &Subject<'_>) -> Model {
     let ages = running.map(|job| (job.submitter.as_str(), job_size(size_of(&job.resources)), age(job, now)));
     let limits = counted_limits(subject);
     let maxima = &record.settings.matching.limit_maxima;
+    let subpools = SuitingSubpools::of(record, subject.standings);
     let mut builder = Builder {
         record,
         subject,
         runs: Runs::new(&record.run_times, ages),
         model: Model {
             now,
-            half_life: record.accounts.settings().half_life.max(1.0),
+            half_life: subpools.accounts().settings().half_life.max(1.0),
             machines: IdVec::new(),
             running: Vec::new(),
             machines_in_use: HashSet::default(),
             accounts: IdVec::new(),
-            groups: groups(record),
+            groups: subpools.groups(),
             queued: IdVec::new(),
             room_in_limits: limits.iter().map(|name| maxima.of(name)).collect(),
             job: QueuedIndex::from(0),
@@ -83,6 +84,7 @@ pub(super) fn model(subject: &Subject<'_>) -> Model {
         machines: HashMap::default(),
         accounts: HashMap::default(),
         limits,
+        subpools,
     };
     let mut windows = timed::windows(record);
     for (id, standing) in &subject.standings.of_slots {
@@ -100,12 +102,12 @@ impl Builder<'_> {
         if let Some(known) = self.accounts.get(name) {
             return *known;
         }
-        let accounts = &self.record.accounts;
+        let accounts = self.subpools.accounts();
         let index = self.model.accounts.push_and_get_key(Account {
             group: accounts.settings().groups.group_of(name),
             priority: accounts.priority(name),
             factor: accounts.factor(name),
-            ceiling: accounts.ceiling(name).map_or(f64::INFINITY, |ceiling| ceiling as f64),
+            ceiling: self.subpools.ceiling(name),
             usage: 0.0,
             queue: Vec::new(),
         });
@@ -133,7 +135,9 @@ impl Builder<'_> {
             _ if standing.is_busy() => Some(i64::MAX),
             _ => None,
         };
-        let is_closed = slot.is_offline()
+        let is_elsewhere = !self.subpools.contains(listed.subpool);
+        let is_closed = is_elsewhere
+            || slot.is_offline()
             || is_draining(self.subject.attempt.replay, id)
             || is_owned && suits_job_from.is_none()
             || standing == Standing::Withheld
@@ -150,6 +154,11 @@ impl Builder<'_> {
             let size = ClaimSize { weight: held.map_or(size.cores, |held| held.weight), ..size };
             whole = whole.plus(size);
             let limit = held.and_then(|held| held.slot.concurrency_limits().find_map(|list| self.limit_in(&list)));
+            // In a subpool that the job cannot use, another job matters only for the limit that it holds.
+            if is_elsewhere && limit.is_none() {
+                continue;
+            }
+            let size = if is_elsewhere { ClaimSize { weight: 0.0, ..size } } else { size };
             let run = self.runs.of(&job.submitter, job_size(size), job.limit, age(job, now));
             let account = self.account(&job.submitter);
             self.model.running.push(RunningJob { machine, account, size, limit, start: job.start, run });
@@ -160,7 +169,7 @@ impl Builder<'_> {
             free,
             is_static: !slot.is_partitionable(),
             is_closed,
-            weight_per_core: if whole.cores > 0.0 { whole.weight / whole.cores } else { 1.0 },
+            weight: if is_elsewhere { Weight::PerCore(0.0) } else { Weight::of(whole) },
             jobs: 0,
             suits_job_from,
             reserved_for: None,
@@ -351,20 +360,6 @@ fn amounts_in(list: &str) -> impl Iterator<Item = (String, f64)> {
     let mut counts = LimitCounts::default();
     counts.add(list);
     counts.into_iter()
-}
-
-fn groups(record: &Record) -> IdVec<GroupId, Group> {
-    let tree = &record.accounts.settings().groups;
-    let groups = record.shares.groups.iter_enumerated().map(|(id, share)| {
-        let most = match tree.get(id) {
-            group if group.autoregroup || id == GroupId::ROOT => f64::INFINITY,
-            group if !group.accept_surplus => share.quota.trunc().max(1.0),
-            _ if share.full_ancestor.is_some() => share.held.max(share.quota).max(1.0),
-            _ => f64::INFINITY,
-        };
-        Group { quota: share.quota, most, usage: 0.0 }
-    });
-    groups.collect()
 }
 
 fn size_of(resources: &Resources) -> ClaimSize {

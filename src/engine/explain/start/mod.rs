@@ -9,6 +9,7 @@ mod forecast;
 mod model;
 mod runs;
 mod scores;
+mod subpools;
 mod timed;
 mod watch;
 

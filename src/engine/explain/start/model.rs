@@ -55,7 +55,7 @@ pub(super) struct Machine {
     pub is_static: bool,
     /// Its jobs run on, but no other starts: it is offline or draining, for example.
     pub is_closed: bool,
-    pub weight_per_core: f64,
+    pub weight: Weight,
     /// How many jobs run on it, which a forecast counts.
     pub jobs: u32,
     /// From when the job in question may start here; `None` if never. The end of any job here brings that forward, since
@@ -64,6 +64,25 @@ pub(super) struct Machine {
     /// For whom `NEGOTIATOR_RESERVE_AFTER` keeps it.
     pub reserved_for: Option<QueuedIndex>,
     pub windows: Vec<Window>,
+}
+
+/// What a job is charged on a machine.
+#[derive(Clone, Copy)]
+pub(super) enum Weight {
+    PerCore(f64),
+    /// As under `SLOT_WEIGHT = GPUs`.
+    Gpus,
+}
+
+impl Weight {
+    /// For a machine that has so much in all.
+    pub fn of(whole: ClaimSize) -> Self {
+        if whole.weight == whole.gpus && whole.gpus != whole.cores {
+            Self::Gpus
+        } else {
+            Self::PerCore(if whole.cores > 0.0 { whole.weight / whole.cores } else { 1.0 })
+        }
+    }
 }
 
 /// What a timed reservation keeps of a machine.
@@ -164,7 +183,11 @@ impl Machine {
     pub fn take(&mut self, asked: ClaimSize) -> ClaimSize {
         let size = if self.is_static { self.free } else { asked };
         self.free = self.free.plus(size.times(-1.0));
-        ClaimSize { weight: size.cores * self.weight_per_core, ..size }
+        let weight = match self.weight {
+            Weight::PerCore(each) => size.cores * each,
+            Weight::Gpus => size.gpus,
+        };
+        ClaimSize { weight, ..size }
     }
 }
 
