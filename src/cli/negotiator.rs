@@ -49,7 +49,7 @@ async fn find(config: &Config, client: &Client, name: Option<&str>) -> Result<Ad
             None => "the collector lists no negotiator: is it running?".into(),
         },
         [first, ..] if !is_ours(first) => {
-            format!("{} is HTCondor's own condor_negotiator, which cannot answer why", first.name)
+            format!("{} is HTCondor's own condor_negotiator, which cannot answer this", first.name)
         }
         several => {
             let names: Vec<&str> = several.iter().map(|daemon| daemon.name.as_str()).collect();

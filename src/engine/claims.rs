@@ -9,7 +9,9 @@ use classad::Context;
 use foldhash::HashMap;
 
 use crate::pool::attributes::{KnownAttribute, WhenAdvertised, slot_ad};
-use crate::pool::{AdRevision, ClaimDigest, CyclePool, CycleSlot, JobId, Slot, SlotId, State};
+use crate::pool::{
+    AdRevision, ClaimDigest, CyclePool, CycleSlot, IdVec, JobId, Slot, SlotId, State, Submitter, SubmitterId,
+};
 
 /// How many seconds the collector may be behind a startd, so that what a cycle saw had ended already.
 const LONGEST_LAG: i64 = 5;
@@ -60,7 +62,7 @@ pub struct StartedJob {
 pub enum Ending {
     /// The job completed, or was removed or held. An eviction that no cycle saw under way looks the same.
     Left,
-    /// Its slot was seen in the state `Preempting`.
+    /// Its slot was seen in the state `Preempting`, or was matched with another job.
     Preempted,
     /// The collector no longer lists its machine, so it may have run on.
     Vanished,
@@ -89,6 +91,8 @@ pub struct ClaimChanges {
 pub struct ClaimWatch {
     slots: HashMap<SlotId, Watched>,
     last_cycle: i64,
+    /// By submitter, the jobs that have left, and that one of its ads may still count as idle.
+    left: HashMap<Box<str>, Vec<Arc<StartedJob>>>,
 }
 
 #[derive(Debug)]
@@ -117,6 +121,35 @@ impl ClaimWatch {
             new_jobs: self.slots.values().filter_map(|each| each.job.clone()).collect(),
             ..ClaimChanges::default()
         }
+    }
+
+    /// The slot's job is to make way. That is often over before the next cycle.
+    pub(crate) fn note_preemption(&mut self, slot: SlotId) {
+        if let Some(watched) = self.slots.get_mut(&slot) {
+            watched.is_preempting = true;
+        }
+    }
+
+    /// For each submitter ad, how many jobs have started after it and have left again. `changes` are this cycle's.
+    pub(crate) fn left_since_ads(&mut self, pool: &CyclePool, changes: &ClaimChanges) -> IdVec<SubmitterId, i64> {
+        for Ended { what, .. } in changes.ended_jobs.iter().filter(|each| each.ending == Ending::Left) {
+            self.left.entry(what.claim.submitter.clone()).or_default().push(Arc::clone(what));
+        }
+        let mut earlier = std::mem::take(&mut self.left);
+        let count = |submitter: &Submitter| {
+            let Some((jobs, advertised)) = earlier.get_mut(submitter.name.as_str()).zip(submitter.advertised_at) else {
+                return 0;
+            };
+            let is_counted_idle = |started: &mut Arc<StartedJob>| {
+                let schedd = started.job.as_ref().map(|job| &*job.schedd);
+                started.start > advertised && schedd == submitter.schedd_name.as_deref()
+            };
+            let kept = self.left.entry(submitter.name.as_str().into()).or_default();
+            let before = kept.len();
+            kept.extend(jobs.extract_if(.., is_counted_idle));
+            (kept.len() - before) as i64
+        };
+        pool.submitters.iter().map(count).collect()
     }
 
     /// Compares the pool with that of the last call. Only the ads that have changed are read.

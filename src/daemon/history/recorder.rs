@@ -17,10 +17,9 @@ use super::totals::Totals;
 use super::verdicts::OpenVerdicts;
 use super::{Figures, HOUR, MINUTE, Series, SeriesKind};
 use engine::claims::{ClaimChanges, StartedJob};
-use engine::cycle::{Record, RecordedRequest};
+use engine::cycle::{Record, RecordedRequest, Settings};
 use engine::explain::Effort;
 use engine::explain::usage::Meter;
-use engine::fairshare::Accounts;
 use engine::pool::GroupId;
 
 // About what a replay takes, in CPU seconds. A large pool saves up for its first, which would slow its first cycles.
@@ -46,7 +45,7 @@ pub(super) struct Recorder {
     /// The newest cycle, if the budget has not allowed a look at it.
     unexamined: Option<Arc<Record>>,
     /// Those of the last cycle that was looked at, which tell each submitter's group.
-    accounts: Option<Arc<Accounts>>,
+    settings: Option<Arc<Settings>>,
     integral: Integral,
     ads: Ads,
     verdicts: OpenVerdicts,
@@ -100,7 +99,7 @@ impl Recorder {
         self.matches.add(time, matches, &mut self.ads, &mut self.entries);
         if let Some(record) = record {
             self.estimates.examine(&record, &mut self.entries);
-            self.accounts = Some(Arc::clone(&record.accounts));
+            self.settings = Some(Arc::clone(&record.settings));
             self.unexamined = Some(record);
         }
         for job in changes.new_jobs.iter().filter(|job| job.start >= earliest_start) {
@@ -156,7 +155,8 @@ impl Recorder {
         let mut count = |kind, name: &str| self.integral.count(Series::new(&claim.subpool, kind, name), time, figures);
         count(SeriesKind::Pool, "");
         count(SeriesKind::User, &claim.submitter);
-        if let Some(tree) = self.accounts.as_ref().map(|it| &it.settings().groups).filter(|tree| tree.in_force()) {
+        let tree = self.settings.as_ref().map(|it| &it.of_subpool(&claim.subpool).fairshare.groups);
+        if let Some(tree) = tree.filter(|tree| tree.in_force()) {
             let above = |group: &GroupId| tree.parent(*group).filter(|parent| *parent != GroupId::ROOT);
             for group in std::iter::successors(Some(tree.group_of(&claim.submitter)), above) {
                 count(SeriesKind::Group, &tree.get(group).name);

@@ -65,25 +65,26 @@ impl OpenVerdicts {
         entries: &mut Vec<Entry>,
     ) {
         let mut earlier = std::mem::take(&mut self.open);
-        let groups = &record.accounts.settings().groups;
         for each in verdicts {
             let jobs = Jobs::of(record, each);
             let packed = request(record, each).and_then(|id| record.requests[id].ad.as_ref());
             let ad = packed.map(|packed| ads.write(packed, time, entries));
             let rejection = each.decision.and_then(|id| record.decisions[id].outcome.rejection());
             let limits = rejection.map(|it| it.concurrency_limits.clone()).unwrap_or_default();
+            // Even a limit's name may be made from a secret attribute.
+            let may_quote = ad.is_some_and(|ad| !ad.had_secrets);
             let mut verdict = Verdict {
                 submitter: jobs.submitter.clone(),
-                group: groups.get(groups.group_of(&jobs.submitter)).name.clone(),
+                group: record.settings.group_name_of(&jobs.submitter).to_owned(),
                 schedd: jobs.schedd.clone(),
                 first: each.first,
                 offered: each.offered,
                 jobs: each.jobs,
                 cause: each.category.label(),
-                reason: explain::reason_as_recorded(each.category, &limits).map(Arc::from),
+                reason: explain::reason_as_recorded(each.category, &limits).filter(|_| may_quote).map(Arc::from),
                 ad: ad.map(|ad| ad.id),
             };
-            let mut unexplained = each.decision.filter(|_| ad.is_some_and(|ad| !ad.had_secrets));
+            let mut unexplained = each.decision.filter(|_| may_quote);
             let before = earlier.remove(&jobs);
             let has_same_cause = |it: &&OpenVerdict| {
                 it.verdict.cause == verdict.cause && it.verdict.ad == verdict.ad && it.limits == limits

@@ -219,9 +219,13 @@ impl Negotiator {
         report.complete(&shared.shares.statistics, stopwatch.lap());
         let record = Record {
             reservations: report.reservations.clone(),
+            left_since_ads: self.claims.left_since_ads(&pool, &changes),
             plan_notes: Arc::new(policy_notes.of_plans(&settings.policies)),
             ..recorder.finish(pool, fetched, size.shared.weight, shared, report.restrictions.clone())
         };
+        for matched in record.decisions.iter().filter_map(|each| each.outcome.matched()).filter(|it| !it.was_free) {
+            self.claims.note_preemption(matched.slot);
+        }
         accounts.end_cycle(&mut lock(accountant), limit_counts);
         policy_notes.store(&mut lock(accountant));
         self.failed.store(&mut lock(accountant));

@@ -3,18 +3,26 @@
 //! As in stock, a match with a partitionable slot is charged for all of it, until the pool shows the claim. That charge
 //! steers the cycle, but nobody holds it. Here such a match counts only for what its job takes.
 
-use classad::At;
+use classad::{Ad, At};
 use foldhash::HashMap;
 
 use super::WholeSlotCharge;
 use super::scope::{Scope, settings_of};
-use crate::cycle::{Record, RecordedUsage};
+use crate::cycle::{Record, RecordedUsage, Settings};
 use crate::fairshare::Accounts;
 use crate::matching::{LiveUsage, has_consumption_policy};
 use crate::pool::{GroupId, IdVec, RequestId, Resources, SlotId, slot_weight};
 
 /// Sums of weights are not exact.
 pub(super) const TOLERANCE: f64 = 1e-6;
+
+/// What a slot with this ad would weigh.
+pub(super) fn weight_under(settings: &Settings, mut ad: Ad, cx: &At) -> f64 {
+    if settings.force_slot_weight || !ad.contains(settings.slot_weight.name()) {
+        ad.insert(settings.slot_weight.clone());
+    }
+    slot_weight(&ad, settings.matching.use_slot_weights, cx)
+}
 
 /// Amounts are in slot weight.
 pub(super) struct Holdings<'a> {
@@ -69,12 +77,8 @@ impl<'a> Holdings<'a> {
             }
             self.matched_partitionable.insert(matched.slot, decision.request);
             let Some(job) = &record.requests[decision.request].ad else { continue };
-            let mut dynamic = Resources::asked(&job.unpack(), slot.ad(), cx).in_ad_of(slot.ad());
-            let settings = settings_of(record, decision);
-            if settings.force_slot_weight || !dynamic.contains(settings.slot_weight.name()) {
-                dynamic.insert(settings.slot_weight.clone());
-            }
-            let taken = slot_weight(&dynamic, settings.matching.use_slot_weights, cx);
+            let dynamic = Resources::asked(&job.unpack(), slot.ad(), cx).in_ad_of(slot.ad());
+            let taken = weight_under(settings_of(record, decision), dynamic, cx);
             let excess = matched.cost - taken * f64::from(matched.jobs.max(1));
             self.free += excess.max(0.0);
             self.add(record.name_of(record.submitter_of(decision.request)), excess, slot.name(), matched.cost);

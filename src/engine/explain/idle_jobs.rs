@@ -1,7 +1,7 @@
 //! How many of a submitter's jobs are idle.
 //!
 //! Its ad may be five minutes old, since a schedd sends none when it starts jobs on leftovers or on reused claims. The slots
-//! show those jobs, so they are taken off.
+//! show those jobs, so they are taken off, also once they have ended.
 
 use classad::At;
 use foldhash::HashMap;
@@ -50,7 +50,7 @@ pub(super) fn of_submitters(record: &Record) -> IdVec<SubmitterId, i64> {
     let idle = |(id, running): (SubmitterId, Running)| {
         let not_advertised = running.all - bounded(submitters[id].running_jobs);
         let started = running.started_after_the_ad.max(running.started_lately.min(not_advertised));
-        (bounded(submitters[id].idle_jobs) - started).max(0)
+        (bounded(submitters[id].idle_jobs) - started - record.left_since_ads[id]).max(0)
     };
     running.into_iter_enumerated().map(idle).collect()
 }

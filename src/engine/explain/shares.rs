@@ -60,6 +60,11 @@ impl<'a> Sharing<'a> {
         stopped.or(offered.subpools.first().map(|id| &self.subpools[*id])).or(has_failed.then_some(self))
     }
 
+    /// The groups that were shared out here.
+    pub fn group_names(&self) -> impl Iterator<Item = &'a str> {
+        self.scope.shares.groups.keys().map(|group| self.tree.get(group).name.as_str())
+    }
+
     /// The name of the subpool that this is about.
     pub fn subpool_name(&self) -> Option<String> {
         self.scope.subpool.map(|id| self.record.pool.subpools[id].to_string())

@@ -1,7 +1,7 @@
 //! Idle jobs by cause: for the pool, a submitter or a group.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::causes::{Diagnosis, behind_others};
 use super::question::{resolve_group, resolve_user};
@@ -13,7 +13,7 @@ use super::varying::Forecasts;
 use super::{Category, Cause, GroupVerdict, Idle, JobId, PoolVerdict, Progress, Unanswered, UserVerdict, subpools};
 use crate::cycle::{DecisionId, Record, Replay};
 use crate::fairshare::Stop;
-use crate::pool::{Decision, GroupId, IdVec, Outcome, SlotId, SubmitterId};
+use crate::pool::{Decision, IdVec, Outcome, SlotId, SubmitterId};
 
 /// Up to this many pairs of a request and a slot, a summary puts them all before the judge.
 const MOST_PAIRS: usize = 10_000;
@@ -68,20 +68,22 @@ pub(super) fn user(record: &Record, wanted: &str) -> Result<UserVerdict, Unanswe
 }
 
 pub(super) fn group(record: &Record, wanted: &str) -> Result<GroupVerdict, Unanswered> {
-    let tree = &record.accounts.settings().groups;
-    let name_of = |group: GroupId| tree.get(group).name.as_str();
-    let unknown = || Unanswered::Unknown { kind: "group", name: wanted.to_owned() };
-    let names = record.shares.groups.keys().map(name_of);
-    let name = resolve_group(wanted, names)?;
-    let group = tree.named(name).ok_or_else(unknown)?;
     let sharing = Sharing::of(record);
-    let is_member = |submitter: SubmitterId| sharing.is_within(tree.group_of(record.name_of(submitter)), group);
+    // A subpool may have groups that the pool lacks.
+    let all = || std::iter::once(&sharing).chain(&sharing.subpools);
+    let names: BTreeSet<&str> = all().flat_map(Sharing::group_names).collect();
+    let name = resolve_group(wanted, names.into_iter())?;
+    let unknown = || Unanswered::Unknown { kind: "group", name: wanted.to_owned() };
+    let limits = all().find(|each| each.group_names().any(|other| other == name)).ok_or_else(unknown)?;
+    let tree = &limits.scope.accounts.settings().groups;
+    let group = tree.named(name).ok_or_else(unknown)?;
+    let is_member = |submitter: SubmitterId| limits.is_within(tree.group_of(record.name_of(submitter)), group);
     let mut below = tree.depth_first();
-    below.retain(|other| *other != group && sharing.is_within(*other, group));
+    below.retain(|other| *other != group && limits.is_within(*other, group));
     Ok(GroupVerdict {
-        quota: sharing.quota_with_subgroups(group).ok_or_else(unknown)?,
-        own: sharing.quota(group).filter(|_| !below.is_empty()),
-        subgroups: below.into_iter().filter_map(|each| sharing.quota_with_subgroups(each)).collect(),
+        quota: limits.quota_with_subgroups(group).ok_or_else(unknown)?,
+        own: limits.quota(group).filter(|_| !below.is_empty()),
+        subgroups: below.into_iter().filter_map(|each| limits.quota_with_subgroups(each)).collect(),
         subpools: subpools::in_each(record, |subpool| subpool.groups.into_iter().find(|each| each.name == name)),
         progress: progress(&sharing, is_member, Effort::Replayed),
     })

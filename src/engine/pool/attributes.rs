@@ -88,6 +88,7 @@ pub(crate) mod slot_ad {
     attributes! {
         /// Only a slot that could be matched is sure to have these, since it is fetched whole.
         FOR_MATCHING:
+        BACKFILL_SLOT = "BackfillSlot",
         CHILD_CURRENT_RANK = "ChildCurrentRank",
         CHILD_NAME = "ChildName",
         CHILD_RETIREMENT_TIME_REMAINING = "ChildRetirementTimeRemaining",

@@ -80,3 +80,34 @@ fn an_eviction_and_a_lost_machine_are_told_from_a_job_that_left() {
     let changes = observe(watch, 1020, &[&taken]);
     assert_eq!((ends(&changes), &*changes.new_claims[0].submitter), (vec![(1015, Ending::Preempted)], "bob@x"));
 }
+
+#[test]
+fn an_eviction_that_is_over_before_the_next_cycle_is_known_from_its_match() {
+    let watch = &mut ClaimWatch::default();
+    let before = busy("slot1@a", 0, 901, "");
+    observe(watch, 1000, &[&before]);
+    watch.note_preemption(before.id());
+    let taken = busy("slot1@a", 7, 1002, r#"; RemoteUser = "bob@x"; EnteredCurrentState = 1001"#);
+    assert_eq!(ends(&observe(watch, 1020, &[&taken])), [(1001, Ending::Preempted)]);
+}
+
+#[test]
+fn jobs_that_have_come_and_gone_are_counted_until_their_submitters_next_ad() {
+    let watch = &mut ClaimWatch::default();
+    let mut left = |proc: i64, advertised: i64| {
+        let start = 950 + 20 * proc;
+        let changes = observe(watch, start + 1, &[&busy("slot1@a", proc, start, "")]);
+        let of_schedd = |schedd: &str| {
+            let mut ad = Ad::new();
+            for (name, text) in [("Name", "ann@x"), ("ScheddName", schedd), ("ScheddIpAddr", "<127.0.0.1:2>")] {
+                ad.set(name, text);
+            }
+            ad.set("LastHeardFrom", advertised);
+            Submitter::new(ad).unwrap()
+        };
+        let pool = CyclePool { submitters: vec![of_schedd("other"), of_schedd("ap")].into(), ..CyclePool::default() };
+        watch.left_since_ads(&pool, &changes).raw
+    };
+    assert_eq!([left(0, 960), left(1, 960), left(2, 960), left(3, 960)], [[0, 0], [0, 0], [0, 1], [0, 2]]);
+    assert_eq!(left(4, 1000), [0, 1]);
+}

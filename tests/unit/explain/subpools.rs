@@ -93,3 +93,13 @@ fn the_shares_of_the_subpools_add_up_to_those_of_the_pool() {
     let Verdict::Group(group) = after.ask("group b").verdict else { panic!("not about a group") };
     assert_eq!((group.quota.quota, group.subpools.len()), (4.0, 2));
 }
+
+#[test]
+fn a_group_that_only_a_subpool_has_can_be_asked_about() {
+    let pool = Pool::new("NEGOTIATOR_SUBPOOL = Site; SUBPOOL_east_GROUP_NAMES = a; SUBPOOL_east_GROUP_QUOTA_a = 1");
+    let pool = pool.slots("e1 e2", EAST).slots("w1", WEST).jobs("a.ann@x", 3, ONLY_EAST);
+    let after = pool.cycle();
+    let Verdict::Group(group) = after.ask("group a").verdict else { panic!("not about a group") };
+    assert_eq!((group.quota.quota, group.progress.idle[0].cause), (1.0, Category::GroupQuota));
+    assert_eq!(after.memory.last().unwrap().settings.group_name_of("a.ann@x"), "a");
+}

@@ -251,3 +251,16 @@ fn a_reading_without_a_replay_keeps_the_causes_of_the_last() {
     let without_jobs = read(&Pool::new("").slots("a b c d", ""), Effort::AsRecorded);
     assert_eq!(idle(&without_jobs, |amount| amount.cores), "no_demand 4");
 }
+
+#[test]
+fn a_dynamic_slot_that_the_collector_lacks_takes_nothing_from_the_capacity() {
+    let capacity = of(&Pool::new("").slots("slot1@a", &format!("{}; SlotWeight = Cpus", left(5, 5000)))).capacity();
+    assert_eq!((capacity.cores, capacity.weight), (8.0, 8.0));
+}
+
+#[test]
+fn a_machines_backfill_slot_adds_no_capacity() {
+    let pool = Pool::new("").slots("slot1@a", &left(8, 8000)).slots("slot2_1@a", &runs("ann@x", 3));
+    let subpool = of(&pool.slots("slot2@a", &format!("{}; BackfillSlot = true", left(5, 5000))));
+    assert_eq!((subpool.used.cores, subpool.capacity().cores), (3.0, 8.0));
+}

@@ -107,6 +107,7 @@ fn over_quota(means: &BTreeMap<Series, Figures>, group: &str, shares: &[PastShar
         let is_other = !is_within(&series.name, group) && !is_within(group, &series.name);
         if is_other && subpools.contains(series.subpool.as_str()) && mean.usage.weight > mean.entitlement.weight + 0.5 {
             over.push(PastOverQuota {
+                subpool: series.subpool.clone(),
                 group: series.name.clone(),
                 usage: mean.usage.weight,
                 quota: mean.entitlement.weight,

@@ -70,6 +70,7 @@ impl Record {
             shares: Shares::default(),
             subpools: self.subpools.iter().map(RecordedSubpool::without_shares).collect(),
             offered: IdVec::new(),
+            left_since_ads: self.left_since_ads.clone(),
             restrictions: Vec::new(),
             reservations: Vec::new(),
             plan_notes: Arc::default(),

@@ -62,6 +62,8 @@ pub struct Record {
     pub subpools: IdVec<SubpoolId, RecordedSubpool>,
     /// With several subpools, all that each schedd offered, since a turn gets only what may fit. Otherwise it is empty.
     pub offered: IdVec<SubmitterId, Offered>,
+    /// For each submitter ad, the jobs that have started and ended since it was sent. It counts them as idle.
+    pub left_since_ads: IdVec<SubmitterId, i64>,
     /// What policies kept back at the end.
     pub restrictions: Vec<SlotRestriction>,
     /// How the timed reservations stood at the end, in the order of their list.

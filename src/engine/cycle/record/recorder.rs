@@ -61,6 +61,7 @@ impl Recorder {
             shares: Shares::default(),
             subpools: IdVec::new(),
             offered: IdVec::new(),
+            left_since_ads: IdVec::new(),
             restrictions: Vec::new(),
             reservations: Vec::new(),
             plan_notes: Arc::default(),

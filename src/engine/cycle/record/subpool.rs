@@ -98,6 +98,7 @@ impl Record {
             shares: subpool.shares.clone(),
             subpools: vec![subpool.clone()].into(),
             offered: self.offered.clone(),
+            left_since_ads: self.left_since_ads.clone(),
             restrictions: self.restrictions.clone(),
             reservations: self.reservations.clone(),
             plan_notes: Arc::clone(&self.plan_notes),

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use classad::{Expr, Name};
 
 use crate::cycle::Settings;
+use crate::fairshare::ROOT;
+use crate::pool::GroupId;
 use crate::pool::{CyclePool, IdVec, SubpoolId};
 
 /// How the pool is divided.
@@ -56,6 +58,13 @@ impl Settings {
     /// Whether `ALLOW_PSLOT_PREEMPTION` is on anywhere.
     pub(crate) fn may_evict(&self) -> bool {
         self.with_overrides().any(|own| own.matching.pslot_preemption)
+    }
+
+    /// A submitter's group. Where subpools have groups of their own, it is the one deepest in any of them.
+    pub fn group_name_of(&self, submitter: &str) -> &str {
+        let trees = self.with_overrides().map(|each| &each.fairshare.groups);
+        let groups = trees.map(|tree| (tree, tree.group_of(submitter))).filter(|(_, group)| *group != GroupId::ROOT);
+        groups.map(|(tree, group)| tree.get(group).name.as_str()).max_by_key(|name| name.len()).unwrap_or(ROOT)
     }
 
     /// The pool's knobs, and those of each subpool that has its own.

@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{IdleCause, Quantity};
 use crate::cycle::Record;
+use crate::explain::holdings::weight_under;
 use crate::pool::attributes::{KnownAttribute, slot_ad};
 use crate::pool::{CycleSlot, IdVec, Resources, SlotId, SlotMap, State, SubpoolId, Trimmed};
 
@@ -49,6 +50,13 @@ impl<'a> Capacity<'a> {
         let mut capacity = Self { subpools, free: SlotMap::default() };
         let mut split_off: HashMap<SlotId, Quantity> = HashMap::default();
         let mut without_job = Vec::new();
+        let cx = &At(record.start);
+        // A startd's backfill slots offer again what its other slots have. So they count only where they run a job.
+        let is_backfill = |each: &CycleSlot| {
+            let whole = each.slot.parent().and_then(|parent| record.pool.slots.get(&parent)).unwrap_or(each);
+            slot_ad::BACKFILL_SLOT.is_true(whole.slot.ad(), cx)
+        };
+        let mut lent_by_machine: HashMap<String, Quantity> = HashMap::default();
         for (id, each) in &record.pool.slots {
             let size = size_of(each);
             if let Some(parent) = each.slot.parent() {
@@ -61,19 +69,27 @@ impl<'a> Capacity<'a> {
                     let running = subpool.running.entry(user).or_default();
                     running.jobs += 1.0;
                     running.size += size;
+                    if is_backfill(each) {
+                        *lent_by_machine.entry(each.slot.machine()).or_default() += size;
+                    }
                 }
+                None if is_backfill(each) => {}
                 None => without_job.push((*id, each)),
             }
         }
 
         let decided = Decided::of(record);
-        let cx = &At(record.start);
         for (id, each) in without_job {
             let withheld = &mut capacity.subpools[each.subpool].withheld;
             let mut size = size_of(each);
             if each.slot.is_partitionable() {
-                let unlisted = reconcile(each, &mut size, split_off.get(&id).copied().unwrap_or_default(), cx);
+                let unlisted = reconcile(record, each, &mut size, split_off.get(&id).copied().unwrap_or_default());
                 withheld.push((IdleCause::Unknown, unlisted));
+            }
+            if !lent_by_machine.is_empty()
+                && let Some(lent) = lent_by_machine.get_mut(&each.slot.machine())
+            {
+                *lent -= size.take(*lent);
             }
             if size.is_nothing() {
                 continue;
@@ -102,7 +118,8 @@ impl<'a> Capacity<'a> {
 
 /// The ads of a partitionable slot and its dynamic slots reach the collector one by one, so for a moment they may not add
 /// up. What two ads show is taken out of `left`, and what none shows is returned.
-fn reconcile(parent: &CycleSlot, left: &mut Quantity, split_off: Quantity, cx: &At) -> Quantity {
+fn reconcile(record: &Record, parent: &CycleSlot, left: &mut Quantity, split_off: Quantity) -> Quantity {
+    let cx = &At(record.start);
     let shown = *left + split_off;
     let total =
         |attribute: &KnownAttribute| attribute.number(parent.slot.ad(), cx).filter(|it| (0.0..1e15).contains(it));
@@ -112,7 +129,15 @@ fn reconcile(parent: &CycleSlot, left: &mut Quantity, split_off: Quantity, cx: &
         weight: shown.weight,
     };
     left.take(shown.beyond(whole));
-    whole.beyond(shown)
+    let mut unlisted = whole.beyond(shown);
+    if unlisted.has_cores_or_gpus() {
+        let mut with_it = parent.slot.ad().clone();
+        slot_ad::CPUS.set(&mut with_it, left.cores + unlisted.cores);
+        slot_ad::GPUS.set(&mut with_it, left.gpus + unlisted.gpus);
+        let settings = record.settings.of_subpool(&record.pool.subpools[parent.subpool]);
+        unlisted.weight = (weight_under(settings, with_it, cx) - left.weight).max(0.0);
+    }
+    unlisted
 }
 
 /// What the cycle did with slots.

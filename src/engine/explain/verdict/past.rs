@@ -191,6 +191,7 @@ pub struct PastShare {
 /// In slot weight.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PastOverQuota {
+    pub subpool: String,
     pub group: String,
     pub usage: f64,
     pub quota: f64,

@@ -10,7 +10,7 @@ pub(super) fn sentence(job: &IdleJob, now: i64) -> String {
 }
 
 /// Shares and quotas are those of one subpool. A ceiling is the pool's.
-fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {
+pub(super) fn because(cause: &Cause, job: &IdleJob, now: i64) -> String {
     let is_local =
         matches!(cause, Cause::Share { .. } | Cause::GroupQuota(_) | Cause::Ceiling { is_user_maximum: true, .. });
     let place = job.subpool.as_ref().filter(|_| is_local).map(|name| format!("in the subpool {name}, "));

@@ -41,7 +41,7 @@ pub(super) fn sentence(verdict: &Verdict, now: i64) -> String {
 
 /// What follows "because" in the sentence on an idle job.
 pub(super) fn reason(job: &IdleJob, now: i64) -> String {
-    shortened(&causes::because(&job.cause, job, now), 1000)
+    shortened(&idle::because(&job.cause, job, now), 1000)
 }
 
 impl fmt::Display for Answer {

@@ -12,6 +12,7 @@ use crate::explain::{
     Basis, Category, JobPast, Past, PastAccount, PastAnswer, PastCause, PastIdle, PastMatch, PastState, PolicyChange,
     Waited,
 };
+use crate::pool::DEFAULT_SUBPOOL;
 use crate::pool::RestrictionCategory;
 use crate::words::{count, length, printable, shortened, utc};
 
@@ -218,8 +219,10 @@ fn account(account: &PastAccount, entitlement: &str, page: &mut Page) {
         page.table("<<>>>", &rows);
     }
     for over in &account.held_by {
+        let place =
+            if over.subpool == DEFAULT_SUBPOOL { String::new() } else { format!(" in the subpool {}", over.subpool) };
         page.line(format!(
-            "Group {} held {}, over its quota of {}.",
+            "Group {} held {}{place}, over its quota of {}.",
             over.group,
             amount(over.usage),
             amount(over.quota)

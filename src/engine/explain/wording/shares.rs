@@ -37,7 +37,7 @@ pub(super) fn of_user(subpools: &[InSubpool<UserShare>], page: &mut Page) {
 
 pub(super) fn of_group(subpools: &[InSubpool<GroupShare>], page: &mut Page) {
     if !subpools.is_empty() {
-        page.paragraph("Those are sums. Each subpool is shared out by itself:");
+        page.paragraph("In each subpool, in slot weight:");
         group_table("SUBPOOL", subpools.iter().map(|each| (&*each.subpool, &each.figures)), page);
     }
 }

@@ -22,7 +22,7 @@ impl fmt::Display for Category {
             Self::AwaitsRoom => "there will be room without waking a machine",
             Self::ConcurrencyLimit => "a concurrency limit is reached",
             Self::Share => "the fair share is used up",
-            Self::Ceiling => "the ceiling is reached",
+            Self::Ceiling => "the user's ceiling or maximum is reached",
             Self::GroupQuota => "the group's quota is reached",
             Self::TooSlow => "their expressions take too long to evaluate",
             Self::OutOfTime => "the cycle ran out of time",
@@ -83,13 +83,18 @@ pub(super) fn user(user: &UserVerdict, page: &mut Page) {
     let ceiling = user.ceiling.map_or_else(String::new, |ceiling| format!(" Its ceiling is {ceiling}."));
     let usage = amount(user.usage);
     let priority = amount(user.priority);
-    page.line(format!("It holds {usage} in slot weight, at effective priority {priority}.{floor}{ceiling}"));
+    // Subpools may weigh their slots in different units, so a sum over them tells nothing.
+    let is_undivided = user.subpools.is_empty();
+    page.line(match is_undivided {
+        true => format!("It holds {usage} in slot weight, at effective priority {priority}.{floor}{ceiling}"),
+        false => format!("Its effective priority in the shared accounts is {priority}.{floor}{ceiling}"),
+    });
     shares::of_user(&user.subpools, page);
     causes(&user.progress, page);
     if let Some(share) = &user.share {
         idle::share(share, page);
     }
-    if let Some(quota) = &user.quota {
+    if let Some(quota) = user.quota.as_ref().filter(|_| is_undivided) {
         groups::quota(quota, page);
         if let Some(holders) = groups::holders(quota).filter(|_| !user.progress.idle.is_empty()) {
             page.line(holders);
@@ -98,7 +103,9 @@ pub(super) fn user(user: &UserVerdict, page: &mut Page) {
 }
 
 pub(super) fn group(group: &GroupVerdict, page: &mut Page) {
-    groups::group(group, page);
+    if group.subpools.is_empty() {
+        groups::group(group, page);
+    }
     shares::of_group(&group.subpools, page);
     causes(&group.progress, page);
 }

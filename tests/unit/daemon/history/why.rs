@@ -232,3 +232,23 @@ fn changes_of_policy_are_listed() {
         ]
     );
 }
+
+#[test]
+fn a_verdict_has_the_group_that_only_a_subpool_knows() {
+    let mut pool = Pool::new("NEGOTIATOR_SUBPOOL = Site; SUBPOOL_east_GROUP_NAMES = g; SUBPOOL_east_GROUP_QUOTA_g = 2");
+    pool.run("a", "g.ann@x", "7.0", 0, r#"Site = "east""#);
+    pool.slot("b", r#"Site = "east""#);
+    pool.slot("c", r#"Site = "west"; Memory = 1"#);
+    pool.submit("g.ann@x", 1, 3, "");
+    Recording::open(&pool).cycles(&mut pool, [10, 60]);
+    assert_eq!(pool.rows("SELECT DISTINCT accounting_group, cause FROM verdicts"), ["g group_quota"]);
+}
+
+#[test]
+fn a_limit_that_is_named_after_a_secret_is_not_named() {
+    let mut pool = Pool::new("CONCURRENCY_LIMIT_DEFAULT = 0");
+    pool.slot("a", "");
+    pool.submit("ann@x", 1, 1, &format!(r#"ApiToken = "{SECRET}"; ConcurrencyLimits = ApiToken"#));
+    Recording::open(&pool).cycles(&mut pool, [10, 60]);
+    assert_eq!(pool.rows("SELECT cause, reason FROM verdicts"), ["concurrency_limit -"]);
+}
