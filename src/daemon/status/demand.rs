@@ -10,7 +10,6 @@ use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::{oneshot, watch};
-use tracing::subscriber::{NoSubscriber, with_default};
 use tracing::warn;
 
 use super::metrics::{Column, Output};
@@ -108,7 +107,10 @@ impl DemandService {
         threads.spawn(move || {
             let start = Instant::now();
             // The model's cycles must not show in the log.
-            let work = || with_default(NoSubscriber::new(), || service.find(&settings));
+            let work = || {
+                let _silence = engine::cycle::silence();
+                service.find(&settings)
+            };
             let found = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok();
             let last =
                 found.and_then(|found| found.inspect_err(|error| warn!("There are no demand metrics: {error}")).ok());

@@ -1,16 +1,21 @@
 //! The lines of NegotiatorLog and MatchLog for requests and decisions. Sites parse these, so they are stock's.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use tracing::{debug, info, warn};
+use tracing::dispatcher::DefaultGuard;
+use tracing::subscriber::NoSubscriber;
+use tracing::{Dispatch, debug, info, warn};
 
 use crate::fairshare::{Accounts, General, PoolSize};
 use crate::matching::SlowClause;
 use crate::pool::{CyclePool, Matched, Outcome, Preempted, Rejection, Request, Slot, Submitter};
 
 /// Nothing is logged by this thread for as long as the guard lives.
-pub(super) fn silence() -> tracing::dispatcher::DefaultGuard {
-    tracing::dispatcher::set_default(&tracing::Dispatch::none())
+pub fn silence() -> DefaultGuard {
+    // With `Dispatch::none`, which tracing does not register, a line first reached here would never be logged again.
+    static SILENT: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(NoSubscriber::new()));
+    tracing::dispatcher::set_default(&SILENT)
 }
 
 pub(super) fn subpool(name: &str, size: &PoolSize, is_provisional: bool) {

@@ -56,6 +56,7 @@ use crate::policies::{CycleStart, FailedMatches, Policies};
 use crate::pool::Snapshot;
 use clock::Stopwatch;
 use fetching::ReadByJobs;
+pub use log::silence;
 use matchmaker::CycleMatchmaker;
 use record::Recorder;
 use reevaluation::Reevaluated;

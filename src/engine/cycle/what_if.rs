@@ -152,7 +152,10 @@ impl<'a> WhatIf<'a> {
                 clock: &Stopped(self.origin.start),
             })
         };
-        let mut record = tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), cycle).record;
+        let mut record = {
+            let _silence = super::silence();
+            cycle().record
+        };
         record.fetched = self.origin.fetched.clone();
         record
     }

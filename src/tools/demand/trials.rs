@@ -1,7 +1,6 @@
 //! The pool, negotiated with so many more machines of each kind.
 
 use foldhash::HashMap;
-use tracing::subscriber::{NoSubscriber, with_default};
 
 use super::jobs::WaitingJobs;
 use super::kinds::Kind;
@@ -30,7 +29,8 @@ impl<'a> Trials<'a> {
         let mut scenario = self.scenario.clone();
         add_copies(&mut scenario.image.slots, self.kinds.iter().map(|kind| &kind.machine).zip(counts.iter().copied()));
         // What a cycle warns of would be about a pool that does not exist.
-        with_default(NoSubscriber::new(), || settle(scenario))
+        let _silence = engine::cycle::silence();
+        settle(scenario)
     }
 
     /// How many jobs of each class stay idle.
