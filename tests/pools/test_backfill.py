@@ -40,7 +40,7 @@ def test_only_short_jobs_are_backfilled_each_on_a_claim_of_its_own(pools: Pools,
     pool.write(f"end.{short}", "")
     wait_for("the short jobs to end", lambda: not pool.jobs(f"ClusterId == {short}"))
     assert pool.log("MatchLog").count(f"Matched {short}.") >= 4
-    answer = wait_for("room", lambda: "would do" in (text := why(pool, f"{long}.0")) and text)
+    answer = wait_for("room", lambda: "would do" in (text := why(pool, f"{long}.0")).splitlines()[0] and text)
     assert "It is taken to run for 4000 seconds, which is its limit." in answer
     assert "is to have room within" in why(pool, f"{wide}.0")
 

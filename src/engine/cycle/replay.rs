@@ -10,7 +10,7 @@ use super::inject::MatchAttributes;
 use super::record::{DecisionId, Record, RecordedTurn};
 use super::{Settings, prepare};
 use crate::fairshare::Accounts;
-use crate::matching::{Draw, Environment, KeptIndex, Key, ListedSlot, LiveUsage, Matcher, PreparedRequest};
+use crate::matching::{Draw, Environment, KeptIndex, Key, ListedSlot, LiveUsage, Mark, Matcher, PreparedRequest};
 use crate::pool::{Decision, GroupId, Refusal, RequestId, SlotId, Submitter, TurnLimits};
 
 /// A cycle, stopped before one of its decisions. It repeats the recorded ones, and searches for nothing.
@@ -151,6 +151,11 @@ impl<'a> Replay<'a> {
     /// Why the slot has never been on the list, if so.
     pub(crate) fn trimmed(&self, slot: SlotId) -> Option<Refusal> {
         self.record.pool.slots[&slot].trimmed.filter(|_| self.matcher.slot(slot).is_none()).map(Refusal::Trimmed)
+    }
+
+    /// What the policies have put on the slot at this point, also if it has left the list.
+    pub(crate) fn mark(&self, slot: SlotId) -> Option<&Mark> {
+        self.matcher.slot(slot).map(ListedSlot::mark)
     }
 
     /// The slot, if it is on the list at this point.

@@ -126,8 +126,8 @@ impl Diagnosis<'_> {
             Cause::Restricted(restriction.clone())
         } else if let Some(slot) = standings.first(Standing::NoClaimId) {
             Cause::NoClaimId { slot: name(slot) }
-        } else if let Some(slot) = self.matched_with_room() {
-            Cause::OneAtATime { slot: name(slot), has_limits: has_limits(self.attempt.request.ad(), self.record()) }
+        } else if let Some(cause) = self.matched_with_room() {
+            cause
         } else if busy().next().is_some() {
             // A dynamic slot is part of a partitionable one, which is counted already.
             let whole = busy().filter(|slot| pool.slot(*slot).kind() != SlotKind::Dynamic).count();
@@ -149,8 +149,8 @@ impl Diagnosis<'_> {
         Some(cause)
     }
 
-    /// A partitionable slot that has left the list with a match, and has room for the job all the same.
-    fn matched_with_room(&self) -> Option<SlotId> {
+    /// If a partitionable slot has left the list with a match, and has room for the job all the same.
+    fn matched_with_room(&self) -> Option<Cause> {
         let record = self.record();
         let cx = &self.attempt.replay.context();
         let job = self.attempt.request.ad();
@@ -177,7 +177,22 @@ impl Diagnosis<'_> {
                 && Resources::of_slot(&slot, cx).room_for(&Resources::asked(job, &slot, cx), job, cx) > 0
         };
         let matched = self.standings.slots_where(|standing| matches!(standing, Standing::Taken | Standing::Pending));
-        matched.filter(|id| record.pool.slot(*id).is_partitionable()).find(has_room)
+        let mut restricted = None;
+        for id in matched.filter(|id| record.pool.slot(*id).is_partitionable()).filter(has_room) {
+            let slot = record.pool.slot(id);
+            let taken = || Resources::taken(job, slot.ad(), cx);
+            let mark = self.attempt.replay.mark(id);
+            match mark.and_then(|mark| mark.against(self.attempt.request.run_time(), taken, record.start)) {
+                Some(restriction) => restricted = restricted.max(Some(restriction)),
+                None => {
+                    return Some(Cause::OneAtATime {
+                        slot: slot.name().to_owned(),
+                        has_limits: has_limits(job, record),
+                    });
+                }
+            }
+        }
+        restricted.map(|restriction| Cause::Restricted(restriction.as_ref().clone()))
     }
 
     /// If slots pass the negotiator's tests, and the startd of each would refuse the job.

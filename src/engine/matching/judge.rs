@@ -2,7 +2,6 @@
 //!
 //! The judge looks at one slot at a time, with the plain evaluator, and has the last word on every match.
 
-use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock};
 
 use classad::{Ad, BinaryOp, Context, Expr, Value};
@@ -189,24 +188,17 @@ impl Judge<'_> {
         if let Some(limit) = self.limit_reached_on(ad) {
             return Err(Refusal::ConcurrencyLimit(limit));
         }
-        if let Some(restriction) = &listed.mark.restriction {
-            return Err(Refusal::Restricted(Arc::clone(restriction)));
-        }
-        self.test_kept_room(listed, ad, left.as_ref())?;
+        self.test_mark(listed, ad, left.as_ref())?;
         Ok(Candidate { kind, cost, left, eviction })
     }
 
-    /// Whether the job ends before any room that is kept on the slot is needed, or else fits beside that.
-    fn test_kept_room(&self, listed: &ListedSlot, ad: &Ad, left: Option<&Resources>) -> Result<(), Refusal> {
-        let taken = LazyCell::new(|| match left {
+    fn test_mark(&self, listed: &ListedSlot, ad: &Ad, left: Option<&Resources>) -> Result<(), Refusal> {
+        let taken = || match left {
             Some(left) => Resources::of_slot(ad, self.cx).minus(left),
             None if listed.slot.is_partitionable() => Resources::taken(&self.request.ad, ad, self.cx),
             None => Resources::of_slot(ad, self.cx),
-        });
-        let outlasted =
-            listed.mark.kept.iter().filter(|kept| !kept.is_left_in_time(self.request.run_time, self.cx.now()));
-        let in_the_way = outlasted.filter(|kept| !kept.spare.covers(&taken));
-        match in_the_way.map(|kept| &kept.reason).max() {
+        };
+        match listed.mark.against(self.request.run_time, taken, self.cx.now()) {
             Some(reason) => Err(Refusal::Restricted(Arc::clone(reason))),
             None => Ok(()),
         }

@@ -1,5 +1,6 @@
 //! How policies steer matching: by a mark on a slot.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -84,6 +85,19 @@ impl Mark {
     /// Why the slot refuses all jobs, or else some.
     pub fn reason(&self) -> Option<&SlotRestriction> {
         self.restriction.as_deref().or_else(|| self.kept.iter().map(|kept| &*kept.reason).max())
+    }
+
+    /// Why the slot refuses a job that would take so much of it. Kept room admits one that ends in time or fits beside.
+    pub fn against(
+        &self,
+        run_time: Option<RunTime>,
+        taken: impl FnOnce() -> Resources,
+        now: i64,
+    ) -> Option<&Arc<SlotRestriction>> {
+        let taken = LazyCell::new(taken);
+        let outlasted = self.kept.iter().filter(|kept| !kept.is_left_in_time(run_time, now));
+        let in_the_way = outlasted.filter(|kept| !kept.spare.covers(&taken));
+        self.restriction.as_ref().or_else(|| in_the_way.map(|kept| &kept.reason).max())
     }
 
     /// Two policies' marks on one slot, as one.

@@ -85,3 +85,11 @@ fn a_distant_reservation_keeps_nothing_until_a_job_could_reach_it() {
     };
     assert_eq!([state(4 * 86_400), state(6 * 86_400)], [("planned", 1), ("keeping", 0)]);
 }
+
+#[test]
+fn a_job_that_is_too_long_is_not_told_to_wait_for_the_next_cycle() {
+    let pool = class(600, "RESERVATION_c_SEAT = [ Cpus = 4 ]").slots("slot1@a", "PartitionableSlot = true; Cpus = 4");
+    let pool = pool.jobs("ann@x", 1, "AllowedExecuteDuration = 60").jobs("ann@x", 1, "AllowedExecuteDuration = 900");
+    let said = pool.cycle().ask("2.0").sentence;
+    assert!(said.contains("is kept for the reservation c"), "{said}");
+}
