@@ -141,7 +141,9 @@ def test_a_limit_holds_across_the_sites(pools: Pools, release: Release) -> None:
     pool = pools.start(TWO_HOSTS + TWO_SITES, release=release, daemons=TWO_STARTDS, negotiator=False)
     pool.wait_for_slots(8)
     for group, site in (("a", "east"), ("b", "west")):
-        pool.submit(JOB + f'accounting_group = {group}\nconcurrency_limits = db\nrequirements = Site == "{site}"', 4, "u")
+        pool.submit(
+            JOB + f'accounting_group = {group}\nconcurrency_limits = db\nrequirements = Site == "{site}"', 4, "u"
+        )
     start_negotiating(pool, 8)
     pool.wait_for_running(2)
     pool.wait_for_slots(2, 'Activity == "Busy"')
