@@ -43,7 +43,7 @@ COMMANDS = {
     **dict.fromkeys((451, 514), ("READ", b"")),
     **dict.fromkeys((50, 78), ("READ", QUERY)),
     **dict.fromkeys((457, 60007), ("READ", b"LOG\0")),
-    97001: ("READ", b"{}\0"),
+    **dict.fromkeys((97001, 97002), ("READ", b"{}\0")),
     60000: ("DAEMON", integer(15)),
     60013: ("ADMINISTRATOR", integer(0) + b"NEGOTIATOR\0"),
     60017: ("DAEMON", integer(1) * 4),

@@ -25,7 +25,8 @@ def compare_subpools(program: Program, release: Release, names: Sequence[str], s
         scenario = _divided(families.generate(name, seed))
         expected: list[Match] = []
         for subpool in SUBPOOLS:
-            own = scenario.with_knobs({"NEGOTIATOR_SLOT_CONSTRAINT": f'Subpool == "{subpool}"'})
+            of_all = scenario.config.get("NEGOTIATOR_SLOT_CONSTRAINT", "true")
+            own = scenario.with_knobs({"NEGOTIATOR_SLOT_CONSTRAINT": f'Subpool == "{subpool}" && ({of_all})'})
             expected += stock_decisions(own, release)[0].matches
         together = scenario.with_knobs(_subpool_knobs(scenario))
         actual = decisions_of(program, together, release, keep and keep / f"{name}-{seed}")[0].matches
