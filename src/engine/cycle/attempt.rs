@@ -72,21 +72,21 @@ pub(super) struct Attempt<'s, 'a, 't> {
 
 impl Attempt<'_, '_, '_> {
     /// Chooses a slot, sends the match and changes the slot list. The rest is left to [`CycleState::apply`].
-    /// `None` if the turn is for seats, and none is open to the request.
+    /// `None` if the turn is for seats and none is open to the request, or if that is to try another subpool first.
     pub fn decide(mut self) -> Result<Option<Outcome>, ScheddFailed> {
         if !self.state.is_giving_seats {
-            return self.decide_among(None).map(Some);
+            return self.decide_among(None);
         }
         let jobs = self.serving.jobs_left();
         let seat = self.with_view(|policies, attempt| policies.open_seat(attempt, jobs));
         self.state.apply_policy_actions();
-        seat.map(|slot| self.decide_among(Some(slot))).transpose()
+        seat.map_or(Ok(None), |slot| self.decide_among(Some(slot)))
     }
 
     /// Among all slots, unless the request has its `seat` on one.
-    fn decide_among(mut self, seat: Option<SlotId>) -> Result<Outcome, ScheddFailed> {
+    fn decide_among(mut self, seat: Option<SlotId>) -> Result<Option<Outcome>, ScheddFailed> {
         if let Some(restriction) = self.state.policies.restriction_of_request() {
-            return Ok(Outcome::Rejected(Arc::new(Refusal::Restricted(Arc::new(restriction)).into())));
+            return Ok(Some(Outcome::Rejected(Arc::new(Refusal::Restricted(Arc::new(restriction)).into()))));
         }
         let chosen = match seat {
             Some(slot) => self.state.matcher.choose_slot(slot, self.prepared, self.limits, self.cx),
@@ -94,19 +94,22 @@ impl Attempt<'_, '_, '_> {
         };
         let choice = match chosen {
             Ok(choice) => choice,
-            Err(rejection) => return Ok(Outcome::Rejected(Arc::new(self.complete_rejection(rejection)))),
+            Err(rejection) => return Ok(Some(Outcome::Rejected(Arc::new(self.complete_rejection(rejection))))),
         };
+        if self.schedds.passes_over(self.state.matcher.preference_for(&choice)) {
+            return Ok(None);
+        }
         if self.state.pool.slot(choice.slot).is_offline()
             && let Some(Deferral { slot, jobs }) = self.defer()
         {
             self.serving.served += jobs;
-            return Ok(Outcome::Deferred { slot, jobs });
+            return Ok(Some(Outcome::Deferred { slot, jobs }));
         }
         match self.send(&choice)? {
-            Some(sent) => Ok(Outcome::Matched(self.commit(choice, sent))),
+            Some(sent) => Ok(Some(Outcome::Matched(self.commit(choice, sent)))),
             None => {
                 self.state.matcher.withdraw(choice.slot);
-                Ok(Outcome::Withdrawn { slot: choice.slot })
+                Ok(Some(Outcome::Withdrawn { slot: choice.slot }))
             }
         }
     }

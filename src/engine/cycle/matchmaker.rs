@@ -13,7 +13,7 @@ use crate::pool::SubpoolId;
 pub(super) enum Work {
     /// No request may fit it.
     NoRequests,
-    /// Requests are withheld from it, and it has tried all the others.
+    /// Requests are withheld from it, and it waits for those.
     Later,
     /// Requests are withheld from it, and others are new to it.
     Provisional,
@@ -30,6 +30,8 @@ pub(super) struct CycleMatchmaker<'s, 'a> {
     lists: Option<RequestLists<'a>>,
     /// Requests are withheld from the subpool that is being served.
     is_provisional: bool,
+    /// Jobs that fit no subpool as it stands count as demand in this one, so that they are tried somewhere.
+    counts_unfit_jobs: bool,
     /// The turn under way has no request that fits its subpool. Most are such, so they are neither logged nor recorded.
     empty_turn: Option<tracing::dispatcher::DefaultGuard>,
 }
@@ -37,7 +39,16 @@ pub(super) struct CycleMatchmaker<'s, 'a> {
 impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     pub fn new(state: &'s mut CycleState<'a>, schedds: &'s mut dyn Schedds, clock: &'s dyn Clock) -> Self {
         let time = TimeBudget::new(state.settings.time_limits, &state.pool.submitters);
-        Self { state, schedds, clock, time, lists: None, is_provisional: false, empty_turn: None }
+        Self {
+            state,
+            schedds,
+            clock,
+            time,
+            lists: None,
+            is_provisional: false,
+            counts_unfit_jobs: true,
+            empty_turn: None,
+        }
     }
 
     /// How many matches the cycle has made so far.
@@ -66,16 +77,21 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     }
 
     /// Has the next turns taken in a subpool.
-    pub fn serve(&mut self, offer: Offer) -> Work {
+    pub fn serve(&mut self, offer: Offer, is_heaviest: bool, is_below_floor: &dyn Fn(&str) -> bool) -> Work {
         let state = &mut *self.state;
         state.subpool_settings = state.settings.of_subpool(&state.pool.subpools[offer.subpool]);
         let Some(lists) = &mut self.lists else { return Work::Final };
         state.matcher.restrict_to(Some(offer.subpool));
         lists.set_offer(offer);
+        self.counts_unfit_jobs = is_heaviest || state.matcher.free_slots().next().is_none();
         let queues: Vec<QueueId> = lists.queues().collect();
         lists.top_up(&queues, state, self.schedds, self.clock);
         self.is_provisional = queues.iter().any(|queue| lists.withholds(*queue));
+        // A floor is more than a share, and a provisional round keeps only shares.
+        let awaits_floor =
+            |queue: &QueueId| is_below_floor(&state.pool.submitters[queue.submitter].name) && lists.withholds(*queue);
         match self.is_provisional {
+            true if queues.iter().any(awaits_floor) => Work::Later,
             true if queues.iter().any(|queue| lists.has_untried(*queue)) => Work::Provisional,
             true => Work::Later,
             false if queues.iter().any(|queue| lists.has_news(*queue, true)) => Work::Final,
@@ -86,15 +102,15 @@ impl<'s, 'a> CycleMatchmaker<'s, 'a> {
     /// Notes that the subpool has been shared out, and tells whether requests were withheld from it.
     pub fn end_subpool(&mut self) -> bool {
         let Some(lists) = &mut self.lists else { return false };
-        lists.note_shared_out(self.state);
+        lists.note_shared_out(self.state, self.is_provisional);
         self.is_provisional || lists.queues().any(|queue| lists.withholds(queue))
     }
 
     /// Puts first the subpools that the waiting requests prefer.
     pub fn sort_by_preference(&self, subpools: &mut [SubpoolId]) {
         if let Some(lists) = self.lists.as_ref().filter(|_| subpools.len() > 1) {
-            let tiers_ahead = lists.tiers_ahead(self.state.pool.subpools.len());
-            subpools.sort_by_key(|id| tiers_ahead[*id]);
+            let preferences_ahead = lists.preferences_ahead(self.state.pool.subpools.len());
+            subpools.sort_by_key(|id| preferences_ahead[*id]);
         }
     }
 
@@ -143,6 +159,12 @@ impl Matchmaker for CycleMatchmaker<'_, '_> {
 
     fn withholds(&self, queue: QueueId) -> bool {
         self.lists.as_ref().is_some_and(|lists| lists.withholds(queue))
+    }
+
+    fn may_have_jobs(&self, queue: QueueId) -> bool {
+        self.lists
+            .as_ref()
+            .is_none_or(|lists| lists.has_failed(queue.submitter) || lists.may_fit(queue, self.counts_unfit_jobs))
     }
 
     fn begin_pass(&mut self, queues: &[QueueId]) {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use classad::Expr;
 
+use crate::matching::Preference;
 use crate::pool::{Match, Rejection, Request, Submitter};
 
 /// The jobs that one turn concerns.
@@ -75,6 +76,11 @@ pub trait Schedds {
     /// How many matches the last request has had in earlier turns, if it still goes by the same first job.
     fn earlier_matches(&self) -> u32 {
         0
+    }
+
+    /// Whether the last request is to try another subpool before it takes a slot like this.
+    fn passes_over(&mut self, _chosen: Preference) -> bool {
+        false
     }
 
     /// Gives `request` a slot.

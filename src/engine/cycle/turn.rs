@@ -125,7 +125,7 @@ impl Conversation<'_, '_, '_> {
 
     /// Comes to a decision for the request, and applies it. If the chosen slot is withdrawn, it tries again at once.
     ///
-    /// In a turn for seats there is none if no seat is open to the request. It is then left to its ordinary turn.
+    /// There is none if the request is left to another turn: its ordinary one, or one in a subpool that it prefers.
     fn attempt(&mut self, serving: &mut Serving, limits: Arc<TurnLimits>) -> Result<Option<Decision>, ScheddFailed> {
         log::attempt(&serving.request, serving.served);
         let marks_have_changed = self.state.apply_policy_actions();

@@ -228,7 +228,15 @@ impl Diagnosis<'_> {
         let Some(id) = advertised.filter(|_| submitter.idle_jobs > 0) else {
             return if is_new { Cause::TooNew } else { Cause::NotAdvertised };
         };
-        match self.limits(&submitter.name).cause_of_stop(id, self.standings.least_cost) {
+        let limits = self.limits(&submitter.name);
+        // A subpool counts no demand of a submitter that has offered nothing for it, whatever was advertised.
+        let has_offered_elsewhere = record
+            .offered
+            .get(id)
+            .zip(limits.scope.subpool)
+            .is_some_and(|(offered, subpool)| !offered.subpools.contains(&subpool));
+        let is_true = |cause: &Cause| !(has_offered_elsewhere && *cause == Cause::NotAdvertised);
+        match limits.cause_of_stop(id, self.standings.least_cost).filter(is_true) {
             Some(cause) => cause,
             None if is_new => Cause::TooNew,
             None => behind_others(record, id)
@@ -255,11 +263,10 @@ pub(super) fn hidden_submitter(record: &Record, submitter: &Submitter) -> Option
 
 /// If the schedd offered fewer jobs than are idle in the submitter's last turn, and some of those got no slot.
 pub(super) fn behind_others(record: &Record, submitter: SubmitterId) -> Option<Cause> {
-    if let Some(Offered { jobs, matched, first_unmatched, .. }) = record.offered.get(submitter) {
+    if let Some(Offered { jobs, matched, first_refused, .. }) = record.offered.get(submitter) {
         let served_earlier = record.matches_by_submitter()[submitter] - matched;
         let idle = bounded(record.pool.submitters[submitter].idle_jobs) - served_earlier;
-        let cause =
-            Cause::BehindOthers { offered: *jobs, idle, rejected: jobs - matched, example: (*first_unmatched)? };
+        let cause = Cause::BehindOthers { offered: *jobs, idle, rejected: jobs - matched, example: (*first_refused)? };
         return (*jobs < idle).then_some(cause);
     }
     let is_own = |turn: &TurnId| record.turns[*turn].submitter() == submitter;

@@ -111,6 +111,11 @@ pub trait Matchmaker {
         false
     }
 
+    /// False if none of the queue's jobs can run in the subpool.
+    fn may_have_jobs(&self, _queue: QueueId) -> bool {
+        true
+    }
+
     /// A pass over the groups begins, whose spins may give these queues a turn.
     fn begin_pass(&mut self, _queues: &[QueueId]) {}
 

@@ -125,10 +125,10 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// How many more matches the free slots could take. One with a consumption policy counts for any number.
-    pub fn free_slots_left(&self) -> usize {
-        let matches = |listed: &ListedSlot| if listed.has_consumption_policy() { usize::MAX } else { 1 };
-        self.free_slots().map(matches).fold(0, usize::saturating_add)
+    /// About how many more matches the free slots could take. One with a consumption policy counts as its cores.
+    pub fn room_for_matches(&self) -> i64 {
+        let cores = |listed: &ListedSlot| listed.slot.cores().filter(|_| listed.has_consumption_policy());
+        self.free_slots().map(|listed| cores(listed).unwrap_or(1.0) as i64).fold(0, i64::saturating_add)
     }
 
     /// For each subpool, whether a slot on the list is free.

@@ -47,7 +47,7 @@ pub(crate) use listed_slot::{AccountAttributes, ListedSlot, UNKNOWABLE};
 pub(crate) use mark::Mark;
 pub use mark::{Guesses, KeptRoom, Readiness};
 pub(crate) use matcher::{Choice, Matcher};
-pub(crate) use prospects::{Prospect, Prospects};
+pub(crate) use prospects::{Preference, Prospect, Prospects};
 pub use rank::Key;
 pub use request::PreparedRequest;
 pub(crate) use request::Requester;

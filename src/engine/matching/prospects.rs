@@ -6,7 +6,7 @@ use super::estimates::Estimates;
 use super::index::{Query, RowSet};
 use super::judge::Judge;
 use super::rank::Score;
-use super::{Environment, Matcher, PreparedRequest, Readiness};
+use super::{Choice, Environment, ListedSlot, Matcher, PreparedRequest, Readiness};
 use crate::pool::{SubpoolId, TurnLimits};
 
 /// What the subpools have for a request, whatever its submitter's share.
@@ -22,23 +22,31 @@ pub struct Prospects {
 #[derive(Debug, Clone, Copy)]
 pub struct Prospect {
     pub subpool: SubpoolId,
-    /// 0 for those that have its best slots, 1 for the next best, and so on. `None` if it has no choice, or if a
-    /// restriction or a concurrency limit keeps it from all of this one's slots.
-    pub tier: Option<usize>,
+    /// That of its best slot. `None` if the request has no choice, or if a restriction or a concurrency limit keeps it
+    /// from all of this one's slots.
+    pub preference: Option<Preference>,
+    /// False if it is only tried to be sure, or for a policy's sake.
+    pub is_likely: bool,
 }
 
 impl Prospects {
     /// Adds the other subpools, of so many in all.
     pub fn add_others(&mut self, subpools: usize) {
         let mut known = std::mem::take(&mut self.subpools).into_iter().peekable();
-        let prospect = |subpool| known.next_if(|it| it.subpool == subpool).unwrap_or(Prospect { subpool, tier: None });
+        let prospect = |subpool| {
+            known.next_if(|it| it.subpool == subpool).unwrap_or(Prospect {
+                subpool,
+                preference: None,
+                is_likely: false,
+            })
+        };
         self.subpools = (0..subpools).map(SubpoolId::from).map(prospect).collect();
     }
 }
 
 /// How much a job wants a slot. The negotiator's ranks have no part in it, since each subpool may have its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Preference {
+pub struct Preference {
     readiness: Readiness,
     is_free: bool,
     job_rank: Score,
@@ -47,9 +55,21 @@ struct Preference {
 impl Preference {
     /// For dynamic slots that would have to make way.
     const EVICTION: Self = Self { readiness: Readiness::Ready, is_free: false, job_rank: Score::WORST };
+
+    /// Whether this slot would spare the job a wait or somebody an eviction, and the `other` would not.
+    pub fn starts_more_easily_than(self, other: Self) -> bool {
+        (self.readiness, self.is_free) > (other.readiness, other.is_free)
+    }
 }
 
 impl Matcher<'_> {
+    /// That of a chosen slot, as if its rank were the lowest.
+    pub fn preference_for(&self, choice: &Choice) -> Preference {
+        let listed = &self.slots[&choice.slot];
+        let is_free = listed.occupant.is_none() && choice.candidate.eviction.is_none();
+        Preference { readiness: readiness_of(listed), is_free, job_rank: Score::WORST }
+    }
+
     /// In `request`, what differs between subpools must be unknown. It outdates the searches under way.
     pub fn prospects(&mut self, request: &PreparedRequest<'_>, cx: &Environment<'_>) -> Prospects {
         let served = self.subpool.take();
@@ -88,14 +108,8 @@ impl Matcher<'_> {
         // Each subpool's best comes first.
         best.sort_unstable_by_key(|(subpool, preference)| (*subpool, Reverse(*preference)));
         best.dedup_by_key(|(subpool, _)| *subpool);
-        let mut tiers: Vec<_> = best.iter().filter_map(|(_, preference)| preference.map(Reverse)).collect();
-        tiers.sort_unstable();
-        tiers.dedup();
-        for (subpool, preference) in best {
-            let tier = preference.and_then(|preference| tiers.binary_search(&Reverse(preference)).ok());
-            prospects.subpools.push(Prospect { subpool, tier });
-        }
-        prospects
+        let prospect = |(subpool, preference)| Prospect { subpool, preference, is_likely: true };
+        Prospects { subpools: best.into_iter().map(prospect).collect(), ..prospects }
     }
 }
 
@@ -103,7 +117,7 @@ fn highest_preference(rows: &RowSet, query: &mut Query<'_>, judge: &Judge<'_>) -
     let ranks = query.job_ranks(judge);
     let slots = query.slots();
     let of_row = |row| Preference {
-        readiness: slots.row(row).readiness,
+        readiness: readiness_of(slots.slot_of(row)),
         is_free: slots.row(row).occupant.is_none(),
         job_rank: match ranks.get(row).filter(|_| !judge.settings.ignore_job_ranks) {
             Some(rank) => Score::new(rank),
@@ -111,4 +125,12 @@ fn highest_preference(rows: &RowSet, query: &mut Query<'_>, judge: &Judge<'_>) -
         },
     };
     rows.iter().map(of_row).max()
+}
+
+/// Without a policy for sleeping machines a site puts them last by `NEGOTIATOR_PRE_JOB_RANK`, which does not count here.
+fn readiness_of(listed: &ListedSlot) -> Readiness {
+    match listed.mark.readiness {
+        Readiness::Ready if listed.slot.is_offline() => Readiness::Asleep,
+        marked => marked,
+    }
 }

@@ -29,8 +29,8 @@ pub struct Offered {
     pub jobs: i64,
     /// How many of them got a match.
     pub matched: i64,
-    /// The first that got none.
-    pub first_unmatched: Option<JobId>,
+    /// The first that was tried and got none.
+    pub first_refused: Option<JobId>,
     /// The subpools in which those that got none may have had a slot, or else those in which any had.
     pub subpools: BTreeSet<SubpoolId>,
 }

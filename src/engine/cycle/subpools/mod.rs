@@ -124,6 +124,7 @@ pub(super) fn share_out(
     let mut of_earlier_passes = Statistics::default();
     let is_divided = pool.subpools.len() > 1;
     let mut order = if is_divided { rotation.order(pool, sizes) } else { vec![SubpoolId::FIRST] };
+    let heaviest = order.iter().copied().max_by(|a, b| sizes[*a].shared.weight.total_cmp(&sizes[*b].shared.weight));
     let mut sizes = sizes.clone();
     for &id in &order {
         matchmaker.with_open_seats(id, |matchmaker| {
@@ -140,7 +141,8 @@ pub(super) fn share_out(
     }
     for pass in 1..=PASSES {
         for id in std::mem::take(&mut order) {
-            let work = matchmaker.serve(Offer { subpool: id, may_withhold: pass < PASSES });
+            let offer = Offer { subpool: id, may_withhold: pass < PASSES };
+            let work = matchmaker.serve(offer, Some(id) == heaviest, &|name| accounts.is_below_floor(name));
             if work == Work::Later {
                 order.push(id);
                 continue;

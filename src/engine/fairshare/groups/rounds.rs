@@ -10,7 +10,7 @@ use super::quotas::{can_join, idle_weight, running_weight};
 use super::tree::{GroupTree, Quota};
 use crate::fairshare::number::General;
 use crate::fairshare::round::Cap;
-use crate::fairshare::settings::Settings;
+use crate::fairshare::settings::{Accounting, Settings};
 use crate::fairshare::shares::GroupShare;
 use crate::fairshare::sharing::{Entry, Sharing};
 use crate::pool::{GroupId, IdVec, stock_sort};
@@ -43,13 +43,17 @@ fn enlist(sharing: &mut Sharing<'_>, settings: &Settings, entries: Vec<Entry>) -
     for status in &mut sharing.accounts.groups {
         status.demand = 0.0;
     }
+    // Stock allocates to a group whose jobs fit only other negotiators' slots too, and what that leaves unused may never
+    // reach the others. Only a subpool that stands in for such a negotiator does the same.
+    let is_as_stock = settings.subpool.accounting == Accounting::Separate && !settings.subpool.has_own_weight;
     for entry in entries {
         let submitter = sharing.submitter(&entry);
         if !can_join(submitter) {
             continue;
         }
         let group = sharing.accounts[entry.account].group;
-        let wanted = idle_weight(submitter, settings, sharing.cx);
+        let counts = is_as_stock || sharing.matchmaker.may_have_jobs(entry.queue);
+        let wanted = if counts { idle_weight(submitter, settings, sharing.cx) } else { 0.0 };
         idle[group] += wanted;
         sharing.accounts.groups[group].demand += running_weight(submitter, settings, sharing.cx) + wanted;
         lists[group].push(entry);

@@ -137,4 +137,9 @@ impl PoolAccounts {
         self.publish_sums();
         accountant.end_cycle(self.whole, concurrency_limits);
     }
+
+    /// Whether a submitter holds less than its floor, in the subpools with shared accounts.
+    pub fn is_below_floor(&self, name: &str) -> bool {
+        self.whole.usage(name) < self.whole.floor(name) as f64
+    }
 }

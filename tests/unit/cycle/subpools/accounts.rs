@@ -164,3 +164,12 @@ fn equal_users_and_groups_take_turns_at_subpools_of_one_slot() {
         assert_eq!(recorded.matches.iter().filter(|(user, ..)| user == "a.ann@x").count(), 5, "{knobs}");
     }
 }
+
+#[test]
+fn a_floor_is_kept_for_jobs_that_prefer_another_subpool() {
+    let pool = Pool::new(&format!("{BY_SITE}NEGOTIATOR_EXACT_SHARES = true")).site("east", 4, "").site("west", 12, "");
+    let mut pool = pool.jobs("ann@x", 50, r#"Rank = Site == "west""#).jobs("bob@x", 50, r#"Rank = Site == "east""#);
+    pool.accountant.lock().unwrap().set("bob@x", Field::PriorityFactor, 1e6);
+    pool.accountant.lock().unwrap().set("bob@x", Field::Floor, 10.0);
+    assert_eq!(placed(&pool.cycle()), "ann@west=6 bob@east=4 bob@west=6");
+}

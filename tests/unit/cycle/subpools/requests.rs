@@ -144,9 +144,68 @@ fn jobs_that_a_schedd_offers_late_wait_for_the_subpool_that_they_prefer() {
 
 #[test]
 fn jobs_for_a_subpool_with_free_slots_are_found_behind_those_for_a_full_one() {
-    let pool = Pool::new(BY_SITE).site("cpu", 2, &held_by("ann@x")).site("gpu", 8, "");
-    let pool = pool.jobs("ann@x", 40, &only_at("cpu")).jobs("bob@x", 9, &only_at("gpu"));
-    let mut pool = pool.jobs("ann@x", 9, &format!("ClusterId = 2; AutoClusterId = 2; {}", only_at("gpu")));
+    for knobs in ["", "NEGOTIATOR_RESERVE_AFTER = 1800"] {
+        let pool = Pool::new(&format!("{BY_SITE}{knobs}")).site("cpu", 2, &held_by("ann@x")).site("gpu", 8, "");
+        let pool = pool.jobs("ann@x", 40, &only_at("cpu")).jobs("bob@x", 9, &only_at("gpu"));
+        let mut pool = pool.jobs("ann@x", 9, &format!("ClusterId = 2; AutoClusterId = 2; {}", only_at("gpu")));
+        pool.offer_limit = Some(20);
+        assert_eq!(placed(&pool.cycle()), "ann@gpu=4 bob@gpu=4", "{knobs}");
+    }
+}
+
+#[test]
+fn one_free_slot_does_not_let_the_other_jobs_evict_beside_it() {
+    for knobs in ARITHMETICS {
+        let pool = Pool::new(&format!("{BY_SITE}PREEMPTION_REQUIREMENTS = true\n{knobs}"));
+        let pool = pool.site("east", 30, &held_by("b.bob@x")).site("east", 1, "").site("west", 12, "");
+        let recorded = pool.jobs("a.ann@x", 6, &prefers("east")).cycle();
+        assert_eq!(placed(&recorded), "a.ann@east=1 a.ann@west=5", "{knobs}");
+    }
+}
+
+#[test]
+fn jobs_evict_once_no_subpool_has_a_free_slot_for_them() {
+    let pool = Pool::new(&format!("{BY_SITE}PREEMPTION_REQUIREMENTS = true"));
+    let pool = pool.site("east", 30, &held_by("bob@x")).site("east", 1, "").site("west", 2, "");
+    assert_eq!(placed(&pool.jobs("ann@x", 6, &prefers("east")).cycle()), "ann@east=4 ann@west=2");
+}
+
+#[test]
+fn requirements_that_hold_only_when_folded_find_their_subpool() {
+    let pool = Pool::new(BY_SITE).site("east", 9, "").site("west", 2, "");
+    let job = r#"Requirements = Site == "west" && (TARGET.Site > 3 || true)"#;
+    assert_eq!(placed(&pool.jobs("ann@x", 2, job).cycle()), "ann@west=2");
+}
+
+#[test]
+fn jobs_without_a_group_get_their_preference_under_autoregroup() {
+    let pool = Pool::new(&format!("{BY_SITE}GROUP_NAMES = b\nGROUP_QUOTA_DYNAMIC_b = 0.5\nGROUP_AUTOREGROUP = true"));
+    let pool = pool.site("east", 30, "").site("west", 20, "").jobs("ann@x", 5, &prefers("east"));
+    assert_eq!(placed(&pool.jobs("b.bob@x", 1, &prefers("west")).cycle()), "ann@east=5 b.bob@west=1");
+}
+
+#[test]
+fn a_schedd_with_a_limit_on_its_offers_is_not_asked_again_for_each_subpool() {
+    let pool = (0..5).fold(Pool::new(BY_SITE), |pool, site| pool.site(&format!("s{site}"), 24, ""));
+    let mut pool = (0..24).fold(pool, |pool, user| pool.jobs(&format!("u{user}@x"), 500, ""));
     pool.offer_limit = Some(20);
-    assert_eq!(placed(&pool.cycle()), "ann@gpu=4 bob@gpu=4");
+    let recorded = pool.cycle();
+    assert_eq!((recorded.matches.len(), recorded.conversations), (120, 2 * 24));
+}
+
+#[test]
+fn groups_whose_jobs_fit_elsewhere_take_none_of_a_small_subpools_surplus() {
+    let names = Vec::from_iter((0..10).map(|number| format!("g{number}")));
+    let quotas: String = names.iter().map(|name| format!("GROUP_QUOTA_DYNAMIC_{name} = 0.1\n")).collect();
+    let knobs = format!("{BY_SITE}GROUP_NAMES = {}\n{quotas}GROUP_ACCEPT_SURPLUS = true", names.join(" "));
+    let pool = Pool::new(&knobs).site("cpu", 20, &held_by("g0.u@x")).site("gpu", 8, "");
+    let pool = names[..9].iter().fold(pool, |pool, name| pool.jobs(&format!("{name}.u@x"), 9, &only_at("cpu")));
+    assert_eq!(placed(&pool.jobs("g9.u@x", 20, &only_at("gpu")).cycle()), "g9.u@gpu=8");
+}
+
+#[test]
+fn no_machine_is_woken_while_another_subpool_has_free_slots_for_the_jobs() {
+    let pool = Pool::new(&format!("{BY_SITE}NEGOTIATOR_PRE_JOB_RANK = Offline =!= true"));
+    let pool = pool.site("east", 9, "Offline = true").site("east", 2, "").site("west", 5, "");
+    assert_eq!(placed(&pool.jobs("ann@x", 6, "").cycle()), "ann@east=2 ann@west=4");
 }

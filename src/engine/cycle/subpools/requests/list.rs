@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::Offer;
 use super::preferences::{Offering, Preferences};
 use crate::cycle::{Queue, ScheddFailed, Schedds, log};
+use crate::matching::Prospect;
 use crate::pool::{Autocluster, IdVec, Match, Rejection, Request, Submitter, SubpoolId};
 
 /// A schedd that sends more requests than this for one queue may never stop. The rest wait for a later cycle.
@@ -54,15 +55,24 @@ impl HeldRequest {
 impl AutoclusterState {
     /// Whether a turn is to try these requests. One that fits nowhere is tried once, so that the cycle knows why.
     pub fn offering(&self, offer: Offer, has_share: bool) -> Offering {
-        match self.preferences.as_ref().filter(|preferences| preferences.subpools().next().is_some()) {
+        match self.preferences.as_ref().filter(|preferences| !preferences.prospects.subpools.is_empty()) {
             Some(preferences) => preferences.offering(offer.subpool, offer.may_withhold),
             None if has_share && self.rejections.is_empty() => Offering::Again,
             None => Offering::No,
         }
     }
 
+    pub fn prospects(&self) -> impl Iterator<Item = &Prospect> {
+        self.preferences.iter().flat_map(|preferences| &preferences.prospects.subpools)
+    }
+
+    /// The subpools that are likely to have a slot for them.
     pub fn subpools(&self) -> impl Iterator<Item = SubpoolId> {
-        self.preferences.iter().flat_map(Preferences::subpools)
+        self.prospects().filter(|each| each.is_likely).map(|each| each.subpool)
+    }
+
+    pub fn is_refused_anywhere(&self) -> bool {
+        !self.rejections.is_empty()
     }
 
     pub fn note_answer(&mut self, subpool: SubpoolId, rejection: Option<&Rejection>) {
@@ -74,7 +84,7 @@ impl AutoclusterState {
     /// What the schedd is told, if every subpool that the requests may fit has refused them.
     fn rejection(&self) -> Option<Rejection> {
         let has_refused = |subpool: SubpoolId| self.rejections.iter().any(|(other, _)| *other == subpool);
-        let all_have_refused = self.subpools().all(has_refused);
+        let all_have_refused = self.prospects().all(|each| has_refused(each.subpool));
         let mut sum = self.rejections.first().filter(|_| all_have_refused)?.1.clone();
         for (_, rejection) in &self.rejections {
             sum.merge(rejection);
@@ -107,13 +117,20 @@ impl<'a> RequestList<'a> {
         self.may_have_more && !self.has_failed && !self.unsent.is_empty()
     }
 
+    /// Whether to ask its schedd again, for a subpool with so many free `slots` that so many `queues` have jobs for. That
+    /// costs two conversations, so it must be likely to bring more than a match or two.
+    pub fn is_short(&self, slots: i64, queues: i64) -> bool {
+        let left = self.jobs_left();
+        left < slots / queues.max(1) || left < slots && left <= self.unsent.len() as i64
+    }
+
     pub fn note_match(&mut self, place: usize, made: &Match) {
         self.requests[place].matched += 1;
         self.unsent.push((place, made.clone()));
     }
 
-    /// Notes that the requests that are offered to a subpool have had their turns there.
-    pub fn note_shared_out(&mut self, offer: Offer, has_free_slots: &dyn Fn() -> bool) {
+    /// Notes that the requests that are offered to a subpool have had their turns there, or if `has_turn_to_come`, some.
+    pub fn note_shared_out(&mut self, offer: Offer, has_turn_to_come: bool, has_free_slots: &dyn Fn() -> bool) {
         let is_withheld = |held: &&HeldRequest| {
             held.jobs_left() > 0 && self.autoclusters[held.autocluster].offering(offer, true) == Offering::Withheld
         };
@@ -125,7 +142,9 @@ impl<'a> RequestList<'a> {
             let (Some(preferences), Some(has_jobs_left)) = (&mut autocluster.preferences, has_jobs_left) else {
                 continue;
             };
-            preferences.note_tried(offer.subpool);
+            if !(has_jobs_left && has_turn_to_come) {
+                preferences.note_tried(offer.subpool);
+            }
             if !has_jobs_left && self.may_have_more && autocluster.last_match == Some(offer.subpool) && has_free_slots()
             {
                 preferences.keep_to(offer.subpool);

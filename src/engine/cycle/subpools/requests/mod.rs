@@ -17,7 +17,8 @@ use crate::cycle::record::Offered;
 use crate::cycle::state::CycleState;
 use crate::cycle::{Clock, Delivery, Queue, ScheddFailed, Schedds};
 use crate::fairshare::QueueId;
-use crate::pool::{IdVec, JobId, Match, Rejection, Request, SubmitterId, SubpoolId};
+use crate::matching::Preference;
+use crate::pool::{GroupId, IdVec, JobId, Match, Rejection, Request, SubmitterId, SubpoolId};
 use list::{HeldRequest, RequestList};
 use preferences::Offering;
 use reading::read;
@@ -92,22 +93,35 @@ impl<'a> RequestLists<'a> {
         self.places(queue, true).any(|(_, offering)| offering == Offering::First)
     }
 
-    /// Notes that the subpool has been shared out.
-    pub fn note_shared_out(&mut self, state: &CycleState<'_>) {
+    /// Whether any of the queue's requests may fit the subpool. One that fits none counts if `counts_unfit`.
+    pub fn may_fit(&self, queue: QueueId, counts_unfit: bool) -> bool {
+        let mut autoclusters = self.lists[queue.submitter].iter().flat_map(|list| &list.autoclusters);
+        autoclusters.any(|each| {
+            let mut prospects = each.prospects().peekable();
+            prospects.peek().is_none() && counts_unfit || prospects.any(|it| it.subpool == self.offer.subpool)
+        })
+    }
+
+    /// Notes that the subpool has been shared out. If that `was_provisional`, the stage of autoregroup is still to come.
+    pub fn note_shared_out(&mut self, state: &CycleState<'_>, was_provisional: bool) {
         let has_free_slots = LazyCell::new(|| state.matcher.free_slots().next().is_some());
+        let tree = &state.subpool_settings.fairshare.groups;
+        let is_regrouped = |group: GroupId| group == GroupId::ROOT || tree.get(group).autoregroup;
         for list in self.lists.iter_mut().flatten() {
-            list.note_shared_out(self.offer, &|| *has_free_slots);
+            let has_turn_to_come =
+                was_provisional && tree.autoregroup() && is_regrouped(tree.group_of(&list.queue.submitter.name));
+            list.note_shared_out(self.offer, has_turn_to_come, &|| *has_free_slots);
         }
     }
 
     /// For each of so many `subpools`, how far down the waiting requests put it among those yet to try them.
-    pub fn tiers_ahead(&self, subpools: usize) -> IdVec<SubpoolId, usize> {
+    pub fn preferences_ahead(&self, subpools: usize) -> IdVec<SubpoolId, usize> {
         let mut sums: IdVec<SubpoolId, usize> = vec![0; subpools].into();
         for list in self.lists.iter().flatten() {
             let waiting = list.requests.iter().filter(|held| held.jobs_left() > 0 || list.could_grow());
             for preferences in waiting.filter_map(|held| list.autoclusters[held.autocluster].preferences.as_ref()) {
-                for (subpool, tiers) in preferences.tiers_ahead() {
-                    sums[subpool] += tiers;
+                for (subpool, ahead) in preferences.preferences_ahead() {
+                    sums[subpool] += ahead;
                 }
             }
         }
@@ -122,14 +136,18 @@ impl<'a> RequestLists<'a> {
         schedds: &mut dyn Schedds,
         clock: &dyn Clock,
     ) {
-        let mut is_in_spin: IdVec<SubmitterId, bool> = self.lists.iter().map(|_| false).collect();
+        let mut could_grow: IdVec<SubmitterId, bool> = self.lists.iter().map(|_| false).collect();
         for queue in queues {
-            is_in_spin[queue.submitter] = true;
+            could_grow[queue.submitter] = self.lists[queue.submitter].iter().any(RequestList::could_grow);
         }
-        let in_spin = self.lists.iter_mut().zip(is_in_spin).filter(|(_, is_in_spin)| *is_in_spin);
-        let mut short: Vec<&mut RequestList<'a>> = in_spin.flat_map(|(lists, _)| lists).collect();
-        let slots = LazyCell::new(|| i64::try_from(state.matcher.free_slots_left()).unwrap_or(i64::MAX));
-        short.retain(|list| list.could_grow() && list.jobs_left() < *slots);
+        if !could_grow.contains(&true) {
+            return;
+        }
+        let slots = state.matcher.room_for_matches();
+        let waiting = queues.iter().filter(|queue| self.may_fit(**queue, false)).count() as i64;
+        let growing = self.lists.iter_mut().zip(could_grow).filter(|(_, could_grow)| *could_grow);
+        let mut short: Vec<&mut RequestList<'a>> = growing.flat_map(|(lists, _)| lists).collect();
+        short.retain(|list| list.could_grow() && list.is_short(slots, waiting));
         if short.is_empty() {
             return;
         }
@@ -194,14 +212,15 @@ impl<'a> RequestLists<'a> {
     pub fn offered(&self) -> IdVec<SubmitterId, Offered> {
         let sum = |lists: &Vec<RequestList<'_>>| {
             let mut offered = Offered::default();
-            for held in lists.iter().flat_map(|list| &list.requests) {
+            for (list, held) in lists.iter().flat_map(|list| list.requests.iter().map(move |held| (list, held))) {
                 let Request { cluster, proc, count, .. } = held.request;
                 offered.jobs = offered.jobs.saturating_add(count);
                 offered.matched += i64::from(held.matched);
                 let first_idle = JobId { cluster, proc: proc.saturating_add(held.matched.into()) };
-                offered.first_unmatched = offered.first_unmatched.or((held.jobs_left() > 0).then_some(first_idle));
+                let is_refused = held.jobs_left() > 0 && list.autoclusters[held.autocluster].is_refused_anywhere();
+                offered.first_refused = offered.first_refused.or(is_refused.then_some(first_idle));
             }
-            let counts = |held: &&HeldRequest| held.jobs_left() > 0 || offered.first_unmatched.is_none();
+            let counts = |held: &&HeldRequest| held.jobs_left() > 0 || offered.matched >= offered.jobs;
             for list in lists {
                 for held in list.requests.iter().filter(counts) {
                     offered.subpools.extend(list.autoclusters[held.autocluster].subpools());
@@ -252,6 +271,13 @@ impl Schedds for RequestLists<'_> {
 
     fn earlier_matches(&self) -> u32 {
         self.current.map_or(0, |place| self.lists[self.submitter][place.list].requests[place.request].matched)
+    }
+
+    fn passes_over(&mut self, chosen: Preference) -> bool {
+        let Some(place) = self.current.filter(|_| self.offer.may_withhold) else { return false };
+        let list = &mut self.lists[self.submitter][place.list];
+        let preferences = &mut list.autoclusters[list.requests[place.request].autocluster].preferences;
+        preferences.as_mut().is_some_and(|preferences| preferences.pass_over(self.offer.subpool, chosen))
     }
 
     fn send_match(&mut self, _: &Request, made: &Match) -> Result<Delivery, ScheddFailed> {

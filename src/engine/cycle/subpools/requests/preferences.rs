@@ -1,7 +1,9 @@
 //! In which subpools alike requests are tried, and when. They are withheld from one while another that they prefer has
 //! yet to try them.
 
-use crate::matching::{Prospect, Prospects};
+use std::collections::BTreeSet;
+
+use crate::matching::{Preference, Prospects};
 use crate::pool::SubpoolId;
 
 /// Whether requests are offered to a subpool now.
@@ -18,74 +20,71 @@ pub(super) struct Preferences {
     pub prospects: Prospects,
     /// For each of the prospects.
     is_tried: Vec<bool>,
-    /// For each tier, how many of its subpools have yet to try them.
-    untried: Vec<usize>,
-    /// The first tier that has any such.
-    open_tier: usize,
-    /// They are not offered beyond this tier.
-    last_tier: usize,
+    /// The subpools that have yet to try them, the most preferred last.
+    untried: BTreeSet<(Preference, SubpoolId)>,
+    /// They are not offered to a subpool that they prefer less than this.
+    least: Option<Preference>,
 }
 
 impl Preferences {
     pub fn new(prospects: Prospects) -> Self {
-        let tiers = || prospects.subpools.iter().filter_map(|each| each.tier);
-        let mut untried = vec![0; tiers().max().map_or(0, |last| last + 1)];
-        for tier in tiers() {
-            untried[tier] += 1;
-        }
-        Self {
-            is_tried: vec![false; prospects.subpools.len()],
-            prospects,
-            untried,
-            open_tier: 0,
-            last_tier: usize::MAX,
-        }
-    }
-
-    pub fn subpools(&self) -> impl Iterator<Item = SubpoolId> {
-        self.prospects.subpools.iter().map(|each| each.subpool)
+        let untried = prospects.subpools.iter().filter_map(|each| Some((each.preference?, each.subpool))).collect();
+        Self { is_tried: vec![false; prospects.subpools.len()], prospects, untried, least: None }
     }
 
     fn place(&self, subpool: SubpoolId) -> Option<usize> {
         self.prospects.subpools.binary_search_by_key(&subpool, |each| each.subpool).ok()
     }
 
+    fn best_untried(&self) -> Option<Preference> {
+        self.untried.last().map(|(preference, _)| *preference)
+    }
+
     pub fn offering(&self, subpool: SubpoolId, may_withhold: bool) -> Offering {
         let Some(place) = self.place(subpool) else { return Offering::No };
-        let tier = self.prospects.subpools[place].tier.unwrap_or(0);
-        if tier > self.last_tier {
-            Offering::No
-        } else if may_withhold && tier > self.open_tier {
-            Offering::Withheld
-        } else if self.is_tried[place] {
-            Offering::Again
-        } else {
-            Offering::First
+        match self.prospects.subpools[place].preference {
+            own @ Some(_) if own < self.least => Offering::No,
+            own @ Some(_) if may_withhold && own < self.best_untried() => Offering::Withheld,
+            _ if self.is_tried[place] => Offering::Again,
+            _ => Offering::First,
         }
     }
 
     pub fn note_tried(&mut self, subpool: SubpoolId) {
-        if let Some(place) = self.place(subpool)
-            && !std::mem::replace(&mut self.is_tried[place], true)
-            && let Some(tier) = self.prospects.subpools[place].tier
-        {
-            self.untried[tier] -= 1;
-            while self.untried.get(self.open_tier) == Some(&0) {
-                self.open_tier += 1;
+        if let Some(place) = self.place(subpool) {
+            self.is_tried[place] = true;
+            if let Some(preference) = self.prospects.subpools[place].preference {
+                self.untried.remove(&(preference, subpool));
             }
         }
+    }
+
+    /// The subpool would now give them the `chosen` slot. If another that has yet to try them could do without such an
+    /// eviction or wake-up, they are withheld from this one again, and the answer is true.
+    pub fn pass_over(&mut self, subpool: SubpoolId, chosen: Preference) -> bool {
+        let best_other = self.untried.iter().rfind(|(_, other)| *other != subpool);
+        let has_better = best_other.is_some_and(|(other, _)| other.starts_more_easily_than(chosen));
+        let Some(place) = self.place(subpool).filter(|_| has_better) else { return false };
+        self.note_tried(subpool);
+        self.is_tried[place] = false;
+        self.prospects.subpools[place].preference = Some(chosen);
+        self.untried.insert((chosen, subpool));
+        true
     }
 
     /// The subpool has matched all the jobs that their schedd offered, and has room left. So the jobs that the schedd
     /// offers next wait for the next cycle, rather than go to a subpool that they like less.
     pub fn keep_to(&mut self, subpool: SubpoolId) {
-        let tier = self.place(subpool).and_then(|place| self.prospects.subpools[place].tier);
-        self.last_tier = self.last_tier.min(tier.unwrap_or(usize::MAX));
+        self.least = self.least.max(self.place(subpool).and_then(|place| self.prospects.subpools[place].preference));
     }
 
-    /// Each subpool from which they would be withheld, with the number of tiers that come before it.
-    pub fn tiers_ahead(&self) -> impl Iterator<Item = (SubpoolId, usize)> {
-        let ahead = |each: &Prospect| Some((each.subpool, each.tier?.saturating_sub(self.open_tier)));
-        self.prospects.subpools.iter().filter_map(ahead)
+    /// Each subpool that they have a preference for, with the number of higher ones among those yet to try them.
+    pub fn preferences_ahead(&self) -> impl Iterator<Item = (SubpoolId, usize)> {
+        let mut distinct: Vec<Preference> = self.untried.iter().map(|(preference, _)| *preference).collect();
+        distinct.dedup();
+        self.prospects.subpools.iter().filter_map(move |each| {
+            let own = each.preference?;
+            Some((each.subpool, distinct.len() - distinct.partition_point(|other| *other <= own)))
+        })
     }
 }

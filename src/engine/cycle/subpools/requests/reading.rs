@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use classad::Attribute;
+use classad::{Attribute, Name};
 
 use super::list::RequestList;
 use super::preferences::Preferences;
@@ -66,14 +66,22 @@ fn find_prospects(lists: &mut [&mut RequestList<'_>], state: &mut CycleState<'_>
             list.autoclusters[held.autocluster].preferences.get_or_insert_with(|| {
                 let cx = &Environment::new(state.now, &state.settings.expressions, None).for_attempt();
                 let mut ad = held.request.ad.clone();
+                let is_unknown = |name: &Name| unknown.iter().any(|each| each.name() == name);
+                let reads_unknown = ad.iter().flat_map(Attribute::references).any(|each| is_unknown(&each.name));
                 ad.extend(unknown.iter().cloned());
-                let prepared = state.matcher.prepare_unfolded(list.queue.submitter.into(), ad, cx);
+                let requester = list.queue.submitter.into();
+                // Folding would take what is unknown for an error. But without it, `error || true` is not true.
+                let mut prepared = match reads_unknown {
+                    true => state.matcher.prepare_unfolded(requester, ad, cx),
+                    false => state.matcher.prepare(requester, ad, cx),
+                };
+                prepared.unfold_random();
                 let mut prospects = state.matcher.prospects(&prepared, cx);
                 // Evaluations that were cut off prove nothing, so such a request is tried everywhere.
                 if cx.is_out_of_steps() {
                     prospects = Prospects::default();
                 }
-                if cx.is_out_of_steps() || state.settings.policies.need_every_attempt() {
+                if cx.is_out_of_steps() || reads_unknown || state.settings.policies.need_every_attempt() {
                     prospects.add_others(state.pool.subpools.len());
                 }
                 Preferences::new(prospects)
