@@ -71,6 +71,19 @@ fn a_wide_job_waits_for_several_jobs_on_one_machine() {
 }
 
 #[test]
+fn a_wide_job_counts_on_the_reservation_that_it_is_due() {
+    let pool = |knobs| {
+        let mut pool = Pool::new(knobs).slots("slot1@m", &format!("{PARTITIONABLE}; Cpus = 0")).ran("bob@pool", HOUR);
+        for (name, age) in [("slot1_1@m", 100), ("slot1_2@m", 1200), ("slot1_3@m", 2300)] {
+            pool = pool.slots(name, &format!("DynamicSlot = true; {}", running("bob@pool", age)));
+        }
+        pool.jobs("ann@pool", 1, "RequestCpus = 3").jobs("bob@pool", 90, "")
+    };
+    assert!(pool("").wait("1.0").unwrap() > 29 * HOUR);
+    assert_eq!(pool("NEGOTIATOR_RESERVE_AFTER = 600").wait("1.0"), Ok(HOUR - 100));
+}
+
+#[test]
 fn only_the_slots_that_suit_the_job_count() {
     let pool = two_busy_slots("").slots("c", r#"OpSys = "WINDOWS""#);
     assert_eq!(pool.jobs("ann@pool", 1, r#"Requirements = TARGET.Name == "a""#).wait("1.0"), Ok(3000));

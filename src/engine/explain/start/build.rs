@@ -19,7 +19,7 @@ use crate::fairshare::Stop;
 use crate::matching::LimitCounts;
 use crate::plan::{JobSize, Timeline, TimelineJob, Timelines};
 use crate::pool::attributes::{job_ad, slot_ad};
-use crate::pool::{IdVec, Resources, RestrictionKind, SlotId, SlotMap, SlotRestriction, Submitter, SubmitterId};
+use crate::pool::{IdVec, Resources, RestrictionKind, SlotId, SlotMap, SlotRestriction, Submitter, SubmitterId, Wait};
 
 /// Whether a rejected request was refused room that is free is looked for on so many slots.
 const MOST_FREE_SLOTS: usize = 200;
@@ -80,6 +80,7 @@ pub(super) fn model(subject: &Subject<'_>) -> Model {
             room_in_limits: limits.iter().map(|name| maxima.of(name)).collect(),
             job: QueuedIndex::from(0),
             earliest: subject.earliest,
+            reserves_at: reserves_at(subject),
         },
         machines: HashMap::default(),
         accounts: HashMap::default(),
@@ -340,6 +341,14 @@ impl Builder<'_> {
                 self.model.queued[holder].holds_reservation = true;
             }
         }
+    }
+}
+
+fn reserves_at(subject: &Subject<'_>) -> Option<i64> {
+    let decision = &subject.attempt.replay.record.decisions[subject.attempts.rejected?];
+    match decision.outcome.rejection()?.wait.as_deref()? {
+        Wait::Early { due } => Some(*due),
+        Wait::Queued | Wait::Reserved(_) => None,
     }
 }
 

@@ -33,6 +33,8 @@ enum Event {
     End(usize),
     /// Something that kept jobs off free room is over.
     Opening,
+    /// The job in question is due a reservation.
+    Reserve,
 }
 
 struct Forecast {
@@ -83,6 +85,7 @@ impl Forecast {
         for job in running {
             forecast.run(job);
         }
+        forecast.events.extend(forecast.model.reserves_at.map(|time| Reverse((time, Event::Reserve))));
         forecast.steps = 0;
         forecast.age_priorities();
         forecast
@@ -143,12 +146,34 @@ impl Forecast {
             match event {
                 Event::End(job) => changed.push(self.end(self.jobs[job])),
                 Event::Opening => changed.extend(self.model.machines.keys()),
+                Event::Reserve => self.reserve(),
             }
         }
         self.steps += changed.len();
         changed.sort_unstable();
         changed.dedup();
         changed
+    }
+
+    /// Keeps the machine that first has room for the job in question.
+    fn reserve(&mut self) {
+        let Model { machines, queued, job, .. } = &mut self.model;
+        let mut free: IdVec<MachineIndex, _> = machines.iter().map(|machine| machine.free).collect();
+        let mut to_come: Vec<(i64, Event)> = self.events.iter().map(|Reverse(each)| *each).collect();
+        to_come.sort_unstable();
+        self.steps += to_come.len();
+        for (_, event) in to_come {
+            let Event::End(ended) = event else { continue };
+            let RunningJob { machine: index, size, .. } = self.jobs[ended];
+            free[index] = free[index].plus(size);
+            let machine = &mut machines[index];
+            let is_open = !machine.is_closed && machine.reserved_for.is_none_or(|it| !queued[it].holds_reservation);
+            if is_open && machine.suits_job_from.is_some() && free[index].covers(queued[*job].size) {
+                machine.reserved_for = Some(*job);
+                queued[*job].holds_reservation = true;
+                return;
+            }
+        }
     }
 
     fn end(&mut self, job: RunningJob) -> MachineIndex {

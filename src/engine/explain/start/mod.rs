@@ -42,6 +42,10 @@ fn estimate(record: &Record, scores: &Scores, id: JobId, job: &Job) -> Result<Es
         return Err(Unforeseen::Parallel);
     }
     let attempts = Attempts::for_job(record, id, job);
+    let of_alike = record.decisions.iter().filter(|decision| attempts.stands_for_job[decision.request]);
+    if of_alike.filter_map(|decision| decision.outcome.matched()).any(|it| record.pool.slot(it.slot).is_offline()) {
+        return Err(Unforeseen::MachineState);
+    }
     let advertised = attempts.submitter;
     let submitter = &advertised.map_or_else(|| unadvertised(job), |id| record.pool.submitters[id].clone());
     let mut replay = Replay::new(record);

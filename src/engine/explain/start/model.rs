@@ -46,6 +46,8 @@ pub(super) struct Model {
     pub job: QueuedIndex,
     /// They cannot start before this time.
     pub earliest: i64,
+    /// When they reserve a slot under `NEGOTIATOR_RESERVE_AFTER`, if they are sure to.
+    pub reserves_at: Option<i64>,
 }
 
 /// A partitionable or static slot.
