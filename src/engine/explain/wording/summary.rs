@@ -72,7 +72,11 @@ pub(super) fn pool(pool: &PoolVerdict, last_cycle: i64, page: &mut Page) {
     let Some(first) = pool.splitters.first() else { return };
     let autoclusters = count(pool.autoclusters, "autocluster");
     let attribute = &first.attribute;
-    page.paragraph(format!("The jobs that were tried fall into {autoclusters}, and {attribute} splits them most:"));
+    let how = match first.autoclusters_without < pool.autoclusters {
+        true => format!("{attribute} splits them most"),
+        false => "no one attribute splits them".into(),
+    };
+    page.paragraph(format!("The jobs that were tried fall into {autoclusters}, and {how}:"));
     let mut rows = vec![row([&"ATTRIBUTE", &"VALUES", &"AUTOCLUSTERS WITHOUT IT"])];
     rows.extend(pool.splitters.iter().map(|each| row([&each.attribute, &each.values, &each.autoclusters_without])));
     page.table("<>>", &rows);
