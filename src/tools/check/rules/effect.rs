@@ -13,7 +13,7 @@ const OF_THE_CACHE: [&str; 3] =
     ["NEGOTIATOR_MATCHLIST_CACHING", "PREEMPTION_REQUIREMENTS_STABLE", "PREEMPTION_RANK_STABLE"];
 
 pub fn findings(site: &Site) -> Vec<Finding> {
-    [without_effect(site), overruled(site), interval(site).into_iter().collect()].concat()
+    [without_effect(site), overruled_knobs(site), interval(site).into_iter().collect()].concat()
 }
 
 fn without_effect(site: &Site) -> Vec<Finding> {
@@ -35,7 +35,18 @@ fn without_effect(site: &Site) -> Vec<Finding> {
     knobs::knobs().filter_map(|(knob, support)| finding(knob, support)).collect()
 }
 
-fn overruled(site: &Site) -> Vec<Finding> {
+pub(super) fn overruled(site: &Site, knob: &str, cause: &str) -> Finding {
+    Finding {
+        severity: Warning,
+        rule: "overruled",
+        at: site.at(knob),
+        problem: format!("{knob} has no effect while {cause}."),
+        consequence: "What it asks for does not happen.".into(),
+        remedy: "Remove it, or change that other knob.".into(),
+    }
+}
+
+fn overruled_knobs(site: &Site) -> Vec<Finding> {
     let config = site.config;
     let matching = &site.settings.cycle.matching;
     let fairshare = &site.settings.cycle.fairshare;
@@ -46,14 +57,7 @@ fn overruled(site: &Site) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut add = |are_overruled: bool, knobs: &str, cause: &str| {
         if are_overruled {
-            findings.extend(knobs.split(' ').filter(asks_for_something).map(|knob| Finding {
-                severity: Warning,
-                rule: "overruled",
-                at: site.at(knob),
-                problem: format!("{knob} has no effect while {cause}."),
-                consequence: "What it asks for does not happen.".into(),
-                remedy: "Remove it, or change that other knob.".into(),
-            }));
+            findings.extend(knobs.split(' ').filter(asks_for_something).map(|knob| overruled(site, knob, cause)));
         }
     };
     add(

@@ -2,6 +2,7 @@
 
 use classad::At;
 
+use super::effect::overruled;
 use super::quotas::{FRACTIONS, waiting_groups};
 use crate::config::subpools::{self, OVERRIDABLE, Override};
 use crate::tools::check::Severity::{Note, Warning};
@@ -41,17 +42,6 @@ pub fn findings(site: &Site) -> Vec<Finding> {
             .flatten(),
     );
     findings
-}
-
-fn overruled(site: &Site, knob: &str, cause: &str) -> Finding {
-    Finding {
-        severity: Warning,
-        rule: "overruled",
-        at: site.at(knob),
-        problem: format!("{knob} has no effect while {cause}."),
-        consequence: "What it asks for does not happen.".into(),
-        remedy: "Remove it, or change that other knob.".into(),
-    }
 }
 
 fn misspelt_knobs<'a>(site: &'a Site) -> impl Iterator<Item = Finding> + 'a {
