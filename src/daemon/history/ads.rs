@@ -1,6 +1,6 @@
 //! Requests' ads as they are stored: without what tells one job from the next, without secrets, and each only once.
 
-use classad::{Ad, Attribute};
+use classad::{Ad, Attribute, Name};
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
@@ -61,8 +61,9 @@ impl Ads {
             self.written.clear();
         }
         let whole = packed.unpack();
-        let ad = StoredAd::of(&whole, &self.significant);
-        let written = WrittenAd { id: ad.id, had_secrets: whole.iter().any(may_be_secret), time };
+        let secrets: Vec<&Name> = whole.iter().filter(|each| may_be_secret(each)).map(Attribute::name).collect();
+        let ad = StoredAd::of(&whole, &secrets, &self.significant);
+        let written = WrittenAd { id: ad.id, had_secrets: !secrets.is_empty(), time };
         entries.push(Entry::Ad { time, ad });
         self.written.insert(digest, written);
         written
@@ -70,9 +71,9 @@ impl Ads {
 }
 
 impl StoredAd {
-    fn of(request: &Ad, significant: &str) -> Self {
-        let is_kept =
-            |name: &str| !Request::is_of_one_job(name.as_bytes()) && !request.get(name).is_some_and(may_be_secret);
+    fn of(request: &Ad, secrets: &[&Name], significant: &str) -> Self {
+        let is_secret = |name: &str| secrets.iter().any(|secret| secret.as_str().eq_ignore_ascii_case(name));
+        let is_kept = |name: &str| !Request::is_of_one_job(name.as_bytes()) && !is_secret(name);
         let line = |attribute: &Attribute| String::from_utf8_lossy(attribute.line()).replace(['\n', '\r'], " ") + "\n";
         let mut lines: Vec<String> = request.iter().filter(|each| is_kept(each.name().as_str())).map(line).collect();
         lines.sort_unstable();

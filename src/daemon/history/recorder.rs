@@ -139,7 +139,10 @@ impl Recorder {
     }
 
     fn note_claims(&mut self, changes: ClaimChanges) {
-        let ClaimChanges { new_claims, new_jobs, ended_claims, ended_jobs } = changes;
+        let ClaimChanges { mut new_claims, mut new_jobs, ended_claims, ended_jobs } = changes;
+        // The first cycle has all claims, and SQLite takes rows fastest in the order of their keys.
+        new_claims.sort_unstable_by(|a, b| (a.start, &a.slot_name).cmp(&(b.start, &b.slot_name)));
+        new_jobs.sort_unstable_by(|a, b| (a.start, &a.claim.slot_name).cmp(&(b.start, &b.claim.slot_name)));
         self.entries.extend(ended_jobs.into_iter().map(Entry::JobEnded));
         self.entries.extend(ended_claims.into_iter().map(Entry::ClaimEnded));
         self.entries.extend(new_claims.into_iter().map(Entry::ClaimBegan));
