@@ -56,13 +56,13 @@ pub fn in_file(path: &Path, scenario: &Scenario) -> Result<Machine, Error> {
         return Err(Error::BadAd { path: path.to_owned(), cause: cause.to_string() });
     }
     file.report()?;
-    if !slots.is_empty() && slots.iter().all(|slot| !slot.ad().contains("Cpus")) {
-        return Err(Error::BadAd { path: path.to_owned(), cause: "it has no Cpus, so it is no slot's ad".into() });
-    }
     let machines: Vec<Vec<&Slot>> = by_startd(&slots).into_values().collect();
     match &machines[..] {
         [] => Err(Error::NoAd(path.to_owned())),
-        [slots] => emptied(slots, scenario),
+        [slots] => match emptied(slots, scenario)? {
+            machine if machine.slots().iter().any(|slot| slot.ad().contains("Cpus")) => Ok(machine),
+            _ => Err(Error::BadAd { path: path.to_owned(), cause: "it has no Cpus, so it is no slot's ad".into() }),
+        },
         several => Err(Error::Several { path: path.to_owned(), count: several.len() }),
     }
 }
